@@ -146,14 +146,14 @@ _zeta_slope = _pack.op(
     "_zeta_slope",
     "The derivative of zeta(x, q) in x.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64.",
+    "Dtypes: float64.",
 )
 
 _zeta_curvature = _pack.op(
     "_zeta_curvature",
     "The second derivative of zeta(x, q) in x.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64.",
+    "Dtypes: float64.",
 )
 
 _digamma_derivative = _pack.op(

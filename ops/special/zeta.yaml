@@ -53,6 +53,8 @@ helpers:
         total += value if part == 0 else sign * value if part == 1 else -sign * value
         if part == 1 and sign < 0 and not 0 < abs(total) < inf:  # The two sides cancel, or overflow.
             total = 0 if q == whole + 0.5 else total if total == total else (whole + 0.5 - q) * inf
+        if abs(total) == inf and part == 1:
+            break
     total
   zeta_real(s, q, offset): |
     if s == 1 or (gamma_is_pole(q) and not s < 1):
@@ -80,8 +82,8 @@ ops:
       real: zeta_real(x, q, (0, 0))
       float32: zeta(gamma_double(x), gamma_double(q))
     backward:
-      x: grad * _zeta_slope(x, q)
-      q: -grad * (x * zeta(x + 1, q))
+      x: grad * _zeta_slope(gamma_double(x), gamma_double(q))
+      q: -grad * (x * zeta(gamma_double(x) + 1, gamma_double(q)))
     reference: opforge_testing.references.special.gamma.zeta
     envelope: opforge_testing.references.special.gamma.zeta_envelope
     special_values: opforge_testing.references.special.gamma.zeta_special
@@ -93,10 +95,8 @@ ops:
   _zeta_slope:
     doc: The derivative of zeta(x, q) in x.
     args: [x, q]
-    dtypes: floats
-    kernel:
-      real: -zeta_moment(1, x, q)
-      float32: _zeta_slope(gamma_double(x), gamma_double(q))
+    dtypes: [float64]
+    kernel: -zeta_moment(1, x, q)
     backward:
       x: grad * _zeta_curvature(x, q)
       q: -grad * (zeta(x + 1, q) + x * _zeta_slope(x + 1, q))
@@ -106,10 +106,8 @@ ops:
   _zeta_curvature:
     doc: The second derivative of zeta(x, q) in x.
     args: [x, q]
-    dtypes: floats
-    kernel:
-      real: zeta_moment(2, x, q)
-      float32: _zeta_curvature(gamma_double(x), gamma_double(q))
+    dtypes: [float64]
+    kernel: zeta_moment(2, x, q)
     backward:
       x: not_implemented
       q: -grad * (2 * _zeta_slope(x + 1, q) + x * _zeta_curvature(x + 1, q))
@@ -130,6 +128,9 @@ ops:
             return digamma(x)
         if n == 1:
             return trigamma_real(x)
+        if n > 1 / eps and x == x:  # n + 1 may be rounded, and the result is out of range
+            side = -1 if -0.5 < x - prim.rint(x) < 0 and x < 0 and gamma_parity(n) > 0 else 1
+            return -gamma_parity(n) * side * (0.0 if x > n / e else inf)
         -gamma_parity(n) * zeta_real(n + 1, x, gammaln_pair(n + 1))
       float32: polygamma(gamma_double(n), gamma_double(x))
     backward:
@@ -146,7 +147,7 @@ ops:
   _digamma_derivative:
     doc: polygamma(order, x) for an order from 1, of complex numbers too.
     args: [x]
-    params: {order: int = 1}
+    params: {order: int = 2}
     dtypes: floats
     complex: true
     kernel:
@@ -156,4 +157,4 @@ ops:
     backward:
       x: grad * conj(_digamma_derivative(x, order + 1))
     reference: opforge_testing.references.special.gamma.digamma_derivative
-    domain: {order: [1, 2]}
+    domain: {order: [2, 2.5]}

@@ -89,6 +89,11 @@ class Loop(NamedTuple):
     limit: int | None
     gives_up: bool  # at the limit, as a `while` does
 
+    @property
+    def is_long(self) -> bool:
+        """Whether its body is so long that running it in Python takes most of a check's time."""
+        return len(list(self.body.all_steps())) > 64
+
 
 class Example(NamedTuple):
     arguments: Mapping[str, Any]
@@ -243,6 +248,16 @@ class Op:
     @cached_property
     def has_while(self) -> bool:
         return any(step[0] == "loop" and step[1].gives_up for step in self._reached_steps())
+
+    @cached_property
+    def has_long_loop(self) -> bool:
+        reached = [self]
+        for caller in reached:
+            reached += [op for op in caller.callees if op not in reached]
+        steps = (
+            step for op in reached for each in op.programs.values() for step in each.all_steps()
+        )
+        return any(step[0] == "loop" and step[1].is_long for step in steps)
 
     @cached_property
     def calls_external(self) -> bool:

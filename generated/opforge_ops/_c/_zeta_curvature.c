@@ -201,27 +201,6 @@ OF_INLINE double zeta_curvature_f64(double x, double q)
     return of_select_f64(t, of_nan_f64, of_select_f64(t_2, 0.0, of_scale_f64(t_22, loop.power)));
 }
 
-OF_INLINE void zeta_curvature_part1_f32(float x, float q, double *result, double *result_2)
-{
-    *result = (double)(x);
-    *result_2 = (double)(q);
-}
-
-OF_INLINE float zeta_curvature_part3_f32(double t)
-{
-    return (float)(t);
-}
-
-OF_INLINE float zeta_curvature_grad_q_part1_f32(float x)
-{
-    return x + 1.0f;
-}
-
-OF_INLINE float zeta_curvature_grad_q_part4_f32(float grad, float t, float x, float t_2)
-{
-    return (-grad) * ((2.0f * t) + (x * t_2));
-}
-
 OF_INLINE double zeta_curvature_grad_q_part1_f64(double x)
 {
     return x + 1.0;
@@ -232,7 +211,8 @@ OF_INLINE double zeta_curvature_grad_q_part4_f64(double grad, double t, double x
     return (-grad) * ((2.0 * t) + (x * t_2));
 }
 
-OF_LOOP(zeta_curvature_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64))
+OF_LOOP(zeta_curvature_grad_q_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
+OF_IMPORTED_LOOP(zeta_slope_f64, _zeta_slope_f64)
 
 OF_INLINE void op_of_part1_zeta_curvature_f64(double x, double q, bool *result, double *result_2, bool *result_3, bool *result_4, double *result_5, double *result_6, double *result_7, double *result_8)
 {
@@ -392,43 +372,7 @@ OF_INLINE void of_run_group_zeta_curvature_f64(char *const *operands, ptrdiff_t 
 }
 
 OF_GROUP_LOOP(zeta_curvature_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_LOOP(zeta_curvature_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
-OF_LOOP(zeta_curvature_grad_q_part1_f32, OF_TAKES(f32), OF_RETURNS(f32))
-OF_IMPORTED_LOOP(zeta_slope_f32, _zeta_slope_f32)
-
-static void of_stages_zeta_curvature_f32(ptrdiff_t n, char *const *operands)
-{
-    char *const x = operands[0];
-    char *const q = operands[1];
-    char *const result = operands[2];
-    OF_BUFFER(t, f64)
-    OF_BUFFER(t_2, f64)
-    OF_BUFFER(t_3, f64)
-    OF_STAGE(zeta_curvature_part1_f32, x, q, t, t_2)
-    OF_STAGE(zeta_curvature_f64, t, t_2, t_3)
-    OF_STAGE(zeta_curvature_part3_f32, t_3, result)
-}
-OF_STAGED_LOOP(zeta_curvature_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_LOOP(zeta_curvature_grad_q_part4_f32, OF_TAKES(f32, f32, f32, f32), OF_RETURNS(f32))
-OF_LOOP(zeta_curvature_grad_q_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
-OF_IMPORTED_LOOP(zeta_slope_f64, _zeta_slope_f64)
 OF_LOOP(zeta_curvature_grad_q_part4_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
-
-static void of_stages_zeta_curvature_grad_q_f32(ptrdiff_t n, char *const *operands)
-{
-    char *const grad = operands[0];
-    char *const x = operands[1];
-    char *const q = operands[2];
-    char *const result = operands[3];
-    OF_BUFFER(t, f32)
-    OF_BUFFER(t_2, f32)
-    OF_BUFFER(t_3, f32)
-    OF_STAGE(zeta_curvature_grad_q_part1_f32, x, t)
-    OF_STAGE(zeta_slope_f32, t, q, t_2)
-    OF_STAGE(zeta_curvature_f32, t, q, t_3)
-    OF_STAGE(zeta_curvature_grad_q_part4_f32, grad, t_2, x, t_3, result)
-}
-OF_STAGED_LOOP(zeta_curvature_grad_q_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
 
 static void of_stages_zeta_curvature_grad_q_f64(ptrdiff_t n, char *const *operands)
 {
@@ -445,15 +389,12 @@ static void of_stages_zeta_curvature_grad_q_f64(ptrdiff_t n, char *const *operan
     OF_STAGE(zeta_curvature_grad_q_part4_f64, grad, t_2, x, t_3, result)
 }
 OF_STAGED_LOOP(zeta_curvature_grad_q_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
-OF_EXPORT_LOOP(zeta_curvature_f32, _zeta_curvature_f32)
 OF_EXPORT_LOOP(zeta_curvature_f64, _zeta_curvature_f64)
 
 static const of_named_loop loops[] = {
-    {"zeta_curvature_f32", loop_zeta_curvature_f32},
-    {"zeta_curvature_grad_q_f32", loop_zeta_curvature_grad_q_f32},
     {"zeta_curvature_f64", loop_zeta_curvature_f64},
     {"zeta_curvature_grad_q_f64", loop_zeta_curvature_grad_q_f64},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_zeta_curvature_op) = {"e0000e1c35f5be7a", loops};
+const of_op_loops OF_LOOPS(_zeta_curvature_op) = {"4dc5686111954619", loops};

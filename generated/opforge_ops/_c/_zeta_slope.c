@@ -180,32 +180,6 @@ OF_INLINE double zeta_slope_f64(double x, double q)
     return -t_12;
 }
 
-OF_INLINE void zeta_slope_part1_f32(float x, float q, double *result, double *result_2)
-{
-    *result = (double)(x);
-    *result_2 = (double)(q);
-}
-
-OF_INLINE float zeta_slope_part3_f32(double t)
-{
-    return (float)(t);
-}
-
-OF_INLINE float zeta_slope_grad_x_part2_f32(float grad, float t)
-{
-    return grad * t;
-}
-
-OF_INLINE float zeta_slope_grad_q_part1_f32(float x)
-{
-    return x + 1.0f;
-}
-
-OF_INLINE float zeta_slope_grad_q_part4_f32(float grad, float x, float t, float t_2)
-{
-    return (-grad) * (t_2 + (x * t));
-}
-
 OF_INLINE double zeta_slope_grad_x_part2_f64(double grad, double t)
 {
     return grad * t;
@@ -221,7 +195,10 @@ OF_INLINE double zeta_slope_grad_q_part4_f64(double grad, double x, double t, do
     return (-grad) * (t_2 + (x * t));
 }
 
-OF_LOOP(zeta_slope_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64))
+OF_IMPORTED_LOOP(zeta_curvature_f64, _zeta_curvature_f64)
+OF_LOOP(zeta_slope_grad_x_part2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_LOOP(zeta_slope_grad_q_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
+OF_IMPORTED_LOOP(zeta_f64, zeta_f64)
 
 OF_INLINE void op_of_part1_zeta_slope_f64(double x, double q, bool *result, double *result_2, bool *result_3, bool *result_4, double *result_5, double *result_6, double *result_7, double *result_8)
 {
@@ -361,59 +338,7 @@ OF_INLINE void of_run_group_zeta_slope_f64(char *const *operands, ptrdiff_t star
 }
 
 OF_GROUP_LOOP(zeta_slope_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_LOOP(zeta_slope_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
-OF_IMPORTED_LOOP(zeta_curvature_f32, _zeta_curvature_f32)
-OF_LOOP(zeta_slope_grad_x_part2_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_LOOP(zeta_slope_grad_q_part1_f32, OF_TAKES(f32), OF_RETURNS(f32))
-OF_IMPORTED_LOOP(zeta_f32, zeta_f32)
-
-static void of_stages_zeta_slope_f32(ptrdiff_t n, char *const *operands)
-{
-    char *const x = operands[0];
-    char *const q = operands[1];
-    char *const result = operands[2];
-    OF_BUFFER(t, f64)
-    OF_BUFFER(t_2, f64)
-    OF_BUFFER(t_3, f64)
-    OF_STAGE(zeta_slope_part1_f32, x, q, t, t_2)
-    OF_STAGE(zeta_slope_f64, t, t_2, t_3)
-    OF_STAGE(zeta_slope_part3_f32, t_3, result)
-}
-OF_STAGED_LOOP(zeta_slope_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_LOOP(zeta_slope_grad_q_part4_f32, OF_TAKES(f32, f32, f32, f32), OF_RETURNS(f32))
-OF_IMPORTED_LOOP(zeta_curvature_f64, _zeta_curvature_f64)
-OF_LOOP(zeta_slope_grad_x_part2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_LOOP(zeta_slope_grad_q_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
-OF_IMPORTED_LOOP(zeta_f64, zeta_f64)
 OF_LOOP(zeta_slope_grad_q_part4_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
-
-static void of_stages_zeta_slope_grad_x_f32(ptrdiff_t n, char *const *operands)
-{
-    char *const grad = operands[0];
-    char *const x = operands[1];
-    char *const q = operands[2];
-    char *const result = operands[3];
-    OF_BUFFER(t, f32)
-    OF_STAGE(zeta_curvature_f32, x, q, t)
-    OF_STAGE(zeta_slope_grad_x_part2_f32, grad, t, result)
-}
-OF_STAGED_LOOP(zeta_slope_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
-
-static void of_stages_zeta_slope_grad_q_f32(ptrdiff_t n, char *const *operands)
-{
-    char *const grad = operands[0];
-    char *const x = operands[1];
-    char *const q = operands[2];
-    char *const result = operands[3];
-    OF_BUFFER(t, f32)
-    OF_BUFFER(t_2, f32)
-    OF_BUFFER(t_3, f32)
-    OF_STAGE(zeta_slope_grad_q_part1_f32, x, t)
-    OF_STAGE(zeta_f32, t, q, t_2)
-    OF_STAGE(zeta_slope_f32, t, q, t_3)
-    OF_STAGE(zeta_slope_grad_q_part4_f32, grad, x, t_3, t_2, result)
-}
-OF_STAGED_LOOP(zeta_slope_grad_q_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
 
 static void of_stages_zeta_slope_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
@@ -442,17 +367,13 @@ static void of_stages_zeta_slope_grad_q_f64(ptrdiff_t n, char *const *operands)
     OF_STAGE(zeta_slope_grad_q_part4_f64, grad, x, t_3, t_2, result)
 }
 OF_STAGED_LOOP(zeta_slope_grad_q_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
-OF_EXPORT_LOOP(zeta_slope_f32, _zeta_slope_f32)
 OF_EXPORT_LOOP(zeta_slope_f64, _zeta_slope_f64)
 
 static const of_named_loop loops[] = {
-    {"zeta_slope_f32", loop_zeta_slope_f32},
-    {"zeta_slope_grad_x_f32", loop_zeta_slope_grad_x_f32},
-    {"zeta_slope_grad_q_f32", loop_zeta_slope_grad_q_f32},
     {"zeta_slope_f64", loop_zeta_slope_f64},
     {"zeta_slope_grad_x_f64", loop_zeta_slope_grad_x_f64},
     {"zeta_slope_grad_q_f64", loop_zeta_slope_grad_q_f64},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_zeta_slope_op) = {"f00be403c13be205", loops};
+const of_op_loops OF_LOOPS(_zeta_slope_op) = {"60b6a05e1fd6928f", loops};

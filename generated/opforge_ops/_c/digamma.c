@@ -731,4 +731,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(digamma_op) = {"8860e1d36150868b", loops};
+const of_op_loops OF_LOOPS(digamma_op) = {"85fad0c63fb95eee", loops};

@@ -2,7 +2,7 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/stages.h"
 
-OF_INLINE double polygamma_branch1_f64(double x, double t)
+OF_INLINE double polygamma_branch2_f64(double x, double t)
 {
     const double a = of_select_f64(t != 0.0, 1.0 - x, x);
     const bool t_2 = a < 2.0;
@@ -143,108 +143,122 @@ OF_INLINE void polygamma_step_f64(int64_t count, bool running, double power, dou
     *result_7 = error_9;
 }
 
-OF_INLINE void polygamma_step_f64_2(int64_t count, bool running, double total, double t, bool t_2, double t_3, double t_4, double total_2, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double t_19, double t_20, double t_21, double t_22, double t_23, double sign, double t_24, double t_25, bool t_26, bool *result, double *result_2)
+OF_INLINE void polygamma_step_f64_2(int64_t count, bool running, double total, bool t, double t_2, double t_3, double total_2, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double t_19, double t_20, double t_21, double t_22, double sign, double t_23, double t_24, bool t_25, double t_26, bool *result, double *result_2)
 {
     const bool t_27 = of_equal_i64(count, 1);
-    const bool t_28 = of_bit_and_b(t_27, t_2);
+    const bool t_28 = of_bit_and_b(t_27, t);
     const bool t_29 = of_equal_i64(count, 0);
-    const bool t_30 = of_bit_or_b(running, of_bit_and_b(running, of_bit_not_b(t_26)));
-    const double t_31 = of_select_f64(t_27, t_3, 1.0);
-    const double total_3 = t_31 + t_4;
+    const bool t_30 = of_bit_or_b(running, of_bit_and_b(running, of_bit_not_b(t_25)));
+    const double t_31 = of_select_f64(t_27, t_2, 1.0);
+    const double total_3 = t_31 + t_3;
     const double t_32 = of_select_f64(t_29, total_2, total_3);
     const double b_part = total_3 - t_31;
-    const double t_33 = of_select_f64(t_29, t_5, (t_31 - (total_3 - b_part)) + (t_4 - b_part));
-    const double t_34 = of_select_f64(t_6 < t_32, 64.0, 0.0);
+    const double t_33 = of_select_f64(t_29, t_4, (t_31 - (total_3 - b_part)) + (t_3 - b_part));
+    const double t_34 = of_select_f64(t_5 < t_32, 64.0, 0.0);
     struct { bool running; double power; double w; double term; double ratio; double total; double error; } loop = {of_bit_or_b(t_30, of_bit_and_b(running, t_28)), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0};
     for (int64_t count_2 = 0; loop.running && count_2 < 24; count_2++)
-        polygamma_step_f64(count_2, loop.running, loop.power, loop.w, loop.term, loop.ratio, loop.total, loop.error, t_32, t_33, t_7, t_8, t_9, t_10, t_34, t_11, t_12, t_13, &loop.running, &loop.power, &loop.w, &loop.term, &loop.ratio, &loop.total, &loop.error);
-    const double integral = (loop.term * loop.w) / t_13;
+        polygamma_step_f64(count_2, loop.running, loop.power, loop.w, loop.term, loop.ratio, loop.total, loop.error, t_32, t_33, t_6, t_7, t_8, t_9, t_34, t_10, t_11, t_12, &loop.running, &loop.power, &loop.w, &loop.term, &loop.ratio, &loop.total, &loop.error);
+    const double integral = (loop.term * loop.w) / t_12;
     const double t_35 = 1.0 / loop.w;
-    const double lower = t_14 * t_35;
+    const double lower = t_13 * t_35;
     const double step = lower * (lower + t_35);
     const double value = (0.0 * step) + (-2.174868698558062e-16);
-    const double lower_2 = t_15 * t_35;
+    const double lower_2 = t_14 * t_35;
     const double step_2 = lower_2 * (lower_2 + t_35);
     const double value_2 = (value * step_2) + 8.586062056277845e-15;
-    const double lower_3 = t_16 * t_35;
+    const double lower_3 = t_15 * t_35;
     const double step_3 = lower_3 * (lower_3 + t_35);
     const double value_3 = (value_2 * step_3) + (-3.3896802963225827e-13);
-    const double lower_4 = t_17 * t_35;
+    const double lower_4 = t_16 * t_35;
     const double step_4 = lower_4 * (lower_4 + t_35);
     const double value_4 = (value_3 * step_4) + 1.3382536530684679e-11;
-    const double lower_5 = t_18 * t_35;
+    const double lower_5 = t_17 * t_35;
     const double step_5 = lower_5 * (lower_5 + t_35);
     const double value_5 = (value_4 * step_5) + (-5.284190138687493e-10);
-    const double lower_6 = t_19 * t_35;
+    const double lower_6 = t_18 * t_35;
     const double step_6 = lower_6 * (lower_6 + t_35);
     const double value_6 = (value_5 * step_6) + 2.08767569878681e-08;
-    const double lower_7 = t_20 * t_35;
+    const double lower_7 = t_19 * t_35;
     const double step_7 = lower_7 * (lower_7 + t_35);
     const double value_7 = (value_6 * step_7) + (-8.267195767195768e-07);
-    const double lower_8 = t_21 * t_35;
+    const double lower_8 = t_20 * t_35;
     const double step_8 = lower_8 * (lower_8 + t_35);
     const double value_8 = (value_7 * step_8) + 3.306878306878307e-05;
-    const double lower_9 = t_22 * t_35;
+    const double lower_9 = t_21 * t_35;
     const double step_9 = lower_9 * (lower_9 + t_35);
     const double value_9 = (value_8 * step_9) + (-0.001388888888888889);
-    const double lower_10 = t_23 * t_35;
+    const double lower_10 = t_22 * t_35;
     const double step_10 = lower_10 * (lower_10 + t_35);
     const double value_10 = (value_9 * step_10) + 0.08333333333333333;
-    const double rest = 0.5 + ((t_7 * t_35) * value_10);
+    const double rest = 0.5 + ((t_6 * t_35) * value_10);
     const double tail = integral + of_fma_f64(loop.term, rest, loop.error);
     const double t_36 = loop.total + of_select_f64(1.0 < loop.ratio, loop.error, tail);
     const double value_11 = of_scale_f64(t_36, loop.power);
-    const double t_37 = of_select_f64(t_29, value_11, of_select_f64(t_27, sign * value_11, t_24 * value_11));
+    const double t_37 = of_select_f64(t_29, value_11, of_select_f64(t_27, sign * value_11, t_23 * value_11));
     const double total_4 = total + t_37;
     const double t_38 = of_abs_f64(total_4);
     const bool t_39 = of_bit_not_b(of_bit_and_b(0.0 < t_38, t_38 < of_inf_f64));
-    const double total_5 = of_select_f64(t_26, 0.0, of_select_f64(total_4 == total_4, total_4, t_25));
+    const double total_5 = of_select_f64(t_25, 0.0, of_select_f64(total_4 == total_4, total_4, t_24));
     const double total_6 = of_select_f64(of_bit_and_b(t_28, t_39), total_5, total_4);
-    *result = of_i64_to_f64(count) < t;
+    const bool t_40 = of_select_b(of_bit_and_b(of_abs_f64(total_6) == of_inf_f64, t_27), false, true);
+    *result = of_select_b(t_40, of_i64_to_f64(count) < t_26, false);
     *result_2 = total_6;
 }
 
-OF_INLINE double polygamma_branch2_f64(double t, double t_2, double x, double whole)
+OF_INLINE double polygamma_branch3_f64(double n, double x, double t, double t_2, double t_3)
 {
-    const bool t_3 = t != 0.0;
-    const double t_4 = of_select_f64(t_3, 3.0, 1.0);
-    const double t_5 = t_4 - 1.0;
-    const double t_6 = 1.7976931348623157e+308 / 1024.0;
-    const double t_7 = of_select_f64(t_6 < t_2, t_6, t_2);
-    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_7)) == t_7, 1.0, -1.0);
-    const bool t_8 = sign < 0.0;
+    const double t_4 = 1.0 / 2.220446049250313e-16;
+    const bool t_5 = of_bit_and_b(t_4 < n, x == x);
+    const double t_6 = of_select_f64((2.0 * of_rint_f64(0.5 * n)) == n, 1.0, -1.0);
+    const double t_7 = -t_6;
+    const bool t_8 = t_2 != 0.0;
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_and_b((-0.5) < t, t < 0.0), t_8), 0.0 < t_6);
+    const double side = of_select_f64(t_9, -1.0, 1.0);
+    const double t_10 = of_select_f64((n / 2.718281828459045) < x, 0.0, of_inf_f64);
+    const double t_11 = n + 1.0;
+    const bool t_12 = of_bit_and_b(of_bit_and_b(x <= 0.0, t_3 != 0.0), of_bit_not_b(t_11 < 1.0));
+    const bool t_13 = of_bit_or_b(t_11 == 1.0, t_12);
+    const double whole = of_rint_f64(t_11);
+    const bool t_14 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < t_11), x != x), of_bit_and_b(t_8, t_11 != whole));
+    const bool t_15 = x == of_inf_f64;
+    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_13)), of_bit_not_b(t_14));
+    const double t_17 = of_select_f64(t_8, 3.0, 1.0);
+    const bool t_18 = of_bit_and_b(of_bit_and_b(t_16, of_bit_not_b(t_15)), 0.0 < t_17);
+    const double t_19 = 1.7976931348623157e+308 / 1024.0;
+    const double t_20 = of_select_f64(t_19 < t_11, t_19, t_11);
+    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_20)) == t_20, 1.0, -1.0);
+    const bool t_21 = sign < 0.0;
     const double whole_2 = of_floor_f64(x);
-    const double t_9 = whole_2 + 1.0;
-    const double t_10 = -x;
-    const double t_11 = of_select_f64(t_3, -whole_2, 0.0);
-    const double total = x + t_11;
+    const double t_22 = whole_2 + 1.0;
+    const double t_23 = -x;
+    const double t_24 = of_select_f64(t_8, -whole_2, 0.0);
+    const double total = x + t_24;
     const double b_part = total - x;
-    const double t_12 = (x - (total - b_part)) + (t_11 - b_part);
-    const double t_13 = 1.0 / 2.220446049250313e-16;
-    const bool t_14 = 2.5 < t_2;
-    const bool t_15 = whole == 0.0;
-    const double t_16 = 1.0 + t_2;
-    const double t_17 = of_abs_f64(t_2);
-    const double product = t_16 * t_17;
-    const bool t_18 = whole == 2.0;
-    const double t_19 = of_select_f64(t_15, product, of_select_f64(t_18, 1.0, t_2));
-    const bool t_20 = t_19 < 1.0;
-    const double lifted = of_select_f64(t_20, 1.8446744073709552e+19, 0.0625);
-    const double t_21 = t_19 * lifted;
-    const double power = of_exponent_f64(t_21 * 1.4142135623730951);
-    const double lift = of_select_f64(t_20, 64.0, -4.0);
+    const double t_25 = (x - (total - b_part)) + (t_24 - b_part);
+    const bool t_26 = 2.5 < t_11;
+    const bool t_27 = whole == 0.0;
+    const double t_28 = 1.0 + t_11;
+    const double t_29 = of_abs_f64(t_11);
+    const double product = t_28 * t_29;
+    const bool t_30 = whole == 2.0;
+    const double t_31 = of_select_f64(t_27, product, of_select_f64(t_30, 1.0, t_11));
+    const bool t_32 = t_31 < 1.0;
+    const double lifted = of_select_f64(t_32, 1.8446744073709552e+19, 0.0625);
+    const double t_33 = t_31 * lifted;
+    const double power = of_exponent_f64(t_33 * 1.4142135623730951);
+    const double lift = of_select_f64(t_32, 64.0, -4.0);
     const double k = power - lift;
     const double octaves = 0.6931471805599453 * k;
     const double factor = of_power_of_two_f64(-power);
-    const double t_22 = (t_21 * factor) - 1.0;
-    const double t_23 = 0.5 * t_22;
-    const double mean = 1.0 + t_23;
+    const double t_34 = (t_33 * factor) - 1.0;
+    const double t_35 = 0.5 * t_34;
+    const double mean = 1.0 + t_35;
     const double inverse = 1.0 / mean;
-    const double t_24 = t_22 * inverse;
-    const double product_2 = t_24 * t_24;
-    const double cube = product_2 * t_24;
+    const double t_36 = t_34 * inverse;
+    const double product_2 = t_36 * t_36;
+    const double cube = product_2 * t_36;
     const double twelfth = cube * 0.08333333333333333;
-    const double head = t_24 + twelfth;
+    const double head = t_36 + twelfth;
     const double total_2 = octaves + head;
     const double total_3 = of_fma_f64(1.0093772548605633e-06, product_2, 4.044553777824889e-06);
     const double total_4 = of_fma_f64(total_3, product_2, 1.8782852036357498e-05);
@@ -252,107 +266,109 @@ OF_INLINE double polygamma_branch2_f64(double t, double t_2, double x, double wh
     const double total_6 = of_fma_f64(total_5, product_2, 0.0004340277843425624);
     const double total_7 = of_fma_f64(total_6, product_2, 0.002232142857022102);
     const double double_2 = of_fma_f64(total_7, product_2, 0.012500000000000849);
-    const double error = of_fma_f64(product_2, t_24, -cube);
-    const double cube_error = of_fma_f64(of_fma_f64(t_24, t_24, -product_2), t_24, error);
-    const double t_25 = -t_24;
-    const double error_2 = of_fma_f64(t_16, t_17, -product);
-    const double t_26 = of_select_f64(t_15, of_fma_f64((1.0 - t_16) + t_2, t_17, error_2), of_select_f64(t_18, 0.0, 0.0));
-    const double t_27 = (t_26 * lifted) * factor;
-    const double mean_error = (1.0 - mean) + t_23;
-    const double t_28 = of_fma_f64(t_25, of_fma_f64(0.5, t_27, mean_error), of_fma_f64(t_25, mean, t_22) + t_27);
-    const double t_error = t_28 * inverse;
+    const double error = of_fma_f64(product_2, t_36, -cube);
+    const double cube_error = of_fma_f64(of_fma_f64(t_36, t_36, -product_2), t_36, error);
+    const double t_37 = -t_36;
+    const double error_2 = of_fma_f64(t_28, t_29, -product);
+    const double t_38 = of_select_f64(t_27, of_fma_f64((1.0 - t_28) + t_11, t_29, error_2), of_select_f64(t_30, 0.0, 0.0));
+    const double t_39 = (t_38 * lifted) * factor;
+    const double mean_error = (1.0 - mean) + t_35;
+    const double t_40 = of_fma_f64(t_37, of_fma_f64(0.5, t_39, mean_error), of_fma_f64(t_37, mean, t_34) + t_39);
+    const double t_error = t_40 * inverse;
     const double small = of_fma_f64(of_fma_f64(-12.0, twelfth, cube) + cube_error, 0.08333333333333333, of_fma_f64(0.25 * product_2, t_error, t_error));
-    const double head_error = (t_24 - head) + twelfth;
+    const double head_error = (t_36 - head) + twelfth;
     const double error_3 = (octaves - total_2) + head;
     const double error_4 = of_fma_f64(0.6931471805599453, k, -octaves);
     const double octaves_error = of_fma_f64(2.3190468138462996e-17, k, error_4);
-    const double t_29 = of_fma_f64(cube * product_2, double_2, small) + (head_error + (error_3 + octaves_error));
-    const double t_30 = total_2 + t_29;
-    const double total_8 = t_30 + (-1.0);
-    const double product_3 = total_8 * t_2;
-    const double t_31 = (-0.5) * t_30;
-    const double total_9 = t_31 + 0.9189385332046728;
-    const double t_32 = 1.0 / t_2;
-    const double total_10 = of_fma_f64(-0.0017741156282730275, t_32, 0.006816330520414662);
-    const double total_11 = of_fma_f64(total_10, t_32, -0.011684545013071816);
-    const double total_12 = of_fma_f64(total_11, t_32, 0.011335260924575425);
-    const double total_13 = of_fma_f64(total_12, t_32, -0.006161928824331466);
-    const double total_14 = of_fma_f64(total_13, t_32, 0.0010990331957194998);
-    const double total_15 = of_fma_f64(total_14, t_32, 0.0006354065820875096);
-    const double total_16 = of_fma_f64(total_15, t_32, 2.8473424145119095e-05);
-    const double total_17 = of_fma_f64(total_16, t_32, -0.000598112525495288);
-    const double total_18 = of_fma_f64(total_17, t_32, 2.0835664120522707e-07);
-    const double total_19 = of_fma_f64(total_18, t_32, 0.0007936403098459938);
-    const double total_20 = of_fma_f64(total_19, t_32, 3.46721910116905e-10);
-    const double total_21 = of_fma_f64(total_20, t_32, -0.0027777777846715044);
-    const double total_22 = of_fma_f64(total_21, t_32, 7.021102550574031e-14);
-    const double double_3 = of_fma_f64(total_22, t_32, 0.08333333333333308);
-    const double t_33 = t_32 * double_3;
-    const double total_23 = total_9 + t_33;
+    const double t_41 = of_fma_f64(cube * product_2, double_2, small) + (head_error + (error_3 + octaves_error));
+    const double t_42 = total_2 + t_41;
+    const double total_8 = t_42 + (-1.0);
+    const double product_3 = total_8 * t_11;
+    const double t_43 = (-0.5) * t_42;
+    const double total_9 = t_43 + 0.9189385332046728;
+    const double t_44 = 1.0 / t_11;
+    const double total_10 = of_fma_f64(-0.0017741156282730275, t_44, 0.006816330520414662);
+    const double total_11 = of_fma_f64(total_10, t_44, -0.011684545013071816);
+    const double total_12 = of_fma_f64(total_11, t_44, 0.011335260924575425);
+    const double total_13 = of_fma_f64(total_12, t_44, -0.006161928824331466);
+    const double total_14 = of_fma_f64(total_13, t_44, 0.0010990331957194998);
+    const double total_15 = of_fma_f64(total_14, t_44, 0.0006354065820875096);
+    const double total_16 = of_fma_f64(total_15, t_44, 2.8473424145119095e-05);
+    const double total_17 = of_fma_f64(total_16, t_44, -0.000598112525495288);
+    const double total_18 = of_fma_f64(total_17, t_44, 2.0835664120522707e-07);
+    const double total_19 = of_fma_f64(total_18, t_44, 0.0007936403098459938);
+    const double total_20 = of_fma_f64(total_19, t_44, 3.46721910116905e-10);
+    const double total_21 = of_fma_f64(total_20, t_44, -0.0027777777846715044);
+    const double total_22 = of_fma_f64(total_21, t_44, 7.021102550574031e-14);
+    const double double_3 = of_fma_f64(total_22, t_44, 0.08333333333333308);
+    const double t_45 = t_44 * double_3;
+    const double total_23 = total_9 + t_45;
     const double total_24 = product_3 + total_23;
-    const double t_34 = t_2 - whole;
-    const double total_25 = of_fma_f64(-1.3406125516282122e-07, t_34, 2.8051021617198687e-07);
-    const double total_26 = of_fma_f64(total_25, t_34, -4.304394270108832e-07);
-    const double total_27 = of_fma_f64(total_26, t_34, 9.180785435386399e-07);
-    const double total_28 = of_fma_f64(total_27, t_34, -2.0448759677899593e-06);
-    const double total_29 = of_fma_f64(total_28, t_34, 4.3856203684731824e-06);
-    const double total_30 = of_fma_f64(total_29, t_34, -9.438471590921736e-06);
-    const double total_31 = of_fma_f64(total_30, t_34, 2.0505362264521255e-05);
-    const double total_32 = of_fma_f64(total_31, t_34, -4.492634885147224e-05);
-    const double total_33 = of_fma_f64(total_32, t_34, 9.94577066263653e-05);
-    const double total_34 = of_fma_f64(total_33, t_34, -0.00022315475098665176);
-    const double total_35 = of_fma_f64(total_34, t_34, 0.0005096695126216898);
-    const double total_36 = of_fma_f64(total_35, t_34, -0.0011927539119855142);
-    const double total_37 = of_fma_f64(total_36, t_34, 0.0028905103311645873);
-    const double total_38 = of_fma_f64(total_37, t_34, -0.00738555102866871);
-    const double total_39 = of_fma_f64(total_38, t_34, 0.02058080842777743);
-    const double total_40 = of_fma_f64(total_39, t_34, -0.06735230105319813);
-    const double double_4 = of_fma_f64(total_40, t_34, 0.32246703342411326);
-    const double t_35 = t_34 * double_4;
-    const double slope = 0.42278433509846713 + t_35;
-    const double product_4 = slope * t_34;
-    const double t_36 = -t_30;
-    const double total_41 = product_4 + t_36;
-    const double t_37 = of_select_f64(t_14, total_24, total_41);
+    const double t_46 = t_11 - whole;
+    const double total_25 = of_fma_f64(-1.3406125516282122e-07, t_46, 2.8051021617198687e-07);
+    const double total_26 = of_fma_f64(total_25, t_46, -4.304394270108832e-07);
+    const double total_27 = of_fma_f64(total_26, t_46, 9.180785435386399e-07);
+    const double total_28 = of_fma_f64(total_27, t_46, -2.0448759677899593e-06);
+    const double total_29 = of_fma_f64(total_28, t_46, 4.3856203684731824e-06);
+    const double total_30 = of_fma_f64(total_29, t_46, -9.438471590921736e-06);
+    const double total_31 = of_fma_f64(total_30, t_46, 2.0505362264521255e-05);
+    const double total_32 = of_fma_f64(total_31, t_46, -4.492634885147224e-05);
+    const double total_33 = of_fma_f64(total_32, t_46, 9.94577066263653e-05);
+    const double total_34 = of_fma_f64(total_33, t_46, -0.00022315475098665176);
+    const double total_35 = of_fma_f64(total_34, t_46, 0.0005096695126216898);
+    const double total_36 = of_fma_f64(total_35, t_46, -0.0011927539119855142);
+    const double total_37 = of_fma_f64(total_36, t_46, 0.0028905103311645873);
+    const double total_38 = of_fma_f64(total_37, t_46, -0.00738555102866871);
+    const double total_39 = of_fma_f64(total_38, t_46, 0.02058080842777743);
+    const double total_40 = of_fma_f64(total_39, t_46, -0.06735230105319813);
+    const double double_4 = of_fma_f64(total_40, t_46, 0.32246703342411326);
+    const double t_47 = t_46 * double_4;
+    const double slope = 0.42278433509846713 + t_47;
+    const double product_4 = slope * t_46;
+    const double t_48 = -t_42;
+    const double total_41 = product_4 + t_48;
+    const double t_49 = of_select_f64(t_26, total_24, total_41);
     const double b_part_2 = total_24 - product_3;
     const double error_5 = (product_3 - (total_24 - b_part_2)) + (total_23 - b_part_2);
-    const double b_part_3 = total_8 - t_30;
-    const double t_38 = (total_2 - t_30) + t_29;
-    const double t_39 = ((t_30 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_38;
-    const double error_6 = of_fma_f64(total_8, t_2, -product_3);
+    const double b_part_3 = total_8 - t_42;
+    const double t_50 = (total_2 - t_42) + t_41;
+    const double t_51 = ((t_42 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_50;
+    const double error_6 = of_fma_f64(total_8, t_11, -product_3);
     const double b_part_4 = total_23 - total_9;
-    const double error_7 = (total_9 - (total_23 - b_part_4)) + (t_33 - b_part_4);
-    const double b_part_5 = total_9 - t_31;
-    const double error_8 = (t_31 - (total_9 - b_part_5)) + (0.9189385332046728 - b_part_5);
-    const double t_40 = error_7 + (error_8 + (((-0.5) * t_38) + (-3.8782941580672414e-17)));
+    const double error_7 = (total_9 - (total_23 - b_part_4)) + (t_45 - b_part_4);
+    const double b_part_5 = total_9 - t_43;
+    const double error_8 = (t_43 - (total_9 - b_part_5)) + (0.9189385332046728 - b_part_5);
+    const double t_52 = error_7 + (error_8 + (((-0.5) * t_50) + (-3.8782941580672414e-17)));
     const double b_part_6 = total_41 - product_4;
-    const double error_9 = (product_4 - (total_41 - b_part_6)) + (t_36 - b_part_6);
-    const double error_10 = (0.42278433509846713 - slope) + t_35;
-    const double error_11 = of_fma_f64(slope, t_34, -product_4);
-    const double t_41 = of_fma_f64(error_10 + 4.942915152430645e-18, t_34, error_11);
-    const double t_42 = of_select_f64(t_14, error_5 + (of_fma_f64(t_39, t_2, error_6) + t_40), error_9 + (t_41 + (-t_38)));
-    const double t_43 = -2200.0;
-    const double t_44 = 0.03 * 2.220446049250313e-16;
-    const double t_45 = t_7 + 10.0;
-    const double t_46 = t_7 - 1.0;
-    const double t_47 = t_7 + 19.0;
-    const double t_48 = t_7 + 17.0;
-    const double t_49 = t_7 + 15.0;
-    const double t_50 = t_7 + 13.0;
-    const double t_51 = t_7 + 11.0;
-    const double t_52 = t_7 + 9.0;
-    const double t_53 = t_7 + 7.0;
-    const double t_54 = t_7 + 5.0;
-    const double t_55 = t_7 + 3.0;
-    const double t_56 = t_7 + 1.0;
-    const double t_57 = -sign;
-    const double t_58 = whole_2 + 0.5;
-    const double t_59 = (t_58 - x) * of_inf_f64;
-    const bool t_60 = x == t_58;
-    struct { bool running; double total; } loop = {0.0 < t_4, 0.0};
+    const double error_9 = (product_4 - (total_41 - b_part_6)) + (t_48 - b_part_6);
+    const double error_10 = (0.42278433509846713 - slope) + t_47;
+    const double error_11 = of_fma_f64(slope, t_46, -product_4);
+    const double t_53 = of_fma_f64(error_10 + 4.942915152430645e-18, t_46, error_11);
+    const double t_54 = of_select_f64(t_26, error_5 + (of_fma_f64(t_51, t_11, error_6) + t_52), error_9 + (t_53 + (-t_50)));
+    const double t_55 = -2200.0;
+    const double t_56 = 0.03 * 2.220446049250313e-16;
+    const double t_57 = t_20 + 10.0;
+    const double t_58 = t_20 - 1.0;
+    const double t_59 = t_20 + 19.0;
+    const double t_60 = t_20 + 17.0;
+    const double t_61 = t_20 + 15.0;
+    const double t_62 = t_20 + 13.0;
+    const double t_63 = t_20 + 11.0;
+    const double t_64 = t_20 + 9.0;
+    const double t_65 = t_20 + 7.0;
+    const double t_66 = t_20 + 5.0;
+    const double t_67 = t_20 + 3.0;
+    const double t_68 = t_20 + 1.0;
+    const double t_69 = -sign;
+    const double t_70 = whole_2 + 0.5;
+    const double t_71 = (t_70 - x) * of_inf_f64;
+    const bool t_72 = x == t_70;
+    const double t_73 = t_17 - 1.0;
+    struct { bool running; double total; } loop = {t_18, 0.0};
     for (int64_t count = 0; loop.running; count++)
-        polygamma_step_f64_2(count, loop.running, loop.total, t_5, t_8, t_9, t_10, total, t_12, t_13, t_7, t_37, t_42, t_43, t_44, t_45, t_46, t_47, t_48, t_49, t_50, t_51, t_52, t_53, t_54, t_55, t_56, sign, t_57, t_59, t_60, &loop.running, &loop.total);
-    return loop.total;
+        polygamma_step_f64_2(count, loop.running, loop.total, t_21, t_22, t_23, total, t_25, t_4, t_20, t_49, t_54, t_55, t_56, t_57, t_58, t_59, t_60, t_61, t_62, t_63, t_64, t_65, t_66, t_67, t_68, sign, t_69, t_71, t_72, t_73, &loop.running, &loop.total);
+    const double t_74 = of_select_f64(t_14, of_nan_f64, of_select_f64(t_15, 0.0, loop.total));
+    return of_select_f64(t_5, (t_7 * side) * t_10, t_7 * of_select_f64(t_13, of_inf_f64, t_74));
 }
 
 OF_INLINE void polygamma_part1_f32(float n, float x, double *result, double *result_2)
@@ -361,18 +377,35 @@ OF_INLINE void polygamma_part1_f32(float n, float x, double *result, double *res
     *result_2 = (double)(x);
 }
 
-OF_INLINE void polygamma_part1_f64(double n, double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24)
+OF_INLINE void polygamma_part1_f64(double n, double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11)
 {
     const bool t = of_bit_and_b(of_bit_and_b(0.0 <= n, n == of_rint_f64(n)), n < of_inf_f64);
     const bool t_2 = of_bit_not_b(t);
     const bool t_3 = n == 0.0;
     const bool t_4 = n == 1.0;
     const bool t_5 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), t_4);
-    const bool t_6 = x < 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), of_bit_not_b(t_4));
     const double t_7 = of_rint_f64(x);
-    const bool t_8 = x == t_7;
-    const double t_9 = x - t_7;
-    const double product = t_9 * t_9;
+    const bool t_8 = x < 0.0;
+    const bool t_9 = x == t_7;
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_2), t_3), 1, 0);
+    *result_2 = of_select_f64(t_5, 1, 0);
+    *result_3 = of_select_f64(t_6, 1, 0);
+    *result_4 = x - t_7;
+    *result_5 = of_select_f64(t_8, 1, 0);
+    *result_6 = of_select_f64(t_9, 1, 0);
+    *result_7 = of_select_f64(t_8, 1, 0);
+    *result_8 = of_select_f64(t_9, 1, 0);
+    *result_9 = of_select_f64(t_4, 1, 0);
+    *result_10 = of_select_f64(t_3, 1, 0);
+    *result_11 = of_select_f64(t_2, 1, 0);
+}
+
+OF_INLINE void polygamma_branch1_part1_f64(double t, double t_2, double t_3, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12)
+{
+    const bool t_4 = t != 0.0;
+    const bool t_5 = t_2 != 0.0;
+    const double product = t_3 * t_3;
     const double total = of_fma_f64(2.4526425771257155e-07, product, -6.9723445793590956e-06);
     const double total_2 = of_fma_f64(total, product, 0.00014842794604725442);
     const double total_3 = of_fma_f64(total_2, product, -0.0023460809189918093);
@@ -381,60 +414,43 @@ OF_INLINE void polygamma_part1_f64(double n, double x, double *result, double *r
     const double total_6 = of_fma_f64(total_5, product, 0.8117424252833467);
     const double double_2 = of_fma_f64(total_6, product, -1.6449340668482264);
     const double product_2 = product * double_2;
-    const double product_3 = product_2 * t_9;
-    const double total_7 = t_9 + product_3;
+    const double product_3 = product_2 * t_3;
+    const double total_7 = t_3 + product_3;
     const double inverse = 1.0 / total_7;
     const double square = inverse * inverse;
-    const bool t_10 = square < of_inf_f64;
-    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_5, t_6), of_bit_not_b(t_8)), t_10);
-    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), of_bit_not_b(t_4));
-    const double t_13 = n + 1.0;
-    const bool t_14 = of_bit_and_b(of_bit_and_b(x <= 0.0, t_8), of_bit_not_b(t_13 < 1.0));
-    const bool t_15 = of_bit_or_b(t_13 == 1.0, t_14);
-    const double whole = of_rint_f64(t_13);
-    const bool t_16 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < t_13), x != x), of_bit_and_b(t_6, t_13 != whole));
-    const bool t_17 = of_bit_and_b(of_bit_and_b(t_12, of_bit_not_b(t_15)), of_bit_not_b(t_16));
-    const bool t_18 = x == of_inf_f64;
-    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_2), t_3), 1, 0);
-    *result_2 = of_select_f64(of_bit_or_b(of_bit_and_b(t_5, of_bit_not_b(t_6)), t_11), 1, 0);
-    *result_3 = of_select_f64(of_bit_and_b(t_17, of_bit_not_b(t_18)), 1, 0);
-    *result_4 = of_select_f64(t_6, 1, 0);
-    *result_5 = of_select_f64(t_6, 1, 0);
-    *result_6 = t_13;
-    *result_7 = whole;
-    *result_8 = inverse;
-    *result_9 = t_9;
-    *result_10 = total_7;
-    *result_11 = product_3;
-    *result_12 = product;
-    *result_13 = product_2;
-    *result_14 = double_2;
-    *result_15 = square;
-    *result_16 = of_select_f64(t_10, 1, 0);
-    *result_17 = of_select_f64(t_8, 1, 0);
-    *result_18 = of_select_f64(t_6, 1, 0);
-    *result_19 = of_select_f64(t_18, 1, 0);
-    *result_20 = of_select_f64(t_16, 1, 0);
-    *result_21 = of_select_f64(t_15, 1, 0);
-    *result_22 = of_select_f64(t_4, 1, 0);
-    *result_23 = of_select_f64(t_3, 1, 0);
-    *result_24 = of_select_f64(t_2, 1, 0);
+    const bool t_6 = square < of_inf_f64;
+    const bool t_7 = of_bit_or_b(of_bit_not_b(t_4), of_bit_and_b(of_bit_and_b(t_4, of_bit_not_b(t_5)), t_6));
+    *result = of_select_f64(t_7, 1, 0);
+    *result_2 = of_select_f64(t_4, 1, 0);
+    *result_3 = inverse;
+    *result_4 = total_7;
+    *result_5 = product_3;
+    *result_6 = product;
+    *result_7 = product_2;
+    *result_8 = double_2;
+    *result_9 = square;
+    *result_10 = of_select_f64(t_6, 1, 0);
+    *result_11 = of_select_f64(t_5, 1, 0);
+    *result_12 = of_select_f64(t_4, 1, 0);
 }
 
-OF_INLINE double polygamma_part5_f64(double inverse, double t, double total, double product, double product_2, double product_3, double double_2, double rest, double square, double t_2, double t_3, double t_4, double n, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12)
+OF_INLINE double polygamma_branch1_part3_f64(double inverse, double t, double total, double product, double product_2, double product_3, double double_2, double rest, double square, double t_2, double t_3, double t_4)
 {
-    const double t_13 = -inverse;
+    const double t_5 = -inverse;
     const double error = (t - total) + product;
     const double error_2 = of_fma_f64(product_2, double_2, -product_3);
-    const double t_14 = of_fma_f64(of_fma_f64(t, t, -product_2), double_2, error_2);
+    const double t_6 = of_fma_f64(of_fma_f64(t, t, -product_2), double_2, error_2);
     const double error_3 = of_fma_f64(product_3, t, -product);
-    const double share = of_fma_f64(t_13, error + of_fma_f64(t_14, t, error_3), of_fma_f64(t_13, total, 1.0));
-    const double t_15 = of_fma_f64(inverse, inverse, of_fma_f64(square, 2.0 * share, -rest));
-    const double t_16 = of_select_f64(t_3 != 0.0, of_inf_f64, of_select_f64(t_2 != 0.0, t_15, square));
-    const double t_17 = of_select_f64((2.0 * of_rint_f64(0.5 * n)) == n, 1.0, -1.0);
-    const double t_18 = of_select_f64(t_7 != 0.0, of_nan_f64, of_select_f64(t_5 != 0.0, 0.0, t_6));
-    const double t_19 = of_select_f64(t_9 != 0.0, of_select_f64(t_4 != 0.0, t_16, rest), (-t_17) * of_select_f64(t_8 != 0.0, of_inf_f64, t_18));
-    return of_select_f64(t_12 != 0.0, of_nan_f64, of_select_f64(t_10 != 0.0, t_11, t_19));
+    const double share = of_fma_f64(t_5, error + of_fma_f64(t_6, t, error_3), of_fma_f64(t_5, total, 1.0));
+    const double t_7 = of_fma_f64(inverse, inverse, of_fma_f64(square, 2.0 * share, -rest));
+    const double t_8 = of_select_f64(t_3 != 0.0, of_inf_f64, of_select_f64(t_2 != 0.0, t_7, square));
+    return of_select_f64(t_4 != 0.0, t_8, rest);
+}
+
+OF_INLINE double polygamma_part5_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6)
+{
+    const double t_7 = of_select_f64(t_4 != 0.0, t_5, of_select_f64(t != 0.0, t_2, t_3));
+    return of_select_f64(t_6 != 0.0, of_nan_f64, t_7);
 }
 
 OF_INLINE float polygamma_part3_f32(double t)
@@ -463,45 +479,82 @@ OF_INLINE double polygamma_grad_x_part3_f64(double grad, double t)
 }
 
 OF_LOOP(polygamma_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64))
-OF_LONG_LOOP(polygamma_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(polygamma_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_IMPORTED_LOOP(digamma_f64, digamma_f64)
-OF_LONG_LOOP(polygamma_branch1_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(polygamma_branch1_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(polygamma_branch2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
+OF_LOOP(polygamma_branch1_part3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
-OF_INLINE void op_of_part1_polygamma_branch2_f64(double t, double t_2, double x, double whole, bool *result, double *result_2, bool *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, bool *result_29)
+static void of_stages_polygamma_branch1_f64(ptrdiff_t n, char *const *operands)
 {
-    const bool t_3 = t != 0.0;
-    const double t_4 = of_select_f64(t_3, 3.0, 1.0);
-    const double t_5 = 1.7976931348623157e+308 / 1024.0;
-    const double t_6 = of_select_f64(t_5 < t_2, t_5, t_2);
-    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_6)) == t_6, 1.0, -1.0);
+    char *const t = operands[0];
+    char *const x = operands[1];
+    char *const t_2 = operands[2];
+    char *const t_3 = operands[3];
+    char *const result = operands[4];
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(inverse, f64)
+    OF_BUFFER(total, f64)
+    OF_BUFFER(product, f64)
+    OF_BUFFER(product_2, f64)
+    OF_BUFFER(product_3, f64)
+    OF_BUFFER(double_2, f64)
+    OF_BUFFER(square, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(rest, f64)
+    OF_STAGE(polygamma_branch1_part1_f64, t_2, t_3, t, t_4, t_5, inverse, total, product, product_2, product_3, double_2, square, t_6, t_7, t_8)
+    OF_BRANCH(t_4, f64, polygamma_branch2_f64, (f64, f64, f64), 2, 8, true, x, t_5, rest)
+    OF_STAGE(polygamma_branch1_part3_f64, inverse, t, total, product, product_2, product_3, double_2, rest, square, t_6, t_7, t_8, result)
+}
+OF_STAGED_LOOP(polygamma_branch1_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
+
+OF_INLINE void op_of_part1_polygamma_branch3_f64(double n, double x, double t, double t_2, bool *result, bool *result_2, bool *result_3, bool *result_4, bool *result_5, bool *result_6, bool *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31, double *result_32, bool *result_33, double *result_34)
+{
+    const double t_3 = 1.0 / 2.220446049250313e-16;
+    const bool t_4 = of_bit_and_b(t_3 < n, x == x);
+    const double t_5 = n + 1.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(x <= 0.0, t != 0.0), of_bit_not_b(t_5 < 1.0));
+    const bool t_7 = of_bit_or_b(t_5 == 1.0, t_6);
+    const bool t_8 = t_2 != 0.0;
+    const double whole = of_rint_f64(t_5);
+    const bool t_9 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < t_5), x != x), of_bit_and_b(t_8, t_5 != whole));
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_7)), of_bit_not_b(t_9));
+    const bool t_11 = x == of_inf_f64;
+    const double t_12 = of_select_f64(t_8, 3.0, 1.0);
+    const double t_13 = 1.7976931348623157e+308 / 1024.0;
+    const double t_14 = of_select_f64(t_13 < t_5, t_13, t_5);
+    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_14)) == t_14, 1.0, -1.0);
     const double whole_2 = of_floor_f64(x);
-    const double t_7 = of_select_f64(t_3, -whole_2, 0.0);
-    const double total = x + t_7;
+    const double t_15 = of_select_f64(t_8, -whole_2, 0.0);
+    const double total = x + t_15;
     const double b_part = total - x;
-    const bool t_8 = 2.5 < t_2;
-    const bool t_9 = whole == 0.0;
-    const double t_10 = 1.0 + t_2;
-    const double t_11 = of_abs_f64(t_2);
-    const double product = t_10 * t_11;
-    const bool t_12 = whole == 2.0;
-    const double t_13 = of_select_f64(t_9, product, of_select_f64(t_12, 1.0, t_2));
-    const bool t_14 = t_13 < 1.0;
-    const double lifted = of_select_f64(t_14, 1.8446744073709552e+19, 0.0625);
-    const double t_15 = t_13 * lifted;
-    const double power = of_exponent_f64(t_15 * 1.4142135623730951);
-    const double lift = of_select_f64(t_14, 64.0, -4.0);
+    const bool t_16 = 2.5 < t_5;
+    const bool t_17 = whole == 0.0;
+    const double t_18 = 1.0 + t_5;
+    const double t_19 = of_abs_f64(t_5);
+    const double product = t_18 * t_19;
+    const bool t_20 = whole == 2.0;
+    const double t_21 = of_select_f64(t_17, product, of_select_f64(t_20, 1.0, t_5));
+    const bool t_22 = t_21 < 1.0;
+    const double lifted = of_select_f64(t_22, 1.8446744073709552e+19, 0.0625);
+    const double t_23 = t_21 * lifted;
+    const double power = of_exponent_f64(t_23 * 1.4142135623730951);
+    const double lift = of_select_f64(t_22, 64.0, -4.0);
     const double k = power - lift;
     const double octaves = 0.6931471805599453 * k;
     const double factor = of_power_of_two_f64(-power);
-    const double t_16 = (t_15 * factor) - 1.0;
-    const double t_17 = 0.5 * t_16;
-    const double mean = 1.0 + t_17;
+    const double t_24 = (t_23 * factor) - 1.0;
+    const double t_25 = 0.5 * t_24;
+    const double mean = 1.0 + t_25;
     const double inverse = 1.0 / mean;
-    const double t_18 = t_16 * inverse;
-    const double product_2 = t_18 * t_18;
-    const double cube = product_2 * t_18;
+    const double t_26 = t_24 * inverse;
+    const double product_2 = t_26 * t_26;
+    const double cube = product_2 * t_26;
     const double twelfth = cube * 0.08333333333333333;
-    const double head = t_18 + twelfth;
+    const double head = t_26 + twelfth;
     const double total_2 = octaves + head;
     const double total_3 = of_fma_f64(1.0093772548605633e-06, product_2, 4.044553777824889e-06);
     const double total_4 = of_fma_f64(total_3, product_2, 1.8782852036357498e-05);
@@ -509,116 +562,121 @@ OF_INLINE void op_of_part1_polygamma_branch2_f64(double t, double t_2, double x,
     const double total_6 = of_fma_f64(total_5, product_2, 0.0004340277843425624);
     const double total_7 = of_fma_f64(total_6, product_2, 0.002232142857022102);
     const double double_2 = of_fma_f64(total_7, product_2, 0.012500000000000849);
-    const double error = of_fma_f64(product_2, t_18, -cube);
-    const double cube_error = of_fma_f64(of_fma_f64(t_18, t_18, -product_2), t_18, error);
-    const double t_19 = -t_18;
-    const double error_2 = of_fma_f64(t_10, t_11, -product);
-    const double t_20 = of_select_f64(t_9, of_fma_f64((1.0 - t_10) + t_2, t_11, error_2), of_select_f64(t_12, 0.0, 0.0));
-    const double t_21 = (t_20 * lifted) * factor;
-    const double mean_error = (1.0 - mean) + t_17;
-    const double t_22 = of_fma_f64(t_19, of_fma_f64(0.5, t_21, mean_error), of_fma_f64(t_19, mean, t_16) + t_21);
-    const double t_error = t_22 * inverse;
+    const double error = of_fma_f64(product_2, t_26, -cube);
+    const double cube_error = of_fma_f64(of_fma_f64(t_26, t_26, -product_2), t_26, error);
+    const double t_27 = -t_26;
+    const double error_2 = of_fma_f64(t_18, t_19, -product);
+    const double t_28 = of_select_f64(t_17, of_fma_f64((1.0 - t_18) + t_5, t_19, error_2), of_select_f64(t_20, 0.0, 0.0));
+    const double t_29 = (t_28 * lifted) * factor;
+    const double mean_error = (1.0 - mean) + t_25;
+    const double t_30 = of_fma_f64(t_27, of_fma_f64(0.5, t_29, mean_error), of_fma_f64(t_27, mean, t_24) + t_29);
+    const double t_error = t_30 * inverse;
     const double small = of_fma_f64(of_fma_f64(-12.0, twelfth, cube) + cube_error, 0.08333333333333333, of_fma_f64(0.25 * product_2, t_error, t_error));
-    const double head_error = (t_18 - head) + twelfth;
+    const double head_error = (t_26 - head) + twelfth;
     const double error_3 = (octaves - total_2) + head;
     const double error_4 = of_fma_f64(0.6931471805599453, k, -octaves);
     const double octaves_error = of_fma_f64(2.3190468138462996e-17, k, error_4);
-    const double t_23 = of_fma_f64(cube * product_2, double_2, small) + (head_error + (error_3 + octaves_error));
-    const double t_24 = total_2 + t_23;
-    const double total_8 = t_24 + (-1.0);
-    const double product_3 = total_8 * t_2;
-    const double t_25 = (-0.5) * t_24;
-    const double total_9 = t_25 + 0.9189385332046728;
-    const double t_26 = 1.0 / t_2;
-    const double total_10 = of_fma_f64(-0.0017741156282730275, t_26, 0.006816330520414662);
-    const double total_11 = of_fma_f64(total_10, t_26, -0.011684545013071816);
-    const double total_12 = of_fma_f64(total_11, t_26, 0.011335260924575425);
-    const double total_13 = of_fma_f64(total_12, t_26, -0.006161928824331466);
-    const double total_14 = of_fma_f64(total_13, t_26, 0.0010990331957194998);
-    const double total_15 = of_fma_f64(total_14, t_26, 0.0006354065820875096);
-    const double total_16 = of_fma_f64(total_15, t_26, 2.8473424145119095e-05);
-    const double total_17 = of_fma_f64(total_16, t_26, -0.000598112525495288);
-    const double total_18 = of_fma_f64(total_17, t_26, 2.0835664120522707e-07);
-    const double total_19 = of_fma_f64(total_18, t_26, 0.0007936403098459938);
-    const double total_20 = of_fma_f64(total_19, t_26, 3.46721910116905e-10);
-    const double total_21 = of_fma_f64(total_20, t_26, -0.0027777777846715044);
-    const double total_22 = of_fma_f64(total_21, t_26, 7.021102550574031e-14);
-    const double double_3 = of_fma_f64(total_22, t_26, 0.08333333333333308);
-    const double t_27 = t_26 * double_3;
-    const double total_23 = total_9 + t_27;
+    const double t_31 = of_fma_f64(cube * product_2, double_2, small) + (head_error + (error_3 + octaves_error));
+    const double t_32 = total_2 + t_31;
+    const double total_8 = t_32 + (-1.0);
+    const double product_3 = total_8 * t_5;
+    const double t_33 = (-0.5) * t_32;
+    const double total_9 = t_33 + 0.9189385332046728;
+    const double t_34 = 1.0 / t_5;
+    const double total_10 = of_fma_f64(-0.0017741156282730275, t_34, 0.006816330520414662);
+    const double total_11 = of_fma_f64(total_10, t_34, -0.011684545013071816);
+    const double total_12 = of_fma_f64(total_11, t_34, 0.011335260924575425);
+    const double total_13 = of_fma_f64(total_12, t_34, -0.006161928824331466);
+    const double total_14 = of_fma_f64(total_13, t_34, 0.0010990331957194998);
+    const double total_15 = of_fma_f64(total_14, t_34, 0.0006354065820875096);
+    const double total_16 = of_fma_f64(total_15, t_34, 2.8473424145119095e-05);
+    const double total_17 = of_fma_f64(total_16, t_34, -0.000598112525495288);
+    const double total_18 = of_fma_f64(total_17, t_34, 2.0835664120522707e-07);
+    const double total_19 = of_fma_f64(total_18, t_34, 0.0007936403098459938);
+    const double total_20 = of_fma_f64(total_19, t_34, 3.46721910116905e-10);
+    const double total_21 = of_fma_f64(total_20, t_34, -0.0027777777846715044);
+    const double total_22 = of_fma_f64(total_21, t_34, 7.021102550574031e-14);
+    const double double_3 = of_fma_f64(total_22, t_34, 0.08333333333333308);
+    const double t_35 = t_34 * double_3;
+    const double total_23 = total_9 + t_35;
     const double total_24 = product_3 + total_23;
-    const double t_28 = t_2 - whole;
-    const double total_25 = of_fma_f64(-1.3406125516282122e-07, t_28, 2.8051021617198687e-07);
-    const double total_26 = of_fma_f64(total_25, t_28, -4.304394270108832e-07);
-    const double total_27 = of_fma_f64(total_26, t_28, 9.180785435386399e-07);
-    const double total_28 = of_fma_f64(total_27, t_28, -2.0448759677899593e-06);
-    const double total_29 = of_fma_f64(total_28, t_28, 4.3856203684731824e-06);
-    const double total_30 = of_fma_f64(total_29, t_28, -9.438471590921736e-06);
-    const double total_31 = of_fma_f64(total_30, t_28, 2.0505362264521255e-05);
-    const double total_32 = of_fma_f64(total_31, t_28, -4.492634885147224e-05);
-    const double total_33 = of_fma_f64(total_32, t_28, 9.94577066263653e-05);
-    const double total_34 = of_fma_f64(total_33, t_28, -0.00022315475098665176);
-    const double total_35 = of_fma_f64(total_34, t_28, 0.0005096695126216898);
-    const double total_36 = of_fma_f64(total_35, t_28, -0.0011927539119855142);
-    const double total_37 = of_fma_f64(total_36, t_28, 0.0028905103311645873);
-    const double total_38 = of_fma_f64(total_37, t_28, -0.00738555102866871);
-    const double total_39 = of_fma_f64(total_38, t_28, 0.02058080842777743);
-    const double total_40 = of_fma_f64(total_39, t_28, -0.06735230105319813);
-    const double double_4 = of_fma_f64(total_40, t_28, 0.32246703342411326);
-    const double t_29 = t_28 * double_4;
-    const double slope = 0.42278433509846713 + t_29;
-    const double product_4 = slope * t_28;
-    const double t_30 = -t_24;
-    const double total_41 = product_4 + t_30;
+    const double t_36 = t_5 - whole;
+    const double total_25 = of_fma_f64(-1.3406125516282122e-07, t_36, 2.8051021617198687e-07);
+    const double total_26 = of_fma_f64(total_25, t_36, -4.304394270108832e-07);
+    const double total_27 = of_fma_f64(total_26, t_36, 9.180785435386399e-07);
+    const double total_28 = of_fma_f64(total_27, t_36, -2.0448759677899593e-06);
+    const double total_29 = of_fma_f64(total_28, t_36, 4.3856203684731824e-06);
+    const double total_30 = of_fma_f64(total_29, t_36, -9.438471590921736e-06);
+    const double total_31 = of_fma_f64(total_30, t_36, 2.0505362264521255e-05);
+    const double total_32 = of_fma_f64(total_31, t_36, -4.492634885147224e-05);
+    const double total_33 = of_fma_f64(total_32, t_36, 9.94577066263653e-05);
+    const double total_34 = of_fma_f64(total_33, t_36, -0.00022315475098665176);
+    const double total_35 = of_fma_f64(total_34, t_36, 0.0005096695126216898);
+    const double total_36 = of_fma_f64(total_35, t_36, -0.0011927539119855142);
+    const double total_37 = of_fma_f64(total_36, t_36, 0.0028905103311645873);
+    const double total_38 = of_fma_f64(total_37, t_36, -0.00738555102866871);
+    const double total_39 = of_fma_f64(total_38, t_36, 0.02058080842777743);
+    const double total_40 = of_fma_f64(total_39, t_36, -0.06735230105319813);
+    const double double_4 = of_fma_f64(total_40, t_36, 0.32246703342411326);
+    const double t_37 = t_36 * double_4;
+    const double slope = 0.42278433509846713 + t_37;
+    const double product_4 = slope * t_36;
+    const double t_38 = -t_32;
+    const double total_41 = product_4 + t_38;
     const double b_part_2 = total_24 - product_3;
     const double error_5 = (product_3 - (total_24 - b_part_2)) + (total_23 - b_part_2);
-    const double b_part_3 = total_8 - t_24;
-    const double t_31 = (total_2 - t_24) + t_23;
-    const double t_32 = ((t_24 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_31;
-    const double error_6 = of_fma_f64(total_8, t_2, -product_3);
+    const double b_part_3 = total_8 - t_32;
+    const double t_39 = (total_2 - t_32) + t_31;
+    const double t_40 = ((t_32 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_39;
+    const double error_6 = of_fma_f64(total_8, t_5, -product_3);
     const double b_part_4 = total_23 - total_9;
-    const double error_7 = (total_9 - (total_23 - b_part_4)) + (t_27 - b_part_4);
-    const double b_part_5 = total_9 - t_25;
-    const double error_8 = (t_25 - (total_9 - b_part_5)) + (0.9189385332046728 - b_part_5);
-    const double t_33 = error_7 + (error_8 + (((-0.5) * t_31) + (-3.8782941580672414e-17)));
+    const double error_7 = (total_9 - (total_23 - b_part_4)) + (t_35 - b_part_4);
+    const double b_part_5 = total_9 - t_33;
+    const double error_8 = (t_33 - (total_9 - b_part_5)) + (0.9189385332046728 - b_part_5);
+    const double t_41 = error_7 + (error_8 + (((-0.5) * t_39) + (-3.8782941580672414e-17)));
     const double b_part_6 = total_41 - product_4;
-    const double error_9 = (product_4 - (total_41 - b_part_6)) + (t_30 - b_part_6);
-    const double error_10 = (0.42278433509846713 - slope) + t_29;
-    const double error_11 = of_fma_f64(slope, t_28, -product_4);
-    const double t_34 = of_fma_f64(error_10 + 4.942915152430645e-18, t_28, error_11);
-    const double t_35 = whole_2 + 0.5;
-    *result = 0.0 < t_4;
-    *result_2 = t_4 - 1.0;
-    *result_3 = sign < 0.0;
-    *result_4 = whole_2 + 1.0;
-    *result_5 = -x;
-    *result_6 = total;
-    *result_7 = (x - (total - b_part)) + (t_7 - b_part);
-    *result_8 = 1.0 / 2.220446049250313e-16;
-    *result_9 = t_6;
-    *result_10 = of_select_f64(t_8, total_24, total_41);
-    *result_11 = of_select_f64(t_8, error_5 + (of_fma_f64(t_32, t_2, error_6) + t_33), error_9 + (t_34 + (-t_31)));
-    *result_12 = -2200.0;
-    *result_13 = 0.03 * 2.220446049250313e-16;
-    *result_14 = t_6 + 10.0;
-    *result_15 = t_6 - 1.0;
-    *result_16 = t_6 + 19.0;
-    *result_17 = t_6 + 17.0;
-    *result_18 = t_6 + 15.0;
-    *result_19 = t_6 + 13.0;
-    *result_20 = t_6 + 11.0;
-    *result_21 = t_6 + 9.0;
-    *result_22 = t_6 + 7.0;
-    *result_23 = t_6 + 5.0;
-    *result_24 = t_6 + 3.0;
-    *result_25 = t_6 + 1.0;
-    *result_26 = sign;
-    *result_27 = -sign;
-    *result_28 = (t_35 - x) * of_inf_f64;
-    *result_29 = x == t_35;
+    const double error_9 = (product_4 - (total_41 - b_part_6)) + (t_38 - b_part_6);
+    const double error_10 = (0.42278433509846713 - slope) + t_37;
+    const double error_11 = of_fma_f64(slope, t_36, -product_4);
+    const double t_42 = of_fma_f64(error_10 + 4.942915152430645e-18, t_36, error_11);
+    const double t_43 = whole_2 + 0.5;
+    *result = of_bit_and_b(of_bit_and_b(t_10, of_bit_not_b(t_11)), 0.0 < t_12);
+    *result_2 = t_8;
+    *result_3 = t_11;
+    *result_4 = t_9;
+    *result_5 = t_7;
+    *result_6 = t_4;
+    *result_7 = sign < 0.0;
+    *result_8 = whole_2 + 1.0;
+    *result_9 = -x;
+    *result_10 = total;
+    *result_11 = (x - (total - b_part)) + (t_15 - b_part);
+    *result_12 = t_3;
+    *result_13 = t_14;
+    *result_14 = of_select_f64(t_16, total_24, total_41);
+    *result_15 = of_select_f64(t_16, error_5 + (of_fma_f64(t_40, t_5, error_6) + t_41), error_9 + (t_42 + (-t_39)));
+    *result_16 = -2200.0;
+    *result_17 = 0.03 * 2.220446049250313e-16;
+    *result_18 = t_14 + 10.0;
+    *result_19 = t_14 - 1.0;
+    *result_20 = t_14 + 19.0;
+    *result_21 = t_14 + 17.0;
+    *result_22 = t_14 + 15.0;
+    *result_23 = t_14 + 13.0;
+    *result_24 = t_14 + 11.0;
+    *result_25 = t_14 + 9.0;
+    *result_26 = t_14 + 7.0;
+    *result_27 = t_14 + 5.0;
+    *result_28 = t_14 + 3.0;
+    *result_29 = t_14 + 1.0;
+    *result_30 = sign;
+    *result_31 = -sign;
+    *result_32 = (t_43 - x) * of_inf_f64;
+    *result_33 = x == t_43;
+    *result_34 = t_12 - 1.0;
 }
 
-OF_INLINE void op_of_part2_polygamma_branch2_f64(bool t, bool running, int64_t count, bool t_2, double t_3, double t_4, double total, double t_5, double t_6, bool *result, bool *result_2, bool *result_3, bool *result_4, double *result_5, double *result_6, double *result_7)
+OF_INLINE void op_of_part2_polygamma_branch3_f64(bool t, bool running, int64_t count, bool t_2, double t_3, double t_4, double total, double t_5, double t_6, bool *result, bool *result_2, bool *result_3, bool *result_4, double *result_5, double *result_6, double *result_7)
 {
     const bool t_7 = of_bit_or_b(running, of_bit_and_b(running, of_bit_not_b(t)));
     const bool t_8 = of_equal_i64(count, 1);
@@ -637,70 +695,83 @@ OF_INLINE void op_of_part2_polygamma_branch2_f64(bool t, bool running, int64_t c
     *result_7 = of_select_f64(t_6 < t_12, 64.0, 0.0);
 }
 
-OF_INLINE void op_of_part3_polygamma_branch2_f64(int64_t count, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double t_19, double sign, double t_20, bool t_21, bool t_22, double total, bool t_23, double t_24, bool t_25, bool *result, double *result_2)
+OF_INLINE void op_of_part3_polygamma_branch3_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double sign, double t_19, bool t_20, bool t_21, double total, bool t_22, double t_23, bool t_24, int64_t count, double t_25, bool *result, double *result_2)
 {
-    const double integral = (t_3 * t_4) / t_5;
-    const double t_26 = 1.0 / t_4;
-    const double lower = t_7 * t_26;
+    const double integral = (t_2 * t_3) / t_4;
+    const double t_26 = 1.0 / t_3;
+    const double lower = t_6 * t_26;
     const double step = lower * (lower + t_26);
     const double value = (0.0 * step) + (-2.174868698558062e-16);
-    const double lower_2 = t_8 * t_26;
+    const double lower_2 = t_7 * t_26;
     const double step_2 = lower_2 * (lower_2 + t_26);
     const double value_2 = (value * step_2) + 8.586062056277845e-15;
-    const double lower_3 = t_9 * t_26;
+    const double lower_3 = t_8 * t_26;
     const double step_3 = lower_3 * (lower_3 + t_26);
     const double value_3 = (value_2 * step_3) + (-3.3896802963225827e-13);
-    const double lower_4 = t_10 * t_26;
+    const double lower_4 = t_9 * t_26;
     const double step_4 = lower_4 * (lower_4 + t_26);
     const double value_4 = (value_3 * step_4) + 1.3382536530684679e-11;
-    const double lower_5 = t_11 * t_26;
+    const double lower_5 = t_10 * t_26;
     const double step_5 = lower_5 * (lower_5 + t_26);
     const double value_5 = (value_4 * step_5) + (-5.284190138687493e-10);
-    const double lower_6 = t_12 * t_26;
+    const double lower_6 = t_11 * t_26;
     const double step_6 = lower_6 * (lower_6 + t_26);
     const double value_6 = (value_5 * step_6) + 2.08767569878681e-08;
-    const double lower_7 = t_13 * t_26;
+    const double lower_7 = t_12 * t_26;
     const double step_7 = lower_7 * (lower_7 + t_26);
     const double value_7 = (value_6 * step_7) + (-8.267195767195768e-07);
-    const double lower_8 = t_14 * t_26;
+    const double lower_8 = t_13 * t_26;
     const double step_8 = lower_8 * (lower_8 + t_26);
     const double value_8 = (value_7 * step_8) + 3.306878306878307e-05;
-    const double lower_9 = t_15 * t_26;
+    const double lower_9 = t_14 * t_26;
     const double step_9 = lower_9 * (lower_9 + t_26);
     const double value_9 = (value_8 * step_9) + (-0.001388888888888889);
-    const double lower_10 = t_16 * t_26;
+    const double lower_10 = t_15 * t_26;
     const double step_10 = lower_10 * (lower_10 + t_26);
     const double value_10 = (value_9 * step_10) + 0.08333333333333333;
-    const double rest = 0.5 + ((t_6 * t_26) * value_10);
-    const double tail = integral + of_fma_f64(t_3, rest, t_17);
-    const double value_11 = of_scale_f64(t_18 + of_select_f64(1.0 < t_2, t_17, tail), t_19);
-    const double t_27 = of_select_f64(t_22, value_11, of_select_f64(t_21, sign * value_11, t_20 * value_11));
+    const double rest = 0.5 + ((t_5 * t_26) * value_10);
+    const double tail = integral + of_fma_f64(t_2, rest, t_16);
+    const double value_11 = of_scale_f64(t_17 + of_select_f64(1.0 < t, t_16, tail), t_18);
+    const double t_27 = of_select_f64(t_21, value_11, of_select_f64(t_20, sign * value_11, t_19 * value_11));
     const double total_2 = total + t_27;
     const double t_28 = of_abs_f64(total_2);
     const bool t_29 = of_bit_not_b(of_bit_and_b(0.0 < t_28, t_28 < of_inf_f64));
-    const double total_3 = of_select_f64(t_25, 0.0, of_select_f64(total_2 == total_2, total_2, t_24));
-    const double total_4 = of_select_f64(of_bit_and_b(t_23, t_29), total_3, total_2);
-    *result = of_i64_to_f64(count) < t;
+    const double total_3 = of_select_f64(t_24, 0.0, of_select_f64(total_2 == total_2, total_2, t_23));
+    const double total_4 = of_select_f64(of_bit_and_b(t_22, t_29), total_3, total_2);
+    const bool t_30 = of_select_b(of_bit_and_b(of_abs_f64(total_4) == of_inf_f64, t_20), false, true);
+    *result = of_select_b(t_30, of_i64_to_f64(count) < t_25, false);
     *result_2 = total_4;
 }
 
-OF_INLINE void of_run_group_polygamma_branch2_f64(char *const *operands, ptrdiff_t start)
+OF_INLINE double op_of_part4_polygamma_branch3_f64(double n, double t, bool t_2, double x, bool t_3, double t_4, bool t_5, bool t_6, bool t_7)
+{
+    const double t_8 = of_select_f64((2.0 * of_rint_f64(0.5 * n)) == n, 1.0, -1.0);
+    const double t_9 = -t_8;
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_and_b((-0.5) < t, t < 0.0), t_2), 0.0 < t_8);
+    const double side = of_select_f64(t_10, -1.0, 1.0);
+    const double t_11 = of_select_f64((n / 2.718281828459045) < x, 0.0, of_inf_f64);
+    const double t_12 = of_select_f64(t_5, of_nan_f64, of_select_f64(t_3, 0.0, t_4));
+    return of_select_f64(t_7, (t_9 * side) * t_11, t_9 * of_select_f64(t_6, of_inf_f64, t_12));
+}
+
+OF_INLINE void of_run_group_polygamma_branch3_f64(char *const *operands, ptrdiff_t start)
 {
     const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
     const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
     const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
     const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
-    of_stored_f64 *output = (of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
+    of_stored_f64 *output = (of_stored_f64 *)operands[5];
     struct { of_group_b running; of_group_f64 total; } loop;
-    of_group_f64 t;
+    of_group_b t;
     of_group_b t_2;
-    of_group_f64 t_3;
-    of_group_f64 t_4;
-    of_group_f64 total;
-    of_group_f64 t_5;
-    of_group_f64 t_6;
+    of_group_b t_3;
+    of_group_b t_4;
+    of_group_b t_5;
+    of_group_b t_6;
     of_group_f64 t_7;
     of_group_f64 t_8;
+    of_group_f64 total;
     of_group_f64 t_9;
     of_group_f64 t_10;
     of_group_f64 t_11;
@@ -716,97 +787,110 @@ OF_INLINE void of_run_group_polygamma_branch2_f64(char *const *operands, ptrdiff
     of_group_f64 t_21;
     of_group_f64 t_22;
     of_group_f64 t_23;
-    of_group_f64 sign;
     of_group_f64 t_24;
     of_group_f64 t_25;
-    of_group_b t_26;
+    of_group_f64 t_26;
+    of_group_f64 t_27;
+    of_group_f64 sign;
+    of_group_f64 t_28;
+    of_group_f64 t_29;
+    of_group_b t_30;
+    of_group_f64 t_31;
     OF_EACH_LANE {
-        bool t_27; double t_28; bool t_29; double t_30; double t_31; double t_32; double t_33; double t_34; double t_35; double t_36; double t_37; double t_38; double t_39; double t_40; double t_41; double t_42; double t_43; double t_44; double t_45; double t_46; double t_47; double t_48; double t_49; double t_50; double t_51; double t_52; double t_53; double t_54; bool t_55;
-        op_of_part1_polygamma_branch2_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), &t_27, &t_28, &t_29, &t_30, &t_31, &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41, &t_42, &t_43, &t_44, &t_45, &t_46, &t_47, &t_48, &t_49, &t_50, &t_51, &t_52, &t_53, &t_54, &t_55);
-        of_set_lane_b(&loop.running, lane, t_27);
+        bool t_32; bool t_33; bool t_34; bool t_35; bool t_36; bool t_37; bool t_38; double t_39; double t_40; double t_41; double t_42; double t_43; double t_44; double t_45; double t_46; double t_47; double t_48; double t_49; double t_50; double t_51; double t_52; double t_53; double t_54; double t_55; double t_56; double t_57; double t_58; double t_59; double t_60; double t_61; double t_62; double t_63; bool t_64; double t_65;
+        op_of_part1_polygamma_branch3_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_4, start + lane), &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41, &t_42, &t_43, &t_44, &t_45, &t_46, &t_47, &t_48, &t_49, &t_50, &t_51, &t_52, &t_53, &t_54, &t_55, &t_56, &t_57, &t_58, &t_59, &t_60, &t_61, &t_62, &t_63, &t_64, &t_65);
+        of_set_lane_b(&loop.running, lane, t_32);
         of_set_lane_f64(&loop.total, lane, 0.0);
-        of_set_lane_f64(&t, lane, t_28);
-        of_set_lane_b(&t_2, lane, t_29);
-        of_set_lane_f64(&t_3, lane, t_30);
-        of_set_lane_f64(&t_4, lane, t_31);
-        of_set_lane_f64(&total, lane, t_32);
-        of_set_lane_f64(&t_5, lane, t_33);
-        of_set_lane_f64(&t_6, lane, t_34);
-        of_set_lane_f64(&t_7, lane, t_35);
-        of_set_lane_f64(&t_8, lane, t_36);
-        of_set_lane_f64(&t_9, lane, t_37);
-        of_set_lane_f64(&t_10, lane, t_38);
-        of_set_lane_f64(&t_11, lane, t_39);
-        of_set_lane_f64(&t_12, lane, t_40);
-        of_set_lane_f64(&t_13, lane, t_41);
-        of_set_lane_f64(&t_14, lane, t_42);
-        of_set_lane_f64(&t_15, lane, t_43);
-        of_set_lane_f64(&t_16, lane, t_44);
-        of_set_lane_f64(&t_17, lane, t_45);
-        of_set_lane_f64(&t_18, lane, t_46);
-        of_set_lane_f64(&t_19, lane, t_47);
-        of_set_lane_f64(&t_20, lane, t_48);
-        of_set_lane_f64(&t_21, lane, t_49);
-        of_set_lane_f64(&t_22, lane, t_50);
-        of_set_lane_f64(&t_23, lane, t_51);
-        of_set_lane_f64(&sign, lane, t_52);
-        of_set_lane_f64(&t_24, lane, t_53);
-        of_set_lane_f64(&t_25, lane, t_54);
-        of_set_lane_b(&t_26, lane, t_55);
+        of_set_lane_b(&t, lane, t_33);
+        of_set_lane_b(&t_2, lane, t_34);
+        of_set_lane_b(&t_3, lane, t_35);
+        of_set_lane_b(&t_4, lane, t_36);
+        of_set_lane_b(&t_5, lane, t_37);
+        of_set_lane_b(&t_6, lane, t_38);
+        of_set_lane_f64(&t_7, lane, t_39);
+        of_set_lane_f64(&t_8, lane, t_40);
+        of_set_lane_f64(&total, lane, t_41);
+        of_set_lane_f64(&t_9, lane, t_42);
+        of_set_lane_f64(&t_10, lane, t_43);
+        of_set_lane_f64(&t_11, lane, t_44);
+        of_set_lane_f64(&t_12, lane, t_45);
+        of_set_lane_f64(&t_13, lane, t_46);
+        of_set_lane_f64(&t_14, lane, t_47);
+        of_set_lane_f64(&t_15, lane, t_48);
+        of_set_lane_f64(&t_16, lane, t_49);
+        of_set_lane_f64(&t_17, lane, t_50);
+        of_set_lane_f64(&t_18, lane, t_51);
+        of_set_lane_f64(&t_19, lane, t_52);
+        of_set_lane_f64(&t_20, lane, t_53);
+        of_set_lane_f64(&t_21, lane, t_54);
+        of_set_lane_f64(&t_22, lane, t_55);
+        of_set_lane_f64(&t_23, lane, t_56);
+        of_set_lane_f64(&t_24, lane, t_57);
+        of_set_lane_f64(&t_25, lane, t_58);
+        of_set_lane_f64(&t_26, lane, t_59);
+        of_set_lane_f64(&t_27, lane, t_60);
+        of_set_lane_f64(&sign, lane, t_61);
+        of_set_lane_f64(&t_28, lane, t_62);
+        of_set_lane_f64(&t_29, lane, t_63);
+        of_set_lane_b(&t_30, lane, t_64);
+        of_set_lane_f64(&t_31, lane, t_65);
     }
     for (int64_t count = 0; of_any_lane(&loop.running); count++) {
         struct { of_group_b running; of_group_f64 power; of_group_f64 w; of_group_f64 term; of_group_f64 ratio; of_group_f64 total; of_group_f64 error; } loop_2;
-        of_group_b t_56;
-        of_group_b t_57;
-        of_group_b t_58;
-        of_group_f64 t_59;
-        of_group_f64 t_60;
-        of_group_f64 t_61;
+        of_group_b t_66;
+        of_group_b t_67;
+        of_group_b t_68;
+        of_group_f64 t_69;
+        of_group_f64 t_70;
+        of_group_f64 t_71;
         OF_EACH_LANE {
-            bool t_62; bool t_63; bool t_64; bool t_65; double t_66; double t_67; double t_68;
-            op_of_part2_polygamma_branch2_f64(of_lane_b(&t_26, lane), of_lane_b(&loop.running, lane), count, of_lane_b(&t_2, lane), of_lane_f64(&t_3, lane), of_lane_f64(&t_4, lane), of_lane_f64(&total, lane), of_lane_f64(&t_5, lane), of_lane_f64(&t_6, lane), &t_62, &t_63, &t_64, &t_65, &t_66, &t_67, &t_68);
-            of_set_lane_b(&loop_2.running, lane, t_62);
+            bool t_72; bool t_73; bool t_74; bool t_75; double t_76; double t_77; double t_78;
+            op_of_part2_polygamma_branch3_f64(of_lane_b(&t_30, lane), of_lane_b(&loop.running, lane), count, of_lane_b(&t_6, lane), of_lane_f64(&t_7, lane), of_lane_f64(&t_8, lane), of_lane_f64(&total, lane), of_lane_f64(&t_9, lane), of_lane_f64(&t_10, lane), &t_72, &t_73, &t_74, &t_75, &t_76, &t_77, &t_78);
+            of_set_lane_b(&loop_2.running, lane, t_72);
             of_set_lane_f64(&loop_2.power, lane, 0.0);
             of_set_lane_f64(&loop_2.w, lane, 0.0);
             of_set_lane_f64(&loop_2.term, lane, 0.0);
             of_set_lane_f64(&loop_2.ratio, lane, 0.0);
             of_set_lane_f64(&loop_2.total, lane, 0.0);
             of_set_lane_f64(&loop_2.error, lane, 0.0);
-            of_set_lane_b(&t_56, lane, t_63);
-            of_set_lane_b(&t_57, lane, t_64);
-            of_set_lane_b(&t_58, lane, t_65);
-            of_set_lane_f64(&t_59, lane, t_66);
-            of_set_lane_f64(&t_60, lane, t_67);
-            of_set_lane_f64(&t_61, lane, t_68);
+            of_set_lane_b(&t_66, lane, t_73);
+            of_set_lane_b(&t_67, lane, t_74);
+            of_set_lane_b(&t_68, lane, t_75);
+            of_set_lane_f64(&t_69, lane, t_76);
+            of_set_lane_f64(&t_70, lane, t_77);
+            of_set_lane_f64(&t_71, lane, t_78);
         }
         for (int64_t count_2 = 0; of_any_lane(&loop_2.running) && count_2 < 24; count_2++) {
             OF_EACH_LANE {
-                bool t_69; double t_70; double t_71; double t_72; double t_73; double t_74; double t_75;
-                polygamma_step_f64(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&t_59, lane), of_lane_f64(&t_60, lane), of_lane_f64(&t_7, lane), of_lane_f64(&t_8, lane), of_lane_f64(&t_9, lane), of_lane_f64(&t_10, lane), of_lane_f64(&t_61, lane), of_lane_f64(&t_11, lane), of_lane_f64(&t_12, lane), of_lane_f64(&t_13, lane), &t_69, &t_70, &t_71, &t_72, &t_73, &t_74, &t_75);
+                bool t_79; double t_80; double t_81; double t_82; double t_83; double t_84; double t_85;
+                polygamma_step_f64(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&t_69, lane), of_lane_f64(&t_70, lane), of_lane_f64(&t_11, lane), of_lane_f64(&t_12, lane), of_lane_f64(&t_13, lane), of_lane_f64(&t_14, lane), of_lane_f64(&t_71, lane), of_lane_f64(&t_15, lane), of_lane_f64(&t_16, lane), of_lane_f64(&t_17, lane), &t_79, &t_80, &t_81, &t_82, &t_83, &t_84, &t_85);
                 const bool running = of_lane_b(&loop_2.running, lane);
-                of_set_lane_b(&loop_2.running, lane, of_select_b(running, t_69, of_lane_b(&loop_2.running, lane)));
-                of_set_lane_f64(&loop_2.power, lane, of_select_f64(running, t_70, of_lane_f64(&loop_2.power, lane)));
-                of_set_lane_f64(&loop_2.w, lane, of_select_f64(running, t_71, of_lane_f64(&loop_2.w, lane)));
-                of_set_lane_f64(&loop_2.term, lane, of_select_f64(running, t_72, of_lane_f64(&loop_2.term, lane)));
-                of_set_lane_f64(&loop_2.ratio, lane, of_select_f64(running, t_73, of_lane_f64(&loop_2.ratio, lane)));
-                of_set_lane_f64(&loop_2.total, lane, of_select_f64(running, t_74, of_lane_f64(&loop_2.total, lane)));
-                of_set_lane_f64(&loop_2.error, lane, of_select_f64(running, t_75, of_lane_f64(&loop_2.error, lane)));
+                of_set_lane_b(&loop_2.running, lane, of_select_b(running, t_79, of_lane_b(&loop_2.running, lane)));
+                of_set_lane_f64(&loop_2.power, lane, of_select_f64(running, t_80, of_lane_f64(&loop_2.power, lane)));
+                of_set_lane_f64(&loop_2.w, lane, of_select_f64(running, t_81, of_lane_f64(&loop_2.w, lane)));
+                of_set_lane_f64(&loop_2.term, lane, of_select_f64(running, t_82, of_lane_f64(&loop_2.term, lane)));
+                of_set_lane_f64(&loop_2.ratio, lane, of_select_f64(running, t_83, of_lane_f64(&loop_2.ratio, lane)));
+                of_set_lane_f64(&loop_2.total, lane, of_select_f64(running, t_84, of_lane_f64(&loop_2.total, lane)));
+                of_set_lane_f64(&loop_2.error, lane, of_select_f64(running, t_85, of_lane_f64(&loop_2.error, lane)));
             }
         }
         OF_EACH_LANE {
-            bool t_76; double t_77;
-            op_of_part3_polygamma_branch2_f64(count, of_lane_f64(&t, lane), of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&t_13, lane), of_lane_f64(&t_7, lane), of_lane_f64(&t_14, lane), of_lane_f64(&t_15, lane), of_lane_f64(&t_16, lane), of_lane_f64(&t_17, lane), of_lane_f64(&t_18, lane), of_lane_f64(&t_19, lane), of_lane_f64(&t_20, lane), of_lane_f64(&t_21, lane), of_lane_f64(&t_22, lane), of_lane_f64(&t_23, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&sign, lane), of_lane_f64(&t_24, lane), of_lane_b(&t_56, lane), of_lane_b(&t_57, lane), of_lane_f64(&loop.total, lane), of_lane_b(&t_58, lane), of_lane_f64(&t_25, lane), of_lane_b(&t_26, lane), &t_76, &t_77);
+            bool t_86; double t_87;
+            op_of_part3_polygamma_branch3_f64(of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&t_17, lane), of_lane_f64(&t_11, lane), of_lane_f64(&t_18, lane), of_lane_f64(&t_19, lane), of_lane_f64(&t_20, lane), of_lane_f64(&t_21, lane), of_lane_f64(&t_22, lane), of_lane_f64(&t_23, lane), of_lane_f64(&t_24, lane), of_lane_f64(&t_25, lane), of_lane_f64(&t_26, lane), of_lane_f64(&t_27, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&sign, lane), of_lane_f64(&t_28, lane), of_lane_b(&t_66, lane), of_lane_b(&t_67, lane), of_lane_f64(&loop.total, lane), of_lane_b(&t_68, lane), of_lane_f64(&t_29, lane), of_lane_b(&t_30, lane), count, of_lane_f64(&t_31, lane), &t_86, &t_87);
             const bool running_2 = of_lane_b(&loop.running, lane);
-            of_set_lane_b(&loop.running, lane, of_select_b(running_2, t_76, of_lane_b(&loop.running, lane)));
-            of_set_lane_f64(&loop.total, lane, of_select_f64(running_2, t_77, of_lane_f64(&loop.total, lane)));
+            of_set_lane_b(&loop.running, lane, of_select_b(running_2, t_86, of_lane_b(&loop.running, lane)));
+            of_set_lane_f64(&loop.total, lane, of_select_f64(running_2, t_87, of_lane_f64(&loop.total, lane)));
         }
     }
-    OF_EACH_LANE
-        of_store_f64(output, start + lane, of_lane_f64(&loop.total, lane));
+    OF_EACH_LANE {
+        double t_88;
+        t_88 = op_of_part4_polygamma_branch3_f64(of_load_f64(input, start + lane), of_load_f64(input_3, start + lane), of_lane_b(&t, lane), of_load_f64(input_2, start + lane), of_lane_b(&t_2, lane), of_lane_f64(&loop.total, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_b(&t_5, lane));
+        of_store_f64(output, start + lane, t_88);
+    }
 }
 
-OF_GROUP_LOOP(polygamma_branch2_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(polygamma_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_GROUP_LOOP(polygamma_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(polygamma_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
 static void of_stages_polygamma_f64(ptrdiff_t n, char *const *operands)
 {
@@ -819,15 +903,7 @@ static void of_stages_polygamma_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
-    OF_BUFFER(whole, f64)
-    OF_BUFFER(inverse, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(total, f64)
-    OF_BUFFER(product, f64)
-    OF_BUFFER(product_2, f64)
-    OF_BUFFER(product_3, f64)
-    OF_BUFFER(double_2, f64)
-    OF_BUFFER(square, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
@@ -835,16 +911,11 @@ static void of_stages_polygamma_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
-    OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, f64)
-    OF_BUFFER(rest, f64)
-    OF_BUFFER(t_18, f64)
-    OF_STAGE(polygamma_part1_f64, n_2, x, t, t_2, t_3, t_4, t_5, t_6, whole, inverse, t_7, total, product, product_2, product_3, double_2, square, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, x, t_17)
-    OF_BRANCH(t_2, f64, polygamma_branch1_f64, (f64, f64, f64), 2, 8, true, x, t_4, rest)
-    OF_BRANCH(t_3, f64, polygamma_branch2_f64, (f64, f64, f64, f64, f64), 4, 32, false, t_5, t_6, x, whole, t_18)
-    OF_STAGE(polygamma_part5_f64, inverse, t_7, total, product, product_2, product_3, double_2, rest, square, t_8, t_9, t_10, n_2, t_11, t_18, t_12, t_13, t_14, t_15, t_17, t_16, result)
+    OF_STAGE(polygamma_part1_f64, n_2, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, x, t_12)
+    OF_BRANCH(t_2, f64, polygamma_branch1_f64, (f64, f64, f64, f64, f64), 4, 8, true, t_4, x, t_5, t_6, t_13)
+    OF_BRANCH(t_3, f64, polygamma_branch3_f64, (f64, f64, f64, f64, f64, f64), 5, 32, false, n_2, x, t_4, t_7, t_8, t_14)
+    OF_STAGE(polygamma_part5_f64, t_9, t_13, t_14, t_10, t_12, t_11, result)
 }
 OF_STAGED_LOOP(polygamma_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(polygamma_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
@@ -905,4 +976,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(polygamma_op) = {"d98428f4414aee8f", loops};
+const of_op_loops OF_LOOPS(polygamma_op) = {"4a145f8ed904d419", loops};

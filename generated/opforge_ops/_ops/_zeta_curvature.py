@@ -102,7 +102,7 @@ def _zeta_curvature_step(count, running, power, w, logarithm, term, ratio, total
     return _prim.select(_prim.select(t_28, _np.bool(False), _np.bool(True)), running, _np.bool(False)), power_3, w_2, logarithm_2, term_2, ratio_2, total_18, error_9
 
 
-def _zeta_curvature_f64(x, q):
+def _zeta_curvature(x, q):
     t = _prim.bit_not(_prim.bit_and(1.0 < x, 0.0 < q))
     t_2 = q == _math.inf
     t_3 = -_np.float64(2200.0)
@@ -196,22 +196,10 @@ def _zeta_curvature_f64(x, q):
     return _prim.select(t, _np.float64(_math.nan), _prim.select(t_2, _np.float64(0.0), t_23))
 
 
-def _zeta_curvature_f32(x, q):
-    branch = _iteration.branch(_zeta_curvature_f64, _np.bool(True), (_np.float64(0.0),), _np.float64(x), _np.float64(q))
-    return _np.float32(branch[1])
-
-
-def _zeta_curvature_grad_q_f32(grad, x, q):
+def _zeta_curvature_grad_q(grad, x, q):
     t = x + 1.0
-    branch = _iteration.branch(_ops._zeta_slope._zeta_slope_f32, _np.bool(True), (_np.float32(0.0),), t, q)
-    branch_2 = _iteration.branch(_zeta_curvature_f32, _np.bool(True), (_np.float32(0.0),), t, q)
-    return (-grad) * ((2.0 * branch[1]) + (x * branch_2[1]))
-
-
-def _zeta_curvature_grad_q_f64(grad, x, q):
-    t = x + 1.0
-    branch = _iteration.branch(_ops._zeta_slope._zeta_slope_f64, _np.bool(True), (_np.float64(0.0),), t, q)
-    branch_2 = _iteration.branch(_zeta_curvature_f64, _np.bool(True), (_np.float64(0.0),), t, q)
+    branch = _iteration.branch(_ops._zeta_slope._zeta_slope, _np.bool(True), (_np.float64(0.0),), t, q)
+    branch_2 = _iteration.branch(_zeta_curvature, _np.bool(True), (_np.float64(0.0),), t, q)
     return (-grad) * ((2.0 * branch[1]) + (x * branch_2[1]))
 
 
@@ -221,14 +209,12 @@ def _formula_grad_q(grad, x, q):
     return (-grad) * t_2
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="e0000e1c35f5be7a")
+_op = _assembler.Definer(__name__, "elementwise", digest="4dc5686111954619")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("q", "shared", "tensor")
-_op.kernel("float32", "float32 float32 -> float32", "zeta_curvature_*", _zeta_curvature_f32)
-_op.kernel("float32", "float32 float32 float32 -> float32", "zeta_curvature_grad_q_*", _zeta_curvature_grad_q_f32)
-_op.kernel("float64", "float64 float64 -> float64", "zeta_curvature_*", _zeta_curvature_f64)
-_op.kernel("float64", "float64 float64 float64 -> float64", "zeta_curvature_grad_q_*", _zeta_curvature_grad_q_f64)
-_op.signature("floats", "same same -> same", "zeta_curvature_*")
-_op.gradient("floats", "grad x q -> q", "zeta_curvature_grad_q_*", _formula_grad_q)
-_op.unimplemented_gradient("floats", "x")
+_op.kernel("float64", "float64 float64 -> float64", "zeta_curvature_*", _zeta_curvature)
+_op.kernel("float64", "float64 float64 float64 -> float64", "zeta_curvature_grad_q_*", _zeta_curvature_grad_q)
+_op.signature("float64", "float64 float64 -> float64", "zeta_curvature_*")
+_op.gradient("float64", "grad x q -> q", "zeta_curvature_grad_q_*", _formula_grad_q)
+_op.unimplemented_gradient("float64", "x")
 DEFINITION = _op.finish()

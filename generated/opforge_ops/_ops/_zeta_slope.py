@@ -102,7 +102,7 @@ def _zeta_slope_step(count, running, power, w, logarithm, term, ratio, total, er
     return _prim.select(_prim.select(t_28, _np.bool(False), _np.bool(True)), running, _np.bool(False)), power_3, w_2, logarithm_2, term_2, ratio_2, total_18, error_9
 
 
-def _zeta_slope_f64(x, q):
+def _zeta_slope(x, q):
     t = _prim.bit_not(_prim.bit_and(1.0 < x, 0.0 < q))
     t_2 = q == _math.inf
     t_3 = -_np.float64(2200.0)
@@ -175,32 +175,15 @@ def _zeta_slope_f64(x, q):
     return -t_13
 
 
-def _zeta_slope_f32(x, q):
-    branch = _iteration.branch(_zeta_slope_f64, _np.bool(True), (_np.float64(0.0),), _np.float64(x), _np.float64(q))
-    return _np.float32(branch[1])
-
-
-def _zeta_slope_grad_x_f32(grad, x, q):
-    branch = _iteration.branch(_ops._zeta_curvature._zeta_curvature_f32, _np.bool(True), (_np.float32(0.0),), x, q)
+def _zeta_slope_grad_x(grad, x, q):
+    branch = _iteration.branch(_ops._zeta_curvature._zeta_curvature, _np.bool(True), (_np.float64(0.0),), x, q)
     return grad * branch[1]
 
 
-def _zeta_slope_grad_q_f32(grad, x, q):
-    t = x + 1.0
-    branch = _iteration.branch(_ops.zeta._zeta_f32, _np.bool(True), (_np.float32(0.0),), t, q)
-    branch_2 = _iteration.branch(_zeta_slope_f32, _np.bool(True), (_np.float32(0.0),), t, q)
-    return (-grad) * (branch[1] + (x * branch_2[1]))
-
-
-def _zeta_slope_grad_x_f64(grad, x, q):
-    branch = _iteration.branch(_ops._zeta_curvature._zeta_curvature_f64, _np.bool(True), (_np.float64(0.0),), x, q)
-    return grad * branch[1]
-
-
-def _zeta_slope_grad_q_f64(grad, x, q):
+def _zeta_slope_grad_q(grad, x, q):
     t = x + 1.0
     branch = _iteration.branch(_ops.zeta._zeta_f64, _np.bool(True), (_np.float64(0.0),), t, q)
-    branch_2 = _iteration.branch(_zeta_slope_f64, _np.bool(True), (_np.float64(0.0),), t, q)
+    branch_2 = _iteration.branch(_zeta_slope, _np.bool(True), (_np.float64(0.0),), t, q)
     return (-grad) * (branch[1] + (x * branch_2[1]))
 
 
@@ -214,16 +197,13 @@ def _formula_grad_q(grad, x, q):
     return t_2
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="f00be403c13be205")
+_op = _assembler.Definer(__name__, "elementwise", digest="60b6a05e1fd6928f")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("q", "shared", "tensor")
-_op.kernel("float32", "float32 float32 -> float32", "zeta_slope_*", _zeta_slope_f32)
-_op.kernel("float32", "float32 float32 float32 -> float32", "zeta_slope_grad_x_*", _zeta_slope_grad_x_f32)
-_op.kernel("float32", "float32 float32 float32 -> float32", "zeta_slope_grad_q_*", _zeta_slope_grad_q_f32)
-_op.kernel("float64", "float64 float64 -> float64", "zeta_slope_*", _zeta_slope_f64)
-_op.kernel("float64", "float64 float64 float64 -> float64", "zeta_slope_grad_x_*", _zeta_slope_grad_x_f64)
-_op.kernel("float64", "float64 float64 float64 -> float64", "zeta_slope_grad_q_*", _zeta_slope_grad_q_f64)
-_op.signature("floats", "same same -> same", "zeta_slope_*")
-_op.gradient("floats", "grad x q -> x", "zeta_slope_grad_x_*", _formula_grad_x)
-_op.gradient("floats", "grad x q -> q", "zeta_slope_grad_q_*", _formula_grad_q)
+_op.kernel("float64", "float64 float64 -> float64", "zeta_slope_*", _zeta_slope)
+_op.kernel("float64", "float64 float64 float64 -> float64", "zeta_slope_grad_x_*", _zeta_slope_grad_x)
+_op.kernel("float64", "float64 float64 float64 -> float64", "zeta_slope_grad_q_*", _zeta_slope_grad_q)
+_op.signature("float64", "float64 float64 -> float64", "zeta_slope_*")
+_op.gradient("float64", "grad x q -> x", "zeta_slope_grad_x_*", _formula_grad_x)
+_op.gradient("float64", "grad x q -> q", "zeta_slope_grad_q_*", _formula_grad_q)
 DEFINITION = _op.finish()

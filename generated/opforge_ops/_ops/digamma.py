@@ -468,10 +468,10 @@ def _digamma_grad_x_c128(grad, x):
 
 
 def _formula_grad_x(grad, x):
-    return grad * _own.conj(_own._digamma_derivative(x))
+    return grad * _own.conj(_own._digamma_derivative(x, order=1))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8860e1d36150868b")
+_op = _assembler.Definer(__name__, "elementwise", digest="85fad0c63fb95eee")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "digamma_*", _digamma_f32)
 _op.kernel("float32", "float32 float32 -> float32", "digamma_grad_x_*", _digamma_grad_x_f32)

@@ -3,7 +3,7 @@ import math as _math
 import numpy as _np
 import opforge_ops as _own
 from opforge_ops import _ops
-from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim
+from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim, rules as _rules
 
 
 def _zeta_step_f64(count, running, power, w, term, ratio, total, error, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8):
@@ -102,60 +102,61 @@ def _zeta_step_f64(count, running, power, w, term, ratio, total, error, t, t_2, 
     return _prim.select(_prim.select(t_32, _np.bool(False), _np.bool(True)), running, _np.bool(False)), power_3, w_2, term_2, ratio_2, total_18, error_9
 
 
-def _zeta_step_f64_2(count, running, total, t, t_2, t_3, t_4, total_2, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, sign, t_22, t_23, t_24):
+def _zeta_step_f64_2(count, running, total, t, t_2, t_3, total_2, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, sign, t_21, t_22, t_23, t_24):
     t_25 = _prim.equal(count, _np.int64(1))
-    t_26 = _prim.bit_and(t_25, t_2)
+    t_26 = _prim.bit_and(t_25, t)
     t_27 = _prim.equal(count, _np.int64(0))
-    t_28 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_24)))
-    t_29 = _prim.select(t_25, t_3, _np.float64(1.0))
-    total_3 = t_29 + t_4
+    t_28 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_23)))
+    t_29 = _prim.select(t_25, t_2, _np.float64(1.0))
+    total_3 = t_29 + t_3
     t_30 = _prim.select(t_27, total_2, total_3)
     b_part = total_3 - t_29
-    t_31 = _prim.select(t_27, t_5, (t_29 - (total_3 - b_part)) + (t_4 - b_part))
-    t_32 = _prim.select(t_6 < t_30, _np.float64(64.0), _np.float64(0.0))
-    loop = _iteration.repeat(_zeta_step_f64, 24, (_prim.bit_or(t_28, _prim.bit_and(running, t_26)), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_30, t_31, t_7, t_8, t_32, t_9, t_10, t_11))
-    integral = (loop[3] * loop[2]) / t_11
+    t_31 = _prim.select(t_27, t_4, (t_29 - (total_3 - b_part)) + (t_3 - b_part))
+    t_32 = _prim.select(t_5 < t_30, _np.float64(64.0), _np.float64(0.0))
+    loop = _iteration.repeat(_zeta_step_f64, 24, (_prim.bit_or(t_28, _prim.bit_and(running, t_26)), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_30, t_31, t_6, t_7, t_32, t_8, t_9, t_10))
+    integral = (loop[3] * loop[2]) / t_10
     t_33 = 1.0 / loop[2]
-    lower = t_12 * t_33
+    lower = t_11 * t_33
     step = lower * (lower + t_33)
     value = (0.0 * step) + (-2.174868698558062e-16)
-    lower_2 = t_13 * t_33
+    lower_2 = t_12 * t_33
     step_2 = lower_2 * (lower_2 + t_33)
     value_2 = (value * step_2) + 8.586062056277845e-15
-    lower_3 = t_14 * t_33
+    lower_3 = t_13 * t_33
     step_3 = lower_3 * (lower_3 + t_33)
     value_3 = (value_2 * step_3) + (-3.3896802963225827e-13)
-    lower_4 = t_15 * t_33
+    lower_4 = t_14 * t_33
     step_4 = lower_4 * (lower_4 + t_33)
     value_4 = (value_3 * step_4) + 1.3382536530684679e-11
-    lower_5 = t_16 * t_33
+    lower_5 = t_15 * t_33
     step_5 = lower_5 * (lower_5 + t_33)
     value_5 = (value_4 * step_5) + (-5.284190138687493e-10)
-    lower_6 = t_17 * t_33
+    lower_6 = t_16 * t_33
     step_6 = lower_6 * (lower_6 + t_33)
     value_6 = (value_5 * step_6) + 2.08767569878681e-08
-    lower_7 = t_18 * t_33
+    lower_7 = t_17 * t_33
     step_7 = lower_7 * (lower_7 + t_33)
     value_7 = (value_6 * step_7) + (-8.267195767195768e-07)
-    lower_8 = t_19 * t_33
+    lower_8 = t_18 * t_33
     step_8 = lower_8 * (lower_8 + t_33)
     value_8 = (value_7 * step_8) + 3.306878306878307e-05
-    lower_9 = t_20 * t_33
+    lower_9 = t_19 * t_33
     step_9 = lower_9 * (lower_9 + t_33)
     value_9 = (value_8 * step_9) + (-0.001388888888888889)
-    lower_10 = t_21 * t_33
+    lower_10 = t_20 * t_33
     step_10 = lower_10 * (lower_10 + t_33)
     value_10 = (value_9 * step_10) + 0.08333333333333333
-    rest = 0.5 + ((t_7 * t_33) * value_10)
+    rest = 0.5 + ((t_6 * t_33) * value_10)
     tail = integral + _prim.fma(loop[3], rest, loop[6])
     value_11 = _prim.scale(loop[5] + _prim.select(1.0 < loop[4], loop[6], tail), loop[1])
-    t_34 = _prim.select(t_27, value_11, _prim.select(t_25, sign * value_11, t_22 * value_11))
+    t_34 = _prim.select(t_27, value_11, _prim.select(t_25, sign * value_11, t_21 * value_11))
     total_4 = total + t_34
     t_35 = _prim.abs(total_4)
     t_36 = _prim.bit_not(_prim.bit_and(0.0 < t_35, t_35 < _math.inf))
-    total_5 = _prim.select(t_24, _np.float64(0.0), _prim.select(total_4 == total_4, total_4, t_23))
+    total_5 = _prim.select(t_23, _np.float64(0.0), _prim.select(total_4 == total_4, total_4, t_22))
     total_6 = _prim.select(_prim.bit_and(t_26, t_36), total_5, total_4)
-    return _np.float64(count) < t, total_6
+    t_37 = _prim.select(_prim.bit_and(_prim.abs(total_6) == _math.inf, t_25), _np.bool(False), _np.bool(True))
+    return _prim.select(t_37, _np.float64(count) < t_24, _np.bool(False)), total_6
 
 
 def _zeta_f64(x, q):
@@ -166,38 +167,38 @@ def _zeta_f64(x, q):
     t_5 = q == _math.inf
     t_6 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(t_5))
     t_7 = _prim.select(t_3, _np.float64(3.0), _np.float64(1.0))
-    t_8 = t_7 - 1.0
-    t_9 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
-    t_10 = _prim.select(t_9 < x, t_9, x)
-    sign = _prim.select((2.0 * _prim.rint(0.5 * t_10)) == t_10, _np.float64(1.0), _np.float64(-1.0))
-    t_11 = sign < 0.0
+    t_8 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
+    t_9 = _prim.select(t_8 < x, t_8, x)
+    sign = _prim.select((2.0 * _prim.rint(0.5 * t_9)) == t_9, _np.float64(1.0), _np.float64(-1.0))
+    t_10 = sign < 0.0
     whole = _prim.floor(q)
-    t_12 = whole + 1.0
-    t_13 = -q
-    t_14 = _prim.select(t_3, -whole, _np.float64(0.0))
-    total = q + t_14
+    t_11 = whole + 1.0
+    t_12 = -q
+    t_13 = _prim.select(t_3, -whole, _np.float64(0.0))
+    total = q + t_13
     b_part = total - q
-    t_15 = (q - (total - b_part)) + (t_14 - b_part)
-    t_16 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
-    t_17 = -_np.float64(2200.0)
-    t_18 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
-    t_19 = t_10 + 10.0
-    t_20 = t_10 - 1.0
-    t_21 = t_10 + 19.0
-    t_22 = t_10 + 17.0
-    t_23 = t_10 + 15.0
-    t_24 = t_10 + 13.0
-    t_25 = t_10 + 11.0
-    t_26 = t_10 + 9.0
-    t_27 = t_10 + 7.0
-    t_28 = t_10 + 5.0
-    t_29 = t_10 + 3.0
-    t_30 = t_10 + 1.0
-    t_31 = -sign
-    t_32 = whole + 0.5
-    t_33 = (t_32 - q) * _math.inf
-    t_34 = q == t_32
-    loop = _iteration.repeat(_zeta_step_f64_2, None, (_prim.bit_and(t_6, 0.0 < t_7), _np.float64(0.0)), (t_8, t_11, t_12, t_13, total, t_15, t_16, t_10, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, t_26, t_27, t_28, t_29, t_30, sign, t_31, t_33, t_34))
+    t_14 = (q - (total - b_part)) + (t_13 - b_part)
+    t_15 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
+    t_16 = -_np.float64(2200.0)
+    t_17 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
+    t_18 = t_9 + 10.0
+    t_19 = t_9 - 1.0
+    t_20 = t_9 + 19.0
+    t_21 = t_9 + 17.0
+    t_22 = t_9 + 15.0
+    t_23 = t_9 + 13.0
+    t_24 = t_9 + 11.0
+    t_25 = t_9 + 9.0
+    t_26 = t_9 + 7.0
+    t_27 = t_9 + 5.0
+    t_28 = t_9 + 3.0
+    t_29 = t_9 + 1.0
+    t_30 = -sign
+    t_31 = whole + 0.5
+    t_32 = (t_31 - q) * _math.inf
+    t_33 = q == t_31
+    t_34 = t_7 - 1.0
+    loop = _iteration.repeat(_zeta_step_f64_2, None, (_prim.bit_and(t_6, 0.0 < t_7), _np.float64(0.0)), (t_10, t_11, t_12, total, t_14, t_15, t_9, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, t_26, t_27, t_28, t_29, sign, t_30, t_32, t_33, t_34))
     t_35 = _prim.select(t_4, _np.float64(_math.nan), _prim.select(t_5, _np.float64(0.0), loop[1]))
     return _prim.select(t_2, _np.float64(_math.inf), t_35)
 
@@ -208,17 +209,18 @@ def _zeta_f32(x, q):
 
 
 def _zeta_grad_x_f32(grad, x, q):
-    branch = _iteration.branch(_ops._zeta_slope._zeta_slope_f32, _np.bool(True), (_np.float32(0.0),), x, q)
-    return grad * branch[1]
+    branch = _iteration.branch(_ops._zeta_slope._zeta_slope, _np.bool(True), (_np.float64(0.0),), _np.float64(x), _np.float64(q))
+    return _np.float32(_np.float64(grad) * branch[1])
 
 
 def _zeta_grad_q_f32(grad, x, q):
-    branch = _iteration.branch(_zeta_f32, _np.bool(True), (_np.float32(0.0),), x + 1.0, q)
-    return (-grad) * (x * branch[1])
+    t = _np.float64(x)
+    branch = _iteration.branch(_zeta_f64, _np.bool(True), (_np.float64(0.0),), t + 1.0, _np.float64(q))
+    return _np.float32(_np.float64(-grad) * (t * branch[1]))
 
 
 def _zeta_grad_x_f64(grad, x, q):
-    branch = _iteration.branch(_ops._zeta_slope._zeta_slope_f64, _np.bool(True), (_np.float64(0.0),), x, q)
+    branch = _iteration.branch(_ops._zeta_slope._zeta_slope, _np.bool(True), (_np.float64(0.0),), x, q)
     return grad * branch[1]
 
 
@@ -228,14 +230,16 @@ def _zeta_grad_q_f64(grad, x, q):
 
 
 def _formula_grad_x(grad, x, q):
-    return grad * _own._zeta_slope(x, q)
+    t = _own._zeta_slope(_rules.converted(x, 'float64', grad), _rules.converted(q, 'float64', grad))
+    return grad * t
 
 
 def _formula_grad_q(grad, x, q):
-    return (-grad) * (x * _own.special.zeta(x + 1, q))
+    t = _own.special.zeta(_rules.converted(x, 'float64', grad) + 1, _rules.converted(q, 'float64', grad))
+    return (-grad) * (x * t)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d3334d507ed316b9")
+_op = _assembler.Definer(__name__, "elementwise", digest="7caa54bfd347fd78")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("q", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "zeta_*", _zeta_f32)

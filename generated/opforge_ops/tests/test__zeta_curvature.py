@@ -8,12 +8,12 @@ OP = Op(
     name="_zeta_curvature",
     kind="elementwise",
     parameters=(Parameter("x"), Parameter("q")),
-    dtypes="f16 bf16 f32 f64",
+    dtypes="f64",
     differentiable=("q",),
     reference="opforge_testing.references.special.gamma.zeta_curvature",
     domain={"x": (1.0, float("inf")), "q": (0.0, float("inf"))},
     programs={
-        "kernel.real": program(
+        "kernel": program(
             ("x", "q"),
             {
                 "t": ("logical_and", ("greater", "x", 1), ("greater", "q", 0)),
@@ -440,14 +440,6 @@ OP = Op(
                 "t_56": ("if", ("logical_not", "t"), float("nan"), "t_55"),
             },
             ("t_56",),
-        ),
-        "kernel.float32": program(
-            ("x", "q"),
-            {
-                "t": ("convert", "float64", "q"),
-                "t_2": ("_zeta_curvature", ("convert", "float64", "x"), "t"),
-            },
-            ("t_2",),
         ),
         "backward.q": program(
             ("grad", "result", "x", "q"),

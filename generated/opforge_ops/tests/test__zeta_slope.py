@@ -8,12 +8,12 @@ OP = Op(
     name="_zeta_slope",
     kind="elementwise",
     parameters=(Parameter("x"), Parameter("q")),
-    dtypes="f16 bf16 f32 f64",
+    dtypes="f64",
     differentiable=("x", "q"),
     reference="opforge_testing.references.special.gamma.zeta_slope",
     domain={"x": (1.0, float("inf")), "q": (0.0, float("inf"))},
     programs={
-        "kernel.real": program(
+        "kernel": program(
             ("x", "q"),
             {
                 "t": ("logical_and", ("greater", "x", 1), ("greater", "q", 0)),
@@ -400,14 +400,6 @@ OP = Op(
                 "t_31": ("negative", ("if", ("logical_not", "t"), float("nan"), "t_30")),
             },
             ("t_31",),
-        ),
-        "kernel.float32": program(
-            ("x", "q"),
-            {
-                "t": ("convert", "float64", "q"),
-                "t_2": ("_zeta_slope", ("convert", "float64", "x"), "t"),
-            },
-            ("t_2",),
         ),
         "backward.x": program(
             ("grad", "result", "x", "q"),

@@ -27,6 +27,8 @@ def has_branches(op: Op) -> bool:
 def check_branches(forms: list[Op]) -> None:
     reached: dict[Branch, bool] = {}
     for op, dtype in ((form, dtype) for form in forms for dtype in input_dtypes(form)):
+        if op.has_long_loop and dtype not in op.declared_dtypes:
+            continue  # slow, and promoted to a dtype that is tried
         calls = [*value_calls(op, dtype), *special_calls(op, dtype)]
         if op.kind == "fused":
             calls = [block for call in calls for block in as_composites(call)]

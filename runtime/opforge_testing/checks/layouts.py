@@ -43,10 +43,17 @@ _LAYOUTS: dict[str, Callable[[Array], Array]] = {
 
 def check_layouts(op: Op, dtype: DType, device: str) -> None:
     pointwise = _in_matrices(op, dtype)
+    if pointwise and device == "numpy" and _is_slow_repeat(op, dtype):
+        return
     for matrices in pointwise:
         _check_elementwise(matrices[device == "numpy"], device)
     for expectation, repeated in [] if pointwise else _on_whole_tensors(op, dtype):
         _check_whole(expectation, repeated, device)
+
+
+def _is_slow_repeat(op: Op, dtype: DType) -> bool:
+    """The `numpy` device lays out every dtype alike, and takes seconds over a long loop."""
+    return dtype != np.float64 and np.dtype(np.float64) in op.declared_dtypes and op.has_long_loop
 
 
 @for_each_dtype

@@ -323,5 +323,7 @@ def _at_points(call: Call, sampler: Sampler) -> Call:
             else sampler.ordinary(array.dtype, (_POINTS,), span)
             for sizes in spans
         ]
+        if name not in names and is_inexact(array.dtype):  # an order, say, which must be whole
+            drawn[0] = sampler.confined(np.rint(drawn[0]), span)
         columns[name] = np.concatenate([at_marks, found[name][rows], *drawn])
     return replace(call, arrays=columns)

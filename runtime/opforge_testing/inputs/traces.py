@@ -27,7 +27,6 @@ UNKNOWN: Any = object()  # the value of a step that couldn't be run
 
 _MOST_STEPS = 200  # of a loop; a trace only looks for inputs, and needn't see it end
 STEPS_ALWAYS_TRACED = 3
-_LONG_BODY = 64  # operations
 
 _STAND_INS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("doubled", "widened", "rounded", "rarely"), lambda x, *_: x),
@@ -110,7 +109,7 @@ class Trace:
     def _repeat(self, loop: Loop, operands: list[Any]) -> Any:
         names, steps = loop.body.outputs, self._steps.setdefault(id(loop), [])
         state, outside = operands[: len(names)], operands[len(names) :]
-        is_cut_short = self._is_elementwise and len(list(loop.body.all_steps())) > _LONG_BODY
+        is_cut_short = self._is_elementwise and loop.is_long
         for count in range(min(loop.limit or _MOST_STEPS, _MOST_STEPS)):
             is_masked = isinstance(running := state[0], np.ndarray)
             if not np.any(running) and (count >= STEPS_ALWAYS_TRACED or not is_masked):

@@ -11,11 +11,14 @@ from opforge_testing.oracles.balls import Ball, takes_balls
 from opforge_testing.oracles.elementary import is_ball
 from opforge_testing.oracles.numbers import Number, UndefinedError
 
-_GUARD_BITS = 32, 256, 1200, 4800
+_GUARD_BITS = 32, 256, 1200
 
 
 def enclosed(function: Callable[..., Ball]) -> Callable[..., Number]:
-    """Gives the function as many bits as it needs, and lets it take mpmath's numbers too."""
+    """Gives the function as many bits as it needs, and lets it take mpmath's numbers too.
+
+    The function gives None where it has no value.
+    """
 
     @functools.wraps(function)
     def reference(*numbers: Number) -> Number:
@@ -27,6 +30,8 @@ def enclosed(function: Callable[..., Ball]) -> Callable[..., Number]:
             for guard in _GUARD_BITS if all(ball.is_finite() for ball in balls) else ():
                 flint.ctx.prec = bits + guard
                 value = function(*(ball.mid() for ball in balls))
+                if value is None:
+                    break
                 if value.is_finite() and value.rel_accuracy_bits() >= bits:
                     return value if on_balls else _number(value)
         finally:

@@ -14,7 +14,9 @@ from opforge_testing.oracles.balls import Ball, takes_balls
 from opforge_testing.oracles.numbers import Number, UndefinedError
 from opforge_testing.references.special._enclosed import enclosed
 
-_NAN = arb.nan()
+_NAN, _ZERO = arb.nan(), arb()
+_BEYOND_RANGE = 2500  # A first term with this logarithm settles the sum as 0 or infinite.
+_MOST_ZETA_BITS = 640  # Arb takes milliseconds beyond.
 
 
 def _is_pole(x: Ball) -> bool:
@@ -23,7 +25,7 @@ def _is_pole(x: Ball) -> bool:
 
 @enclosed
 def gamma(x: Ball) -> Ball:
-    return x.gamma()
+    return None if _is_pole(x) else x.gamma()
 
 
 @enclosed
@@ -37,42 +39,42 @@ def _log_size(x: Ball) -> Ball:
 
 @enclosed
 def gammaln(x: Ball) -> Ball:
-    return _log_size(x)
+    return None if _is_pole(x) else _log_size(x)
 
 
 @enclosed
 def loggamma(x: Ball) -> Ball:
-    return x.lgamma()
+    return None if _is_pole(x) or (type(x) is arb and x < 0) else x.lgamma()
 
 
 @enclosed
 def digamma(x: Ball) -> Ball:
-    return x.digamma()
+    return None if _is_pole(x) else x.digamma()
 
 
-def _zeta_series(s: Ball, q: Ball, length: int) -> list[Ball]:
-    """The Taylor coefficients in s, for a q to the right of 0."""
-    if s > 2 * (abs(q) + ctx.prec):  # Arb is slow here, where the terms fall off quickly.
-        count = 3 + int(float(abs(q) / s) * ctx.prec)
-        logs = [acb(q + k).log() for k in range(count)]
-        terms = [(log, (-s * log).exp()) for log in logs]
+def _zeta_series(s: Ball, q: Ball, length: int, log_factor: Ball = _ZERO) -> list[Ball]:
+    """The Taylor coefficients in s, for a q to the right of 0. It is to be scaled by a factor."""
+    is_vast = abs(s * abs(q).log() - log_factor) > _BEYOND_RANGE
+    if is_vast or s > 2 * (abs(q) + ctx.prec):  # Arb is slow where the terms fall off so quickly.
+        count = 1 if is_vast else 3 + int(float(abs(q) / s) * ctx.prec)
+        terms = [(log, (-s * log).exp()) for log in ((q + k).log() for k in range(count))]
         return [sum(t * (-log) ** m for log, t in terms) / math.factorial(m) for m in range(length)]
-    if s > 10**5:  # Far below the range of any dtype, even times a factorial.
-        return [acb(_NAN)] * length
-    if length == 1:
-        return [acb(s).zeta(q)]
-    return list(acb_series([s, 1], prec=length).zeta(q).coeffs())
+    if ctx.prec > _MOST_ZETA_BITS:
+        return [_NAN] * length
+    return (
+        list(acb_series([s, 1], prec=length).zeta(q).coeffs()) if length > 1 else [acb(s).zeta(q)]
+    )
 
 
-def _zeta(s: Ball, q: Ball) -> Ball:
+def _zeta(s: Ball, q: Ball, log_factor: Ball = _ZERO) -> Ball | None:
     if not s > 1 or _is_pole(q) or (q.real < 0 and not s.is_integer()):
-        return _NAN
+        return None
     if q.real >= 0:
-        value = _zeta_series(s, q, 1)[0]
+        value = _zeta_series(s, q, 1, log_factor)[0]
     else:
         whole, sign = q.real.floor(), s.cos_pi()
         starts = q - whole, whole + 1 - q, 1 - q
-        right, left, beyond = (_zeta_series(s, start, 1)[0] for start in starts)
+        right, left, beyond = (_zeta_series(s, start, 1, log_factor)[0] for start in starts)
         value = (0 if sign < 0 and q == whole + 0.5 else right + sign * left) - sign * beyond
     return value if type(q) is acb else value.real
 
@@ -84,19 +86,23 @@ def zeta(x: Ball, q: Ball) -> Ball:
 
 @enclosed
 def zeta_slope(x: Ball, q: Ball) -> Ball:
-    return _zeta_series(x, q, 2)[1].real if x > 1 and q > 0 else _NAN
+    return _zeta_series(x, q, 2)[1].real if x > 1 and q > 0 else None
 
 
 @enclosed
 def zeta_curvature(x: Ball, q: Ball) -> Ball:
-    return 2 * _zeta_series(x, q, 3)[2].real if x > 1 and q > 0 else _NAN
+    return 2 * _zeta_series(x, q, 3)[2].real if x > 1 and q > 0 else None
 
 
 @enclosed
 def polygamma(n: Ball, x: Ball) -> Ball:
-    if not (n.is_integer() and n >= 0):
-        return _NAN
-    return x.digamma() if n == 0 else -n.cos_pi() * (n + 1).gamma() * _zeta(n + 1, x)
+    if not (n.is_integer() and n >= 0) or _is_pole(x):
+        return None
+    if n == 0:
+        return x.digamma()
+    with ctx.workprec(ctx.prec + 1024):
+        s = n + 1
+    return -n.cos_pi() * s.gamma() * _zeta(s, x, s.lgamma())
 
 
 @takes_balls
