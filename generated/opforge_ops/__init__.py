@@ -163,6 +163,83 @@ _digamma_derivative = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+_faddeeva = _pack.op(
+    "_faddeeva",
+    "wofz(x + iy); or if is_odd, its odd part times sqrt(pi) / 2, which is i times dawsn.\n"
+    "\n"
+    "Dtypes: float64 -> complex128.",
+)
+
+_gaussian_direction = _pack.op(
+    "_gaussian_direction",
+    "exp(-2ixy), however large the product.\n"
+    "\n"
+    "Dtypes: float64 -> complex128.",
+)
+
+_erfcx_derivative = _pack.op(
+    "_erfcx_derivative",
+    "The nth derivative of erfcx.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_dawsn_derivative = _pack.op(
+    "_dawsn_derivative",
+    "The nth derivative of dawsn.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_faddeeva_derivative = _pack.op(
+    "_faddeeva_derivative",
+    "The nth derivative at z = x + iy of erfcx(z), or if is_odd of erfcx(z) - exp(z**2).\n"
+    "\n"
+    "Dtypes: float64 -> complex128.",
+)
+
+_voigt_derivative = _pack.op(
+    "_voigt_derivative",
+    "The real part of i**turns * sigma**m times the nth derivative of U in x.\n"
+    "\n"
+    "Dtypes: float64.",
+)
+
+_normal_density = _pack.op(
+    "_normal_density",
+    "The density of the standard normal distribution.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_normal_log_slope = _pack.op(
+    "_normal_log_slope",
+    "The normal density over ndtr(x), which is the derivative of log_ndtr.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_elliptic_derivative = _pack.op(
+    "_elliptic_derivative",
+    "The nth derivative of ellipk, or of ellipe if is_second.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_lambertw = _pack.op(
+    "_lambertw",
+    "lambertw(x + iy, k) in float64.\n"
+    "\n"
+    "Dtypes: float64 -> complex128.",
+)
+
+_log_ratio = _pack.op(
+    "_log_ratio",
+    "log(x / y) for positive numbers, accurate where the ratio is near 1 or out of range.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
 add = _pack.op(
     "add",
     "The sum of x1 and x2.\n"

@@ -61,6 +61,191 @@ digamma = _pack.op(
     module=__name__,
 )
 
+erfcx = _pack.op(
+    "erfcx",
+    "exp(x**2) * erfc(x), which neither overflows nor underflows for large x.\n"
+    "\n"
+    "Within 4 ulp for real x. For complex x, as wofz(1j * x).\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    module=__name__,
+)
+
+wofz = _pack.op(
+    "wofz",
+    "The Faddeeva function, exp(-x**2) * erfc(-1j * x). The result is complex, for real x too.\n"
+    "\n"
+    "For real x each part is within 4 ulp. For complex x it is within 8 ulp of its size, or below the\n"
+    "real axis, where it has zeros, of 2 * abs(exp(-x**2)) if that is larger. Above the axis the real part\n"
+    "is accurate however small it is.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.",
+    module=__name__,
+)
+
+dawsn = _pack.op(
+    "dawsn",
+    "Dawson's integral: exp(-x**2) times the integral of exp(t**2) from 0 to x.\n"
+    "\n"
+    "Within 3 ulp for real x. For complex x it is within 8 ulp of its size, or beyond abs(x) = 1, where\n"
+    "it has zeros, of abs(exp(-x**2)) if that is larger.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    module=__name__,
+)
+
+voigt_profile = _pack.op(
+    "voigt_profile",
+    "The density at x of the sum of a normal variable of deviation sigma and a Cauchy one of half\n"
+    "width gamma. Either may be 0.\n"
+    "\n"
+    "Within 12 ulp. A negative width continues the formula in wofz, as in SciPy, with no bound.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+erfinv = _pack.op(
+    "erfinv",
+    "The inverse of erf, for x from -1 to 1. Within 3 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+erfcinv = _pack.op(
+    "erfcinv",
+    "The inverse of erfc, for x from 0 to 2. Within 3 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+ndtri = _pack.op(
+    "ndtri",
+    "The quantile of the standard normal distribution, which is the inverse of ndtr. Within 3 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+ndtr = _pack.op(
+    "ndtr",
+    "The distribution function of the standard normal distribution. Within 2 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+log_ndtr = _pack.op(
+    "log_ndtr",
+    "The logarithm of ndtr(x), accurate in both tails. Within 4 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+ellipk = _pack.op(
+    "ellipk",
+    "The complete elliptic integral of the first kind: of 1 / sqrt(1 - m * sin(t)**2) from 0 to pi / 2.\n"
+    "\n"
+    "Within 3 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+ellipe = _pack.op(
+    "ellipe",
+    "The complete elliptic integral of the second kind: of sqrt(1 - m * sin(t)**2) from 0 to pi / 2.\n"
+    "\n"
+    "Within 3 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+exp1 = _pack.op(
+    "exp1",
+    "The exponential integral E1: of exp(-t) / t from x to infinity. The branch cut is the negative\n"
+    "real axis, where a real x gives NaN.\n"
+    "\n"
+    "Within 4 ulp for real x, and for complex x within 32 ulp of its size.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    module=__name__,
+)
+
+expi = _pack.op(
+    "expi",
+    "The exponential integral Ei: the principal value of the integral of exp(t) / t up to x.\n"
+    "\n"
+    "Within 4 ulp, beside its zero too.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+lambertw = _pack.op(
+    "lambertw",
+    "The solution w of w * exp(w) = z on the branch k, which is 0 if it is left out. The result is\n"
+    "complex, for real z too.\n"
+    "\n"
+    "Within 4 ulp of its size.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.",
+    module=__name__,
+)
+
+expit = _pack.op(
+    "expit",
+    "The logistic function, 1 / (1 + exp(-x)). Within 2 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+log_expit = _pack.op(
+    "log_expit",
+    "The logarithm of expit(x), accurate in both tails. Within 2 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+logit = _pack.op(
+    "logit",
+    "log(x / (1 - x)), the inverse of expit. Within 3 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+xlog1py = _pack.op(
+    "xlog1py",
+    "x * log1p(y), and 0 where x is 0 unless y is NaN. Within 2 ulp for real numbers.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    module=__name__,
+)
+
+entr = _pack.op(
+    "entr",
+    "-x * log(x), a term of an entropy. It is 0 at 0, and -inf below. Within 2 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+rel_entr = _pack.op(
+    "rel_entr",
+    "x * log(x / y), a term of a relative entropy. It is 0 where x is 0 and y isn't negative, and\n"
+    "inf wherever else either isn't positive. Within 4 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
 __all__ = [
     "zeta",
     "polygamma",
@@ -69,6 +254,26 @@ __all__ = [
     "gammaln",
     "loggamma",
     "digamma",
+    "erfcx",
+    "wofz",
+    "dawsn",
+    "voigt_profile",
+    "erfinv",
+    "erfcinv",
+    "ndtri",
+    "ndtr",
+    "log_ndtr",
+    "ellipk",
+    "ellipe",
+    "exp1",
+    "expi",
+    "lambertw",
+    "expit",
+    "log_expit",
+    "logit",
+    "xlog1py",
+    "entr",
+    "rel_entr",
     "erf",
     "erfc",
 ]

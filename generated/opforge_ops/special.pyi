@@ -12,6 +12,26 @@ __all__ = [
     "gammaln",
     "loggamma",
     "digamma",
+    "erfcx",
+    "wofz",
+    "dawsn",
+    "voigt_profile",
+    "erfinv",
+    "erfcinv",
+    "ndtri",
+    "ndtr",
+    "log_ndtr",
+    "ellipk",
+    "ellipe",
+    "exp1",
+    "expi",
+    "lambertw",
+    "expit",
+    "log_expit",
+    "logit",
+    "xlog1py",
+    "entr",
+    "rel_entr",
     "erf",
     "erfc",
 ]
@@ -56,4 +76,149 @@ def digamma(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The derivative of gammaln(x). Within 4 ulp for a real x, and within 8 ulp of the result's size for a complex one. Below -1, where it has zeros between the poles, that is in ulps of log(2 - x) if the result is smaller.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def erfcx(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """exp(x**2) * erfc(x), which neither overflows nor underflows for large x.
+
+    Within 4 ulp for real x. For complex x, as wofz(1j * x).
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def wofz(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The Faddeeva function, exp(-x**2) * erfc(-1j * x). The result is complex, for real x too.
+
+    For real x each part is within 4 ulp. For complex x it is within 8 ulp of its size, or below the
+    real axis, where it has zeros, of 2 * abs(exp(-x**2)) if that is larger. Above the axis the real part
+    is accurate however small it is.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.
+    """
+
+def dawsn(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Dawson's integral: exp(-x**2) times the integral of exp(t**2) from 0 to x.
+
+    Within 3 ulp for real x. For complex x it is within 8 ulp of its size, or beyond abs(x) = 1, where
+    it has zeros, of abs(exp(-x**2)) if that is larger.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def voigt_profile(x: _t.Operand, sigma: _t.Operand, gamma: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The density at x of the sum of a normal variable of deviation sigma and a Cauchy one of half
+    width gamma. Either may be 0.
+
+    Within 12 ulp. A negative width continues the formula in wofz, as in SciPy, with no bound.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def erfinv(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The inverse of erf, for x from -1 to 1. Within 3 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def erfcinv(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The inverse of erfc, for x from 0 to 2. Within 3 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def ndtri(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The quantile of the standard normal distribution, which is the inverse of ndtr. Within 3 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def ndtr(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The distribution function of the standard normal distribution. Within 2 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def log_ndtr(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The logarithm of ndtr(x), accurate in both tails. Within 4 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def ellipk(m: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The complete elliptic integral of the first kind: of 1 / sqrt(1 - m * sin(t)**2) from 0 to pi / 2.
+
+    Within 3 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def ellipe(m: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The complete elliptic integral of the second kind: of sqrt(1 - m * sin(t)**2) from 0 to pi / 2.
+
+    Within 3 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def exp1(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The exponential integral E1: of exp(-t) / t from x to infinity. The branch cut is the negative
+    real axis, where a real x gives NaN.
+
+    Within 4 ulp for real x, and for complex x within 32 ulp of its size.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def expi(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The exponential integral Ei: the principal value of the integral of exp(t) / t up to x.
+
+    Within 4 ulp, beside its zero too.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def lambertw(z: _t.Operand, k: _t.Operand | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The solution w of w * exp(w) = z on the branch k, which is 0 if it is left out. The result is
+    complex, for real z too.
+
+    Within 4 ulp of its size.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.
+    """
+
+def expit(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The logistic function, 1 / (1 + exp(-x)). Within 2 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def log_expit(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The logarithm of expit(x), accurate in both tails. Within 2 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def logit(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """log(x / (1 - x)), the inverse of expit. Within 3 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def xlog1py(x: _t.Operand, y: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x * log1p(y), and 0 where x is 0 unless y is NaN. Within 2 ulp for real numbers.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def entr(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """-x * log(x), a term of an entropy. It is 0 at 0, and -inf below. Within 2 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def rel_entr(x: _t.Operand, y: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x * log(x / y), a term of a relative entropy. It is 0 where x is 0 and y isn't negative, and
+    inf wherever else either isn't positive. Within 4 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """

@@ -1,4 +1,4 @@
-# The error function: for complex numbers, and in its tail.
+# The error function for complex numbers and in its tail, and the exponent and phase of exp(-z^2).
 helpers:
   # erfc(z) = (2z / pi) exp(-z^2) times the integral of exp(-t^2) / (z^2 + t^2) over t > 0. The
   # trapezoidal rule with step h, plus the residue of the pole, is within exp(-pi^2 / h^2) of it
@@ -22,8 +22,9 @@ helpers:
     later = some_nodes((0, 0, prim.rounded(weight), prim.rounded(ratio), t), plain)
     total + later[0], shares + later[1]
   # erfc(z) - offset as parts and a power of two, for z.real >= 0 and z^2 = u + iv. The nodes are the
-  # steps' ends or their midpoints, whichever are further from the pole.
-  erfc_less(offset, z, u, v, precise_v, one, is_wide): |
+  # steps' ends or their midpoints, whichever are further from the pole. exp(-z^2) is exp(size - i angle),
+  # and z may be the true one over 2^shrink, if it is so large that the rest is proportional to 1 / z.
+  erfc_less(offset, z, u, v, size, angle, shrink, one, is_wide): |
     h = 0.3125 if is_wide else 0.46875 if is_double else 0.625
     frequency = 2 * extended_pi(one) / h
     has_pole = prim.rounded(z[0]) < pi / h and abs(prim.rounded(z[1])) < 30
@@ -39,34 +40,40 @@ helpers:
     total, shares, _, _, t = node((0, 0, start[0], start[1], start[2]), grid)
     state = total, shares, (first * grid[3] if at_midpoints else second), start[1] * grid[3], t
     sums = nodes(state, grid, 32) if is_wide else doubled_nodes(state, grid)
-    size = -within_range(u)
     is_scaled = prim.rounded(size) > 30 or (prim.rounded(size) < -30 and offset == 0)
     power = prim.rint(prim.rounded(size) * log2_e) if is_scaled else 0
     decay = prim.scaled_exp(size, -power) * (4 / frequency)
-    tail = parts_product(parts_product(z, (sums[0], -v * sums[1])), (decay * cos(precise_v), -decay * sin(precise_v)))
+    tail = parts_product(parts_product(z, (sums[0], -v * sums[1])), (decay * cos(angle), -decay * sin(angle)))
     pole = pole_factor * (q + q_squared) - offset, pole_factor * q_imag
-    tail[0] + prim.scale(pole[0], -power), tail[1] + prim.scale(pole[1], -power), power
+    tail[0] + prim.scale(pole[0], shrink - power), tail[1] + prim.scale(pole[1], shrink - power), power - shrink
   # erfc(w) - offset, or in the normal form -w/2 (erfc(w / sqrt(2)) - offset); and the difference's size.
-  error_form(offset, w, product, one, is_wide, is_normal): |
+  error_form(offset, w, exponent, angle, shrink, one, is_wide, is_normal): |
     root_half = one * 0.7071067811865476 - 4.833646656726457e-17 + 2.0693376543497068e-33
     z = (root_half * w[0], root_half * w[1]) if is_normal else w
     difference, twice = (w[0] - w[1]) * (w[0] + w[1]), 1 if is_normal else 2
     u, v = 0.5 * twice * difference, twice * (w[0] * w[1])
-    a, b, power = erfc_less(offset, z, u, v, twice * product, one, is_wide)
+    a, b, power = erfc_less(offset, z, u, v, within_range(0.5 * twice * exponent), angle, shrink, one, is_wide)
     value = parts_product((a, b), (-0.5 * w[0], -0.5 * w[1])) if is_normal else (a, b)
-    scaled(rounded_parts(value), power), larger_part(rounded_parts((a, b))) if power == 0 else 1
+    size = prim.scale(larger_part(rounded_parts((a, b))), power)
+    scaled(rounded_parts(value), power + shrink if is_normal else power), size
   erfc_vanishes(x): (abs(x.real) - abs(x.imag)) * (abs(x.real) + abs(x.imag)) > 4000
-  # error_form of x or -x, whichever has the positive real part. Doubled numbers fall short beside
-  # a zero, and for a phase too large to reduce.
+  # error_form of x or -x, whichever has the positive real part. Doubled numbers fall short only
+  # beside a zero.
   error_function(offset, x, is_normal): |
     w = 100 if erfc_vanishes(x) else -x if x.real < 0 else x
-    pair = doubled_parts(w)
-    usual, size = error_form(offset, pair, pair[0] * pair[1], prim.doubled(1), False, is_normal)
-    product = prim.widened(w.real, 160 + 2 * relu(prim.exponent(larger_part(w)))) * w.imag
-    careful, _ = error_form(offset, widened_parts(w, 160), product, prim.widened(1, 160), True, is_normal)
-    cancels = offset != 0 and larger_part(w) > 1 and size < 0.004 + 32 * eps * rough_norm(w)
-    is_far = (5e5 if is_double else 256) < larger_part(w) and isfinite(w)
-    careful if prim.rarely(cancels or is_far) else usual
+    twice, is_far = 1 if is_normal else 2, abs(w.real * w.imag) > (2.0 ** 35 if is_double else 2.0 ** 16)
+    shrink = relu(prim.exponent(larger_part(w)) - (40 if is_double else 17))
+    square, square_error = gaussian_exponent(w.real, w.imag)
+    exponent = prim.doubled(4000) if square > 4000 else prim.doubled(square) + square_error
+    turn, turn_error = reduced_product(w.real, w.imag, twice - 1) if is_far else two_product(twice * w.real, w.imag)
+    small = doubled_parts(w * prim.power_of_two(-shrink))
+    reduced = prim.doubled(turn) + turn_error
+    usual, size = error_form(offset, small, exponent, reduced, shrink, prim.doubled(1), False, is_normal)
+    wide = widened_parts(w, 160)
+    angle = prim.widened(twice * w.real, 160 + 2 * relu(prim.exponent(larger_part(w)))) * w.imag
+    wide_exponent = (wide[1] - wide[0]) * (wide[1] + wide[0])
+    careful, _ = error_form(offset, wide, wide_exponent, angle, 0, prim.widened(1, 160), True, is_normal)
+    careful if prim.rarely(offset != 0 and larger_part(w) > 1 and size < (0.004 if is_double else 0.006)) else usual
 
   # top / (base + slope * a) * (1 + excess) * exp(-rate * a * a), rounded once, for a small excess.
   gaussian_tail(a, rate, excess, top, base, slope): |
@@ -81,3 +88,32 @@ helpers:
     factor = prim.fma(ratio, excess, ratio)
     error = prim.fma(ratio, excess, ratio - factor) + prim.fma(rest, excess, rest)
     (factor + prim.fma(factor, growth, prim.fma(error, growth, error))) * prim.power_of_two(power + 64) * 2.0 ** -64
+
+  # y^2 - x^2 as a pair.
+  gaussian_exponent(x, y): |
+    product = pair_product(two_sum(abs(y), -abs(x)), two_sum(abs(y), abs(x)))
+    (0, 0) if abs(x) == abs(y) else product
+  # x y 2^doublings less whole turns, as a pair, for any finite x and y (Payne and Hanek). The leading
+  # digits of 1 / pi only add whole turns, and five more reach past the pair's precision.
+  reduced_product(x, y, doublings): |
+    bits = 53 if is_double else 24
+    x_power, y_power = prim.exponent(x), prim.exponent(y)
+    power = x_power + y_power + (doublings - 1)
+    skipped = relu(prim.floor((power + 2.5) / bits) - 2)
+    weight = prim.power_of_two(power - bits * skipped)
+    digits = inverse_pi_digits
+    digits, skipped = (digits[18:], skipped - 18) if skipped >= 18 else (digits[:-18], skipped)
+    digits, skipped = (digits[9:], skipped - 9) if skipped >= 9 else (digits[:-9], skipped)
+    digits, skipped = (digits[5:], skipped - 5) if skipped >= 5 else (digits[:-5], skipped)
+    digits, skipped = (digits[2:], skipped - 2) if skipped >= 2 else (digits[:-2], skipped)
+    digits = digits[2:] if skipped == 2 else digits[1:-1] if skipped == 1 else digits[:-2]
+    product = two_product(prim.scale(x, -x_power), prim.scale(y, -y_power))
+    turns = 0, 0
+    for digit in digits:
+        weight *= 2.0 ** -bits
+        for part in product:
+            high, low = two_product(part, digit * weight)
+            turns = pair_sum(turns, two_sum(high - prim.rint(high), low - prim.rint(low)))
+    fraction, error = two_sum(turns[0] - prim.rint(turns[0]), turns[1])
+    angle, angle_error = times_pi(2 * fraction)
+    angle, prim.fma(2 * pi, error, angle_error)

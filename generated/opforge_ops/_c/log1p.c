@@ -6,8 +6,8 @@
 #include "shared/conj_c64.h"
 #include "shared/divide_c128.h"
 #include "shared/divide_c64.h"
-#include "shared/multiply_c128_f64.h"
-#include "shared/multiply_c64_f32.h"
+#include "shared/log1p_c128.h"
+#include "shared/log1p_c64.h"
 
 OF_INLINE float log1p_grad_x_f32(float grad, float x)
 {
@@ -21,114 +21,10 @@ OF_INLINE double log1p_grad_x_f64(double grad, double x)
     return grad / w;
 }
 
-OF_INLINE of_c64 log1p_c64(of_c64 x)
-{
-    const float aa = x.re * x.re;
-    const float bb = x.im * x.im;
-    const float norm = of_unfused(aa) + of_unfused(bb);
-    const float t = 2.0f * x.re;
-    const float shifted = norm + of_unfused(t);
-    const float b_part = norm - of_unfused(aa);
-    const float norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
-    const float upper = shifted + norm_error;
-    const float aa_error = of_fma_f32(x.re, x.re, -aa);
-    const float bb_error = of_fma_f32(x.im, x.im, -bb);
-    const float lower = aa_error + bb_error;
-    const float leading = upper + lower;
-    const float b_part_2 = leading - upper;
-    const float leading_error = (upper - (leading - b_part_2)) + (lower - b_part_2);
-    const float b_part_3 = upper - shifted;
-    const float upper_error = (shifted - (upper - b_part_3)) + (norm_error - b_part_3);
-    const float b_part_4 = lower - aa_error;
-    const float lower_error = (aa_error - (lower - b_part_4)) + (bb_error - b_part_4);
-    const float b_part_5 = shifted - norm;
-    const float shifted_error = (norm - (shifted - b_part_5)) + (of_unfused(t) - b_part_5);
-    const float t_2 = leading_error + ((upper_error + lower_error) + shifted_error);
-    const float t_3 = leading + t_2;
-    const bool near = of_bit_and_b((-0.999f) < t_3, t_3 < 1000.0f);
-    const bool on_circle = of_abs_f32(t_3) < (64.0f * 1.1920929e-07f);
-    const float square = 1.0f + t_3;
-    const of_c64 w = add_f32_c64(1.0f, x);
-    const float t_4 = of_abs_f32(w.re);
-    const float t_5 = of_abs_f32(w.im);
-    const float top = of_exponent_f32(3.4028235e+38f);
-    const float limit = of_floor_f32(0.48f * top);
-    const float t_6 = of_select_f32(t_5 < t_4, t_4, t_5);
-    const bool large = of_scale_f32(1.0f, limit) < t_6;
-    const float down = of_floor_f32(0.52f * top);
-    const bool small = t_6 < of_scale_f32(1.0f, -limit);
-    const float up = of_floor_f32(0.7f * top);
-    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
-    const of_c64 unit = multiply_c64_f32(w, factor);
-    const float far = of_select_f32(of_bit_or_b(t_4 == of_inf_f32, t_5 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
-    const float square_2 = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), far);
-    const float b_part_6 = t_3 - leading;
-    const float t_error = (leading - (t_3 - b_part_6)) + (t_2 - b_part_6);
-    const float b_part_7 = square - 1.0f;
-    const float square_error = (1.0f - (square - b_part_7)) + (t_3 - b_part_7);
-    const float near_rest = of_select_f32(on_circle, t_3 + (t_error - of_unfused((0.5f * t_3) * t_3)), (square_error + t_error) / square);
-    const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
-    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
-    const float t_7 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
-    return of_complex_f32(t_7, of_atan2_f32(w.im, w.re));
-}
-
 OF_INLINE of_c64 log1p_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
 {
     const of_c64 w = add_f32_c64(1.0f, x);
     return divide_c64(grad, conj_c64(w), slow_path);
-}
-
-OF_INLINE of_c128 log1p_c128(of_c128 x)
-{
-    const double aa = x.re * x.re;
-    const double bb = x.im * x.im;
-    const double norm = of_unfused(aa) + of_unfused(bb);
-    const double t = 2.0 * x.re;
-    const double shifted = norm + of_unfused(t);
-    const double b_part = norm - of_unfused(aa);
-    const double norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
-    const double upper = shifted + norm_error;
-    const double aa_error = of_fma_f64(x.re, x.re, -aa);
-    const double bb_error = of_fma_f64(x.im, x.im, -bb);
-    const double lower = aa_error + bb_error;
-    const double leading = upper + lower;
-    const double b_part_2 = leading - upper;
-    const double leading_error = (upper - (leading - b_part_2)) + (lower - b_part_2);
-    const double b_part_3 = upper - shifted;
-    const double upper_error = (shifted - (upper - b_part_3)) + (norm_error - b_part_3);
-    const double b_part_4 = lower - aa_error;
-    const double lower_error = (aa_error - (lower - b_part_4)) + (bb_error - b_part_4);
-    const double b_part_5 = shifted - norm;
-    const double shifted_error = (norm - (shifted - b_part_5)) + (of_unfused(t) - b_part_5);
-    const double t_2 = leading_error + ((upper_error + lower_error) + shifted_error);
-    const double t_3 = leading + t_2;
-    const bool near = of_bit_and_b((-0.999) < t_3, t_3 < 1000.0);
-    const bool on_circle = of_abs_f64(t_3) < (64.0 * 2.220446049250313e-16);
-    const double square = 1.0 + t_3;
-    const of_c128 w = add_f64_c128(1.0, x);
-    const double t_4 = of_abs_f64(w.re);
-    const double t_5 = of_abs_f64(w.im);
-    const double top = of_exponent_f64(1.7976931348623157e+308);
-    const double limit = of_floor_f64(0.48 * top);
-    const double t_6 = of_select_f64(t_5 < t_4, t_4, t_5);
-    const bool large = of_scale_f64(1.0, limit) < t_6;
-    const double down = of_floor_f64(0.52 * top);
-    const bool small = t_6 < of_scale_f64(1.0, -limit);
-    const double up = of_floor_f64(0.7 * top);
-    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
-    const of_c128 unit = multiply_c128_f64(w, factor);
-    const double far = of_select_f64(of_bit_or_b(t_4 == of_inf_f64, t_5 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
-    const double square_2 = of_select_f64(near, of_select_f64(on_circle, 1.0, square), far);
-    const double b_part_6 = t_3 - leading;
-    const double t_error = (leading - (t_3 - b_part_6)) + (t_2 - b_part_6);
-    const double b_part_7 = square - 1.0;
-    const double square_error = (1.0 - (square - b_part_7)) + (t_3 - b_part_7);
-    const double near_rest = of_select_f64(on_circle, t_3 + (t_error - of_unfused((0.5 * t_3) * t_3)), (square_error + t_error) / square);
-    const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
-    const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
-    const double t_7 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
-    return of_complex_f64(t_7, of_atan2_f64(w.im, w.re));
 }
 
 OF_INLINE of_c128 log1p_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)

@@ -3,6 +3,7 @@
 #include "opforge/loops.h"
 #include "shared/floor_divide_f32.h"
 #include "shared/floor_divide_f64.h"
+#include "shared/remainder_i64.h"
 
 OF_INLINE int8_t remainder_i8(int8_t x1, int8_t x2, of_slow_path *slow_path)
 {
@@ -20,12 +21,6 @@ OF_INLINE int32_t remainder_i32(int32_t x1, int32_t x2, of_slow_path *slow_path)
 {
     const int32_t t = of_multiply_i32(of_floor_divide_with_slow_path_i32(x1, x2, slow_path), x2);
     return of_select_i32(of_not_equal_i32(x2, 0), of_subtract_i32(x1, t), 0);
-}
-
-OF_INLINE int64_t remainder_i64(int64_t x1, int64_t x2, of_slow_path *slow_path)
-{
-    const int64_t t = of_multiply_i64(of_floor_divide_with_slow_path_i64(x1, x2, slow_path), x2);
-    return of_select_i64(of_not_equal_i64(x2, 0), of_subtract_i64(x1, t), 0);
 }
 
 OF_INLINE uint8_t remainder_u8(uint8_t x1, uint8_t x2, of_slow_path *slow_path)

@@ -5,107 +5,16 @@
 #include "shared/conj_c64.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c64.h"
-#include "shared/relu_f32.h"
-#include "shared/relu_f64.h"
 #include "shared/sigmoid_c128.h"
 #include "shared/sigmoid_c64.h"
 #include "shared/sigmoid_f32.h"
 #include "shared/sigmoid_f64.h"
-
-OF_INLINE float softplus_f32(float x)
-{
-    const float t = -of_abs_f32(x);
-    const bool t_2 = t < (-800.0f);
-    const float a = of_select_f32(t_2, -800.0f, t);
-    const float power = of_rint_f32(a * 1.442695f);
-    const float t_3 = -power;
-    const float r = of_fma_f32(t_3, 0.6931472f, a);
-    const float t_4 = 0.5f * r;
-    const float head = of_fma_f32(t_4, r, r);
-    const float rough = 1.0f + head;
-    const float a_error = of_select_f32(t_2, 0.0f, 0.0f);
-    const float total = of_fma_f32(0.00019958447f, r, 0.0013933715f);
-    const float total_2 = of_fma_f32(total, r, 0.008333192f);
-    const float total_3 = of_fma_f32(total_2, r, 0.041666478f);
-    const float single = of_fma_f32(total_3, r, 0.16666667f);
-    const float tail = of_fma_f32((r * r) * r, single, of_fma_f32(t_4, r, r - head));
-    const float rough_error = (1.0f - rough) + head;
-    const float tail_2 = of_fma_f32(of_fma_f32(t_3, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
-    const float growth = rough + tail_2;
-    const float factor = of_power_of_two_f32(power + 64.0f) * 5.421011e-20f;
-    const float share = growth * factor;
-    const float t_5 = 0.5f * share;
-    const float bottom = 1.0f + t_5;
-    const float inverse = 1.0f / bottom;
-    const float gain = share * inverse;
-    const float z = gain * gain;
-    const float total_4 = of_fma_f32(0.000118351854f, z, 0.00041885788f);
-    const float total_5 = of_fma_f32(total_4, z, 0.0022355537f);
-    const float total_6 = of_fma_f32(total_5, z, 0.012499672f);
-    const float single_2 = of_fma_f32(total_6, z, 0.08333334f);
-    const float t_6 = -gain;
-    const float growth_error = (rough - growth) + tail_2;
-    const float error = growth_error * factor;
-    const float bottom_error = (1.0f - bottom) + t_5;
-    const float rest = of_fma_f32(t_6, of_fma_f32(0.5f, error, bottom_error), of_fma_f32(t_6, bottom, share) + error);
-    const float error_2 = of_fma_f32(gain * z, single_2, (rest * inverse) * of_fma_f32(0.28f, z, 1.0f));
-    return relu_f32(x) + (gain + error_2);
-}
+#include "shared/softplus_f32.h"
+#include "shared/softplus_f64.h"
 
 OF_INLINE float softplus_grad_x_f32(float grad, float x)
 {
     return grad * sigmoid_f32(x);
-}
-
-OF_INLINE double softplus_f64(double x)
-{
-    const double t = -of_abs_f64(x);
-    const bool t_2 = t < (-800.0);
-    const double a = of_select_f64(t_2, -800.0, t);
-    const double power = of_rint_f64(a * 1.4426950408889634);
-    const double t_3 = -power;
-    const double r = of_fma_f64(t_3, 0.6931471805599453, a);
-    const double t_4 = 0.5 * r;
-    const double head = of_fma_f64(t_4, r, r);
-    const double rough = 1.0 + head;
-    const double a_error = of_select_f64(t_2, 0.0, 0.0);
-    const double total = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
-    const double total_2 = of_fma_f64(total, r, 2.7557259117012546e-07);
-    const double total_3 = of_fma_f64(total_2, r, 2.7557243661925588e-06);
-    const double total_4 = of_fma_f64(total_3, r, 2.4801587340687264e-05);
-    const double total_5 = of_fma_f64(total_4, r, 0.0001984126988666152);
-    const double total_6 = of_fma_f64(total_5, r, 0.0013888888888877427);
-    const double total_7 = of_fma_f64(total_6, r, 0.008333333333321421);
-    const double total_8 = of_fma_f64(total_7, r, 0.04166666666666668);
-    const double double_2 = of_fma_f64(total_8, r, 0.16666666666666677);
-    const double tail = of_fma_f64((r * r) * r, double_2, of_fma_f64(t_4, r, r - head));
-    const double rough_error = (1.0 - rough) + head;
-    const double tail_2 = of_fma_f64(of_fma_f64(t_3, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
-    const double growth = rough + tail_2;
-    const double factor = of_power_of_two_f64(power + 64.0) * 5.421010862427522e-20;
-    const double share = growth * factor;
-    const double t_5 = 0.5 * share;
-    const double bottom = 1.0 + t_5;
-    const double inverse = 1.0 / bottom;
-    const double gain = share * inverse;
-    const double z = gain * gain;
-    const double total_9 = of_fma_f64(1.9540794927607247e-08, z, 3.3577474024266755e-08);
-    const double total_10 = of_fma_f64(total_9, z, 2.0903888487591494e-07);
-    const double total_11 = of_fma_f64(total_10, z, 8.940081725492896e-07);
-    const double total_12 = of_fma_f64(total_11, z, 4.070011484778614e-06);
-    const double total_13 = of_fma_f64(total_12, z, 1.8779863183150917e-05);
-    const double total_14 = of_fma_f64(total_13, z, 8.877843124244355e-05);
-    const double total_15 = of_fma_f64(total_14, z, 0.0004340277761291725);
-    const double total_16 = of_fma_f64(total_15, z, 0.0022321428572128236);
-    const double total_17 = of_fma_f64(total_16, z, 0.012499999999998571);
-    const double double_3 = of_fma_f64(total_17, z, 0.08333333333333334);
-    const double t_6 = -gain;
-    const double growth_error = (rough - growth) + tail_2;
-    const double error = growth_error * factor;
-    const double bottom_error = (1.0 - bottom) + t_5;
-    const double rest = of_fma_f64(t_6, of_fma_f64(0.5, error, bottom_error), of_fma_f64(t_6, bottom, share) + error);
-    const double error_2 = of_fma_f64(gain * z, double_3, (rest * inverse) * of_fma_f64(0.28, z, 1.0));
-    return relu_f64(x) + (gain + error_2);
 }
 
 OF_INLINE double softplus_grad_x_f64(double grad, double x)
