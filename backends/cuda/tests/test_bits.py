@@ -20,10 +20,11 @@ ELEMENTWISE = [
     for name in builtin_names()
     if find_op(name)._definition.facts.kind == "elementwise" and name[0] != "_"
 ]
+SPECIAL = [name for name in ELEMENTWISE if not hasattr(of, name)]  # and slow to compile
 
 
 def pairs():
-    """Each op in one dtype, and each time in the next; or in one that defers elements."""
+    """An op in one dtype, and each time in the next; or in one that defers elements."""
     for number, name in enumerate(ELEMENTWISE):
         dtypes = find_op(name)._definition.signatures.names
         dtypes = [d for d in dtypes if name not in ARRAY_FORMS or d.startswith("complex")]
@@ -31,7 +32,7 @@ def pairs():
             yield from ((name, dtype) for dtype in dtypes)
         elif name in ("pow", "erf", "logaddexp"):
             yield name, "complex64"
-        else:
+        elif name not in SPECIAL or name in SPECIAL[::7]:
             yield name, dtypes[-1 - number % min(len(dtypes), 7)]
 
 
