@@ -1740,32 +1740,17 @@ ops:
       - {shape: [2, 3], fill_value: [3]}
       - {shape: [0, 2], fill_value: []}
 
-  _indices:
-    doc: 0, 1, 2 and so on up to count, without it; each as often as repeats says, if that is given.
-    kind: external
-    args: []
+  _progression:
+    doc: start + step * i for each i below count; but stop at the place last.
+    signature: (),(),()->(count)
+    args: [start, step, stop]
     params:
       count: int
-      repeats: ints = None
-      dtype: dtype = "int64"
-      device: device = None
-    dtypes: ints
-    function: opforge_core._externals.arrays.indices
-    shape: (count,) if repeats is None else shapes.repeated((count,), 0, repeats)
-    reference: opforge_testing.references.arrays.indices
-    cases:
-      - {count: 4}
-      - {count: 3, repeats: [2, 0, 1]}
-
-  _ramp:
-    doc: start + place * step; but stop at the place last.
-    args: [place: int, start, step, stop]
-    params:
       last: int = -1
-    dtypes: [float64]
-    kernel: stop if place == last else place * step + start
+    dtypes: [int64, float64]
+    kernel: stop if arange(count) == last else arange(count) * step + start
     backward: none
-    reference: opforge_testing.references.scalars.ramp
+    reference: opforge_testing.references.arrays.progression
 
   arange:
     doc: The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.
@@ -1779,12 +1764,12 @@ ops:
       device: device = None
     dtypes: [ints, floats]
     out: true
-    # In 64 bits, and rounded once: NumPy would first round the step to the dtype.
+    # In 64 bits, and rounded once: NumPy would first round the step to the dtype. The numbers take
+    # their dtype and device from the one tensor.
     kernel: |
       terms = shapes.progression(start, stop, step, dtype)
-      places = _indices(terms[0], dtype=dtype if terms[1:] == (0, 1, True) else "int64")
-      values = places * terms[2] + terms[1] if terms[3] else _ramp(places, terms[1], terms[2], 0.0)
-      astype(places if terms[1:3] == (0, 1) else values, dtype, False)
+      no_stop = zeros((), "int64" if terms[3] else "float64")
+      astype(_progression(terms[1], terms[2], no_stop, terms[0]), dtype, False)
     fused: |
       span = start if stop is None else stop - start
       counted = prim.arange((span + step - (1 if step > 0 else -1)) // step if step != 1 else span)
@@ -1847,9 +1832,8 @@ ops:
     promote: int_to_float
     out: true
     kernel: |
-      places = _indices(shapes.non_negative("num", num))
-      first, last = shapes.parts(start), shapes.parts(stop)
-      real_part, imag_part = spaced(places, first[0], last[0], endpoint), spaced(places, first[1], last[1], endpoint)
+      count, first, last = shapes.non_negative("num", num), shapes.parts(start), shapes.parts(stop)
+      real_part, imag_part = spaced(count, first[0], last[0], endpoint), spaced(count, first[1], last[1], endpoint)
       real_part if first[1] == 0 and last[1] == 0 else complex(real_part, imag_part)
     reference: opforge_testing.references.arrays.linspace
     cases:
@@ -1876,13 +1860,9 @@ ops:
     out: true
     kernel: |
       rows, columns = shapes.non_negative("n_rows", n_rows), n_rows if n_cols is None else shapes.non_negative("n_cols", n_cols)
-      offset = k if -rows < k < columns else columns
-      # A matrix that is too large is refused first, and an empty one needs no indices, however long its side.
-      size = rows * columns if rows * columns < 2 ** 62 else shapes.repeated((rows,), 0, (columns,))[0]
-      width = "int32" if rows + columns < 2 ** 30 else "int64"
-      places = _indices(rows, dtype=width) if offset == 0 else _indices(rows, dtype=width) + offset
-      on_diagonal = reshape(places, (rows, 1)) == _indices(columns, dtype=width)
-      zeros((rows, columns), dtype) if size == 0 else astype(on_diagonal, dtype, False)
+      diagonal = shapes.flat_diagonal(rows, columns, k)
+      flat = _embed(ones((), dtype), (rows * columns,), diagonal)
+      reshape(flat, (rows, columns)) if -rows < k < columns else zeros((rows, columns), dtype)
     fused: |
       is_one = arange(n_rows)[:, None] + k == arange(n_rows if n_cols is None else n_cols)
       1.0 * is_one if dtype is None else astype(is_one, dtype)
@@ -2089,7 +2069,7 @@ ops:
       - {x: [[nan, 1, 2], [1, nan, 2], [1, 2, nan]], axis: 1, result: [nan, nan, nan]}
 
   # These folds take a divisor, since a loop that converts `count` to a float isn't vectorised.
-  _sum_over: &summing_over
+  _sum_over:
     doc: The sum of x over the axes, divided by the divisor. It may be finite though the sum overflows.
     kind: reduction
     args: [x]
@@ -2184,99 +2164,37 @@ ops:
       - {x: [3e19, 0, 0, 0], centre: [0, 0, 0, 0], divisor: 4, result: 2.25e38, in: float32}
       - {x: [4e19j, 0, 0, 0], centre: [1e19j, 0, 0, 0], divisor: 4, result: 2.25e38, in: complex64}
 
-  _centre:
-    <<: *summing_over
-    doc: _sum_over as a constant.
-    backward: none
-
-  _moments:
-    doc: |
-      The mean and the variance of (x - centre) * scale over `size` elements, and that scale.
-
-      The centre is a constant near the mean, and `shift` makes up for both its rounding and its
-      gradient. The scale is a constant power of two, from about low to high, that brings the norm of
-      the deviations from their mean within `reach` octaves of 1.
-    kind: reduction
-    args: [x, centre]
+  _var: &spread_of_row
+    doc: var of a row.
+    signature: (n)->()
+    args: [x]
     params:
-      size: float = 100000.0
-      freedom: float = 1.0
-      reach: float = 0.0
-      low: float = 0.0
-      high: float = 1024.0
-    results: [shift, variance: real, scale: real]
+      correction: float = 0.0
     dtypes: [float32, float64]
     complex: true
-    start: 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
-    element:
-      real: |
-        lowered, plain, raised = spread_terms(x, centre)
-        lowered, lowered ** 2, plain, plain ** 2, raised, raised ** 2
-      complex: |
-        lowered, plain, raised = spread_terms(x, centre)
-        lowered, squared_size(lowered), plain, squared_size(plain), raised, squared_size(raised)
-    combine: left[0] + right[0], left[1] + right[1], left[2] + right[2], left[3] + right[3], left[4] + right[4], left[5] + right[5]
-    finish:
-      real: real_moments(spread_in_range(state), size, freedom, reach, low, high)
-      complex: complex_moments(spread_in_range(state), size, freedom, reach, low, high)
-    quick:
-      element:
-        real: x - centre, (x - centre) ** 2
-        complex: x - centre, squared_size(x - centre)
-      combine: left[0] + right[0], left[1] + right[1]
-      finish:
-        real: real_moments((state[0], state[1], 0.0), size, freedom, reach, low, high)
-        complex: complex_moments((state[0], state[1], 0.0), size, freedom, reach, low, high)
+    result: real
+    kernel: |
+      _, squares, scale = spread(x, n, headroom(x))
+      squares / freedom(n, correction) / scale / scale
     backward:
       x: |
-        factor = 2 * grad.variance / freedom * result.scale
-        _rescaled(x, centre, result.scale, result.shift, factor, grad.shift / size * result.scale)
-      centre: none
-    reference: opforge_testing.references.folds.moments
-    domain: {size: [1e5, 1e6], freedom: [0.5, 1e6], reach: [0, 21], low: [0, 1], high: [1, 1e30]}
+        deviations, _, scale = spread(x, n, headroom(x))
+        deviations * (grad * (2 / freedom(n, correction))) * (1 / scale)
+    reference: opforge_testing.references.folds.var_of_row
+    domain: {correction: [-1, 0.5]}
 
-  _rescaled:
-    doc: ((x - centre) * scale - shift) * factor + offset, where centre and scale are constants.
-    args: [x, centre, scale: real, shift, factor: real, offset]
-    dtypes: [float32, float64]
-    complex: true
-    # A small scale borrows a large factor's power of two, or the deviation could underflow first.
+  _std:
+    <<: *spread_of_row
+    doc: std of a row.
     kernel: |
-      lift = prim.power_of_two(prim.exponent(factor))
-      lifted = (deviation(x, centre, scale * lift) - shift * lift) * (factor / lift)
-      usual = (deviation(x, centre, scale) - shift) * factor
-      (lifted if prim.rarely(scale < 1 and abs(factor) > 2.0 ** 40 and larger_part(shift) < 1) else usual) + offset
+      _, squares, scale = spread(x, n, unit_scale(x))
+      sqrt(squares / freedom(n, correction)) / scale
     backward:
-      x: grad * factor * scale
-      centre: none
-      scale: none
-      shift: -grad * factor
-      factor: grad * conj(_rescaled(x, centre, scale, shift, 1, 0))
-      offset: grad
-    reference: opforge_testing.references.scalars.rescaled
-    domain: {scale: [0, 4]}
-
-  _unscaled_variance:
-    doc: variance / scale**2 for a constant scale.
-    args: [variance, scale]
-    dtypes: [float32, float64]
-    kernel: variance / scale / scale
-    backward:
-      variance: _unscaled_variance(grad, scale)
-      scale: none
-    reference: opforge_testing.references.scalars.unscaled_variance
-    domain: {scale: [1e-6, 1]}
-
-  _unscaled_root:
-    doc: sqrt(variance) / scale for a constant scale. Its gradient at 0 is 0.
-    args: [variance, scale]
-    dtypes: [float32, float64]
-    kernel: sqrt(variance) / scale
-    backward:
-      variance: grad / (2 * sqrt(variance)) / scale if variance != 0 else 0
-      scale: none
-    reference: opforge_testing.references.scalars.unscaled_root
-    domain: {variance: [0, inf], scale: [1e-6, 1e6]}
+      x: |
+        deviations, squares, _ = spread(x, n, unit_scale(x))
+        variance = squares / freedom(n, correction)
+        deviations * (1 / (sqrt(variance) * freedom(n, correction))) * grad if variance != 0 else 0
+    reference: opforge_testing.references.folds.std_of_row
 
   var: &spread
     doc: |
@@ -2294,10 +2212,9 @@ ops:
     result: real
     out: true
     method: true
-    # Squares that need a scale beyond these leave the variance itself out of range.
     kernel: |
-      variance, scale = scaled_variance(x, axis, correction, keepdims, 2.0 ** -20, 1.0)
-      _unscaled_variance(variance, scale)
+      rows, along = along_one_axis(x, axis)
+      with_kept_axes(_var(rows, correction=correction, axis=along), x, axis, keepdims)
     reference: opforge_testing.references.folds.var
     cases:
       - {x: [7]}
@@ -2315,8 +2232,8 @@ ops:
     <<: *spread
     doc: The square root of var. Its gradient is 0 where the elements are all equal.
     kernel: |
-      variance, scale = scaled_variance(x, axis, correction, keepdims, 0.0, inf)
-      _unscaled_root(variance, scale)
+      rows, along = along_one_axis(x, axis)
+      with_kept_axes(_std(rows, correction=correction, axis=along), x, axis, keepdims)
     reference: opforge_testing.references.folds.std
     examples:
       - {x: [2.0, 2.0], result: 0, gradient: {x: [0, 0]}}
@@ -2349,7 +2266,7 @@ ops:
       complex: state[0] + log(state[1])
     # A row that is in cache can be read twice, which spares the rescaling.
     fused: |
-      peak = _peak(x, axis, True)
+      peak = largest(real_part(x), axis)
       shift = peak if isfinite(peak) else 0
       total = log(sum(exp(x - shift), axis, keepdims=keepdims))
       total + reshape(shift, total.shape)
@@ -2361,20 +2278,6 @@ ops:
       - {x: [[-inf, -inf], [inf, inf], [inf, 1], [nan, inf], [1e308, 1e308]], axis: 1, result: [-inf, inf, inf, nan, 1e308]}
       - {x: [1e30, 1e30, -inf], gradient: {x: [0.5, 0.5, 0]}}
       - {x: [[0.0, 0.0], [-inf, -inf]], axis: 1, grad: [1, 0], gradient: {x: [[0.5, 0.5], [0, 0]]}}
-
-  _peak:
-    doc: The largest real part over the axes, as a constant, for a shift that cancels.
-    kind: reduction
-    args: [x]
-    dtypes: floats
-    complex: true
-    result: real
-    start: -inf
-    element: real(x)
-    combine: maximum(left, right)
-    backward: none
-    reference: opforge_testing.references.folds.peak
-    ulp: 0
 
   _sum_past_one:
     doc: The sum of weights over the axes, less 1. A weight that leads alone is taken to be that 1.
@@ -2396,9 +2299,8 @@ ops:
     args: [x]
     dtypes: [float32, float64]
     complex: true
-    op_by_op: complex
     kernel: |
-      weights = exp(x - _peak(x))
+      weights = exp(x - largest(real_part(x), 0))
       weights / sum(weights)
     # The shares sum to 1, so grad counts only relative to the leader's, and nothing cancels.
     backward:
@@ -2413,7 +2315,9 @@ ops:
     <<: *normalising_row
     doc: log_softmax of a row.
     kernel:
-      real: x - _peak(x) - log1p(_sum_past_one(exp(x - _peak(x))))
+      real: |
+        lowered = x - largest(x, 0)
+        lowered - log1p(_sum_past_one(exp(lowered)))
       # The turns are those that the principal logarithm of the sum leaves out.
       complex: |
         is_first = arange(n) == argmax(real(x))
@@ -2871,7 +2775,7 @@ ops:
     params:
       shape: shape
       key: index
-    dtypes: floats
+    dtypes: [bool, ints, floats]
     complex: true
     function: opforge_core._externals.indexing.embed
     shape: shape
@@ -3040,6 +2944,24 @@ ops:
       - {arrays: [[2, 3], [2, 3]], axis: -2}
       - {arrays: [[], []]}
 
+  # It turns counts that are Python numbers into a tensor.
+  _repeated_indices:
+    doc: 0, 1, 2 and so on up to count, without it; each as often as repeats says.
+    kind: external
+    args: []
+    params:
+      count: int
+      repeats: ints
+      dtype: dtype = "int64"
+      device: device = None
+    dtypes: [int64]
+    function: opforge_core._externals.arrays.repeated_indices
+    shape: shapes.repeated((count,), 0, repeats)
+    reference: opforge_testing.references.arrays.repeated_indices
+    cases:
+      - {count: 3, repeats: [2, 0, 1]}
+      - {count: 2, repeats: 2}
+
   repeat:
     doc: Each element of x along the axis, or of flattened x, repeated. Give one count or one for each.
     kind: composite
@@ -3057,7 +2979,7 @@ ops:
       source, run = reshape(x, (x.size,)) if axis is None and x.ndim != 1 else x, shapes.count(after, None)
       # A view is slow to repeat a run of a few elements a few times.
       is_even = is_one(repeats) and x.ndim < 64 and (after == () or run * repeats[0] >= 16)
-      spread = reshape(evenly, shape) if is_even else take(source, _indices(source.shape[along], repeats), along)
+      spread = reshape(evenly, shape) if is_even else take(source, _repeated_indices(source.shape[along], repeats), along)
       # The shape comes first, as it checks the counts.
       reshape(x, shape) if shapes.count(shape, None) == 0 and x.size == 0 else spread
     reference: opforge_testing.references.arrays.repeat

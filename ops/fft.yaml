@@ -265,7 +265,7 @@ ops:
       device: device = None
     dtypes: floats
     out: true
-    kernel: _frequency(_indices(shapes.points(n)[0]), n * d, n)
+    kernel: _frequency(arange(shapes.points(n)[0]), n * d, n)
     reference: opforge_testing.references.transforms.fftfreq
     cases:
       - {n: 4}
@@ -283,7 +283,7 @@ ops:
       device: device = None
     dtypes: floats
     out: true
-    kernel: _indices(shapes.points(n)[0] // 2 + 1) / (n * d)
+    kernel: arange(shapes.points(n)[0] // 2 + 1) / (n * d)
     reference: opforge_testing.references.transforms.rfftfreq
     cases:
       - {n: 4}

@@ -9,14 +9,30 @@ helpers:
   # `top` is made from gradients of size `terms`. If it and the gap are both lost in rounding, their
   # quotient is 0/0 in all but name.
   over_gap(top, gap, values, terms): |
-    is_tied = abs(gap) <= rounding_noise * _peak(abs(values), -1, True)[..., None]
+    is_tied = abs(gap) <= rounding_noise * largest(abs(values)[..., None, :], -1)
     top / (nan if is_tied and abs(top) < rounding_noise * terms else gap)
-  column_sizes(x): _euclidean_norm(x, -2, True)
+  # A row's sum of squares after it is multiplied by a power of two, and that power.
+  scaled_squares(x): |
+    if prim.rarely(not is_moderate(sum_of_squares(x))):
+        return sum_of_squares(x * unit_scale(x)), unit_scale(x)
+    return sum_of_squares(x), 1.0
+  # (size / scale)**power, even if the quotient is out of range.
+  ratio_power(size, scale, power): |
+    ratio = size / scale
+    is_in_range = tiny <= ratio <= huge
+    (ratio if is_in_range else sqrt(size) / sqrt(scale)) ** (power if is_in_range else 2 * power)
+  # A row's sum of (|x| / scale)**ord, and the constant scale, which makes the largest term 1.
+  scaled_powers(x, ord): |
+    side = 1 if ord > 0 else -1
+    extreme = side * sum(largest(side * abs(x), 0))
+    scale = extreme if 0 < extreme < inf else 1
+    sum(ratio_power(abs(x), scale, ord) if x != 0 else 0 if ord > 0 else inf), scale
+  column_sizes(x): _euclidean_norm(x, -2)[..., None, :]
   pair_sizes(x): column_sizes(x) + column_sizes(x).mT
   # NaN for a suspect matrix whose columns, of about unit size, are dependent to within rounding.
   trusted_inverse(x, is_suspect): |
     inverse = _inverse_or_nan(x)
-    inverse * (nan if is_suspect and not rounding_noise * _peak(abs(inverse), (-2, -1), True) < 1 else 1)
+    inverse * (nan if is_suspect and not rounding_noise * largest(abs(inverse), (-2, -1)) < 1 else 1)
   # A complex vector's phase is fixed by making its largest element real. This moves `turn`, the
   # gradient for that phase, onto the element, and leaves a gradient that no phase changes.
   pinned(grad, vectors, turn): |
@@ -326,7 +342,7 @@ ops:
         q_grad = leading_gradient(grad.Q, result.Q, k) + q @ rest @ adjoint(rest_grad)
         upper = triu(grad.R[..., :k, :k] @ adjoint(r) - adjoint(q) @ q_grad)
         mirrored = real(upper) if on_diagonal(upper) else upper + adjoint(upper)
-        sizes = _peak(abs(r), -2, True)
+        sizes = largest(abs(r), -2)
         concat(((q @ mirrored + q_grad) @ adjoint(trusted_inverse(r / sizes, True)) / sizes, q @ rest_grad), -1)
     reference: opforge_testing.references.decompositions.qr
     prepare: opforge_testing.references.preparation.general_position
@@ -530,7 +546,7 @@ ops:
     out: true
     result: int64
     kernel: |
-      peak = _peak(abs(x), shapes.transform_axes(x.ndim, shapes.matrix(x.shape)[-2:], None), True)
+      peak = largest(abs(x), shapes.transform_axes(x.ndim, shapes.matrix(x.shape)[-2:], None))
       values = svdvals(x * (spare if peak > huge * spare else 1))
       count_nonzero(values > values[..., :1] * rank_tolerance(x, rtol)[..., None], -1)
     reference: numpy.linalg.matrix_rank
@@ -543,46 +559,42 @@ ops:
       - {x: [[1e308, 1e308], [1e308, 1e308]], result: 1}
 
   _euclidean_norm:
-    doc: The square root of the sum of |x|**2, without overflow or underflow. Its gradient at 0 is 0.
-    kind: reduction
+    doc: The square root of a row's sum of |x|**2, without overflow or underflow. Its gradient at 0 is 0.
+    signature: (n)->()
     args: [x]
-    dtypes: floats
+    dtypes: [float32, float64]
     complex: true
     result: real
-    start: 0.0
-    element: abs(x)
-    combine: left + right if left != left or right != right else hypot(left, right)
-    quick:
-      element:
-        real: x * x
-        complex: squared_size(x)
-      combine: left + right
-      finish: sqrt(state)
+    kernel: |
+      squares, scale = scaled_squares(x)
+      sqrt(squares) / scale
     backward:
-      # The result gives only a scale, since it may have overflowed or lost digits to underflow.
       x: |
-        size = _peak(result, ())
-        unit = x / (huge if size == inf else tiny if size < tiny else size)
-        total = _squared_deviations(unit, 0, axis, True)
-        _weighted(_weighted(grad, rsqrt(total)) if total != 0 else 0, unit)
+        squares, scale = scaled_squares(x)
+        0 if squares == 0 or squares == inf else _weighted(grad, x * scale * (1 / sqrt(squares)))
     reference: opforge_testing.references.folds.euclidean_norm
     examples:
       - {x: [inf, nan], result: nan}
 
-  _ratio_power:
-    doc: (x / scale)**power for a constant scale, even if the quotient is out of range.
-    args: [x, scale]
+  _power_norm:
+    doc: sum(abs(x)**ord)**(1 / ord) of a row, for a finite ord other than 0. A zero gets no gradient.
+    signature: (n)->()
+    args: [x]
     params:
-      power: float
+      ord: float = 3
     dtypes: [float32, float64]
+    # The root of a small ord may be out of range where the norm isn't, so it is applied in halves.
     kernel: |
-      ratio = x / scale
-      (ratio if tiny <= ratio <= huge else sqrt(x) / sqrt(scale)) ** (power if tiny <= ratio <= huge else 2 * power)
+      total, scale = scaled_powers(x, ord)
+      root = total ** ((0.5 if -1 < ord < 1 else 1) / ord)
+      scale * root * (root if -1 < ord < 1 else 1)
     backward:
-      x: _weighted(grad / scale * power, _ratio_power(x, scale, power - 1))
-      scale: none
-    reference: opforge_testing.references.scalars.ratio_power
-    domain: {x: [1e-30, 1e30], scale: [1e-30, 1e30], power: [-8, 8]}
+      x: |
+        total, scale = scaled_powers(x, ord)
+        factor = _weighted(grad, total ** (1 / ord - 1))
+        _weighted(factor, sign(x) * ratio_power(abs(x), scale, ord - 1)) if x != 0 else 0
+    reference: opforge_testing.references.folds.power_norm
+    domain: {ord: [0.5, 8]}
 
   vector_norm:
     doc: |
@@ -602,20 +614,17 @@ ops:
     out: true
     result: real
     kernel: |
-      sizes = abs(x)
-      largest = sum(sizes, axis, keepdims=keepdims) if x.size == 0 else max(sizes, axis, keepdims)
-      extreme = _peak(sizes, axis, True) if ord > 0 else -_peak(-sizes, axis, True)
-      scale = extreme if 0 < extreme < inf else 1
-      at_zero = 0 if ord > 0 else inf
-      total = sum(_ratio_power(sizes, scale, ord) if sizes != 0 else at_zero, axis, keepdims=keepdims)
-      # The root of a small ord may be out of range where the norm isn't, so it is applied in halves.
-      root = total ** ((0.5 if -1 < ord < 1 else 1) / ord) if total != 0 or ord < 0 else 0
-      partial = reshape(scale, total.shape) * root
-      general = partial * root if -1 < ord < 1 else partial
-      counted = astype(count_nonzero(x, axis, keepdims), sizes.dtype)
-      rare = min(sizes, axis, keepdims) if ord == -inf else counted if ord == 0 else general
-      common = sum(sizes, axis, keepdims=keepdims) if ord == 1 else largest if ord == inf else rare
-      _euclidean_norm(x, axis, keepdims) if ord == 2 else common
+      rows, along = along_one_axis(x, axis)
+      if ord == 2:
+          return with_kept_axes(_euclidean_norm(rows, along), x, axis, keepdims)
+      if ord == 0:
+          return astype(count_nonzero(x, axis, keepdims), abs(x).dtype)
+      if ord == 1 or (ord == inf and x.size == 0):
+          return sum(abs(x), axis, keepdims=keepdims)
+      if ord in (inf, -inf):
+          return max(abs(x), axis, keepdims) if ord > 0 else min(abs(x), axis, keepdims)
+      sizes = abs(rows) if shapes.is_complex(x.dtype) else rows
+      return with_kept_axes(_power_norm(sizes, ord=ord, axis=along), x, axis, keepdims)
     reference: numpy.linalg.vector_norm
     cases:
       - {x: [2, 3]}
@@ -657,7 +666,7 @@ ops:
       shape = shapes.matrix(x.shape)[:-2] + ((1, 1) if keepdims else ())
       parts = svdvals(x) if ord in ("nuc", 2, -2) else sum(abs(x), -2 if ord in (1, -1) else -1)
       chosen = vector_norm(parts, -1, ord=1 if ord == "nuc" else inf if ord > 0 else -inf)
-      reshape(_euclidean_norm(x, (-2, -1)) if ord == "fro" else chosen, shape)
+      reshape(vector_norm(x, (-2, -1)) if ord == "fro" else chosen, shape)
     reference: numpy.linalg.matrix_norm
     cases:
       - {x: [2, 2, 2], keepdims: true}

@@ -4,7 +4,7 @@ helpers:
   # A row less its mean, over the root of its variance plus epsilon; and that divisor's inverse, as two factors.
   # The scale keeps the squares in range. The second mean makes up for the centre's rounding and its gradient.
   standardised_row(x, n, epsilon): |
-    scale = _unit_scale(_peak(abs(x - x[:1])), epsilon)
+    scale = _unit_scale(largest(abs(x - x[:1]), 0), epsilon)
     scaled = x * scale
     rough = scaled - stop_gradient(x[:1] * scale + sum(scaled - x[:1] * scale) / n)
     deviations = rough - sum(rough) / n
@@ -16,15 +16,16 @@ helpers:
     max(x), weights, _sum_past_one(weights)
   # A running mean's step. 1 - rate would lose a small rate's digits.
   moved(mean, term, rate): mean - rate * mean + term
+  # Adam holds a mean square that isn't from low to high as minus its root.
   held_root(square): -square if square < 0 else sqrt(square)
   held_square(root, low, high): root * root if low <= root * root <= high or root == 0 else -root
+  # The next mean square, as it is held, and its root.
   moved_square(square, gradient, rate, low, high): |
     usual = moved(square, rate * gradient * gradient, rate)
-    root = hypot(sqrt(1 - beside(gradient, rate)) * held_root(square), sqrt(beside(gradient, rate)) * gradient)
-    is_usual = square >= 0 and usual <= high and (usual >= low or (square == 0 and gradient == 0))
-    held_square(root, low, high) if prim.rarely(not is_usual) else usual
-  # One real part of Adam's step, for mean squares as moved_square holds them.
-  adam_moved(x, mean, square, rate, epsilon): x - rate * (mean / (held_root(square) + epsilon))
+    if prim.rarely(not (square >= 0 and usual <= high and (usual >= low or (square == 0 and gradient == 0)))):
+        root = hypot(sqrt(1 - beside(gradient, rate)) * held_root(square), sqrt(beside(gradient, rate)) * gradient)
+        return held_square(root, low, high), root
+    return usual, sqrt(usual)
   larger_square(peak, square, low, high): |
     careful = held_square(maximum(held_root(peak), held_root(square)), low, high)
     careful if prim.rarely(peak < 0 or square < 0) else maximum(peak, square)
@@ -182,8 +183,9 @@ ops:
     out: true
     kernel:
       real: |
-        mean, square = moved(mean, mean_rate * gradient, mean_rate), moved_square(square, gradient, square_rate, low, high)
-        adam_moved(x, mean, square, rate, epsilon), mean, square
+        mean = moved(mean, mean_rate * gradient, mean_rate)
+        square, root = moved_square(square, gradient, square_rate, low, high)
+        x - rate * (mean / (root + epsilon)), mean, square
       complex: |
         a = _adam_update(x.real, gradient.real, mean.real, square.real, mean_rate, square_rate, low, high, rate, epsilon)
         b = _adam_update(x.imag, gradient.imag, mean.imag, square.imag, mean_rate, square_rate, low, high, rate, epsilon)
@@ -202,9 +204,10 @@ ops:
     out: true
     kernel:
       real: |
-        mean, square = moved(mean, mean_rate * gradient, mean_rate), moved_square(square, gradient, square_rate, low, high)
+        mean = moved(mean, mean_rate * gradient, mean_rate)
+        square = moved_square(square, gradient, square_rate, low, high)[0]
         peak = larger_square(peak, square, low, high)
-        adam_moved(x, mean, peak, rate, epsilon), mean, square, peak
+        x - rate * (mean / (held_root(peak) + epsilon)), mean, square, peak
       complex: |
         a = _amsgrad_update(x.real, gradient.real, mean.real, square.real, peak.real, mean_rate, square_rate, low, high, rate, epsilon)
         b = _amsgrad_update(x.imag, gradient.imag, mean.imag, square.imag, peak.imag, mean_rate, square_rate, low, high, rate, epsilon)
@@ -212,36 +215,3 @@ ops:
     backward: none
     reference: opforge_testing.references.training.amsgrad_update
     domain: *adam_domain
-
-  _adam_bound:
-    doc: A bound on each mean square that _adam_update would reach. It is infinite if one is held as a root.
-    kind: reduction
-    args: [slope, square]
-    dtypes: [float32, float64]
-    start: 0.0
-    element: inf if square < 0 else square + slope * slope
-    combine: left + right
-    backward: none
-    reference: opforge_testing.references.training.adam_bound
-    domain: {square: [0, inf]}
-    examples:
-      - {slope: [1.0, 2.0], square: [1.0, -1.0], result: inf}
-
-  _adam_plain_update:
-    doc: _adam_update in half the time, where no mean square is held as a root, before or after.
-    args: [x, gradient, mean, square]
-    params:
-      mean_rate: float
-      square_rate: float
-      rate: float
-      epsilon: float
-    results: [x, mean, square]
-    dtypes: [float32, float64]
-    out: true
-    kernel: |
-      new_mean = moved(mean, mean_rate * gradient, mean_rate)
-      new_square = moved(square, square_rate * gradient * gradient, square_rate)
-      x - rate * (new_mean / (sqrt(new_square) + epsilon)), new_mean, new_square
-    backward: none
-    reference: opforge_testing.references.training.adam_plain_update
-    domain: {gradient: [-1e18, 1e18], square: [0, 1e36], square_rate: [0, 1], epsilon: [1e-8, 1]}

@@ -29,14 +29,14 @@ _cofactor_change = _pack.op(
 
 _euclidean_norm = _pack.op(
     "_euclidean_norm",
-    "The square root of the sum of |x|**2, without overflow or underflow. Its gradient at 0 is 0.\n"
+    "The square root of a row's sum of |x|**2, without overflow or underflow. Its gradient at 0 is 0.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
-_ratio_power = _pack.op(
-    "_ratio_power",
-    "(x / scale)**power for a constant scale, even if the quotient is out of range.\n"
+_power_norm = _pack.op(
+    "_power_norm",
+    "sum(abs(x)**ord)**(1 / ord) of a row, for a finite ord other than 0. A zero gets no gradient.\n"
     "\n"
     "Dtypes: float32, float64.",
 )
@@ -126,20 +126,6 @@ _amsgrad_update = _pack.op(
     "_adam_update that divides by the largest mean square so far.\n"
     "\n"
     "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_adam_bound = _pack.op(
-    "_adam_bound",
-    "A bound on each mean square that _adam_update would reach. It is infinite if one is held as a root.\n"
-    "\n"
-    "Dtypes: float32, float64.",
-)
-
-_adam_plain_update = _pack.op(
-    "_adam_plain_update",
-    "_adam_update in half the time, where no mean square is held as a root, before or after.\n"
-    "\n"
-    "Dtypes: float32, float64.",
 )
 
 _zeta_slope = _pack.op(
@@ -969,18 +955,11 @@ full = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
-_indices = _pack.op(
-    "_indices",
-    "0, 1, 2 and so on up to count, without it; each as often as repeats says, if that is given.\n"
+_progression = _pack.op(
+    "_progression",
+    "start + step * i for each i below count; but stop at the place last.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64.",
-)
-
-_ramp = _pack.op(
-    "_ramp",
-    "start + place * step; but stop at the place last.\n"
-    "\n"
-    "Dtypes: float64.",
+    "Dtypes: int64, float64.",
 )
 
 arange = _pack.op(
@@ -1137,43 +1116,18 @@ _squared_deviations_over = _pack.op(
     "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
-_centre = _pack.op(
-    "_centre",
-    "_sum_over as a constant.\n"
+_var = _pack.op(
+    "_var",
+    "var of a row.\n"
     "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
-_moments = _pack.op(
-    "_moments",
-    "The mean and the variance of (x - centre) * scale over `size` elements, and that scale.\n"
+_std = _pack.op(
+    "_std",
+    "std of a row.\n"
     "\n"
-    "The centre is a constant near the mean, and `shift` makes up for both its rounding and its\n"
-    "gradient. The scale is a constant power of two, from about low to high, that brings the norm of\n"
-    "the deviations from their mean within `reach` octaves of 1.\n"
-    "\n"
-    "Dtypes: float32, float64; complex64 -> complex64, float32, float32; complex128 -> complex128, float64, float64.",
-)
-
-_rescaled = _pack.op(
-    "_rescaled",
-    "((x - centre) * scale - shift) * factor + offset, where centre and scale are constants.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_unscaled_variance = _pack.op(
-    "_unscaled_variance",
-    "variance / scale**2 for a constant scale.\n"
-    "\n"
-    "Dtypes: float32, float64.",
-)
-
-_unscaled_root = _pack.op(
-    "_unscaled_root",
-    "sqrt(variance) / scale for a constant scale. Its gradient at 0 is 0.\n"
-    "\n"
-    "Dtypes: float32, float64.",
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
 var = _pack.op(
@@ -1199,13 +1153,6 @@ logsumexp = _pack.op(
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"logsumexp": "method"},
-)
-
-_peak = _pack.op(
-    "_peak",
-    "The largest real part over the axes, as a constant, for a shift that cancels.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
 _sum_past_one = _pack.op(
@@ -1416,7 +1363,7 @@ _embed = _pack.op(
     "_embed",
     "Zeros of the shape, with x added at the key. The adjoint of indexing.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _put = _pack.op(
@@ -1470,6 +1417,13 @@ stack = _pack.op(
     "Tensors of one shape, joined along a new axis.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_repeated_indices = _pack.op(
+    "_repeated_indices",
+    "0, 1, 2 and so on up to count, without it; each as often as repeats says.\n"
+    "\n"
+    "Dtypes: int64.",
 )
 
 repeat = _pack.op(

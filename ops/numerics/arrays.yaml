@@ -14,12 +14,12 @@ helpers:
   positions(shape, axis): |
     reshape(arange(shapes.count(shapes.line(shape, axis), None)), shapes.line(shape, axis))
   # NumPy's linspace, step for step. The span may overflow where the ends don't, and a step may underflow.
-  spaced(places, start, stop, endpoint): |
+  spaced(count, start, stop, endpoint): |
     scale = 1 if -inf < stop - start < inf else 2
-    steps, span = places.size - 1 if endpoint else places.size, stop / scale - start / scale
+    steps, span = count - 1 if endpoint else count, stop / scale - start / scale
     last, is_slight = steps if endpoint and steps > 0 else -1, steps > 0 and span / steps == 0
-    slight = stop if places == last else places / steps * span + start
-    usual = _ramp(places, start / scale, span / steps if steps > 0 else span, stop / scale, last)
+    slight = stop if arange(count) == last else arange(count) / steps * span + start
+    usual = _progression(full((), start / scale, "float64"), span / steps if steps > 0 else span, stop / scale, count, last)
     slight if is_slight else usual if scale == 1 else usual * scale
 
   # A column's number less its row's, for each element of a matrix.
@@ -36,4 +36,12 @@ helpers:
   from_rows(rows, x, axes): |
     order = shapes.moved_last(x.ndim, axes)
     permute_dims(reshape(rows, permute_dims(x, order).shape), shapes.inverse(order))
+  # For an op that folds rows: x with these axes, or all, as one axis; and which that is.
+  along_one_axis(x, axes): |
+    if x.ndim == 1 if axes is None else is_one(axes):
+        return x, 0 if axes is None else axes[0]
+    return merged_rows(x, axes), -1
+  with_kept_axes(folded, x, axes, keepdims): |
+    places = shapes.moved_last(x.ndim, None) if axes is None else axes
+    reshape(folded, shapes.inserted(folded.shape, places, 1)) if keepdims else folded
   as_rows(x): x if x.ndim == 2 else reshape(x, shapes.merged_last(x.shape[:-1], None) + x.shape[-1:])

@@ -8,6 +8,9 @@ helpers:
     larger, smaller, ratio = by_scale(left, right)
     larger[0], larger[1] + (1 + smaller[1]) * ratio
 
+  # The largest of real numbers over the axes, as a constant; or 0 if there are none.
+  largest(x, axes): stop_gradient(max(x, axes, True)) if x.size > 0 else 0.0
+  real_part(x): real(x) if shapes.is_complex(x.dtype) else x
   # Whether a share is nearly the whole of its row. Complex ones can cancel, so several may be near 1.
   leads_alone(shares): |
     is_near = 0.75 < real(shares) < 1.25 if shapes.is_complex(shares.dtype) else shares > 0.75
@@ -20,52 +23,33 @@ helpers:
   finite_mean(total, spare_total, count): |
     value = mean_from(total, spare_total, count)
     clamped(value, huge) if abs(spare_total / count) <= huge * spare * (1 + 8 * eps) else value
-  deviation(x, centre, scale): x * scale - centre * scale if scale < 1 else (x - centre) * scale
   squared_size(z): z.real * z.real + z.imag * z.imag
   # Without the test for NaN, for where a sum beside them shows it.
   higher(a, b): a if a > b else b
   lower(a, b): a if a < b else b
 
-  # Times 2 to one of these powers, or to none, any deviations have squares that sum within the range.
-  spread_step_down: -600.0 if is_double else -88.0
-  spread_step_up: 700.0 if is_double else 100.0
-  spread_terms(x, centre): |
-    lowered = x * prim.power_of_two(spread_step_down) - centre * prim.power_of_two(spread_step_down)
-    lowered, x - centre, (x - centre) * prim.power_of_two(spread_step_up)
-  # Of the three pairs of sums, the one that is in range, and its power.
-  spread_in_range(state): |
-    is_large, is_small = not state[3] < huge, state[3] < tiny * 2.0 ** 36
-    first = state[0] if is_large else state[4] if is_small else state[2]
-    second = state[1] if is_large else state[5] if is_small else state[3]
-    first, second, spread_step_down if is_large else spread_step_up if is_small else 0.0
-  # The sum of squares about the mean. What rounding alone leaves of equal elements counts as 0.
-  about_mean(second, explained): 0 if second - explained <= 2 * eps * second else second - explained
-  # The power of two that brings the root of `squares` within `reach` octaves of 1.
-  power_for(squares, given, reach, low, high): |
-    octave = prim.floor(prim.exponent(squares) * 0.5) - given if squares > 0 else 0
-    least, most = beside(octave, low), lower(beside(octave, high), 1 / tiny)
-    power = higher(clamped(octave, prim.floor(beside(octave, reach))) - octave, prim.exponent(least) if least > 0 else -inf)
-    lower(power, prim.exponent(most))
-  # The results of _moments, from sums of deviations that were scaled by 2 to the power `given`.
-  real_moments(sums, count, freedom, reach, low, high): |
-    first, second, given = sums
-    squares = about_mean(second, first * (first / count))
-    power = power_for(squares, given, reach, low, high)
-    rise = power - given
-    prim.scale(first / count, rise), prim.scale(squares, 2 * rise) / freedom, prim.scale(1, power)
-  complex_moments(sums, count, freedom, reach, low, high): |
-    first, second, given = sums
-    shift = first / count
-    squares = about_mean(second, first.real * shift.real + first.imag * shift.imag)
-    power = power_for(squares, given, reach, low, high)
-    _ldexp(shift, power - given), prim.scale(squares, 2 * (power - given)) / freedom, prim.scale(1, power)
-  # The variance times the square of a scale, and that scale. At this reach the root's cube is in range.
-  scaled_variance(x, axis, correction, keepdims, low, high): |
-    count = shapes.count(x.shape, axis)
-    centre = _centre(x, axis=axis, divisor=count, keepdims=True)
-    freedom = count - correction if count > correction else nan
-    _, variance, scale = _moments(x, centre, axis=axis, size=count if count > 0 else 1, freedom=freedom, reach=21.0, low=low, high=high, keepdims=keepdims)
-    variance, scale
+  sum_of_squares(x): sum(squared_size(x) if shapes.is_complex(x.dtype) else x * x)
+  # Whether a sum of squares is far enough from the ends of the range for its root's derivatives too.
+  is_moderate(squares): sqrt(tiny) < squares < sqrt(huge)
+  # A row less its mean, the sum of their squares, and the power of two that scaled the row first.
+  # That is 1, unless the squares are extreme or the mean's rounding shows in them. Each further
+  # mean makes up for the last one's rounding, so that equal elements leave exactly 0.
+  spread(x, n, rare_scale): |
+    scale, centre = 1.0, sum(x) / n
+    squares = sum_of_squares(x - centre)
+    is_hard = prim.rarely(not (is_moderate(squares) and squares > 64 * eps * n * squared_size(centre)))
+    if is_hard:
+        scale = rare_scale
+        centre = sum(x * scale) / n
+        centre += sum(x * scale - centre) / n
+    rough = x * scale - stop_gradient(centre)
+    deviations = rough - sum(rough) / n
+    deviations, sum_of_squares(deviations) if is_hard else squares, scale
+  # Enough to keep a row's sum in range, and its squares if their mean is.
+  headroom(x): 1.0 if sum(abs(x)) < 0.5 * sqrt(huge) else spare
+  # A power of two that brings a row's sizes to a sum near 1.
+  unit_scale(x): _unit_scale(sum(abs(x)), 0.0)
+  freedom(n, correction): n - correction if n > correction else nan
 
   # A number as (value, power), for value * 2^power. The product of two such values is in range.
   in_window(value, power): |

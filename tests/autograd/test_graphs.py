@@ -104,3 +104,13 @@ def test_modes_stay_in_their_task(leaf):
 
     assert asyncio.run(main()) == [True, False, True]
     assert len(packed) == 1
+
+
+def test_a_gradient_that_came_through_a_reshape_has_its_own_memory():
+    x, upstream = of.ones((2, 3)).requires_grad_(), of.ones(6)
+    (of.reshape(x, (6,)) * 2).backward(upstream)
+    assert x.grad.tolist() == [[2, 2, 2]] * 2
+    x.grad = None
+    of.reshape(x, (6,)).backward(upstream)
+    x.grad += 1
+    assert upstream.tolist() == [1] * 6

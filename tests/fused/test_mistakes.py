@@ -25,6 +25,8 @@ MISTAKES = [
     ("(n),()->(n)", "sort(x)", "sort(", "sort can't go in a kernel with a signature"),
     ("(n),(m)->()", "x @ y", "x @ y", "matmul: the shapes (n,) and (m,) don't"),
     ("(n),()->(n)", "prim.exp(x)", "prim.", "put it in an elementwise op"),
+    ("(n),()->(n)", "x if prim.rarely(x > y) else y", "prim.", "one bool for the whole block"),
+    ("(n),()->(n)", "x if prim.rarely(y) else y", "prim.", "prim.rarely takes bool, not float32"),
     ("(n),()->(n)", "x[::n]", "x[::n]", "step must be a number"),
     ("(n),()->(n)", "x + 1j", "x + 1j", "this is complex, but the result is float32"),
     ("(n),()->(n)", 'astype(x, "int")', "astype", "takes a dtype's name in quotes"),

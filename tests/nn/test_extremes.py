@@ -128,6 +128,16 @@ def test_adam_moves_an_element_alike_in_a_large_tensor_and_a_small_one(dtype):
     assert_array_equal(large.data[:50], small.data)
 
 
+def test_adam_steps_once_beside_a_square_that_is_out_of_range():
+    p = nn.Parameter(of.ones(1100, of.float32))
+    adam, gradient = optim.Adam([p], 0.125), np.ones(1100, np.float32)
+    gradient[[0, 511, 512, 1099]] = 1e30
+    for _ in range(3):
+        p.grad = of.asarray(gradient)
+        adam.step()
+    assert_allclose(p.data, 0.625, rtol=1e-6)
+
+
 def test_adams_mean_square_is_itself_again_once_it_is_in_range():
     p = nn.Parameter(of.ones(1, of.float32))
     adam = optim.Adam([p], betas=(0.9, 0.5))

@@ -1,6 +1,7 @@
 """What the generated tests can't see of the built-in ops: mixed calls, errors, degenerate input."""
 
 import inspect
+from itertools import product
 
 import numpy as np
 import pytest
@@ -167,3 +168,14 @@ def test_a_result_whose_size_would_wrap_is_refused(shape):
 def test_a_triangle_needs_a_matrix(triangle):
     with pytest.raises(ValueError, match="at least 2 axes"):
         triangle(of.ones(3))
+
+
+def test_an_identity_that_is_too_large_asks_for_its_own_memory_first():
+    with pytest.raises(MemoryError, match=str(10**18)):
+        of.eye(10**9)
+
+
+@pytest.mark.parametrize("dtype", [of.bool, of.int8, of.bfloat16, of.complex64])
+def test_eye_has_each_diagonal_of_each_shape(dtype):
+    for rows, columns, k in product(range(4), range(4), range(-4, 5)):
+        assert of.eye(rows, columns, k, dtype).tolist() == np.eye(rows, columns, k).tolist()

@@ -188,3 +188,18 @@ def test_an_elimination_near_the_end_of_the_range():
     assert_allclose(linalg.slogdet(x).logabsdet, logarithms, rtol=1e-15)
     for inverse in (linalg.inv, linalg.pinv):
         assert_allclose(inverse(x) @ x, [np.eye(2)] * 2, atol=1e-14)
+
+
+@pytest.mark.parametrize("function", [of.var, of.std, linalg.vector_norm])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_extreme_row_leaves_its_neighbours_as_they_are(function, axis):
+    values = np.random.default_rng(0).normal(size=(700, 5)).astype(np.float32)
+    values[[3, 130, 699]] *= np.float32([[1e18], [1e-30], [0]])
+    values[300] += 1e6
+    laid_out = np.ascontiguousarray(values if axis else values.T)
+    value, gradient = value_and_gradient(lambda x: function(x, axis), laid_out)
+    gradient = gradient if axis else gradient.T
+    for row in (2, 3, 4, 130, 300, 511, 512, 640, 699):
+        alone = value_and_gradient(function, values[row])
+        assert_array_equal(value[row], alone[0])
+        assert_array_equal(gradient[row], alone[1])

@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
 from opforge_codegen.build.compiler import build
+from opforge_core._catalogue import builtin_op
 from opforge_core._devices.gpu.programs import Programs
 from opforge_core._devices.registry import loaded
 from opforge_core._dispatch.fused.call import _recent_call
@@ -126,6 +127,16 @@ def test_a_few_long_rows_are_split(device, fused, launches, monkeypatch):
     splitting(monkeypatch, 300)
     assert_close(fused.rms_norm, drawn((2, 2501), (2501,)), device, 1e-5)
     assert {grid for kind, grid, _ in launches if kind == "Blocks"} == {2 * 8}
+
+
+def test_the_parts_of_a_row_skip_the_same_passes(device, launches, monkeypatch):
+    splitting(monkeypatch, 300)
+    (x,) = drawn((3, 2501))
+    x *= np.float32([[1], [1e30], [1e-30]])
+    found = builtin_op("_std")(of.asarray(x, device=device))
+    assert_allclose(found.tolist(), x.astype(float).std(1), rtol=1e-6)
+    assert {grid for kind, grid, _ in launches if kind == "Blocks"} == {3 * 8}
+    assert_close(builtin_op("_std"), [x], device, 1e-5)
 
 
 def drawn(*shapes, dtype=np.float32):

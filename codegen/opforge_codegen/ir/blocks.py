@@ -46,6 +46,10 @@ class View(Shaped):
         return self.shape, self.picks
 
 
+class Rarely(View):
+    """One bool for the whole block. If false, a choice on it skips its first branch's passes."""
+
+
 class Gather(Shaped):
     """An array, then a computed index for each of its axes. Out of range, it is any value."""
 
@@ -125,6 +129,7 @@ class BlockLoop:
     failure: Node | None  # whether an index is out of range
     may_be_summed: bool  # its outputs are gradients, and it adds to one that the batch shares
     stored: tuple[Node, ...]  # each has a pass of its own, in this order
+    guards: Mapping[Node, tuple[Node, ...]]  # a pass is needed only where all of its own hold
     pieces: Mapping[Node, Piece]
     folds: Mapping[Node, FoldStages]
     additions: Mapping[DType, Function]

@@ -14,6 +14,7 @@ ARITIES = {
     "count": 2,
     "cuts": 3,
     "diagonal": 2,
+    "flat_diagonal": 3,
     "gathered": 3,
     "grid": 3,
     "halves": 2,

@@ -3,10 +3,8 @@
 #include "opforge/blocks.h"
 #include "shared/add_f32.h"
 #include "shared/add_f64.h"
-#include "shared/peak_combine_f32.h"
-#include "shared/peak_combine_f64.h"
-#include "shared/peak_start_f32.h"
-#include "shared/peak_start_f64.h"
+#include "shared/max_combine_f32.h"
+#include "shared/max_combine_f64.h"
 #include "shared/rsqrt_f32.h"
 #include "shared/rsqrt_f64.h"
 #include "shared/sum_combine_f32.h"
@@ -21,9 +19,9 @@ OF_INLINE float row_norm_1_f32(float x, float x_2)
     return of_abs_f32(x - x_2);
 }
 
-OF_INLINE float row_norm_scale_f32(float t, double epsilon)
+OF_INLINE float row_norm_scale_f32(bool t, float t_2, double epsilon)
 {
-    const float scale = unit_scale_f32(t, (float)(epsilon));
+    const float scale = unit_scale_f32(of_select_f32(t, t_2, 0.0f), (float)(epsilon));
     return scale;
 }
 
@@ -85,9 +83,9 @@ OF_INLINE float row_norm_grad_x_slope_f32(bool t, float grad, float weight)
     return slope;
 }
 
-OF_INLINE float row_norm_grad_x_scale_f32(float saved_peak_1, double epsilon)
+OF_INLINE float row_norm_grad_x_scale_f32(bool t, float saved_max_1, double epsilon)
 {
-    const float scale = unit_scale_f32(saved_peak_1, (float)(epsilon));
+    const float scale = unit_scale_f32(of_select_f32(t, saved_max_1, 0.0f), (float)(epsilon));
     return scale;
 }
 
@@ -142,9 +140,9 @@ OF_INLINE double row_norm_1_f64(double x, double x_2)
     return of_abs_f64(x - x_2);
 }
 
-OF_INLINE double row_norm_scale_f64(double t, double epsilon)
+OF_INLINE double row_norm_scale_f64(bool t, double t_2, double epsilon)
 {
-    const double scale = unit_scale_f64(t, epsilon);
+    const double scale = unit_scale_f64(of_select_f64(t, t_2, 0.0), epsilon);
     return scale;
 }
 
@@ -205,9 +203,9 @@ OF_INLINE double row_norm_grad_x_slope_f64(bool t, double grad, double weight)
     return slope;
 }
 
-OF_INLINE double row_norm_grad_x_scale_f64(double saved_peak_1, double epsilon)
+OF_INLINE double row_norm_grad_x_scale_f64(bool t, double saved_max_1, double epsilon)
 {
-    const double scale = unit_scale_f64(saved_peak_1, epsilon);
+    const double scale = unit_scale_f64(of_select_f64(t, saved_max_1, 0.0), epsilon);
     return scale;
 }
 
@@ -257,9 +255,9 @@ OF_INLINE double row_norm_grad_weight_5_f64(double grad, double x, double scale,
     return grad * unit;
 }
 
-OF_DEFINE_PLAIN_TREE(peak_combine_f32, float)
+OF_DEFINE_PLAIN_TREE(max_combine_f32, float)
 OF_DEFINE_PLAIN_TREE(sum_combine_f32, float)
-OF_DEFINE_PLAIN_TREE(peak_combine_f64, double)
+OF_DEFINE_PLAIN_TREE(max_combine_f64, double)
 OF_DEFINE_PLAIN_TREE(sum_combine_f64, double)
 static void loop_row_norm_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
@@ -269,47 +267,48 @@ static void loop_row_norm_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
     OF_READS(f32, weight, 1); OF_UNUSED const ptrdiff_t weight_step = call->steps[1];
     OF_READS(f32, bias, 2); OF_UNUSED const ptrdiff_t bias_step = call->steps[2];
     OF_FILLS(f32, result, 3); OF_UNUSED const ptrdiff_t result_step = call->steps[3];
-    OF_FILLS(f32, saved_peak_1, 4);
+    OF_FILLS(f32, saved_max_1, 4);
     OF_FILLS(f32, saved_sum_2, 5);
     OF_FILLS(f32, saved_sum_3, 6);
     OF_FILLS(f32, saved_sum_4, 7);
-    tree_peak_combine_f32 tree;
+    tree_max_combine_f32 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     tree_sum_combine_f32 tree_2;
-    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const int64_t size_2 = call->integers[2];
+    OF_UNUSED const int64_t size_3 = call->integers[3];
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
-        tree.part_1[OF_CHUNK] = peak_start_f32();
-        OF_FOLD_PASS(peak_combine_f32, tree, n) OF_FOR(i, chunk.count)
+        tree.part_1[OF_CHUNK] = (float){0};
+        OF_FOLD_PASS(max_combine_f32, tree, n) OF_FOR(i, chunk.count)
             tree.part_1[i] = row_norm_1_f32(of_load_f32(x, row * x_step + chunk.start + i), of_load_f32(x, row * x_step));
         t[0] = tree.part_1[OF_CHUNK];
-        const float scale = row_norm_scale_f32(t[0], epsilon);
-        const float t_4 = row_norm_3_f32(of_load_f32(x, row * x_step), scale);
-        float t_5[1] = {0};
+        const float scale = row_norm_scale_f32(size, t[0], epsilon);
+        const float t_3 = row_norm_3_f32(of_load_f32(x, row * x_step), scale);
+        float t_4[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree_2, n) OF_FOR(i_2, chunk.count)
-            tree_2.part_1[i_2] = row_norm_4_f32(of_load_f32(x, row * x_step + chunk.start + i_2), scale, t_4);
-        t_5[0] = tree_2.part_1[OF_CHUNK];
-        const float t_8 = row_norm_5_f32(t_4, t_5[0], n);
-        float t_9[1] = {0};
+            tree_2.part_1[i_2] = row_norm_4_f32(of_load_f32(x, row * x_step + chunk.start + i_2), scale, t_3);
+        t_4[0] = tree_2.part_1[OF_CHUNK];
+        const float t_7 = row_norm_5_f32(t_3, t_4[0], n);
+        float t_8[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree_2, n) OF_FOR(i_3, chunk.count)
-            tree_2.part_1[i_3] = row_norm_rough_f32(of_load_f32(x, row * x_step + chunk.start + i_3), scale, t_8);
-        t_9[0] = tree_2.part_1[OF_CHUNK];
-        const float t_11 = row_norm_7_f32(t_9[0], n);
-        float t_12[1] = {0};
+            tree_2.part_1[i_3] = row_norm_rough_f32(of_load_f32(x, row * x_step + chunk.start + i_3), scale, t_7);
+        t_8[0] = tree_2.part_1[OF_CHUNK];
+        const float t_10 = row_norm_7_f32(t_8[0], n);
+        float t_11[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree_2, n) OF_FOR(i_4, chunk.count)
-            tree_2.part_1[i_4] = row_norm_8_f32(of_load_f32(x, row * x_step + chunk.start + i_4), scale, t_8, t_11);
-        t_12[0] = tree_2.part_1[OF_CHUNK];
-        const float factor = row_norm_factor_f32(t_12[0], n, epsilon, scale);
+            tree_2.part_1[i_4] = row_norm_8_f32(of_load_f32(x, row * x_step + chunk.start + i_4), scale, t_7, t_10);
+        t_11[0] = tree_2.part_1[OF_CHUNK];
+        const float factor = row_norm_factor_f32(t_11[0], n, epsilon, scale);
         OF_PASS(n) OF_FOR(i_5, chunk.count)
-            of_store_f32(result, row * result_step + chunk.start + i_5, row_norm_10_f32(of_load_f32(x, row * x_step + chunk.start + i_5), scale, t_8, t_11, factor, size, of_load_f32(weight, row * weight_step + chunk.start + i_5), size_2, of_load_f32(bias, row * bias_step + chunk.start + i_5)));
-        of_store_f32(saved_peak_1, row, t[0]);
-        of_store_f32(saved_sum_2, row, t_5[0]);
-        of_store_f32(saved_sum_3, row, t_9[0]);
-        of_store_f32(saved_sum_4, row, t_12[0]);
+            of_store_f32(result, row * result_step + chunk.start + i_5, row_norm_10_f32(of_load_f32(x, row * x_step + chunk.start + i_5), scale, t_7, t_10, factor, size_2, of_load_f32(weight, row * weight_step + chunk.start + i_5), size_3, of_load_f32(bias, row * bias_step + chunk.start + i_5)));
+        of_store_f32(saved_max_1, row, t[0]);
+        of_store_f32(saved_sum_2, row, t_4[0]);
+        of_store_f32(saved_sum_3, row, t_8[0]);
+        of_store_f32(saved_sum_4, row, t_11[0]);
     }
 }
 
@@ -321,21 +320,23 @@ static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_READS(f32, weight, 1);
     OF_READS(f32, bias, 2);
     OF_FILLS(f32, result, 3);
-    OF_FILLS(f32, saved_peak_1, 4);
+    OF_FILLS(f32, saved_max_1, 4);
     OF_FILLS(f32, saved_sum_2, 5);
     OF_FILLS(f32, saved_sum_3, 6);
     OF_FILLS(f32, saved_sum_4, 7);
-    tree_peak_combine_f32 tree;
+    tree_max_combine_f32 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     tree_sum_combine_f32 tree_2;
-    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const int64_t size_2 = call->integers[2];
+    OF_UNUSED const int64_t size_3 = call->integers[3];
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    OF_FOLD_IN_LANES(peak_combine_f32, tree, n) OF_FOR_LANES
+    OF_FOLD_IN_LANES(max_combine_f32, tree, n) OF_FOR_LANES
         tree.part_1[descent.top + lane] = row_norm_1_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(x, lane));
     OF_FOR_LANES of_store_f32(t, lane, tree.part_1[lane]);
     of_stored_f32 scale[OF_BLOCK_LANES] = {0};
-    OF_FOR_LANES_AHEAD of_store_f32(scale, lane, row_norm_scale_f32(of_load_f32(t, lane), epsilon));
+    OF_FOR_LANES_AHEAD
+        of_store_f32(scale, lane, row_norm_scale_f32(size, of_load_f32(t, lane), epsilon));
     of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES of_store_f32(t_3, lane, row_norm_3_f32(of_load_f32(x, lane), of_load_f32(scale, lane)));
     of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
@@ -359,8 +360,8 @@ static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_FOR_LANES_AHEAD
         of_store_f32(factor, lane, row_norm_factor_f32(of_load_f32(t_12, lane), n, epsilon, of_load_f32(scale, lane)));
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
-        of_store_f32(result, i * OF_BLOCK_LANES + lane, row_norm_10_f32(of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_7, lane), of_load_f32(t_10, lane), of_load_f32(factor, lane), size, of_load_f32(weight, i * OF_BLOCK_LANES + lane), size_2, of_load_f32(bias, i * OF_BLOCK_LANES + lane)));
-    OF_FOR_LANES of_store_f32(saved_peak_1, lane, of_load_f32(t, lane));
+        of_store_f32(result, i * OF_BLOCK_LANES + lane, row_norm_10_f32(of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_7, lane), of_load_f32(t_10, lane), of_load_f32(factor, lane), size_2, of_load_f32(weight, i * OF_BLOCK_LANES + lane), size_3, of_load_f32(bias, i * OF_BLOCK_LANES + lane)));
+    OF_FOR_LANES of_store_f32(saved_max_1, lane, of_load_f32(t, lane));
     OF_FOR_LANES of_store_f32(saved_sum_2, lane, of_load_f32(t_5, lane));
     OF_FOR_LANES of_store_f32(saved_sum_3, lane, of_load_f32(t_9, lane));
     OF_FOR_LANES of_store_f32(saved_sum_4, lane, of_load_f32(t_12, lane));
@@ -373,13 +374,14 @@ static void loop_row_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f32, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
     OF_READS(f32, weight, 2); OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
-    OF_READS(f32, saved_peak_1, 3);
+    OF_READS(f32, saved_max_1, 3);
     OF_READS(f32, saved_sum_2, 4);
     OF_READS(f32, saved_sum_3, 5);
     OF_READS(f32, saved_sum_4, 6);
     OF_FILLS(f32, for_x, 7); OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
     tree_sum_combine_f32 tree;
-    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
@@ -393,7 +395,7 @@ static void loop_row_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
             tree.part_1[i] = row_norm_grad_x_slope_f32(size, of_load_f32(grad, row * grad_step + chunk.start + i), of_load_f32(weight, row * weight_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const float t_3 = row_norm_7_f32(t[0], n);
-        const float scale = row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, row), epsilon);
+        const float scale = row_norm_grad_x_scale_f32(size_2, of_load_f32(saved_max_1, row), epsilon);
         const float t_4 = row_norm_grad_x_4_f32(of_load_f32(x, row * x_step), scale, of_load_f32(saved_sum_2, row), n);
         const float t_5 = row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, row), n);
         const float factor = row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, row), n, epsilon, scale);
@@ -420,13 +422,14 @@ static void loop_row_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f32, x, 1);
     OF_READS(f32, weight, 2);
-    OF_READS(f32, saved_peak_1, 3);
+    OF_READS(f32, saved_max_1, 3);
     OF_READS(f32, saved_sum_2, 4);
     OF_READS(f32, saved_sum_3, 5);
     OF_READS(f32, saved_sum_4, 6);
     OF_FILLS(f32, for_x, 7);
     tree_sum_combine_f32 tree;
-    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
@@ -436,7 +439,7 @@ static void loop_row_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_FOR_LANES_AHEAD of_store_f32(t_2, lane, row_norm_7_f32(of_load_f32(t, lane), n));
     of_stored_f32 scale[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
-        of_store_f32(scale, lane, row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, lane), epsilon));
+        of_store_f32(scale, lane, row_norm_grad_x_scale_f32(size_2, of_load_f32(saved_max_1, lane), epsilon));
     of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
         of_store_f32(t_4, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
@@ -461,11 +464,12 @@ static void loop_row_norm_grad_weight_f32(OF_UNUSED ptrdiff_t rows, char *const 
     OF_READS(f32, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f32, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
-    OF_READS(f32, saved_peak_1, 2);
+    OF_READS(f32, saved_max_1, 2);
     OF_READS(f32, saved_sum_2, 3);
     OF_READS(f32, saved_sum_3, 4);
     OF_READS(f32, saved_sum_4, 5);
     OF_FILLS(f32, for_weight, 6); OF_UNUSED const ptrdiff_t for_weight_step = call->steps[6];
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_weight_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_weight_step == 0)));
     char *const scratch = call->reserve(call, for_weight_term_end);
@@ -473,7 +477,7 @@ static void loop_row_norm_grad_weight_f32(OF_UNUSED ptrdiff_t rows, char *const 
         return;
     of_stored_f32 *const restrict for_weight_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        const float scale = row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, row), epsilon);
+        const float scale = row_norm_grad_x_scale_f32(size, of_load_f32(saved_max_1, row), epsilon);
         const float t = row_norm_grad_x_4_f32(of_load_f32(x, row * x_step), scale, of_load_f32(saved_sum_2, row), n);
         const float t_2 = row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, row), n);
         const float factor = row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, row), n, epsilon, scale);
@@ -493,15 +497,16 @@ static void loop_row_norm_grad_weight_f32_in_lanes(OF_UNUSED ptrdiff_t rows, cha
     OF_READS(f32, grad, 0);
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f32, x, 1);
-    OF_READS(f32, saved_peak_1, 2);
+    OF_READS(f32, saved_max_1, 2);
     OF_READS(f32, saved_sum_2, 3);
     OF_READS(f32, saved_sum_3, 4);
     OF_READS(f32, saved_sum_4, 5);
     OF_FILLS(f32, for_weight, 6);
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f32 scale[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
-        of_store_f32(scale, lane, row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, lane), epsilon));
+        of_store_f32(scale, lane, row_norm_grad_x_scale_f32(size, of_load_f32(saved_max_1, lane), epsilon));
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
         of_store_f32(t, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
@@ -553,7 +558,7 @@ static void loop_row_norm_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f32, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
     OF_READS(f32, weight, 2); OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
-    OF_READS(f32, saved_peak_1, 3);
+    OF_READS(f32, saved_max_1, 3);
     OF_READS(f32, saved_sum_2, 4);
     OF_READS(f32, saved_sum_3, 5);
     OF_READS(f32, saved_sum_4, 6);
@@ -561,7 +566,8 @@ static void loop_row_norm_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
     OF_FILLS(f32, for_weight, 8); OF_UNUSED const ptrdiff_t for_weight_step = call->steps[8];
     OF_FILLS(f32, for_bias, 9); OF_UNUSED const ptrdiff_t for_bias_step = call->steps[9];
     tree_sum_combine_f32 tree;
-    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     const size_t for_weight_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_weight_step == 0)));
@@ -579,7 +585,7 @@ static void loop_row_norm_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
             tree.part_1[i] = row_norm_grad_x_slope_f32(size, of_load_f32(grad, row * grad_step + chunk.start + i), of_load_f32(weight, row * weight_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const float t_3 = row_norm_7_f32(t[0], n);
-        const float scale = row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, row), epsilon);
+        const float scale = row_norm_grad_x_scale_f32(size_2, of_load_f32(saved_max_1, row), epsilon);
         const float t_4 = row_norm_grad_x_4_f32(of_load_f32(x, row * x_step), scale, of_load_f32(saved_sum_2, row), n);
         const float t_5 = row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, row), n);
         const float factor = row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, row), n, epsilon, scale);
@@ -620,7 +626,7 @@ static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f32, x, 1);
     OF_READS(f32, weight, 2);
-    OF_READS(f32, saved_peak_1, 3);
+    OF_READS(f32, saved_max_1, 3);
     OF_READS(f32, saved_sum_2, 4);
     OF_READS(f32, saved_sum_3, 5);
     OF_READS(f32, saved_sum_4, 6);
@@ -628,7 +634,8 @@ static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_FILLS(f32, for_weight, 8);
     OF_FILLS(f32, for_bias, 9);
     tree_sum_combine_f32 tree;
-    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
@@ -638,7 +645,7 @@ static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_FOR_LANES_AHEAD of_store_f32(t_2, lane, row_norm_7_f32(of_load_f32(t, lane), n));
     of_stored_f32 scale[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
-        of_store_f32(scale, lane, row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, lane), epsilon));
+        of_store_f32(scale, lane, row_norm_grad_x_scale_f32(size_2, of_load_f32(saved_max_1, lane), epsilon));
     of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
         of_store_f32(t_4, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
@@ -669,47 +676,48 @@ static void loop_row_norm_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
     OF_READS(f64, weight, 1); OF_UNUSED const ptrdiff_t weight_step = call->steps[1];
     OF_READS(f64, bias, 2); OF_UNUSED const ptrdiff_t bias_step = call->steps[2];
     OF_FILLS(f64, result, 3); OF_UNUSED const ptrdiff_t result_step = call->steps[3];
-    OF_FILLS(f64, saved_peak_1, 4);
+    OF_FILLS(f64, saved_max_1, 4);
     OF_FILLS(f64, saved_sum_2, 5);
     OF_FILLS(f64, saved_sum_3, 6);
     OF_FILLS(f64, saved_sum_4, 7);
-    tree_peak_combine_f64 tree;
+    tree_max_combine_f64 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     tree_sum_combine_f64 tree_2;
-    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const int64_t size_2 = call->integers[2];
+    OF_UNUSED const int64_t size_3 = call->integers[3];
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
-        tree.part_1[OF_CHUNK] = peak_start_f64();
-        OF_FOLD_PASS(peak_combine_f64, tree, n) OF_FOR(i, chunk.count)
+        tree.part_1[OF_CHUNK] = (double){0};
+        OF_FOLD_PASS(max_combine_f64, tree, n) OF_FOR(i, chunk.count)
             tree.part_1[i] = row_norm_1_f64(of_load_f64(x, row * x_step + chunk.start + i), of_load_f64(x, row * x_step));
         t[0] = tree.part_1[OF_CHUNK];
-        const double scale = row_norm_scale_f64(t[0], epsilon);
-        const double t_4 = row_norm_3_f64(of_load_f64(x, row * x_step), scale);
-        double t_5[1] = {0};
+        const double scale = row_norm_scale_f64(size, t[0], epsilon);
+        const double t_3 = row_norm_3_f64(of_load_f64(x, row * x_step), scale);
+        double t_4[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree_2, n) OF_FOR(i_2, chunk.count)
-            tree_2.part_1[i_2] = row_norm_4_f64(of_load_f64(x, row * x_step + chunk.start + i_2), scale, t_4);
-        t_5[0] = tree_2.part_1[OF_CHUNK];
-        const double t_8 = row_norm_5_f64(t_4, t_5[0], n);
-        double t_9[1] = {0};
+            tree_2.part_1[i_2] = row_norm_4_f64(of_load_f64(x, row * x_step + chunk.start + i_2), scale, t_3);
+        t_4[0] = tree_2.part_1[OF_CHUNK];
+        const double t_7 = row_norm_5_f64(t_3, t_4[0], n);
+        double t_8[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree_2, n) OF_FOR(i_3, chunk.count)
-            tree_2.part_1[i_3] = row_norm_rough_f64(of_load_f64(x, row * x_step + chunk.start + i_3), scale, t_8);
-        t_9[0] = tree_2.part_1[OF_CHUNK];
-        const double t_11 = row_norm_7_f64(t_9[0], n);
-        double t_12[1] = {0};
+            tree_2.part_1[i_3] = row_norm_rough_f64(of_load_f64(x, row * x_step + chunk.start + i_3), scale, t_7);
+        t_8[0] = tree_2.part_1[OF_CHUNK];
+        const double t_10 = row_norm_7_f64(t_8[0], n);
+        double t_11[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree_2, n) OF_FOR(i_4, chunk.count)
-            tree_2.part_1[i_4] = row_norm_8_f64(of_load_f64(x, row * x_step + chunk.start + i_4), scale, t_8, t_11);
-        t_12[0] = tree_2.part_1[OF_CHUNK];
-        const double factor = row_norm_factor_f64(t_12[0], n, epsilon, scale);
+            tree_2.part_1[i_4] = row_norm_8_f64(of_load_f64(x, row * x_step + chunk.start + i_4), scale, t_7, t_10);
+        t_11[0] = tree_2.part_1[OF_CHUNK];
+        const double factor = row_norm_factor_f64(t_11[0], n, epsilon, scale);
         OF_PASS(n) OF_FOR(i_5, chunk.count)
-            of_store_f64(result, row * result_step + chunk.start + i_5, row_norm_10_f64(of_load_f64(x, row * x_step + chunk.start + i_5), scale, t_8, t_11, factor, size, of_load_f64(weight, row * weight_step + chunk.start + i_5), size_2, of_load_f64(bias, row * bias_step + chunk.start + i_5)));
-        of_store_f64(saved_peak_1, row, t[0]);
-        of_store_f64(saved_sum_2, row, t_5[0]);
-        of_store_f64(saved_sum_3, row, t_9[0]);
-        of_store_f64(saved_sum_4, row, t_12[0]);
+            of_store_f64(result, row * result_step + chunk.start + i_5, row_norm_10_f64(of_load_f64(x, row * x_step + chunk.start + i_5), scale, t_7, t_10, factor, size_2, of_load_f64(weight, row * weight_step + chunk.start + i_5), size_3, of_load_f64(bias, row * bias_step + chunk.start + i_5)));
+        of_store_f64(saved_max_1, row, t[0]);
+        of_store_f64(saved_sum_2, row, t_4[0]);
+        of_store_f64(saved_sum_3, row, t_8[0]);
+        of_store_f64(saved_sum_4, row, t_11[0]);
     }
 }
 
@@ -721,21 +729,23 @@ static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_READS(f64, weight, 1);
     OF_READS(f64, bias, 2);
     OF_FILLS(f64, result, 3);
-    OF_FILLS(f64, saved_peak_1, 4);
+    OF_FILLS(f64, saved_max_1, 4);
     OF_FILLS(f64, saved_sum_2, 5);
     OF_FILLS(f64, saved_sum_3, 6);
     OF_FILLS(f64, saved_sum_4, 7);
-    tree_peak_combine_f64 tree;
+    tree_max_combine_f64 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     tree_sum_combine_f64 tree_2;
-    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const int64_t size_2 = call->integers[2];
+    OF_UNUSED const int64_t size_3 = call->integers[3];
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    OF_FOLD_IN_LANES(peak_combine_f64, tree, n) OF_FOR_LANES
+    OF_FOLD_IN_LANES(max_combine_f64, tree, n) OF_FOR_LANES
         tree.part_1[descent.top + lane] = row_norm_1_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(x, lane));
     OF_FOR_LANES of_store_f64(t, lane, tree.part_1[lane]);
     of_stored_f64 scale[OF_BLOCK_LANES] = {0};
-    OF_FOR_LANES_AHEAD of_store_f64(scale, lane, row_norm_scale_f64(of_load_f64(t, lane), epsilon));
+    OF_FOR_LANES_AHEAD
+        of_store_f64(scale, lane, row_norm_scale_f64(size, of_load_f64(t, lane), epsilon));
     of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES of_store_f64(t_3, lane, row_norm_3_f64(of_load_f64(x, lane), of_load_f64(scale, lane)));
     of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
@@ -759,8 +769,8 @@ static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_FOR_LANES_AHEAD
         of_store_f64(factor, lane, row_norm_factor_f64(of_load_f64(t_12, lane), n, epsilon, of_load_f64(scale, lane)));
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
-        of_store_f64(result, i * OF_BLOCK_LANES + lane, row_norm_10_f64(of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_7, lane), of_load_f64(t_10, lane), of_load_f64(factor, lane), size, of_load_f64(weight, i * OF_BLOCK_LANES + lane), size_2, of_load_f64(bias, i * OF_BLOCK_LANES + lane)));
-    OF_FOR_LANES of_store_f64(saved_peak_1, lane, of_load_f64(t, lane));
+        of_store_f64(result, i * OF_BLOCK_LANES + lane, row_norm_10_f64(of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_7, lane), of_load_f64(t_10, lane), of_load_f64(factor, lane), size_2, of_load_f64(weight, i * OF_BLOCK_LANES + lane), size_3, of_load_f64(bias, i * OF_BLOCK_LANES + lane)));
+    OF_FOR_LANES of_store_f64(saved_max_1, lane, of_load_f64(t, lane));
     OF_FOR_LANES of_store_f64(saved_sum_2, lane, of_load_f64(t_5, lane));
     OF_FOR_LANES of_store_f64(saved_sum_3, lane, of_load_f64(t_9, lane));
     OF_FOR_LANES of_store_f64(saved_sum_4, lane, of_load_f64(t_12, lane));
@@ -773,13 +783,14 @@ static void loop_row_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f64, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
     OF_READS(f64, weight, 2); OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
-    OF_READS(f64, saved_peak_1, 3);
+    OF_READS(f64, saved_max_1, 3);
     OF_READS(f64, saved_sum_2, 4);
     OF_READS(f64, saved_sum_3, 5);
     OF_READS(f64, saved_sum_4, 6);
     OF_FILLS(f64, for_x, 7); OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
     tree_sum_combine_f64 tree;
-    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
@@ -793,7 +804,7 @@ static void loop_row_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
             tree.part_1[i] = row_norm_grad_x_slope_f64(size, of_load_f64(grad, row * grad_step + chunk.start + i), of_load_f64(weight, row * weight_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const double t_3 = row_norm_7_f64(t[0], n);
-        const double scale = row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, row), epsilon);
+        const double scale = row_norm_grad_x_scale_f64(size_2, of_load_f64(saved_max_1, row), epsilon);
         const double t_4 = row_norm_grad_x_4_f64(of_load_f64(x, row * x_step), scale, of_load_f64(saved_sum_2, row), n);
         const double t_5 = row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, row), n);
         const double factor = row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, row), n, epsilon, scale);
@@ -820,13 +831,14 @@ static void loop_row_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f64, x, 1);
     OF_READS(f64, weight, 2);
-    OF_READS(f64, saved_peak_1, 3);
+    OF_READS(f64, saved_max_1, 3);
     OF_READS(f64, saved_sum_2, 4);
     OF_READS(f64, saved_sum_3, 5);
     OF_READS(f64, saved_sum_4, 6);
     OF_FILLS(f64, for_x, 7);
     tree_sum_combine_f64 tree;
-    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
@@ -836,7 +848,7 @@ static void loop_row_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_FOR_LANES_AHEAD of_store_f64(t_2, lane, row_norm_7_f64(of_load_f64(t, lane), n));
     of_stored_f64 scale[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
-        of_store_f64(scale, lane, row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, lane), epsilon));
+        of_store_f64(scale, lane, row_norm_grad_x_scale_f64(size_2, of_load_f64(saved_max_1, lane), epsilon));
     of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
         of_store_f64(t_4, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
@@ -861,11 +873,12 @@ static void loop_row_norm_grad_weight_f64(OF_UNUSED ptrdiff_t rows, char *const 
     OF_READS(f64, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f64, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
-    OF_READS(f64, saved_peak_1, 2);
+    OF_READS(f64, saved_max_1, 2);
     OF_READS(f64, saved_sum_2, 3);
     OF_READS(f64, saved_sum_3, 4);
     OF_READS(f64, saved_sum_4, 5);
     OF_FILLS(f64, for_weight, 6); OF_UNUSED const ptrdiff_t for_weight_step = call->steps[6];
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_weight_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_weight_step == 0)));
     char *const scratch = call->reserve(call, for_weight_term_end);
@@ -873,7 +886,7 @@ static void loop_row_norm_grad_weight_f64(OF_UNUSED ptrdiff_t rows, char *const 
         return;
     of_stored_f64 *const restrict for_weight_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        const double scale = row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, row), epsilon);
+        const double scale = row_norm_grad_x_scale_f64(size, of_load_f64(saved_max_1, row), epsilon);
         const double t = row_norm_grad_x_4_f64(of_load_f64(x, row * x_step), scale, of_load_f64(saved_sum_2, row), n);
         const double t_2 = row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, row), n);
         const double factor = row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, row), n, epsilon, scale);
@@ -893,15 +906,16 @@ static void loop_row_norm_grad_weight_f64_in_lanes(OF_UNUSED ptrdiff_t rows, cha
     OF_READS(f64, grad, 0);
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f64, x, 1);
-    OF_READS(f64, saved_peak_1, 2);
+    OF_READS(f64, saved_max_1, 2);
     OF_READS(f64, saved_sum_2, 3);
     OF_READS(f64, saved_sum_3, 4);
     OF_READS(f64, saved_sum_4, 5);
     OF_FILLS(f64, for_weight, 6);
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f64 scale[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
-        of_store_f64(scale, lane, row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, lane), epsilon));
+        of_store_f64(scale, lane, row_norm_grad_x_scale_f64(size, of_load_f64(saved_max_1, lane), epsilon));
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
         of_store_f64(t, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
@@ -953,7 +967,7 @@ static void loop_row_norm_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f64, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
     OF_READS(f64, weight, 2); OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
-    OF_READS(f64, saved_peak_1, 3);
+    OF_READS(f64, saved_max_1, 3);
     OF_READS(f64, saved_sum_2, 4);
     OF_READS(f64, saved_sum_3, 5);
     OF_READS(f64, saved_sum_4, 6);
@@ -961,7 +975,8 @@ static void loop_row_norm_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
     OF_FILLS(f64, for_weight, 8); OF_UNUSED const ptrdiff_t for_weight_step = call->steps[8];
     OF_FILLS(f64, for_bias, 9); OF_UNUSED const ptrdiff_t for_bias_step = call->steps[9];
     tree_sum_combine_f64 tree;
-    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     const size_t for_weight_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_weight_step == 0)));
@@ -979,7 +994,7 @@ static void loop_row_norm_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
             tree.part_1[i] = row_norm_grad_x_slope_f64(size, of_load_f64(grad, row * grad_step + chunk.start + i), of_load_f64(weight, row * weight_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const double t_3 = row_norm_7_f64(t[0], n);
-        const double scale = row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, row), epsilon);
+        const double scale = row_norm_grad_x_scale_f64(size_2, of_load_f64(saved_max_1, row), epsilon);
         const double t_4 = row_norm_grad_x_4_f64(of_load_f64(x, row * x_step), scale, of_load_f64(saved_sum_2, row), n);
         const double t_5 = row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, row), n);
         const double factor = row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, row), n, epsilon, scale);
@@ -1020,7 +1035,7 @@ static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_UNUSED const int64_t n = call->integers[0];
     OF_READS(f64, x, 1);
     OF_READS(f64, weight, 2);
-    OF_READS(f64, saved_peak_1, 3);
+    OF_READS(f64, saved_max_1, 3);
     OF_READS(f64, saved_sum_2, 4);
     OF_READS(f64, saved_sum_3, 5);
     OF_READS(f64, saved_sum_4, 6);
@@ -1028,7 +1043,8 @@ static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_FILLS(f64, for_weight, 8);
     OF_FILLS(f64, for_bias, 9);
     tree_sum_combine_f64 tree;
-    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
@@ -1038,7 +1054,7 @@ static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_FOR_LANES_AHEAD of_store_f64(t_2, lane, row_norm_7_f64(of_load_f64(t, lane), n));
     of_stored_f64 scale[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
-        of_store_f64(scale, lane, row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, lane), epsilon));
+        of_store_f64(scale, lane, row_norm_grad_x_scale_f64(size_2, of_load_f64(saved_max_1, lane), epsilon));
     of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD
         of_store_f64(t_4, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
@@ -1086,4 +1102,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_norm_op) = {"8e8ee7fc267a37f1", loops};
+const of_op_loops OF_LOOPS(_row_norm_op) = {"f1f6f7d2cb0bd7f2", loops};

@@ -3,12 +3,8 @@
 #include "opforge/loops.h"
 #include "shared/conj_c128.h"
 #include "shared/conj_c64.h"
-#include "shared/equal_c128.h"
-#include "shared/equal_c64.h"
-#include "shared/isfinite_c128.h"
-#include "shared/isfinite_c64.h"
-#include "shared/multiply_c128.h"
-#include "shared/multiply_c64.h"
+#include "shared/weighted_c128.h"
+#include "shared/weighted_c64.h"
 #include "shared/weighted_f32.h"
 #include "shared/weighted_f64.h"
 
@@ -32,13 +28,6 @@ OF_INLINE double weighted_grad_x_f64(double grad, double weight)
     return weighted_f64(weight, grad);
 }
 
-OF_INLINE of_c64 weighted_c64(of_c64 weight, of_c64 x)
-{
-    const of_c64 t = of_complex_f32(0.0f, 0.0f);
-    const bool t_2 = of_bit_and_b(equal_c64(weight, t), of_bit_not_b(isfinite_c64(x)));
-    return of_select_c64(t_2, t, multiply_c64(weight, x));
-}
-
 OF_INLINE of_c64 weighted_grad_weight_c64(of_c64 grad, of_c64 x)
 {
     return weighted_c64(grad, conj_c64(x));
@@ -47,13 +36,6 @@ OF_INLINE of_c64 weighted_grad_weight_c64(of_c64 grad, of_c64 x)
 OF_INLINE of_c64 weighted_grad_x_c64(of_c64 grad, of_c64 weight)
 {
     return weighted_c64(conj_c64(weight), grad);
-}
-
-OF_INLINE of_c128 weighted_c128(of_c128 weight, of_c128 x)
-{
-    const of_c128 t = of_complex_f64(0.0, 0.0);
-    const bool t_2 = of_bit_and_b(equal_c128(weight, t), of_bit_not_b(isfinite_c128(x)));
-    return of_select_c128(t_2, t, multiply_c128(weight, x));
 }
 
 OF_INLINE of_c128 weighted_grad_weight_c128(of_c128 grad, of_c128 x)

@@ -5,6 +5,7 @@
 #include "shared/add_c64.h"
 #include "shared/add_f32.h"
 #include "shared/add_f64.h"
+#include "shared/add_i64.h"
 
 OF_INLINE bool add_b(bool x1, bool x2)
 {
@@ -24,11 +25,6 @@ OF_INLINE int16_t add_i16(int16_t x1, int16_t x2)
 OF_INLINE int32_t add_i32(int32_t x1, int32_t x2)
 {
     return of_add_i32(x1, x2);
-}
-
-OF_INLINE int64_t add_i64(int64_t x1, int64_t x2)
-{
-    return of_add_i64(x1, x2);
 }
 
 OF_INLINE uint8_t add_u8(uint8_t x1, uint8_t x2)

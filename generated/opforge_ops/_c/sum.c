@@ -3,8 +3,12 @@
 #include "opforge/loops.h"
 #include "shared/add_c128.h"
 #include "shared/add_c64.h"
+#include "shared/sum_combine_c128.h"
+#include "shared/sum_combine_c64.h"
 #include "shared/sum_combine_f32.h"
 #include "shared/sum_combine_f64.h"
+#include "shared/sum_start_c128.h"
+#include "shared/sum_start_c64.h"
 #include "shared/sum_start_f32.h"
 #include "shared/sum_start_f64.h"
 
@@ -86,26 +90,6 @@ OF_INLINE uint64_t sum_combine_u64(uint64_t left, uint64_t right)
 OF_INLINE uint64_t sum_start_u64(void)
 {
     return 0;
-}
-
-OF_INLINE of_c64 sum_combine_c64(of_c64 left, of_c64 right)
-{
-    return add_c64(left, right);
-}
-
-OF_INLINE of_c64 sum_start_c64(void)
-{
-    return of_complex_f32(0.0f, 0.0f);
-}
-
-OF_INLINE of_c128 sum_combine_c128(of_c128 left, of_c128 right)
-{
-    return add_c128(left, right);
-}
-
-OF_INLINE of_c128 sum_start_c128(void)
-{
-    return of_complex_f64(0.0, 0.0);
 }
 
 OF_INLINE int8_t sum_combine_i8_of_eight(int8_t state0, int8_t state1, int8_t state2, int8_t state3, int8_t state4, int8_t state5, int8_t state6, int8_t state7)

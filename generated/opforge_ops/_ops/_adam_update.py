@@ -2,7 +2,14 @@
 from opforge_core._registration import assembler as _assembler, primitives as _prim
 
 
-def _adam_update_rare(low, gradient, square_rate, square, high):
+def _adam_update_rare_real(gradient, square_rate, square):
+    t = _prim.select(gradient == gradient, square_rate, gradient)
+    t_2 = _prim.sqrt(1.0 - t) * _prim.select(square < 0.0, -square, _prim.sqrt(square))
+    root = _prim.hypot(t_2, _prim.sqrt(t) * gradient)
+    return root
+
+
+def _adam_update_rare_real_2(low, gradient, square_rate, square, high):
     t = _prim.select(gradient == gradient, square_rate, gradient)
     t_2 = _prim.sqrt(1.0 - t) * _prim.select(square < 0.0, -square, _prim.sqrt(square))
     root = _prim.hypot(t_2, _prim.sqrt(t) * gradient)
@@ -15,10 +22,11 @@ def _adam_update_real(x, gradient, mean, square, mean_rate, square_rate, low, hi
     mean_2 = (mean - (mean_rate * mean)) + (mean_rate * gradient)
     usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient)
     t = _prim.bit_or(low <= usual, _prim.bit_and(square == 0.0, gradient == 0.0))
-    is_usual = _prim.bit_and(_prim.bit_and(0.0 <= square, usual <= high), t)
-    square_2 = _prim.fall_back(_adam_update_rare, _prim.bit_not(is_usual), usual, low, gradient, square_rate, square, high)
-    t_2 = _prim.select(square_2 < 0.0, -square_2, _prim.sqrt(square_2))
-    return x - (rate * (mean_2 / (t_2 + epsilon))), mean_2, square_2
+    t_2 = _prim.bit_and(_prim.bit_and(0.0 <= square, usual <= high), t)
+    t_3 = _prim.bit_not(t_2)
+    root = _prim.fall_back(_adam_update_rare_real, t_3, _prim.sqrt(usual), gradient, square_rate, square)
+    square_2 = _prim.fall_back(_adam_update_rare_real_2, t_3, usual, low, gradient, square_rate, square, high)
+    return x - (rate * (mean_2 / (root + epsilon))), mean_2, square_2
 
 
 def _adam_update_complex(x, gradient, mean, square, mean_rate, square_rate, low, high, rate, epsilon):
@@ -26,22 +34,24 @@ def _adam_update_complex(x, gradient, mean, square, mean_rate, square_rate, low,
     t_2 = (square.real - (square_rate * square.real)) + ((square_rate * gradient.real) * gradient.real)
     t_3 = _prim.bit_or(low <= t_2, _prim.bit_and(square.real == 0.0, gradient.real == 0.0))
     t_4 = _prim.bit_and(_prim.bit_and(0.0 <= square.real, t_2 <= high), t_3)
-    t_5 = _prim.fall_back(_adam_update_rare, _prim.bit_not(t_4), t_2, low, gradient.real, square_rate, square.real, high)
-    t_6 = t / (_prim.select(t_5 < 0.0, -t_5, _prim.sqrt(t_5)) + epsilon)
+    t_5 = _prim.bit_not(t_4)
+    t_6 = _prim.fall_back(_adam_update_rare_real, t_5, _prim.sqrt(t_2), gradient.real, square_rate, square.real)
     t_7 = (mean.imag - (mean_rate * mean.imag)) + (mean_rate * gradient.imag)
     t_8 = (square.imag - (square_rate * square.imag)) + ((square_rate * gradient.imag) * gradient.imag)
     t_9 = _prim.bit_or(low <= t_8, _prim.bit_and(square.imag == 0.0, gradient.imag == 0.0))
     t_10 = _prim.bit_and(_prim.bit_and(0.0 <= square.imag, t_8 <= high), t_9)
-    t_11 = _prim.fall_back(_adam_update_rare, _prim.bit_not(t_10), t_8, low, gradient.imag, square_rate, square.imag, high)
-    t_12 = _prim.select(t_11 < 0.0, -t_11, _prim.sqrt(t_11)) + epsilon
-    return _prim.complex(x.real - (rate * t_6), x.imag - (rate * (t_7 / t_12))), _prim.complex(t, t_7), _prim.complex(t_5, t_11)
+    t_11 = _prim.bit_not(t_10)
+    t_12 = _prim.fall_back(_adam_update_rare_real, t_11, _prim.sqrt(t_8), gradient.imag, square_rate, square.imag)
+    t_13 = _prim.fall_back(_adam_update_rare_real_2, t_5, t_2, low, gradient.real, square_rate, square.real, high)
+    t_14 = _prim.fall_back(_adam_update_rare_real_2, t_11, t_8, low, gradient.imag, square_rate, square.imag, high)
+    return _prim.complex(x.real - (rate * (t / (t_6 + epsilon))), x.imag - (rate * (t_7 / (t_12 + epsilon)))), _prim.complex(t, t_7), _prim.complex(t_13, t_14)
 
 
 _op = _assembler.Definer(
     __name__,
     "elementwise",
     results="x mean square",
-    digest="075d69b1ddc6216d",
+    digest="8b2cb2b2c7c9f351",
 )
 _op.parameter("x", "shared", "tensor")
 _op.parameter("gradient", "shared", "tensor")

@@ -15,13 +15,13 @@ def _amsgrad_update_rare_real(low, gradient, square_rate, square, high):
 def _amsgrad_update_rare_real_2(low, peak, square, square_rate, gradient, high):
     usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient)
     t = _prim.bit_or(low <= usual, _prim.bit_and(square == 0.0, gradient == 0.0))
-    is_usual = _prim.bit_and(_prim.bit_and(0.0 <= square, usual <= high), t)
-    square_2 = _prim.fall_back(_amsgrad_update_rare_real, _prim.bit_not(is_usual), usual, low, gradient, square_rate, square, high)
-    t_2 = _prim.select(square_2 < 0.0, -square_2, _prim.sqrt(square_2))
-    t_3 = _ops.maximum._maximum_real(_prim.select(peak < 0.0, -peak, _prim.sqrt(peak)), t_2)
-    t_4 = t_3 * t_3
-    t_5 = _prim.bit_or(_prim.bit_and(low <= t_4, t_4 <= high), t_3 == 0.0)
-    careful = _prim.select(t_5, t_4, -t_3)
+    t_2 = _prim.bit_and(_prim.bit_and(0.0 <= square, usual <= high), t)
+    square_2 = _prim.fall_back(_amsgrad_update_rare_real, _prim.bit_not(t_2), usual, low, gradient, square_rate, square, high)
+    t_3 = _prim.select(square_2 < 0.0, -square_2, _prim.sqrt(square_2))
+    t_4 = _ops.maximum._maximum_real(_prim.select(peak < 0.0, -peak, _prim.sqrt(peak)), t_3)
+    t_5 = t_4 * t_4
+    t_6 = _prim.bit_or(_prim.bit_and(low <= t_5, t_5 <= high), t_4 == 0.0)
+    careful = _prim.select(t_6, t_5, -t_4)
     return careful
 
 
@@ -29,11 +29,11 @@ def _amsgrad_update_real(x, gradient, mean, square, peak, mean_rate, square_rate
     mean_2 = (mean - (mean_rate * mean)) + (mean_rate * gradient)
     usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient)
     t = _prim.bit_or(low <= usual, _prim.bit_and(square == 0.0, gradient == 0.0))
-    is_usual = _prim.bit_and(_prim.bit_and(0.0 <= square, usual <= high), t)
-    square_2 = _prim.fall_back(_amsgrad_update_rare_real, _prim.bit_not(is_usual), usual, low, gradient, square_rate, square, high)
+    t_2 = _prim.bit_and(_prim.bit_and(0.0 <= square, usual <= high), t)
+    square_2 = _prim.fall_back(_amsgrad_update_rare_real, _prim.bit_not(t_2), usual, low, gradient, square_rate, square, high)
     peak_2 = _prim.fall_back(_amsgrad_update_rare_real_2, _prim.bit_or(peak < 0.0, square_2 < 0.0), _ops.maximum._maximum_real(peak, square_2), low, peak, square, square_rate, gradient, high)
-    t_2 = _prim.select(peak_2 < 0.0, -peak_2, _prim.sqrt(peak_2)) + epsilon
-    return x - (rate * (mean_2 / t_2)), mean_2, square_2, peak_2
+    t_3 = _prim.select(peak_2 < 0.0, -peak_2, _prim.sqrt(peak_2)) + epsilon
+    return x - (rate * (mean_2 / t_3)), mean_2, square_2, peak_2
 
 
 def _amsgrad_update_complex(x, gradient, mean, square, peak, mean_rate, square_rate, low, high, rate, epsilon):
@@ -58,7 +58,7 @@ _op = _assembler.Definer(
     __name__,
     "elementwise",
     results="x mean square peak",
-    digest="b9eb72c29bea528e",
+    digest="114e1355b0f214df",
 )
 _op.parameter("x", "shared", "tensor")
 _op.parameter("gradient", "shared", "tensor")

@@ -4,17 +4,20 @@ from opforge_core._registration import assembler as _assembler, blocks as _block
 
 
 def _formula_assumes(n):
-    return None if (n >= 1) else 0
+    t = (None if (n >= 1) else 1) if ((n >= 1) or (not (n > 0))) else 0
+    return t
 
 
 def _formula_uniforms(n):
-    return ((n,), ())
+    return ((n, n > 0), ())
 
 
 def _formula_kernel(x, n):
-    t = x - _own._peak(x, axis=(-1,), keepdims=True)
-    t_2 = _blocks.view(_own._sum_past_one(_own.exp(t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    return (t - _blocks.widened(_own.log1p(t_2), 0, 1),)
+    t = _own.stop_gradient(_own.max(x, axis=(-1,), keepdims=True)) if (n > 0) else _blocks.view(_rules.as_real(0.0, x), (1,), ())
+    lowered = x - t
+    t_2 = _own._sum_past_one(_own.exp(lowered), axis=(-1,), keepdims=True)
+    t_3 = _blocks.widened(_own.log1p(_blocks.view(t_2, (), ((None, 0, 1),))), 0, 1)
+    return (lowered - t_3,)
 
 
 def _formula_grad_x(grad, x, result, n):
@@ -54,18 +57,18 @@ def _formula_grad_x_2(grad, x, result, n):
     return (others - t_6,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="0ec2b7d34f920536")
+_op = _assembler.Definer(__name__, "fused", digest="473ae15e0ec006a3")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "int", default=-1)
-_op.conditions("assumes", _formula_assumes, ("_argmax needs at least one element", "n"))
+_op.conditions("assumes", _formula_assumes, ("max needs at least one element", "n"), ("_argmax needs at least one element", "n"))
 _op.signature("float32 float64 complexes", "same -> same")
 _op.core_dimensions("(n)->(n)", _formula_uniforms, takes_axis=True, saves_copies="result")
 _op.fused("float32", "log_softmax_f32", _formula_kernel)
 _op.fused_gradient("float32", "grad result -> x", "log_softmax_grad_x_f32", formula=_formula_grad_x)
 _op.fused("float64", "log_softmax_f64", _formula_kernel)
 _op.fused_gradient("float64", "grad result -> x", "log_softmax_grad_x_f64", formula=_formula_grad_x)
-_op.fused("complex64", "", _formula_kernel_2)
-_op.fused_gradient("complex64", "-> x", None, formula=_formula_grad_x_2, also="grad result")
-_op.fused("complex128", "", _formula_kernel_2)
-_op.fused_gradient("complex128", "-> x", None, formula=_formula_grad_x_2, also="grad result")
+_op.fused("complex64", "log_softmax_c64", _formula_kernel_2)
+_op.fused_gradient("complex64", "grad result -> x", "log_softmax_grad_x_c64", formula=_formula_grad_x_2)
+_op.fused("complex128", "log_softmax_c128", _formula_kernel_2)
+_op.fused_gradient("complex128", "grad result -> x", "log_softmax_grad_x_c128", formula=_formula_grad_x_2)
 DEFINITION = _op.finish()

@@ -4,20 +4,24 @@ from opforge_core._registration import assembler as _assembler, blocks as _block
 
 
 def _formula_assumes(epsilon, has_weight, has_bias, n):
-    return None if (((n - 1) >= 0) or False) else 0
+    t = (None if ((n >= 1) or (not (n > 0))) else 1) if (((n - 1) >= 0) or False) else 0
+    return t
 
 
 def _formula_uniforms(epsilon, has_weight, has_bias, n):
-    return ((n, not has_weight, not has_bias), (epsilon,))
+    return ((n, n > 0, not has_weight, not has_bias), (epsilon,))
 
 
 def _formula_kernel(x, weight, bias, epsilon, has_weight, has_bias, n):
     t = _blocks.view(x, (1,), ((None, 0, 1),))
-    t_2 = _blocks.view(_own._peak(_own.abs(x - t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    scale = _own._unit_scale(t_2, epsilon)
-    t_3 = _blocks.widened(scale, 0, 1)
-    scaled = x * t_3
-    t_4 = t * t_3
+    if n > 0:
+        t_2 = _own.stop_gradient(_own.max(_own.abs(x - t), axis=(-1,), keepdims=True))
+        t_3 = t_2
+    else:
+        t_3 = _blocks.view(_rules.as_real(0.0, x), (1,), ())
+    scale = _own._unit_scale(t_3, epsilon)
+    scaled = x * scale
+    t_4 = t * scale
     t_5 = _blocks.view(_own.sum(scaled - t_4, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     t_6 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(x)), _rules.float64_model(x))
     t_7 = _own.stop_gradient(t_4 + _blocks.widened(t_5 / _rules.rounded(t_6, x), 0, 1))
@@ -27,8 +31,8 @@ def _formula_kernel(x, weight, bias, epsilon, has_weight, has_bias, n):
     t_9 = _own.sum(_own.real(deviations * deviations), axis=(-1,), keepdims=True)
     t_10 = _blocks.view(t_9, (), ((None, 0, 1),)) / _rules.rounded(t_6, x)
     t_11 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(x)), x) * scale
-    factor = _own.rsqrt(t_10 + (t_11 * scale))
-    unit = deviations * _blocks.widened(factor, 0, 1)
+    factor = _own.rsqrt(_blocks.widened(t_10, 0, 1) + (t_11 * scale))
+    unit = deviations * factor
     t_12 = _rules.converted(not has_weight, 'bool', _rules.float64_model(x))
     t_13 = unit * _rules.select(_rules.rounded(t_12, x), 1.0, weight, x)
     t_14 = _rules.converted(not has_bias, 'bool', _rules.float64_model(x))
@@ -44,11 +48,14 @@ def _formula_grad_x(grad, x, weight, bias, result, epsilon, has_weight, has_bias
     t_4 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(grad)), _rules.float64_model(grad))
     t_5 = slope - _blocks.widened(t_3 / _rules.rounded(t_4, grad), 0, 1)
     t_6 = _blocks.view(x, (1,), ((None, 0, 1),))
-    t_7 = _blocks.view(_own._peak(_own.abs(x - t_6), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    scale = _own._unit_scale(t_7, epsilon)
-    t_8 = _blocks.widened(scale, 0, 1)
-    scaled = x * t_8
-    t_9 = t_6 * t_8
+    if n > 0:
+        t_7 = _own.stop_gradient(_own.max(_own.abs(x - t_6), axis=(-1,), keepdims=True))
+        t_8 = t_7
+    else:
+        t_8 = _blocks.view(_rules.as_real(0.0, grad), (1,), ())
+    scale = _own._unit_scale(t_8, epsilon)
+    scaled = x * scale
+    t_9 = t_6 * scale
     t_10 = _blocks.view(_own.sum(scaled - t_9, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     t_11 = t_9 + _blocks.widened(t_10 / _rules.rounded(t_4, grad), 0, 1)
     rough = scaled - _own.stop_gradient(t_11)
@@ -57,21 +64,23 @@ def _formula_grad_x(grad, x, weight, bias, result, epsilon, has_weight, has_bias
     t_13 = _own.sum(_own.real(deviations * deviations), axis=(-1,), keepdims=True)
     t_14 = _blocks.view(t_13, (), ((None, 0, 1),)) / _rules.rounded(t_4, grad)
     t_15 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
-    factor = _own.rsqrt(t_14 + (t_15 * scale))
-    t_16 = _blocks.widened(factor, 0, 1)
-    unit = deviations * t_16
-    t_17 = _blocks.view(_own.sum(_own.real(slope * unit), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_18 = unit * _blocks.widened(t_17 / _rules.rounded(t_4, grad), 0, 1)
-    return (((t_5 - t_18) * t_16) * t_8,)
+    factor = _own.rsqrt(_blocks.widened(t_14, 0, 1) + (t_15 * scale))
+    unit = deviations * factor
+    t_16 = _blocks.view(_own.sum(_own.real(slope * unit), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_17 = unit * _blocks.widened(t_16 / _rules.rounded(t_4, grad), 0, 1)
+    return (((t_5 - t_17) * factor) * scale,)
 
 
 def _formula_grad_weight(grad, x, weight, bias, result, epsilon, has_weight, has_bias, n):
     t = _blocks.view(x, (1,), ((None, 0, 1),))
-    t_2 = _blocks.view(_own._peak(_own.abs(x - t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    scale = _own._unit_scale(t_2, epsilon)
-    t_3 = _blocks.widened(scale, 0, 1)
-    scaled = x * t_3
-    t_4 = t * t_3
+    if n > 0:
+        t_2 = _own.stop_gradient(_own.max(_own.abs(x - t), axis=(-1,), keepdims=True))
+        t_3 = t_2
+    else:
+        t_3 = _blocks.view(_rules.as_real(0.0, grad), (1,), ())
+    scale = _own._unit_scale(t_3, epsilon)
+    scaled = x * scale
+    t_4 = t * scale
     t_5 = _blocks.view(_own.sum(scaled - t_4, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     t_6 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(grad)), _rules.float64_model(grad))
     t_7 = t_4 + _blocks.widened(t_5 / _rules.rounded(t_6, grad), 0, 1)
@@ -81,8 +90,8 @@ def _formula_grad_weight(grad, x, weight, bias, result, epsilon, has_weight, has
     t_9 = _own.sum(_own.real(deviations * deviations), axis=(-1,), keepdims=True)
     t_10 = _blocks.view(t_9, (), ((None, 0, 1),)) / _rules.rounded(t_6, grad)
     t_11 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
-    factor = _own.rsqrt(t_10 + (t_11 * scale))
-    unit = deviations * _blocks.widened(factor, 0, 1)
+    factor = _own.rsqrt(_blocks.widened(t_10, 0, 1) + (t_11 * scale))
+    unit = deviations * factor
     return (grad * unit,)
 
 
@@ -92,11 +101,14 @@ def _formula_grad_bias(grad, x, weight, bias, result, epsilon, has_weight, has_b
 
 def _formula_kernel_2(x, weight, bias, epsilon, has_weight, has_bias, n):
     t = _blocks.view(x, (1,), ((None, 0, 1),))
-    t_2 = _blocks.view(_own._peak(_own.abs(x - t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    scale = _own._unit_scale(t_2, epsilon)
-    t_3 = _blocks.widened(scale, 0, 1)
-    scaled = x * t_3
-    t_4 = t * t_3
+    if n > 0:
+        t_2 = _own.stop_gradient(_own.max(_own.abs(x - t), axis=(-1,), keepdims=True))
+        t_3 = t_2
+    else:
+        t_3 = _blocks.view(_rules.as_real(0.0, x), (1,), ())
+    scale = _own._unit_scale(t_3, epsilon)
+    scaled = x * scale
+    t_4 = t * scale
     t_5 = _blocks.view(_own.sum(scaled - t_4, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     t_6 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(x)), _rules.float64_model(x))
     t_7 = _own.stop_gradient(t_4 + _blocks.widened(t_5 / _rules.rounded(t_6, x), 0, 1))
@@ -106,8 +118,8 @@ def _formula_kernel_2(x, weight, bias, epsilon, has_weight, has_bias, n):
     t_9 = _own.sum(_own.real(_own.conj(deviations) * deviations), axis=(-1,), keepdims=True)
     t_10 = _blocks.view(t_9, (), ((None, 0, 1),)) / _rules.rounded(t_6, x)
     t_11 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(x)), x) * scale
-    factor = _own.rsqrt(t_10 + (t_11 * scale))
-    unit = deviations * _blocks.widened(factor, 0, 1)
+    factor = _own.rsqrt(_blocks.widened(t_10, 0, 1) + (t_11 * scale))
+    unit = deviations * factor
     t_12 = _rules.converted(not has_weight, 'bool', _rules.float64_model(x))
     t_13 = unit * _rules.select(_rules.rounded(t_12, x), 1.0, weight, x)
     t_14 = _rules.converted(not has_bias, 'bool', _rules.float64_model(x))
@@ -123,11 +135,14 @@ def _formula_grad_x_2(grad, x, weight, bias, result, epsilon, has_weight, has_bi
     t_4 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(grad)), _rules.float64_model(grad))
     t_5 = slope - _blocks.widened(t_3 / _rules.rounded(t_4, grad), 0, 1)
     t_6 = _blocks.view(x, (1,), ((None, 0, 1),))
-    t_7 = _blocks.view(_own._peak(_own.abs(x - t_6), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    scale = _own._unit_scale(t_7, epsilon)
-    t_8 = _blocks.widened(scale, 0, 1)
-    scaled = x * t_8
-    t_9 = t_6 * t_8
+    if n > 0:
+        t_7 = _own.stop_gradient(_own.max(_own.abs(x - t_6), axis=(-1,), keepdims=True))
+        t_8 = t_7
+    else:
+        t_8 = _blocks.view(_rules.as_real(0.0, grad), (1,), ())
+    scale = _own._unit_scale(t_8, epsilon)
+    scaled = x * scale
+    t_9 = t_6 * scale
     t_10 = _blocks.view(_own.sum(scaled - t_9, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     t_11 = t_9 + _blocks.widened(t_10 / _rules.rounded(t_4, grad), 0, 1)
     rough = scaled - _own.stop_gradient(t_11)
@@ -136,22 +151,24 @@ def _formula_grad_x_2(grad, x, weight, bias, result, epsilon, has_weight, has_bi
     t_13 = _own.sum(_own.real(_own.conj(deviations) * deviations), axis=(-1,), keepdims=True)
     t_14 = _blocks.view(t_13, (), ((None, 0, 1),)) / _rules.rounded(t_4, grad)
     t_15 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
-    factor = _own.rsqrt(t_14 + (t_15 * scale))
-    t_16 = _blocks.widened(factor, 0, 1)
-    unit = deviations * t_16
-    t_17 = _own.sum(_own.real(slope * _own.conj(unit)), axis=(-1,), keepdims=True)
-    t_18 = _blocks.view(t_17, (), ((None, 0, 1),)) / _rules.rounded(t_4, grad)
-    t_19 = ((t_5 - (unit * _blocks.widened(t_18, 0, 1))) * t_16) * t_8
-    return (t_19,)
+    factor = _own.rsqrt(_blocks.widened(t_14, 0, 1) + (t_15 * scale))
+    unit = deviations * factor
+    t_16 = _own.sum(_own.real(slope * _own.conj(unit)), axis=(-1,), keepdims=True)
+    t_17 = _blocks.view(t_16, (), ((None, 0, 1),)) / _rules.rounded(t_4, grad)
+    t_18 = ((t_5 - (unit * _blocks.widened(t_17, 0, 1))) * factor) * scale
+    return (t_18,)
 
 
 def _formula_grad_weight_2(grad, x, weight, bias, result, epsilon, has_weight, has_bias, n):
     t = _blocks.view(x, (1,), ((None, 0, 1),))
-    t_2 = _blocks.view(_own._peak(_own.abs(x - t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    scale = _own._unit_scale(t_2, epsilon)
-    t_3 = _blocks.widened(scale, 0, 1)
-    scaled = x * t_3
-    t_4 = t * t_3
+    if n > 0:
+        t_2 = _own.stop_gradient(_own.max(_own.abs(x - t), axis=(-1,), keepdims=True))
+        t_3 = t_2
+    else:
+        t_3 = _blocks.view(_rules.as_real(0.0, grad), (1,), ())
+    scale = _own._unit_scale(t_3, epsilon)
+    scaled = x * scale
+    t_4 = t * scale
     t_5 = _blocks.view(_own.sum(scaled - t_4, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     t_6 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(grad)), _rules.float64_model(grad))
     t_7 = t_4 + _blocks.widened(t_5 / _rules.rounded(t_6, grad), 0, 1)
@@ -161,12 +178,12 @@ def _formula_grad_weight_2(grad, x, weight, bias, result, epsilon, has_weight, h
     t_9 = _own.sum(_own.real(_own.conj(deviations) * deviations), axis=(-1,), keepdims=True)
     t_10 = _blocks.view(t_9, (), ((None, 0, 1),)) / _rules.rounded(t_6, grad)
     t_11 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
-    factor = _own.rsqrt(t_10 + (t_11 * scale))
-    unit = deviations * _blocks.widened(factor, 0, 1)
+    factor = _own.rsqrt(_blocks.widened(t_10, 0, 1) + (t_11 * scale))
+    unit = deviations * factor
     return (grad * _own.conj(unit),)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="8e8ee7fc267a37f1")
+_op = _assembler.Definer(__name__, "fused", digest="f1f6f7d2cb0bd7f2")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("weight", "shared", "tensor", default=None)
 _op.parameter("bias", "shared", "tensor", default=None)
@@ -174,19 +191,19 @@ _op.parameter("epsilon", "plain", "float", default=1e-05)
 _op.parameter("axis", "plain", "int", default=-1)
 _op.parameter("_has_weight", "plain", "bool", default=True, stand_in=False)
 _op.parameter("_has_bias", "plain", "bool", default=True, stand_in=False)
-_op.conditions("assumes", _formula_assumes, ("the slice on line 7 must lie within its axis", "n"))
+_op.conditions("assumes", _formula_assumes, ("the slice on line 7 must lie within its axis", "n"), ("max needs at least one element", "n"))
 _op.signature("floats complexes", "same same same -> same")
 _op.core_dimensions("(n),(n),(n)->(n)", _formula_uniforms, takes_axis=True, saves_copies="x")
-_op.fused("float16 bfloat16 float32", "row_norm_f32", _formula_kernel, saved={"saved:peak:1": "float32", "saved:sum:2": "float32", "saved:sum:3": "float32", "saved:sum:4": "float32"})
-_op.fused_gradient("float16 bfloat16 float32", "grad x weight saved:peak:1 saved:sum:2 saved:sum:3 saved:sum:4 -> x", "row_norm_grad_x_f32", formula=_formula_grad_x)
-_op.fused_gradient("float16 bfloat16 float32", "grad x saved:peak:1 saved:sum:2 saved:sum:3 saved:sum:4 -> weight", "row_norm_grad_weight_f32", formula=_formula_grad_weight)
+_op.fused("float16 bfloat16 float32", "row_norm_f32", _formula_kernel, saved={"saved:max:1": "float32", "saved:sum:2": "float32", "saved:sum:3": "float32", "saved:sum:4": "float32"})
+_op.fused_gradient("float16 bfloat16 float32", "grad x weight saved:max:1 saved:sum:2 saved:sum:3 saved:sum:4 -> x", "row_norm_grad_x_f32", formula=_formula_grad_x)
+_op.fused_gradient("float16 bfloat16 float32", "grad x saved:max:1 saved:sum:2 saved:sum:3 saved:sum:4 -> weight", "row_norm_grad_weight_f32", formula=_formula_grad_weight)
 _op.fused_gradient("float16 bfloat16 float32", "grad -> bias", "row_norm_grad_bias_f32", formula=_formula_grad_bias)
-_op.fused_gradient("float16 bfloat16 float32", "grad x weight saved:peak:1 saved:sum:2 saved:sum:3 saved:sum:4 -> x weight bias", "row_norm_grads_f32")
-_op.fused("float64", "row_norm_f64", _formula_kernel, saved={"saved:peak:1": "float64", "saved:sum:2": "float64", "saved:sum:3": "float64", "saved:sum:4": "float64"})
-_op.fused_gradient("float64", "grad x weight saved:peak:1 saved:sum:2 saved:sum:3 saved:sum:4 -> x", "row_norm_grad_x_f64", formula=_formula_grad_x)
-_op.fused_gradient("float64", "grad x saved:peak:1 saved:sum:2 saved:sum:3 saved:sum:4 -> weight", "row_norm_grad_weight_f64", formula=_formula_grad_weight)
+_op.fused_gradient("float16 bfloat16 float32", "grad x weight saved:max:1 saved:sum:2 saved:sum:3 saved:sum:4 -> x weight bias", "row_norm_grads_f32")
+_op.fused("float64", "row_norm_f64", _formula_kernel, saved={"saved:max:1": "float64", "saved:sum:2": "float64", "saved:sum:3": "float64", "saved:sum:4": "float64"})
+_op.fused_gradient("float64", "grad x weight saved:max:1 saved:sum:2 saved:sum:3 saved:sum:4 -> x", "row_norm_grad_x_f64", formula=_formula_grad_x)
+_op.fused_gradient("float64", "grad x saved:max:1 saved:sum:2 saved:sum:3 saved:sum:4 -> weight", "row_norm_grad_weight_f64", formula=_formula_grad_weight)
 _op.fused_gradient("float64", "grad -> bias", "row_norm_grad_bias_f64", formula=_formula_grad_bias)
-_op.fused_gradient("float64", "grad x weight saved:peak:1 saved:sum:2 saved:sum:3 saved:sum:4 -> x weight bias", "row_norm_grads_f64")
+_op.fused_gradient("float64", "grad x weight saved:max:1 saved:sum:2 saved:sum:3 saved:sum:4 -> x weight bias", "row_norm_grads_f64")
 _op.fused("complex64", "", _formula_kernel_2)
 _op.fused_gradient("complex64", "-> x", None, formula=_formula_grad_x_2, also="grad x weight")
 _op.fused_gradient("complex64", "-> weight", None, formula=_formula_grad_weight_2, also="grad x")

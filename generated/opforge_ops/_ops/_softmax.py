@@ -3,12 +3,17 @@ import opforge_ops as _own
 from opforge_core._registration import assembler as _assembler, blocks as _blocks, rules as _rules
 
 
+def _formula_assumes(n):
+    return None if ((n >= 1) or (not (n > 0))) else 0
+
+
 def _formula_uniforms(n):
-    return ((n,), ())
+    return ((n, n > 0), ())
 
 
 def _formula_kernel(x, n):
-    weights = _own.exp(x - _own._peak(x, axis=(-1,), keepdims=True))
+    t = _own.stop_gradient(_own.max(x, axis=(-1,), keepdims=True)) if (n > 0) else _blocks.view(_rules.as_real(0.0, x), (1,), ())
+    weights = _own.exp(x - t)
     return (weights / _own.sum(weights, axis=(-1,), keepdims=True),)
 
 
@@ -18,6 +23,16 @@ def _formula_grad_x(grad, x, result, n):
     relative = (grad - t) * _rules.select(is_near, 0.0, 1.0, grad)
     t_2 = _own.sum(_own._weighted(relative, result), axis=(-1,), keepdims=True)
     return (_own._weighted(relative - t_2, result),)
+
+
+def _formula_kernel_2(x, n):
+    if n > 0:
+        t = _own.stop_gradient(_own.max(_own.real(x), axis=(-1,), keepdims=True))
+        t_2 = t
+    else:
+        t_2 = _blocks.view(_rules.as_real(0.0, x), (1,), ())
+    weights = _own.exp(x - t_2)
+    return (weights / _own.sum(weights, axis=(-1,), keepdims=True),)
 
 
 def _formula_grad_x_2(grad, x, result, n):
@@ -33,17 +48,18 @@ def _formula_grad_x_2(grad, x, result, n):
     return (_own._weighted(relative - t_5, shares),)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="a8c7e23283d7c594")
+_op = _assembler.Definer(__name__, "fused", digest="9c520b99f40b00e6")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "int", default=-1)
+_op.conditions("assumes", _formula_assumes, ("max needs at least one element", "n"))
 _op.signature("float32 float64 complexes", "same -> same")
 _op.core_dimensions("(n)->(n)", _formula_uniforms, takes_axis=True, saves_copies="result")
 _op.fused("float32", "softmax_f32", _formula_kernel)
 _op.fused_gradient("float32", "grad result -> x", "softmax_grad_x_f32", formula=_formula_grad_x)
 _op.fused("float64", "softmax_f64", _formula_kernel)
 _op.fused_gradient("float64", "grad result -> x", "softmax_grad_x_f64", formula=_formula_grad_x)
-_op.fused("complex64", "", _formula_kernel)
-_op.fused_gradient("complex64", "-> x", None, formula=_formula_grad_x_2, also="grad result")
-_op.fused("complex128", "", _formula_kernel)
-_op.fused_gradient("complex128", "-> x", None, formula=_formula_grad_x_2, also="grad result")
+_op.fused("complex64", "softmax_c64", _formula_kernel_2)
+_op.fused_gradient("complex64", "grad result -> x", "softmax_grad_x_c64", formula=_formula_grad_x_2)
+_op.fused("complex128", "softmax_c128", _formula_kernel_2)
+_op.fused_gradient("complex128", "grad result -> x", "softmax_grad_x_c128", formula=_formula_grad_x_2)
 DEFINITION = _op.finish()

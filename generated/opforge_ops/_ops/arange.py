@@ -5,13 +5,9 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 def _formula_kernel(start, stop, step, dtype, device):
     terms = _shapes.progression(start, stop, step, dtype)
-    places = _own._indices(terms[0], dtype=dtype if (terms[1:] == (0, 1, True)) else 'int64', device=device)
-    if terms[1:3] == (0, 1):
-        t = places
-    else:
-        values = ((places * terms[2]) + terms[1]) if terms[3] else _own._ramp(places, terms[1], terms[2], 0.0)
-        t = values
-    return _own.astype(t, dtype, copy=False, device=device)
+    no_stop = _own.zeros((), dtype='int64' if terms[3] else 'float64', device=device)
+    t = _own.astype(_own._progression(terms[1], terms[2], no_stop, terms[0]), dtype, copy=False, device=device)
+    return t
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -19,44 +19,51 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
     t_5 = _own.arange(_shapes.matrix(x.shape)[-2], device=grad_eigenvalues.device)
     t_6 = (t_4 - t_5[:, None]) == 0
     t_7 = _own.any(_own.logical_and(is_tied, _own.logical_not(t_6)), axis=(-2, -1), keepdims=True)
-    t_8 = t_2 * _own._peak(_own.abs(inverse), axis=(-2, -1), keepdims=True)
-    t_9 = _rules.select(_own.logical_and(t_7, _own.logical_not(t_8 < 1)), _math.nan, 1, grad_eigenvalues)
-    t_10 = _own.matrix_transpose(inverse * t_9)
-    t_11 = _own.conj(t_10) if _shapes.is_complex(t_10.dtype) else t_10
-    t_12 = _absence.term(grad_eigenvalues[..., None, :], grad_eigenvalues)
-    t_13 = _own.matrix_transpose(result_eigenvectors)
-    t_14 = _own.conj(t_13) if _shapes.is_complex(t_13.dtype) else t_13
-    t_15 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
-    if t_15:
-        t_16 = _shapes.line(result_eigenvectors.shape, result_eigenvectors.ndim - 2)
-        t_17 = _own.arange(_shapes.count(t_16, None), device=grad_eigenvalues.device)
-        t_18 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
-        is_pivot = _own.reshape(t_17, t_16) == t_18
-        t_19 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
-        t_20 = _absence.term(_own.imag(t_19), t_19)
-        t_21 = _absence.term(_own.complex(0, t_20), t_20)
-        t_22 = _absence.term(t_21[..., None, :], t_21)
-        t_23 = _absence.term(t_22 / _own.conj(result_eigenvectors), t_22)
-        shift = _absence.term(_rules.select(is_pivot, t_23, 0, grad_eigenvalues), t_23)
-        t_24 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
-        free = t_24
+    t_8 = _own.abs(inverse)
+    if t_8.size > 0:
+        t_9 = _own.stop_gradient(_own.max(t_8, axis=(-2, -1), keepdims=True))
+        t_10 = t_9
+    else:
+        t_10 = 0.0
+    t_11 = _rules.select(_own.logical_and(t_7, _own.logical_not((t_2 * t_10) < 1)), _math.nan, 1, grad_eigenvalues)
+    t_12 = _own.matrix_transpose(inverse * t_11)
+    t_13 = _own.conj(t_12) if _shapes.is_complex(t_12.dtype) else t_12
+    t_14 = _absence.term(grad_eigenvalues[..., None, :], grad_eigenvalues)
+    t_15 = _own.matrix_transpose(result_eigenvectors)
+    t_16 = _own.conj(t_15) if _shapes.is_complex(t_15.dtype) else t_15
+    t_17 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
+    if t_17:
+        t_18 = _shapes.line(result_eigenvectors.shape, result_eigenvectors.ndim - 2)
+        t_19 = _own.arange(_shapes.count(t_18, None), device=grad_eigenvalues.device)
+        t_20 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
+        is_pivot = _own.reshape(t_19, t_18) == t_20
+        t_21 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
+        t_22 = _absence.term(_own.imag(t_21), t_21)
+        t_23 = _absence.term(_own.complex(0, t_22), t_22)
+        t_24 = _absence.term(t_23[..., None, :], t_23)
+        t_25 = _absence.term(t_24 / _own.conj(result_eigenvectors), t_24)
+        shift = _absence.term(_rules.select(is_pivot, t_25, 0, grad_eigenvalues), t_25)
+        t_26 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
+        free = t_26
     else:
         free = grad_eigenvectors
-    t_25 = _absence.term(_own.vecdot(result_eigenvectors, free, axis=-2), free)
-    t_26 = _absence.term(_own.real(t_25), t_25)
-    t_27 = _absence.term(t_26[..., None, :], t_26)
-    t_28 = _absence.term(result_eigenvectors * t_27, t_27)
-    tangent = _absence.term(free - t_28, free, t_28)
-    t_29 = _absence.term(t_14 @ tangent, tangent)
-    t_30 = _own.conj(t)
-    is_tied_2 = _own.abs(t_30) <= (t_2 * _own._peak(t_3, axis=-1, keepdims=True)[..., None])
-    t_31 = _absence.term(grad_eigenvalues * result_eigenvalues, grad_eigenvalues)
-    terms = _own._euclidean_norm(free, axis=-2, keepdims=True) + (8 * _own.abs(t_31)[..., None, :])
-    t_32 = _rules.select(_own.logical_and(is_tied_2, _own.abs(t_29) < (t_2 * terms)), _math.nan, t_30, grad_eigenvalues)
-    mixing = _absence.term(t_29 / t_32, t_29)
-    inner = _absence.term(_rules.select(t_6, t_12, mixing, grad_eigenvalues), t_12, mixing)
-    t_33 = _absence.term(inner @ t_14, inner)
-    return _absence.term(t_11 @ t_33, t_33)
+    t_27 = _absence.term(_own.vecdot(result_eigenvectors, free, axis=-2), free)
+    t_28 = _absence.term(_own.real(t_27), t_27)
+    t_29 = _absence.term(t_28[..., None, :], t_28)
+    t_30 = _absence.term(result_eigenvectors * t_29, t_29)
+    tangent = _absence.term(free - t_30, free, t_30)
+    t_31 = _absence.term(t_16 @ tangent, tangent)
+    t_32 = _own.conj(t)
+    t_33 = t_3[..., None, :]
+    t_34 = _own.stop_gradient(_own.max(t_33, axis=-1, keepdims=True)) if (t_33.size > 0) else 0.0
+    is_tied_2 = _own.abs(t_32) <= (t_2 * t_34)
+    t_35 = _absence.term(grad_eigenvalues * result_eigenvalues, grad_eigenvalues)
+    terms = _own.linalg.vector_norm(free, axis=-2, keepdims=True) + (8 * _own.abs(t_35)[..., None, :])
+    t_36 = _rules.select(_own.logical_and(is_tied_2, _own.abs(t_31) < (t_2 * terms)), _math.nan, t_32, grad_eigenvalues)
+    mixing = _absence.term(t_31 / t_36, t_31)
+    inner = _absence.term(_rules.select(t_6, t_14, mixing, grad_eigenvalues), t_14, mixing)
+    t_37 = _absence.term(inner @ t_16, inner)
+    return _absence.term(t_13 @ t_37, t_37)
 
 
 _op = _assembler.Definer(__name__, "external", results="eigenvalues eigenvectors")

@@ -38,16 +38,17 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
     t_20 = _absence.term(0.5 * t_19, t_19)
     t_21 = result_eigenvalues[..., None, :] - result_eigenvalues[..., :, None]
     t_22 = (8 * _rules.limit('eps', grad_eigenvalues)) + 7.105427357601002e-15
-    t_23 = _own._peak(_own.abs(result_eigenvalues), axis=-1, keepdims=True)
-    is_tied = _own.abs(t_21) <= (t_22 * t_23[..., None])
-    t_24 = _own._euclidean_norm(free, axis=-2, keepdims=True)
-    t_25 = _own.abs(t_20) < (t_22 * (t_24 + _own.matrix_transpose(t_24)))
-    t_26 = _rules.select(_own.logical_and(is_tied, t_25), _math.nan, t_21, grad_eigenvalues)
-    mixing = _absence.term(t_20 / t_26, t_20)
-    t_27 = _rules.select((t - t_2[:, None]) == 0, t_3, mixing, grad_eigenvalues)
-    t_28 = _absence.term(t_27, t_3, mixing)
-    t_29 = _absence.term(result_eigenvectors @ t_28, t_28)
-    return _absence.term(t_29 @ t_5, t_29)
+    t_23 = _own.abs(result_eigenvalues)[..., None, :]
+    t_24 = _own.stop_gradient(_own.max(t_23, axis=-1, keepdims=True)) if (t_23.size > 0) else 0.0
+    is_tied = _own.abs(t_21) <= (t_22 * t_24)
+    t_25 = _own.linalg.vector_norm(free, axis=-2, keepdims=True)
+    t_26 = _own.abs(t_20) < (t_22 * (t_25 + _own.matrix_transpose(t_25)))
+    t_27 = _rules.select(_own.logical_and(is_tied, t_26), _math.nan, t_21, grad_eigenvalues)
+    mixing = _absence.term(t_20 / t_27, t_20)
+    t_28 = _rules.select((t - t_2[:, None]) == 0, t_3, mixing, grad_eigenvalues)
+    t_29 = _absence.term(t_28, t_3, mixing)
+    t_30 = _absence.term(result_eigenvectors @ t_29, t_29)
+    return _absence.term(t_30 @ t_5, t_30)
 
 
 _op = _assembler.Definer(__name__, "external", results="eigenvalues eigenvectors")

@@ -6,17 +6,13 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 def _formula_kernel(n_rows, n_cols, k, dtype, device):
     rows = _shapes.non_negative('n_rows', n_rows)
     columns = n_rows if (n_cols is None) else _shapes.non_negative('n_cols', n_cols)
-    size = (rows * columns) if ((rows * columns) < 4611686018427387904) else _shapes.repeated((rows,), 0, (columns,))[0]
-    if size == 0:
-        t_2 = _own.zeros((rows, columns), dtype=dtype, device=device)
+    if ((-rows) < k) and (k < columns):
+        diagonal = _shapes.flat_diagonal(rows, columns, k)
+        flat = _own._embed(_own.ones((), dtype=dtype, device=device), (rows * columns,), diagonal)
+        t = _own.reshape(flat, (rows, columns))
     else:
-        offset = k if (((-rows) < k) and (k < columns)) else columns
-        width = 'int32' if ((rows + columns) < 1073741824) else 'int64'
-        t = _own._indices(rows, dtype=width, device=device)
-        places = t if (offset == 0) else (t + offset)
-        on_diagonal = _own.reshape(places, (rows, 1)) == _own._indices(columns, dtype=width, device=device)
-        t_2 = _own.astype(on_diagonal, dtype, copy=False, device=device)
-    return t_2
+        t = _own.zeros((rows, columns), dtype=dtype, device=device)
+    return t
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -4,7 +4,7 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(n, d, dtype, device):
-    t = _own._frequency(_own._indices(_shapes.points(n)[0], device=device), n * d, n)
+    t = _own._frequency(_own.arange(_shapes.points(n)[0], device=device), n * d, n)
     return t
 
 

@@ -7,38 +7,42 @@ from opforge_core._registration import assembler as _assembler, rules as _rules,
 def _formula_kernel(start, stop, num, dtype, device, endpoint):
     first = _shapes.parts(start)
     last = _shapes.parts(stop)
-    places = _own._indices(_shapes.non_negative('num', num), device=device)
-    steps = (places.size - 1) if endpoint else places.size
+    count = _shapes.non_negative('num', num)
+    steps = (count - 1) if endpoint else count
     t = ((-_math.inf) < (last[0] - first[0])) and ((last[0] - first[0]) < _math.inf)
     scale = 1 if t else 2
     span = (last[0] / scale) - (first[0] / scale)
     is_slight = (steps > 0) and ((span / steps) == 0)
     last_2 = steps if (endpoint and (steps > 0)) else (-1)
     if is_slight:
-        t_2 = places == last_2
-        t_3 = _rules.outside(t_2, places) / steps
-        slight = _rules.select(t_2, last[0], (t_3 * span) + first[0], _rules.model_on(device))
+        t_2 = _own.arange(count, device=device)
+        t_3 = t_2 == last_2
+        t_4 = _rules.outside(t_3, t_2) / steps
+        slight = _rules.select(t_3, last[0], (t_4 * span) + first[0], _rules.model_on(device))
         real_part = slight
     else:
-        usual = _own._ramp(places, first[0] / scale, (span / steps) if (steps > 0) else span, last[0] / scale, last=last_2)
+        t_5 = _own.full((), _rules.constant(first[0] / scale, _rules.model_on(device)), dtype='float64', device=device)
+        usual = _own._progression(t_5, (span / steps) if (steps > 0) else span, last[0] / scale, count, last=last_2)
         real_part = usual if (scale == 1) else (usual * scale)
     if (first[1] == 0) and (last[1] == 0):
-        t_7 = real_part
+        t_11 = real_part
     else:
-        t_4 = ((-_math.inf) < (last[1] - first[1])) and ((last[1] - first[1]) < _math.inf)
-        scale_2 = 1 if t_4 else 2
+        t_6 = ((-_math.inf) < (last[1] - first[1])) and ((last[1] - first[1]) < _math.inf)
+        scale_2 = 1 if t_6 else 2
         span_2 = (last[1] / scale_2) - (first[1] / scale_2)
         is_slight_2 = (steps > 0) and ((span_2 / steps) == 0)
         if is_slight_2:
-            t_5 = places == last_2
-            t_6 = _rules.outside(t_5, places) / steps
-            slight_2 = _rules.select(t_5, last[1], (t_6 * span_2) + first[1], _rules.model_on(device))
+            t_7 = _own.arange(count, device=device)
+            t_8 = t_7 == last_2
+            t_9 = _rules.outside(t_8, t_7) / steps
+            slight_2 = _rules.select(t_8, last[1], (t_9 * span_2) + first[1], _rules.model_on(device))
             imag_part = slight_2
         else:
-            usual_2 = _own._ramp(places, first[1] / scale_2, (span_2 / steps) if (steps > 0) else span_2, last[1] / scale_2, last=last_2)
+            t_10 = _own.full((), _rules.constant(first[1] / scale_2, _rules.model_on(device)), dtype='float64', device=device)
+            usual_2 = _own._progression(t_10, (span_2 / steps) if (steps > 0) else span_2, last[1] / scale_2, count, last=last_2)
             imag_part = usual_2 if (scale_2 == 1) else (usual_2 * scale_2)
-        t_7 = _own.complex(real_part, imag_part)
-    return t_7
+        t_11 = _own.complex(real_part, imag_part)
+    return t_11
 
 
 _op = _assembler.Definer(__name__, "composite")

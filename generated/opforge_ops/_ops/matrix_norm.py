@@ -6,7 +6,7 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 def _formula_kernel(x, keepdims, ord):
     if ord == 'fro':
-        t_3 = _own._euclidean_norm(x, axis=(-2, -1))
+        t_3 = _own.linalg.vector_norm(x, axis=(-2, -1))
     else:
         if ord in ('nuc', 2, -2):
             parts = _own.linalg.svdvals(x)

@@ -4,13 +4,17 @@ from opforge_core._registration import assembler as _assembler, rules as _rules,
 
 
 def _formula_kernel(x, rtol):
-    t = _shapes.transform_axes(x.ndim, _shapes.matrix(x.shape)[-2:], None)
-    peak = _own._peak(_own.abs(x), axis=t, keepdims=True)
-    t_2 = _rules.select(peak > (_rules.limit('huge', x) * 5.684341886080802e-14), 5.684341886080802e-14, 1, x)
-    values = _own.linalg.svdvals(x * t_2)
-    t_3 = (_shapes.longer_side(x.shape) * _rules.limit('eps', x)) if (rtol is None) else rtol
-    t_4 = _own.count_nonzero(values > (values[..., :1] * t_3[..., None]), axis=-1)
-    return t_4
+    t = _own.abs(x)
+    if t.size > 0:
+        t_2 = _shapes.transform_axes(x.ndim, _shapes.matrix(x.shape)[-2:], None)
+        peak = _own.stop_gradient(_own.max(t, axis=t_2, keepdims=True))
+    else:
+        peak = 0.0
+    t_3 = _rules.select(peak > (_rules.limit('huge', x) * 5.684341886080802e-14), 5.684341886080802e-14, 1, x)
+    values = _own.linalg.svdvals(x * t_3)
+    t_4 = (_shapes.longer_side(x.shape) * _rules.limit('eps', x)) if (rtol is None) else rtol
+    t_5 = _own.count_nonzero(values > (values[..., :1] * t_4[..., None]), axis=-1)
+    return t_5
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -19,7 +19,7 @@ def _formula_kernel(x, repeats, axis):
         else:
             source = _own.reshape(x, (x.size,)) if ((axis is None) and (x.ndim != 1)) else x
             along = 0 if (axis is None) else axis
-            t_2 = _own._indices(source.shape[along], repeats=repeats, device=x.device)
+            t_2 = _own._repeated_indices(source.shape[along], repeats, device=x.device)
             spread = _own.take(source, t_2, axis=along)
         t_3 = spread
     return t_3

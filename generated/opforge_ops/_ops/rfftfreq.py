@@ -4,8 +4,8 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(n, d, dtype, device):
-    t = _own._indices((_shapes.points(n)[0] // 2) + 1, device=device)
-    return t / (n * d)
+    t = _own.arange((_shapes.points(n)[0] // 2) + 1, device=device) / (n * d)
+    return t
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -80,49 +80,50 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
     t_42 = result_S[..., :, None]
     t_43 = t_41 - t_42
     t_44 = (8 * _rules.limit('eps', grad_U)) + 7.105427357601002e-15
-    t_45 = _own._peak(_own.abs(result_S), axis=-1, keepdims=True)[..., None]
-    t_46 = t_44 * t_45
-    is_tied = _own.abs(t_43) <= t_46
-    t_47 = _own._euclidean_norm(u_grad, axis=-2, keepdims=True)
-    t_48 = _own._euclidean_norm(v_grad, axis=-2, keepdims=True)
-    terms = (t_47 + _own.matrix_transpose(t_47)) + (t_48 + _own.matrix_transpose(t_48))
-    t_49 = t_44 * terms
-    t_50 = _rules.select(_own.logical_and(is_tied, _own.abs(t_40) < t_49), _math.nan, t_43, grad_U)
-    mixing = _absence.term(t_40 / t_50, t_40)
-    t_51 = _absence.term(_rules.select(t_14, t_15, mixing, grad_U), t_15, mixing)
-    t_52 = _absence.term(left - right, left, right)
+    t_45 = _own.abs(result_S)[..., None, :]
+    t_46 = _own.stop_gradient(_own.max(t_45, axis=-1, keepdims=True)) if (t_45.size > 0) else 0.0
+    t_47 = t_44 * t_46
+    is_tied = _own.abs(t_43) <= t_47
+    t_48 = _own.linalg.vector_norm(u_grad, axis=-2, keepdims=True)
+    t_49 = _own.linalg.vector_norm(v_grad, axis=-2, keepdims=True)
+    terms = (t_48 + _own.matrix_transpose(t_48)) + (t_49 + _own.matrix_transpose(t_49))
+    t_50 = t_44 * terms
+    t_51 = _rules.select(_own.logical_and(is_tied, _own.abs(t_40) < t_50), _math.nan, t_43, grad_U)
+    mixing = _absence.term(t_40 / t_51, t_40)
+    t_52 = _absence.term(_rules.select(t_14, t_15, mixing, grad_U), t_15, mixing)
+    t_53 = _absence.term(left - right, left, right)
     sums = t_41 + t_42
-    t_53 = sums if _shapes.is_complex(x.dtype) else _rules.select(t_14, _math.inf, sums, grad_U)
-    is_tied_2 = _own.abs(t_53) <= t_46
-    t_54 = _rules.select(_own.logical_and(is_tied_2, _own.abs(t_52) < t_49), _math.nan, t_53, grad_U)
-    turning = _absence.term(t_52 / t_54, t_52)
-    t_55 = _absence.term(t_51 + turning, t_51, turning)
-    inner = _absence.term(u @ t_55, t_55)
+    t_54 = sums if _shapes.is_complex(x.dtype) else _rules.select(t_14, _math.inf, sums, grad_U)
+    is_tied_2 = _own.abs(t_54) <= t_47
+    t_55 = _rules.select(_own.logical_and(is_tied_2, _own.abs(t_53) < t_50), _math.nan, t_54, grad_U)
+    turning = _absence.term(t_53 / t_55, t_53)
+    t_56 = _absence.term(t_52 + turning, t_52, turning)
+    inner = _absence.term(u @ t_56, t_56)
     if x.shape[-2] > k:
-        t_56 = _absence.term(u @ t_8, t_8)
-        outside = _absence.term(u_grad - t_56, u_grad, t_56)
+        t_57 = _absence.term(u @ t_8, t_8)
+        outside = _absence.term(u_grad - t_57, u_grad, t_57)
         is_tied_3 = t_41 <= (t_44 * result_S[..., None, :1])
-        t_57 = _own._euclidean_norm(outside, axis=-2, keepdims=True) < (t_44 * t_47)
-        t_58 = _rules.select(_own.logical_and(is_tied_3, t_57), _math.nan, t_41, grad_U)
-        t_59 = _absence.term(outside / t_58, outside)
-        tall = _absence.term(inner + t_59, inner, t_59)
+        t_58 = _own.linalg.vector_norm(outside, axis=-2, keepdims=True) < (t_44 * t_48)
+        t_59 = _rules.select(_own.logical_and(is_tied_3, t_58), _math.nan, t_41, grad_U)
+        t_60 = _absence.term(outside / t_59, outside)
+        tall = _absence.term(inner + t_60, inner, t_60)
     else:
         tall = inner
-    t_60 = _absence.term(tall @ t_19, tall)
+    t_61 = _absence.term(tall @ t_19, tall)
     if x.shape[-1] > k:
-        t_61 = _absence.term(v @ t_36, t_36)
-        outside_2 = _absence.term(v_grad - t_61, v_grad, t_61)
+        t_62 = _absence.term(v @ t_36, t_36)
+        outside_2 = _absence.term(v_grad - t_62, v_grad, t_62)
         is_tied_4 = t_41 <= (t_44 * result_S[..., None, :1])
-        t_62 = _own._euclidean_norm(outside_2, axis=-2, keepdims=True) < (t_44 * t_48)
-        t_63 = _rules.select(_own.logical_and(is_tied_4, t_62), _math.nan, t_41, grad_U)
-        t_64 = _absence.term(outside_2 / t_63, outside_2)
-        t_65 = _absence.term(_own.matrix_transpose(t_64), t_64)
-        t_66 = _absence.term(_own.conj(t_65), t_65) if _shapes.is_complex(t_65.dtype) else t_65
-        wide = _absence.term(u @ t_66, t_66)
-        t_67 = _absence.term(t_60 + wide, t_60, wide)
+        t_63 = _own.linalg.vector_norm(outside_2, axis=-2, keepdims=True) < (t_44 * t_49)
+        t_64 = _rules.select(_own.logical_and(is_tied_4, t_63), _math.nan, t_41, grad_U)
+        t_65 = _absence.term(outside_2 / t_64, outside_2)
+        t_66 = _absence.term(_own.matrix_transpose(t_65), t_65)
+        t_67 = _absence.term(_own.conj(t_66), t_66) if _shapes.is_complex(t_66.dtype) else t_66
+        wide = _absence.term(u @ t_67, t_67)
+        t_68 = _absence.term(t_61 + wide, t_61, wide)
     else:
-        t_67 = t_60
-    return t_67
+        t_68 = t_61
+    return t_68
 
 
 _op = _assembler.Definer(__name__, "external", results="U S Vh")

@@ -17,6 +17,19 @@ OP = Op(
     reference="opforge_testing.references.folds.position_of_max",
     programs={
         "element": program(("x", "position"), {}, ("x", "position")),
+        "combine.real": program(
+            ("left_0", "left_1", "right_0", "right_1"),
+            {
+                "t": ("greater_equal", "left_0", "right_0"),
+                "t_2": ("greater_equal", "right_0", "left_0"),
+                "t_3": ("logical_or", "t_2", ("not_equal", "right_0", "right_0")),
+                "t_4": ("logical_or", "t", ("not_equal", "left_0", "left_0")),
+                "t_5": ("if", ("less", "left_1", "right_1"), "t_4", ("logical_not", "t_3")),
+                "t_6": ("if", "t_5", "left_0", "right_0"),
+                "t_7": ("if", "t_5", "left_1", "right_1"),
+            },
+            ("t_6", "t_7"),
+        ),
         "combine.bool": program(
             ("left_0", "left_1", "right_0", "right_1"),
             {
@@ -38,19 +51,6 @@ OP = Op(
                 "t_5": ("if", "t_3", "left_1", "right_1"),
             },
             ("t_4", "t_5"),
-        ),
-        "combine.real": program(
-            ("left_0", "left_1", "right_0", "right_1"),
-            {
-                "t": ("greater_equal", "left_0", "right_0"),
-                "t_2": ("greater_equal", "right_0", "left_0"),
-                "t_3": ("logical_or", "t_2", ("not_equal", "right_0", "right_0")),
-                "t_4": ("logical_or", "t", ("not_equal", "left_0", "left_0")),
-                "t_5": ("if", ("less", "left_1", "right_1"), "t_4", ("logical_not", "t_3")),
-                "t_6": ("if", "t_5", "left_0", "right_0"),
-                "t_7": ("if", "t_5", "left_1", "right_1"),
-            },
-            ("t_6", "t_7"),
         ),
         "finish": program(("state_0", "state_1", "count"), {}, ("state_1",)),
     },

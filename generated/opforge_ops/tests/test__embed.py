@@ -12,7 +12,7 @@ OP = Op(
         Parameter("shape", "setting", "shape"),
         Parameter("key", "setting", "index"),
     ),
-    dtypes="f16 bf16 f32 f64 c64 c128",
+    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
     differentiable=("x",),
     reference="opforge_testing.references.arrays.embed",
     ulp={"real": 0.0, "complex": 0.0},

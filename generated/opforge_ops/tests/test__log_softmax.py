@@ -17,11 +17,13 @@ OP = Op(
         "kernel.real": program(
             ("x", "n"),
             {
-                "t": ("subtract", "x", ("_peak", "x", None, False)),
-                "t_2": ("log1p", ("_sum_past_one", ("exp", "t"), None, False)),
-                "t_3": ("subtract", "t", "t_2"),
+                "t": ("python", ">", ("query", "size", "x"), 0),
+                "t_2": ("if", "t", ("stop_gradient", ("max", "x", 0, True)), 0.0),
+                "lowered": ("subtract", "x", "t_2"),
+                "t_3": ("log1p", ("_sum_past_one", ("exp", "lowered"), None, False)),
+                "t_4": ("subtract", "lowered", "t_3"),
             },
-            ("t_3",),
+            ("t_4",),
         ),
         "kernel.complex": program(
             ("x", "n"),

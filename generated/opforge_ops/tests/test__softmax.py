@@ -17,10 +17,14 @@ OP = Op(
         "kernel": program(
             ("x", "n"),
             {
-                "weights": ("exp", ("subtract", "x", ("_peak", "x", None, False))),
-                "t": ("divide", "weights", ("sum", "weights", None, None, False)),
+                "t": ("shapes", "is_complex", ("query", "dtype", "x")),
+                "t_2": ("if", "t", ("real", "x"), "x"),
+                "t_3": ("python", ">", ("query", "size", "t_2"), 0),
+                "t_4": ("if", "t_3", ("stop_gradient", ("max", "t_2", 0, True)), 0.0),
+                "weights": ("exp", ("subtract", "x", "t_4")),
+                "t_5": ("divide", "weights", ("sum", "weights", None, None, False)),
             },
-            ("t",),
+            ("t_5",),
         ),
     },
 )

@@ -22,7 +22,7 @@ OP = Op(
             ("n", "d", "dtype", "device"),
             {
                 "t": ("python", "[]", ("shapes", "points", "n"), 0),
-                "t_2": ("_indices", "t", None, ("literal", "int64"), None),
+                "t_2": ("arange", "t", None, 1, None, None),
                 "t_3": ("_frequency", "t_2", ("python", "*", "n", "d"), "n"),
             },
             ("t_3",),

@@ -42,7 +42,7 @@ OP = Op(
                 "t_4": ("if", ("python", ">", "ord", 0), float("inf"), float("-inf")),
                 "t_5": ("if", ("python", "==", "ord", ("literal", "nuc")), 1, "t_4"),
                 "chosen": ("vector_norm", "parts", -1, False, "t_5"),
-                "t_6": ("_euclidean_norm", "x", ("python", ",", -2, -1), False),
+                "t_6": ("vector_norm", "x", ("python", ",", -2, -1), False, 2),
                 "t_7": ("shapes", "matrix", ("query", "shape", "x")),
                 "t_8": ("if", "keepdims", ("python", ",", 1, 1), ("python", ",")),
                 "t_9": ("python", "[]", "t_7", ("python", ":", None, -2, None)),

@@ -54,7 +54,7 @@ OP = Op(
                 "source": ("if", "t_19", ("reshape", "x", ("python", ",", "t_2"), None), "x"),
                 "along": ("if", "t_8", 0, "axis"),
                 "t_20": ("python", "[]", ("query", "shape", "source"), "along"),
-                "t_21": ("_indices", "t_20", "repeats", ("literal", "int64"), None),
+                "t_21": ("_repeated_indices", "t_20", "repeats", ("literal", "int64"), None),
                 "t_22": ("reshape", "evenly", "shape", None),
                 "spread": ("if", "is_even", "t_22", ("take", "source", "t_21", "along")),
                 "t_23": ("python", "and", "t_3", ("python", "==", "t_2", 0)),

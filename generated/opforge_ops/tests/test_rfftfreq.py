@@ -22,11 +22,10 @@ OP = Op(
             ("n", "d", "dtype", "device"),
             {
                 "t": ("python", "//", ("python", "[]", ("shapes", "points", "n"), 0), 2),
-                "t_2": ("python", "+", "t", 1),
-                "t_3": ("_indices", "t_2", None, ("literal", "int64"), None),
-                "t_4": ("divide", "t_3", ("python", "*", "n", "d")),
+                "t_2": ("arange", ("python", "+", "t", 1), None, 1, None, None),
+                "t_3": ("divide", "t_2", ("python", "*", "n", "d")),
             },
-            ("t_4",),
+            ("t_3",),
         ),
     },
 )

@@ -66,24 +66,9 @@ class Adam(Optimizer):
         averaging = 1 - first, 1 - second, low if eps < small_eps else 0.0, high
         bias = math.sqrt(1 - second**step)
         stepping = float(group["lr"]) * bias / (1 - first**step), eps * bias
-        if group["amsgrad"]:
-            update, moments = builtin_op("_amsgrad_update"), (*moments, state["max_exp_avg_sq"])
-            update(tensor, grad, *moments, *averaging, *stepping, out=(tensor, *moments))
-        elif eps >= small_eps and _is_worth_checking(square) and _stays_below(high, grad, square):
-            update = builtin_op("_adam_plain_update")
-            update(tensor, grad, *moments, *averaging[:2], *stepping, out=(tensor, *moments))
-        else:
-            update = builtin_op("_adam_update")
-            update(tensor, grad, *moments, *averaging, *stepping, out=(tensor, *moments))
-
-
-def _is_worth_checking(square: Tensor) -> bool:
-    """A check and the plain update beat the careful one, unless a device must be waited for."""
-    return square.size >= 4096 and square.device == "cpu" and square.dtype.kind == "f"
-
-
-def _stays_below(high: float, grad: Tensor, square: Tensor) -> bool:
-    return bool(builtin_op("_adam_bound")(grad, square).item() < high / 2)
+        moments += (state["max_exp_avg_sq"],) if group["amsgrad"] else ()
+        update = builtin_op("_amsgrad_update" if group["amsgrad"] else "_adam_update")
+        update(tensor, grad, *moments, *averaging, *stepping, out=(tensor, *moments))
 
 
 @cache

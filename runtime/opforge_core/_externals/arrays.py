@@ -10,9 +10,8 @@ from opforge_core import _C
 Array = npt.NDArray[Any]
 
 
-def indices(count: int, repeats: tuple[int, ...] | None, dtype: np.dtype[Any]) -> Array:
-    counted = np.arange(count, dtype=dtype)
-    return counted if repeats is None else counted.repeat(np.array(repeats, np.int64))
+def repeated_indices(count: int, repeats: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    return np.arange(count, dtype=dtype).repeat(np.array(repeats, np.int64))
 
 
 def stack(arrays: tuple[Array, ...], axis: int) -> Array:

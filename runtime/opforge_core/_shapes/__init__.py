@@ -14,7 +14,16 @@ from opforge_core._shapes.axes import (
     squeezed,
 )
 from opforge_core._shapes.contractions import contracted, contraction_adjoint
-from opforge_core._shapes.keys import at, diagonal, indexed, leading, piece, reversing, slicing
+from opforge_core._shapes.keys import (
+    at,
+    diagonal,
+    flat_diagonal,
+    indexed,
+    leading,
+    piece,
+    reversing,
+    slicing,
+)
 from opforge_core._shapes.lengths import (
     broadcast,
     broadcast_all,
@@ -69,6 +78,7 @@ __all__ = [
     "count",
     "cuts",
     "diagonal",
+    "flat_diagonal",
     "gathered",
     "grid",
     "halves",

@@ -46,6 +46,12 @@ def diagonal(shape: Dims, offset: int) -> Key:
     return ..., rows, rows + offset if rows.size else rows
 
 
+def flat_diagonal(rows: int, columns: int, offset: int) -> Key:
+    """The index of a diagonal in the flattened matrix."""
+    start = offset if offset >= 0 else -offset * columns
+    return (slice(start, max(min(rows, columns - offset), 0) * columns, columns + 1),)
+
+
 def indexed(shape: Dims, key: Key) -> Dims:
     """The shape of `x[key]`."""
     return tuple(np.broadcast_to(np.empty((), "V0"), shape)[key].shape)

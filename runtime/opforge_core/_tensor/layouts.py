@@ -58,42 +58,11 @@ def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
         chosen_elements = np.asarray(array[key])
         is_shared = np.may_share_memory(chosen_elements, array)
         return _C.from_array(chosen_elements.copy() if is_shared else chosen_elements, x.device)
-    indexed = len(key) - key.count(None) - key.count(...)
-    if indexed > x.ndim:
-        raise IndexError(f"too many indices: {indexed} for a tensor with {x.ndim} axes")
-    if key.count(...) > 1:
-        raise IndexError("an index can have only one ...")
-    shape, strides, offset = [*x.shape], [*x.strides], x._offset
-    axis = place = 0  # in x, and in the view
-    for item in key:
-        if item is None:
-            shape.insert(place, 1)
-            strides.insert(place, 0)
-            place += 1
-        elif item is ...:
-            axis, place = axis + x.ndim - indexed, place + x.ndim - indexed
-        elif isinstance(item, slice):
-            chosen = range(*item.indices(shape[place]))
-            length = shape[place] = len(chosen)
-            offset += strides[place] * chosen.start if length else 0
-            strides[place] *= chosen.step if length > 1 else 1
-            axis, place = axis + 1, place + 1
-        elif -(length := shape.pop(place)) <= item < length:
-            offset += strides.pop(place) * (item % length)
-            axis += 1
-        else:
-            raise IndexError(f"index {item} is out of bounds for axis {axis} of length {length}")
-    return _C.strided(x, tuple(shape), tuple(strides), offset)
+    return _C.index(x, key)
 
 
 def along(x: Tensor, axis: int, part: slice) -> Tensor:
-    """As `index` would slice that axis, but in less time: folds take many such views."""
-    shape, strides = list(x.shape), list(x.strides)
-    chosen = range(*part.indices(shape[axis]))
-    offset = x._offset + (strides[axis] * chosen.start if chosen else 0)
-    shape[axis] = len(chosen)
-    strides[axis] *= chosen.step if len(chosen) > 1 else 1
-    return _C.strided(x, tuple(shape), tuple(strides), offset)
+    return _C.index(x, (*[slice(None)] * axis, part))
 
 
 def reshape(x: Tensor, shape: Dims, copy: bool | None) -> Tensor:

@@ -58,6 +58,15 @@ static PyObject *py_strided(PyObject *Py_UNUSED(module), PyObject *args)
     return (PyObject *)view;
 }
 
+static PyObject *py_index(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Tensor *tensor;
+    PyObject *key;
+    if (!PyArg_ParseTuple(args, "O!O!", TensorType, &tensor, &PyTuple_Type, &key))
+        return NULL;
+    return (PyObject *)tensor_index(tensor, key);
+}
+
 static PyObject *py_copy_into(PyObject *Py_UNUSED(module), PyObject *args)
 {
     Tensor *target, *source;
@@ -175,6 +184,7 @@ static PyMethodDef functions[] = {
     {"from_array", py_from_array, METH_VARARGS, NULL},
     {"to_array", py_to_array, METH_VARARGS, NULL},
     {"strided", py_strided, METH_VARARGS, NULL},
+    {"index", py_index, METH_VARARGS, NULL},
     {"copy_into", py_copy_into, METH_VARARGS, NULL},
     {"concatenate", (PyCFunction)(void (*)(void))py_concatenate, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"recode_capsule", py_recode_capsule, METH_VARARGS, NULL},

@@ -87,4 +87,5 @@ LAYOUTS: dict[str, Callable[..., Any]] = {
     "broadcast": np.broadcast_to,
     "index": operator.getitem,
     "diagonal": lambda x, offset: np.diagonal(x, offset, -2, -1),
+    "rarely": lambda condition: condition,
 }

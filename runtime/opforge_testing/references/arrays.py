@@ -196,5 +196,10 @@ def clip(x: Array, min: Array | None, max: Array | None) -> Any:
     return raised if max is None else np.where(raised > max, max, raised)
 
 
-def indices(count: int, repeats: Any, dtype: Any) -> Any:
-    return np.array([i for i, times in enumerate(repeats or [1] * count) for _ in range(times)])
+def progression(start: Any, step: Any, stop: Any, count: int, last: int) -> Any:
+    return np.array([stop if i == last else start + step * i for i in range(count)], object)
+
+
+def repeated_indices(count: int, repeats: Any, dtype: Any) -> Any:
+    counts = np.broadcast_to(repeats, count)
+    return np.array([i for i, times in enumerate(counts) for _ in range(times)])

@@ -106,10 +106,6 @@ def position_of_min(x: Array, axis: Any, keepdims: bool) -> Any:
     return _first_position(x == min(x, axis, True), axis, keepdims)
 
 
-def peak(x: Array, axis: Any, keepdims: bool) -> Any:
-    return np.max(np.asarray(_real(x), object), axis, keepdims=keepdims, initial=-math.inf)
-
-
 @takes_balls
 def squared_deviations(x: Array, centre: Any, axis: Any, keepdims: bool) -> Any:
     return sum(np.asarray(_norm(x - np.asarray(centre, object)), object), axis, keepdims)
@@ -123,34 +119,12 @@ def squared_deviations_over(
 
 
 @takes_balls
-def moments(
-    x: Array,
-    centre: Array,
-    axis: Any,
-    size: float,
-    freedom: float,
-    reach: float,
-    low: float,
-    high: float,
-    keepdims: bool,
-) -> tuple[Any, Any, Any]:
-    def octave(value: Any) -> Any:
-        return mpmath.frexp(value)[1] - 1 if value > 0 else -math.inf
-
-    def scale_for(squares: Any) -> Any:
-        norm = octave(squares) // 2 if squares > 0 else 0
-        power = np.clip(norm, -int(reach), int(reach)) - norm
-        return elementary.real(2, like=squares) ** int(np.clip(power, octave(low), octave(high)))
-
-    shift = sum_over(np.asarray(x - centre, object), axis, size, keepdims)
-    squares = squared_deviations(x, centre, axis, keepdims) - abs(shift) ** 2 * size
-    scale = np.frompyfunc(scale_for, 1, 1)(squares)
-    return shift * scale, squares * scale**2 / freedom, scale
+def euclidean_norm(x: Array) -> Any:
+    return _sqrt(squared_deviations(x, 0, -1, False))
 
 
-@takes_balls
-def euclidean_norm(x: Array, axis: Any, keepdims: bool) -> Any:
-    return _sqrt(squared_deviations(x, 0, axis, keepdims))
+def power_norm(x: Array, ord: float) -> Any:
+    return sum(np.abs(x) ** ord, -1, False) ** (1 / ord)
 
 
 @takes_balls
@@ -162,6 +136,16 @@ def var(x: Array, axis: Any, correction: float, keepdims: bool) -> Any:
 @takes_balls
 def std(x: Array, axis: Any, correction: float, keepdims: bool) -> Any:
     return _sqrt(var(x, axis, correction, keepdims))
+
+
+@takes_balls
+def var_of_row(x: Array, correction: float) -> Any:
+    return var(x, -1, correction, False)
+
+
+@takes_balls
+def std_of_row(x: Array, correction: float) -> Any:
+    return std(x, -1, correction, False)
 
 
 @takes_balls

@@ -133,27 +133,6 @@ def octaves(x: Number) -> Number:
 
 
 @takes_balls
-def rescaled(
-    x: Number, centre: Number, scale: Number, shift: Number, factor: Number, offset: Number
-) -> Number:
-    return ((x - centre) * scale - shift) * factor + offset
-
-
-@takes_balls
-def unscaled_variance(variance: Number, scale: Number) -> Number:
-    return variance / scale**2
-
-
-@takes_balls
-def unscaled_root(variance: Number, scale: Number) -> Number:
-    return elementary.root(variance) / scale
-
-
-def ratio_power(x: Number, scale: Number, power: Number) -> Number:
-    return (x / scale) ** power
-
-
-@takes_balls
 def relu(x: Number) -> Number:
     return builtins.max(x, 0)
 
@@ -271,10 +250,6 @@ def erfc(x: Number) -> Number:
 @takes_balls
 def gelu(x: Number) -> Number:
     return x * erfc(-x / elementary.root(elementary.real(2, like=x))) / 2
-
-
-def ramp(place: int, start: Number, step: Number, stop: Number, last: int) -> Number:
-    return stop if place == last else start + place * step
 
 
 def frequency(place: int, span: Number, n: int) -> Number:

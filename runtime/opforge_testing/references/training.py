@@ -3,7 +3,6 @@
 from typing import Any
 
 import mpmath
-import numpy as np
 
 from opforge_testing.description import Array
 from opforge_testing.oracles import elementary
@@ -105,17 +104,3 @@ def amsgrad_update(
     mean, square = _adam_moments(gradient, mean, square, *of_moments)
     peak = _adam_peak(peak, square, *of_moments[2:])
     return _adam_step(x, mean, peak, rate, epsilon), mean, square, peak
-
-
-def adam_bound(slope: Array, square: Array, axis: Any, keepdims: bool) -> Any:
-    return folds.sum(np.where(square < 0, mpmath.inf, square + slope**2), axis, keepdims)
-
-
-@takes_balls
-def adam_plain_update(
-    x: Number, gradient: Number, mean: Number, square: Number, *others: Number
-) -> tuple[Number, Number, Number]:
-    mean_rate, square_rate, rate, epsilon = others
-    mean = (1 - mean_rate) * mean + mean_rate * gradient
-    square = (1 - square_rate) * square + square_rate * gradient**2
-    return x - rate * mean / (elementary.root(square) + epsilon), mean, square

@@ -11,6 +11,8 @@ from opforge_codegen.ir import blocks, graph, lengths, loops
 from opforge_codegen.ir.graph import Call, Node
 from opforge_codegen.ir.lengths import Shape
 from opforge_codegen.passes.blocks.arrays import Arrays, acts_on_each_element, fold_axes, is_fold
+from opforge_codegen.passes.blocks.folds import needs_an_element
+from opforge_codegen.passes.blocks.guards import static_condition
 
 
 def batched(arrays: Arrays, roots: Sequence[Node]) -> list[Node]:
@@ -78,9 +80,19 @@ class _Batching:
         starts, body = (tuple(self.of(nodes)) for nodes in (loop.operands, loop.body))
         return loops.closed(self._graph, replace(loop, operands=starts, body=body), earlier)
 
+    def _lazy_choice(self, choice: Node, condition: Node) -> Node:
+        """Python makes it, since the other branch may fold no elements."""
+        arrays = self._arrays
+        shape, dtype = arrays.shape(choice), arrays.dtype(choice)
+        branches = [arrays.broadcast(arrays.cast(b, dtype), shape) for b in choice.operands[1:]]
+        return self._graph.rebuild(choice, [condition, *self.of(branches)])
+
     def _translated(self, node: Node) -> Node:
         if isinstance(node, blocks.Repeat):
             return self._repeat(node)
+        condition = static_condition(self._arrays, node)
+        if condition and any(map(needs_an_element, graph.walk(node))):
+            return self._lazy_choice(node, condition)
         operands = [self.done[operand] for operand in _used(node)]
         if isinstance(node, blocks.Inlined):
             return operands[0]

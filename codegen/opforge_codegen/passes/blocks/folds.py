@@ -1,13 +1,16 @@
 """A call of a reduction or scan, in a kernel with a signature."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial, reduce
+from typing import TYPE_CHECKING, TypeGuard
 
 from opforge_codegen.diagnostics import SpecError
-from opforge_codegen.ir import blocks, graph, lengths
+from opforge_codegen.ir import blocks, graph, lengths, loops
 from opforge_codegen.ir.graph import Call, Node
 from opforge_codegen.ir.lengths import Shape
 from opforge_codegen.ir.model import Kind
+from opforge_codegen.passes.blocks.arrays import Arrays, fold_axes, tensor_operands
+from opforge_codegen.passes.blocks.guards import on_every_way, static_condition
 from opforge_codegen.passes.kernels import expression_for
 
 if TYPE_CHECKING:
@@ -28,12 +31,6 @@ def called_fold(expansion: "Expansion", call: Call, given: dict[str, Node]) -> N
     if op.kind is Kind.REDUCTION:
         axes = tuple(range(len(domain))) if axes is None else tuple(sorted(axes))
         fixed = {"axis": axes, "keepdims": True}
-        if "start" not in op.expressions:
-            problem = f"{op.name} needs at least one element"
-            for axis in axes:
-                expansion.arrays.dimensions.imply(
-                    expansion.arrays.dimensions.at_least(domain[axis], 1), problem, where
-                )
     elif axes is None and len(domain) != 1:
         raise SpecError(where, f"{op.name} needs an axis for {len(domain)} core dimensions")
     fixed |= {p.name: None for p in op.settings if p.type == "dtype"}
@@ -51,6 +48,32 @@ def called_fold(expansion: "Expansion", call: Call, given: dict[str, Node]) -> N
     return expansion.arrays.scope.bundle(
         [arrays.reshaped(each, shape) or each for each in graph.parts(made)]
     )
+
+
+def needs_an_element(node: Node) -> TypeGuard[Call]:
+    if not isinstance(node, Call):
+        return False
+    return node.op.kind is Kind.REDUCTION and "start" not in node.op.expressions
+
+
+def imply_elements(arrays: Arrays, roots: Sequence[Node], known: Collection[Node] = ()) -> None:
+    """For each reduction without a `start`, unless a choice on Python values passes it by."""
+    dimensions = arrays.dimensions
+
+    def other_branch(choice: Node, holds: bool) -> Node | None:
+        condition = static_condition(arrays, choice)
+        return dimensions.operate("not", condition) if condition and holds else condition
+
+    ways = on_every_way(roots, other_branch)
+    for node in graph.walk_all(roots):
+        if isinstance(node, blocks.Repeat):
+            step = loops.opened(arrays.graph, node)
+            imply_elements(arrays, step.roots, {*known, *graph.walk(node)})
+        if node not in known and needs_an_element(node):
+            shape = arrays.shape(tensor_operands(node)[0])
+            for test in (dimensions.at_least(shape[axis], 1) for axis in fold_axes(node)):
+                test = reduce(partial(dimensions.operate, "or"), ways[node], test)
+                dimensions.imply(test, f"{node.op.name} needs at least one element", node.where)
 
 
 def _with_initial(

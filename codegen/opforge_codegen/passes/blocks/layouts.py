@@ -10,6 +10,7 @@ from opforge_codegen.ir.blocks import Pick
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.lengths import Shape, Size
 from opforge_codegen.passes.blocks.arrays import Arrays
+from opforge_codegen.passes.blocks.guards import rarely
 from opforge_codegen.passes.blocks.indexing import indexed
 from opforge_codegen.passes.blocks.statics import checked_axes
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 def primitive(expansion: "Expansion", node: graph.Primitive, operands: tuple[Node, ...]) -> Node:
     arrays, where, value = expansion.arrays, node.where, expansion.statics.value
+    if node.name == "rarely":
+        return rarely(arrays, expansion.number(operands[0]), where)
     if node.name == "arange":
         length = expansion.arrays.dimensions.size(operands[0])
         shape = (max(length, 0) if isinstance(length, int) else length,)

@@ -16,6 +16,7 @@ from opforge_codegen.ir.model import Kind
 from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.passes.blocks.arrays import Arrays, acts_on_each_element, fold_axes, is_fold
+from opforge_codegen.passes.blocks.guards import guards_of
 from opforge_codegen.passes.lowering import Builder
 from opforge_codegen.passes.planning.folds import stages_of
 
@@ -55,6 +56,7 @@ def schedule(
         failure,
         may_be_summed,
         tuple(node for node in scheduler.nodes if node in scheduler.stored),
+        scheduler.guards,
         scheduler.pieces,
         scheduler.folds,
         scheduler.additions,
@@ -77,6 +79,7 @@ class _Scheduler:
         for node in self.nodes:
             self._measure(node)
         self.stored = self._choose_stored(roots)
+        self.guards = self._guards(roots)
 
         self.pieces: dict[Node, Piece] = {}
         read = [o for n in self.values if not acts_on_each_element(n) for o in n.operands]
@@ -106,6 +109,20 @@ class _Scheduler:
                 if not acts_on_each_element(node) or self._arrays.shape(operand) == shape
             )
             self._costs[node] = self._own_cost(node) + sum(inner)
+
+    def _guards(self, roots: Sequence[Node]) -> dict[Node, tuple[Node, ...]]:
+        """Small values alone are cheaper to compute than to skip. A loop has a gate of its own."""
+        found = {
+            node: guard
+            for node, guard in guards_of(roots).items()
+            if guard and node in self.stored and not isinstance(node, blocks.Repeat)
+        }
+        paying = {guard for node, guard in found.items() if self._takes_a_pass(node)}
+        return {node: guard for node, guard in found.items() if guard in paying}
+
+    def _takes_a_pass(self, node: Node) -> bool:
+        elements = node.operands if is_fold(node) or isinstance(node, blocks.Total) else (node,)
+        return not all(blocks.fixed_size(self._arrays.shape(each)) for each in elements)
 
     def _callee(self, node: Node) -> Function | None:
         if not isinstance(node, Call) or node.op.kind is not Kind.ELEMENTWISE:
@@ -143,7 +160,10 @@ class _Scheduler:
             for place, operand in enumerate(node.operands):
                 if self._is_static(operand):
                     continue
-                if isinstance(node, blocks.View):
+                if isinstance(node, blocks.Rarely):
+                    readers[operand] |= own
+                    is_repeated = True  # by the guards
+                elif isinstance(node, blocks.View):
                     readers[operand] |= {(each, node) for each in own}
                     spread = set(range(len(node.shape))) - {pick.axis for pick in node.picks}
                     is_repeated = any(node.shape[axis] != 1 for axis in spread)

@@ -20,6 +20,8 @@ from opforge_codegen.passes.blocks.batching import batched
 from opforge_codegen.passes.blocks.bounds import with_failure
 from opforge_codegen.passes.blocks.dimensions import Dimensions
 from opforge_codegen.passes.blocks.expansion import Expansion
+from opforge_codegen.passes.blocks.folds import imply_elements
+from opforge_codegen.passes.blocks.guards import guards_of
 from opforge_codegen.passes.blocks.loop_gates import gated_blocks
 from opforge_codegen.passes.blocks.loop_scheduling import schedule_with_loops
 from opforge_codegen.passes.formulas import make_formula
@@ -92,6 +94,7 @@ class _Planner:
             )
         ]
         self.kernels[dtype.category] = self._kernel(scope.operands, results)
+        imply_elements(arrays, results)
         results, failure = with_failure(arrays, results)
         gated = gated_blocks(arrays, [*results, *filter(None, [failure])])
         results, failure = list(gated[: len(results)]), failure and gated[-1]
@@ -196,12 +199,14 @@ class _Planner:
                 )
             what = f"the gradient of {name}"
             node = self._fitted(expansion, node, scope.variable(name), text, what)
+            imply_elements(expansion.arrays, [node])
             (written[name],) = gated_blocks(expansion.arrays, [node])
         implied = dict(self.dimensions.implied)
         try:
             derived = differentiate_block(expansion, results) if op.backward.automatic else {}
         except NoFusedGradientError as error:
             derived, self.obstacle, self.dimensions.implied = {}, str(error), implied
+        imply_elements(expansion.arrays, list(derived.values()), set(graph.walk_all(results)))
         auto = Text("auto", op.backward.where)
         return written, {
             name: self._fitted(expansion, node, scope.variable(name), auto, "the gradient")
@@ -213,7 +218,8 @@ class _Planner:
     ) -> Mapping[Node, Variable]:
         """A single number from a reduction over computed values, such as a sum of exponentials.
 
-        One over an argument as it is, such as its maximum, is as cheap to find again.
+        One over an argument as it is, such as its maximum, is as cheap to find again. One that
+        the forward call may skip can't be saved.
         """
 
         def is_worth_saving(node: Node) -> bool:
@@ -230,7 +236,9 @@ class _Planner:
                 and not _is_small(arrays, call)
             )
 
-        candidates = set(filter(is_worth_saving, graph.walk_all(forward)))
+        candidates = {
+            n for n, guard in guards_of(forward).items() if not guard and is_worth_saving(n)
+        }
         used = graph.walk_all(backward, lambda node: node not in candidates)
         saved: dict[Node, Variable] = {}
         for node in [node for node in used if node in candidates][:_MOST_SAVED]:

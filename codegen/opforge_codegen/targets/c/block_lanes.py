@@ -5,12 +5,13 @@ It takes OF_BLOCK_LANES blocks at once. Every array has them as its innermost ax
 statement stands in a loop over them. Folds keep their order, so both loops give the same bits.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from opforge_codegen.ir import blocks
 from opforge_codegen.ir.blocks import BlockLoop
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Node
+from opforge_codegen.ir.scalar import Function
 from opforge_codegen.targets.c.block_folds import FoldPass
 from opforge_codegen.targets.c.blocks import BlockPrinter
 from opforge_codegen.targets.c.nests import (
@@ -105,12 +106,25 @@ class _LaneFoldPass(FoldPass):
 class LanePrinter(BlockPrinter):
     writer_type, fold_type, has_numbers = _LaneWriter, _LaneFoldPass, False
 
+    def __init__(self, loop: BlockLoop, function_names: Mapping[Function, str]) -> None:
+        super().__init__(loop, function_names)
+        self._needed: dict[tuple[Node, ...], str] = {}  # by a guard's conditions
+
     def _can_share_passes(self) -> bool:
         return False
 
     def is_never_empty(self, length: Integer) -> bool:
         """A call with an empty operand takes the other loop."""
         return any(length in self._extents(node) for node in self._loop.inputs)
+
+    def _all_hold(self, conditions: Sequence[Node]) -> str:
+        """In any lane."""
+        writer, key, in_lane = self.writer, tuple(conditions), super()._all_hold
+        if key not in self._needed:
+            name = self._needed[key] = self._fresh("needed")
+            writer.line(f"uint32_t {name} = 0;")
+            writer.once(lambda: writer.line(f"{name} |= of_select_u32({in_lane(key)}, 1, 0);"))
+        return self._needed[key]
 
     def _each_row(self, index: str, count: str, body: Sequence[str], has_rare: bool) -> None:
         self.writer.line(*body)

@@ -6,7 +6,7 @@ goes over one.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Generic, Protocol, TypeVar
 
 from opforge_codegen.identifiers import Names
@@ -165,14 +165,24 @@ class Traversal(ABC, Generic[A]):
             return
         label = loop.labels.get(node, "t")
         array = output or self.array(label, loop.dtypes[node], self._extents(node))
-        if isinstance(node, blocks.Concat):
-            with self._writing(array) as target:
-                self._concatenate(target, node)
-        elif isinstance(node, blocks.Accumulate):
-            self._accumulate(array, node.operands)
-        else:
-            self._fill(array, node)
+        with self._guarded(node):
+            if isinstance(node, blocks.Concat):
+                with self._writing(array) as target:
+                    self._concatenate(target, node)
+            elif isinstance(node, blocks.Accumulate):
+                self._accumulate(array, node.operands)
+            else:
+                self._fill(array, node)
         self._arrays[node] = array
+
+    def _guarded(self, node: Node) -> AbstractContextManager[None]:
+        """What a skipped pass leaves in its array goes only to branches that aren't taken."""
+        if node not in self._loop.guards:
+            return nullcontext()
+        return self.writer.block(f"if ({self._all_hold(self._loop.guards[node])})")
+
+    def _all_hold(self, conditions: Sequence[Node]) -> str:
+        return " & ".join(self._read(each, ()) for each in conditions)
 
     def _concatenate(self, array: A, node: blocks.Concat) -> None:
         start: Integer = 0
@@ -219,7 +229,8 @@ class Traversal(ABC, Generic[A]):
             return [self._read(tensor, at) for tensor in tensors]
 
         fold = Fold(stages, self._extents(tensors[0]), read, scalars, self.call)
-        self._write_fold(fold, tensors, results)
+        with self._guarded(node):
+            self._write_fold(fold, tensors, results)
         self._arrays |= {item: results[index] for index, item in items.items()}
 
     def _items_of(self, whole: Node) -> dict[int, Node]:

@@ -90,9 +90,12 @@ def _scheduled(function: Function, takes: str) -> Loop:
     if function.has_rare_inputs:
         # A flag of half the width makes the compiler interleave two vectors, which hides latency.
         # A complex kernel has enough to do in one, and is too long to double.
-        flag = narrowest // 2 if all(dtype.category == "real" for dtype in types) else narrowest
+        is_real = all(dtype.category == "real" for dtype in types)
+        flag = narrowest // 2 if is_real else narrowest
         lanes = _VECTOR_BITS // flag
-        return Loop("OF_SLOW_PATH_LOOP", (*operands, lanes, f"u{flag}"), lanes)
+        may_update = is_real and 1 < len(function.results) <= len(function.parameters)
+        macro = "OF_UPDATING_LOOP" if may_update else "OF_SLOW_PATH_LOOP"
+        return Loop(macro, (*operands, lanes, f"u{flag}"), lanes)
     is_long = function.is_costly or function.size > _LONGEST_SHORT_KERNEL
     if is_long and len(types) <= MOST_OPERANDS:  # only a cheap `combine` on eight states is wider
         return Loop(

@@ -32,7 +32,7 @@ class Unit:
     loops: Mapping[str, str]  # their definitions, by their functions' names
     table: Mapping[str, str]  # from the name that the runtime seeks to the loop's own in C
     uses_arrays: bool
-    header: str
+    headers: tuple[str, ...]
     called: tuple[str, ...] = ()  # the functions that its loop nests and sweeps call
     imported: tuple[str, ...] = ()  # the text of the functions whose loops other files hold
 
@@ -85,7 +85,7 @@ def _with_core_dimensions(op: OpPlan) -> Unit:
         loops={f"tree {name}": tree_definition(name, each) for each, name in trees.items()} | nests,
         table=table,
         uses_arrays=False,
-        header="blocks",
+        headers=("blocks",),
         called=tuple(called),
     )
 
@@ -136,6 +136,8 @@ def _elementwise(op: OpPlan) -> Unit:
         name = names[combine]
         defined[f"sweeps {name}"] = each.loop.definition(name)
         table |= {f"{name}_{way}": f"loop_{c_name(name)}_{way}" for way in DIRECTIONS}
+    header = "hoisted" if hoisted else "stages" if called or exported else "loops"
+    updates = any(loop.macro == "OF_UPDATING_LOOP" for loop in compiled.values())
     return Unit(
         functions={
             names[each]: Definition(texts[each], tuple(names[callee] for callee in each.callees))
@@ -145,7 +147,7 @@ def _elementwise(op: OpPlan) -> Unit:
         loops=defined,
         table=table,
         uses_arrays=any(loop.is_on_arrays for loop in compiled.values()),
-        header="hoisted" if hoisted else "stages" if called or exported else "loops",
+        headers=(header, "updates") if updates else (header,),
         called=tuple(names[f] for c, each in sweeps.items() for f in (c, each.finish) if f),
         imported=tuple(texts[each] for each in names if called and each not in needed),
     )

@@ -41,6 +41,8 @@ Tensor *add_gradient(Tensor *total, Tensor *grad)
 
 Tensor *own_gradient(Tensor *grad)
 {
+    if (Py_REFCNT(grad) == 1 && grad->contiguous) /* as after a reshape */
+        history_free_sole_view(grad);
     const Storage *storage = grad->storage;
     bool private = Py_REFCNT(grad) == 1 && Py_REFCNT(storage) == 1 && !storage->owner &&
                    !grad->readonly && storage->nbytes == grad->size * dtype_itemsize[grad->dtype];

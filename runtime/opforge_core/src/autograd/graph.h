@@ -107,6 +107,8 @@ void history_set_edge(Tensor *tensor, Edge edge);
 int history_make_view(Tensor *view, Tensor *parent);
 /* A stand-in for the base of a view: an edge given to it is given to the family. */
 Tensor *history_base(Tensor *view);
+/* A view that has outlived its base, and has no history, becomes a tensor of its own. */
+void history_free_sole_view(Tensor *view);
 int history_check_write(PyObject *op_name, Tensor *target, bool value_needs_grad);
 int history_record_write(Tensor *target, Tensor *value);
 int history_require_grad(Tensor *tensor, bool required);

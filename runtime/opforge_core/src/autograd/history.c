@@ -87,6 +87,13 @@ static void leave_family(Tensor *tensor)
     Py_CLEAR(tensor->family);
 }
 
+void history_free_sole_view(Tensor *view)
+{
+    const Family *family = view->family;
+    if (family && Py_REFCNT(family) == 1 && !family->edge.node && !view->edge.node)
+        leave_family(view);
+}
+
 int history_check_write(PyObject *op_name, Tensor *target, bool value_needs_grad)
 {
     Node *root = history_root(target).node;

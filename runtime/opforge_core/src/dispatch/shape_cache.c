@@ -5,7 +5,7 @@
 
 enum { KEY_WORDS = 128 };
 enum { ENTRY_KEY, ENTRY_SETTINGS, ENTRY_ANSWER };
-enum { TAG_OBJECT = -1, TAG_INT = -2, TAG_FLOAT = -3 }; /* a tuple's tag is its length */
+enum { TAG_OBJECT = -1, TAG_INT = -2, TAG_FLOAT = -3, TAG_SLICE = -4 }; /* a tuple's tag is its length */
 
 /* All that a rule can read, as numbers. */
 typedef struct {
@@ -40,6 +40,11 @@ static bool add_setting(Key *key, PyObject *value)
         for (Py_ssize_t i = 0; fits && i < PyTuple_GET_SIZE(value); i++)
             fits = add_setting(key, PyTuple_GET_ITEM(value, i));
         return fits;
+    }
+    if (PySlice_Check(value)) {
+        const PySliceObject *slice = (PySliceObject *)value;
+        return add_word(key, TAG_SLICE) && add_setting(key, slice->start) && add_setting(key, slice->stop) &&
+               add_setting(key, slice->step);
     }
     /* An entry holds its settings, so no other object can come to have one's address. */
     bool is_immutable = value == Py_None || PyBool_Check(value) || PyUnicode_CheckExact(value) ||

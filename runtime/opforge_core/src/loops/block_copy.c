@@ -109,18 +109,22 @@ static bool suits_lines(const BlockOperand *operand, Axis run)
            run.length <= OF_BLOCK_LANES && run.length * run.stride % LINE == 0;
 }
 
-/* Short runs of whole cache lines, with no call for each. */
+/* Whole cache lines, with no call. It fetches the run that lies `ahead` bytes further on. */
+ALWAYS_INLINE void copy_run(const BlockOperand *operand, Py_ssize_t bytes, char *own, Py_ssize_t ahead,
+                            char *copy)
+{
+    __builtin_prefetch(own + ahead);
+    for (Py_ssize_t at = 0; at < bytes; at += LINE) {
+        __builtin_prefetch(own + ahead + at + LINE - 1);
+        memcpy((operand->is_output ? own : copy) + at, (operand->is_output ? copy : own) + at, LINE);
+    }
+}
+
 static void copy_lines(const BlockOperand *operand, Axis runs, Py_ssize_t bytes, char *data, char *buffer)
 {
-    for (Py_ssize_t i = 0; i < runs.length; i++) {
-        char *own = data + i * runs.stride, *copy = buffer + i * runs.buffer_stride;
-        const char *ahead = i + ROWS_AHEAD < runs.length ? own + ROWS_AHEAD * runs.stride : own;
-        __builtin_prefetch(ahead);
-        for (Py_ssize_t at = 0; at < bytes; at += LINE) {
-            __builtin_prefetch(ahead + at + LINE - 1);
-            memcpy((operand->is_output ? own : copy) + at, (operand->is_output ? copy : own) + at, LINE);
-        }
-    }
+    for (Py_ssize_t i = 0; i < runs.length; i++)
+        copy_run(operand, bytes, data + i * runs.stride,
+                 i + ROWS_AHEAD < runs.length ? ROWS_AHEAD * runs.stride : 0, buffer + i * runs.buffer_stride);
 }
 
 static void copy_axes(const BlockOperand *operand, const Axis *axes, int count, char *data,
@@ -164,7 +168,8 @@ void copy_blocks(const BlockOperand *operand, char *first, Py_ssize_t step, Py_s
         else if (length > 1)
             axes[count++] = (Axis){length, stride, inner};
     }
-    if (axes[0].length == rows && rows > 1 && (is_transposed(operand, step) || operand->is_packed)) {
+    bool runs_across = operand->is_packed || (is_transposed(operand, step) && rows >= LEAST_TILE);
+    if (axes[0].length == rows && rows > 1 && runs_across) {
         Axis across = axes[0];
         axes[0] = axes[count - 1];
         axes[count - 1] = across;
@@ -172,8 +177,8 @@ void copy_blocks(const BlockOperand *operand, char *first, Py_ssize_t step, Py_s
     copy_axes(operand, axes, count, first, buffer);
 }
 
-void copy_lanes(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
-                char *buffer)
+static void copy_group(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
+                       char *buffer)
 {
     Py_ssize_t itemsize = dtype_itemsize[operand->wanted];
     Py_ssize_t inner = operand->size * OF_BLOCK_LANES * itemsize;
@@ -185,4 +190,29 @@ void copy_lanes(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ss
     axes[operand->ndim] = (Axis){OF_BLOCK_LANES - rows, 0, itemsize};
     if (!operand->is_output && rows < OF_BLOCK_LANES)
         copy_axes(operand, axes, operand->ndim + 1, first, buffer + rows * itemsize);
+}
+
+/* Whole groups that lie side by side, in runs across them all. */
+static void copy_interleaved(const BlockOperand *operand, char *first, Py_ssize_t groups, char *buffer)
+{
+    Py_ssize_t run = OF_BLOCK_LANES * dtype_itemsize[operand->wanted], pitch = operand->strides[0];
+    for (Py_ssize_t i = 0; i < operand->size; i++) {
+        Py_ssize_t ahead = i + ROWS_AHEAD / 4 < operand->size ? ROWS_AHEAD / 4 * pitch : 0;
+        for (Py_ssize_t group = 0; group < groups; group++)
+            copy_run(operand, run, first + i * pitch + group * run, ahead,
+                     buffer + (group * operand->size + i) * run);
+    }
+}
+
+void copy_lanes(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
+                char *buffer)
+{
+    Py_ssize_t done = 0, block = operand->size * dtype_itemsize[operand->wanted];
+    if (rows >= 2 * OF_BLOCK_LANES && operand->ndim == 1 && lies_as_wanted(operand, (Axis){rows, step, 0})) {
+        copy_interleaved(operand, first, rows / OF_BLOCK_LANES, buffer);
+        done = rows - rows % OF_BLOCK_LANES;
+    }
+    for (; done < rows; done += OF_BLOCK_LANES)
+        copy_group(operand, first + done * step, step, Py_MIN(rows - done, OF_BLOCK_LANES),
+                   buffer + done * block);
 }

@@ -21,6 +21,8 @@ enum {
     LARGEST_IN_LANES = 128,             /* elements of a block */
     LARGEST_IN_FEW_LANES = 512,         /* of a transposed one, if most lanes would be idle */
     LONGEST_FETCHED = 512,              /* or the next group would push this one out of the cache */
+    MOST_GROUPS = 8,                    /* of lanes, that are copied together */
+    MOST_GROUPED_BYTES = 256 << 10,
     MOST_TASKS_IN_A_BLOCK = 256,
 };
 
@@ -82,7 +84,7 @@ static Py_ssize_t buffered_rows(const Job *job, int index)
 {
     const BlockOperand *operand = &job->call->operands[index];
     if (job->is_in_lanes)
-        return OF_BLOCK_LANES;
+        return row_step(job->call, index) ? job->capacity : OF_BLOCK_LANES;
     bool is_shared = !operand->is_packed && !operand->is_output && !row_step(job->call, index);
     return !operand->is_buffered ? 0 : is_shared ? 1 : job->capacity;
 }
@@ -251,18 +253,22 @@ static void look_ahead(Worker *worker, char *const *firsts, Py_ssize_t rows, boo
     }
 }
 
+/* The rows may be several groups, unless a gradient is summed. */
 static void run_in_lanes(Worker *worker, char *const *firsts, Py_ssize_t rows)
 {
     const BlockCall *call = worker->job->call;
     char *arrays[1 + MAX_OPERANDS] = {(char *)&worker->context};
     for (int i = 0; i < call->count; i++) {
         Py_ssize_t step = row_step(call, i);
-        arrays[1 + i] = worker->buffers[i];
         if (!call->operands[i].is_output && (step || worker->held[i] != firsts[i]))
-            copy_lanes(&call->operands[i], firsts[i], step, rows, worker->buffers[i]);
+            copy_lanes(&call->operands[i], firsts[i], step, step ? rows : OF_BLOCK_LANES, worker->buffers[i]);
         worker->held[i] = firsts[i];
     }
-    call->loop_in_lanes(rows, arrays);
+    for (Py_ssize_t done = 0; done < rows; done += OF_BLOCK_LANES) {
+        for (int i = 0; i < call->count; i++)
+            arrays[1 + i] = worker->buffers[i] + (row_step(call, i) ? done : 0) * block_bytes(&call->operands[i]);
+        call->loop_in_lanes(Py_MIN(rows - done, OF_BLOCK_LANES), arrays);
+    }
     for (int i = 0; i < call->count && !worker->job->lacks_memory; i++) {
         const BlockOperand *operand = &call->operands[i];
         if (operand->is_output)
@@ -405,6 +411,19 @@ static bool suits_lanes(const BlockCall *call)
     return largest <= (call->batch.shape[0] > OF_BLOCK_LANES / 2 ? OF_LONGEST_IN_LANES : LARGEST_IN_FEW_LANES);
 }
 
+/* Memory is quicker in longer runs, so short interleaved blocks are copied several groups at a time. */
+static Py_ssize_t lane_capacity(const BlockCall *call)
+{
+    size_t bytes = 0;
+    for (int i = 0; i < call->count; i++) {
+        if (call->operands[i].is_summed)
+            return OF_BLOCK_LANES;
+        bytes += OF_BLOCK_LANES * block_bytes(&call->operands[i]);
+    }
+    size_t groups = has_transposed(call) ? Py_MIN(MOST_GROUPED_BYTES / bytes, (size_t)MOST_GROUPS) : 1;
+    return OF_BLOCK_LANES * (Py_ssize_t)Py_MAX(groups, 1);
+}
+
 static char *reserve_nothing(of_blocks *Py_UNUSED(context), size_t Py_UNUSED(bytes)) { return NULL; }
 
 static bool can_share_blocks(const BlockCall *call)
@@ -432,7 +451,7 @@ static void gather_sums(const Job *job, Py_ssize_t tasks)
 BlockStatus run_blocks(BlockCall *call)
 {
     Job job = {.call = call, .is_in_lanes = suits_lanes(call)};
-    job.capacity = job.is_in_lanes ? OF_BLOCK_LANES : find_capacity(call);
+    job.capacity = job.is_in_lanes ? lane_capacity(call) : find_capacity(call);
     Py_ssize_t rows = call->batch.size, row_work = 1, summed = 0;
     for (int i = 0; i < call->count; i++) {
         BlockOperand *operand = &call->operands[i];

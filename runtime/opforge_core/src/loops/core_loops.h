@@ -37,7 +37,7 @@ BlockStatus run_blocks(BlockCall *call);
 /* block_copy.c: converts `rows` blocks, `step` bytes apart, to or from a contiguous buffer. */
 void copy_blocks(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
                  char *buffer);
-/* The same for a buffer of OF_BLOCK_LANES interleaved blocks. Spare lanes get an input's first. */
+/* The same for groups of OF_BLOCK_LANES interleaved blocks. Spare lanes get the first of an input's group. */
 void copy_lanes(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
                 char *buffer);
 bool has_contiguous_blocks(const BlockOperand *operand);

@@ -1,4 +1,4 @@
-/* Shapes and broadcasting. */
+/* Shapes, broadcasting and basic indexing. */
 #include "tensor/tensor.h"
 
 PyObject *dims_tuple(int ndim, const Py_ssize_t *dims)
@@ -68,4 +68,69 @@ void axes_by_stride(const Tensor *tensor, int *axes)
             axes[i] = axes[i - 1];
         axes[i] = axis;
     }
+}
+
+/* One item of a key. Only ints and slices of them get here, so no Python code runs. */
+static int pick(PyObject *item, int axis, Py_ssize_t *length, Py_ssize_t *stride, Py_ssize_t *offset)
+{
+    Py_ssize_t start, stop, step = 1;
+    if (PySlice_Check(item)) {
+        if (PySlice_Unpack(item, &start, &stop, &step) < 0)
+            return -1;
+        *length = PySlice_AdjustIndices(*length, &start, &stop, step);
+    } else if ((start = PyNumber_AsSsize_t(item, NULL)) == -1 && PyErr_Occurred()) {
+        return -1;
+    } else if (start < -*length || start >= *length) {
+        PyErr_Format(PyExc_IndexError, "index %S is out of bounds for axis %d of length %zd", item, axis, *length);
+        return -1;
+    }
+    if (*length)
+        *offset += *stride * (start < 0 ? start + *length : start);
+    if (*length > 1)
+        *stride *= step;
+    return 0;
+}
+
+Tensor *tensor_index(Tensor *tensor, PyObject *key)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(key), indexed = 0, ellipses = 0, ndim = tensor->ndim;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *item = PyTuple_GET_ITEM(key, i);
+        bool is_index = item != Py_None && item != Py_Ellipsis;
+        indexed += is_index;
+        ellipses += item == Py_Ellipsis;
+        ndim += (item == Py_None) - (is_index && !PySlice_Check(item));
+    }
+    if (indexed > tensor->ndim)
+        return (Tensor *)PyErr_Format(PyExc_IndexError, "too many indices: %zd for a tensor with %d axes",
+                                      indexed, tensor->ndim);
+    if (ellipses > 1)
+        return (Tensor *)PyErr_Format(PyExc_IndexError, "an index can have only one ...");
+    if (ndim > MAX_DIMS)
+        return (Tensor *)PyErr_Format(PyExc_ValueError, "a tensor has at most %d dimensions, not %zd",
+                                      MAX_DIMS, ndim);
+    Py_ssize_t shape[MAX_DIMS + 1], strides[MAX_DIMS + 1], offset = tensor->offset;
+    int axis = 0, place = 0; /* in the tensor, and in the view */
+    for (Py_ssize_t i = 0; i < count + !ellipses; i++) {
+        PyObject *item = i < count ? PyTuple_GET_ITEM(key, i) : Py_Ellipsis;
+        if (item == Py_None) {
+            shape[place] = 1;
+            strides[place++] = 0;
+            continue;
+        }
+        for (Py_ssize_t left = item == Py_Ellipsis ? tensor->ndim - indexed : 1; left; left--, axis++) {
+            shape[place] = tensor->shape[axis];
+            strides[place] = tensor->strides[axis];
+            if (item != Py_Ellipsis && pick(item, axis, &shape[place], &strides[place], &offset) < 0)
+                return NULL;
+            place += item == Py_Ellipsis || PySlice_Check(item);
+        }
+    }
+    for (int i = 0; i < place; i++)
+        offset = shape[i] ? offset : 0; /* or it might lie outside the storage */
+    bool readonly = tensor->readonly;
+    Tensor *view = tensor_view(tensor->storage, tensor->dtype, place, shape, strides, offset);
+    if (view)
+        view->readonly = readonly;
+    return view;
 }

@@ -83,6 +83,8 @@ void tensor_free_dims(Tensor *tensor);
 /* shape.c */
 PyObject *dims_tuple(int ndim, const Py_ssize_t *dims);
 int shape_converter(PyObject *object, void *shape);
+/* A view, for a tuple of ints, slices, None and ... */
+Tensor *tensor_index(Tensor *tensor, PyObject *key);
 /* ValueError, naming `op_name`, if the shapes don't broadcast. */
 int broadcast_shapes(PyObject *op_name, Tensor *const *tensors, int count, Shape *shape);
 bool broadcasts_to(const Tensor *tensor, int ndim, const Py_ssize_t *shape);
