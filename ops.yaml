@@ -32,6 +32,7 @@ ops:
     complex: true
     out: true
     operator: "+"
+    inplace: true
     kernel:
       bool: x1 or x2
       default: prim.add(x1, x2)
@@ -52,6 +53,8 @@ ops:
     complex: true
     out: true
     operator: "-"
+    inplace: true
+    aliases: {names: sub}
     kernel:
       default: prim.subtract(x1, x2)
       complex: complex(x1.real - x2.real, x1.imag - x2.imag)
@@ -71,6 +74,8 @@ ops:
     complex: true
     out: true
     operator: "*"
+    inplace: true
+    aliases: {names: mul}
     kernel:
       bool: x1 and x2
       default: prim.multiply(x1, x2)
@@ -93,6 +98,8 @@ ops:
     promote: int_to_float
     out: true
     operator: "/"
+    inplace: true
+    aliases: {names: div}
     kernel:
       real: prim.divide(x1, x2)
       complex_real: complex(x1.real / x2, x1.imag / x2)
@@ -175,6 +182,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: 1 / x
       complex: |
@@ -196,6 +204,7 @@ ops:
     complex: true
     out: true
     method: true
+    inplace: true
     kernel:
       default: x * x
       # Factored, since a*a - b*b cancels, and is NaN where both squares overflow.
@@ -215,6 +224,7 @@ ops:
     complex: true
     out: true
     operator: "-"
+    aliases: {names: neg}
     kernel:
       default: prim.negate(x)
       complex: complex(-x.real, -x.imag)
@@ -297,6 +307,7 @@ ops:
     out: true
     operator: abs
     method: true
+    inplace: true
     kernel:
       bool: x
       int: -x if x < 0 else x
@@ -444,6 +455,7 @@ ops:
     dtypes: [bool, ints, floats]
     out: true
     method: true
+    inplace: true
     kernel: |
       raised = x if min is None else _at_least(x, min)
       raised if max is None else _at_most(raised, max)
@@ -466,6 +478,7 @@ ops:
     dtypes: [bool, ints, floats]
     out: true
     method: true
+    inplace: true
     kernel:
       default: x
       real: prim.floor(x)
@@ -633,6 +646,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.exp(x)
       # exp(a) can overflow where exp(a) * cos(b) doesn't, so a large one is applied in halves.
@@ -660,6 +674,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.exp2(x)
       complex: |
@@ -689,6 +704,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.expm1(x)
       # exp(a) cos(b) - 1 = expm1(a) cos(b) - 2 sin(b/2)^2, which doesn't cancel for small x.
@@ -715,6 +731,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.log(x)
       complex: |
@@ -738,6 +755,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.log2(x)
       complex: |
@@ -759,6 +777,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.log10(x)
       complex: |
@@ -780,6 +799,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.log1p(x)
       # |1 + x|^2 - 1 = a*a + b*b + 2a, from x itself and not from the rounded 1 + x.
@@ -866,6 +886,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.sqrt(x)
       # The larger part comes from a sum that can't cancel, and the smaller from a division.
@@ -893,6 +914,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: 1 / sqrt(x)
       # conj(sqrt(x)) / |x| rounds less than a complex division. Scaled, so that |x| is normal.
@@ -925,6 +947,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.sin(x)
       complex: swapped(sinh(swapped(x)))
@@ -944,6 +967,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.cos(x)
       complex: cosh(complex(-x.imag, x.real))
@@ -961,6 +985,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.tan(x)
       complex: swapped(tanh(swapped(x)))
@@ -989,6 +1014,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.asin(x)
       complex: |
@@ -1008,6 +1034,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.acos(x)
       complex: |
@@ -1027,6 +1054,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.atan(x)
       complex: swapped(atanh(swapped(x)))
@@ -1073,6 +1101,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     # Computed in pairs, so that little more than the sine's own error is left. From 1 / eps up,
     # every real x is whole.
     kernel:
@@ -1117,6 +1146,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.sinh(x)
       complex: |
@@ -1142,6 +1172,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.cosh(x)
       complex: |
@@ -1165,6 +1196,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.tanh(x)
       # With t = expm1(2|a|) nothing cancels, even at the poles. Past 20 the real part rounds to 1.
@@ -1215,6 +1247,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.asinh(x)
       complex: swapped(asin(swapped(x)))
@@ -1244,6 +1277,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.acosh(x)
       complex: |
@@ -1263,6 +1297,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: prim.atanh(x)
       # Beside 1, where b*b underflows, the real part is log(2 / b) / 2. Far out it is that of 1 / x.
@@ -1293,6 +1328,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       # From 1 up the tail is so small beside the result that plain arithmetic will do for it.
       real: |
@@ -1324,6 +1360,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     kernel:
       real: |
         a = minimum(abs(x), 28 if is_double else 11)
@@ -1351,6 +1388,7 @@ ops:
     dtypes: [ints, floats]
     out: true
     method: true
+    inplace: true
     kernel: 0 if x <= 0 else x
     backward:
       x: 0 if result <= 0 else grad
@@ -1368,6 +1406,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    inplace: true
     # Written in exp(-|a|), which can't overflow.
     kernel:
       real: |
@@ -1933,6 +1972,7 @@ ops:
     promote: widen_ints
     out: true
     method: true
+    aliases: {params: {dim: axis, keepdim: keepdims}}
     start: 0
     combine: left + right
     backward:
@@ -1952,6 +1992,7 @@ ops:
     promote: widen_ints
     out: true
     method: true
+    aliases: {params: {dim: axis, keepdim: keepdims}}
     # A power of two is kept apart, so that only the whole product can overflow or underflow.
     <<: &multiplying
       start:
@@ -2105,6 +2146,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    aliases: {params: {dim: axis, keepdim: keepdims}}
     kernel: _sum_over(x, axis=axis, divisor=shapes.count(x.shape, axis), keepdims=keepdims)
     reference: opforge_testing.references.folds.mean
     cases:
@@ -2250,6 +2292,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    aliases: {params: {dim: axis, keepdim: keepdims}}
     # The state is the largest real part, and the sum of exp(x) on that scale. A real sum leaves out
     # the largest element's own 1, so that a result near 0 keeps its digits.
     start: -inf, 0.0
@@ -2345,6 +2388,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    aliases: {params: {dim: axis}}
     kernel: _softmax(x, axis[0]) if is_one(axis) else from_rows(_softmax(merged_rows(x, axis)), x, axis)
     reference: opforge_testing.references.folds.softmax
     cases:
@@ -2392,6 +2436,7 @@ ops:
     result: int64
     out: true
     method: true
+    aliases: {params: {dim: axis, keepdim: keepdims}}
     kernel: _argmax(x, axis, keepdims)
     reference: numpy.argmax
     cases:
@@ -2428,6 +2473,7 @@ ops:
     result: int64
     out: true
     method: true
+    aliases: {params: {dim: axis, keepdim: keepdims}}
     kernel: _argmin(x, axis, keepdims)
     reference: numpy.argmin
     cases:
@@ -2447,6 +2493,7 @@ ops:
     result: bool
     out: true
     method: true
+    aliases: {params: {dim: axis, keepdim: keepdims}}
     start: "True"
     element:
       bool: x
@@ -2465,6 +2512,7 @@ ops:
     result: bool
     out: true
     method: true
+    aliases: {params: {dim: axis, keepdim: keepdims}}
     start: "False"
     element:
       bool: x
@@ -2485,6 +2533,7 @@ ops:
     complex: true
     result: int64
     out: true
+    aliases: {params: {dim: axis}}
     kernel: sum(x != False, axis, keepdims=keepdims)
     reference: numpy.count_nonzero
     cases:
@@ -2503,6 +2552,7 @@ ops:
     complex: true
     promote: widen_ints
     out: true
+    aliases: {names: cumsum, params: {dim: axis}}
     start: 0
     combine: left + right
     backward:
@@ -2520,6 +2570,7 @@ ops:
     promote: widen_ints
     out: true
     <<: *multiplying
+    aliases: {names: cumprod, params: {dim: axis}}
     # The product before each element, times the later gradients weighted by the products up to
     # them. Nothing is divided, so zeros are no special case. Either may be out of range, so the
     # first one's power of two is moved into the second.
@@ -2598,6 +2649,7 @@ ops:
       axes: axes
     dtypes: [bool, ints, floats]
     complex: true
+    aliases: {names: permute, params: {dims: axes}}
     kernel: prim.permute(x, axes)
     backward:
       x: permute_dims(grad, shapes.inverse(axes))
@@ -2645,6 +2697,7 @@ ops:
       axis: axes = None
     dtypes: [bool, ints, floats]
     complex: true
+    aliases: {params: {dims: axis}}
     kernel: prim.index(x, shapes.reversing(x.ndim, axis))
     backward:
       x: flip(grad, axis)
@@ -2692,6 +2745,7 @@ ops:
       axis: ints = 0
     dtypes: [bool, ints, floats]
     complex: true
+    aliases: {names: unsqueeze, params: {dim: axis}}
     kernel: prim.reshape(x, shapes.inserted(x.shape, axis, 1), False)
     backward:
       x: reshape(grad, x.shape)
@@ -2710,6 +2764,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     method: true
+    aliases: {params: {dim: axis}}
     kernel: prim.reshape(x, shapes.squeezed(x.shape, axis), False)
     backward:
       x: reshape(grad, x.shape)
@@ -2740,6 +2795,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     length: x.shape[axis]
+    aliases: {names: unbind, params: {dim: axis}}
     kernel: x[shapes.at(axis, position)]
     reference: opforge_testing.references.arrays.unstack
     ulp: 0
@@ -2887,6 +2943,7 @@ ops:
     complex: true
     out: true
     method: true
+    aliases: {params: {dim: axis}}
     function: opforge_core._externals.indexing.scatter_add
     shape: shapes.scattered(x.shape, indices.shape, values.shape, axis)
     backward:
@@ -2912,6 +2969,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
+    aliases: {names: cat, params: {dim: axis}}
     function: opforge_core._C.concatenate
     shape: shapes.concatenated(arrays.shape, axis)
     fused: prim.concat(arrays, axis)
@@ -2933,6 +2991,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
+    aliases: {params: {dim: axis}}
     function: opforge_core._externals.arrays.stack
     shape: shapes.inserted(shapes.same(arrays.shape), (axis,), arrays.size)
     fused: prim.stack(arrays, axis)
@@ -3019,6 +3078,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
+    aliases: {params: {shifts: shift, dims: axis}}
     kernel: |
       flattens = axis is None and x.ndim != 1
       cuts, y = shapes.cuts(x.shape, shift, axis), reshape(x, (x.size,)) if flattens else x
@@ -3050,6 +3110,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
+    aliases: {params: {dim: axis}}
     kernel: |
       first = None if prepend is None else as_edge(prepend, x, axis)
       last = None if append is None else as_edge(append, x, axis)
@@ -3099,6 +3160,7 @@ ops:
     dtypes: [bool, ints, floats]
     result: int64
     out: true
+    aliases: {params: {dim: axis}}
     function: opforge_core._externals.arrays.argsort
     shape: x.shape
     reference: opforge_testing.references.arrays.argsort
@@ -3112,6 +3174,7 @@ ops:
     <<: *sorting
     doc: x sorted along the axis. NaN counts as the largest.
     result: same
+    aliases: {}  # PyTorch's also gives the indices
     function: opforge_core._externals.arrays.sort
     backward:
       x: scatter_add(zeros(x.shape, grad.dtype), axis, argsort(x, axis, descending), grad)
@@ -3297,6 +3360,7 @@ ops:
     dtypes: [ints, floats]
     complex: true
     out: true
+    aliases: {params: {dim: axis}}
     kernel: |
       products = conjugated(x1) * x2
       sum(products, shapes.shared_axis(x1.shape, x2.shape, axis, None), products.dtype)

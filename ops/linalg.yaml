@@ -613,6 +613,7 @@ ops:
     promote: int_to_float
     out: true
     result: real
+    aliases: {params: {dim: axis, keepdim: keepdims}}
     kernel: |
       rows, along = along_one_axis(x, axis)
       if ord == 2:
@@ -662,6 +663,7 @@ ops:
     promote: int_to_float
     out: true
     result: real
+    aliases: {params: {keepdim: keepdims}}
     kernel: |
       shape = shapes.matrix(x.shape)[:-2] + ((1, 1) if keepdims else ())
       parts = svdvals(x) if ord in ("nuc", 2, -2) else sum(abs(x), -2 if ord in (1, -1) else -1)

@@ -233,30 +233,40 @@ add = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"__add__": "left", "__iadd__": "in_place", "__radd__": "right"},
 )
+add_ = _pack.in_place(add)
 
 subtract = _pack.op(
     "subtract",
     "x1 minus x2.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: sub.",
     {"__isub__": "in_place", "__rsub__": "right", "__sub__": "left"},
 )
+sub = subtract
+subtract_ = _pack.in_place(subtract)
+sub_ = subtract_
 
 multiply = _pack.op(
     "multiply",
     "The product of x1 and x2.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: mul.",
     {"__imul__": "in_place", "__mul__": "left", "__rmul__": "right"},
 )
+mul = multiply
+multiply_ = _pack.in_place(multiply)
+mul_ = multiply_
 
 divide = _pack.op(
     "divide",
     "x1 divided by x2.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: div.",
     {"__itruediv__": "in_place", "__rtruediv__": "right", "__truediv__": "left"},
 )
+div = divide
+divide_ = _pack.in_place(divide)
+div_ = divide_
 
 floor_divide = _pack.op(
     "floor_divide",
@@ -281,24 +291,27 @@ reciprocal = _pack.op(
     "1 divided by x.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"reciprocal": "method"},
+    {"reciprocal": "method", "reciprocal_": "in_place_method"},
 )
+reciprocal_ = _pack.in_place(reciprocal)
 
 square = _pack.op(
     "square",
     "x times itself.\n"
     "\n"
     "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-    {"square": "method"},
+    {"square": "method", "square_": "in_place_method"},
 )
+square_ = _pack.in_place(square)
 
 negative = _pack.op(
     "negative",
     "x with its sign changed.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: neg.",
     {"__neg__": "method"},
 )
+neg = negative
 
 positive = _pack.op(
     "positive",
@@ -321,8 +334,9 @@ abs = _pack.op(
     "The absolute value of x. Its gradient at 0 is 0.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
-    {"__abs__": "method", "abs": "method"},
+    {"__abs__": "method", "abs": "method", "abs_": "in_place_method"},
 )
+abs_ = _pack.in_place(abs)
 
 sign = _pack.op(
     "sign",
@@ -385,40 +399,45 @@ clip = _pack.op(
     "x brought within min and max, of which max prevails. At a bound, x has the gradient.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
-    {"clip": "method"},
+    {"clip": "method", "clip_": "in_place_method"},
 )
+clip_ = _pack.in_place(clip)
 
 floor = _pack.op(
     "floor",
     "The largest whole number that is at most x.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
-    {"floor": "method"},
+    {"floor": "method", "floor_": "in_place_method"},
 )
+floor_ = _pack.in_place(floor)
 
 ceil = _pack.op(
     "ceil",
     "The smallest whole number that is at least x.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
-    {"ceil": "method"},
+    {"ceil": "method", "ceil_": "in_place_method"},
 )
+ceil_ = _pack.in_place(ceil)
 
 trunc = _pack.op(
     "trunc",
     "x rounded toward zero to a whole number.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
-    {"trunc": "method"},
+    {"trunc": "method", "trunc_": "in_place_method"},
 )
+trunc_ = _pack.in_place(trunc)
 
 round = _pack.op(
     "round",
     "The nearest whole number to x, or to each of its parts. A tie goes to the even one.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-    {"round": "method"},
+    {"round": "method", "round_": "in_place_method"},
 )
+round_ = _pack.in_place(round)
 
 modf = _pack.op(
     "modf",
@@ -478,56 +497,63 @@ exp = _pack.op(
     "e to the power x.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"exp": "method"},
+    {"exp": "method", "exp_": "in_place_method"},
 )
+exp_ = _pack.in_place(exp)
 
 exp2 = _pack.op(
     "exp2",
     "2 to the power x.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"exp2": "method"},
+    {"exp2": "method", "exp2_": "in_place_method"},
 )
+exp2_ = _pack.in_place(exp2)
 
 expm1 = _pack.op(
     "expm1",
     "exp(x) - 1, accurate near 0.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"expm1": "method"},
+    {"expm1": "method", "expm1_": "in_place_method"},
 )
+expm1_ = _pack.in_place(expm1)
 
 log = _pack.op(
     "log",
     "The natural logarithm of x. The branch cut is the negative real axis.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"log": "method"},
+    {"log": "method", "log_": "in_place_method"},
 )
+log_ = _pack.in_place(log)
 
 log2 = _pack.op(
     "log2",
     "The logarithm of x to base 2. The branch cut is the negative real axis.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"log2": "method"},
+    {"log2": "method", "log2_": "in_place_method"},
 )
+log2_ = _pack.in_place(log2)
 
 log10 = _pack.op(
     "log10",
     "The logarithm of x to base 10. The branch cut is the negative real axis.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"log10": "method"},
+    {"log10": "method", "log10_": "in_place_method"},
 )
+log10_ = _pack.in_place(log10)
 
 log1p = _pack.op(
     "log1p",
     "log(1 + x), accurate near 0. The branch cut is the real axis below -1.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"log1p": "method"},
+    {"log1p": "method", "log1p_": "in_place_method"},
 )
+log1p_ = _pack.in_place(log1p)
 
 logaddexp = _pack.op(
     "logaddexp",
@@ -548,40 +574,45 @@ sqrt = _pack.op(
     "The square root of x. The branch cut is the negative real axis.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"sqrt": "method"},
+    {"sqrt": "method", "sqrt_": "in_place_method"},
 )
+sqrt_ = _pack.in_place(sqrt)
 
 rsqrt = _pack.op(
     "rsqrt",
     "1 / sqrt(x). The branch cut is the negative real axis.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"rsqrt": "method"},
+    {"rsqrt": "method", "rsqrt_": "in_place_method"},
 )
+rsqrt_ = _pack.in_place(rsqrt)
 
 sin = _pack.op(
     "sin",
     "The sine of x, in radians.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"sin": "method"},
+    {"sin": "method", "sin_": "in_place_method"},
 )
+sin_ = _pack.in_place(sin)
 
 cos = _pack.op(
     "cos",
     "The cosine of x, in radians.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"cos": "method"},
+    {"cos": "method", "cos_": "in_place_method"},
 )
+cos_ = _pack.in_place(cos)
 
 tan = _pack.op(
     "tan",
     "The tangent of x, in radians.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"tan": "method"},
+    {"tan": "method", "tan_": "in_place_method"},
 )
+tan_ = _pack.in_place(tan)
 
 _sec_squared = _pack.op(
     "_sec_squared",
@@ -595,24 +626,27 @@ asin = _pack.op(
     "The inverse sine of x. The branch cuts are the real axis outside -1 to 1.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"asin": "method"},
+    {"asin": "method", "asin_": "in_place_method"},
 )
+asin_ = _pack.in_place(asin)
 
 acos = _pack.op(
     "acos",
     "The inverse cosine of x. The branch cuts are the real axis outside -1 to 1.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"acos": "method"},
+    {"acos": "method", "acos_": "in_place_method"},
 )
+acos_ = _pack.in_place(acos)
 
 atan = _pack.op(
     "atan",
     "The inverse tangent of x. The branch cuts are the imaginary axis outside -i to i.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"atan": "method"},
+    {"atan": "method", "atan_": "in_place_method"},
 )
+atan_ = _pack.in_place(atan)
 
 _atan_slope = _pack.op(
     "_atan_slope",
@@ -633,32 +667,36 @@ sinc = _pack.op(
     "sin(pi x) / (pi x), and 1 at 0.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"sinc": "method"},
+    {"sinc": "method", "sinc_": "in_place_method"},
 )
+sinc_ = _pack.in_place(sinc)
 
 sinh = _pack.op(
     "sinh",
     "The hyperbolic sine of x.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"sinh": "method"},
+    {"sinh": "method", "sinh_": "in_place_method"},
 )
+sinh_ = _pack.in_place(sinh)
 
 cosh = _pack.op(
     "cosh",
     "The hyperbolic cosine of x.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"cosh": "method"},
+    {"cosh": "method", "cosh_": "in_place_method"},
 )
+cosh_ = _pack.in_place(cosh)
 
 tanh = _pack.op(
     "tanh",
     "The hyperbolic tangent of x.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"tanh": "method"},
+    {"tanh": "method", "tanh_": "in_place_method"},
 )
+tanh_ = _pack.in_place(tanh)
 
 _sech_squared = _pack.op(
     "_sech_squared",
@@ -672,8 +710,9 @@ asinh = _pack.op(
     "The inverse hyperbolic sine of x. The branch cuts are the imaginary axis outside -i to i.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"asinh": "method"},
+    {"asinh": "method", "asinh_": "in_place_method"},
 )
+asinh_ = _pack.in_place(asinh)
 
 _hypot_one = _pack.op(
     "_hypot_one",
@@ -687,48 +726,54 @@ acosh = _pack.op(
     "The inverse hyperbolic cosine of x. The branch cut is the real axis below 1.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"acosh": "method"},
+    {"acosh": "method", "acosh_": "in_place_method"},
 )
+acosh_ = _pack.in_place(acosh)
 
 atanh = _pack.op(
     "atanh",
     "The inverse hyperbolic tangent of x. The branch cuts are the real axis outside -1 to 1.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"atanh": "method"},
+    {"atanh": "method", "atanh_": "in_place_method"},
 )
+atanh_ = _pack.in_place(atanh)
 
 erf = _pack.op(
     "erf",
     "The error function of x.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"erf": "method"},
+    {"erf": "method", "erf_": "in_place_method"},
 )
+erf_ = _pack.in_place(erf)
 
 erfc = _pack.op(
     "erfc",
     "1 - erf(x), accurate where it is small.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"erfc": "method"},
+    {"erfc": "method", "erfc_": "in_place_method"},
 )
+erfc_ = _pack.in_place(erfc)
 
 relu = _pack.op(
     "relu",
     "The larger of x and 0, or NaN if x is. Its gradient at 0 is 0.\n"
     "\n"
     "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
-    {"relu": "method"},
+    {"relu": "method", "relu_": "in_place_method"},
 )
+relu_ = _pack.in_place(relu)
 
 sigmoid = _pack.op(
     "sigmoid",
     "The logistic function, 1 / (1 + exp(-x)).\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-    {"sigmoid": "method"},
+    {"sigmoid": "method", "sigmoid_": "in_place_method"},
 )
+sigmoid_ = _pack.in_place(sigmoid)
 
 softplus = _pack.op(
     "softplus",
@@ -1038,7 +1083,7 @@ sum = _pack.op(
     "sum",
     "The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.",
     {"sum": "method"},
 )
 
@@ -1046,7 +1091,7 @@ prod = _pack.op(
     "prod",
     "The product of x over the axes. Small integers are multiplied in 64 bits.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.",
     {"prod": "method"},
 )
 
@@ -1098,7 +1143,7 @@ mean = _pack.op(
     "mean",
     "The mean of x over the axes, added pairwise. It is finite even if the sum overflows.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.",
     {"mean": "method"},
 )
 
@@ -1151,7 +1196,7 @@ logsumexp = _pack.op(
     "logsumexp",
     "log(sum(exp(x))) over the axes, without overflow.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.",
     {"logsumexp": "method"},
 )
 
@@ -1180,7 +1225,7 @@ softmax = _pack.op(
     "softmax",
     "exp(x) over its sum along the axes, without overflow.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
     {"softmax": "method"},
 )
 
@@ -1188,7 +1233,7 @@ log_softmax = _pack.op(
     "log_softmax",
     "The logarithm of softmax, accurate where that underflows or is near 1.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
     {"log_softmax": "method"},
 )
 
@@ -1203,7 +1248,7 @@ argmax = _pack.op(
     "argmax",
     "The index of the first largest element along the axis, or in flattened x. NaN counts as largest.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.",
     {"argmax": "method"},
 )
 
@@ -1218,7 +1263,7 @@ argmin = _pack.op(
     "argmin",
     "The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.",
     {"argmin": "method"},
 )
 
@@ -1226,7 +1271,7 @@ all = _pack.op(
     "all",
     "Whether no element of x over the axes is zero.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.",
     {"all": "method"},
 )
 
@@ -1234,7 +1279,7 @@ any = _pack.op(
     "any",
     "Whether some element of x over the axes isn't zero.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.",
     {"any": "method"},
 )
 
@@ -1242,22 +1287,24 @@ count_nonzero = _pack.op(
     "count_nonzero",
     "How many elements of x over the axes aren't zero.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64. Aliases: dim= for axis=.",
 )
 
 cumulative_sum = _pack.op(
     "cumulative_sum",
     "The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumsum, dim= for axis=.",
 )
+cumsum = cumulative_sum
 
 cumulative_prod = _pack.op(
     "cumulative_prod",
     "The running products of x along the axis. Small integers are multiplied in 64 bits.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumprod, dim= for axis=.",
 )
+cumprod = cumulative_prod
 
 _recurrence = _pack.op(
     "_recurrence",
@@ -1282,8 +1329,9 @@ permute_dims = _pack.op(
     "permute_dims",
     "A view of x with its axes in the given order.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: permute, dims= for axes=.",
 )
+permute = permute_dims
 
 matrix_transpose = _pack.op(
     "matrix_transpose",
@@ -1304,7 +1352,7 @@ flip = _pack.op(
     "flip",
     "A view of x with its elements reversed along the axes.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dims= for axis=.",
 )
 
 _transposed = _pack.op(
@@ -1326,14 +1374,15 @@ expand_dims = _pack.op(
     "expand_dims",
     "A view of x with new axes of length 1, at these places of the result.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unsqueeze, dim= for axis=.",
 )
+unsqueeze = expand_dims
 
 squeeze = _pack.op(
     "squeeze",
     "A view of x without these axes, each of which must have length 1.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
     {"squeeze": "method"},
 )
 
@@ -1348,8 +1397,9 @@ unstack = _pack.op(
     "unstack",
     "A view of x at each position along the axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unbind, dim= for axis=.",
 )
+unbind = unstack
 
 _index = _pack.op(
     "_index",
@@ -1401,7 +1451,7 @@ scatter_add = _pack.op(
     "For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices\n"
     "may be smaller than the values, and than x on the other axes.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
     {"scatter_add": "method"},
 )
 
@@ -1409,14 +1459,15 @@ concat = _pack.op(
     "concat",
     "The tensors joined along an axis that they have; with axis None, flattened first.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: cat, dim= for axis=.",
 )
+cat = concat
 
 stack = _pack.op(
     "stack",
     "Tensors of one shape, joined along a new axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
 )
 
 _repeated_indices = _pack.op(
@@ -1444,14 +1495,14 @@ roll = _pack.op(
     "roll",
     "x shifted along the axes, or as if flattened. What leaves at one end returns at the other.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: shifts= for shift=, dims= for axis=.",
 )
 
 diff = _pack.op(
     "diff",
     "The n-th differences of neighbours along the axis, after any prepend and append are joined on.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
 )
 
 _difference = _pack.op(
@@ -1465,7 +1516,7 @@ argsort = _pack.op(
     "argsort",
     "The indices that sort x along the axis. NaN counts as the largest.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=.",
 )
 
 sort = _pack.op(
@@ -1548,7 +1599,7 @@ vecdot = _pack.op(
     "vecdot",
     "The sum of conj(x1) * x2 along the axis. The other axes broadcast.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
 )
 
 einsum = _pack.op(
@@ -1564,17 +1615,31 @@ from opforge_ops import fft, linalg, special  # noqa: E402, F401 (they need the 
 
 __all__ = [
     "add",
+    "add_",
     "subtract",
+    "sub",
+    "subtract_",
+    "sub_",
     "multiply",
+    "mul",
+    "multiply_",
+    "mul_",
     "divide",
+    "div",
+    "divide_",
+    "div_",
     "floor_divide",
     "remainder",
     "reciprocal",
+    "reciprocal_",
     "square",
+    "square_",
     "negative",
+    "neg",
     "positive",
     "pow",
     "abs",
+    "abs_",
     "sign",
     "copysign",
     "nextafter",
@@ -1582,10 +1647,15 @@ __all__ = [
     "maximum",
     "minimum",
     "clip",
+    "clip_",
     "floor",
+    "floor_",
     "ceil",
+    "ceil_",
     "trunc",
+    "trunc_",
     "round",
+    "round_",
     "modf",
     "complex",
     "polar",
@@ -1594,34 +1664,60 @@ __all__ = [
     "conj",
     "angle",
     "exp",
+    "exp_",
     "exp2",
+    "exp2_",
     "expm1",
+    "expm1_",
     "log",
+    "log_",
     "log2",
+    "log2_",
     "log10",
+    "log10_",
     "log1p",
+    "log1p_",
     "logaddexp",
     "xlogy",
     "sqrt",
+    "sqrt_",
     "rsqrt",
+    "rsqrt_",
     "sin",
+    "sin_",
     "cos",
+    "cos_",
     "tan",
+    "tan_",
     "asin",
+    "asin_",
     "acos",
+    "acos_",
     "atan",
+    "atan_",
     "atan2",
     "sinc",
+    "sinc_",
     "sinh",
+    "sinh_",
     "cosh",
+    "cosh_",
     "tanh",
+    "tanh_",
     "asinh",
+    "asinh_",
     "acosh",
+    "acosh_",
     "atanh",
+    "atanh_",
     "erf",
+    "erf_",
     "erfc",
+    "erfc_",
     "relu",
+    "relu_",
     "sigmoid",
+    "sigmoid_",
     "softplus",
     "gelu",
     "equal",
@@ -1677,21 +1773,27 @@ __all__ = [
     "any",
     "count_nonzero",
     "cumulative_sum",
+    "cumsum",
     "cumulative_prod",
+    "cumprod",
     "reshape",
     "permute_dims",
+    "permute",
     "matrix_transpose",
     "broadcast_to",
     "flip",
     "moveaxis",
     "expand_dims",
+    "unsqueeze",
     "squeeze",
     "broadcast_arrays",
     "unstack",
+    "unbind",
     "take",
     "take_along_axis",
     "scatter_add",
     "concat",
+    "cat",
     "stack",
     "repeat",
     "tile",

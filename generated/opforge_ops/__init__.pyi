@@ -8,17 +8,31 @@ from opforge_ops import special as special
 
 __all__ = [
     "add",
+    "add_",
     "subtract",
+    "sub",
+    "subtract_",
+    "sub_",
     "multiply",
+    "mul",
+    "multiply_",
+    "mul_",
     "divide",
+    "div",
+    "divide_",
+    "div_",
     "floor_divide",
     "remainder",
     "reciprocal",
+    "reciprocal_",
     "square",
+    "square_",
     "negative",
+    "neg",
     "positive",
     "pow",
     "abs",
+    "abs_",
     "sign",
     "copysign",
     "nextafter",
@@ -26,10 +40,15 @@ __all__ = [
     "maximum",
     "minimum",
     "clip",
+    "clip_",
     "floor",
+    "floor_",
     "ceil",
+    "ceil_",
     "trunc",
+    "trunc_",
     "round",
+    "round_",
     "modf",
     "complex",
     "polar",
@@ -38,34 +57,60 @@ __all__ = [
     "conj",
     "angle",
     "exp",
+    "exp_",
     "exp2",
+    "exp2_",
     "expm1",
+    "expm1_",
     "log",
+    "log_",
     "log2",
+    "log2_",
     "log10",
+    "log10_",
     "log1p",
+    "log1p_",
     "logaddexp",
     "xlogy",
     "sqrt",
+    "sqrt_",
     "rsqrt",
+    "rsqrt_",
     "sin",
+    "sin_",
     "cos",
+    "cos_",
     "tan",
+    "tan_",
     "asin",
+    "asin_",
     "acos",
+    "acos_",
     "atan",
+    "atan_",
     "atan2",
     "sinc",
+    "sinc_",
     "sinh",
+    "sinh_",
     "cosh",
+    "cosh_",
     "tanh",
+    "tanh_",
     "asinh",
+    "asinh_",
     "acosh",
+    "acosh_",
     "atanh",
+    "atanh_",
     "erf",
+    "erf_",
     "erfc",
+    "erfc_",
     "relu",
+    "relu_",
     "sigmoid",
+    "sigmoid_",
     "softplus",
     "gelu",
     "equal",
@@ -121,21 +166,27 @@ __all__ = [
     "any",
     "count_nonzero",
     "cumulative_sum",
+    "cumsum",
     "cumulative_prod",
+    "cumprod",
     "reshape",
     "permute_dims",
+    "permute",
     "matrix_transpose",
     "broadcast_to",
     "flip",
     "moveaxis",
     "expand_dims",
+    "unsqueeze",
     "squeeze",
     "broadcast_arrays",
     "unstack",
+    "unbind",
     "take",
     "take_along_axis",
     "scatter_add",
     "concat",
+    "cat",
     "stack",
     "repeat",
     "tile",
@@ -198,11 +249,15 @@ class _TensorMembers:
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def reciprocal_(self) -> _t.Tensor:
+        """reciprocal, written into its first argument, which is returned."""
     def square(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """x times itself.
 
         Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def square_(self) -> _t.Tensor:
+        """square, written into its first argument, which is returned."""
     def __neg__(self) -> _t.Tensor: ...
     def __pos__(self) -> _t.Tensor: ...
     def __pow__(self, x2: _t.Operand, /) -> _t.Tensor: ...
@@ -214,31 +269,43 @@ class _TensorMembers:
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.
         """
+    def abs_(self) -> _t.Tensor:
+        """abs, written into its first argument, which is returned."""
     def clip(self, min: _t.Operand | None = ..., max: _t.Operand | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """x brought within min and max, of which max prevails. At a bound, x has the gradient.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
+    def clip_(self, min: _t.Operand | None = ..., max: _t.Operand | None = ...) -> _t.Tensor:
+        """clip, written into its first argument, which is returned."""
     def floor(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The largest whole number that is at most x.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
+    def floor_(self) -> _t.Tensor:
+        """floor, written into its first argument, which is returned."""
     def ceil(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The smallest whole number that is at least x.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
+    def ceil_(self) -> _t.Tensor:
+        """ceil, written into its first argument, which is returned."""
     def trunc(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """x rounded toward zero to a whole number.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
+    def trunc_(self) -> _t.Tensor:
+        """trunc, written into its first argument, which is returned."""
     def round(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The nearest whole number to x, or to each of its parts. A tie goes to the even one.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def round_(self) -> _t.Tensor:
+        """round, written into its first argument, which is returned."""
     @property
     def real(self) -> _t.Tensor:
         """A copy of the real part of x."""
@@ -260,131 +327,183 @@ class _TensorMembers:
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def exp_(self) -> _t.Tensor:
+        """exp, written into its first argument, which is returned."""
     def exp2(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """2 to the power x.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def exp2_(self) -> _t.Tensor:
+        """exp2, written into its first argument, which is returned."""
     def expm1(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """exp(x) - 1, accurate near 0.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def expm1_(self) -> _t.Tensor:
+        """expm1, written into its first argument, which is returned."""
     def log(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The natural logarithm of x. The branch cut is the negative real axis.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def log_(self) -> _t.Tensor:
+        """log, written into its first argument, which is returned."""
     def log2(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The logarithm of x to base 2. The branch cut is the negative real axis.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def log2_(self) -> _t.Tensor:
+        """log2, written into its first argument, which is returned."""
     def log10(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The logarithm of x to base 10. The branch cut is the negative real axis.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def log10_(self) -> _t.Tensor:
+        """log10, written into its first argument, which is returned."""
     def log1p(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """log(1 + x), accurate near 0. The branch cut is the real axis below -1.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def log1p_(self) -> _t.Tensor:
+        """log1p, written into its first argument, which is returned."""
     def sqrt(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The square root of x. The branch cut is the negative real axis.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def sqrt_(self) -> _t.Tensor:
+        """sqrt, written into its first argument, which is returned."""
     def rsqrt(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """1 / sqrt(x). The branch cut is the negative real axis.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def rsqrt_(self) -> _t.Tensor:
+        """rsqrt, written into its first argument, which is returned."""
     def sin(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The sine of x, in radians.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def sin_(self) -> _t.Tensor:
+        """sin, written into its first argument, which is returned."""
     def cos(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The cosine of x, in radians.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def cos_(self) -> _t.Tensor:
+        """cos, written into its first argument, which is returned."""
     def tan(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The tangent of x, in radians.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def tan_(self) -> _t.Tensor:
+        """tan, written into its first argument, which is returned."""
     def asin(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse sine of x. The branch cuts are the real axis outside -1 to 1.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def asin_(self) -> _t.Tensor:
+        """asin, written into its first argument, which is returned."""
     def acos(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse cosine of x. The branch cuts are the real axis outside -1 to 1.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def acos_(self) -> _t.Tensor:
+        """acos, written into its first argument, which is returned."""
     def atan(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse tangent of x. The branch cuts are the imaginary axis outside -i to i.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def atan_(self) -> _t.Tensor:
+        """atan, written into its first argument, which is returned."""
     def sinc(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """sin(pi x) / (pi x), and 1 at 0.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def sinc_(self) -> _t.Tensor:
+        """sinc, written into its first argument, which is returned."""
     def sinh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The hyperbolic sine of x.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def sinh_(self) -> _t.Tensor:
+        """sinh, written into its first argument, which is returned."""
     def cosh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The hyperbolic cosine of x.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def cosh_(self) -> _t.Tensor:
+        """cosh, written into its first argument, which is returned."""
     def tanh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The hyperbolic tangent of x.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def tanh_(self) -> _t.Tensor:
+        """tanh, written into its first argument, which is returned."""
     def asinh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse hyperbolic sine of x. The branch cuts are the imaginary axis outside -i to i.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def asinh_(self) -> _t.Tensor:
+        """asinh, written into its first argument, which is returned."""
     def acosh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse hyperbolic cosine of x. The branch cut is the real axis below 1.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def acosh_(self) -> _t.Tensor:
+        """acosh, written into its first argument, which is returned."""
     def atanh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse hyperbolic tangent of x. The branch cuts are the real axis outside -1 to 1.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def atanh_(self) -> _t.Tensor:
+        """atanh, written into its first argument, which is returned."""
     def erf(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The error function of x.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def erf_(self) -> _t.Tensor:
+        """erf, written into its first argument, which is returned."""
     def erfc(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """1 - erf(x), accurate where it is small.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def erfc_(self) -> _t.Tensor:
+        """erfc, written into its first argument, which is returned."""
     def relu(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The larger of x and 0, or NaN if x is. Its gradient at 0 is 0.
 
         Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
+    def relu_(self) -> _t.Tensor:
+        """relu, written into its first argument, which is returned."""
     def sigmoid(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The logistic function, 1 / (1 + exp(-x)).
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
+    def sigmoid_(self) -> _t.Tensor:
+        """sigmoid, written into its first argument, which is returned."""
     def __eq__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __ne__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __lt__(self, x2: _t.Operand, /) -> _t.Tensor: ...
@@ -435,15 +554,15 @@ class _TensorMembers:
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
         """
-    def sum(self, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    def sum(self, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.
 
-        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
         """
-    def prod(self, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    def prod(self, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """The product of x over the axes. Small integers are multiplied in 64 bits.
 
-        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
         """
     def max(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
@@ -455,10 +574,10 @@ class _TensorMembers:
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
-    def mean(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    def mean(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
         """
     def var(self, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The variance of x over the axes: the squared deviations from the mean, over their count less
@@ -471,40 +590,40 @@ class _TensorMembers:
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
         """
-    def logsumexp(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    def logsumexp(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """log(sum(exp(x))) over the axes, without overflow.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
         """
-    def softmax(self, axis: _t.Axes = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    def softmax(self, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """exp(x) over its sum along the axes, without overflow.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
         """
-    def log_softmax(self, axis: _t.Axes = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    def log_softmax(self, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """The logarithm of softmax, accurate where that underflows or is near 1.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
         """
-    def argmax(self, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    def argmax(self, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """The index of the first largest element along the axis, or in flattened x. NaN counts as largest.
 
-        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
+        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
         """
-    def argmin(self, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    def argmin(self, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.
 
-        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
+        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
         """
-    def all(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    def all(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """Whether no element of x over the axes is zero.
 
-        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
         """
-    def any(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    def any(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """Whether some element of x over the axes isn't zero.
 
-        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
         """
     def reshape(self, shape: _t.Shape, copy: _t.Bool | None = ...) -> _t.Tensor:
         """x with another shape, in which one length may be -1.
@@ -519,19 +638,19 @@ class _TensorMembers:
     @property
     def T(self) -> _t.Tensor:
         """A view of a matrix with its two axes swapped."""
-    def squeeze(self, axis: _t.Axes) -> _t.Tensor:
+    def squeeze(self, axis: _t.Axes = ..., *, dim: _t.Axes = ...) -> _t.Tensor:
         """A view of x without these axes, each of which must have length 1.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
         """
     def __getitem__(self, key: _t.Index, /) -> _t.Tensor: ...
-    def scatter_add(self, axis: _t.Axis, indices: _t.Operand, values: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    def scatter_add(self, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """A copy of x with each value added where its index says, as in PyTorch.
 
         For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices
         may be smaller than the values, and than x on the other axes.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
         """
     def __matmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __rmatmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
@@ -543,23 +662,62 @@ def add(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Te
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def add_(x1: _t.Tensor, /, x2: _t.Operand) -> _t.Tensor:
+    """add, written into its first argument, which is returned."""
+
 def subtract(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x1 minus x2.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: sub.
     """
+
+def subtract_(x1: _t.Tensor, /, x2: _t.Operand) -> _t.Tensor:
+    """subtract, written into its first argument, which is returned."""
+
+def sub(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x1 minus x2.
+
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: sub.
+    """
+
+def sub_(x1: _t.Tensor, /, x2: _t.Operand) -> _t.Tensor:
+    """subtract, written into its first argument, which is returned."""
 
 def multiply(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The product of x1 and x2.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: mul.
     """
+
+def multiply_(x1: _t.Tensor, /, x2: _t.Operand) -> _t.Tensor:
+    """multiply, written into its first argument, which is returned."""
+
+def mul(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The product of x1 and x2.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: mul.
+    """
+
+def mul_(x1: _t.Tensor, /, x2: _t.Operand) -> _t.Tensor:
+    """multiply, written into its first argument, which is returned."""
 
 def divide(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x1 divided by x2.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: div.
     """
+
+def divide_(x1: _t.Tensor, /, x2: _t.Operand) -> _t.Tensor:
+    """divide, written into its first argument, which is returned."""
+
+def div(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x1 divided by x2.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: div.
+    """
+
+def div_(x1: _t.Tensor, /, x2: _t.Operand) -> _t.Tensor:
+    """divide, written into its first argument, which is returned."""
 
 def floor_divide(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The largest whole number that is at most x1 / x2. Integer division by zero gives 0.
@@ -581,16 +739,28 @@ def reciprocal(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def reciprocal_(x: _t.Tensor, /) -> _t.Tensor:
+    """reciprocal, written into its first argument, which is returned."""
+
 def square(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x times itself.
 
     Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def square_(x: _t.Tensor, /) -> _t.Tensor:
+    """square, written into its first argument, which is returned."""
+
 def negative(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x with its sign changed.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: neg.
+    """
+
+def neg(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x with its sign changed.
+
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: neg.
     """
 
 def positive(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -610,6 +780,9 @@ def abs(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.
     """
+
+def abs_(x: _t.Tensor, /) -> _t.Tensor:
+    """abs, written into its first argument, which is returned."""
 
 def sign(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x divided by its absolute value, and 0 at 0.
@@ -653,11 +826,17 @@ def clip(x: _t.Operand, min: _t.Operand | None = ..., max: _t.Operand | None = .
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
+def clip_(x: _t.Tensor, /, min: _t.Operand | None = ..., max: _t.Operand | None = ...) -> _t.Tensor:
+    """clip, written into its first argument, which is returned."""
+
 def floor(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The largest whole number that is at most x.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
+
+def floor_(x: _t.Tensor, /) -> _t.Tensor:
+    """floor, written into its first argument, which is returned."""
 
 def ceil(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The smallest whole number that is at least x.
@@ -665,17 +844,26 @@ def ceil(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
+def ceil_(x: _t.Tensor, /) -> _t.Tensor:
+    """ceil, written into its first argument, which is returned."""
+
 def trunc(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x rounded toward zero to a whole number.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
+def trunc_(x: _t.Tensor, /) -> _t.Tensor:
+    """trunc, written into its first argument, which is returned."""
+
 def round(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The nearest whole number to x, or to each of its parts. A tie goes to the even one.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def round_(x: _t.Tensor, /) -> _t.Tensor:
+    """round, written into its first argument, which is returned."""
 
 def modf(x: _t.Operand, *, out: _t.Tensors | None = ...) -> _modf_result:
     """The fractional and the whole part of x, each with the sign of x.
@@ -725,11 +913,17 @@ def exp(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def exp_(x: _t.Tensor, /) -> _t.Tensor:
+    """exp, written into its first argument, which is returned."""
+
 def exp2(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """2 to the power x.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def exp2_(x: _t.Tensor, /) -> _t.Tensor:
+    """exp2, written into its first argument, which is returned."""
 
 def expm1(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """exp(x) - 1, accurate near 0.
@@ -737,11 +931,17 @@ def expm1(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def expm1_(x: _t.Tensor, /) -> _t.Tensor:
+    """expm1, written into its first argument, which is returned."""
+
 def log(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The natural logarithm of x. The branch cut is the negative real axis.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def log_(x: _t.Tensor, /) -> _t.Tensor:
+    """log, written into its first argument, which is returned."""
 
 def log2(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The logarithm of x to base 2. The branch cut is the negative real axis.
@@ -749,17 +949,26 @@ def log2(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def log2_(x: _t.Tensor, /) -> _t.Tensor:
+    """log2, written into its first argument, which is returned."""
+
 def log10(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The logarithm of x to base 10. The branch cut is the negative real axis.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def log10_(x: _t.Tensor, /) -> _t.Tensor:
+    """log10, written into its first argument, which is returned."""
+
 def log1p(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """log(1 + x), accurate near 0. The branch cut is the real axis below -1.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def log1p_(x: _t.Tensor, /) -> _t.Tensor:
+    """log1p, written into its first argument, which is returned."""
 
 def logaddexp(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """log(exp(x1) + exp(x2)), without overflow.
@@ -779,11 +988,17 @@ def sqrt(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def sqrt_(x: _t.Tensor, /) -> _t.Tensor:
+    """sqrt, written into its first argument, which is returned."""
+
 def rsqrt(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """1 / sqrt(x). The branch cut is the negative real axis.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def rsqrt_(x: _t.Tensor, /) -> _t.Tensor:
+    """rsqrt, written into its first argument, which is returned."""
 
 def sin(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sine of x, in radians.
@@ -791,11 +1006,17 @@ def sin(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def sin_(x: _t.Tensor, /) -> _t.Tensor:
+    """sin, written into its first argument, which is returned."""
+
 def cos(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The cosine of x, in radians.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def cos_(x: _t.Tensor, /) -> _t.Tensor:
+    """cos, written into its first argument, which is returned."""
 
 def tan(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The tangent of x, in radians.
@@ -803,11 +1024,17 @@ def tan(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def tan_(x: _t.Tensor, /) -> _t.Tensor:
+    """tan, written into its first argument, which is returned."""
+
 def asin(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse sine of x. The branch cuts are the real axis outside -1 to 1.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def asin_(x: _t.Tensor, /) -> _t.Tensor:
+    """asin, written into its first argument, which is returned."""
 
 def acos(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse cosine of x. The branch cuts are the real axis outside -1 to 1.
@@ -815,11 +1042,17 @@ def acos(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def acos_(x: _t.Tensor, /) -> _t.Tensor:
+    """acos, written into its first argument, which is returned."""
+
 def atan(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse tangent of x. The branch cuts are the imaginary axis outside -i to i.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def atan_(x: _t.Tensor, /) -> _t.Tensor:
+    """atan, written into its first argument, which is returned."""
 
 def atan2(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The angle of the point (x2, x1), from -pi to pi. Its gradient at the origin is 0.
@@ -833,11 +1066,17 @@ def sinc(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def sinc_(x: _t.Tensor, /) -> _t.Tensor:
+    """sinc, written into its first argument, which is returned."""
+
 def sinh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The hyperbolic sine of x.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def sinh_(x: _t.Tensor, /) -> _t.Tensor:
+    """sinh, written into its first argument, which is returned."""
 
 def cosh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The hyperbolic cosine of x.
@@ -845,11 +1084,17 @@ def cosh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def cosh_(x: _t.Tensor, /) -> _t.Tensor:
+    """cosh, written into its first argument, which is returned."""
+
 def tanh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The hyperbolic tangent of x.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def tanh_(x: _t.Tensor, /) -> _t.Tensor:
+    """tanh, written into its first argument, which is returned."""
 
 def asinh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse hyperbolic sine of x. The branch cuts are the imaginary axis outside -i to i.
@@ -857,11 +1102,17 @@ def asinh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def asinh_(x: _t.Tensor, /) -> _t.Tensor:
+    """asinh, written into its first argument, which is returned."""
+
 def acosh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse hyperbolic cosine of x. The branch cut is the real axis below 1.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def acosh_(x: _t.Tensor, /) -> _t.Tensor:
+    """acosh, written into its first argument, which is returned."""
 
 def atanh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse hyperbolic tangent of x. The branch cuts are the real axis outside -1 to 1.
@@ -869,11 +1120,17 @@ def atanh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def atanh_(x: _t.Tensor, /) -> _t.Tensor:
+    """atanh, written into its first argument, which is returned."""
+
 def erf(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The error function of x.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def erf_(x: _t.Tensor, /) -> _t.Tensor:
+    """erf, written into its first argument, which is returned."""
 
 def erfc(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """1 - erf(x), accurate where it is small.
@@ -881,17 +1138,26 @@ def erfc(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
+def erfc_(x: _t.Tensor, /) -> _t.Tensor:
+    """erfc, written into its first argument, which is returned."""
+
 def relu(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The larger of x and 0, or NaN if x is. Its gradient at 0 is 0.
 
     Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
+def relu_(x: _t.Tensor, /) -> _t.Tensor:
+    """relu, written into its first argument, which is returned."""
+
 def sigmoid(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The logistic function, 1 / (1 + exp(-x)).
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def sigmoid_(x: _t.Tensor, /) -> _t.Tensor:
+    """sigmoid, written into its first argument, which is returned."""
 
 def softplus(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """log(1 + exp(x)), without overflow.
@@ -1134,16 +1400,16 @@ def triu(x: _t.Operand, k: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.T
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
-def sum(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def sum(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.
 
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
     """
 
-def prod(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def prod(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The product of x over the axes. Small integers are multiplied in 64 bits.
 
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
     """
 
 def max(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -1158,10 +1424,10 @@ def min(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, o
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
-def mean(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def mean(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
     """
 
 def var(x: _t.Operand, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -1177,64 +1443,76 @@ def std(x: _t.Operand, axis: _t.Axes | None = ..., correction: _t.Float = ..., k
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
     """
 
-def logsumexp(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def logsumexp(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """log(sum(exp(x))) over the axes, without overflow.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
     """
 
-def softmax(x: _t.Operand, axis: _t.Axes = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def softmax(x: _t.Operand, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """exp(x) over its sum along the axes, without overflow.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
     """
 
-def log_softmax(x: _t.Operand, axis: _t.Axes = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def log_softmax(x: _t.Operand, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The logarithm of softmax, accurate where that underflows or is near 1.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
     """
 
-def argmax(x: _t.Operand, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def argmax(x: _t.Operand, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The index of the first largest element along the axis, or in flattened x. NaN counts as largest.
 
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
     """
 
-def argmin(x: _t.Operand, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def argmin(x: _t.Operand, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.
 
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
     """
 
-def all(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def all(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether no element of x over the axes is zero.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
     """
 
-def any(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def any(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether some element of x over the axes isn't zero.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
     """
 
-def count_nonzero(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def count_nonzero(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """How many elements of x over the axes aren't zero.
 
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64.
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64. Aliases: dim= for axis=.
     """
 
-def cumulative_sum(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def cumulative_sum(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.
 
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumsum, dim= for axis=.
     """
 
-def cumulative_prod(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def cumsum(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.
+
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumsum, dim= for axis=.
+    """
+
+def cumulative_prod(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The running products of x along the axis. Small integers are multiplied in 64 bits.
 
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumprod, dim= for axis=.
+    """
+
+def cumprod(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The running products of x along the axis. Small integers are multiplied in 64 bits.
+
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumprod, dim= for axis=.
     """
 
 def reshape(x: _t.Operand, shape: _t.Shape, copy: _t.Bool | None = ...) -> _t.Tensor:
@@ -1245,10 +1523,16 @@ def reshape(x: _t.Operand, shape: _t.Shape, copy: _t.Bool | None = ...) -> _t.Te
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
-def permute_dims(x: _t.Operand, axes: _t.Axes) -> _t.Tensor:
+def permute_dims(x: _t.Operand, axes: _t.Axes = ..., *, dims: _t.Axes = ...) -> _t.Tensor:
     """A view of x with its axes in the given order.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: permute, dims= for axes=.
+    """
+
+def permute(x: _t.Operand, axes: _t.Axes = ..., *, dims: _t.Axes = ...) -> _t.Tensor:
+    """A view of x with its axes in the given order.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: permute, dims= for axes=.
     """
 
 def matrix_transpose(x: _t.Operand) -> _t.Tensor:
@@ -1263,10 +1547,10 @@ def broadcast_to(x: _t.Operand, shape: _t.Shape) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
-def flip(x: _t.Operand, axis: _t.Axes | None = ...) -> _t.Tensor:
+def flip(x: _t.Operand, axis: _t.Axes | None = ..., *, dims: _t.Axes | None = ...) -> _t.Tensor:
     """A view of x with its elements reversed along the axes.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dims= for axis=.
     """
 
 def moveaxis(x: _t.Operand, source: _t.Axes, destination: _t.Axes) -> _t.Tensor:
@@ -1275,16 +1559,22 @@ def moveaxis(x: _t.Operand, source: _t.Axes, destination: _t.Axes) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
-def expand_dims(x: _t.Operand, axis: _t.Ints = ...) -> _t.Tensor:
+def expand_dims(x: _t.Operand, axis: _t.Ints = ..., *, dim: _t.Ints = ...) -> _t.Tensor:
     """A view of x with new axes of length 1, at these places of the result.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unsqueeze, dim= for axis=.
     """
 
-def squeeze(x: _t.Operand, axis: _t.Axes) -> _t.Tensor:
+def unsqueeze(x: _t.Operand, axis: _t.Ints = ..., *, dim: _t.Ints = ...) -> _t.Tensor:
+    """A view of x with new axes of length 1, at these places of the result.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unsqueeze, dim= for axis=.
+    """
+
+def squeeze(x: _t.Operand, axis: _t.Axes = ..., *, dim: _t.Axes = ...) -> _t.Tensor:
     """A view of x without these axes, each of which must have length 1.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
     """
 
 def broadcast_arrays(*arrays: _t.Operand) -> _t.Tensors:
@@ -1293,10 +1583,16 @@ def broadcast_arrays(*arrays: _t.Operand) -> _t.Tensors:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
-def unstack(x: _t.Operand, axis: _t.Axis = ...) -> _t.Tensors:
+def unstack(x: _t.Operand, axis: _t.Axis = ..., *, dim: _t.Axis = ...) -> _t.Tensors:
     """A view of x at each position along the axis.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unbind, dim= for axis=.
+    """
+
+def unbind(x: _t.Operand, axis: _t.Axis = ..., *, dim: _t.Axis = ...) -> _t.Tensors:
+    """A view of x at each position along the axis.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unbind, dim= for axis=.
     """
 
 def take(x: _t.Operand, indices: _t.Operand, axis: _t.Axis | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -1311,25 +1607,31 @@ def take_along_axis(x: _t.Operand, indices: _t.Operand, axis: _t.Axis = ..., *, 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
-def scatter_add(x: _t.Operand, axis: _t.Axis, indices: _t.Operand, values: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def scatter_add(x: _t.Operand, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """A copy of x with each value added where its index says, as in PyTorch.
 
     For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices
     may be smaller than the values, and than x on the other axes.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
     """
 
-def concat(arrays: _t.Operands, axis: _t.Value = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def concat(arrays: _t.Operands, axis: _t.Value = ..., *, dim: _t.Value = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The tensors joined along an axis that they have; with axis None, flattened first.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: cat, dim= for axis=.
     """
 
-def stack(arrays: _t.Operands, axis: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def cat(arrays: _t.Operands, axis: _t.Value = ..., *, dim: _t.Value = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The tensors joined along an axis that they have; with axis None, flattened first.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: cat, dim= for axis=.
+    """
+
+def stack(arrays: _t.Operands, axis: _t.Int = ..., *, dim: _t.Int = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """Tensors of one shape, joined along a new axis.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
     """
 
 def repeat(x: _t.Operand, repeats: _t.Ints, axis: _t.Axis | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -1344,22 +1646,22 @@ def tile(x: _t.Operand, repetitions: _t.Ints, *, out: _t.Tensor | None = ...) ->
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
-def roll(x: _t.Operand, shift: _t.Ints, axis: _t.Ints | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def roll(x: _t.Operand, shift: _t.Ints = ..., axis: _t.Ints | None = ..., *, shifts: _t.Ints = ..., dims: _t.Ints | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """x shifted along the axes, or as if flattened. What leaves at one end returns at the other.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: shifts= for shift=, dims= for axis=.
     """
 
-def diff(x: _t.Operand, axis: _t.Axis = ..., n: _t.Int = ..., prepend: _t.Operand | None = ..., append: _t.Operand | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def diff(x: _t.Operand, axis: _t.Axis = ..., n: _t.Int = ..., prepend: _t.Operand | None = ..., append: _t.Operand | None = ..., *, dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The n-th differences of neighbours along the axis, after any prepend and append are joined on.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
     """
 
-def argsort(x: _t.Operand, axis: _t.Axis = ..., descending: _t.Bool = ..., stable: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def argsort(x: _t.Operand, axis: _t.Axis = ..., descending: _t.Bool = ..., stable: _t.Bool = ..., *, dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The indices that sort x along the axis. NaN counts as the largest.
 
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=.
     """
 
 def sort(x: _t.Operand, axis: _t.Axis = ..., descending: _t.Bool = ..., stable: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -1427,10 +1729,10 @@ def tensordot(x1: _t.Operand, x2: _t.Operand, axes: _t.Value = ..., *, out: _t.T
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
-def vecdot(x1: _t.Operand, x2: _t.Operand, axis: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def vecdot(x1: _t.Operand, x2: _t.Operand, axis: _t.Int = ..., *, dim: _t.Int = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sum of conj(x1) * x2 along the axis. The other axes broadcast.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
     """
 
 def einsum(subscripts: _t.Str, *operands: _t.Operand, out: _t.Tensor | None = ...) -> _t.Tensor:

@@ -172,7 +172,7 @@ vector_norm = _pack.op(
     "\n"
     "For inf and -inf it is the largest and smallest abs(x), and for 0 the count of non-zeros.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32. Aliases: dim= for axis=, keepdim= for keepdims=.",
     module=__name__,
 )
 
@@ -181,7 +181,7 @@ matrix_norm = _pack.op(
     "A norm of each matrix: Frobenius (\"fro\"), nuclear (\"nuc\"), or the largest column sum (1),\n"
     "singular value (2) or row sum (inf). A negative ord takes the smallest.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float32, float64; complex64 -> float32.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float32, float64; complex64 -> float32. Aliases: keepdim= for keepdims=.",
     module=__name__,
 )
 

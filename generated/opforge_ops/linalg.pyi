@@ -177,17 +177,17 @@ def matrix_rank(x: _t.Operand, rtol: _t.Operand | None = ..., *, out: _t.Tensor 
     Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float32, float64, complex64, complex128 -> int64; int64.
     """
 
-def vector_norm(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., ord: _t.Float = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def vector_norm(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., ord: _t.Float = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """sum(abs(x)**ord)**(1 / ord) over the axes, without overflow.
 
     For inf and -inf it is the largest and smallest abs(x), and for 0 the count of non-zeros.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32. Aliases: dim= for axis=, keepdim= for keepdims=.
     """
 
-def matrix_norm(x: _t.Operand, keepdims: _t.Bool = ..., ord: _t.Value = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def matrix_norm(x: _t.Operand, keepdims: _t.Bool = ..., ord: _t.Value = ..., *, keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """A norm of each matrix: Frobenius (\"fro\"), nuclear (\"nuc\"), or the largest column sum (1),
     singular value (2) or row sum (inf). A negative ord takes the smallest.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float32, float64; complex64 -> float32.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float32, float64; complex64 -> float32. Aliases: keepdim= for keepdims=.
     """

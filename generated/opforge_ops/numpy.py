@@ -6,13 +6,17 @@ from opforge_core._registration import numpy_face as _face
 __all__ = [
     "add",
     "subtract",
+    "sub",
     "multiply",
+    "mul",
     "divide",
+    "div",
     "floor_divide",
     "remainder",
     "reciprocal",
     "square",
     "negative",
+    "neg",
     "positive",
     "pow",
     "abs",
@@ -90,13 +94,17 @@ __all__ = [
 
 add: _face.Ufunc
 subtract: _face.Ufunc
+sub: _face.Ufunc
 multiply: _face.Ufunc
+mul: _face.Ufunc
 divide: _face.Ufunc
+div: _face.Ufunc
 floor_divide: _face.Ufunc
 remainder: _face.Ufunc
 reciprocal: _face.Ufunc
 square: _face.Ufunc
 negative: _face.Ufunc
+neg: _face.Ufunc
 positive: _face.Ufunc
 pow: _face.Ufunc
 abs: _face.Ufunc

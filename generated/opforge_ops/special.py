@@ -2,8 +2,8 @@
 """The special ops of the pack opforge_ops."""
 
 from opforge_ops import _pack
-from opforge_ops import erf
-from opforge_ops import erfc
+from opforge_ops import erf, erf_
+from opforge_ops import erfc, erfc_
 
 zeta = _pack.op(
     "zeta",
@@ -275,5 +275,7 @@ __all__ = [
     "entr",
     "rel_entr",
     "erf",
+    "erf_",
     "erfc",
+    "erfc_",
 ]

@@ -6,7 +6,7 @@ import typing as _typing
 import numpy as _np
 
 import opforge_ops as _ops
-from opforge import fft, linalg, special
+from opforge import _pytorch_habits, fft, linalg, special
 from opforge._dtypes import broadcast_shapes, can_cast, finfo, iinfo, isdtype, result_type
 from opforge._inspection import NamespaceInfo as _NamespaceInfo
 from opforge._random import manual_seed
@@ -33,11 +33,18 @@ else:
             return getattr(_importlib.import_module("opforge._checkpoints"), name)
         if name in ("autograd", "backends", "nn", "optim"):
             return _importlib.import_module(f"opforge.{name}")
-        raise AttributeError(f"module 'opforge' has no attribute {name!r}", name=name)
+        problem = f"module 'opforge' has no attribute {name!r}"
+        if name in _pytorch_habits.FUNCTIONS:
+            raise AttributeError(f"{problem}; use {_pytorch_habits.FUNCTIONS[name]}")
+        raise AttributeError(problem, name=name)
 
     def __dir__():
         return sorted({*globals(), *__all__})
 
+
+_pytorch_habits.install()
+# Not the entry's alias, which would take the method from any pack that has its own.
+clamp, clamp_ = _ops.clip, _ops.clip_
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -70,6 +77,8 @@ __all__ = [
     "bool",
     "broadcast_shapes",
     "can_cast",
+    "clamp",
+    "clamp_",
     "complex64",
     "complex128",
     "cpu_instruction_set",

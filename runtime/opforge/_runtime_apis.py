@@ -7,7 +7,7 @@ from typing import Any
 import opforge
 from opforge import Tensor, autograd, nn, optim
 from opforge_core import _C
-from opforge_core._catalogue import op_members
+from opforge_core._catalogue import InPlace, op_members, spare_members
 
 VALUES, HOST_MEMORY, SHARED_MEMORY = "values", "host memory", "shared memory"
 # What the backward pass itself calls.
@@ -34,7 +34,7 @@ def _public(namespace: Any, prefix: str) -> list[str]:
         prefix + name
         for name, value in found.items()
         if callable(value)
-        and not isinstance(value, _C.Op)
+        and not isinstance(value, _C.Op | InPlace)
         and not (inspect.isclass(value) and issubclass(value, Exception))
     ]
 
@@ -43,7 +43,8 @@ def names() -> list[str]:
     namespaces = {"": opforge, "autograd.": autograd, "nn.": nn, "optim.": optim}
     namespaces |= {"nn.functional.": nn.functional, "nn.init.": nn.init}
     found = [name for prefix, each in namespaces.items() for name in _public(each, prefix)]
-    members = {"Tensor.": set(dir(Tensor)) - op_members(), "nn.Module.": dir(nn.Module)}
+    own = set(dir(Tensor)) - op_members() - spare_members  # those only call the others
+    members = {"Tensor.": own, "nn.Module.": dir(nn.Module)}
     found += [prefix + n for prefix, each in members.items() for n in each if n[0] != "_"]
     return sorted(found, key=lambda name: name.lower().rpartition(".")[::2])
 

@@ -6,6 +6,7 @@ from typing import Any, Generic, Self, TypeVar, final
 import numpy as np
 import numpy.typing as npt
 
+from opforge._pytorch_members import PyTorchMembers
 from opforge_core._members import TensorMethods
 from opforge_core._tables import Definition, Signature
 from opforge_ops import _TensorMembers
@@ -28,7 +29,7 @@ anomaly_mode: Switch[bool]
 tape: Switch[list[Any] | None]
 fma: np.ufunc  # x1 * x2 + x3, rounded once
 
-class Tensor(TensorMethods, _TensorMembers):
+class Tensor(TensorMethods, _TensorMembers, PyTorchMembers):
     requires_grad: bool
     grad: Tensor | None
     data: Tensor

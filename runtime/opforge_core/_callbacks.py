@@ -17,7 +17,7 @@ from opforge_core._autograd.hooks import (
 )
 from opforge_core._autograd.view_history import derive_view, record_copy, record_view_write
 from opforge_core._C import Tensor
-from opforge_core._catalogue import core_op, python_signature
+from opforge_core._catalogue import core_op, keyword_notes, python_signature
 from opforge_core._devices.creation import make_operand
 from opforge_core._devices.memory import (
     allocate_buffer,
@@ -114,6 +114,13 @@ def list_items(op: str, name: str, value: Any) -> tuple[object, ...]:
             f"not {type(value).__name__}"
         )
     return tuple(value)
+
+
+def refuse_keyword(op: _C.Op, keyword: str) -> NoReturn:
+    problem = f"{op.__name__}() got an unexpected keyword argument {keyword!r}"
+    meant, note = keyword_notes.get((op, keyword), ("", ""))
+    is_own = any(parameter.name == meant for parameter in op._definition.parameters)
+    raise TypeError(f"{problem}; write {meant}=. {note}" if is_own else problem)
 
 
 def refuse_dtype(op: _C.Op, dtype: np.dtype[Any], is_requested: bool) -> NoReturn:

@@ -45,6 +45,9 @@ CoreOp = Literal[
 
 _ops_by_pack: dict[str, dict[str, _C.Op]] = {}
 _member_owners: dict[str, str] = {}
+spare_members: set[str] = set()  # of Tensor, which give way to a pack's own
+# For a keyword that an op refuses: the parameter that may be meant, and what else to know.
+keyword_notes: dict[tuple[_C.Op, str], tuple[str, str]] = {}
 
 
 class Pack:
@@ -72,12 +75,13 @@ class Pack:
 
     def _add_member(self, op: _C.Op, member: str, form: str) -> None:
         is_own = _member_owners.get(member) == self._name  # as when the pack is reloaded
-        if member in vars(Tensor) and not is_own:
+        if member in vars(Tensor) and not is_own and member not in spare_members:
             raise ImportError(
                 f"the pack '{self._name}' defines Tensor.{member}, which "
                 f"{_member_owners.get(member, 'opforge')} already does; rename one of them"
             )
         _member_owners[member] = self._name
+        spare_members.discard(member)
         setattr(Tensor, member, _as_member(op, form))
 
     def in_place(self, op: _C.Op) -> "InPlace":
@@ -151,6 +155,12 @@ def _as_property(op: _C.Op) -> property:
         return result
 
     return property(get, doc=op.__doc__)
+
+
+def add_spare_member(name: str, member: object) -> None:
+    if name not in vars(Tensor):
+        setattr(Tensor, name, member)
+        spare_members.add(name)
 
 
 def op_members() -> set[str]:

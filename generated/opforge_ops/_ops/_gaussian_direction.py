@@ -203,7 +203,7 @@ def _gaussian_direction(x, y):
     return _prim.complex(_prim.fma(-error, t_2, t_3), 0.0 - _prim.fma(error, t_3, t_2))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8148526f1a64a151")
+_op = _assembler.Definer(__name__, "elementwise", digest="43b6f704b6d633b2")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("y", "shared", "tensor")
 _op.kernel("float64", "float64 float64 -> complex128", "gaussian_direction_*", _gaussian_direction)

@@ -122,8 +122,8 @@ def _all_start_c128():
 
 _op = _assembler.Definer(__name__, "reduction", digest="1fd71e138e5ad4c8")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "axes", "axes", default=None)
-_op.parameter("keepdims", "keepdims", "bool", default=False)
+_op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
+_op.parameter("keepdims", "keepdims", "bool", default=False, aliases=("keepdim",))
 _op.kernel("bool", "bool bool -> bool", "all_combine_*", _all_combine_b)
 _op.kernel("bool", "-> bool", "all_start_*", _all_start_b)
 _op.kernel("ints", "same -> bool", "all_element_*", _all_element_int, T="same")

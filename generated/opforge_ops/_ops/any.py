@@ -122,8 +122,8 @@ def _any_start_c128():
 
 _op = _assembler.Definer(__name__, "reduction", digest="0e3d6722dc38331d")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "axes", "axes", default=None)
-_op.parameter("keepdims", "keepdims", "bool", default=False)
+_op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
+_op.parameter("keepdims", "keepdims", "bool", default=False, aliases=("keepdim",))
 _op.kernel("bool", "bool bool -> bool", "any_combine_*", _any_combine_b)
 _op.kernel("bool", "-> bool", "any_start_*", _any_start_b)
 _op.kernel("ints", "same -> bool", "any_element_*", _any_element_int, T="same")

@@ -9,7 +9,7 @@ def _formula_kernel(x, axis, keepdims):
 
 _op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "plain", "axis", default=None)
-_op.parameter("keepdims", "plain", "bool", default=False)
+_op.parameter("axis", "plain", "axis", default=None, aliases=("dim",))
+_op.parameter("keepdims", "plain", "bool", default=False, aliases=("keepdim",))
 _op.signature("bool ints floats", "same -> int64")
 DEFINITION = _op.finish(out=True, body=_formula_kernel)

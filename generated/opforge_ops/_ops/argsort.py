@@ -8,7 +8,7 @@ def _formula_shape(x, axis, descending, stable):
 
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "plain", "axis", default=-1)
+_op.parameter("axis", "plain", "axis", default=-1, aliases=("dim",))
 _op.parameter("descending", "plain", "bool", default=False)
 _op.parameter("stable", "plain", "bool", default=True)
 _op.signature("bool ints floats", "same -> int64")

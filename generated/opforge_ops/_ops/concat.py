@@ -14,7 +14,7 @@ def _formula_grad_arrays(grad, arrays, axis, position):
 
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("arrays", "shared", "tensor")
-_op.parameter("axis", "plain", "value", default=0)
+_op.parameter("axis", "plain", "value", default=0, aliases=("dim",))
 _op.signature("bool ints floats complexes", "same -> same")
 _op.gradient("floats complexes", "grad arrays.shape -> arrays", None, _formula_grad_arrays)
 DEFINITION = _op.finish(

@@ -9,7 +9,7 @@ def _formula_kernel(x, axis, keepdims):
 
 _op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "axes", "axes", default=None)
+_op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
 _op.parameter("keepdims", "plain", "bool", default=False)
 _op.signature("bool ints floats complexes", "same -> int64")
 DEFINITION = _op.finish(out=True, body=_formula_kernel)

@@ -117,7 +117,7 @@ def _formula_grad_x(grad, x, axis, dtype, include_initial):
 
 _op = _assembler.Definer(__name__, "scan", digest="7a860755c645fabf")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "plain", "axis", default=None)
+_op.parameter("axis", "plain", "axis", default=None, aliases=("dim",))
 _op.parameter("dtype", "dtype", "dtype", default=None)
 _op.parameter("include_initial", "plain", "bool", default=False)
 _op.kernel("ints", "same same -> same", "cumulative_prod_combine_*", _cumulative_prod_combine_int)

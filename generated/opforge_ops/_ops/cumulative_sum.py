@@ -35,7 +35,7 @@ def _formula_grad_x(grad, x, axis, dtype, include_initial):
 
 _op = _assembler.Definer(__name__, "scan", digest="28ca5d255e3100cc")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "plain", "axis", default=None)
+_op.parameter("axis", "plain", "axis", default=None, aliases=("dim",))
 _op.parameter("dtype", "dtype", "dtype", default=None)
 _op.parameter("include_initial", "plain", "bool", default=False)
 _op.kernel("ints", "same same -> same", "cumulative_sum_combine_*", _cumulative_sum_combine_int)

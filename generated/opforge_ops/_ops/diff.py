@@ -23,7 +23,7 @@ def _formula_kernel(x, prepend, append, axis, n):
 
 _op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "plain", "axis", default=-1)
+_op.parameter("axis", "plain", "axis", default=-1, aliases=("dim",))
 _op.parameter("n", "plain", "int", default=1)
 _op.parameter("prepend", "shared", "tensor", default=None)
 _op.parameter("append", "shared", "tensor", default=None)

@@ -58,7 +58,7 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
     t_34 = _own.stop_gradient(_own.max(t_33, axis=-1, keepdims=True)) if (t_33.size > 0) else 0.0
     is_tied_2 = _own.abs(t_32) <= (t_2 * t_34)
     t_35 = _absence.term(grad_eigenvalues * result_eigenvalues, grad_eigenvalues)
-    terms = _own.linalg.vector_norm(free, axis=-2, keepdims=True) + (8 * _own.abs(t_35)[..., None, :])
+    terms = _own._euclidean_norm(free, axis=-2)[..., None, :] + (8 * _own.abs(t_35)[..., None, :])
     t_36 = _rules.select(_own.logical_and(is_tied_2, _own.abs(t_31) < (t_2 * terms)), _math.nan, t_32, grad_eigenvalues)
     mixing = _absence.term(t_31 / t_36, t_31)
     inner = _absence.term(_rules.select(t_6, t_14, mixing, grad_eigenvalues), t_14, mixing)

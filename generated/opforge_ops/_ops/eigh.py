@@ -41,7 +41,7 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
     t_23 = _own.abs(result_eigenvalues)[..., None, :]
     t_24 = _own.stop_gradient(_own.max(t_23, axis=-1, keepdims=True)) if (t_23.size > 0) else 0.0
     is_tied = _own.abs(t_21) <= (t_22 * t_24)
-    t_25 = _own.linalg.vector_norm(free, axis=-2, keepdims=True)
+    t_25 = _own._euclidean_norm(free, axis=-2)[..., None, :]
     t_26 = _own.abs(t_20) < (t_22 * (t_25 + _own.matrix_transpose(t_25)))
     t_27 = _rules.select(_own.logical_and(is_tied, t_26), _math.nan, t_21, grad_eigenvalues)
     mixing = _absence.term(t_20 / t_27, t_20)

@@ -14,7 +14,7 @@ def _formula_grad_x(grad, x, axis):
 
 _op = _assembler.Definer(__name__, "view")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "plain", "ints", default=0)
+_op.parameter("axis", "plain", "ints", default=0, aliases=("dim",))
 _op.signature("bool ints floats complexes", "same -> same")
 _op.gradient("floats complexes", "grad x.shape -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(body=_formula_kernel)

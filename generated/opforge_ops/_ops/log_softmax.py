@@ -17,6 +17,6 @@ def _formula_kernel(x, axis):
 
 _op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "axes", "axes", default=-1)
+_op.parameter("axis", "axes", "axes", default=-1, aliases=("dim",))
 _op.signature("floats complexes", "same -> same")
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"}, body=_formula_kernel)

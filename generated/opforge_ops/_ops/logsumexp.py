@@ -60,8 +60,8 @@ def _formula_grad_x(grad, x, axis, keepdims):
 
 _op = _assembler.Definer(__name__, "reduction", digest="c0edf6eb7006e8ab")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "axes", "axes", default=None)
-_op.parameter("keepdims", "keepdims", "bool", default=False)
+_op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
+_op.parameter("keepdims", "keepdims", "bool", default=False, aliases=("keepdim",))
 _op.kernel("float32 float64", "same -> same same", "logsumexp_element_*", _logsumexp_element_real, T="same")
 _op.kernel("float32 float64", "same same same same -> same same", "logsumexp_combine_*", _logsumexp_combine_real, T="same")
 _op.kernel("float32 float64", "same same int64 -> same", "logsumexp_finish_*", _logsumexp_finish_real)

@@ -22,7 +22,7 @@ def _formula_kernel(x, keepdims, ord):
 
 _op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("keepdims", "plain", "bool", default=False)
+_op.parameter("keepdims", "plain", "bool", default=False, aliases=("keepdim",))
 _op.parameter("ord", "plain", "one_of", default="fro", choices=("fro", "nuc", 1, -1, 2, -2, float("inf"), float("-inf")))
 _op.signature("float32 float64 complexes", "same -> real")
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"}, body=_formula_kernel)

@@ -10,7 +10,7 @@ def _formula_kernel(x, axis, keepdims):
 
 _op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "axes", "axes", default=None)
-_op.parameter("keepdims", "plain", "bool", default=False)
+_op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
+_op.parameter("keepdims", "plain", "bool", default=False, aliases=("keepdim",))
 _op.signature("floats complexes", "same -> same")
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"}, body=_formula_kernel)

@@ -13,7 +13,7 @@ def _formula_grad_x(grad, axes):
 
 _op = _assembler.Definer(__name__, "view")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axes", "axes", "axes")
+_op.parameter("axes", "axes", "axes", aliases=("dims",))
 _op.signature("bool ints floats complexes", "same -> same")
 _op.gradient("floats complexes", "grad -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(body=_formula_kernel)

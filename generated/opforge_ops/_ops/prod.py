@@ -120,9 +120,9 @@ def _formula_grad_x(grad, x, axis, dtype, keepdims):
 
 _op = _assembler.Definer(__name__, "reduction", digest="8c4f442b849d59aa")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "axes", "axes", default=None)
+_op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
 _op.parameter("dtype", "dtype", "dtype", default=None)
-_op.parameter("keepdims", "keepdims", "bool", default=False)
+_op.parameter("keepdims", "keepdims", "bool", default=False, aliases=("keepdim",))
 _op.kernel("ints", "same same -> same", "prod_combine_*", _prod_combine_int)
 _op.kernel("ints", "-> same", "prod_start_*", _prod_start_int, T="same")
 _op.kernel("float32 float64", "same -> same same", "prod_element_*", _prod_element_real, T="same")

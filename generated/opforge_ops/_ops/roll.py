@@ -24,7 +24,7 @@ def _formula_kernel(x, shift, axis):
 
 _op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("shift", "plain", "ints")
-_op.parameter("axis", "plain", "ints", default=None)
+_op.parameter("shift", "plain", "ints", aliases=("shifts",))
+_op.parameter("axis", "plain", "ints", default=None, aliases=("dims",))
 _op.signature("bool ints floats complexes", "same -> same")
 DEFINITION = _op.finish(out=True, body=_formula_kernel)

@@ -24,7 +24,7 @@ def _formula_grad_values(grad, indices, values, axis):
 
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "plain", "axis")
+_op.parameter("axis", "plain", "axis", aliases=("dim",))
 _op.parameter("indices", "int", "tensor")
 _op.parameter("values", "shared", "tensor")
 _op.signature("bool ints floats complexes", "same int64 same -> same")

@@ -13,7 +13,7 @@ def _formula_grad_x(grad, x, axis):
 
 _op = _assembler.Definer(__name__, "view")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "axes", "axes")
+_op.parameter("axis", "axes", "axes", aliases=("dim",))
 _op.signature("bool ints floats complexes", "same -> same")
 _op.gradient("floats complexes", "grad x.shape -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(body=_formula_kernel)

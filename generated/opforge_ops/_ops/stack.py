@@ -13,7 +13,7 @@ def _formula_grad_arrays(grad, axis, position):
 
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("arrays", "shared", "tensor")
-_op.parameter("axis", "plain", "int", default=0)
+_op.parameter("axis", "plain", "int", default=0, aliases=("dim",))
 _op.signature("bool ints floats complexes", "same -> same")
 _op.gradient("floats complexes", "grad -> arrays", None, _formula_grad_arrays)
 DEFINITION = _op.finish(

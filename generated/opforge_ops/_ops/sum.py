@@ -33,9 +33,9 @@ def _formula_grad_x(grad, x, axis, dtype, keepdims):
 
 _op = _assembler.Definer(__name__, "reduction", digest="dfc5a5cb4b75a9e2")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "axes", "axes", default=None)
+_op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
 _op.parameter("dtype", "dtype", "dtype", default=None)
-_op.parameter("keepdims", "keepdims", "bool", default=False)
+_op.parameter("keepdims", "keepdims", "bool", default=False, aliases=("keepdim",))
 _op.kernel("ints", "same same -> same", "sum_combine_*", _sum_combine_int)
 _op.kernel("ints", "-> same", "sum_start_*", _sum_start_int, T="same")
 _op.kernel("float32 float64", "same same -> same", "sum_combine_*", _sum_combine_real)

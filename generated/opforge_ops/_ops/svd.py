@@ -84,8 +84,8 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
     t_46 = _own.stop_gradient(_own.max(t_45, axis=-1, keepdims=True)) if (t_45.size > 0) else 0.0
     t_47 = t_44 * t_46
     is_tied = _own.abs(t_43) <= t_47
-    t_48 = _own.linalg.vector_norm(u_grad, axis=-2, keepdims=True)
-    t_49 = _own.linalg.vector_norm(v_grad, axis=-2, keepdims=True)
+    t_48 = _own._euclidean_norm(u_grad, axis=-2)[..., None, :]
+    t_49 = _own._euclidean_norm(v_grad, axis=-2)[..., None, :]
     terms = (t_48 + _own.matrix_transpose(t_48)) + (t_49 + _own.matrix_transpose(t_49))
     t_50 = t_44 * terms
     t_51 = _rules.select(_own.logical_and(is_tied, _own.abs(t_40) < t_50), _math.nan, t_43, grad_U)
@@ -103,7 +103,7 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
         t_57 = _absence.term(u @ t_8, t_8)
         outside = _absence.term(u_grad - t_57, u_grad, t_57)
         is_tied_3 = t_41 <= (t_44 * result_S[..., None, :1])
-        t_58 = _own.linalg.vector_norm(outside, axis=-2, keepdims=True) < (t_44 * t_48)
+        t_58 = _own._euclidean_norm(outside, axis=-2)[..., None, :] < (t_44 * t_48)
         t_59 = _rules.select(_own.logical_and(is_tied_3, t_58), _math.nan, t_41, grad_U)
         t_60 = _absence.term(outside / t_59, outside)
         tall = _absence.term(inner + t_60, inner, t_60)
@@ -114,7 +114,7 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
         t_62 = _absence.term(v @ t_36, t_36)
         outside_2 = _absence.term(v_grad - t_62, v_grad, t_62)
         is_tied_4 = t_41 <= (t_44 * result_S[..., None, :1])
-        t_63 = _own.linalg.vector_norm(outside_2, axis=-2, keepdims=True) < (t_44 * t_49)
+        t_63 = _own._euclidean_norm(outside_2, axis=-2)[..., None, :] < (t_44 * t_49)
         t_64 = _rules.select(_own.logical_and(is_tied_4, t_63), _math.nan, t_41, grad_U)
         t_65 = _absence.term(outside_2 / t_64, outside_2)
         t_66 = _absence.term(_own.matrix_transpose(t_65), t_65)

@@ -12,6 +12,6 @@ def _formula_length(x, axis):
 
 _op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "plain", "axis", default=0)
+_op.parameter("axis", "plain", "axis", default=0, aliases=("dim",))
 _op.signature("bool ints floats complexes", "same -> same")
 DEFINITION = _op.finish(body=_formula_kernel, length=_formula_length, forms="single")

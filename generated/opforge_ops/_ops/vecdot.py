@@ -12,6 +12,6 @@ def _formula_kernel(x1, x2, axis):
 _op = _assembler.Definer(__name__, "composite")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
-_op.parameter("axis", "plain", "int", default=-1)
+_op.parameter("axis", "plain", "int", default=-1, aliases=("dim",))
 _op.signature("ints floats complexes", "same same -> same")
 DEFINITION = _op.finish(out=True, body=_formula_kernel)

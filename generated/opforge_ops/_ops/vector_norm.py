@@ -59,8 +59,8 @@ def _formula_kernel(x, axis, keepdims, ord):
 
 _op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("axis", "axes", "axes", default=None)
-_op.parameter("keepdims", "plain", "bool", default=False)
+_op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
+_op.parameter("keepdims", "plain", "bool", default=False, aliases=("keepdim",))
 _op.parameter("ord", "plain", "float", default=2)
 _op.signature("floats complexes", "same -> real")
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"}, body=_formula_kernel)

@@ -1,6 +1,6 @@
 """Differentiation, with PyTorch's names. A complex gradient is `grad * conj(f'(z))`."""
 
-from opforge.autograd import functional
+from opforge.autograd import functional, graph
 from opforge.autograd._checkpoint import checkpoint
 from opforge.autograd._context import FunctionCtx
 from opforge.autograd._disk import save_on_disk
@@ -23,6 +23,7 @@ __all__ = [
     "grad",
     "gradcheck",
     "gradgradcheck",
+    "graph",
     "hessian",
     "jacobian",
     "jvp",

@@ -29,8 +29,7 @@ static int bind_keyword(Call *call, PyObject *name, PyObject *value)
     }
     int i = find_parameter(op, name);
     if (i < 0 || i == op->variadic)
-        return discard(PyErr_Format(PyExc_TypeError, "%U() got an unexpected keyword argument %R",
-                                    op->name, name));
+        return discard(call_back("refuse_keyword", "(OO)", op, name));
     if (call->values[i] && PyTuple_GET_SIZE(op->parameters[i].aliases))
         return discard(PyErr_Format(PyExc_TypeError,
                                     "%U() got multiple values for argument %R, which has the aliases %R",

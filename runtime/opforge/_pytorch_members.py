@@ -1,0 +1,204 @@
+"""PyTorch's methods of Tensor, where they mean the same. A pack's own method replaces one."""
+
+# These are written for Tensor, on which `opforge._pytorch_habits` sets them.
+# mypy: disable-error-code="misc"
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+import opforge_ops as ops
+from opforge_core import Tensor
+from opforge_core._constants import DTYPE_NAMES
+from opforge_core._devices.creation import asarray
+
+Int: TypeAlias = int  # the class has methods named after the builtins
+Ints: TypeAlias = int | Sequence[int]
+
+
+def _listed(given: tuple[Any, ...]) -> Any:
+    """PyTorch takes both `x.view(3, 2)` and `x.view((3, 2))`."""
+    return given[0] if len(given) == 1 else given
+
+
+def _times(alpha: complex, other: Any) -> Any:
+    return other if alpha == 1 else alpha * other
+
+
+def reshape(x: Tensor, /, *shape: Any, **options: Any) -> Tensor:
+    """opforge.reshape, which here also takes the lengths one by one."""
+    if len(shape) > 1 and not isinstance(shape[1], bool | np.bool | None):
+        shape = (shape,)
+    return ops.reshape(x, *shape, **options)
+
+
+class PyTorchMembers:
+    def dim(self: Tensor) -> Int:
+        """`ndim`."""
+        return self.ndim
+
+    def numel(self: Tensor) -> Int:
+        """`size`."""
+        return self.size
+
+    def clone(self: Tensor) -> Tensor:
+        """A copy, through which gradients flow."""
+        return ops.astype(self, self.dtype)
+
+    def contiguous(self: Tensor) -> Tensor:
+        """This tensor if it lies in C order, and otherwise a copy that does."""
+        return self if self._contiguous else ops.reshape(self, self.shape, copy=True)
+
+    def to(self: Tensor, device: Any = None, dtype: Any = None) -> Tensor:
+        """On a device, in a dtype, or both; either may come first, or a tensor that has both."""
+        if isinstance(device, Tensor):
+            device, dtype = device.device, device.dtype
+        elif not isinstance(device, str | None) or device in DTYPE_NAMES:
+            if dtype is not None:
+                raise TypeError(f"to: got two dtypes, {device} and {dtype}; put the device first")
+            device, dtype = None, device
+        return asarray(self, dtype, device=device)
+
+    def cpu(self: Tensor) -> Tensor:
+        """`to_device("cpu")`."""
+        return self.to_device("cpu")
+
+    def view(self: Tensor, *shape: Ints) -> Tensor:
+        """`reshape`, which here refuses to copy."""
+        return ops.reshape(self, _listed(shape), copy=False)
+
+    def flatten(self: Tensor, start_dim: Int = 0, end_dim: Int = -1) -> Tensor:
+        """With these two axes, and those between them, merged into one."""
+        shape = self.shape or (1,)
+        first, last = (normalize_axis_index(each, len(shape)) for each in (start_dim, end_dim))
+        if first > last:
+            raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
+        merged = math.prod(shape[first : last + 1])
+        return ops.reshape(self, (*shape[:first], merged, *shape[last + 1 :]))
+
+    def unsqueeze(self: Tensor, dim: Int) -> Tensor:
+        """`opforge.expand_dims`."""
+        return ops.expand_dims(self, dim)
+
+    def permute(self: Tensor, *dims: Ints) -> Tensor:
+        """`opforge.permute_dims`."""
+        return ops.permute_dims(self, _listed(dims))
+
+    def transpose(self: Tensor, dim0: Int, dim1: Int) -> Tensor:
+        """A view with these two axes swapped."""
+        order = list(range(self.ndim))
+        a, b = (normalize_axis_index(each, self.ndim) for each in (dim0, dim1))
+        order[a], order[b] = b, a
+        return ops.permute_dims(self, tuple(order))
+
+    def expand(self: Tensor, *sizes: Ints) -> Tensor:
+        """`opforge.broadcast_to`, in which -1 keeps an axis's length."""
+        wanted = np.atleast_1d(_listed(sizes)).tolist()
+        own = ((-1,) * len(wanted) + self.shape)[self.ndim :]
+        pairs = zip(wanted, own, strict=True)
+        return ops.broadcast_to(self, tuple(old if new == -1 else new for new, old in pairs))
+
+    def masked_fill(self: Tensor, mask: Any, value: Any) -> Tensor:
+        """With the value, in this tensor's dtype, where the mask holds."""
+        return ops.where(mask, asarray(value, self.dtype, device=self.device), self)
+
+    def masked_fill_(self: Tensor, mask: Any, value: Any) -> Tensor:
+        """`masked_fill`, in place."""
+        return ops.where(mask, asarray(value, self.dtype, device=self.device), self, out=self)
+
+    def fill_(self: Tensor, value: Any) -> Tensor:
+        """`x[...] = value`."""
+        self[...] = value
+        return self
+
+    def zero_(self: Tensor) -> Tensor:
+        """Fill with zeros."""
+        return self.fill_(False)
+
+    def copy_(self: Tensor, src: Tensor) -> Tensor:
+        """Fill with the values of a tensor of any dtype and device."""
+        return self.fill_(asarray(src, self.dtype, device=self.device))
+
+    def clamp(self: Tensor, min: Any = None, max: Any = None) -> Tensor:
+        """`clip`."""
+        return ops.clip(self, min, max)
+
+    def clamp_(self: Tensor, min: Any = None, max: Any = None) -> Tensor:
+        """`clip_`."""
+        return ops.clip_(self, min, max)
+
+    def add(self: Tensor, other: Any, *, alpha: complex = 1) -> Tensor:
+        """`x + alpha * other`."""
+        return ops.add(self, _times(alpha, other))
+
+    def add_(self: Tensor, other: Any, *, alpha: complex = 1) -> Tensor:
+        """`x += alpha * other`."""
+        return ops.add_(self, _times(alpha, other))
+
+    def sub(self: Tensor, other: Any, *, alpha: complex = 1) -> Tensor:
+        """`x - alpha * other`."""
+        return ops.subtract(self, _times(alpha, other))
+
+    def sub_(self: Tensor, other: Any, *, alpha: complex = 1) -> Tensor:
+        """`x -= alpha * other`."""
+        return ops.subtract_(self, _times(alpha, other))
+
+    def mul(self: Tensor, other: Any) -> Tensor:
+        """`x * other`."""
+        return ops.multiply(self, other)
+
+    def mul_(self: Tensor, other: Any) -> Tensor:
+        """`x *= other`."""
+        return ops.multiply_(self, other)
+
+    def div(self: Tensor, other: Any) -> Tensor:
+        """`x / other`."""
+        return ops.divide(self, other)
+
+    def div_(self: Tensor, other: Any) -> Tensor:
+        """`x /= other`."""
+        return ops.divide_(self, other)
+
+    def pow(self: Tensor, exponent: Any) -> Tensor:
+        """`x ** exponent`."""
+        return ops.pow(self, exponent)
+
+    def matmul(self: Tensor, other: Any) -> Tensor:
+        """`x @ other`."""
+        return ops.matmul(self, other)
+
+    # NumPy calls a method of this name with axis=. It must fail, so that NumPy computes.
+    def cumsum(self: Tensor, dim: Int) -> Tensor:
+        """`opforge.cumulative_sum`."""
+        return ops.cumulative_sum(self, dim)
+
+    def half(self: Tensor) -> Tensor:
+        """In float16."""
+        return ops.astype(self, "float16", copy=False)
+
+    def bfloat16(self: Tensor) -> Tensor:
+        """In bfloat16."""
+        return ops.astype(self, "bfloat16", copy=False)
+
+    def float(self: Tensor) -> Tensor:
+        """In float32."""
+        return ops.astype(self, "float32", copy=False)
+
+    def double(self: Tensor) -> Tensor:
+        """In float64."""
+        return ops.astype(self, "float64", copy=False)
+
+    def int(self: Tensor) -> Tensor:
+        """In int32."""
+        return ops.astype(self, "int32", copy=False)
+
+    def long(self: Tensor) -> Tensor:
+        """In int64."""
+        return ops.astype(self, "int64", copy=False)
+
+    def bool(self: Tensor) -> Tensor:
+        """Whether each element isn't zero."""
+        return ops.astype(self, "bool", copy=False)
