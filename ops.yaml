@@ -863,6 +863,7 @@ ops:
 
   xlogy:
     doc: x1 * log(x2), and 0 where x1 is 0 unless x2 is NaN.
+    namespace: [main, special]
     args: [x1, x2]
     dtypes: floats
     complex: true

@@ -2,6 +2,7 @@
 """The special ops of the pack opforge_ops."""
 
 from opforge_ops import _pack
+from opforge_ops import xlogy
 from opforge_ops import erf, erf_
 from opforge_ops import erfc, erfc_
 
@@ -274,6 +275,7 @@ __all__ = [
     "xlog1py",
     "entr",
     "rel_entr",
+    "xlogy",
     "erf",
     "erf_",
     "erfc",
