@@ -53,12 +53,15 @@ ops:
         angle = 2 * a * b if factor != 0 and exponent[0] > -3000 else 0
         bump = size * prim.fma(factor.real, cos(angle), factor.imag * sin(angle)) * 0.3989422804014327 / width
         total = rule + prim.scale(bump, octaves - power) if factor != 0 else rule
-        if x != x or sigma != sigma or gamma != gamma or isinf(gamma):
+        if x != x or sigma != sigma or gamma != gamma:
             return nan
         if sigma == 0 and gamma == 0:
             return inf if x == 0 else 0
-        if isinf(x) or isinf(sigma):
-            return prim.copysign(0, gamma if sigma == 0 and gamma != 0 else sigma)
+        # As in SciPy, it is NaN where z is inf / inf, and so is a Cauchy density of infinite width.
+        if (isinf(sigma) and (isinf(x) or isinf(gamma))) or (isinf(gamma) and not sigma * gamma > 0):
+            return nan
+        if isinf(x) or isinf(sigma) or isinf(gamma):
+            return prim.copysign(0, gamma if sigma == 0 else sigma)
         total
     backward:
       x: grad * voigt_slope(x, sigma, gamma, 1, 0, 0)
@@ -98,7 +101,7 @@ ops:
       part = real(turned_by(total, turns))
       for _ in range(m):
           part *= width
-      vanishes = (isinf(x) or isinf(sigma)) and x == x and sigma == sigma and isfinite(gamma)
+      vanishes = abs(x) + abs(sigma) + abs(gamma) == inf and (isinf(x) or isinf(sigma) or isinf(gamma))
       0 if vanishes else prim.scale(part, octaves + m * power)
     # U is holomorphic in x + i gamma, and spreads as heat does: its slope in sigma is sigma U''.
     backward:
