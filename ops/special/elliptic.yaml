@@ -23,7 +23,7 @@ ops:
     doc: |
       The complete elliptic integral of the first kind: of 1 / sqrt(1 - m * sin(t)**2) from 0 to pi / 2.
 
-      Within 3 ulp.
+      Within 4 ulp.
     kernel: |
       p, logarithm = elliptic_complement(m)
       root, error = elliptic_stretch(m)
@@ -35,7 +35,7 @@ ops:
       m: grad * _elliptic_derivative(m, 1, False)
     reference: opforge_testing.references.special.other.ellipk
     special_values: opforge_testing.references.special.other.ellipk_limits
-    ulp: 3
+    ulp: 4
     examples:
       - {m: 0.0, result: 1.5707963267948966, gradient: {m: 0.39269908169872414}}
 

@@ -71,7 +71,7 @@ ops:
     doc: The quantile of the standard normal distribution, which is the inverse of ndtr. Within 3 ulp.
     kernel: |
       head, tail = erfcinv_terms(2 * x)
-      small = prim.fma(head, root_2_error, root_2 * tail) if head != inf else 0
+      small = prim.fma(minimum(head, 64), root_2_error, root_2 * tail)
       prim.copysign(prim.fma(head, root_2, small), x - 0.5)
     backward:
       x: |
@@ -112,17 +112,14 @@ ops:
   log_ndtr:
     <<: *function
     doc: The logarithm of ndtr(x), accurate in both tails. Within 4 ulp.
-    # One logarithm serves both sides: of the tail without its exponential, or of 1 less the tail.
     kernel: |
       a = minimum(abs(x), 1 / eps if x < 0 else normal_limit)
-      excess, bottom = normal_excess(a), prim.fma(2.5, a, 2)
-      ratio = 1 / bottom
-      rest = prim.fma(-ratio, prim.fma(2.5, a, 2 - bottom), prim.fma(-ratio, bottom, 1)) * ratio
-      tail = normal_tail(a)
-      share, error = ordered_sum(1, -tail)
-      logarithm = log(ratio + prim.fma(ratio, excess, rest) if x < 0 else share)
-      right = prim.fma(error, prim.fma(tail, prim.fma(2, tail, 1), 1), logarithm)
-      prim.fma(-0.5 * x, x, logarithm) if x < 0 else prim.copysign(right, -1)
+      if x < 0:
+          bottom = prim.fma(2.5, a, 2)
+          ratio = 1 / bottom
+          rest = prim.fma(-ratio, prim.fma(2.5, a, 2 - bottom), prim.fma(-ratio, bottom, 1)) * ratio
+          return prim.fma(-0.5 * x, x, log(ratio + prim.fma(ratio, normal_excess(a), rest)))
+      log1p(-normal_tail(a))
     backward:
       x: grad * _normal_log_slope(x)
     reference: opforge_testing.references.special.error.log_ndtr

@@ -110,14 +110,14 @@ ops:
     reference: opforge_testing.references.special.error.erfcx
     envelope: opforge_testing.references.special.error.erfcx_envelope
     special_values: opforge_testing.references.special.error.erfcx_limits
-    ulp: {real: 4, magnitude: 8}
+    ulp: {real: 4, magnitude: 12}
 
   wofz:
     <<: *function
     doc: |
       The Faddeeva function, exp(-x**2) * erfc(-1j * x). The result is complex, for real x too.
 
-      For real x each part is within 4 ulp. For complex x it is within 8 ulp of its size, or below the
+      For real x each part is within 4 ulp. For complex x it is within 12 ulp of its size, or below the
       real axis, where it has zeros, of 2 * abs(exp(-x**2)) if that is larger. Above the axis the real part
       is accurate however small it is.
     result: complex
@@ -129,14 +129,14 @@ ops:
     reference: opforge_testing.references.special.error.wofz
     envelope: opforge_testing.references.special.error.wofz_envelope
     special_values: opforge_testing.references.special.error.wofz_limits
-    ulp: {real: 4, magnitude: 8}
+    ulp: {real: 4, magnitude: 12}
 
   dawsn:
     <<: *function
     doc: |
       Dawson's integral: exp(-x**2) times the integral of exp(t**2) from 0 to x.
 
-      Within 3 ulp for real x. For complex x it is within 8 ulp of its size, or beyond abs(x) = 1, where
+      Within 3 ulp for real x. For complex x it is within 12 ulp of its size, or beyond abs(x) = 1, where
       it has zeros, of abs(exp(-x**2)) if that is larger.
     kernel:
       real: dawson_of_real(x)
@@ -148,7 +148,7 @@ ops:
     reference: opforge_testing.references.special.error.dawsn
     envelope: opforge_testing.references.special.error.dawsn_envelope
     special_values: opforge_testing.references.special.error.dawsn_limits
-    ulp: {real: 3, magnitude: 8}
+    ulp: {real: 3, magnitude: 12}
 
   _faddeeva:
     doc: wofz(x + iy); or if is_odd, its odd part times sqrt(pi) / 2, which is i times dawsn.

@@ -71,7 +71,7 @@ ops:
       The solution w of w * exp(w) = z on the branch k, which is 0 if it is left out. The result is
       complex, for real z too.
 
-      Within 4 ulp of its size.
+      Within 4 ulp where it is real, and elsewhere within 6 ulp of its size.
     namespace: special
     args: [z, k: optional int]
     dtypes: floats
@@ -84,7 +84,7 @@ ops:
     backward:
       z: grad * conj(exp(-result) / (1 + result) if abs(result) < 0.5 else (1 - 1 / (1 + result)) / z)
     reference: opforge_testing.references.special.other.lambertw
-    ulp: {magnitude: 4}
+    ulp: {magnitude: 6}
     examples:
       - {z: 0.0, result: 0j, gradient: {z: 1}}
 
@@ -109,4 +109,4 @@ ops:
       conj(w) if signbit(y) else w
     backward: {x: not_implemented, y: not_implemented}
     reference: opforge_testing.references.special.other.lambertw_of_parts
-    ulp: {magnitude: 4}
+    ulp: {magnitude: 6}

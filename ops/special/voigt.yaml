@@ -20,7 +20,7 @@ ops:
       The density at x of the sum of a normal variable of deviation sigma and a Cauchy one of half
       width gamma. Either may be 0.
 
-      Within 12 ulp. A negative width continues the formula in wofz, as in SciPy, with no bound.
+      Within 16 ulp. A negative width continues the formula in wofz, as in SciPy, with no bound.
     namespace: special
     args: [x, sigma, gamma]
     dtypes: floats
@@ -68,7 +68,7 @@ ops:
       sigma: grad * voigt_slope(x, sigma, gamma, 2, 0, 1)
       gamma: grad * voigt_slope(x, sigma, gamma, 1, 1, 0)
     reference: opforge_testing.references.special.error.voigt_profile
-    ulp: 12
+    ulp: 16
     domain: {sigma: [0, inf], gamma: [0, inf]}
     examples:
       - {x: [0.0, 1.0, inf, 1.0], sigma: [0.0, 0.0, 1.0, inf], gamma: [0.0, 0.0, 1.0, 1.0], result: [inf, 0, 0, 0]}

@@ -4,7 +4,6 @@
 #include "shared/add_f64_c128.h"
 #include "shared/conj_c128.h"
 #include "shared/divide_c128_f64.h"
-#include "shared/isfinite_f64.h"
 #include "shared/isinf_f64.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c128_f64.h"
@@ -41,11 +40,9 @@ OF_INLINE void voigt_derivative_step_f64_3(int64_t count, bool running, of_c128 
     *result_2 = total_2;
 }
 
-OF_INLINE void voigt_derivative_branch2_f64(double gamma, double x, double sigma, double t, double t_2, int64_t t_3, double t_4, of_c128 *result, double *result_2)
+OF_INLINE void voigt_derivative_branch2_f64(double t, double t_2, double x, double gamma, double sigma, double t_3, double t_4, int64_t t_5, double t_6, of_c128 *result, double *result_2)
 {
-    const double t_5 = of_abs_f64(gamma);
-    const double t_6 = of_abs_f64(x);
-    const double power = of_exponent_f64(of_select_f64(t_5 < t_6, t_6, t_5));
+    const double power = of_exponent_f64(of_select_f64(t < t_2, t_2, t));
     const double inverse_power = -power;
     const double t_7 = of_scale_f64(x, inverse_power);
     const double t_8 = of_scale_f64(gamma, inverse_power);
@@ -55,13 +52,13 @@ OF_INLINE void voigt_derivative_branch2_f64(double gamma, double x, double sigma
     const of_c128 u = square_c128(t_9);
     struct { bool running; of_c128 series; } loop = {true, of_complex_f64(1.0, 0.0)};
     for (int64_t count = 0; loop.running && count < 10; count++)
-        voigt_derivative_step_f64_2(count, loop.running, loop.series, u, t, &loop.running, &loop.series);
+        voigt_derivative_step_f64_2(count, loop.running, loop.series, u, t_3, &loop.running, &loop.series);
     const of_c128 t_10 = multiply_c128(of_complex_f64(-inverse.im, inverse.re), loop.series);
     const of_c128 total = divide_c128_f64(t_10, 3.141592653589793);
-    struct { bool running; of_c128 total; } loop_2 = {t_2 != 0.0, total};
+    struct { bool running; of_c128 total; } loop_2 = {t_4 != 0.0, total};
     for (int64_t count_2 = 0; loop_2.running; count_2++)
-        voigt_derivative_step_f64_3(count_2, loop_2.running, loop_2.total, t_3, inverse, &loop_2.running, &loop_2.total);
-    const double octaves = t_4 * inverse_power;
+        voigt_derivative_step_f64_3(count_2, loop_2.running, loop_2.total, t_5, inverse, &loop_2.running, &loop_2.total);
+    const double octaves = t_6 * inverse_power;
     *result = loop_2.total;
     *result_2 = octaves;
 }
@@ -74,43 +71,46 @@ OF_INLINE void voigt_derivative_step_f64_4(int64_t count, bool running, double p
     *result_2 = part_2;
 }
 
-OF_INLINE void voigt_derivative_part1_f64(double x, double sigma, double gamma, int64_t n, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17)
+OF_INLINE void voigt_derivative_part1_f64(double x, double sigma, double gamma, int64_t n, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19)
 {
-    const bool t = x == x;
-    const bool t_2 = of_bit_and_b(of_bit_or_b(isinf_f64(x), isinf_f64(sigma)), t);
-    const bool vanishes = of_bit_and_b(of_bit_and_b(t_2, sigma == sigma), isfinite_f64(gamma));
+    const double t = of_abs_f64(x);
+    const double t_2 = of_abs_f64(gamma);
+    const bool t_3 = of_bit_or_b(of_bit_or_b(isinf_f64(x), isinf_f64(sigma)), isinf_f64(gamma));
+    const bool vanishes = of_bit_and_b(((t + of_abs_f64(sigma)) + t_2) == of_inf_f64, t_3);
     const double power = of_exponent_f64(sigma);
-    const double t_3 = -power;
-    const of_c128 t_4 = of_complex_f64(of_scale_f64(gamma, t_3), -of_scale_f64(x, t_3));
-    const double width = of_scale_f64(sigma, t_3);
-    const double t_5 = 1.4142135623730951 * width;
-    const of_c128 z = divide_c128_f64(t_4, t_5);
-    const double t_6 = of_abs_f64(z.im);
-    const double t_7 = of_abs_f64(z.re);
-    const double t_8 = of_i64_to_f64(n);
-    const double reach = 40.0 + (2.0 * of_select_f64(t, t_8, x));
-    const bool t_9 = of_bit_or_b(of_bit_and_b(0.0 < sigma, gamma < 0.0), of_bit_and_b(sigma < 0.0, 0.0 < gamma));
-    const bool t_10 = of_bit_or_b(of_select_f64(t_6 < t_7, t_7, t_6) < reach, of_bit_and_b(t_9, (t_6 - t_7) < reach));
-    const double t_11 = of_i64_to_f64(of_negate_i64(n));
-    const double left = t_11 - (4.0 * of_floor_f64(0.25 * t_11));
-    const int64_t t_12 = of_add_i64(n, 1);
-    *result = of_select_f64(of_bit_and_b(of_bit_not_b(vanishes), t_10), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(vanishes), of_bit_not_b(t_10)), 1, 0);
+    const double t_4 = -power;
+    const of_c128 t_5 = of_complex_f64(of_scale_f64(gamma, t_4), -of_scale_f64(x, t_4));
+    const double width = of_scale_f64(sigma, t_4);
+    const double t_6 = 1.4142135623730951 * width;
+    const of_c128 z = divide_c128_f64(t_5, t_6);
+    const double t_7 = of_abs_f64(z.im);
+    const double t_8 = of_abs_f64(z.re);
+    const double t_9 = of_i64_to_f64(n);
+    const double reach = 40.0 + (2.0 * of_select_f64(x == x, t_9, x));
+    const bool t_10 = of_bit_or_b(of_bit_and_b(0.0 < sigma, gamma < 0.0), of_bit_and_b(sigma < 0.0, 0.0 < gamma));
+    const bool t_11 = of_bit_or_b(of_select_f64(t_7 < t_8, t_8, t_7) < reach, of_bit_and_b(t_10, (t_7 - t_8) < reach));
+    const double t_12 = of_i64_to_f64(of_negate_i64(n));
+    const double left = t_12 - (4.0 * of_floor_f64(0.25 * t_12));
+    const int64_t t_13 = of_add_i64(n, 1);
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(vanishes), t_11), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(vanishes), of_bit_not_b(t_11)), 1, 0);
     *result_3 = z.re;
     *result_4 = z.im;
     *result_5 = of_select_f64(of_bit_or_b(left == 1.0, left == 3.0), 1, 0);
     *result_6 = of_select_f64(2.0 <= left, 1, 0);
-    *result_7 = of_select_f64(of_less_i64(0, t_12), 1, 0);
-    *result_8 = of_subtract_i64(t_12, 1);
-    *result_9 = t_5;
-    *result_10 = of_i64_to_f64(of_negate_i64(t_12));
+    *result_7 = of_select_f64(of_less_i64(0, t_13), 1, 0);
+    *result_8 = of_subtract_i64(t_13, 1);
+    *result_9 = t_6;
+    *result_10 = of_i64_to_f64(of_negate_i64(t_13));
     *result_11 = power;
-    *result_12 = t_8;
-    *result_13 = of_select_f64(of_less_i64(1, t_12), 1, 0);
-    *result_14 = of_i64_to_f64(t_12);
-    *result_15 = of_select_f64(vanishes, 1, 0);
-    *result_16 = of_select_f64(t_10, 1, 0);
-    *result_17 = width;
+    *result_12 = t_2;
+    *result_13 = t;
+    *result_14 = t_9;
+    *result_15 = of_select_f64(of_less_i64(1, t_13), 1, 0);
+    *result_16 = of_i64_to_f64(t_13);
+    *result_17 = of_select_f64(vanishes, 1, 0);
+    *result_18 = of_select_f64(t_11, 1, 0);
+    *result_19 = width;
 }
 
 OF_INLINE bool voigt_derivative_branch1_part1_f64(void)
@@ -183,7 +183,7 @@ OF_INLINE double voigt_derivative_grad_gamma_part3_f64(double grad, double t)
     return grad * t;
 }
 
-OF_LONG_LOOP(voigt_derivative_part1_f64, OF_TAKES(f64, f64, f64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(voigt_derivative_part1_f64, OF_TAKES(f64, f64, f64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_LOOP(voigt_derivative_branch1_part1_f64, OF_TAKES_NOTHING, OF_RETURNS(b))
 OF_IMPORTED_LOOP(faddeeva_derivative_f64, _faddeeva_derivative_f64)
 
@@ -265,10 +265,8 @@ static void of_stages_voigt_derivative_branch1_f64(ptrdiff_t n, char *const *ope
 }
 OF_STAGED_LOOP(voigt_derivative_branch1_f64, OF_TAKES(f64, f64, i64, f64, f64, f64, i64, f64, f64, f64), OF_WRITES(c128, f64))
 
-OF_INLINE void op_of_part1_voigt_derivative_branch2_f64(double gamma, double x, double sigma, of_c128 *result, of_c128 *result_2, double *result_3, of_c128 *result_4)
+OF_INLINE void op_of_part1_voigt_derivative_branch2_f64(double t, double t_2, double x, double gamma, double sigma, of_c128 *result, of_c128 *result_2, double *result_3, of_c128 *result_4)
 {
-    const double t = of_abs_f64(gamma);
-    const double t_2 = of_abs_f64(x);
     const double power = of_exponent_f64(of_select_f64(t < t_2, t_2, t));
     const double inverse_power = -power;
     const double t_3 = of_scale_f64(x, inverse_power);
@@ -304,10 +302,12 @@ OF_INLINE void of_run_group_voigt_derivative_branch2_f64(char *const *operands, 
     const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
     const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
     const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
-    const of_stored_i64 *input_6 = (const of_stored_i64 *)operands[5];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
     const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
-    of_stored_c128 *output = (of_stored_c128 *)operands[7];
-    of_stored_f64 *output_2 = (of_stored_f64 *)operands[8];
+    const of_stored_i64 *input_8 = (const of_stored_i64 *)operands[7];
+    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
+    of_stored_c128 *output = (of_stored_c128 *)operands[9];
+    of_stored_f64 *output_2 = (of_stored_f64 *)operands[10];
     struct { of_group_b running; of_group_c128 series; } loop;
     of_group_c128 inverse;
     of_group_f64 inverse_power;
@@ -315,13 +315,13 @@ OF_INLINE void of_run_group_voigt_derivative_branch2_f64(char *const *operands, 
     of_group_f64 t;
     OF_EACH_LANE {
         of_c128 t_2; of_c128 t_3; double t_4; of_c128 t_5;
-        op_of_part1_voigt_derivative_branch2_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), &t_2, &t_3, &t_4, &t_5);
+        op_of_part1_voigt_derivative_branch2_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), &t_2, &t_3, &t_4, &t_5);
         of_set_lane_b(&loop.running, lane, true);
         of_set_lane_c128(&loop.series, lane, t_2);
         of_set_lane_c128(&inverse, lane, t_3);
         of_set_lane_f64(&inverse_power, lane, t_4);
         of_set_lane_c128(&u, lane, t_5);
-        of_set_lane_f64(&t, lane, of_load_f64(input_4, start + lane));
+        of_set_lane_f64(&t, lane, of_load_f64(input_6, start + lane));
     }
     for (int64_t count = 0; count < 10; count++) {
         OF_EACH_LANE {
@@ -334,10 +334,10 @@ OF_INLINE void of_run_group_voigt_derivative_branch2_f64(char *const *operands, 
     of_group_i64 t_8;
     OF_EACH_LANE {
         bool t_9; of_c128 t_10;
-        op_of_part2_voigt_derivative_branch2_f64(of_load_f64(input_5, start + lane), of_lane_c128(&inverse, lane), of_lane_c128(&loop.series, lane), &t_9, &t_10);
+        op_of_part2_voigt_derivative_branch2_f64(of_load_f64(input_7, start + lane), of_lane_c128(&inverse, lane), of_lane_c128(&loop.series, lane), &t_9, &t_10);
         of_set_lane_b(&loop_2.running, lane, t_9);
         of_set_lane_c128(&loop_2.total, lane, t_10);
-        of_set_lane_i64(&t_8, lane, of_load_i64(input_6, start + lane));
+        of_set_lane_i64(&t_8, lane, of_load_i64(input_8, start + lane));
     }
     for (int64_t count_2 = 0; of_any_lane(&loop_2.running); count_2++) {
         OF_EACH_LANE {
@@ -350,13 +350,13 @@ OF_INLINE void of_run_group_voigt_derivative_branch2_f64(char *const *operands, 
     }
     OF_EACH_LANE {
         double t_13;
-        t_13 = op_of_part3_voigt_derivative_branch2_f64(of_load_f64(input_7, start + lane), of_lane_f64(&inverse_power, lane));
+        t_13 = op_of_part3_voigt_derivative_branch2_f64(of_load_f64(input_9, start + lane), of_lane_f64(&inverse_power, lane));
         of_store_c128(output, start + lane, of_lane_c128(&loop_2.total, lane));
         of_store_f64(output_2, start + lane, t_13);
     }
 }
 
-OF_GROUP_LOOP(voigt_derivative_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, i64, f64), OF_WRITES(c128, f64))
+OF_GROUP_LOOP(voigt_derivative_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, i64, f64), OF_WRITES(c128, f64))
 
 OF_INLINE void op_of_part1_voigt_derivative_part4_f64(double vanishes, int64_t m, int64_t turns, double t, of_c128 t_2, of_c128 t_3, bool *result, double *result_2, bool *result_3, bool *result_4, int64_t *result_5)
 {
@@ -451,17 +451,19 @@ static void of_stages_voigt_derivative_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
-    OF_BUFFER(vanishes, f64)
     OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(vanishes, f64)
+    OF_BUFFER(t_16, f64)
     OF_BUFFER(width, f64)
-    OF_BUFFER(t_15, c128)
+    OF_BUFFER(t_17, c128)
     OF_BUFFER(octaves, f64)
-    OF_BUFFER(t_16, c128)
+    OF_BUFFER(t_18, c128)
     OF_BUFFER(octaves_2, f64)
-    OF_STAGE(voigt_derivative_part1_f64, x, sigma, gamma, n_2, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, power, t_11, t_12, t_13, vanishes, t_14, width)
-    OF_BRANCH(t, f64, voigt_derivative_branch1_f64, (f64, f64, i64, f64, f64, f64, i64, f64, f64, f64, c128, f64), 10, 8, false, t_3, t_4, n_2, t_5, t_6, t_7, t_8, t_9, t_10, power, t_15, octaves)
-    OF_BRANCH(t_2, f64, voigt_derivative_branch2_f64, (f64, f64, f64, f64, f64, i64, f64, c128, f64), 7, 32, false, gamma, x, sigma, t_11, t_12, t_8, t_13, t_16, octaves_2)
-    OF_STAGE(voigt_derivative_part4_f64, vanishes, m, turns, t_14, t_15, t_16, width, octaves, octaves_2, power, result)
+    OF_STAGE(voigt_derivative_part1_f64, x, sigma, gamma, n_2, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, power, t_11, t_12, t_13, t_14, t_15, vanishes, t_16, width)
+    OF_BRANCH(t, f64, voigt_derivative_branch1_f64, (f64, f64, i64, f64, f64, f64, i64, f64, f64, f64, c128, f64), 10, 8, false, t_3, t_4, n_2, t_5, t_6, t_7, t_8, t_9, t_10, power, t_17, octaves)
+    OF_BRANCH(t_2, f64, voigt_derivative_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, i64, f64, c128, f64), 9, 32, false, t_11, t_12, x, gamma, sigma, t_13, t_14, t_8, t_15, t_18, octaves_2)
+    OF_STAGE(voigt_derivative_part4_f64, vanishes, m, turns, t_16, t_17, t_18, width, octaves, octaves_2, power, result)
 }
 OF_STAGED_LOOP(voigt_derivative_f64, OF_TAKES(f64, f64, f64, i64, i64, i64), OF_RETURNS(f64))
 OF_LOOP(voigt_derivative_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
@@ -539,4 +541,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_voigt_derivative_op) = {"587a358d3eedae45", loops};
+const of_op_loops OF_LOOPS(_voigt_derivative_op) = {"f7605bdb09b1f142", loops};

@@ -193,31 +193,36 @@ OF_INLINE void voigt_profile_part1_f32(float x, float sigma, float gamma, double
     *result_3 = (double)(gamma);
 }
 
-OF_INLINE void voigt_profile_part1_f64(double x, double sigma, double gamma, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20)
+OF_INLINE void voigt_profile_part1_f64(double x, double sigma, double gamma, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21)
 {
     const bool t = of_bit_or_b(of_bit_or_b(x != x, sigma != sigma), gamma != gamma);
-    const bool t_2 = of_bit_or_b(t, isinf_f64(gamma));
-    const bool t_3 = sigma == 0.0;
-    const bool t_4 = of_bit_and_b(t_3, gamma == 0.0);
-    const bool t_5 = of_bit_or_b(isinf_f64(x), isinf_f64(sigma));
-    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_4)), of_bit_not_b(t_5));
-    const double t_7 = of_abs_f64(x);
+    const bool t_2 = sigma == 0.0;
+    const bool t_3 = of_bit_and_b(t_2, gamma == 0.0);
+    const bool t_4 = isinf_f64(sigma);
+    const bool t_5 = isinf_f64(x);
+    const bool t_6 = isinf_f64(gamma);
+    const bool t_7 = of_bit_or_b(of_bit_and_b(t_4, of_bit_or_b(t_5, t_6)), of_bit_and_b(t_6, of_bit_not_b(0.0 < (sigma * gamma))));
+    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_3)), of_bit_not_b(t_7));
+    const bool t_9 = of_bit_or_b(of_bit_or_b(t_5, t_4), t_6);
+    const double t_10 = of_abs_f64(x);
     const double power = of_exponent_f64(sigma);
-    const double t_8 = -power;
-    const double top = of_scale_f64(t_7, t_8);
-    const double width = of_scale_f64(sigma, t_8);
-    const double t_9 = of_abs_f64(width);
-    const double bottom = t_9 * 1.4142135623730951;
+    const double t_11 = -power;
+    const double top = of_scale_f64(t_10, t_11);
+    const double width = of_scale_f64(sigma, t_11);
+    const double t_12 = of_abs_f64(width);
+    const double bottom = t_12 * 1.4142135623730951;
     const double a = top / bottom;
-    const double t_10 = of_abs_f64(a);
-    const double b = of_abs_f64(of_scale_f64(gamma, t_8) / (1.4142135623730951 * width));
-    const double t_11 = of_abs_f64(b);
-    const bool t_12 = of_bit_not_b(of_bit_and_b(t_10 < 40.0, t_11 < 40.0));
-    const bool t_13 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_4)), of_bit_not_b(t_5));
+    const double t_13 = of_abs_f64(a);
+    const double b = of_abs_f64(of_scale_f64(gamma, t_11) / (1.4142135623730951 * width));
+    const double t_14 = of_abs_f64(b);
+    const bool t_15 = of_bit_not_b(of_bit_and_b(t_13 < 40.0, t_14 < 40.0));
+    const bool t_16 = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(t_9)), of_bit_not_b(t_15));
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_3)), of_bit_not_b(t_7));
+    const bool t_18 = of_bit_and_b(of_bit_and_b(t_17, of_bit_not_b(t_9)), t_15);
     const double height_power = of_exponent_f64(gamma);
     const double height = of_scale_f64(gamma, -height_power);
-    *result = of_select_f64(of_bit_and_b(t_6, of_bit_not_b(t_12)), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(t_13, t_12), 1, 0);
+    *result = of_select_f64(t_16, 1, 0);
+    *result_2 = of_select_f64(t_18, 1, 0);
     *result_3 = b;
     *result_4 = a;
     *result_5 = (2.0 * a) * b;
@@ -225,44 +230,45 @@ OF_INLINE void voigt_profile_part1_f64(double x, double sigma, double gamma, dou
     *result_7 = width;
     *result_8 = power;
     *result_9 = height_power;
-    *result_10 = t_7;
-    *result_11 = of_select_f64(t_3, 1, 0);
-    *result_12 = of_select_f64(t_12, 1, 0);
-    *result_13 = of_select_f64(t_2, 1, 0);
-    *result_14 = of_select_f64(t_4, 1, 0);
-    *result_15 = of_select_f64(t_5, 1, 0);
-    *result_16 = t_10;
-    *result_17 = t_11;
-    *result_18 = bottom;
-    *result_19 = t_9;
-    *result_20 = top;
+    *result_10 = t_10;
+    *result_11 = of_select_f64(t_2, 1, 0);
+    *result_12 = of_select_f64(t_15, 1, 0);
+    *result_13 = of_select_f64(t, 1, 0);
+    *result_14 = of_select_f64(t_3, 1, 0);
+    *result_15 = of_select_f64(t_7, 1, 0);
+    *result_16 = of_select_f64(t_9, 1, 0);
+    *result_17 = t_13;
+    *result_18 = t_14;
+    *result_19 = bottom;
+    *result_20 = t_12;
+    *result_21 = top;
 }
 
-OF_INLINE void voigt_profile_part4_f64(double t, double t_2, double t_3, double sigma, double gamma, double t_4, of_c128 pole, double rule, double rule_2, double *result, of_c128 *result_2, double *result_3, double *result_4, double *result_5)
+OF_INLINE void voigt_profile_part4_f64(double t, double t_2, double t_3, double t_4, double sigma, double gamma, double t_5, of_c128 pole, double rule, double rule_2, double *result, of_c128 *result_2, double *result_3, double *result_4, double *result_5)
 {
-    const bool t_5 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const bool t_6 = of_bit_or_b(of_bit_and_b(0.0 < sigma, gamma < 0.0), of_bit_and_b(sigma < 0.0, 0.0 < gamma));
-    const bool t_7 = t_4 != 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_7 = of_bit_and_b(of_bit_and_b(t_6, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const bool t_8 = of_bit_or_b(of_bit_and_b(0.0 < sigma, gamma < 0.0), of_bit_and_b(sigma < 0.0, 0.0 < gamma));
+    const bool t_9 = t_5 != 0.0;
     const of_c128 pole_2 = of_complex_f64(0.0, 0.0);
-    const of_c128 pole_3 = of_select_c128(t_7, pole_2, pole);
-    const of_c128 factor = of_select_c128(t_6, subtract_f64_c128(2.0, pole_3), pole_3);
-    const bool t_8 = not_equal_c128(factor, pole_2);
-    const bool t_9 = of_bit_and_b(of_bit_and_b(t_5, of_bit_not_b(t_3 != 0.0)), t_8);
-    const double rule_3 = of_select_f64(t_7, rule, rule_2);
-    *result = of_select_f64(t_9, 1, 0);
+    const of_c128 pole_3 = of_select_c128(t_9, pole_2, pole);
+    const of_c128 factor = of_select_c128(t_8, subtract_f64_c128(2.0, pole_3), pole_3);
+    const bool t_10 = not_equal_c128(factor, pole_2);
+    const double rule_3 = of_select_f64(t_9, rule, rule_2);
+    *result = of_select_f64(of_bit_and_b(t_7, t_10), 1, 0);
     *result_2 = factor;
-    *result_3 = of_select_f64(t_8, 1, 0);
+    *result_3 = of_select_f64(t_10, 1, 0);
     *result_4 = rule_3;
-    *result_5 = of_select_f64(t_8, 1, 0);
+    *result_5 = of_select_f64(t_10, 1, 0);
 }
 
-OF_INLINE double voigt_profile_part6_f64(double x, double gamma, double t, double sigma, double t_2, double t_3, double rule, double t_4, double t_5, double t_6)
+OF_INLINE double voigt_profile_part6_f64(double x, double t, double gamma, double sigma, double t_2, double t_3, double rule, double t_4, double t_5, double t_6, double t_7)
 {
-    const double t_7 = of_select_f64(of_bit_and_b(t != 0.0, gamma != 0.0), gamma, sigma);
+    const double t_8 = of_copysign_f64(0.0, of_select_f64(t != 0.0, gamma, sigma));
     const double total = of_select_f64(t_2 != 0.0, t_3, rule);
-    const double t_8 = of_select_f64(t_4 != 0.0, of_copysign_f64(0.0, t_7), total);
-    const double t_9 = of_select_f64(t_5 != 0.0, of_select_f64(x == 0.0, of_inf_f64, 0.0), t_8);
-    return of_select_f64(t_6 != 0.0, of_nan_f64, t_9);
+    const double t_9 = of_select_f64(t_5 != 0.0, of_nan_f64, of_select_f64(t_4 != 0.0, t_8, total));
+    const double t_10 = of_select_f64(t_6 != 0.0, of_select_f64(x == 0.0, of_inf_f64, 0.0), t_9);
+    return of_select_f64(t_7 != 0.0, of_nan_f64, t_10);
 }
 
 OF_INLINE float voigt_profile_part3_f32(double t)
@@ -348,12 +354,12 @@ OF_INLINE double voigt_profile_grad_gamma_part3_f64(double grad, double t)
 }
 
 OF_LOOP(voigt_profile_part1_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f64, f64, f64))
-OF_LONG_LOOP(voigt_profile_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(voigt_profile_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_SLOW_PATH_LOOP(voigt_profile_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(c128, f64), 8, u64)
 OF_LONG_LOOP(voigt_profile_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
-OF_LONG_LOOP(voigt_profile_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, c128, f64, f64), OF_WRITES(f64, c128, f64, f64, f64), 8)
+OF_LONG_LOOP(voigt_profile_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, c128, f64, f64), OF_WRITES(f64, c128, f64, f64, f64), 8)
 OF_SLOW_PATH_LOOP(voigt_profile_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, c128, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8, u64)
-OF_LOOP(voigt_profile_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(voigt_profile_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
 static void of_stages_voigt_profile_f64(ptrdiff_t n, char *const *operands)
 {
@@ -378,24 +384,25 @@ static void of_stages_voigt_profile_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
-    OF_BUFFER(bottom, f64)
     OF_BUFFER(t_12, f64)
+    OF_BUFFER(bottom, f64)
+    OF_BUFFER(t_13, f64)
     OF_BUFFER(top, f64)
     OF_BUFFER(pole, c128)
     OF_BUFFER(rule, f64)
     OF_BUFFER(rule_2, f64)
-    OF_BUFFER(t_13, f64)
-    OF_BUFFER(factor, c128)
     OF_BUFFER(t_14, f64)
-    OF_BUFFER(rule_3, f64)
+    OF_BUFFER(factor, c128)
     OF_BUFFER(t_15, f64)
+    OF_BUFFER(rule_3, f64)
     OF_BUFFER(t_16, f64)
-    OF_STAGE(voigt_profile_part1_f64, x, sigma, gamma, t, t_2, b, a, t_3, height, width, power, height_power, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, bottom, t_12, top)
+    OF_BUFFER(t_17, f64)
+    OF_STAGE(voigt_profile_part1_f64, x, sigma, gamma, t, t_2, b, a, t_3, height, width, power, height_power, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, bottom, t_13, top)
     OF_BRANCH(t, f64, voigt_profile_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, c128, f64), 7, 8, false, b, a, t_3, height, width, power, height_power, pole, rule)
     OF_BRANCH(t_2, f64, voigt_profile_branch2_f64, (f64, f64, f64, f64, f64, f64, f64), 6, 8, true, gamma, t_4, x, height, sigma, height_power, rule_2)
-    OF_STAGE(voigt_profile_part4_f64, t_7, t_8, t_9, sigma, gamma, t_6, pole, rule_2, rule, t_13, factor, t_14, rule_3, t_15)
-    OF_BRANCH(t_13, f64, voigt_profile_branch3_f64, (f64, f64, f64, f64, f64, f64, c128, f64, f64, f64, f64, f64, f64), 12, 8, false, t_10, t_11, a, bottom, t_12, top, factor, t_14, t_3, width, power, rule_3, t_16)
-    OF_STAGE(voigt_profile_part6_f64, x, gamma, t_5, sigma, t_15, t_16, rule_3, t_9, t_8, t_7, result)
+    OF_STAGE(voigt_profile_part4_f64, t_7, t_8, t_9, t_10, sigma, gamma, t_6, pole, rule_2, rule, t_14, factor, t_15, rule_3, t_16)
+    OF_BRANCH(t_14, f64, voigt_profile_branch3_f64, (f64, f64, f64, f64, f64, f64, c128, f64, f64, f64, f64, f64, f64), 12, 8, false, t_11, t_12, a, bottom, t_13, top, factor, t_15, t_3, width, power, rule_3, t_17)
+    OF_STAGE(voigt_profile_part6_f64, x, t_5, gamma, sigma, t_16, t_17, rule_3, t_10, t_9, t_8, t_7, result)
 }
 OF_STAGED_LOOP(voigt_profile_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(voigt_profile_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
@@ -550,4 +557,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(voigt_profile_op) = {"946f06d5719824ed", loops};
+const of_op_loops OF_LOOPS(voigt_profile_op) = {"939641802bac3e8e", loops};

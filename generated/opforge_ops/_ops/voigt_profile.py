@@ -202,42 +202,48 @@ def _voigt_profile_branch3(t, t_2, a, bottom, t_3, top, factor, t_4, t_5, width,
 
 def _voigt_profile_f64(x, sigma, gamma):
     t = _prim.bit_or(_prim.bit_or(x != x, sigma != sigma), gamma != gamma)
-    t_2 = _prim.bit_or(t, _ops.isinf._isinf_real(gamma))
-    t_3 = sigma == 0.0
-    t_4 = _prim.bit_and(t_3, gamma == 0.0)
-    t_5 = _prim.select(x == 0.0, _np.float64(_math.inf), _np.float64(0.0))
-    t_6 = _prim.bit_or(_ops.isinf._isinf_real(x), _ops.isinf._isinf_real(sigma))
-    t_7 = _prim.select(_prim.bit_and(t_3, gamma != 0.0), gamma, sigma)
-    t_8 = _prim.bit_or(_prim.bit_and(0.0 < sigma, gamma < 0.0), _prim.bit_and(sigma < 0.0, 0.0 < gamma))
-    t_9 = _prim.abs(x)
+    t_2 = sigma == 0.0
+    t_3 = _prim.bit_and(t_2, gamma == 0.0)
+    t_4 = _prim.select(x == 0.0, _np.float64(_math.inf), _np.float64(0.0))
+    t_5 = _ops.isinf._isinf_real(sigma)
+    t_6 = _ops.isinf._isinf_real(x)
+    t_7 = _ops.isinf._isinf_real(gamma)
+    t_8 = _prim.bit_or(_prim.bit_and(t_5, _prim.bit_or(t_6, t_7)), _prim.bit_and(t_7, _prim.bit_not(0.0 < (sigma * gamma))))
+    t_9 = _prim.bit_or(_prim.bit_or(t_6, t_5), t_7)
+    t_10 = _prim.copysign(_np.float64(0.0), _prim.select(t_2, gamma, sigma))
+    t_11 = _prim.bit_or(_prim.bit_and(0.0 < sigma, gamma < 0.0), _prim.bit_and(sigma < 0.0, 0.0 < gamma))
+    t_12 = _prim.abs(x)
     power = _prim.exponent(sigma)
-    t_10 = -power
-    top = _prim.scale(t_9, t_10)
-    width = _prim.scale(sigma, t_10)
-    t_11 = _prim.abs(width)
-    bottom = t_11 * 1.4142135623730951
+    t_13 = -power
+    top = _prim.scale(t_12, t_13)
+    width = _prim.scale(sigma, t_13)
+    t_14 = _prim.abs(width)
+    bottom = t_14 * 1.4142135623730951
     a = top / bottom
-    t_12 = _prim.abs(a)
-    b = _prim.abs(_prim.scale(gamma, t_10) / (1.4142135623730951 * width))
-    t_13 = _prim.abs(b)
-    t_14 = _prim.bit_not(_prim.bit_and(t_12 < 40.0, t_13 < 40.0))
+    t_15 = _prim.abs(a)
+    b = _prim.abs(_prim.scale(gamma, t_13) / (1.4142135623730951 * width))
+    t_16 = _prim.abs(b)
+    t_17 = _prim.bit_not(_prim.bit_and(t_15 < 40.0, t_16 < 40.0))
     pole = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    t_15 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(t_6))
-    t_16 = (2.0 * a) * b
+    t_18 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_3)), _prim.bit_not(t_8))
+    t_19 = _prim.bit_and(_prim.bit_and(t_18, _prim.bit_not(t_9)), _prim.bit_not(t_17))
+    t_20 = (2.0 * a) * b
     height_power = _prim.exponent(gamma)
     height = _prim.scale(gamma, -height_power)
-    branch = _iteration.branch(_voigt_profile_branch1, _prim.bit_and(t_15, _prim.bit_not(t_14)), (_prim.complex(_np.float64(0.0), _np.float64(0.0)), _np.float64(0.0)), b, a, t_16, height, width, power, height_power)
-    pole_2 = _prim.select(t_14, pole, branch[1])
-    factor = _prim.select(t_8, _subtract_f64_c128(_np.float64(2.0), pole_2), pole_2)
-    t_17 = _ops.not_equal._not_equal_complex(factor, pole)
-    t_18 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(t_6))
-    t_19 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(t_6))
-    branch_2 = _iteration.branch(_voigt_profile_branch2, _prim.bit_and(t_19, t_14), (_np.float64(0.0),), gamma, t_9, x, height, sigma, height_power)
-    rule = _prim.select(t_14, branch_2[1], branch[2])
-    branch_3 = _iteration.branch(_voigt_profile_branch3, _prim.bit_and(t_18, t_17), (_np.float64(0.0),), t_12, t_13, a, bottom, t_11, top, factor, _np.float64(t_17), t_16, width, power, rule)
-    total = _prim.select(t_17, branch_3[1], rule)
-    t_20 = _prim.select(t_6, _prim.copysign(_np.float64(0.0), t_7), total)
-    return _prim.select(t_2, _np.float64(_math.nan), _prim.select(t_4, t_5, t_20))
+    branch = _iteration.branch(_voigt_profile_branch1, t_19, (_prim.complex(_np.float64(0.0), _np.float64(0.0)), _np.float64(0.0)), b, a, t_20, height, width, power, height_power)
+    pole_2 = _prim.select(t_17, pole, branch[1])
+    factor = _prim.select(t_11, _subtract_f64_c128(_np.float64(2.0), pole_2), pole_2)
+    t_21 = _ops.not_equal._not_equal_complex(factor, pole)
+    t_22 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_3)), _prim.bit_not(t_8))
+    t_23 = _prim.bit_and(_prim.bit_and(t_22, _prim.bit_not(t_9)), t_21)
+    t_24 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_3)), _prim.bit_not(t_8))
+    t_25 = _prim.bit_and(_prim.bit_and(t_24, _prim.bit_not(t_9)), t_17)
+    branch_2 = _iteration.branch(_voigt_profile_branch2, t_25, (_np.float64(0.0),), gamma, t_12, x, height, sigma, height_power)
+    rule = _prim.select(t_17, branch_2[1], branch[2])
+    branch_3 = _iteration.branch(_voigt_profile_branch3, t_23, (_np.float64(0.0),), t_15, t_16, a, bottom, t_14, top, factor, _np.float64(t_21), t_20, width, power, rule)
+    total = _prim.select(t_21, branch_3[1], rule)
+    t_26 = _prim.select(t_8, _np.float64(_math.nan), _prim.select(t_9, t_10, total))
+    return _prim.select(t, _np.float64(_math.nan), _prim.select(t_3, t_4, t_26))
 
 
 def _voigt_profile_f32(x, sigma, gamma):
@@ -290,7 +296,7 @@ def _formula_grad_gamma(grad, x, sigma, gamma):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="946f06d5719824ed")
+_op = _assembler.Definer(__name__, "elementwise", digest="939641802bac3e8e")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("sigma", "shared", "tensor")
 _op.parameter("gamma", "shared", "tensor")
