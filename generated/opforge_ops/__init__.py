@@ -209,7 +209,7 @@ _elliptic_derivative = _pack.op(
     "_elliptic_derivative",
     "The nth derivative of ellipk, or of ellipe if is_second.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64.",
+    "Dtypes: float64.",
 )
 
 _lambertw = _pack.op(

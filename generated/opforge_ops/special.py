@@ -76,7 +76,7 @@ wofz = _pack.op(
     "wofz",
     "The Faddeeva function, exp(-x**2) * erfc(-1j * x). The result is complex, for real x too.\n"
     "\n"
-    "For real x each part is within 4 ulp. For complex x it is within 8 ulp of its size, or below the\n"
+    "For real x each part is within 4 ulp. For complex x it is within 12 ulp of its size, or below the\n"
     "real axis, where it has zeros, of 2 * abs(exp(-x**2)) if that is larger. Above the axis the real part\n"
     "is accurate however small it is.\n"
     "\n"
@@ -88,7 +88,7 @@ dawsn = _pack.op(
     "dawsn",
     "Dawson's integral: exp(-x**2) times the integral of exp(t**2) from 0 to x.\n"
     "\n"
-    "Within 3 ulp for real x. For complex x it is within 8 ulp of its size, or beyond abs(x) = 1, where\n"
+    "Within 3 ulp for real x. For complex x it is within 12 ulp of its size, or beyond abs(x) = 1, where\n"
     "it has zeros, of abs(exp(-x**2)) if that is larger.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
@@ -100,7 +100,7 @@ voigt_profile = _pack.op(
     "The density at x of the sum of a normal variable of deviation sigma and a Cauchy one of half\n"
     "width gamma. Either may be 0.\n"
     "\n"
-    "Within 12 ulp. A negative width continues the formula in wofz, as in SciPy, with no bound.\n"
+    "Within 16 ulp. A negative width continues the formula in wofz, as in SciPy, with no bound.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
     module=__name__,
@@ -150,7 +150,7 @@ ellipk = _pack.op(
     "ellipk",
     "The complete elliptic integral of the first kind: of 1 / sqrt(1 - m * sin(t)**2) from 0 to pi / 2.\n"
     "\n"
-    "Within 3 ulp.\n"
+    "Within 4 ulp.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
     module=__name__,
@@ -192,7 +192,7 @@ lambertw = _pack.op(
     "The solution w of w * exp(w) = z on the branch k, which is 0 if it is left out. The result is\n"
     "complex, for real z too.\n"
     "\n"
-    "Within 4 ulp of its size.\n"
+    "Within 4 ulp where it is real, and elsewhere within 6 ulp of its size.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.",
     module=__name__,

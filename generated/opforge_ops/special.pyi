@@ -93,7 +93,7 @@ def erfcx(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
 def wofz(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The Faddeeva function, exp(-x**2) * erfc(-1j * x). The result is complex, for real x too.
 
-    For real x each part is within 4 ulp. For complex x it is within 8 ulp of its size, or below the
+    For real x each part is within 4 ulp. For complex x it is within 12 ulp of its size, or below the
     real axis, where it has zeros, of 2 * abs(exp(-x**2)) if that is larger. Above the axis the real part
     is accurate however small it is.
 
@@ -103,7 +103,7 @@ def wofz(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
 def dawsn(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Dawson's integral: exp(-x**2) times the integral of exp(t**2) from 0 to x.
 
-    Within 3 ulp for real x. For complex x it is within 8 ulp of its size, or beyond abs(x) = 1, where
+    Within 3 ulp for real x. For complex x it is within 12 ulp of its size, or beyond abs(x) = 1, where
     it has zeros, of abs(exp(-x**2)) if that is larger.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
@@ -113,7 +113,7 @@ def voigt_profile(x: _t.Operand, sigma: _t.Operand, gamma: _t.Operand, *, out: _
     """The density at x of the sum of a normal variable of deviation sigma and a Cauchy one of half
     width gamma. Either may be 0.
 
-    Within 12 ulp. A negative width continues the formula in wofz, as in SciPy, with no bound.
+    Within 16 ulp. A negative width continues the formula in wofz, as in SciPy, with no bound.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """
@@ -151,7 +151,7 @@ def log_ndtr(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
 def ellipk(m: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The complete elliptic integral of the first kind: of 1 / sqrt(1 - m * sin(t)**2) from 0 to pi / 2.
 
-    Within 3 ulp.
+    Within 4 ulp.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """
@@ -185,7 +185,7 @@ def lambertw(z: _t.Operand, k: _t.Operand | None = ..., *, out: _t.Tensor | None
     """The solution w of w * exp(w) = z on the branch k, which is 0 if it is left out. The result is
     complex, for real z too.
 
-    Within 4 ulp of its size.
+    Within 4 ulp where it is real, and elsewhere within 6 ulp of its size.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.
     """

@@ -32,7 +32,7 @@ ops:
       tail = prim.fma(p, series, prim.fma(-rough, error, 2 * ln_2_error))
       inf if m == 1 else 0 if m == -inf else (2 * ln_2 + prim.fma(0.5, logarithm, tail)) / root
     backward:
-      m: grad * _elliptic_derivative(m, 1, False)
+      m: grad * _elliptic_derivative(in_float64(m), 1, False)
     reference: opforge_testing.references.special.other.ellipk
     special_values: opforge_testing.references.special.other.ellipk_limits
     ulp: 4
@@ -51,7 +51,7 @@ ops:
       excess = prim.fma(p, prim.fma(logarithm, ellipe_log_series(p), ellipe_series(p)), error)
       1 if m == 1 else inf if m == -inf else prim.fma(root, excess, root)
     backward:
-      m: grad * _elliptic_derivative(m, 1, True)
+      m: grad * _elliptic_derivative(in_float64(m), 1, True)
     reference: opforge_testing.references.special.other.ellipe
     special_values: opforge_testing.references.special.other.ellipe_limits
     ulp: 3
@@ -63,12 +63,12 @@ ops:
     args: [m]
     params: {n: int = 1, is_second: bool = false}
     requires: n >= 1
-    dtypes: floats
+    dtypes: float64
     # Each is pi / 2 times F(a, 1/2; 1; m). Its differential equation gives a recurrence, which loses
     # a factor |z| at each order, for z = m / (m - 1). Where that is too much, the series in z serves
     # (DLMF 15.5.2, 15.8.1).
     kernel: |
-      a, order, p = beside(m, -0.5 if is_second else 0.5), beside(m, n), 1 - m
+      a, order, p = -0.5 if is_second else 0.5, beside(m, n), 1 - m
       z = -m / p
       if abs(z) < 1 - 3 / (3 * order + 1):
           term, rest, j = 1.0, 0.0, 0.0
@@ -78,13 +78,13 @@ ops:
               j += 1
           now = 0.5 * pi * (1 + rest) * (sqrt(p) if is_second else 1 / sqrt(p))
           for k in range(n):
-              now *= (k + a) * (beside(m, k) + 0.5) / ((k + 1) * p)
+              now *= (k + a) * (k + 0.5) / ((k + 1) * p)
           return now
       first, second = ellipk(m), ellipe(m)
       before = second if is_second else first
       now = 0.5 * ((second if is_second else second / p) - first) / m
       for k in range(n - 1):
-          before, now = now, ((k + a) * (beside(m, k) + 0.5) * before / m - ((k + 1) / m - (2 * k + a + 1.5)) * now) / p
+          before, now = now, ((k + a) * (k + 0.5) * before / m - ((k + 1) / m - (2 * k + a + 1.5)) * now) / p
       (-inf if is_second else inf) if m == 1 else 0 if m == -inf else now
     backward:
       m: grad * _elliptic_derivative(m, n + 1, is_second)

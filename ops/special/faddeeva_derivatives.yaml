@@ -1,5 +1,5 @@
 # Derivatives of any order of erfcx and dawsn. Their differential equations give formulas that cancel
-# to nothing as the argument grows, so those serve only near 0.
+# to nothing as the argument grows, so those serve only near 0. All are computed in float64.
 x-derivative: &derivative
   args: [x]
   params: {n: int = 1}
@@ -21,7 +21,7 @@ helpers:
     shift = 2 - real(z) if real(z) < 2 and not is_far else 0
     centre = z + shift
     steps = 22 if is_far else 22 + (144 + 28 * sqrt(n)) / square(real(centre))
-    k = n + prim.ceil(steps if is_double else 0.55 * steps)
+    k = n + prim.ceil(steps)
     ratio, total = 0, 1
     while k >= 0:
         ratio = half_reciprocal(centre + (k + 1) * ratio)
@@ -53,6 +53,7 @@ ops:
     <<: *derivative
     doc: The nth derivative of erfcx.
     kernel:
+      float32: _erfcx_derivative(in_float64(x), n)
       real: |
         if x < 0 or gaussian_recurrence_is_stable(x, beside(x, n)):
             return gaussian_recurrence(x, n, erfcx_of_real(x), -two_over_root_pi, 1)
@@ -67,6 +68,7 @@ ops:
     doc: The nth derivative of dawsn.
     # dawsn(x) is sqrt(pi) / 2i times erfcx(z) - exp(z^2) at z = -ix.
     kernel:
+      float32: _dawsn_derivative(in_float64(x), n)
       real: |
         order = beside(x, n)
         if gaussian_recurrence_is_stable(x, order):

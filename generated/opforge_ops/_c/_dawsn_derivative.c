@@ -6,111 +6,11 @@
 #include "shared/conj_c128.h"
 #include "shared/conj_c64.h"
 #include "shared/isfinite_c128.h"
-#include "shared/isfinite_c64.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c128_f64.h"
 #include "shared/multiply_c64.h"
 #include "shared/multiply_f64_c128.h"
 #include "shared/negative_c128.h"
-
-OF_INLINE void dawsn_derivative_step_f32(int64_t count, bool running, float before, float now, int64_t t, float x, bool t_2, bool *result, float *result_2, float *result_3)
-{
-    (void)running;
-    const int64_t k = of_add_i64(1, count);
-    const float t_3 = (x * now) + (of_select_f32(t_2, of_i64_to_f32(k), x) * before);
-    const float now_2 = (-2.0f) * t_3;
-    *result = of_less_i64(k, t);
-    *result_2 = now;
-    *result_3 = now_2;
-}
-
-OF_INLINE double dawsn_derivative_branch1_f32(float x, float t, double t_2, int64_t t_3, double t_4)
-{
-    const float a = of_abs_f32(x);
-    const float total = of_fma_f32(0.00029791746f, t, -0.0028541603f);
-    const float total_2 = of_fma_f32(total, t, 0.016783196f);
-    const float total_3 = of_fma_f32(total_2, t, -0.07613969f);
-    const float total_4 = of_fma_f32(total_3, t, 0.26665846f);
-    const float single = of_fma_f32(total_4, t, -0.6666662f);
-    const float t_5 = of_select_f32(x != 0.0f, of_fma_f32(x, t * single, x), x);
-    const float t_6 = a - 2.0f;
-    const float total_5 = of_fma_f32(-7.9246885e-05f, t_6, 0.00027765264f);
-    const float total_6 = of_fma_f32(total_5, t_6, 0.00021004952f);
-    const float total_7 = of_fma_f32(total_6, t_6, -0.0023049177f);
-    const float total_8 = of_fma_f32(total_7, t_6, 0.002843089f);
-    const float total_9 = of_fma_f32(total_8, t_6, 0.0057059214f);
-    const float total_10 = of_fma_f32(total_9, t_6, -0.021343358f);
-    const float total_11 = of_fma_f32(total_10, t_6, 0.017133648f);
-    const float total_12 = of_fma_f32(total_11, t_6, 0.034608733f);
-    const float total_13 = of_fma_f32(total_12, t_6, -0.10045097f);
-    const float total_14 = of_fma_f32(total_13, t_6, 0.09151023f);
-    const float total_15 = of_fma_f32(total_14, t_6, 0.013404195f);
-    const float total_16 = of_fma_f32(total_15, t_6, -0.109382704f);
-    const float single_2 = of_fma_f32(total_16, t_6, 0.10268077f);
-    const float inverse = 1.0f / a;
-    const float t_7 = inverse - 0.25f;
-    const float total_17 = of_fma_f32(23586.73f, t_7, -1686.706f);
-    const float total_18 = of_fma_f32(total_17, t_7, -1214.5181f);
-    const float total_19 = of_fma_f32(total_18, t_7, -64.91241f);
-    const float total_20 = of_fma_f32(total_19, t_7, 18.464703f);
-    const float total_21 = of_fma_f32(total_20, t_7, 5.2495847f);
-    const float total_22 = of_fma_f32(total_21, t_7, 1.18003f);
-    const float total_23 = of_fma_f32(total_22, t_7, 0.4917741f);
-    const float total_24 = of_fma_f32(total_23, t_7, 0.15660852f);
-    const float single_3 = of_fma_f32(total_24, t_7, 0.01739201f);
-    const float t_8 = inverse * inverse;
-    const float total_25 = of_fma_f32(4.6150756f, t_8, 0.90328896f);
-    const float total_26 = of_fma_f32(total_25, t_8, 0.37533128f);
-    const float single_4 = of_fma_f32(total_26, t_8, 0.24999902f);
-    const float excess = t_8 * single_4;
-    const float excess_2 = of_select_f32(a < 6.0f, single_3, excess);
-    const float excess_3 = of_select_f32(a < 3.0f, single_2, excess_2);
-    const float t_9 = of_copysign_f32(of_fma_f32(excess_3, inverse, 0.5f * inverse), x);
-    const float before = of_select_f32(a < 1.0f, t_5, t_9);
-    const float now = (((-2.0f) * x) * before) + 1.0f;
-    const bool t_10 = t_4 != 0.0;
-    struct { bool running; float before; float now; } loop = {t_2 != 0.0, before, now};
-    for (int64_t count = 0; loop.running; count++)
-        dawsn_derivative_step_f32(count, loop.running, loop.before, loop.now, t_3, x, t_10, &loop.running, &loop.before, &loop.now);
-    return (double)(loop.now);
-}
-
-OF_INLINE of_c64 add_c64_f32(of_c64 x1, float x2)
-{
-    return of_complex_f32(x1.re + x2, x1.im);
-}
-
-OF_INLINE void dawsn_derivative_step_f32_2(int64_t count, bool running, of_c128 ratio, of_c128 total, double k, of_c128 t, double order, double t_2, bool *result, of_c128 *result_2, of_c128 *result_3, double *result_4)
-{
-    (void)count, (void)running;
-    const double k_2 = k - 1.0;
-    const of_c128 t_3 = add_c128(t, multiply_f64_c128(k + 1.0, ratio));
-    const double t_4 = of_unfused(t_3.re * t_3.re) + of_unfused(t_3.im * t_3.im);
-    const of_c128 ratio_2 = multiply_c128_f64(conj_c128(t_3), 0.5 / t_4);
-    const bool t_5 = order < k;
-    const double factor = of_select_f64(t_5, (t_2 * k) / (k - order), of_select_f64(0.0 < k, (-2.0) * k, 1.1283791670955126));
-    const of_c128 total_2 = add_c128_f64(multiply_c128(multiply_f64_c128(factor, ratio_2), total), (double)(of_select_f32(t_5, 1.0f, 0.0f)));
-    *result = 0.0 <= k_2;
-    *result_2 = ratio_2;
-    *result_3 = total_2;
-    *result_4 = k_2;
-}
-
-OF_INLINE of_c128 dawsn_derivative_branch2_f32(double order, float t, of_c64 t_2)
-{
-    const bool is_far = (50.0 + of_unfused(4.0 * order)) < (double)(of_unfused(0.0f * 0.0f) + of_unfused(t * t));
-    const float shift = of_select_f32(of_bit_and_b(true, of_bit_not_b(is_far)), 2.0f - 0.0f, 0.0f);
-    const of_c64 centre = add_c64_f32(t_2, shift);
-    const double t_3 = (144.0 + of_unfused(28.0 * of_sqrt_f64(order))) / (double)(centre.re * centre.re);
-    const double steps = of_select_f64(is_far, 22.0, 22.0 + t_3);
-    const double k = order + of_ceil_f64(0.55 * steps);
-    const of_c128 t_4 = of_complex_f64((double)(centre.re), (double)(centre.im));
-    const double t_5 = (double)(2.0f * shift);
-    struct { bool running; of_c128 ratio; of_c128 total; double k; } loop = {0.0 <= k, of_complex_f64(0.0, 0.0), of_complex_f64(1.0, 0.0), k};
-    for (int64_t count = 0; loop.running && count < 10000; count++)
-        dawsn_derivative_step_f32_2(count, loop.running, loop.ratio, loop.total, loop.k, t_4, order, t_5, &loop.running, &loop.ratio, &loop.total, &loop.k);
-    return of_select_c128(loop.running, of_complex_f64(of_nan_f64, of_nan_f64), loop.total);
-}
 
 OF_INLINE void dawsn_derivative_step_f64(int64_t count, bool running, double before, double now, int64_t t, double x, bool t_2, bool *result, double *result_2, double *result_3)
 {
@@ -246,46 +146,9 @@ OF_INLINE of_c128 dawsn_derivative_branch2_f64(double order, double t, of_c128 t
     return of_select_c128(loop.running, of_complex_f64(of_nan_f64, of_nan_f64), loop.total);
 }
 
-OF_INLINE void dawsn_derivative_part1_f32(float x, int64_t n, double *result, double *result_2, float *result_3, double *result_4, int64_t *result_5, double *result_6, double *result_7, float *result_8, of_c64 *result_9, double *result_10)
+OF_INLINE double dawsn_derivative_part1_f32(float x)
 {
-    const float t = x * x;
-    const bool t_2 = x == x;
-    const double order = of_select_f64(t_2, of_i64_to_f64(n), (double)(x));
-    const double t_3 = (double)(of_unfused(t) + of_unfused(0.0f * 0.0f)) * order;
-    const bool t_4 = of_bit_not_b(9.0 <= (t_3 * order));
-    const float t_5 = -x;
-    const of_c64 t_6 = of_complex_f32(0.0f, t_5);
-    const bool t_7 = isfinite_c64(t_6);
-    *result = of_select_f64(t_4, 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_4), t_7), 1, 0);
-    *result_3 = t;
-    *result_4 = of_select_f64(of_less_i64(1, n), 1, 0);
-    *result_5 = of_subtract_i64(n, 1);
-    *result_6 = of_select_f64(t_2, 1, 0);
-    *result_7 = order;
-    *result_8 = t_5;
-    *result_9 = t_6;
-    *result_10 = of_select_f64(t_7, 1, 0);
-}
-
-OF_INLINE float dawsn_derivative_part4_f32(double order, double t, of_c128 t_2, double t_3, double t_4)
-{
-    const double t_5 = (-1.0) - order;
-    const double left = t_5 - (4.0 * of_floor_f64(0.25 * t_5));
-    const of_c128 t_6 = of_select_c128(t != 0.0, t_2, of_complex_f64(0.0, 0.0));
-    const of_c128 y = of_select_c128(of_bit_or_b(left == 1.0, left == 3.0), of_complex_f64(-t_6.im, t_6.re), t_6);
-    const double t_7 = 0.886226925452758 * of_select_c128(2.0 <= left, negative_c128(y), y).re;
-    return (float)(of_select_f64(t_3 != 0.0, t_4, t_7));
-}
-
-OF_INLINE int64_t dawsn_derivative_grad_x_part1_f32(int64_t n)
-{
-    return of_add_i64(n, 1);
-}
-
-OF_INLINE float dawsn_derivative_grad_x_part3_f32(float grad, float t)
-{
-    return grad * t;
+    return (double)(x);
 }
 
 OF_INLINE void dawsn_derivative_part1_f64(double x, int64_t n, double *result, double *result_2, double *result_3, double *result_4, int64_t *result_5, double *result_6, double *result_7, double *result_8, of_c128 *result_9, double *result_10)
@@ -318,6 +181,21 @@ OF_INLINE double dawsn_derivative_part4_f64(double order, double t, of_c128 t_2,
     const of_c128 y = of_select_c128(of_bit_or_b(left == 1.0, left == 3.0), of_complex_f64(-t_6.im, t_6.re), t_6);
     const double t_7 = 0.886226925452758 * of_select_c128(2.0 <= left, negative_c128(y), y).re;
     return of_select_f64(t_3 != 0.0, t_4, t_7);
+}
+
+OF_INLINE float dawsn_derivative_part3_f32(double t)
+{
+    return (float)(t);
+}
+
+OF_INLINE int64_t dawsn_derivative_grad_x_part1_f32(int64_t n)
+{
+    return of_add_i64(n, 1);
+}
+
+OF_INLINE float dawsn_derivative_grad_x_part3_f32(float grad, float t)
+{
+    return grad * t;
 }
 
 OF_INLINE int64_t dawsn_derivative_grad_x_part1_f64(int64_t n)
@@ -383,192 +261,7 @@ OF_INLINE of_c128 dawsn_derivative_grad_x_part3_c128(of_c128 t, of_c128 grad)
     return multiply_c128(grad, conj_c128(t));
 }
 
-OF_LOOP(dawsn_derivative_part1_f32, OF_TAKES(f32, i64), OF_WRITES(f64, f64, f32, f64, i64, f64, f64, f32, c64, f64))
-
-OF_INLINE void op_of_part1_dawsn_derivative_branch1_f32(double t, float x, float t_2, double t_3, bool *result, float *result_2, float *result_3, bool *result_4)
-{
-    const float a = of_abs_f32(x);
-    const float total = of_fma_f32(0.00029791746f, t_2, -0.0028541603f);
-    const float total_2 = of_fma_f32(total, t_2, 0.016783196f);
-    const float total_3 = of_fma_f32(total_2, t_2, -0.07613969f);
-    const float total_4 = of_fma_f32(total_3, t_2, 0.26665846f);
-    const float single = of_fma_f32(total_4, t_2, -0.6666662f);
-    const float t_4 = of_select_f32(x != 0.0f, of_fma_f32(x, t_2 * single, x), x);
-    const float t_5 = a - 2.0f;
-    const float total_5 = of_fma_f32(-7.9246885e-05f, t_5, 0.00027765264f);
-    const float total_6 = of_fma_f32(total_5, t_5, 0.00021004952f);
-    const float total_7 = of_fma_f32(total_6, t_5, -0.0023049177f);
-    const float total_8 = of_fma_f32(total_7, t_5, 0.002843089f);
-    const float total_9 = of_fma_f32(total_8, t_5, 0.0057059214f);
-    const float total_10 = of_fma_f32(total_9, t_5, -0.021343358f);
-    const float total_11 = of_fma_f32(total_10, t_5, 0.017133648f);
-    const float total_12 = of_fma_f32(total_11, t_5, 0.034608733f);
-    const float total_13 = of_fma_f32(total_12, t_5, -0.10045097f);
-    const float total_14 = of_fma_f32(total_13, t_5, 0.09151023f);
-    const float total_15 = of_fma_f32(total_14, t_5, 0.013404195f);
-    const float total_16 = of_fma_f32(total_15, t_5, -0.109382704f);
-    const float single_2 = of_fma_f32(total_16, t_5, 0.10268077f);
-    const float inverse = 1.0f / a;
-    const float t_6 = inverse - 0.25f;
-    const float total_17 = of_fma_f32(23586.73f, t_6, -1686.706f);
-    const float total_18 = of_fma_f32(total_17, t_6, -1214.5181f);
-    const float total_19 = of_fma_f32(total_18, t_6, -64.91241f);
-    const float total_20 = of_fma_f32(total_19, t_6, 18.464703f);
-    const float total_21 = of_fma_f32(total_20, t_6, 5.2495847f);
-    const float total_22 = of_fma_f32(total_21, t_6, 1.18003f);
-    const float total_23 = of_fma_f32(total_22, t_6, 0.4917741f);
-    const float total_24 = of_fma_f32(total_23, t_6, 0.15660852f);
-    const float single_3 = of_fma_f32(total_24, t_6, 0.01739201f);
-    const float t_7 = inverse * inverse;
-    const float total_25 = of_fma_f32(4.6150756f, t_7, 0.90328896f);
-    const float total_26 = of_fma_f32(total_25, t_7, 0.37533128f);
-    const float single_4 = of_fma_f32(total_26, t_7, 0.24999902f);
-    const float excess = t_7 * single_4;
-    const float excess_2 = of_select_f32(a < 6.0f, single_3, excess);
-    const float excess_3 = of_select_f32(a < 3.0f, single_2, excess_2);
-    const float t_8 = of_copysign_f32(of_fma_f32(excess_3, inverse, 0.5f * inverse), x);
-    const float before = of_select_f32(a < 1.0f, t_4, t_8);
-    const float now = (((-2.0f) * x) * before) + 1.0f;
-    *result = t != 0.0;
-    *result_2 = before;
-    *result_3 = now;
-    *result_4 = t_3 != 0.0;
-}
-
-OF_INLINE double op_of_part2_dawsn_derivative_branch1_f32(float t)
-{
-    return (double)(t);
-}
-
-OF_INLINE void of_run_group_dawsn_derivative_branch1_f32(char *const *operands, ptrdiff_t start)
-{
-    const of_stored_f32 *input = (const of_stored_f32 *)operands[0];
-    const of_stored_f32 *input_2 = (const of_stored_f32 *)operands[1];
-    const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
-    const of_stored_i64 *input_4 = (const of_stored_i64 *)operands[3];
-    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
-    of_stored_f64 *output = (of_stored_f64 *)operands[5];
-    struct { of_group_b running; of_group_f32 before; of_group_f32 now; } loop;
-    of_group_i64 t;
-    of_group_f32 x;
-    of_group_b t_2;
-    OF_EACH_LANE {
-        bool t_3; float t_4; float t_5; bool t_6;
-        op_of_part1_dawsn_derivative_branch1_f32(of_load_f64(input_3, start + lane), of_load_f32(input, start + lane), of_load_f32(input_2, start + lane), of_load_f64(input_5, start + lane), &t_3, &t_4, &t_5, &t_6);
-        of_set_lane_b(&loop.running, lane, t_3);
-        of_set_lane_f32(&loop.before, lane, t_4);
-        of_set_lane_f32(&loop.now, lane, t_5);
-        of_set_lane_i64(&t, lane, of_load_i64(input_4, start + lane));
-        of_set_lane_f32(&x, lane, of_load_f32(input, start + lane));
-        of_set_lane_b(&t_2, lane, t_6);
-    }
-    for (int64_t count = 0; of_any_lane(&loop.running); count++) {
-        OF_EACH_LANE {
-            bool t_7; float t_8; float t_9;
-            dawsn_derivative_step_f32(count, of_lane_b(&loop.running, lane), of_lane_f32(&loop.before, lane), of_lane_f32(&loop.now, lane), of_lane_i64(&t, lane), of_lane_f32(&x, lane), of_lane_b(&t_2, lane), &t_7, &t_8, &t_9);
-            const bool running = of_lane_b(&loop.running, lane);
-            of_set_lane_b(&loop.running, lane, of_select_b(running, t_7, of_lane_b(&loop.running, lane)));
-            of_set_lane_f32(&loop.before, lane, of_select_f32(running, t_8, of_lane_f32(&loop.before, lane)));
-            of_set_lane_f32(&loop.now, lane, of_select_f32(running, t_9, of_lane_f32(&loop.now, lane)));
-        }
-    }
-    OF_EACH_LANE {
-        double t_10;
-        t_10 = op_of_part2_dawsn_derivative_branch1_f32(of_lane_f32(&loop.now, lane));
-        of_store_f64(output, start + lane, t_10);
-    }
-}
-
-OF_GROUP_LOOP(dawsn_derivative_branch1_f32, OF_TAKES(f32, f32, f64, i64, f64), OF_RETURNS(f64))
-
-OF_INLINE void op_of_part1_dawsn_derivative_branch2_f32(double order, float t, of_c64 t_2, bool *result, of_c128 *result_2, of_c128 *result_3, double *result_4, of_c128 *result_5, double *result_6)
-{
-    const bool is_far = (50.0 + of_unfused(4.0 * order)) < (double)(of_unfused(0.0f * 0.0f) + of_unfused(t * t));
-    const float shift = of_select_f32(of_bit_and_b(true, of_bit_not_b(is_far)), 2.0f - 0.0f, 0.0f);
-    const of_c64 centre = add_c64_f32(t_2, shift);
-    const double t_3 = (144.0 + of_unfused(28.0 * of_sqrt_f64(order))) / (double)(centre.re * centre.re);
-    const double steps = of_select_f64(is_far, 22.0, 22.0 + t_3);
-    const double k = order + of_ceil_f64(0.55 * steps);
-    *result = 0.0 <= k;
-    *result_2 = of_complex_f64(0.0, 0.0);
-    *result_3 = of_complex_f64(1.0, 0.0);
-    *result_4 = k;
-    *result_5 = of_complex_f64((double)(centre.re), (double)(centre.im));
-    *result_6 = (double)(2.0f * shift);
-}
-
-OF_INLINE of_c128 op_of_part2_dawsn_derivative_branch2_f32(bool t, of_c128 t_2)
-{
-    return of_select_c128(t, of_complex_f64(of_nan_f64, of_nan_f64), t_2);
-}
-
-OF_INLINE void of_run_group_dawsn_derivative_branch2_f32(char *const *operands, ptrdiff_t start)
-{
-    const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
-    const of_stored_f32 *input_2 = (const of_stored_f32 *)operands[1];
-    const of_stored_c64 *input_3 = (const of_stored_c64 *)operands[2];
-    of_stored_c128 *output = (of_stored_c128 *)operands[3];
-    struct { of_group_b running; of_group_c128 ratio; of_group_c128 total; of_group_f64 k; } loop;
-    of_group_c128 t;
-    of_group_f64 order;
-    of_group_f64 t_2;
-    OF_EACH_LANE {
-        bool t_3; of_c128 t_4; of_c128 t_5; double t_6; of_c128 t_7; double t_8;
-        op_of_part1_dawsn_derivative_branch2_f32(of_load_f64(input, start + lane), of_load_f32(input_2, start + lane), of_load_c64(input_3, start + lane), &t_3, &t_4, &t_5, &t_6, &t_7, &t_8);
-        of_set_lane_b(&loop.running, lane, t_3);
-        of_set_lane_c128(&loop.ratio, lane, t_4);
-        of_set_lane_c128(&loop.total, lane, t_5);
-        of_set_lane_f64(&loop.k, lane, t_6);
-        of_set_lane_c128(&t, lane, t_7);
-        of_set_lane_f64(&order, lane, of_load_f64(input, start + lane));
-        of_set_lane_f64(&t_2, lane, t_8);
-    }
-    for (int64_t count = 0; of_any_lane(&loop.running) && count < 10000; count++) {
-        OF_EACH_LANE {
-            bool t_9; of_c128 t_10; of_c128 t_11; double t_12;
-            dawsn_derivative_step_f32_2(count, of_lane_b(&loop.running, lane), of_lane_c128(&loop.ratio, lane), of_lane_c128(&loop.total, lane), of_lane_f64(&loop.k, lane), of_lane_c128(&t, lane), of_lane_f64(&order, lane), of_lane_f64(&t_2, lane), &t_9, &t_10, &t_11, &t_12);
-            const bool running = of_lane_b(&loop.running, lane);
-            of_set_lane_b(&loop.running, lane, of_select_b(running, t_9, of_lane_b(&loop.running, lane)));
-            of_set_lane_c128(&loop.ratio, lane, of_select_c128(running, t_10, of_lane_c128(&loop.ratio, lane)));
-            of_set_lane_c128(&loop.total, lane, of_select_c128(running, t_11, of_lane_c128(&loop.total, lane)));
-            of_set_lane_f64(&loop.k, lane, of_select_f64(running, t_12, of_lane_f64(&loop.k, lane)));
-        }
-    }
-    OF_EACH_LANE {
-        of_c128 t_13;
-        t_13 = op_of_part2_dawsn_derivative_branch2_f32(of_lane_b(&loop.running, lane), of_lane_c128(&loop.total, lane));
-        of_store_c128(output, start + lane, t_13);
-    }
-}
-
-OF_GROUP_LOOP(dawsn_derivative_branch2_f32, OF_TAKES(f64, f32, c64), OF_RETURNS(c128))
-OF_LOOP(dawsn_derivative_part4_f32, OF_TAKES(f64, f64, c128, f64, f64), OF_RETURNS(f32))
-OF_LOOP(dawsn_derivative_grad_x_part1_f32, OF_TAKES(i64), OF_RETURNS(i64))
-
-static void of_stages_dawsn_derivative_f32(ptrdiff_t n, char *const *operands)
-{
-    char *const x = operands[0];
-    char *const n_2 = operands[1];
-    char *const result = operands[2];
-    OF_BUFFER(t, f64)
-    OF_BUFFER(t_2, f64)
-    OF_BUFFER(t_3, f32)
-    OF_BUFFER(t_4, f64)
-    OF_BUFFER(t_5, i64)
-    OF_BUFFER(t_6, f64)
-    OF_BUFFER(order, f64)
-    OF_BUFFER(t_7, f32)
-    OF_BUFFER(t_8, c64)
-    OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
-    OF_BUFFER(t_11, c128)
-    OF_STAGE(dawsn_derivative_part1_f32, x, n_2, t, t_2, t_3, t_4, t_5, t_6, order, t_7, t_8, t_9)
-    OF_BRANCH(t, f64, dawsn_derivative_branch1_f32, (f32, f32, f64, i64, f64, f64), 5, 32, false, x, t_3, t_4, t_5, t_6, t_10)
-    OF_BRANCH(t_2, f64, dawsn_derivative_branch2_f32, (f64, f32, c64, c128), 3, 32, false, order, t_7, t_8, t_11)
-    OF_STAGE(dawsn_derivative_part4_f32, order, t_9, t_11, t, t_10, result)
-}
-OF_STAGED_LOOP(dawsn_derivative_f32, OF_TAKES(f32, i64), OF_RETURNS(f32))
-OF_LOOP(dawsn_derivative_grad_x_part3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LOOP(dawsn_derivative_part1_f32, OF_TAKES(f32), OF_RETURNS(f64))
 OF_LOOP(dawsn_derivative_part1_f64, OF_TAKES(f64, i64), OF_WRITES(f64, f64, f64, f64, i64, f64, f64, f64, c128, f64))
 
 OF_INLINE void op_of_part1_dawsn_derivative_branch1_f64(double t, double x, double t_2, double t_3, bool *result, double *result_2, double *result_3, bool *result_4)
@@ -762,7 +455,6 @@ OF_INLINE void of_run_group_dawsn_derivative_branch2_f64(char *const *operands, 
 
 OF_GROUP_LOOP(dawsn_derivative_branch2_f64, OF_TAKES(f64, f64, c128), OF_RETURNS(c128))
 OF_LOOP(dawsn_derivative_part4_f64, OF_TAKES(f64, f64, c128, f64, f64), OF_RETURNS(f64))
-OF_LOOP(dawsn_derivative_grad_x_part1_f64, OF_TAKES(i64), OF_RETURNS(i64))
 
 static void of_stages_dawsn_derivative_f64(ptrdiff_t n, char *const *operands)
 {
@@ -787,6 +479,23 @@ static void of_stages_dawsn_derivative_f64(ptrdiff_t n, char *const *operands)
     OF_STAGE(dawsn_derivative_part4_f64, order, t_9, t_11, t, t_10, result)
 }
 OF_STAGED_LOOP(dawsn_derivative_f64, OF_TAKES(f64, i64), OF_RETURNS(f64))
+OF_LOOP(dawsn_derivative_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
+OF_LOOP(dawsn_derivative_grad_x_part1_f32, OF_TAKES(i64), OF_RETURNS(i64))
+
+static void of_stages_dawsn_derivative_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const x = operands[0];
+    char *const n_2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f64)
+    OF_BUFFER(t_2, f64)
+    OF_STAGE(dawsn_derivative_part1_f32, x, t)
+    OF_STAGE(dawsn_derivative_f64, t, n_2, t_2)
+    OF_STAGE(dawsn_derivative_part3_f32, t_2, result)
+}
+OF_STAGED_LOOP(dawsn_derivative_f32, OF_TAKES(f32, i64), OF_RETURNS(f32))
+OF_LOOP(dawsn_derivative_grad_x_part3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LOOP(dawsn_derivative_grad_x_part1_f64, OF_TAKES(i64), OF_RETURNS(i64))
 OF_LOOP(dawsn_derivative_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(dawsn_derivative_part1_c64, OF_TAKES(c64), OF_WRITES(f64, f64, b, f32))
 OF_IMPORTED_LOOP(faddeeva_derivative_f64, _faddeeva_derivative_f64)
@@ -902,4 +611,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_dawsn_derivative_op) = {"1626e047f8d05f60", loops};
+const of_op_loops OF_LOOPS(_dawsn_derivative_op) = {"13f0a817e5fedde7", loops};

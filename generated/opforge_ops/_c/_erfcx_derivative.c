@@ -3,85 +3,10 @@
 #include "opforge/stages.h"
 #include "shared/conj_c128.h"
 #include "shared/conj_c64.h"
-#include "shared/isfinite_f32.h"
 #include "shared/isfinite_f64.h"
-#include "shared/maximum_f32.h"
 #include "shared/maximum_f64.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c64.h"
-
-OF_INLINE void erfcx_derivative_step_f32(int64_t count, bool running, float before, float now, int64_t t, float x, bool t_2, bool *result, float *result_2, float *result_3)
-{
-    (void)running;
-    const int64_t k = of_add_i64(1, count);
-    const float t_3 = (x * now) + (of_select_f32(t_2, of_i64_to_f32(k), x) * before);
-    const float now_2 = 2.0f * t_3;
-    *result = of_less_i64(k, t);
-    *result_2 = now;
-    *result_3 = now_2;
-}
-
-OF_INLINE double erfcx_derivative_branch1_f32(float x, double t, double t_2, int64_t t_3, double t_4)
-{
-    const float t_5 = maximum_f32(x, -27.0f);
-    const float square = t_5 * t_5;
-    const float growth = 2.0f * of_exp_f32(square);
-    const float error = of_fma_f32(t_5, t_5, -square);
-    const float t_6 = of_abs_f32(x);
-    const float t_7 = of_select_f32(t_6 == of_inf_f32, 1.0f, t_6 / (t_6 + 3.0f));
-    const float t_8 = t_7 - 0.5f;
-    const float total = of_fma_f32(0.078856125f, t_8, -0.08718187f);
-    const float total_2 = of_fma_f32(total, t_8, -0.1422087f);
-    const float total_3 = of_fma_f32(total_2, t_8, 0.3113868f);
-    const float total_4 = of_fma_f32(total_3, t_8, 0.004217988f);
-    const float total_5 = of_fma_f32(total_4, t_8, -0.7626161f);
-    const float total_6 = of_fma_f32(total_5, t_8, 1.4743752f);
-    const float total_7 = of_fma_f32(total_6, t_8, -1.6913813f);
-    const float total_8 = of_fma_f32(total_7, t_8, 1.3642671f);
-    const float total_9 = of_fma_f32(total_8, t_8, -0.7772583f);
-    const float single = of_fma_f32(total_9, t_8, 0.25300807f);
-    const float mirrored = of_fma_f32(t_7, single, 0.5f) / (0.5f + t_6);
-    const float t_9 = of_select_f32(growth < of_inf_f32, of_fma_f32(growth, error, -mirrored), 0.0f);
-    const float before = of_select_f32(t != 0.0, growth + t_9, mirrored);
-    const float now = ((2.0f * x) * before) + (-1.1283792f);
-    const bool t_10 = t_4 != 0.0;
-    struct { bool running; float before; float now; } loop = {t_2 != 0.0, before, now};
-    for (int64_t count = 0; loop.running; count++)
-        erfcx_derivative_step_f32(count, loop.running, loop.before, loop.now, t_3, x, t_10, &loop.running, &loop.before, &loop.now);
-    return (double)(loop.now);
-}
-
-OF_INLINE void erfcx_derivative_step_f32_2(int64_t count, bool running, double ratio, double total, double k, double t, double t_2, double t_3, double t_4, bool *result, double *result_2, double *result_3, double *result_4)
-{
-    (void)count, (void)running;
-    const double k_2 = k - 1.0;
-    const double t_5 = t + ((k + 1.0) * ratio);
-    const double ratio_2 = t_5 * (0.5 / ((t_5 * t_5) + t_2));
-    const bool t_6 = t_3 < k;
-    const double factor = of_select_f64(t_6, (t_4 * k) / (k - t_3), of_select_f64(0.0 < k, (-2.0) * k, 1.1283791670955126));
-    const double total_2 = ((factor * ratio_2) * total) + (double)(of_select_f32(t_6, 1.0f, 0.0f));
-    *result = 0.0 <= k_2;
-    *result_2 = ratio_2;
-    *result_3 = total_2;
-    *result_4 = k_2;
-}
-
-OF_INLINE double erfcx_derivative_branch2_f32(double t, double t_2, float x)
-{
-    const bool is_far = (50.0 + (4.0 * t)) < t_2;
-    const float shift = of_select_f32(of_bit_and_b(x < 2.0f, of_bit_not_b(is_far)), 2.0f - x, 0.0f);
-    const float centre = x + shift;
-    const double t_3 = (144.0 + (28.0 * of_sqrt_f64(t))) / (double)(centre * centre);
-    const double steps = of_select_f64(is_far, 22.0, 22.0 + t_3);
-    const double k = t + of_ceil_f64(0.55 * steps);
-    const double t_4 = (double)(centre);
-    const double t_5 = 0.0 * 0.0;
-    const double t_6 = (double)(2.0f * shift);
-    struct { bool running; double ratio; double total; double k; } loop = {0.0 <= k, 0.0, 1.0, k};
-    for (int64_t count = 0; loop.running && count < 10000; count++)
-        erfcx_derivative_step_f32_2(count, loop.running, loop.ratio, loop.total, loop.k, t_4, t_5, t, t_6, &loop.running, &loop.ratio, &loop.total, &loop.k);
-    return of_select_f64(loop.running, of_nan_f64, loop.total);
-}
 
 OF_INLINE void erfcx_derivative_step_f64(int64_t count, bool running, double before, double now, int64_t t, double x, bool t_2, bool *result, double *result_2, double *result_3)
 {
@@ -168,39 +93,9 @@ OF_INLINE double erfcx_derivative_branch2_f64(double t, double t_2, double x)
     return of_select_f64(loop.running, of_nan_f64, loop.total);
 }
 
-OF_INLINE void erfcx_derivative_part1_f32(float x, int64_t n, double *result, double *result_2, double *result_3, double *result_4, int64_t *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
+OF_INLINE double erfcx_derivative_part1_f32(float x)
 {
-    const bool t = x < 0.0f;
-    const double t_2 = (double)((x * x) + (0.0f * 0.0f));
-    const bool t_3 = x == x;
-    const double t_4 = of_select_f64(t_3, of_i64_to_f64(n), (double)(x));
-    const bool t_5 = of_bit_or_b(t, of_bit_not_b(9.0 <= ((t_2 * t_4) * t_4)));
-    const bool t_6 = isfinite_f32(x);
-    *result = of_select_f64(t_5, 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), t_6), 1, 0);
-    *result_3 = of_select_f64(t, 1, 0);
-    *result_4 = of_select_f64(of_less_i64(1, n), 1, 0);
-    *result_5 = of_subtract_i64(n, 1);
-    *result_6 = of_select_f64(t_3, 1, 0);
-    *result_7 = t_4;
-    *result_8 = t_2;
-    *result_9 = of_select_f64(t_6, 1, 0);
-}
-
-OF_INLINE float erfcx_derivative_part4_f32(double t, double t_2, double t_3, double t_4)
-{
-    const double t_5 = of_select_f64(t_3 != 0.0, t_4, of_select_f64(t != 0.0, t_2, 0.0));
-    return (float)(t_5);
-}
-
-OF_INLINE int64_t erfcx_derivative_grad_x_part1_f32(int64_t n)
-{
-    return of_add_i64(n, 1);
-}
-
-OF_INLINE float erfcx_derivative_grad_x_part3_f32(float grad, float t)
-{
-    return grad * t;
+    return (double)(x);
 }
 
 OF_INLINE void erfcx_derivative_part1_f64(double x, int64_t n, double *result, double *result_2, double *result_3, double *result_4, int64_t *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
@@ -225,6 +120,21 @@ OF_INLINE void erfcx_derivative_part1_f64(double x, int64_t n, double *result, d
 OF_INLINE double erfcx_derivative_part4_f64(double t, double t_2, double t_3, double t_4)
 {
     return of_select_f64(t_3 != 0.0, t_4, of_select_f64(t != 0.0, t_2, 0.0));
+}
+
+OF_INLINE float erfcx_derivative_part3_f32(double t)
+{
+    return (float)(t);
+}
+
+OF_INLINE int64_t erfcx_derivative_grad_x_part1_f32(int64_t n)
+{
+    return of_add_i64(n, 1);
+}
+
+OF_INLINE float erfcx_derivative_grad_x_part3_f32(float grad, float t)
+{
+    return grad * t;
 }
 
 OF_INLINE int64_t erfcx_derivative_grad_x_part1_f64(int64_t n)
@@ -281,171 +191,7 @@ OF_INLINE of_c128 erfcx_derivative_grad_x_part3_c128(of_c128 t, of_c128 grad)
     return multiply_c128(grad, conj_c128(t));
 }
 
-OF_LOOP(erfcx_derivative_part1_f32, OF_TAKES(f32, i64), OF_WRITES(f64, f64, f64, f64, i64, f64, f64, f64, f64))
-
-OF_INLINE void op_of_part1_erfcx_derivative_branch1_f32(double t, double t_2, float x, double t_3, bool *result, float *result_2, float *result_3, bool *result_4)
-{
-    const float t_4 = maximum_f32(x, -27.0f);
-    const float square = t_4 * t_4;
-    const float growth = 2.0f * of_exp_f32(square);
-    const float error = of_fma_f32(t_4, t_4, -square);
-    const float t_5 = of_abs_f32(x);
-    const float t_6 = of_select_f32(t_5 == of_inf_f32, 1.0f, t_5 / (t_5 + 3.0f));
-    const float t_7 = t_6 - 0.5f;
-    const float total = of_fma_f32(0.078856125f, t_7, -0.08718187f);
-    const float total_2 = of_fma_f32(total, t_7, -0.1422087f);
-    const float total_3 = of_fma_f32(total_2, t_7, 0.3113868f);
-    const float total_4 = of_fma_f32(total_3, t_7, 0.004217988f);
-    const float total_5 = of_fma_f32(total_4, t_7, -0.7626161f);
-    const float total_6 = of_fma_f32(total_5, t_7, 1.4743752f);
-    const float total_7 = of_fma_f32(total_6, t_7, -1.6913813f);
-    const float total_8 = of_fma_f32(total_7, t_7, 1.3642671f);
-    const float total_9 = of_fma_f32(total_8, t_7, -0.7772583f);
-    const float single = of_fma_f32(total_9, t_7, 0.25300807f);
-    const float mirrored = of_fma_f32(t_6, single, 0.5f) / (0.5f + t_5);
-    const float t_8 = of_select_f32(growth < of_inf_f32, of_fma_f32(growth, error, -mirrored), 0.0f);
-    const float before = of_select_f32(t_2 != 0.0, growth + t_8, mirrored);
-    const float now = ((2.0f * x) * before) + (-1.1283792f);
-    *result = t != 0.0;
-    *result_2 = before;
-    *result_3 = now;
-    *result_4 = t_3 != 0.0;
-}
-
-OF_INLINE double op_of_part2_erfcx_derivative_branch1_f32(float t)
-{
-    return (double)(t);
-}
-
-OF_INLINE void of_run_group_erfcx_derivative_branch1_f32(char *const *operands, ptrdiff_t start)
-{
-    const of_stored_f32 *input = (const of_stored_f32 *)operands[0];
-    const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
-    const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
-    const of_stored_i64 *input_4 = (const of_stored_i64 *)operands[3];
-    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
-    of_stored_f64 *output = (of_stored_f64 *)operands[5];
-    struct { of_group_b running; of_group_f32 before; of_group_f32 now; } loop;
-    of_group_i64 t;
-    of_group_f32 x;
-    of_group_b t_2;
-    OF_EACH_LANE {
-        bool t_3; float t_4; float t_5; bool t_6;
-        op_of_part1_erfcx_derivative_branch1_f32(of_load_f64(input_3, start + lane), of_load_f64(input_2, start + lane), of_load_f32(input, start + lane), of_load_f64(input_5, start + lane), &t_3, &t_4, &t_5, &t_6);
-        of_set_lane_b(&loop.running, lane, t_3);
-        of_set_lane_f32(&loop.before, lane, t_4);
-        of_set_lane_f32(&loop.now, lane, t_5);
-        of_set_lane_i64(&t, lane, of_load_i64(input_4, start + lane));
-        of_set_lane_f32(&x, lane, of_load_f32(input, start + lane));
-        of_set_lane_b(&t_2, lane, t_6);
-    }
-    for (int64_t count = 0; of_any_lane(&loop.running); count++) {
-        OF_EACH_LANE {
-            bool t_7; float t_8; float t_9;
-            erfcx_derivative_step_f32(count, of_lane_b(&loop.running, lane), of_lane_f32(&loop.before, lane), of_lane_f32(&loop.now, lane), of_lane_i64(&t, lane), of_lane_f32(&x, lane), of_lane_b(&t_2, lane), &t_7, &t_8, &t_9);
-            const bool running = of_lane_b(&loop.running, lane);
-            of_set_lane_b(&loop.running, lane, of_select_b(running, t_7, of_lane_b(&loop.running, lane)));
-            of_set_lane_f32(&loop.before, lane, of_select_f32(running, t_8, of_lane_f32(&loop.before, lane)));
-            of_set_lane_f32(&loop.now, lane, of_select_f32(running, t_9, of_lane_f32(&loop.now, lane)));
-        }
-    }
-    OF_EACH_LANE {
-        double t_10;
-        t_10 = op_of_part2_erfcx_derivative_branch1_f32(of_lane_f32(&loop.now, lane));
-        of_store_f64(output, start + lane, t_10);
-    }
-}
-
-OF_GROUP_LOOP(erfcx_derivative_branch1_f32, OF_TAKES(f32, f64, f64, i64, f64), OF_RETURNS(f64))
-
-OF_INLINE void op_of_part1_erfcx_derivative_branch2_f32(double t, double t_2, float x, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
-{
-    const bool is_far = (50.0 + (4.0 * t)) < t_2;
-    const float shift = of_select_f32(of_bit_and_b(x < 2.0f, of_bit_not_b(is_far)), 2.0f - x, 0.0f);
-    const float centre = x + shift;
-    const double t_3 = (144.0 + (28.0 * of_sqrt_f64(t))) / (double)(centre * centre);
-    const double steps = of_select_f64(is_far, 22.0, 22.0 + t_3);
-    const double k = t + of_ceil_f64(0.55 * steps);
-    *result = 0.0 <= k;
-    *result_2 = k;
-    *result_3 = (double)(centre);
-    *result_4 = 0.0 * 0.0;
-    *result_5 = (double)(2.0f * shift);
-}
-
-OF_INLINE double op_of_part2_erfcx_derivative_branch2_f32(bool t, double t_2)
-{
-    return of_select_f64(t, of_nan_f64, t_2);
-}
-
-OF_INLINE void of_run_group_erfcx_derivative_branch2_f32(char *const *operands, ptrdiff_t start)
-{
-    const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
-    const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
-    const of_stored_f32 *input_3 = (const of_stored_f32 *)operands[2];
-    of_stored_f64 *output = (of_stored_f64 *)operands[3];
-    struct { of_group_b running; of_group_f64 ratio; of_group_f64 total; of_group_f64 k; } loop;
-    of_group_f64 t;
-    of_group_f64 t_2;
-    of_group_f64 t_3;
-    of_group_f64 t_4;
-    OF_EACH_LANE {
-        bool t_5; double t_6; double t_7; double t_8; double t_9;
-        op_of_part1_erfcx_derivative_branch2_f32(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f32(input_3, start + lane), &t_5, &t_6, &t_7, &t_8, &t_9);
-        of_set_lane_b(&loop.running, lane, t_5);
-        of_set_lane_f64(&loop.ratio, lane, 0.0);
-        of_set_lane_f64(&loop.total, lane, 1.0);
-        of_set_lane_f64(&loop.k, lane, t_6);
-        of_set_lane_f64(&t, lane, t_7);
-        of_set_lane_f64(&t_2, lane, t_8);
-        of_set_lane_f64(&t_3, lane, of_load_f64(input, start + lane));
-        of_set_lane_f64(&t_4, lane, t_9);
-    }
-    for (int64_t count = 0; of_any_lane(&loop.running) && count < 10000; count++) {
-        OF_EACH_LANE {
-            bool t_10; double t_11; double t_12; double t_13;
-            erfcx_derivative_step_f32_2(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.ratio, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&loop.k, lane), of_lane_f64(&t, lane), of_lane_f64(&t_2, lane), of_lane_f64(&t_3, lane), of_lane_f64(&t_4, lane), &t_10, &t_11, &t_12, &t_13);
-            const bool running = of_lane_b(&loop.running, lane);
-            of_set_lane_b(&loop.running, lane, of_select_b(running, t_10, of_lane_b(&loop.running, lane)));
-            of_set_lane_f64(&loop.ratio, lane, of_select_f64(running, t_11, of_lane_f64(&loop.ratio, lane)));
-            of_set_lane_f64(&loop.total, lane, of_select_f64(running, t_12, of_lane_f64(&loop.total, lane)));
-            of_set_lane_f64(&loop.k, lane, of_select_f64(running, t_13, of_lane_f64(&loop.k, lane)));
-        }
-    }
-    OF_EACH_LANE {
-        double t_14;
-        t_14 = op_of_part2_erfcx_derivative_branch2_f32(of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane));
-        of_store_f64(output, start + lane, t_14);
-    }
-}
-
-OF_GROUP_LOOP(erfcx_derivative_branch2_f32, OF_TAKES(f64, f64, f32), OF_RETURNS(f64))
-OF_LOOP(erfcx_derivative_part4_f32, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f32))
-OF_LOOP(erfcx_derivative_grad_x_part1_f32, OF_TAKES(i64), OF_RETURNS(i64))
-
-static void of_stages_erfcx_derivative_f32(ptrdiff_t n, char *const *operands)
-{
-    char *const x = operands[0];
-    char *const n_2 = operands[1];
-    char *const result = operands[2];
-    OF_BUFFER(t, f64)
-    OF_BUFFER(t_2, f64)
-    OF_BUFFER(t_3, f64)
-    OF_BUFFER(t_4, f64)
-    OF_BUFFER(t_5, i64)
-    OF_BUFFER(t_6, f64)
-    OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
-    OF_BUFFER(t_11, f64)
-    OF_STAGE(erfcx_derivative_part1_f32, x, n_2, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9)
-    OF_BRANCH(t, f64, erfcx_derivative_branch1_f32, (f32, f64, f64, i64, f64, f64), 5, 32, false, x, t_3, t_4, t_5, t_6, t_10)
-    OF_BRANCH(t_2, f64, erfcx_derivative_branch2_f32, (f64, f64, f32, f64), 3, 32, false, t_7, t_8, x, t_11)
-    OF_STAGE(erfcx_derivative_part4_f32, t_9, t_11, t, t_10, result)
-}
-OF_STAGED_LOOP(erfcx_derivative_f32, OF_TAKES(f32, i64), OF_RETURNS(f32))
-OF_LOOP(erfcx_derivative_grad_x_part3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LOOP(erfcx_derivative_part1_f32, OF_TAKES(f32), OF_RETURNS(f64))
 OF_LOOP(erfcx_derivative_part1_f64, OF_TAKES(f64, i64), OF_WRITES(f64, f64, f64, f64, i64, f64, f64, f64, f64))
 
 OF_INLINE void op_of_part1_erfcx_derivative_branch1_f64(double t, double t_2, double x, double t_3, bool *result, double *result_2, double *result_3, bool *result_4)
@@ -591,7 +337,6 @@ OF_INLINE void of_run_group_erfcx_derivative_branch2_f64(char *const *operands, 
 
 OF_GROUP_LOOP(erfcx_derivative_branch2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(erfcx_derivative_part4_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(erfcx_derivative_grad_x_part1_f64, OF_TAKES(i64), OF_RETURNS(i64))
 
 static void of_stages_erfcx_derivative_f64(ptrdiff_t n, char *const *operands)
 {
@@ -615,6 +360,23 @@ static void of_stages_erfcx_derivative_f64(ptrdiff_t n, char *const *operands)
     OF_STAGE(erfcx_derivative_part4_f64, t_9, t_11, t, t_10, result)
 }
 OF_STAGED_LOOP(erfcx_derivative_f64, OF_TAKES(f64, i64), OF_RETURNS(f64))
+OF_LOOP(erfcx_derivative_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
+OF_LOOP(erfcx_derivative_grad_x_part1_f32, OF_TAKES(i64), OF_RETURNS(i64))
+
+static void of_stages_erfcx_derivative_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const x = operands[0];
+    char *const n_2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f64)
+    OF_BUFFER(t_2, f64)
+    OF_STAGE(erfcx_derivative_part1_f32, x, t)
+    OF_STAGE(erfcx_derivative_f64, t, n_2, t_2)
+    OF_STAGE(erfcx_derivative_part3_f32, t_2, result)
+}
+OF_STAGED_LOOP(erfcx_derivative_f32, OF_TAKES(f32, i64), OF_RETURNS(f32))
+OF_LOOP(erfcx_derivative_grad_x_part3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LOOP(erfcx_derivative_grad_x_part1_f64, OF_TAKES(i64), OF_RETURNS(i64))
 OF_LOOP(erfcx_derivative_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(erfcx_derivative_part1_c64, OF_TAKES(c64), OF_WRITES(f64, f64, b))
 OF_IMPORTED_LOOP(faddeeva_derivative_f64, _faddeeva_derivative_f64)
@@ -728,4 +490,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_erfcx_derivative_op) = {"819afc693dfa8dae", loops};
+const of_op_loops OF_LOOPS(_erfcx_derivative_op) = {"0923d7945bdd947f", loops};

@@ -341,4 +341,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_normal_log_slope_op) = {"c5bea86cd59fcda3", loops};
+const of_op_loops OF_LOOPS(_normal_log_slope_op) = {"7a25a155d1394632", loops};

@@ -319,4 +319,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(dawsn_op) = {"05e24910c218f33a", loops};
+const of_op_loops OF_LOOPS(dawsn_op) = {"b4f73eb667a61286", loops};

@@ -260,4 +260,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erfcx_op) = {"0b6b72e489286a6d", loops};
+const of_op_loops OF_LOOPS(erfcx_op) = {"52b3d47b80d75ddd", loops};

@@ -4,7 +4,58 @@
 #include "shared/minimum_f32.h"
 #include "shared/minimum_f64.h"
 
-OF_INLINE float log_ndtr_f32(float x)
+OF_INLINE float log_ndtr_branch1_f32(float inverse, float t, float a, float bottom, float t_2)
+{
+    const float ratio = 1.0f * inverse;
+    const float factor = of_fma_f32(ratio, t, ratio);
+    const float t_3 = (-0.5f) * a;
+    const float square = t_3 * a;
+    const float power = of_rint_f32(square * 1.442695f);
+    const float t_4 = -power;
+    const float square_error = of_fma_f32(t_3, a, -square);
+    const float r = of_fma_f32(t_4, 0.6931472f, square) + of_fma_f32(t_4, -1.9046542e-09f, square_error);
+    const float total = of_fma_f32(0.00019958447f, r, 0.0013933715f);
+    const float total_2 = of_fma_f32(total, r, 0.008333192f);
+    const float total_3 = of_fma_f32(total_2, r, 0.041666478f);
+    const float single = of_fma_f32(total_3, r, 0.16666667f);
+    const float growth = of_fma_f32(r * r, of_fma_f32(r, single, 0.5f), r);
+    const float t_5 = -ratio;
+    const float rest = of_fma_f32(t_5, t_2, of_fma_f32(t_5, bottom, 1.0f)) * inverse;
+    const float error = of_fma_f32(ratio, t, ratio - factor) + of_fma_f32(rest, t, rest);
+    const float t_6 = of_fma_f32(factor, growth, of_fma_f32(error, growth, error));
+    const float t_7 = ((factor + t_6) * of_power_of_two_f32(power + 64.0f)) * 5.421011e-20f;
+    return of_log1p_f32(-t_7);
+}
+
+OF_INLINE double log_ndtr_branch1_f64(double inverse, double t, double a, double bottom, double t_2)
+{
+    const double ratio = 1.0 * inverse;
+    const double factor = of_fma_f64(ratio, t, ratio);
+    const double t_3 = (-0.5) * a;
+    const double square = t_3 * a;
+    const double power = of_rint_f64(square * 1.4426950408889634);
+    const double t_4 = -power;
+    const double square_error = of_fma_f64(t_3, a, -square);
+    const double r = of_fma_f64(t_4, 0.6931471805599453, square) + of_fma_f64(t_4, 2.3190468138462996e-17, square_error);
+    const double total = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double total_2 = of_fma_f64(total, r, 2.7557259117012546e-07);
+    const double total_3 = of_fma_f64(total_2, r, 2.7557243661925588e-06);
+    const double total_4 = of_fma_f64(total_3, r, 2.4801587340687264e-05);
+    const double total_5 = of_fma_f64(total_4, r, 0.0001984126988666152);
+    const double total_6 = of_fma_f64(total_5, r, 0.0013888888888877427);
+    const double total_7 = of_fma_f64(total_6, r, 0.008333333333321421);
+    const double total_8 = of_fma_f64(total_7, r, 0.04166666666666668);
+    const double double_2 = of_fma_f64(total_8, r, 0.16666666666666677);
+    const double growth = of_fma_f64(r * r, of_fma_f64(r, double_2, 0.5), r);
+    const double t_5 = -ratio;
+    const double rest = of_fma_f64(t_5, t_2, of_fma_f64(t_5, bottom, 1.0)) * inverse;
+    const double error = of_fma_f64(ratio, t, ratio - factor) + of_fma_f64(rest, t, rest);
+    const double t_6 = of_fma_f64(factor, growth, of_fma_f64(error, growth, error));
+    const double t_7 = ((factor + t_6) * of_power_of_two_f64(power + 64.0)) * 5.421010862427522e-20;
+    return of_log1p_f64(-t_7);
+}
+
+OF_INLINE void log_ndtr_part1_f32(float x, float *result, float *result_2, float *result_3, float *result_4, float *result_5, float *result_6, float *result_7)
 {
     const bool t = x < 0.0f;
     const float a = minimum_f32(of_abs_f32(x), of_select_f32(t, 1.0f / 1.1920929e-07f, 15.0f));
@@ -21,38 +72,29 @@ OF_INLINE float log_ndtr_f32(float x)
     const float total_7 = of_fma_f32(total_6, t_3, 3.215873f);
     const float total_8 = of_fma_f32(total_7, t_3, -1.8142022f);
     const float single = of_fma_f32(total_8, t_3, 0.44870707f);
-    const float excess = t_2 * single;
-    const float t_4 = -inverse;
-    const float t_5 = of_fma_f32(2.5f, a, 2.0f - bottom);
-    const float rest = of_fma_f32(t_4, t_5, of_fma_f32(t_4, bottom, 1.0f)) * inverse;
-    const float ratio = 1.0f * inverse;
-    const float factor = of_fma_f32(ratio, excess, ratio);
-    const float t_6 = (-0.5f) * a;
-    const float square = t_6 * a;
-    const float power = of_rint_f32(square * 1.442695f);
-    const float t_7 = -power;
-    const float square_error = of_fma_f32(t_6, a, -square);
-    const float r = of_fma_f32(t_7, 0.6931472f, square) + of_fma_f32(t_7, -1.9046542e-09f, square_error);
-    const float total_9 = of_fma_f32(0.00019958447f, r, 0.0013933715f);
-    const float total_10 = of_fma_f32(total_9, r, 0.008333192f);
-    const float total_11 = of_fma_f32(total_10, r, 0.041666478f);
-    const float single_2 = of_fma_f32(total_11, r, 0.16666667f);
-    const float growth = of_fma_f32(r * r, of_fma_f32(r, single_2, 0.5f), r);
-    const float t_8 = -ratio;
-    const float rest_2 = of_fma_f32(t_8, t_5, of_fma_f32(t_8, bottom, 1.0f)) * inverse;
-    const float error = of_fma_f32(ratio, excess, ratio - factor) + of_fma_f32(rest_2, excess, rest_2);
-    const float t_9 = of_fma_f32(factor, growth, of_fma_f32(error, growth, error));
-    const float tail = ((factor + t_9) * of_power_of_two_f32(power + 64.0f)) * 5.421011e-20f;
-    const float t_10 = -tail;
-    const float share = 1.0f + t_10;
-    const float t_11 = of_select_f32(t, inverse + of_fma_f32(inverse, excess, rest), share);
-    const float logarithm = of_log_f32(t_11);
-    const float error_2 = (1.0f - share) + t_10;
-    const float right = of_fma_f32(error_2, of_fma_f32(tail, of_fma_f32(2.0f, tail, 1.0f), 1.0f), logarithm);
-    return of_select_f32(t, of_fma_f32((-0.5f) * x, x, logarithm), of_copysign_f32(right, -1.0f));
+    *result = of_select_f32(of_bit_not_b(t), 1, 0);
+    *result_2 = inverse;
+    *result_3 = t_2 * single;
+    *result_4 = a;
+    *result_5 = bottom;
+    *result_6 = of_fma_f32(2.5f, a, 2.0f - bottom);
+    *result_7 = of_select_f32(t, 1, 0);
 }
 
-OF_INLINE double log_ndtr_f64(double x)
+OF_INLINE float log_ndtr_part3_f32(float x, float inverse, float bottom, float t, float t_2, float t_3, float t_4)
+{
+    const float t_5 = -inverse;
+    const float rest = of_fma_f32(t_5, t, of_fma_f32(t_5, bottom, 1.0f)) * inverse;
+    const float t_6 = of_fma_f32((-0.5f) * x, x, of_log_f32(inverse + of_fma_f32(inverse, t_2, rest)));
+    return of_select_f32(t_3 != 0.0f, t_6, t_4);
+}
+
+OF_INLINE float log_ndtr_grad_x_part2_f32(float grad, float t)
+{
+    return grad * t;
+}
+
+OF_INLINE void log_ndtr_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
     const bool t = x < 0.0;
     const double a = minimum_f64(of_abs_f64(x), of_select_f64(t, 1.0 / 2.220446049250313e-16, 40.0));
@@ -82,45 +124,21 @@ OF_INLINE double log_ndtr_f64(double x)
     const double total_20 = of_fma_f64(total_19, t_3, 3.2158721087513507);
     const double total_21 = of_fma_f64(total_20, t_3, -1.8142019950134327);
     const double double_2 = of_fma_f64(total_21, t_3, 0.4487070796893934);
-    const double excess = t_2 * double_2;
-    const double t_4 = -inverse;
-    const double t_5 = of_fma_f64(2.5, a, 2.0 - bottom);
-    const double rest = of_fma_f64(t_4, t_5, of_fma_f64(t_4, bottom, 1.0)) * inverse;
-    const double ratio = 1.0 * inverse;
-    const double factor = of_fma_f64(ratio, excess, ratio);
-    const double t_6 = (-0.5) * a;
-    const double square = t_6 * a;
-    const double power = of_rint_f64(square * 1.4426950408889634);
-    const double t_7 = -power;
-    const double square_error = of_fma_f64(t_6, a, -square);
-    const double r = of_fma_f64(t_7, 0.6931471805599453, square) + of_fma_f64(t_7, 2.3190468138462996e-17, square_error);
-    const double total_22 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
-    const double total_23 = of_fma_f64(total_22, r, 2.7557259117012546e-07);
-    const double total_24 = of_fma_f64(total_23, r, 2.7557243661925588e-06);
-    const double total_25 = of_fma_f64(total_24, r, 2.4801587340687264e-05);
-    const double total_26 = of_fma_f64(total_25, r, 0.0001984126988666152);
-    const double total_27 = of_fma_f64(total_26, r, 0.0013888888888877427);
-    const double total_28 = of_fma_f64(total_27, r, 0.008333333333321421);
-    const double total_29 = of_fma_f64(total_28, r, 0.04166666666666668);
-    const double double_3 = of_fma_f64(total_29, r, 0.16666666666666677);
-    const double growth = of_fma_f64(r * r, of_fma_f64(r, double_3, 0.5), r);
-    const double t_8 = -ratio;
-    const double rest_2 = of_fma_f64(t_8, t_5, of_fma_f64(t_8, bottom, 1.0)) * inverse;
-    const double error = of_fma_f64(ratio, excess, ratio - factor) + of_fma_f64(rest_2, excess, rest_2);
-    const double t_9 = of_fma_f64(factor, growth, of_fma_f64(error, growth, error));
-    const double tail = ((factor + t_9) * of_power_of_two_f64(power + 64.0)) * 5.421010862427522e-20;
-    const double t_10 = -tail;
-    const double share = 1.0 + t_10;
-    const double t_11 = of_select_f64(t, inverse + of_fma_f64(inverse, excess, rest), share);
-    const double logarithm = of_log_f64(t_11);
-    const double error_2 = (1.0 - share) + t_10;
-    const double right = of_fma_f64(error_2, of_fma_f64(tail, of_fma_f64(2.0, tail, 1.0), 1.0), logarithm);
-    return of_select_f64(t, of_fma_f64((-0.5) * x, x, logarithm), of_copysign_f64(right, -1.0));
+    *result = of_select_f64(of_bit_not_b(t), 1, 0);
+    *result_2 = inverse;
+    *result_3 = t_2 * double_2;
+    *result_4 = a;
+    *result_5 = bottom;
+    *result_6 = of_fma_f64(2.5, a, 2.0 - bottom);
+    *result_7 = of_select_f64(t, 1, 0);
 }
 
-OF_INLINE float log_ndtr_grad_x_part2_f32(float grad, float t)
+OF_INLINE double log_ndtr_part3_f64(double x, double inverse, double bottom, double t, double t_2, double t_3, double t_4)
 {
-    return grad * t;
+    const double t_5 = -inverse;
+    const double rest = of_fma_f64(t_5, t, of_fma_f64(t_5, bottom, 1.0)) * inverse;
+    const double t_6 = of_fma_f64((-0.5) * x, x, of_log_f64(inverse + of_fma_f64(inverse, t_2, rest)));
+    return of_select_f64(t_3 != 0.0, t_6, t_4);
 }
 
 OF_INLINE double log_ndtr_grad_x_part2_f64(double grad, double t)
@@ -128,11 +146,34 @@ OF_INLINE double log_ndtr_grad_x_part2_f64(double grad, double t)
     return grad * t;
 }
 
+OF_LONG_LOOP(log_ndtr_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32, f32, f32, f32, f32), 16)
+OF_LONG_LOOP(log_ndtr_branch1_f32, OF_TAKES(f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
+OF_LONG_LOOP(log_ndtr_part3_f32, OF_TAKES(f32, f32, f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
 OF_IMPORTED_LOOP(normal_log_slope_f32, _normal_log_slope_f32)
 OF_LOOP(log_ndtr_grad_x_part2_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LONG_LOOP(log_ndtr_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(log_ndtr_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(log_ndtr_part3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 OF_IMPORTED_LOOP(normal_log_slope_f64, _normal_log_slope_f64)
 OF_LOOP(log_ndtr_grad_x_part2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(log_ndtr_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
+
+static void of_stages_log_ndtr_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const x = operands[0];
+    char *const result = operands[1];
+    OF_BUFFER(t, f32)
+    OF_BUFFER(inverse, f32)
+    OF_BUFFER(t_2, f32)
+    OF_BUFFER(a, f32)
+    OF_BUFFER(bottom, f32)
+    OF_BUFFER(t_3, f32)
+    OF_BUFFER(t_4, f32)
+    OF_BUFFER(t_5, f32)
+    OF_STAGE(log_ndtr_part1_f32, x, t, inverse, t_2, a, bottom, t_3, t_4)
+    OF_BRANCH(t, f32, log_ndtr_branch1_f32, (f32, f32, f32, f32, f32, f32), 5, 16, true, inverse, t_2, a, bottom, t_3, t_5)
+    OF_STAGE(log_ndtr_part3_f32, x, inverse, bottom, t_3, t_2, t_4, t_5, result)
+}
+OF_STAGED_LOOP(log_ndtr_f32, OF_TAKES(f32), OF_RETURNS(f32))
 
 static void of_stages_log_ndtr_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
@@ -144,7 +185,24 @@ static void of_stages_log_ndtr_grad_x_f32(ptrdiff_t n, char *const *operands)
     OF_STAGE(log_ndtr_grad_x_part2_f32, grad, t, result)
 }
 OF_STAGED_LOOP(log_ndtr_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_LONG_LOOP(log_ndtr_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+
+static void of_stages_log_ndtr_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const x = operands[0];
+    char *const result = operands[1];
+    OF_BUFFER(t, f64)
+    OF_BUFFER(inverse, f64)
+    OF_BUFFER(t_2, f64)
+    OF_BUFFER(a, f64)
+    OF_BUFFER(bottom, f64)
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_STAGE(log_ndtr_part1_f64, x, t, inverse, t_2, a, bottom, t_3, t_4)
+    OF_BRANCH(t, f64, log_ndtr_branch1_f64, (f64, f64, f64, f64, f64, f64), 5, 8, true, inverse, t_2, a, bottom, t_3, t_5)
+    OF_STAGE(log_ndtr_part3_f64, x, inverse, bottom, t_3, t_2, t_4, t_5, result)
+}
+OF_STAGED_LOOP(log_ndtr_f64, OF_TAKES(f64), OF_RETURNS(f64))
 
 static void of_stages_log_ndtr_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
@@ -156,6 +214,8 @@ static void of_stages_log_ndtr_grad_x_f64(ptrdiff_t n, char *const *operands)
     OF_STAGE(log_ndtr_grad_x_part2_f64, grad, t, result)
 }
 OF_STAGED_LOOP(log_ndtr_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_EXPORT_LOOP(log_ndtr_f32, log_ndtr_f32)
+OF_EXPORT_LOOP(log_ndtr_f64, log_ndtr_f64)
 
 static const of_named_loop loops[] = {
     {"log_ndtr_f32", loop_log_ndtr_f32},
@@ -165,4 +225,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(log_ndtr_op) = {"3a873a2800746950", loops};
+const of_op_loops OF_LOOPS(log_ndtr_op) = {"5155700777e545d4", loops};

@@ -3,7 +3,7 @@ import math as _math
 import numpy as _np
 import opforge_ops as _own
 from opforge_ops import _ops
-from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim
+from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim, rules as _rules
 
 
 def _ellipk_f32(m):
@@ -35,8 +35,8 @@ def _ellipk_f32(m):
 
 
 def _ellipk_grad_m_f32(grad, m):
-    branch = _iteration.branch(_ops._elliptic_derivative._elliptic_derivative_f32, _np.bool(True), (_np.float32(0.0),), m, _np.int64(1), _np.bool(False))
-    return grad * branch[1]
+    branch = _iteration.branch(_ops._elliptic_derivative._elliptic_derivative, _np.bool(True), (_np.float64(0.0),), _np.float64(m), _np.int64(1), _np.bool(False))
+    return _np.float32(_np.float64(grad) * branch[1])
 
 
 def _ellipk_f64(m):
@@ -79,15 +79,16 @@ def _ellipk_f64(m):
 
 
 def _ellipk_grad_m_f64(grad, m):
-    branch = _iteration.branch(_ops._elliptic_derivative._elliptic_derivative_f64, _np.bool(True), (_np.float64(0.0),), m, _np.int64(1), _np.bool(False))
+    branch = _iteration.branch(_ops._elliptic_derivative._elliptic_derivative, _np.bool(True), (_np.float64(0.0),), m, _np.int64(1), _np.bool(False))
     return grad * branch[1]
 
 
 def _formula_grad_m(grad, m):
-    return grad * _own._elliptic_derivative(m)
+    t = _own._elliptic_derivative(_rules.converted(m, 'float64', grad))
+    return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="903e81a663dd875e")
+_op = _assembler.Definer(__name__, "elementwise", digest="3fc2b1c153fc25da")
 _op.parameter("m", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "ellipk_*", _ellipk_f32)
 _op.kernel("float32", "float32 float32 -> float32", "ellipk_grad_m_*", _ellipk_grad_m_f32)

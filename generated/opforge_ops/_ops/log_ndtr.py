@@ -5,6 +5,30 @@ from opforge_ops import _ops
 from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim
 
 
+def _log_ndtr_branch1_f32(inverse, t, a, bottom, t_2):
+    ratio = 1.0 * inverse
+    factor = _prim.fma(ratio, t, ratio)
+    t_3 = (-0.5) * a
+    square = t_3 * a
+    power = _prim.rint(square * 1.442695)
+    t_4 = -power
+    square_error = _prim.fma(t_3, a, -square)
+    t_5 = _prim.fma(t_4, _np.float32(-1.9046542e-09), square_error)
+    r = _prim.fma(t_4, _np.float32(0.6931472), square) + t_5
+    total = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
+    total_2 = _prim.fma(total, r, _np.float32(0.008333192))
+    total_3 = _prim.fma(total_2, r, _np.float32(0.041666478))
+    single = _prim.fma(total_3, r, _np.float32(0.16666667))
+    growth = _prim.fma(r * r, _prim.fma(r, single, _np.float32(0.5)), r)
+    t_6 = -ratio
+    t_7 = _prim.fma(t_6, t_2, _prim.fma(t_6, bottom, _np.float32(1.0)))
+    rest = t_7 * inverse
+    error = _prim.fma(ratio, t, ratio - factor) + _prim.fma(rest, t, rest)
+    t_8 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
+    t_9 = ((factor + t_8) * _prim.power_of_two(power + 64.0)) * 5.421011e-20
+    return _prim.log1p(-t_9)
+
+
 def _log_ndtr_f32(x):
     t = x < 0.0
     t_2 = _prim.select(t, _np.float32(1.0) / _np.float32(1.1920929e-07), _np.float32(15.0))
@@ -22,44 +46,48 @@ def _log_ndtr_f32(x):
     total_7 = _prim.fma(total_6, t_4, _np.float32(3.215873))
     total_8 = _prim.fma(total_7, t_4, _np.float32(-1.8142022))
     single = _prim.fma(total_8, t_4, _np.float32(0.44870707))
-    excess = t_3 * single
-    t_5 = -inverse
-    t_6 = _prim.fma(_np.float32(2.5), a, 2.0 - bottom)
-    t_7 = _prim.fma(t_5, t_6, _prim.fma(t_5, bottom, _np.float32(1.0)))
-    rest = t_7 * inverse
-    ratio = 1.0 * inverse
-    factor = _prim.fma(ratio, excess, ratio)
-    t_8 = (-0.5) * a
-    square = t_8 * a
-    power = _prim.rint(square * 1.442695)
-    t_9 = -power
-    square_error = _prim.fma(t_8, a, -square)
-    t_10 = _prim.fma(t_9, _np.float32(-1.9046542e-09), square_error)
-    r = _prim.fma(t_9, _np.float32(0.6931472), square) + t_10
-    total_9 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
-    total_10 = _prim.fma(total_9, r, _np.float32(0.008333192))
-    total_11 = _prim.fma(total_10, r, _np.float32(0.041666478))
-    single_2 = _prim.fma(total_11, r, _np.float32(0.16666667))
-    growth = _prim.fma(r * r, _prim.fma(r, single_2, _np.float32(0.5)), r)
-    t_11 = -ratio
-    t_12 = _prim.fma(t_11, t_6, _prim.fma(t_11, bottom, _np.float32(1.0)))
-    rest_2 = t_12 * inverse
-    error = _prim.fma(ratio, excess, ratio - factor) + _prim.fma(rest_2, excess, rest_2)
-    t_13 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
-    tail = ((factor + t_13) * _prim.power_of_two(power + 64.0)) * 5.421011e-20
-    t_14 = -tail
-    share = 1.0 + t_14
-    t_15 = _prim.select(t, inverse + _prim.fma(inverse, excess, rest), share)
-    logarithm = _prim.log(t_15)
-    error_2 = (1.0 - share) + t_14
-    t_16 = _prim.fma(tail, _prim.fma(_np.float32(2.0), tail, _np.float32(1.0)), _np.float32(1.0))
-    right = _prim.fma(error_2, t_16, logarithm)
-    return _prim.select(t, _prim.fma((-0.5) * x, x, logarithm), _prim.copysign(right, _np.float32(-1.0)))
+    t_5 = t_3 * single
+    t_6 = -inverse
+    t_7 = _prim.fma(_np.float32(2.5), a, 2.0 - bottom)
+    t_8 = _prim.fma(t_6, t_7, _prim.fma(t_6, bottom, _np.float32(1.0)))
+    rest = t_8 * inverse
+    t_9 = _prim.fma((-0.5) * x, x, _prim.log(inverse + _prim.fma(inverse, t_5, rest)))
+    branch = _iteration.branch(_log_ndtr_branch1_f32, _prim.bit_not(t), (_np.float32(0.0),), inverse, t_5, a, bottom, t_7)
+    return _prim.select(t, t_9, branch[1])
 
 
 def _log_ndtr_grad_x_f32(grad, x):
     branch = _iteration.branch(_ops._normal_log_slope._normal_log_slope_f32, _np.bool(True), (_np.float32(0.0),), x)
     return grad * branch[1]
+
+
+def _log_ndtr_branch1_f64(inverse, t, a, bottom, t_2):
+    ratio = 1.0 * inverse
+    factor = _prim.fma(ratio, t, ratio)
+    t_3 = (-0.5) * a
+    square = t_3 * a
+    power = _prim.rint(square * 1.4426950408889634)
+    t_4 = -power
+    square_error = _prim.fma(t_3, a, -square)
+    t_5 = _prim.fma(t_4, _np.float64(2.3190468138462996e-17), square_error)
+    r = _prim.fma(t_4, _np.float64(0.6931471805599453), square) + t_5
+    total = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
+    total_2 = _prim.fma(total, r, _np.float64(2.7557259117012546e-07))
+    total_3 = _prim.fma(total_2, r, _np.float64(2.7557243661925588e-06))
+    total_4 = _prim.fma(total_3, r, _np.float64(2.4801587340687264e-05))
+    total_5 = _prim.fma(total_4, r, _np.float64(0.0001984126988666152))
+    total_6 = _prim.fma(total_5, r, _np.float64(0.0013888888888877427))
+    total_7 = _prim.fma(total_6, r, _np.float64(0.008333333333321421))
+    total_8 = _prim.fma(total_7, r, _np.float64(0.04166666666666668))
+    double = _prim.fma(total_8, r, _np.float64(0.16666666666666677))
+    growth = _prim.fma(r * r, _prim.fma(r, double, _np.float64(0.5)), r)
+    t_6 = -ratio
+    t_7 = _prim.fma(t_6, t_2, _prim.fma(t_6, bottom, _np.float64(1.0)))
+    rest = t_7 * inverse
+    error = _prim.fma(ratio, t, ratio - factor) + _prim.fma(rest, t, rest)
+    t_8 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
+    t_9 = ((factor + t_8) * _prim.power_of_two(power + 64.0)) * 5.421010862427522e-20
+    return _prim.log1p(-t_9)
 
 
 def _log_ndtr_f64(x):
@@ -92,44 +120,14 @@ def _log_ndtr_f64(x):
     total_20 = _prim.fma(total_19, t_4, _np.float64(3.2158721087513507))
     total_21 = _prim.fma(total_20, t_4, _np.float64(-1.8142019950134327))
     double = _prim.fma(total_21, t_4, _np.float64(0.4487070796893934))
-    excess = t_3 * double
-    t_5 = -inverse
-    t_6 = _prim.fma(_np.float64(2.5), a, 2.0 - bottom)
-    t_7 = _prim.fma(t_5, t_6, _prim.fma(t_5, bottom, _np.float64(1.0)))
-    rest = t_7 * inverse
-    ratio = 1.0 * inverse
-    factor = _prim.fma(ratio, excess, ratio)
-    t_8 = (-0.5) * a
-    square = t_8 * a
-    power = _prim.rint(square * 1.4426950408889634)
-    t_9 = -power
-    square_error = _prim.fma(t_8, a, -square)
-    t_10 = _prim.fma(t_9, _np.float64(2.3190468138462996e-17), square_error)
-    r = _prim.fma(t_9, _np.float64(0.6931471805599453), square) + t_10
-    total_22 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    total_23 = _prim.fma(total_22, r, _np.float64(2.7557259117012546e-07))
-    total_24 = _prim.fma(total_23, r, _np.float64(2.7557243661925588e-06))
-    total_25 = _prim.fma(total_24, r, _np.float64(2.4801587340687264e-05))
-    total_26 = _prim.fma(total_25, r, _np.float64(0.0001984126988666152))
-    total_27 = _prim.fma(total_26, r, _np.float64(0.0013888888888877427))
-    total_28 = _prim.fma(total_27, r, _np.float64(0.008333333333321421))
-    total_29 = _prim.fma(total_28, r, _np.float64(0.04166666666666668))
-    double_2 = _prim.fma(total_29, r, _np.float64(0.16666666666666677))
-    growth = _prim.fma(r * r, _prim.fma(r, double_2, _np.float64(0.5)), r)
-    t_11 = -ratio
-    t_12 = _prim.fma(t_11, t_6, _prim.fma(t_11, bottom, _np.float64(1.0)))
-    rest_2 = t_12 * inverse
-    error = _prim.fma(ratio, excess, ratio - factor) + _prim.fma(rest_2, excess, rest_2)
-    t_13 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
-    tail = ((factor + t_13) * _prim.power_of_two(power + 64.0)) * 5.421010862427522e-20
-    t_14 = -tail
-    share = 1.0 + t_14
-    t_15 = _prim.select(t, inverse + _prim.fma(inverse, excess, rest), share)
-    logarithm = _prim.log(t_15)
-    error_2 = (1.0 - share) + t_14
-    t_16 = _prim.fma(tail, _prim.fma(_np.float64(2.0), tail, _np.float64(1.0)), _np.float64(1.0))
-    right = _prim.fma(error_2, t_16, logarithm)
-    return _prim.select(t, _prim.fma((-0.5) * x, x, logarithm), _prim.copysign(right, _np.float64(-1.0)))
+    t_5 = t_3 * double
+    t_6 = -inverse
+    t_7 = _prim.fma(_np.float64(2.5), a, 2.0 - bottom)
+    t_8 = _prim.fma(t_6, t_7, _prim.fma(t_6, bottom, _np.float64(1.0)))
+    rest = t_8 * inverse
+    t_9 = _prim.fma((-0.5) * x, x, _prim.log(inverse + _prim.fma(inverse, t_5, rest)))
+    branch = _iteration.branch(_log_ndtr_branch1_f64, _prim.bit_not(t), (_np.float64(0.0),), inverse, t_5, a, bottom, t_7)
+    return _prim.select(t, t_9, branch[1])
 
 
 def _log_ndtr_grad_x_f64(grad, x):
@@ -141,7 +139,7 @@ def _formula_grad_x(grad, x):
     return grad * _own._normal_log_slope(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="3a873a2800746950")
+_op = _assembler.Definer(__name__, "elementwise", digest="5155700777e545d4")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "log_ndtr_*", _log_ndtr_f32)
 _op.kernel("float32", "float32 float32 -> float32", "log_ndtr_grad_x_*", _log_ndtr_grad_x_f32)

@@ -7,36 +7,40 @@ from opforge_ops import _ops
 from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim, rules as _rules
 
 
+def _ndtri_branch1_f32(rest):
+    root = _prim.sqrt(-_prim.log(rest))
+    t = (1.0 / _prim.sqrt(root)) - 0.5
+    total = _prim.fma(_np.float32(0.85336393), t, _np.float32(-0.40466875))
+    total_2 = _prim.fma(total, t, _np.float32(-0.090919934))
+    total_3 = _prim.fma(total_2, t, _np.float32(-0.5210566))
+    total_4 = _prim.fma(total_3, t, _np.float32(0.5420539))
+    total_5 = _prim.fma(total_4, t, _np.float32(0.43308878))
+    total_6 = _prim.fma(total_5, t, _np.float32(-0.5096482))
+    single = _prim.fma(total_6, t, _np.float32(-0.24864066))
+    return root, _prim.select(rest == 0.0, _np.float32(0.0), single)
+
+
 def _ndtri_f32(x):
     t = 2.0 * x
     rest = _prim.select(1.0 < t, 2.0 - t, t)
     t_2 = rest < 0.01
-    root = _prim.sqrt(-_prim.log(rest))
+    branch = _iteration.branch(_ndtri_branch1_f32, t_2, (_np.float32(0.0), _np.float32(0.0)), rest)
     t_3 = -rest
     t_4 = 1.0 + t_3
-    head = _prim.select(t_2, root, t_4)
-    t_5 = (1.0 / _prim.sqrt(root)) - 0.5
-    total = _prim.fma(_np.float32(0.85336393), t_5, _np.float32(-0.40466875))
-    total_2 = _prim.fma(total, t_5, _np.float32(-0.090919934))
-    total_3 = _prim.fma(total_2, t_5, _np.float32(-0.5210566))
-    total_4 = _prim.fma(total_3, t_5, _np.float32(0.5420539))
-    total_5 = _prim.fma(total_4, t_5, _np.float32(0.43308878))
-    total_6 = _prim.fma(total_5, t_5, _np.float32(-0.5096482))
-    single = _prim.fma(total_6, t_5, _np.float32(-0.24864066))
-    t_6 = (-2.0) - _prim.log(_prim.fma(t_3, rest, 2.0 * rest))
-    total_7 = _prim.fma(_np.float32(-9.582631e-09), t_6, _np.float32(6.500206e-08))
-    total_8 = _prim.fma(total_7, t_6, _np.float32(3.0189008e-07))
-    total_9 = _prim.fma(total_8, t_6, _np.float32(-4.856869e-06))
-    total_10 = _prim.fma(total_9, t_6, _np.float32(7.6134256e-06))
-    total_11 = _prim.fma(total_10, t_6, _np.float32(0.0002159058))
-    total_12 = _prim.fma(total_11, t_6, _np.float32(-0.0016921784))
-    total_13 = _prim.fma(total_12, t_6, _np.float32(-0.00196812))
-    total_14 = _prim.fma(total_13, t_6, _np.float32(0.24976808))
-    single_2 = _prim.fma(total_14, t_6, _np.float32(0.3772152))
-    t_7 = (1.0 - t_4) + t_3
-    tail = _prim.select(t_2, _prim.select(rest == 0.0, _np.float32(0.0), single), _prim.fma(t_4, single_2, _prim.fma(t_7, single_2, t_7)))
-    t_8 = _prim.fma(head, _np.float32(2.4203235e-08), 1.4142135 * tail)
-    small = _prim.select(head != _math.inf, t_8, _np.float32(0.0))
+    head = _prim.select(t_2, branch[1], t_4)
+    t_5 = (-2.0) - _prim.log(_prim.fma(t_3, rest, 2.0 * rest))
+    total = _prim.fma(_np.float32(-9.582631e-09), t_5, _np.float32(6.500206e-08))
+    total_2 = _prim.fma(total, t_5, _np.float32(3.0189008e-07))
+    total_3 = _prim.fma(total_2, t_5, _np.float32(-4.856869e-06))
+    total_4 = _prim.fma(total_3, t_5, _np.float32(7.6134256e-06))
+    total_5 = _prim.fma(total_4, t_5, _np.float32(0.0002159058))
+    total_6 = _prim.fma(total_5, t_5, _np.float32(-0.0016921784))
+    total_7 = _prim.fma(total_6, t_5, _np.float32(-0.00196812))
+    total_8 = _prim.fma(total_7, t_5, _np.float32(0.24976808))
+    single = _prim.fma(total_8, t_5, _np.float32(0.3772152))
+    t_6 = (1.0 - t_4) + t_3
+    tail = _prim.select(t_2, branch[2], _prim.fma(t_4, single, _prim.fma(t_6, single, t_6)))
+    small = _prim.fma(_ops.minimum._minimum_real(head, _np.float32(64.0)), _np.float32(2.4203235e-08), 1.4142135 * tail)
     return _prim.copysign(_prim.fma(head, _np.float32(1.4142135), small), x - 0.5)
 
 
@@ -53,7 +57,38 @@ def _ndtri_grad_x_f32(grad, x, result):
     return grad * _prim.select(is_tail, tail, branch_2[1])
 
 
-def _ndtri_branch2(rest, t, t_2):
+def _ndtri_branch1_f64(rest):
+    root = _prim.sqrt(-_prim.log(rest))
+    t = (1.0 / _prim.sqrt(root)) - 0.5
+    total = _prim.fma(_np.float64(26715.926840120654), t, _np.float64(22505.18433899933))
+    total_2 = _prim.fma(total, t, _np.float64(2928.8279552074064))
+    total_3 = _prim.fma(total_2, t, _np.float64(-3270.941780885481))
+    total_4 = _prim.fma(total_3, t, _np.float64(-928.7447093922452))
+    total_5 = _prim.fma(total_4, t, _np.float64(146.08947087972817))
+    total_6 = _prim.fma(total_5, t, _np.float64(104.17238020660987))
+    total_7 = _prim.fma(total_6, t, _np.float64(-19.95206474704313))
+    total_8 = _prim.fma(total_7, t, _np.float64(2.6632615912068704))
+    total_9 = _prim.fma(total_8, t, _np.float64(-1.1890745363699098))
+    total_10 = _prim.fma(total_9, t, _np.float64(1.6555876379290517))
+    total_11 = _prim.fma(total_10, t, _np.float64(-1.9590739937710588))
+    total_12 = _prim.fma(total_11, t, _np.float64(1.6997145131267761))
+    total_13 = _prim.fma(total_12, t, _np.float64(-0.8983288654606205))
+    total_14 = _prim.fma(total_13, t, _np.float64(-0.15945845538623996))
+    total_15 = _prim.fma(total_14, t, _np.float64(-0.09601178606084375))
+    total_16 = _prim.fma(total_15, t, _np.float64(0.8738098669585168))
+    total_17 = _prim.fma(total_16, t, _np.float64(-0.39571687088947355))
+    total_18 = _prim.fma(total_17, t, _np.float64(-0.09194113704553546))
+    total_19 = _prim.fma(total_18, t, _np.float64(-0.5212420828592221))
+    total_20 = _prim.fma(total_19, t, _np.float64(0.54207124197526))
+    total_21 = _prim.fma(total_20, t, _np.float64(0.4330897330239595))
+    total_22 = _prim.fma(total_21, t, _np.float64(-0.5096482826259042))
+    double = _prim.fma(total_22, t, _np.float64(-0.2486406559585174))
+    return root, _prim.select(rest == 0.0, _np.float64(0.0), double)
+
+
+def _ndtri_branch2(rest):
+    t = -rest
+    t_2 = 1.0 + t
     t_3 = (-2.0) - _prim.log(_prim.fma(t, rest, 2.0 * rest))
     total = _prim.fma(_np.float64(-3.0094872919176443e-17), t_3, _np.float64(2.6439579385444837e-16))
     total_2 = _prim.fma(total, t_3, _np.float64(1.1519242098881743e-15))
@@ -75,51 +110,18 @@ def _ndtri_branch2(rest, t, t_2):
     total_18 = _prim.fma(total_17, t_3, _np.float64(0.24976806887075076))
     double = _prim.fma(total_18, t_3, _np.float64(0.37721521151481846))
     t_4 = (1.0 - t_2) + t
-    return _prim.fma(t_2, double, _prim.fma(t_4, double, t_4))
-
-
-def _ndtri_branch1(rest, root, t, t_2, t_3, head):
-    t_4 = t_3 != 0.0
-    t_5 = (1.0 / _prim.sqrt(root)) - 0.5
-    total = _prim.fma(_np.float64(26715.926840120654), t_5, _np.float64(22505.18433899933))
-    total_2 = _prim.fma(total, t_5, _np.float64(2928.8279552074064))
-    total_3 = _prim.fma(total_2, t_5, _np.float64(-3270.941780885481))
-    total_4 = _prim.fma(total_3, t_5, _np.float64(-928.7447093922452))
-    total_5 = _prim.fma(total_4, t_5, _np.float64(146.08947087972817))
-    total_6 = _prim.fma(total_5, t_5, _np.float64(104.17238020660987))
-    total_7 = _prim.fma(total_6, t_5, _np.float64(-19.95206474704313))
-    total_8 = _prim.fma(total_7, t_5, _np.float64(2.6632615912068704))
-    total_9 = _prim.fma(total_8, t_5, _np.float64(-1.1890745363699098))
-    total_10 = _prim.fma(total_9, t_5, _np.float64(1.6555876379290517))
-    total_11 = _prim.fma(total_10, t_5, _np.float64(-1.9590739937710588))
-    total_12 = _prim.fma(total_11, t_5, _np.float64(1.6997145131267761))
-    total_13 = _prim.fma(total_12, t_5, _np.float64(-0.8983288654606205))
-    total_14 = _prim.fma(total_13, t_5, _np.float64(-0.15945845538623996))
-    total_15 = _prim.fma(total_14, t_5, _np.float64(-0.09601178606084375))
-    total_16 = _prim.fma(total_15, t_5, _np.float64(0.8738098669585168))
-    total_17 = _prim.fma(total_16, t_5, _np.float64(-0.39571687088947355))
-    total_18 = _prim.fma(total_17, t_5, _np.float64(-0.09194113704553546))
-    total_19 = _prim.fma(total_18, t_5, _np.float64(-0.5212420828592221))
-    total_20 = _prim.fma(total_19, t_5, _np.float64(0.54207124197526))
-    total_21 = _prim.fma(total_20, t_5, _np.float64(0.4330897330239595))
-    total_22 = _prim.fma(total_21, t_5, _np.float64(-0.5096482826259042))
-    double = _prim.fma(total_22, t_5, _np.float64(-0.2486406559585174))
-    branch = _iteration.branch(_ndtri_branch2, _prim.bit_not(t_4), (_np.float64(0.0),), rest, t, t_2)
-    tail = _prim.select(t_4, _prim.select(rest == 0.0, _np.float64(0.0), double), branch[1])
-    return _prim.fma(head, _np.float64(-9.667293313452913e-17), 1.4142135623730951 * tail)
+    return t_2, _prim.fma(t_2, double, _prim.fma(t_4, double, t_4))
 
 
 def _ndtri_f64(x):
     t = 2.0 * x
     rest = _prim.select(1.0 < t, 2.0 - t, t)
     t_2 = rest < 0.01
-    root = _prim.sqrt(-_prim.log(rest))
-    t_3 = -rest
-    t_4 = 1.0 + t_3
-    head = _prim.select(t_2, root, t_4)
-    t_5 = head != _math.inf
-    branch = _iteration.branch(_ndtri_branch1, t_5, (_np.float64(0.0),), rest, root, t_3, t_4, _np.float64(t_2), head)
-    small = _prim.select(t_5, branch[1], _np.float64(0.0))
+    branch = _iteration.branch(_ndtri_branch1_f64, t_2, (_np.float64(0.0), _np.float64(0.0)), rest)
+    branch_2 = _iteration.branch(_ndtri_branch2, _prim.bit_not(t_2), (_np.float64(0.0), _np.float64(0.0)), rest)
+    head = _prim.select(t_2, branch[1], branch_2[1])
+    tail = _prim.select(t_2, branch[2], branch_2[2])
+    small = _prim.fma(_ops.minimum._minimum_real(head, _np.float64(64.0)), _np.float64(-9.667293313452913e-17), 1.4142135623730951 * tail)
     return _prim.copysign(_prim.fma(head, _np.float64(1.4142135623730951), small), x - 0.5)
 
 
@@ -143,7 +145,7 @@ def _formula_grad_x(grad, x, result):
     return grad * t_5
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="f37662e04a3e2250")
+_op = _assembler.Definer(__name__, "elementwise", digest="592af3145f29c6e6")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "ndtri_*", _ndtri_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "ndtri_grad_x_*", _ndtri_grad_x_f32)

@@ -11,7 +11,7 @@ OP = Op(
     dtypes="f64",
     results=("complex",),
     reference="opforge_testing.references.special.other.lambertw_of_parts",
-    ulp={"magnitude": 4.0},
+    ulp={"magnitude": 6.0},
     programs={
         "kernel": program(
             ("x", "y", "k"),

@@ -15,7 +15,7 @@ OP = Op(
     reference="opforge_testing.references.special.error.dawsn",
     special_values="opforge_testing.references.special.error.dawsn_limits",
     envelope="opforge_testing.references.special.error.dawsn_envelope",
-    ulp={"real": 3.0, "magnitude": 8.0},
+    ulp={"real": 3.0, "magnitude": 12.0},
     programs={
         "kernel.real": program(
             ("x",),

@@ -82,8 +82,11 @@ OP = Op(
         ),
         "backward.m": program(
             ("grad", "result", "m"),
-            {"t": ("multiply", "grad", ("_elliptic_derivative", "m", 1, True))},
-            ("t",),
+            {
+                "t": ("_elliptic_derivative", ("convert", "float64", "m"), 1, True),
+                "t_2": ("multiply", "grad", "t"),
+            },
+            ("t_2",),
         ),
     },
 )

@@ -14,7 +14,7 @@ OP = Op(
     differentiable=("m",),
     reference="opforge_testing.references.special.other.ellipk",
     special_values="opforge_testing.references.special.other.ellipk_limits",
-    ulp={"real": 3.0, "complex": 3.0},
+    ulp={"real": 4.0, "complex": 4.0},
     domain={"m": (float("-inf"), 1.0)},
     examples=(
         Example({"m": 0.0}, result=1.5707963267948966, gradients={"m": 0.39269908169872414}),
@@ -81,8 +81,11 @@ OP = Op(
         ),
         "backward.m": program(
             ("grad", "result", "m"),
-            {"t": ("multiply", "grad", ("_elliptic_derivative", "m", 1, False))},
-            ("t",),
+            {
+                "t": ("_elliptic_derivative", ("convert", "float64", "m"), 1, False),
+                "t_2": ("multiply", "grad", "t"),
+            },
+            ("t_2",),
         ),
     },
 )

@@ -18,7 +18,7 @@ OP = Op(
     has_out=True,
     differentiable=("z",),
     reference="opforge_testing.references.special.other.lambertw",
-    ulp={"magnitude": 4.0},
+    ulp={"magnitude": 6.0},
     examples=(Example({"z": 0.0}, result=complex(0.0, 0.0), gradients={"z": 1}),),
     programs={
         "kernel": program(

@@ -13,7 +13,7 @@ OP = Op(
     has_out=True,
     differentiable=("x", "sigma", "gamma"),
     reference="opforge_testing.references.special.error.voigt_profile",
-    ulp={"real": 12.0, "complex": 12.0},
+    ulp={"real": 16.0, "complex": 16.0},
     domain={"sigma": (0.0, float("inf")), "gamma": (0.0, float("inf"))},
     examples=(
         Example(

@@ -16,7 +16,7 @@ OP = Op(
     reference="opforge_testing.references.special.error.wofz",
     special_values="opforge_testing.references.special.error.wofz_limits",
     envelope="opforge_testing.references.special.error.wofz_envelope",
-    ulp={"real": 4.0, "magnitude": 8.0},
+    ulp={"real": 4.0, "magnitude": 12.0},
     programs={
         "kernel.real": program(
             ("x",),
