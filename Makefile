@@ -126,6 +126,7 @@ lint-imports: $(VENV)/.lint
 
 accuracy: generate $(VENV)/.peers $(VENV)/.bench
 	$(RUN) benchmarks/accuracy.py $(ONLY)
+	$(RUN) benchmarks/special_accuracy.py $(ONLY)
 	$(RUN) benchmarks/sweep.py $(ONLY)
 
 bench: generate $(VENV)/.peers $(VENV)/.bench $(if $(filter cuda,$(ONLY)),$(VENV)/.cuda)

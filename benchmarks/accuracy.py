@@ -9,7 +9,7 @@ from typing import Any
 import charts
 import mpmath
 import numpy as np
-from peers import FLOATING, OPS, TRANSCENDENTAL, peers
+from peers import FLOATING, OPS, chosen, peers
 
 import opforge
 from opforge_testing.description import described, resolve
@@ -87,4 +87,5 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or TRANSCENDENTAL)
+    if names := chosen(sys.argv[1:]):
+        main(names)

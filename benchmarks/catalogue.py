@@ -43,6 +43,8 @@ def _elementwise_cases() -> Iterator[tuple[str, Case]]:
         parameters = entry["parameters"]
         if entry["kind"] != "elementwise" or any(p["role"] == "setting" for p in parameters):
             continue
+        if "main" not in entry["namespaces"] and "special" in entry["namespaces"]:
+            continue  # they have a group of their own
         for dtype in [d for d in (*FLOATING, "int32") if d in entry["dtypes"]] or ["bool"]:
             if dtype == "int32" and np.dtype(entry["dtypes"][dtype][0]).kind in "fc":
                 continue  # it would be converted to float64

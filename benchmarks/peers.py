@@ -31,11 +31,16 @@ _TORCH = {
 _JAX = {"gelu": partial(jax.nn.gelu, approximate=False), "rsqrt": jax.lax.rsqrt}
 
 
+def chosen(names: list[str]) -> list[str]:
+    """Of those on a command line. special_accuracy.py has the ones left out."""
+    return [name for name in names or TRANSCENDENTAL if OPS[name]["namespaces"] != ["special"]]
+
+
 def _first(name: str, *modules: Any) -> Any:
     return next(filter(None, (getattr(module, name, None) for module in modules)), None)
 
 
-def _waiting(function: Callable[..., Any]) -> Callable[..., Any]:
+def waiting(function: Callable[..., Any]) -> Callable[..., Any]:
     jitted = jax.jit(function)
     return lambda *operands: jitted(*operands).block_until_ready()
 
@@ -53,7 +58,7 @@ def peers(
     if with_jax and (
         in_jax := _JAX.get(name) or _first(name, jax.numpy, jax.scipy.special, jax.nn)
     ):
-        found["jax.jit"] = (_waiting(in_jax), list(map(jax.numpy.asarray, arrays)), settings)
+        found["jax.jit"] = (waiting(in_jax), list(map(jax.numpy.asarray, arrays)), settings)
     usable: dict[str, Callable[[], Any]] = {}
     for peer, (function, operands, keywords) in found.items():
         try:

@@ -11,6 +11,7 @@ GROUPS = {
     "calls": "builtin_ops",
     "autograd": "builtin_ops",
     "catalogue": "catalogue",
+    "special": "special_functions",
     "threads": "threads",
     "package": "package",
     "training": "training",

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from peers import OPS, TRANSCENDENTAL
+from peers import OPS, chosen
 
 import opforge
 from opforge_testing.description import described
@@ -71,4 +71,4 @@ def main(names: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or TRANSCENDENTAL) > 0)
+    sys.exit(main(chosen(sys.argv[1:])) > 0)

@@ -48,9 +48,9 @@ def report(title: str, cases: Sequence[Case]) -> None:
     for case in cases:
         times = measure(case)
         ours = times.pop("opforge")
-        cells = [_show(ours), *(f"{_show(t)} ({t / ours:.2f}x)" for t in times.values())]
+        cells = [show(ours), *(f"{show(t)} ({t / ours:.2f}x)" for t in times.values())]
         print(f"| {case.name} | {' | '.join(cells)} |", flush=True)
 
 
-def _show(nanoseconds: float) -> str:
+def show(nanoseconds: float) -> str:
     return f"{nanoseconds:,.0f}" if nanoseconds >= 100 else f"{nanoseconds:.3g}"
