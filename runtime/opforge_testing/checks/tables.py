@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import opforge
+from opforge_core._autograd.unimplemented import UnimplementedGradientError
 from opforge_core._catalogue import builtin_names
 from opforge_testing.calls import Call
 from opforge_testing.description import DType, Op, described, is_inexact
@@ -71,6 +72,13 @@ def _takes_out(call: Call, device: str) -> bool:
 
 def _has_gradient(call: Call, device: str) -> bool:
     names = [name for name, array in call.arrays.items() if is_inexact(array.dtype)]
+    try:
+        return _reaches(call, device, names)
+    except UnimplementedGradientError:
+        return _reaches(call, device, [name for name in names if name in call.op.differentiable])
+
+
+def _reaches(call: Call, device: str, names: list[str]) -> bool:
     tensors = call.tensors(device, names)
     results = [result for result in call.invoke(device, tensors) if result.requires_grad]
     if results:
