@@ -83,7 +83,8 @@ test-cuda: builtins $(VENV)/.cuda
 	$(PYTEST) -n auto $(CUDA)
 
 cuda-report: builtins $(VENV)/.cuda
-	$(RUN) -m opforge_cuda.report examples/example-pack.yaml examples/example-fused.yaml
+	$(RUN) -m opforge_cuda.report examples/example-pack.yaml examples/example-fused.yaml \
+	  $(if $(ONLY),--ops $(ONLY))
 
 test-aarch64: generate
 	$(PYTEST) -m emulated tests/runtime/test_instruction_sets.py

@@ -46,11 +46,11 @@ def test_the_report_of_a_pack(tmp_path, capsys, monkeypatch):
     (tmp_path / "p.yaml").write_text(SPEC)
     assert report.main([str(tmp_path / "p.yaml"), "--no-builtins", "--every", "99", "--all"]) == 0
     assert re.match(
-        r"of_scaled\w+ sm_80: \d+ registers.*\n1 of 20 kernels", capsys.readouterr().out
+        r"of_scaled\w+ sm_80: \d+ registers.*\n1 of 28 kernels", capsys.readouterr().out
     )
     monkeypatch.delattr(compiler, "compile_kernel")  # it remembers
     assert report.main([str(tmp_path / "p.yaml"), "--ops", "scaled", "--every", "99"]) == 0
-    assert capsys.readouterr().out.startswith("1 of 16 kernels")
+    assert capsys.readouterr().out.startswith("1 of 24 kernels")
     assert report.main(["--ops", "tanhh"]) == 1 and "'tanh'" in capsys.readouterr().err
 
 
@@ -96,7 +96,7 @@ def test_cubins_that_are_built_ahead_are_used(tmp_path, on_emulator, capsys):
     (folder := tmp_path / "early/_devices").mkdir(parents=True)
     (folder / "of_stale.sm_80.cubin").touch()
     assert main([*command, "sm_80"]) == 0
-    assert len(list(folder.glob("*.sm_80.cubin"))) == 10
+    assert len(list(folder.glob("*.sm_80.cubin"))) == 14
     program = """
     import early
     from opforge_cuda import compiler

@@ -162,3 +162,10 @@ def test_bench_times_a_pack_on_the_device(tmp_path, capfd):
     assert main(["bench", str(tmp_path / "p.yaml"), *options, "cuda"]) == 0
     lines = capfd.readouterr().out.splitlines()
     assert lines[0] == "cuda" and re.fullmatch(r"  opforge( +[\d.,]+ [mu]s){2}", lines[-1])
+
+
+@pytest.mark.parametrize("length", [701, 2**18 + 3])  # for one team, and for several
+def test_a_pass_that_only_some_rows_need(length):
+    """std scales a row only if its squares overflow."""
+    x = np.random.default_rng(0).random((2, length), np.float32) * np.float32([[1], [1e30]])
+    assert_allclose(of.std(on_device(x), axis=1).tolist(), x.astype(float).std(1), 1e-6)
