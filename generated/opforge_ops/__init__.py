@@ -149,6 +149,55 @@ _digamma_derivative = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+_polygamma_step = _pack.op(
+    "_polygamma_step",
+    "polygamma(order, a + b) - polygamma(order, a) at positive points, accurate where b is small beside a.\n"
+    "\n"
+    "Dtypes: float64.",
+)
+
+_gamma_density = _pack.op(
+    "_gamma_density",
+    "x**(a - drop) * exp(-x) / gamma(a). The derivatives of gammainc in x are sums of these.\n"
+    "\n"
+    "Dtypes: float64.",
+)
+
+_gammainc_slope = _pack.op(
+    "_gammainc_slope",
+    "The derivative of gammainc(a, x) in a.\n"
+    "\n"
+    "Dtypes: float64.",
+)
+
+_gammainc_curvature = _pack.op(
+    "_gammainc_curvature",
+    "The second derivative of gammainc(a, x) in a.\n"
+    "\n"
+    "Dtypes: float64.",
+)
+
+_beta_density = _pack.op(
+    "_beta_density",
+    "x**(a - drop_a) * (1 - x)**(b - drop_b) / beta(a, b). The derivatives of betainc in x are sums of these.\n"
+    "\n"
+    "Dtypes: float64.",
+)
+
+_betainc_slopes = _pack.op(
+    "_betainc_slopes",
+    "The derivatives of betainc(a, b, x) in a and b.\n"
+    "\n"
+    "Dtypes: float64.",
+)
+
+_betainc_curvatures = _pack.op(
+    "_betainc_curvatures",
+    "The second derivatives of betainc(a, b, x) in a and b.\n"
+    "\n"
+    "Dtypes: float64.",
+)
+
 _faddeeva = _pack.op(
     "_faddeeva",
     "wofz(x + iy); or if is_odd, its odd part times sqrt(pi) / 2, which is i times dawsn.\n"

@@ -22,6 +22,22 @@ polygamma = _pack.op(
     module=__name__,
 )
 
+beta = _pack.op(
+    "beta",
+    "gamma(a) * gamma(b) / gamma(a + b), in range wherever the quotient is. Within 2 ulp for positive arguments, and 8 ulp for others.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+betaln = _pack.op(
+    "betaln",
+    "log(abs(beta(a, b))), accurate for very unequal arguments too. Within 4 ulp; where the result is below 1 in size, in ulps of 1.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
 gamma = _pack.op(
     "gamma",
     "The gamma function, which is (x - 1)! at a positive integer, and NaN at a negative one. Within 2 ulp for a real x, and for a complex one of size up to 100, within 12 ulp of the result's size.\n"
@@ -40,7 +56,7 @@ rgamma = _pack.op(
 
 gammaln = _pack.op(
     "gammaln",
-    "log(abs(gamma(x))), finite long after gamma overflows. Within 3 ulp; below -2, where it has zeros between the poles, in ulps of 1/2 if it is smaller than that.\n"
+    "log(abs(gamma(x))), finite long after gamma overflows. Within 4 ulp; below -2, where it has zeros between the poles, in ulps of 1/2 if it is smaller than that.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
     module=__name__,
@@ -48,7 +64,7 @@ gammaln = _pack.op(
 
 loggamma = _pack.op(
     "loggamma",
-    "The logarithm of gamma(x) that is continuous but for a cut along the negative real axis, so NaN for a negative real x. Within 3 ulp for a real x. For a complex one, within 32 ulp of the result's size.\n"
+    "The logarithm of gamma(x) that is continuous but for a cut along the negative real axis, so NaN for a negative real x. Within 4 ulp for a real x. For a complex one, within 32 ulp of the result's size.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     module=__name__,
@@ -59,6 +75,30 @@ digamma = _pack.op(
     "The derivative of gammaln(x). Within 4 ulp for a real x, and within 8 ulp of the result's size for a complex one. Below -1, where it has zeros between the poles, that is in ulps of log(2 - x) if the result is smaller.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    module=__name__,
+)
+
+gammainc = _pack.op(
+    "gammainc",
+    "The regularised lower incomplete gamma function: the share of a gamma distribution with shape a that lies below x. It has derivatives of any order in x, and two in a. Within 12 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+gammaincc = _pack.op(
+    "gammaincc",
+    "1 - gammainc(a, x), accurate where it is small. It has derivatives of any order in x, and two in a. Within 12 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+betainc = _pack.op(
+    "betainc",
+    "The regularised incomplete beta function: the share of a beta distribution with shapes a and b that lies below x. It has derivatives of any order in x, and two in a and b. Within 16 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
     module=__name__,
 )
 
@@ -250,11 +290,16 @@ rel_entr = _pack.op(
 __all__ = [
     "zeta",
     "polygamma",
+    "beta",
+    "betaln",
     "gamma",
     "rgamma",
     "gammaln",
     "loggamma",
     "digamma",
+    "gammainc",
+    "gammaincc",
+    "betainc",
     "erfcx",
     "wofz",
     "dawsn",

@@ -8,11 +8,16 @@ from opforge_ops import erfc, erfc_
 __all__ = [
     "zeta",
     "polygamma",
+    "beta",
+    "betaln",
     "gamma",
     "rgamma",
     "gammaln",
     "loggamma",
     "digamma",
+    "gammainc",
+    "gammaincc",
+    "betainc",
     "erfcx",
     "wofz",
     "dawsn",
@@ -52,6 +57,18 @@ def polygamma(n: _t.Operand, x: _t.Operand, *, out: _t.Tensor | None = ...) -> _
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """
 
+def beta(a: _t.Operand, b: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """gamma(a) * gamma(b) / gamma(a + b), in range wherever the quotient is. Within 2 ulp for positive arguments, and 8 ulp for others.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def betaln(a: _t.Operand, b: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """log(abs(beta(a, b))), accurate for very unequal arguments too. Within 4 ulp; where the result is below 1 in size, in ulps of 1.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
 def gamma(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The gamma function, which is (x - 1)! at a positive integer, and NaN at a negative one. Within 2 ulp for a real x, and for a complex one of size up to 100, within 12 ulp of the result's size.
 
@@ -65,13 +82,13 @@ def rgamma(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """
 
 def gammaln(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """log(abs(gamma(x))), finite long after gamma overflows. Within 3 ulp; below -2, where it has zeros between the poles, in ulps of 1/2 if it is smaller than that.
+    """log(abs(gamma(x))), finite long after gamma overflows. Within 4 ulp; below -2, where it has zeros between the poles, in ulps of 1/2 if it is smaller than that.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """
 
 def loggamma(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The logarithm of gamma(x) that is continuous but for a cut along the negative real axis, so NaN for a negative real x. Within 3 ulp for a real x. For a complex one, within 32 ulp of the result's size.
+    """The logarithm of gamma(x) that is continuous but for a cut along the negative real axis, so NaN for a negative real x. Within 4 ulp for a real x. For a complex one, within 32 ulp of the result's size.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
@@ -80,6 +97,24 @@ def digamma(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The derivative of gammaln(x). Within 4 ulp for a real x, and within 8 ulp of the result's size for a complex one. Below -1, where it has zeros between the poles, that is in ulps of log(2 - x) if the result is smaller.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def gammainc(a: _t.Operand, x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The regularised lower incomplete gamma function: the share of a gamma distribution with shape a that lies below x. It has derivatives of any order in x, and two in a. Within 12 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def gammaincc(a: _t.Operand, x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """1 - gammainc(a, x), accurate where it is small. It has derivatives of any order in x, and two in a. Within 12 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def betainc(a: _t.Operand, b: _t.Operand, x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The regularised incomplete beta function: the share of a beta distribution with shapes a and b that lies below x. It has derivatives of any order in x, and two in a and b. Within 16 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """
 
 def erfcx(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:

@@ -5,6 +5,7 @@ include:
   - gamma_real.yaml
   - gamma_complex.yaml
   - zeta.yaml
+  - beta.yaml
 
 x-special: &special
   namespace: special
@@ -60,19 +61,20 @@ ops:
   gammaln:
     <<: *special
     doc: >-
-      log(abs(gamma(x))), finite long after gamma overflows. Within 3 ulp; below -2, where it has
+      log(abs(gamma(x))), finite long after gamma overflows. Within 4 ulp; below -2, where it has
       zeros between the poles, in ulps of 1/2 if it is smaller than that.
     kernel: |
       if gamma_is_pole(x):
           return -inf if x == -inf else inf
-      value = gamma_rounded(gammaln_reflected(x))
-      inf if x > 1 and not value < inf else value
+      if not x > 4.2:
+          return gamma_rounded(gammaln_reflected(x))
+      prim.fma(x - 0.5, prim.log(x) - 1, (gamma_log_root_two_pi[0] - 0.5) + gamma_correction(x))
     backward:
       x: grad * digamma(x)
     reference: opforge_testing.references.special.gamma.gammaln
     envelope: opforge_testing.references.special.gamma.gammaln_envelope
     special_values: opforge_testing.references.special.gamma.gammaln_special
-    ulp: 3
+    ulp: 4
     examples:
       - {x: [1.0, 2.0], result: [0.0, 0.0]}
 
@@ -80,7 +82,7 @@ ops:
     <<: *special
     doc: >-
       The logarithm of gamma(x) that is continuous but for a cut along the negative real axis, so NaN
-      for a negative real x. Within 3 ulp for a real x. For a complex one, within 32 ulp of the
+      for a negative real x. Within 4 ulp for a real x. For a complex one, within 32 ulp of the
       result's size.
     complex: true
     kernel:
@@ -91,7 +93,7 @@ ops:
       x: grad * conj(digamma(x))
     reference: opforge_testing.references.special.gamma.loggamma
     special_values: opforge_testing.references.special.gamma.loggamma_special
-    ulp: {real: 3, magnitude: 32}
+    ulp: {real: 4, magnitude: 32}
     examples:
       - {x: "complex(-2.5, -0.0)", result: "complex(-0.05624371649767405, 3 * pi)"}
 

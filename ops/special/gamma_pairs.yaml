@@ -52,7 +52,7 @@ helpers:
   gamma_exp_parts(p): |
     limit = 2200 if is_double else 280
     a, a_error = two_sum(p[0], p[1])
-    a, a_error = (a, a_error) if abs(a) < limit else (clamped(p[0] * limit, limit), 0)
+    a, a_error = (a, a_error) if abs(a) < limit else (clamped((a if a == a else p[0]) * limit, limit), 0)
     power = prim.rint(a * log2_e)
     r = prim.fma(-power, ln_2, a)
     head, head_error = ordered_sum(1, r)

@@ -56,6 +56,21 @@ helpers:
         if abs(total) == inf and part == 1:
             break
     total
+  # For a small whole s, powers are products, with the rounding of their base made good.
+  zeta_is_plain(s, q): 2 <= s <= 6 and s == prim.rint(s) and 1e-30 < q < 1e30
+  zeta_plain_term(s, q, k): |
+    w, error = two_sum(q, k)
+    t = 1 / w
+    square = two_product(t, t)
+    root = gamma_times(square, t) if s > 4 else square if s > 2 else (t, 0)
+    power = pair_product(root, root if s == 2 or s == 4 or s == 6 else (t, 0) if s == 3 else square)
+    power[0] + prim.fma(power[0], s * prim.fma(-t, error, prim.fma(-t, w, 1)), power[1])
+  zeta_plain(s, q): |
+    total = 0.0
+    for k in range(9, -1, -1):
+        total += zeta_plain_term(s, q, gamma_double(k))
+    prim.fma(zeta_plain_term(s, q, 10), (q + 10) / (s - 1) + zeta_tail(s, q + 10)[0], total)
+
   zeta_real(s, q, offset): |
     if s == 1 or (gamma_is_pole(q) and not s < 1):
         return inf
@@ -79,7 +94,7 @@ ops:
       ulps of the largest term.
     args: [x, q]
     kernel:
-      real: zeta_real(x, q, (0, 0))
+      real: zeta_plain(x, q) if zeta_is_plain(x, q) else zeta_real(x, q, (0, 0))
       float32: zeta(gamma_double(x), gamma_double(q))
     backward:
       x: grad * _zeta_slope(gamma_double(x), gamma_double(q))
@@ -128,6 +143,8 @@ ops:
             return digamma(x)
         if n == 1:
             return trigamma_real(x)
+        if zeta_is_plain(n + 1, x):
+            return (-2 if n == 2 else 6 if n == 3 else -24 if n == 4 else 120) * zeta_plain(n + 1, x)
         if n > 1 / eps and x == x:  # n + 1 may be rounded, and the result is out of range
             side = -1 if -0.5 < x - prim.rint(x) < 0 and x < 0 and gamma_parity(n) > 0 else 1
             return -gamma_parity(n) * side * (0.0 if x > n / e else inf)

@@ -259,6 +259,11 @@ class Op:
         )
         return any(step[0] == "loop" and step[1].is_long for step in steps)
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether it gets few points: it is slow to judge, and its callers try it in full."""
+        return self.name.startswith("_") and self.kind == "elementwise" and self.has_long_loop
+
     @cached_property
     def calls_external(self) -> bool:
         """Whether some of its arithmetic is done by a function that the tests can't see into."""

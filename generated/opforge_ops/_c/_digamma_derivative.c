@@ -1291,4 +1291,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_digamma_derivative_op) = {"cc7b8156520b814e", loops};
+const of_op_loops OF_LOOPS(_digamma_derivative_op) = {"c8e5e7dba499d7a6", loops};

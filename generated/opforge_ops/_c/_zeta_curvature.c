@@ -57,7 +57,7 @@ OF_INLINE void zeta_curvature_step_f64(int64_t count, bool running, double power
     const double t_18 = error_6 + t_17;
     const double a = total_8 + t_18;
     const bool t_19 = of_abs_f64(a) < 2200.0;
-    const double t_20 = total_8 * 2200.0;
+    const double t_20 = of_select_f64(a == a, a, total_8) * 2200.0;
     const double t_21 = of_select_f64(2200.0 < t_20, 2200.0, of_select_f64(t_20 < t, t, t_20));
     const double a_2 = of_select_f64(t_19, a, t_21);
     const double octaves_2 = of_rint_f64(a_2 * 1.4426950408889634);
@@ -397,4 +397,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_zeta_curvature_op) = {"4dc5686111954619", loops};
+const of_op_loops OF_LOOPS(_zeta_curvature_op) = {"6aabba2b6bd866ce", loops};

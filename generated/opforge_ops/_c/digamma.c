@@ -731,4 +731,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(digamma_op) = {"85fad0c63fb95eee", loops};
+const of_op_loops OF_LOOPS(digamma_op) = {"076cf743b6d9c174", loops};

@@ -113,7 +113,7 @@ OF_INLINE float gamma_branch2_f32(float t, float t_2, float whole, float f)
     const float t_24 = of_select_f32(t_4, -t_23, t_23);
     const float a_2 = t_19 + t_24;
     const bool t_25 = of_abs_f32(a_2) < 280.0f;
-    const float t_26 = t_19 * 280.0f;
+    const float t_26 = of_select_f32(a_2 == a_2, a_2, t_19) * 280.0f;
     const float t_27 = -280.0f;
     const float t_28 = of_select_f32(280.0f < t_26, 280.0f, of_select_f32(t_26 < t_27, t_27, t_26));
     const float a_3 = of_select_f32(t_25, a_2, t_28);
@@ -278,7 +278,7 @@ OF_INLINE double gamma_branch2_f64(double t, double t_2, double whole, double f)
     const double t_24 = of_select_f64(t_4, -t_23, t_23);
     const double a_2 = t_19 + t_24;
     const bool t_25 = of_abs_f64(a_2) < 2200.0;
-    const double t_26 = t_19 * 2200.0;
+    const double t_26 = of_select_f64(a_2 == a_2, a_2, t_19) * 2200.0;
     const double t_27 = -2200.0;
     const double t_28 = of_select_f64(2200.0 < t_26, 2200.0, of_select_f64(t_26 < t_27, t_27, t_26));
     const double a_3 = of_select_f64(t_25, a_2, t_28);
@@ -1057,7 +1057,7 @@ OF_INLINE of_c128 gamma_part9_c128(double is_shifted, double total, double total
     const double t_46 = of_select_f64(t_27, -(error_13 + ((error_14 + (t_45 + t_21)) + t_22)), t_45);
     const double a = t_44 + t_46;
     const bool t_47 = of_abs_f64(a) < 2200.0;
-    const double t_48 = t_44 * 2200.0;
+    const double t_48 = of_select_f64(a == a, a, t_44) * 2200.0;
     const double t_49 = -2200.0;
     const double t_50 = of_select_f64(2200.0 < t_48, 2200.0, of_select_f64(t_48 < t_49, t_49, t_48));
     const double a_2 = of_select_f64(t_47, a, t_50);
@@ -1342,4 +1342,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(gamma_op) = {"f5c51f7569b0d9e1", loops};
+const of_op_loops OF_LOOPS(gamma_op) = {"56d74fd91597fff1", loops};

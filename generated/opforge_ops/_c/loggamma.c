@@ -6,17 +6,11 @@
 #include "shared/conj_c128.h"
 #include "shared/conj_c64.h"
 #include "shared/divide_c128_f64.h"
-#include "shared/gammaln_f32.h"
 #include "shared/log_c128.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c128_f64.h"
 #include "shared/multiply_c64.h"
 #include "shared/subtract_c128.h"
-
-OF_INLINE float loggamma_f32(float x)
-{
-    return of_select_f32(x < 0.0f, of_nan_f32, gammaln_f32(of_abs_f32(x)));
-}
 
 OF_INLINE of_c128 loggamma_branch2_c128(of_c128 x, of_c128 value)
 {
@@ -367,6 +361,19 @@ OF_INLINE void loggamma_branch6_c128(double t, double b, double k, double t_2, d
     const double error_6 = (total - (total_9 - b_part_2)) + (t_16 - b_part_2);
     *result = total_9;
     *result_2 = error_6 + (t_3 + (-(0.5 * ((total_3 - t_15) + t_14))));
+}
+
+OF_INLINE void loggamma_part1_f32(float x, float *result, float *result_2, float *result_3)
+{
+    const bool t = x < 0.0f;
+    *result = of_select_f32(of_bit_not_b(t), 1, 0);
+    *result_2 = of_abs_f32(x);
+    *result_3 = of_select_f32(t, 1, 0);
+}
+
+OF_INLINE float loggamma_part3_f32(float t, float t_2)
+{
+    return of_select_f32(t != 0.0f, of_nan_f32, t_2);
 }
 
 OF_INLINE float loggamma_grad_x_part2_f32(float grad, float t)
@@ -794,6 +801,9 @@ OF_INLINE of_c128 loggamma_grad_x_part2_c128(of_c128 t, of_c128 grad)
     return multiply_c128(grad, conj_c128(t));
 }
 
+OF_LOOP(loggamma_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32))
+OF_IMPORTED_LOOP(gammaln_f32, gammaln_f32)
+OF_LOOP(loggamma_part3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_IMPORTED_LOOP(digamma_f32, digamma_f32)
 OF_LOOP(loggamma_grad_x_part2_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(loggamma_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64))
@@ -951,7 +961,20 @@ OF_IMPORTED_LOOP(digamma_c64, digamma_c64)
 OF_COMPLEX_LOOP(loggamma_grad_x_part2_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
 OF_IMPORTED_LOOP(digamma_c128, digamma_c128)
 OF_COMPLEX_LOOP(loggamma_grad_x_part2_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
-OF_LONG_LOOP(loggamma_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
+
+static void of_stages_loggamma_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const x = operands[0];
+    char *const result = operands[1];
+    OF_BUFFER(t, f32)
+    OF_BUFFER(t_2, f32)
+    OF_BUFFER(t_3, f32)
+    OF_BUFFER(t_4, f32)
+    OF_STAGE(loggamma_part1_f32, x, t, t_2, t_3)
+    OF_BRANCH(t, f32, gammaln_f32, (f32, f32), 1, 16, true, t_2, t_4)
+    OF_STAGE(loggamma_part3_f32, t_3, t_4, result)
+}
+OF_STAGED_LOOP(loggamma_f32, OF_TAKES(f32), OF_RETURNS(f32))
 
 static void of_stages_loggamma_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
@@ -1022,6 +1045,7 @@ static void of_stages_loggamma_grad_x_c128(ptrdiff_t n, char *const *operands)
     OF_STAGE(loggamma_grad_x_part2_c128, t, grad, result)
 }
 OF_STAGED_LOOP(loggamma_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
+OF_EXPORT_LOOP(loggamma_f32, loggamma_f32)
 OF_EXPORT_LOOP(loggamma_f64, loggamma_f64)
 OF_EXPORT_LOOP(loggamma_c64, loggamma_c64)
 OF_EXPORT_LOOP(loggamma_c128, loggamma_c128)
@@ -1038,4 +1062,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(loggamma_op) = {"792c724073174433", loops};
+const of_op_loops OF_LOOPS(loggamma_op) = {"6d7f346b88ed51df", loops};

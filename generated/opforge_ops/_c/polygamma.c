@@ -41,7 +41,92 @@ OF_INLINE double polygamma_branch2_f64(double x, double t)
     return rest_4;
 }
 
-OF_INLINE void polygamma_step_f64(int64_t count, bool running, double power, double w, double term, double ratio, double total, double error, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+OF_INLINE void polygamma_step_f64(int64_t count, bool running, double total, double x, bool t, bool t_2, bool t_3, bool t_4, double t_5, bool *result, double *result_2)
+{
+    const int64_t k = of_subtract_i64(9, count);
+    const double t_6 = of_i64_to_f64(k);
+    const double w = x + t_6;
+    const double t_7 = 1.0 / w;
+    const double product = t_7 * t_7;
+    const double product_2 = product * t_7;
+    const double t_8 = of_select_f64(t_2, product_2, of_select_f64(t, product, t_7));
+    const double t_9 = of_select_f64(t_4, t_8, of_select_f64(t_3, t_7, product));
+    const double product_3 = t_8 * t_9;
+    const double t_10 = -t_7;
+    const double b_part = w - x;
+    const double error = (x - (w - b_part)) + (t_6 - b_part);
+    const double t_11 = of_fma_f64(t_7, t_7, -product);
+    const double error_2 = of_fma_f64(product, t_7, -product_2);
+    const double t_12 = of_select_f64(t_2, of_fma_f64(t_11, t_7, error_2), of_select_f64(t, t_11, 0.0));
+    const double error_3 = of_fma_f64(t_8, t_9, -product_3);
+    const double t_13 = of_fma_f64(t_8, of_select_f64(t_4, t_12, of_select_f64(t_3, 0.0, t_11)), of_fma_f64(t_12, t_9, error_3));
+    const double t_14 = of_fma_f64(product_3, t_5 * of_fma_f64(t_10, error, of_fma_f64(t_10, w, 1.0)), t_13);
+    const double total_2 = total + (product_3 + t_14);
+    *result = running;
+    *result_2 = total_2;
+}
+
+OF_INLINE double polygamma_branch3_f64(double n, double t, double x)
+{
+    const double t_2 = of_select_f64(n == 3.0, 6.0, of_select_f64(n == 4.0, -24.0, 120.0));
+    const bool t_3 = 4.0 < t;
+    const double w = x + 10.0;
+    const double t_4 = 1.0 / w;
+    const double product = t_4 * t_4;
+    const double product_2 = product * t_4;
+    const bool t_5 = 2.0 < t;
+    const double t_6 = of_select_f64(t_3, product_2, of_select_f64(t_5, product, t_4));
+    const bool t_7 = of_bit_or_b(of_bit_or_b(t == 2.0, t == 4.0), t == 6.0);
+    const bool t_8 = t == 3.0;
+    const double t_9 = of_select_f64(t_7, t_6, of_select_f64(t_8, t_4, product));
+    const double product_3 = t_6 * t_9;
+    const double t_10 = -t_4;
+    const double b_part = w - x;
+    const double error = (x - (w - b_part)) + (10.0 - b_part);
+    const double t_11 = of_fma_f64(t_4, t_4, -product);
+    const double error_2 = of_fma_f64(product, t_4, -product_2);
+    const double t_12 = of_select_f64(t_3, of_fma_f64(t_11, t_4, error_2), of_select_f64(t_5, t_11, 0.0));
+    const double error_3 = of_fma_f64(t_6, t_9, -product_3);
+    const double t_13 = of_fma_f64(t_6, of_select_f64(t_7, t_12, of_select_f64(t_8, 0.0, t_11)), of_fma_f64(t_12, t_9, error_3));
+    const double t_14 = of_fma_f64(product_3, t * of_fma_f64(t_10, error, of_fma_f64(t_10, w, 1.0)), t_13);
+    const double lower = (t + 19.0) * t_4;
+    const double step = lower * (lower + t_4);
+    const double value = (0.0 * step) + (-2.174868698558062e-16);
+    const double lower_2 = (t + 17.0) * t_4;
+    const double step_2 = lower_2 * (lower_2 + t_4);
+    const double value_2 = (value * step_2) + 8.586062056277845e-15;
+    const double lower_3 = (t + 15.0) * t_4;
+    const double step_3 = lower_3 * (lower_3 + t_4);
+    const double value_3 = (value_2 * step_3) + (-3.3896802963225827e-13);
+    const double lower_4 = (t + 13.0) * t_4;
+    const double step_4 = lower_4 * (lower_4 + t_4);
+    const double value_4 = (value_3 * step_4) + 1.3382536530684679e-11;
+    const double lower_5 = (t + 11.0) * t_4;
+    const double step_5 = lower_5 * (lower_5 + t_4);
+    const double value_5 = (value_4 * step_5) + (-5.284190138687493e-10);
+    const double lower_6 = (t + 9.0) * t_4;
+    const double step_6 = lower_6 * (lower_6 + t_4);
+    const double value_6 = (value_5 * step_6) + 2.08767569878681e-08;
+    const double lower_7 = (t + 7.0) * t_4;
+    const double step_7 = lower_7 * (lower_7 + t_4);
+    const double value_7 = (value_6 * step_7) + (-8.267195767195768e-07);
+    const double lower_8 = (t + 5.0) * t_4;
+    const double step_8 = lower_8 * (lower_8 + t_4);
+    const double value_8 = (value_7 * step_8) + 3.306878306878307e-05;
+    const double lower_9 = (t + 3.0) * t_4;
+    const double step_9 = lower_9 * (lower_9 + t_4);
+    const double value_9 = (value_8 * step_9) + (-0.001388888888888889);
+    const double lower_10 = (t + 1.0) * t_4;
+    const double step_10 = lower_10 * (lower_10 + t_4);
+    const double value_10 = (value_9 * step_10) + 0.08333333333333333;
+    struct { bool running; double total; } loop = {true, 0.0};
+    for (int64_t count = 0; loop.running && count < 10; count++)
+        polygamma_step_f64(count, loop.running, loop.total, x, t_5, t_3, t_8, t_7, t, &loop.running, &loop.total);
+    const double t_15 = of_fma_f64(product_3 + t_14, (w / (t - 1.0)) + (0.5 + ((t * t_4) * value_10)), loop.total);
+    return of_select_f64(n == 2.0, -2.0, t_2) * t_15;
+}
+
+OF_INLINE void polygamma_step_f64_2(int64_t count, bool running, double power, double w, double term, double ratio, double total, double error, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
     (void)w, (void)term, (void)ratio;
     const double t_11 = of_i64_to_f64(count);
@@ -96,7 +181,7 @@ OF_INLINE void polygamma_step_f64(int64_t count, bool running, double power, dou
     const double t_23 = error_6 + t_22;
     const double a = total_8 + t_23;
     const bool t_24 = of_abs_f64(a) < 2200.0;
-    const double t_25 = total_8 * 2200.0;
+    const double t_25 = of_select_f64(a == a, a, total_8) * 2200.0;
     const double t_26 = of_select_f64(2200.0 < t_25, 2200.0, of_select_f64(t_25 < t_6, t_6, t_25));
     const double a_2 = of_select_f64(t_24, a, t_26);
     const double octaves_2 = of_rint_f64(a_2 * 1.4426950408889634);
@@ -143,7 +228,7 @@ OF_INLINE void polygamma_step_f64(int64_t count, bool running, double power, dou
     *result_7 = error_9;
 }
 
-OF_INLINE void polygamma_step_f64_2(int64_t count, bool running, double total, bool t, double t_2, double t_3, double total_2, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double t_19, double t_20, double t_21, double t_22, double sign, double t_23, double t_24, bool t_25, double t_26, bool *result, double *result_2)
+OF_INLINE void polygamma_step_f64_3(int64_t count, bool running, double total, bool t, double t_2, double t_3, double total_2, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double t_19, double t_20, double t_21, double t_22, double sign, double t_23, double t_24, bool t_25, double t_26, bool *result, double *result_2)
 {
     const bool t_27 = of_equal_i64(count, 1);
     const bool t_28 = of_bit_and_b(t_27, t);
@@ -157,7 +242,7 @@ OF_INLINE void polygamma_step_f64_2(int64_t count, bool running, double total, b
     const double t_34 = of_select_f64(t_5 < t_32, 64.0, 0.0);
     struct { bool running; double power; double w; double term; double ratio; double total; double error; } loop = {of_bit_or_b(t_30, of_bit_and_b(running, t_28)), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0};
     for (int64_t count_2 = 0; loop.running && count_2 < 24; count_2++)
-        polygamma_step_f64(count_2, loop.running, loop.power, loop.w, loop.term, loop.ratio, loop.total, loop.error, t_32, t_33, t_6, t_7, t_8, t_9, t_34, t_10, t_11, t_12, &loop.running, &loop.power, &loop.w, &loop.term, &loop.ratio, &loop.total, &loop.error);
+        polygamma_step_f64_2(count_2, loop.running, loop.power, loop.w, loop.term, loop.ratio, loop.total, loop.error, t_32, t_33, t_6, t_7, t_8, t_9, t_34, t_10, t_11, t_12, &loop.running, &loop.power, &loop.w, &loop.term, &loop.ratio, &loop.total, &loop.error);
     const double integral = (loop.term * loop.w) / t_12;
     const double t_35 = 1.0 / loop.w;
     const double lower = t_13 * t_35;
@@ -205,43 +290,41 @@ OF_INLINE void polygamma_step_f64_2(int64_t count, bool running, double total, b
     *result_2 = total_6;
 }
 
-OF_INLINE double polygamma_branch3_f64(double n, double x, double t, double t_2, double t_3)
+OF_INLINE double polygamma_branch4_f64(double n, double x, double t, double t_2, double t_3, double t_4, double whole)
 {
-    const double t_4 = 1.0 / 2.220446049250313e-16;
-    const bool t_5 = of_bit_and_b(t_4 < n, x == x);
-    const double t_6 = of_select_f64((2.0 * of_rint_f64(0.5 * n)) == n, 1.0, -1.0);
-    const double t_7 = -t_6;
-    const bool t_8 = t_2 != 0.0;
-    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_and_b((-0.5) < t, t < 0.0), t_8), 0.0 < t_6);
-    const double side = of_select_f64(t_9, -1.0, 1.0);
-    const double t_10 = of_select_f64((n / 2.718281828459045) < x, 0.0, of_inf_f64);
-    const double t_11 = n + 1.0;
-    const bool t_12 = of_bit_and_b(of_bit_and_b(x <= 0.0, t_3 != 0.0), of_bit_not_b(t_11 < 1.0));
-    const bool t_13 = of_bit_or_b(t_11 == 1.0, t_12);
-    const double whole = of_rint_f64(t_11);
-    const bool t_14 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < t_11), x != x), of_bit_and_b(t_8, t_11 != whole));
+    const double t_5 = 1.0 / 2.220446049250313e-16;
+    const bool t_6 = of_bit_and_b(t_5 < n, x == x);
+    const double t_7 = of_select_f64((2.0 * of_rint_f64(0.5 * n)) == n, 1.0, -1.0);
+    const double t_8 = -t_7;
+    const bool t_9 = t_2 != 0.0;
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_and_b((-0.5) < t, t < 0.0), t_9), 0.0 < t_7);
+    const double side = of_select_f64(t_10, -1.0, 1.0);
+    const double t_11 = of_select_f64((n / 2.718281828459045) < x, 0.0, of_inf_f64);
+    const bool t_12 = of_bit_and_b(of_bit_and_b(x <= 0.0, t_4 != 0.0), of_bit_not_b(t_3 < 1.0));
+    const bool t_13 = of_bit_or_b(t_3 == 1.0, t_12);
+    const bool t_14 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < t_3), x != x), of_bit_and_b(t_9, t_3 != whole));
     const bool t_15 = x == of_inf_f64;
-    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_13)), of_bit_not_b(t_14));
-    const double t_17 = of_select_f64(t_8, 3.0, 1.0);
+    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_13)), of_bit_not_b(t_14));
+    const double t_17 = of_select_f64(t_9, 3.0, 1.0);
     const bool t_18 = of_bit_and_b(of_bit_and_b(t_16, of_bit_not_b(t_15)), 0.0 < t_17);
     const double t_19 = 1.7976931348623157e+308 / 1024.0;
-    const double t_20 = of_select_f64(t_19 < t_11, t_19, t_11);
+    const double t_20 = of_select_f64(t_19 < t_3, t_19, t_3);
     const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_20)) == t_20, 1.0, -1.0);
     const bool t_21 = sign < 0.0;
     const double whole_2 = of_floor_f64(x);
     const double t_22 = whole_2 + 1.0;
     const double t_23 = -x;
-    const double t_24 = of_select_f64(t_8, -whole_2, 0.0);
+    const double t_24 = of_select_f64(t_9, -whole_2, 0.0);
     const double total = x + t_24;
     const double b_part = total - x;
     const double t_25 = (x - (total - b_part)) + (t_24 - b_part);
-    const bool t_26 = 2.5 < t_11;
+    const bool t_26 = 2.5 < t_3;
     const bool t_27 = whole == 0.0;
-    const double t_28 = 1.0 + t_11;
-    const double t_29 = of_abs_f64(t_11);
+    const double t_28 = 1.0 + t_3;
+    const double t_29 = of_abs_f64(t_3);
     const double product = t_28 * t_29;
     const bool t_30 = whole == 2.0;
-    const double t_31 = of_select_f64(t_27, product, of_select_f64(t_30, 1.0, t_11));
+    const double t_31 = of_select_f64(t_27, product, of_select_f64(t_30, 1.0, t_3));
     const bool t_32 = t_31 < 1.0;
     const double lifted = of_select_f64(t_32, 1.8446744073709552e+19, 0.0625);
     const double t_33 = t_31 * lifted;
@@ -270,7 +353,7 @@ OF_INLINE double polygamma_branch3_f64(double n, double x, double t, double t_2,
     const double cube_error = of_fma_f64(of_fma_f64(t_36, t_36, -product_2), t_36, error);
     const double t_37 = -t_36;
     const double error_2 = of_fma_f64(t_28, t_29, -product);
-    const double t_38 = of_select_f64(t_27, of_fma_f64((1.0 - t_28) + t_11, t_29, error_2), of_select_f64(t_30, 0.0, 0.0));
+    const double t_38 = of_select_f64(t_27, of_fma_f64((1.0 - t_28) + t_3, t_29, error_2), of_select_f64(t_30, 0.0, 0.0));
     const double t_39 = (t_38 * lifted) * factor;
     const double mean_error = (1.0 - mean) + t_35;
     const double t_40 = of_fma_f64(t_37, of_fma_f64(0.5, t_39, mean_error), of_fma_f64(t_37, mean, t_34) + t_39);
@@ -283,10 +366,10 @@ OF_INLINE double polygamma_branch3_f64(double n, double x, double t, double t_2,
     const double t_41 = of_fma_f64(cube * product_2, double_2, small) + (head_error + (error_3 + octaves_error));
     const double t_42 = total_2 + t_41;
     const double total_8 = t_42 + (-1.0);
-    const double product_3 = total_8 * t_11;
+    const double product_3 = total_8 * t_3;
     const double t_43 = (-0.5) * t_42;
     const double total_9 = t_43 + 0.9189385332046728;
-    const double t_44 = 1.0 / t_11;
+    const double t_44 = 1.0 / t_3;
     const double total_10 = of_fma_f64(-0.0017741156282730275, t_44, 0.006816330520414662);
     const double total_11 = of_fma_f64(total_10, t_44, -0.011684545013071816);
     const double total_12 = of_fma_f64(total_11, t_44, 0.011335260924575425);
@@ -304,7 +387,7 @@ OF_INLINE double polygamma_branch3_f64(double n, double x, double t, double t_2,
     const double t_45 = t_44 * double_3;
     const double total_23 = total_9 + t_45;
     const double total_24 = product_3 + total_23;
-    const double t_46 = t_11 - whole;
+    const double t_46 = t_3 - whole;
     const double total_25 = of_fma_f64(-1.3406125516282122e-07, t_46, 2.8051021617198687e-07);
     const double total_26 = of_fma_f64(total_25, t_46, -4.304394270108832e-07);
     const double total_27 = of_fma_f64(total_26, t_46, 9.180785435386399e-07);
@@ -333,7 +416,7 @@ OF_INLINE double polygamma_branch3_f64(double n, double x, double t, double t_2,
     const double b_part_3 = total_8 - t_42;
     const double t_50 = (total_2 - t_42) + t_41;
     const double t_51 = ((t_42 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_50;
-    const double error_6 = of_fma_f64(total_8, t_11, -product_3);
+    const double error_6 = of_fma_f64(total_8, t_3, -product_3);
     const double b_part_4 = total_23 - total_9;
     const double error_7 = (total_9 - (total_23 - b_part_4)) + (t_45 - b_part_4);
     const double b_part_5 = total_9 - t_43;
@@ -344,7 +427,7 @@ OF_INLINE double polygamma_branch3_f64(double n, double x, double t, double t_2,
     const double error_10 = (0.42278433509846713 - slope) + t_47;
     const double error_11 = of_fma_f64(slope, t_46, -product_4);
     const double t_53 = of_fma_f64(error_10 + 4.942915152430645e-18, t_46, error_11);
-    const double t_54 = of_select_f64(t_26, error_5 + (of_fma_f64(t_51, t_11, error_6) + t_52), error_9 + (t_53 + (-t_50)));
+    const double t_54 = of_select_f64(t_26, error_5 + (of_fma_f64(t_51, t_3, error_6) + t_52), error_9 + (t_53 + (-t_50)));
     const double t_55 = -2200.0;
     const double t_56 = 0.03 * 2.220446049250313e-16;
     const double t_57 = t_20 + 10.0;
@@ -366,9 +449,9 @@ OF_INLINE double polygamma_branch3_f64(double n, double x, double t, double t_2,
     const double t_73 = t_17 - 1.0;
     struct { bool running; double total; } loop = {t_18, 0.0};
     for (int64_t count = 0; loop.running; count++)
-        polygamma_step_f64_2(count, loop.running, loop.total, t_21, t_22, t_23, total, t_25, t_4, t_20, t_49, t_54, t_55, t_56, t_57, t_58, t_59, t_60, t_61, t_62, t_63, t_64, t_65, t_66, t_67, t_68, sign, t_69, t_71, t_72, t_73, &loop.running, &loop.total);
+        polygamma_step_f64_3(count, loop.running, loop.total, t_21, t_22, t_23, total, t_25, t_5, t_20, t_49, t_54, t_55, t_56, t_57, t_58, t_59, t_60, t_61, t_62, t_63, t_64, t_65, t_66, t_67, t_68, sign, t_69, t_71, t_72, t_73, &loop.running, &loop.total);
     const double t_74 = of_select_f64(t_14, of_nan_f64, of_select_f64(t_15, 0.0, loop.total));
-    return of_select_f64(t_5, (t_7 * side) * t_10, t_7 * of_select_f64(t_13, of_inf_f64, t_74));
+    return of_select_f64(t_6, (t_8 * side) * t_11, t_8 * of_select_f64(t_13, of_inf_f64, t_74));
 }
 
 OF_INLINE void polygamma_part1_f32(float n, float x, double *result, double *result_2)
@@ -377,7 +460,7 @@ OF_INLINE void polygamma_part1_f32(float n, float x, double *result, double *res
     *result_2 = (double)(x);
 }
 
-OF_INLINE void polygamma_part1_f64(double n, double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11)
+OF_INLINE void polygamma_part1_f64(double n, double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15)
 {
     const bool t = of_bit_and_b(of_bit_and_b(0.0 <= n, n == of_rint_f64(n)), n < of_inf_f64);
     const bool t_2 = of_bit_not_b(t);
@@ -385,20 +468,29 @@ OF_INLINE void polygamma_part1_f64(double n, double x, double *result, double *r
     const bool t_4 = n == 1.0;
     const bool t_5 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), t_4);
     const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), of_bit_not_b(t_4));
-    const double t_7 = of_rint_f64(x);
-    const bool t_8 = x < 0.0;
-    const bool t_9 = x == t_7;
+    const double t_7 = n + 1.0;
+    const double whole = of_rint_f64(t_7);
+    const bool t_8 = of_bit_and_b(of_bit_and_b(2.0 <= t_7, t_7 <= 6.0), t_7 == whole);
+    const bool t_9 = of_bit_and_b(t_8, of_bit_and_b(1e-30 < x, x < 1e+30));
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), of_bit_not_b(t_4));
+    const double t_11 = of_rint_f64(x);
+    const bool t_12 = x < 0.0;
+    const bool t_13 = x == t_11;
     *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_2), t_3), 1, 0);
     *result_2 = of_select_f64(t_5, 1, 0);
-    *result_3 = of_select_f64(t_6, 1, 0);
-    *result_4 = x - t_7;
-    *result_5 = of_select_f64(t_8, 1, 0);
-    *result_6 = of_select_f64(t_9, 1, 0);
-    *result_7 = of_select_f64(t_8, 1, 0);
-    *result_8 = of_select_f64(t_9, 1, 0);
-    *result_9 = of_select_f64(t_4, 1, 0);
-    *result_10 = of_select_f64(t_3, 1, 0);
-    *result_11 = of_select_f64(t_2, 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_6, t_9), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(t_10, of_bit_not_b(t_9)), 1, 0);
+    *result_5 = x - t_11;
+    *result_6 = of_select_f64(t_12, 1, 0);
+    *result_7 = of_select_f64(t_13, 1, 0);
+    *result_8 = t_7;
+    *result_9 = of_select_f64(t_12, 1, 0);
+    *result_10 = of_select_f64(t_13, 1, 0);
+    *result_11 = whole;
+    *result_12 = of_select_f64(t_9, 1, 0);
+    *result_13 = of_select_f64(t_4, 1, 0);
+    *result_14 = of_select_f64(t_3, 1, 0);
+    *result_15 = of_select_f64(t_2, 1, 0);
 }
 
 OF_INLINE void polygamma_branch1_part1_f64(double t, double t_2, double t_3, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12)
@@ -447,10 +539,10 @@ OF_INLINE double polygamma_branch1_part3_f64(double inverse, double t, double to
     return of_select_f64(t_4 != 0.0, t_8, rest);
 }
 
-OF_INLINE double polygamma_part5_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6)
+OF_INLINE double polygamma_part6_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8)
 {
-    const double t_7 = of_select_f64(t_4 != 0.0, t_5, of_select_f64(t != 0.0, t_2, t_3));
-    return of_select_f64(t_6 != 0.0, of_nan_f64, t_7);
+    const double t_9 = of_select_f64(t_4 != 0.0, t_5, of_select_f64(t != 0.0, t_2, t_3));
+    return of_select_f64(t_8 != 0.0, of_nan_f64, of_select_f64(t_6 != 0.0, t_7, t_9));
 }
 
 OF_INLINE float polygamma_part3_f32(double t)
@@ -479,7 +571,7 @@ OF_INLINE double polygamma_grad_x_part3_f64(double grad, double t)
 }
 
 OF_LOOP(polygamma_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64))
-OF_LONG_LOOP(polygamma_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(polygamma_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_IMPORTED_LOOP(digamma_f64, digamma_f64)
 OF_LONG_LOOP(polygamma_branch1_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_LONG_LOOP(polygamma_branch2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
@@ -511,33 +603,133 @@ static void of_stages_polygamma_branch1_f64(ptrdiff_t n, char *const *operands)
 }
 OF_STAGED_LOOP(polygamma_branch1_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
 
-OF_INLINE void op_of_part1_polygamma_branch3_f64(double n, double x, double t, double t_2, bool *result, bool *result_2, bool *result_3, bool *result_4, bool *result_5, bool *result_6, bool *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31, double *result_32, bool *result_33, double *result_34)
+OF_INLINE void op_of_part1_polygamma_branch3_f64(double t, bool *result, bool *result_2, bool *result_3, bool *result_4)
 {
-    const double t_3 = 1.0 / 2.220446049250313e-16;
-    const bool t_4 = of_bit_and_b(t_3 < n, x == x);
-    const double t_5 = n + 1.0;
-    const bool t_6 = of_bit_and_b(of_bit_and_b(x <= 0.0, t != 0.0), of_bit_not_b(t_5 < 1.0));
-    const bool t_7 = of_bit_or_b(t_5 == 1.0, t_6);
-    const bool t_8 = t_2 != 0.0;
-    const double whole = of_rint_f64(t_5);
-    const bool t_9 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < t_5), x != x), of_bit_and_b(t_8, t_5 != whole));
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_7)), of_bit_not_b(t_9));
+    *result = 2.0 < t;
+    *result_2 = 4.0 < t;
+    *result_3 = t == 3.0;
+    *result_4 = of_bit_or_b(of_bit_or_b(t == 2.0, t == 4.0), t == 6.0);
+}
+
+OF_INLINE double op_of_part2_polygamma_branch3_f64(double n, double x, bool t, bool t_2, bool t_3, bool t_4, double t_5, double t_6)
+{
+    const double t_7 = of_select_f64(n == 3.0, 6.0, of_select_f64(n == 4.0, -24.0, 120.0));
+    const double w = x + 10.0;
+    const double t_8 = 1.0 / w;
+    const double product = t_8 * t_8;
+    const double product_2 = product * t_8;
+    const double t_9 = of_select_f64(t_2, product_2, of_select_f64(t, product, t_8));
+    const double t_10 = of_select_f64(t_4, t_9, of_select_f64(t_3, t_8, product));
+    const double product_3 = t_9 * t_10;
+    const double t_11 = -t_8;
+    const double b_part = w - x;
+    const double error = (x - (w - b_part)) + (10.0 - b_part);
+    const double t_12 = of_fma_f64(t_8, t_8, -product);
+    const double error_2 = of_fma_f64(product, t_8, -product_2);
+    const double t_13 = of_select_f64(t_2, of_fma_f64(t_12, t_8, error_2), of_select_f64(t, t_12, 0.0));
+    const double error_3 = of_fma_f64(t_9, t_10, -product_3);
+    const double t_14 = of_fma_f64(t_9, of_select_f64(t_4, t_13, of_select_f64(t_3, 0.0, t_12)), of_fma_f64(t_13, t_10, error_3));
+    const double t_15 = of_fma_f64(product_3, t_5 * of_fma_f64(t_11, error, of_fma_f64(t_11, w, 1.0)), t_14);
+    const double lower = (t_5 + 19.0) * t_8;
+    const double step = lower * (lower + t_8);
+    const double value = (0.0 * step) + (-2.174868698558062e-16);
+    const double lower_2 = (t_5 + 17.0) * t_8;
+    const double step_2 = lower_2 * (lower_2 + t_8);
+    const double value_2 = (value * step_2) + 8.586062056277845e-15;
+    const double lower_3 = (t_5 + 15.0) * t_8;
+    const double step_3 = lower_3 * (lower_3 + t_8);
+    const double value_3 = (value_2 * step_3) + (-3.3896802963225827e-13);
+    const double lower_4 = (t_5 + 13.0) * t_8;
+    const double step_4 = lower_4 * (lower_4 + t_8);
+    const double value_4 = (value_3 * step_4) + 1.3382536530684679e-11;
+    const double lower_5 = (t_5 + 11.0) * t_8;
+    const double step_5 = lower_5 * (lower_5 + t_8);
+    const double value_5 = (value_4 * step_5) + (-5.284190138687493e-10);
+    const double lower_6 = (t_5 + 9.0) * t_8;
+    const double step_6 = lower_6 * (lower_6 + t_8);
+    const double value_6 = (value_5 * step_6) + 2.08767569878681e-08;
+    const double lower_7 = (t_5 + 7.0) * t_8;
+    const double step_7 = lower_7 * (lower_7 + t_8);
+    const double value_7 = (value_6 * step_7) + (-8.267195767195768e-07);
+    const double lower_8 = (t_5 + 5.0) * t_8;
+    const double step_8 = lower_8 * (lower_8 + t_8);
+    const double value_8 = (value_7 * step_8) + 3.306878306878307e-05;
+    const double lower_9 = (t_5 + 3.0) * t_8;
+    const double step_9 = lower_9 * (lower_9 + t_8);
+    const double value_9 = (value_8 * step_9) + (-0.001388888888888889);
+    const double lower_10 = (t_5 + 1.0) * t_8;
+    const double step_10 = lower_10 * (lower_10 + t_8);
+    const double value_10 = (value_9 * step_10) + 0.08333333333333333;
+    const double t_16 = of_fma_f64(product_3 + t_15, (w / (t_5 - 1.0)) + (0.5 + ((t_5 * t_8) * value_10)), t_6);
+    return of_select_f64(n == 2.0, -2.0, t_7) * t_16;
+}
+
+OF_INLINE void of_run_group_polygamma_branch3_f64(char *const *operands, ptrdiff_t start)
+{
+    const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
+    const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
+    const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
+    of_stored_f64 *output = (of_stored_f64 *)operands[3];
+    struct { of_group_b running; of_group_f64 total; } loop;
+    of_group_b t;
+    of_group_b t_2;
+    of_group_b t_3;
+    of_group_b t_4;
+    of_group_f64 x;
+    of_group_f64 t_5;
+    OF_EACH_LANE {
+        bool t_6; bool t_7; bool t_8; bool t_9;
+        op_of_part1_polygamma_branch3_f64(of_load_f64(input_2, start + lane), &t_6, &t_7, &t_8, &t_9);
+        of_set_lane_b(&loop.running, lane, true);
+        of_set_lane_f64(&loop.total, lane, 0.0);
+        of_set_lane_b(&t, lane, t_6);
+        of_set_lane_b(&t_2, lane, t_7);
+        of_set_lane_b(&t_3, lane, t_8);
+        of_set_lane_b(&t_4, lane, t_9);
+        of_set_lane_f64(&x, lane, of_load_f64(input_3, start + lane));
+        of_set_lane_f64(&t_5, lane, of_load_f64(input_2, start + lane));
+    }
+    for (int64_t count = 0; count < 10; count++) {
+        OF_EACH_LANE {
+            bool t_10; double t_11;
+            polygamma_step_f64(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&x, lane), of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_f64(&t_5, lane), &t_10, &t_11);
+            of_set_lane_f64(&loop.total, lane, t_11);
+        }
+    }
+    OF_EACH_LANE {
+        double t_12;
+        t_12 = op_of_part2_polygamma_branch3_f64(of_load_f64(input, start + lane), of_lane_f64(&x, lane), of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_f64(&t_5, lane), of_lane_f64(&loop.total, lane));
+        of_store_f64(output, start + lane, t_12);
+    }
+}
+
+OF_GROUP_LOOP(polygamma_branch3_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
+
+OF_INLINE void op_of_part1_polygamma_branch4_f64(double n, double x, double t, double t_2, double t_3, double whole, bool *result, bool *result_2, bool *result_3, bool *result_4, bool *result_5, bool *result_6, bool *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31, double *result_32, bool *result_33, double *result_34)
+{
+    const double t_4 = 1.0 / 2.220446049250313e-16;
+    const bool t_5 = of_bit_and_b(t_4 < n, x == x);
+    const bool t_6 = of_bit_and_b(of_bit_and_b(x <= 0.0, t_2 != 0.0), of_bit_not_b(t < 1.0));
+    const bool t_7 = of_bit_or_b(t == 1.0, t_6);
+    const bool t_8 = t_3 != 0.0;
+    const bool t_9 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < t), x != x), of_bit_and_b(t_8, t != whole));
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_7)), of_bit_not_b(t_9));
     const bool t_11 = x == of_inf_f64;
     const double t_12 = of_select_f64(t_8, 3.0, 1.0);
     const double t_13 = 1.7976931348623157e+308 / 1024.0;
-    const double t_14 = of_select_f64(t_13 < t_5, t_13, t_5);
+    const double t_14 = of_select_f64(t_13 < t, t_13, t);
     const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_14)) == t_14, 1.0, -1.0);
     const double whole_2 = of_floor_f64(x);
     const double t_15 = of_select_f64(t_8, -whole_2, 0.0);
     const double total = x + t_15;
     const double b_part = total - x;
-    const bool t_16 = 2.5 < t_5;
+    const bool t_16 = 2.5 < t;
     const bool t_17 = whole == 0.0;
-    const double t_18 = 1.0 + t_5;
-    const double t_19 = of_abs_f64(t_5);
+    const double t_18 = 1.0 + t;
+    const double t_19 = of_abs_f64(t);
     const double product = t_18 * t_19;
     const bool t_20 = whole == 2.0;
-    const double t_21 = of_select_f64(t_17, product, of_select_f64(t_20, 1.0, t_5));
+    const double t_21 = of_select_f64(t_17, product, of_select_f64(t_20, 1.0, t));
     const bool t_22 = t_21 < 1.0;
     const double lifted = of_select_f64(t_22, 1.8446744073709552e+19, 0.0625);
     const double t_23 = t_21 * lifted;
@@ -566,7 +758,7 @@ OF_INLINE void op_of_part1_polygamma_branch3_f64(double n, double x, double t, d
     const double cube_error = of_fma_f64(of_fma_f64(t_26, t_26, -product_2), t_26, error);
     const double t_27 = -t_26;
     const double error_2 = of_fma_f64(t_18, t_19, -product);
-    const double t_28 = of_select_f64(t_17, of_fma_f64((1.0 - t_18) + t_5, t_19, error_2), of_select_f64(t_20, 0.0, 0.0));
+    const double t_28 = of_select_f64(t_17, of_fma_f64((1.0 - t_18) + t, t_19, error_2), of_select_f64(t_20, 0.0, 0.0));
     const double t_29 = (t_28 * lifted) * factor;
     const double mean_error = (1.0 - mean) + t_25;
     const double t_30 = of_fma_f64(t_27, of_fma_f64(0.5, t_29, mean_error), of_fma_f64(t_27, mean, t_24) + t_29);
@@ -579,10 +771,10 @@ OF_INLINE void op_of_part1_polygamma_branch3_f64(double n, double x, double t, d
     const double t_31 = of_fma_f64(cube * product_2, double_2, small) + (head_error + (error_3 + octaves_error));
     const double t_32 = total_2 + t_31;
     const double total_8 = t_32 + (-1.0);
-    const double product_3 = total_8 * t_5;
+    const double product_3 = total_8 * t;
     const double t_33 = (-0.5) * t_32;
     const double total_9 = t_33 + 0.9189385332046728;
-    const double t_34 = 1.0 / t_5;
+    const double t_34 = 1.0 / t;
     const double total_10 = of_fma_f64(-0.0017741156282730275, t_34, 0.006816330520414662);
     const double total_11 = of_fma_f64(total_10, t_34, -0.011684545013071816);
     const double total_12 = of_fma_f64(total_11, t_34, 0.011335260924575425);
@@ -600,7 +792,7 @@ OF_INLINE void op_of_part1_polygamma_branch3_f64(double n, double x, double t, d
     const double t_35 = t_34 * double_3;
     const double total_23 = total_9 + t_35;
     const double total_24 = product_3 + total_23;
-    const double t_36 = t_5 - whole;
+    const double t_36 = t - whole;
     const double total_25 = of_fma_f64(-1.3406125516282122e-07, t_36, 2.8051021617198687e-07);
     const double total_26 = of_fma_f64(total_25, t_36, -4.304394270108832e-07);
     const double total_27 = of_fma_f64(total_26, t_36, 9.180785435386399e-07);
@@ -628,7 +820,7 @@ OF_INLINE void op_of_part1_polygamma_branch3_f64(double n, double x, double t, d
     const double b_part_3 = total_8 - t_32;
     const double t_39 = (total_2 - t_32) + t_31;
     const double t_40 = ((t_32 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_39;
-    const double error_6 = of_fma_f64(total_8, t_5, -product_3);
+    const double error_6 = of_fma_f64(total_8, t, -product_3);
     const double b_part_4 = total_23 - total_9;
     const double error_7 = (total_9 - (total_23 - b_part_4)) + (t_35 - b_part_4);
     const double b_part_5 = total_9 - t_33;
@@ -645,16 +837,16 @@ OF_INLINE void op_of_part1_polygamma_branch3_f64(double n, double x, double t, d
     *result_3 = t_11;
     *result_4 = t_9;
     *result_5 = t_7;
-    *result_6 = t_4;
+    *result_6 = t_5;
     *result_7 = sign < 0.0;
     *result_8 = whole_2 + 1.0;
     *result_9 = -x;
     *result_10 = total;
     *result_11 = (x - (total - b_part)) + (t_15 - b_part);
-    *result_12 = t_3;
+    *result_12 = t_4;
     *result_13 = t_14;
     *result_14 = of_select_f64(t_16, total_24, total_41);
-    *result_15 = of_select_f64(t_16, error_5 + (of_fma_f64(t_40, t_5, error_6) + t_41), error_9 + (t_42 + (-t_39)));
+    *result_15 = of_select_f64(t_16, error_5 + (of_fma_f64(t_40, t, error_6) + t_41), error_9 + (t_42 + (-t_39)));
     *result_16 = -2200.0;
     *result_17 = 0.03 * 2.220446049250313e-16;
     *result_18 = t_14 + 10.0;
@@ -676,7 +868,7 @@ OF_INLINE void op_of_part1_polygamma_branch3_f64(double n, double x, double t, d
     *result_34 = t_12 - 1.0;
 }
 
-OF_INLINE void op_of_part2_polygamma_branch3_f64(bool t, bool running, int64_t count, bool t_2, double t_3, double t_4, double total, double t_5, double t_6, bool *result, bool *result_2, bool *result_3, bool *result_4, double *result_5, double *result_6, double *result_7)
+OF_INLINE void op_of_part2_polygamma_branch4_f64(bool t, bool running, int64_t count, bool t_2, double t_3, double t_4, double total, double t_5, double t_6, bool *result, bool *result_2, bool *result_3, bool *result_4, double *result_5, double *result_6, double *result_7)
 {
     const bool t_7 = of_bit_or_b(running, of_bit_and_b(running, of_bit_not_b(t)));
     const bool t_8 = of_equal_i64(count, 1);
@@ -695,7 +887,7 @@ OF_INLINE void op_of_part2_polygamma_branch3_f64(bool t, bool running, int64_t c
     *result_7 = of_select_f64(t_6 < t_12, 64.0, 0.0);
 }
 
-OF_INLINE void op_of_part3_polygamma_branch3_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double sign, double t_19, bool t_20, bool t_21, double total, bool t_22, double t_23, bool t_24, int64_t count, double t_25, bool *result, double *result_2)
+OF_INLINE void op_of_part3_polygamma_branch4_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double sign, double t_19, bool t_20, bool t_21, double total, bool t_22, double t_23, bool t_24, int64_t count, double t_25, bool *result, double *result_2)
 {
     const double integral = (t_2 * t_3) / t_4;
     const double t_26 = 1.0 / t_3;
@@ -743,7 +935,7 @@ OF_INLINE void op_of_part3_polygamma_branch3_f64(double t, double t_2, double t_
     *result_2 = total_4;
 }
 
-OF_INLINE double op_of_part4_polygamma_branch3_f64(double n, double t, bool t_2, double x, bool t_3, double t_4, bool t_5, bool t_6, bool t_7)
+OF_INLINE double op_of_part4_polygamma_branch4_f64(double n, double t, bool t_2, double x, bool t_3, double t_4, bool t_5, bool t_6, bool t_7)
 {
     const double t_8 = of_select_f64((2.0 * of_rint_f64(0.5 * n)) == n, 1.0, -1.0);
     const double t_9 = -t_8;
@@ -754,14 +946,16 @@ OF_INLINE double op_of_part4_polygamma_branch3_f64(double n, double t, bool t_2,
     return of_select_f64(t_7, (t_9 * side) * t_11, t_9 * of_select_f64(t_6, of_inf_f64, t_12));
 }
 
-OF_INLINE void of_run_group_polygamma_branch3_f64(char *const *operands, ptrdiff_t start)
+OF_INLINE void of_run_group_polygamma_branch4_f64(char *const *operands, ptrdiff_t start)
 {
     const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
     const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
     const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
     const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
     const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
-    of_stored_f64 *output = (of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    of_stored_f64 *output = (of_stored_f64 *)operands[7];
     struct { of_group_b running; of_group_f64 total; } loop;
     of_group_b t;
     of_group_b t_2;
@@ -798,7 +992,7 @@ OF_INLINE void of_run_group_polygamma_branch3_f64(char *const *operands, ptrdiff
     of_group_f64 t_31;
     OF_EACH_LANE {
         bool t_32; bool t_33; bool t_34; bool t_35; bool t_36; bool t_37; bool t_38; double t_39; double t_40; double t_41; double t_42; double t_43; double t_44; double t_45; double t_46; double t_47; double t_48; double t_49; double t_50; double t_51; double t_52; double t_53; double t_54; double t_55; double t_56; double t_57; double t_58; double t_59; double t_60; double t_61; double t_62; double t_63; bool t_64; double t_65;
-        op_of_part1_polygamma_branch3_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_4, start + lane), &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41, &t_42, &t_43, &t_44, &t_45, &t_46, &t_47, &t_48, &t_49, &t_50, &t_51, &t_52, &t_53, &t_54, &t_55, &t_56, &t_57, &t_58, &t_59, &t_60, &t_61, &t_62, &t_63, &t_64, &t_65);
+        op_of_part1_polygamma_branch4_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_7, start + lane), &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41, &t_42, &t_43, &t_44, &t_45, &t_46, &t_47, &t_48, &t_49, &t_50, &t_51, &t_52, &t_53, &t_54, &t_55, &t_56, &t_57, &t_58, &t_59, &t_60, &t_61, &t_62, &t_63, &t_64, &t_65);
         of_set_lane_b(&loop.running, lane, t_32);
         of_set_lane_f64(&loop.total, lane, 0.0);
         of_set_lane_b(&t, lane, t_33);
@@ -845,7 +1039,7 @@ OF_INLINE void of_run_group_polygamma_branch3_f64(char *const *operands, ptrdiff
         of_group_f64 t_71;
         OF_EACH_LANE {
             bool t_72; bool t_73; bool t_74; bool t_75; double t_76; double t_77; double t_78;
-            op_of_part2_polygamma_branch3_f64(of_lane_b(&t_30, lane), of_lane_b(&loop.running, lane), count, of_lane_b(&t_6, lane), of_lane_f64(&t_7, lane), of_lane_f64(&t_8, lane), of_lane_f64(&total, lane), of_lane_f64(&t_9, lane), of_lane_f64(&t_10, lane), &t_72, &t_73, &t_74, &t_75, &t_76, &t_77, &t_78);
+            op_of_part2_polygamma_branch4_f64(of_lane_b(&t_30, lane), of_lane_b(&loop.running, lane), count, of_lane_b(&t_6, lane), of_lane_f64(&t_7, lane), of_lane_f64(&t_8, lane), of_lane_f64(&total, lane), of_lane_f64(&t_9, lane), of_lane_f64(&t_10, lane), &t_72, &t_73, &t_74, &t_75, &t_76, &t_77, &t_78);
             of_set_lane_b(&loop_2.running, lane, t_72);
             of_set_lane_f64(&loop_2.power, lane, 0.0);
             of_set_lane_f64(&loop_2.w, lane, 0.0);
@@ -863,7 +1057,7 @@ OF_INLINE void of_run_group_polygamma_branch3_f64(char *const *operands, ptrdiff
         for (int64_t count_2 = 0; of_any_lane(&loop_2.running) && count_2 < 24; count_2++) {
             OF_EACH_LANE {
                 bool t_79; double t_80; double t_81; double t_82; double t_83; double t_84; double t_85;
-                polygamma_step_f64(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&t_69, lane), of_lane_f64(&t_70, lane), of_lane_f64(&t_11, lane), of_lane_f64(&t_12, lane), of_lane_f64(&t_13, lane), of_lane_f64(&t_14, lane), of_lane_f64(&t_71, lane), of_lane_f64(&t_15, lane), of_lane_f64(&t_16, lane), of_lane_f64(&t_17, lane), &t_79, &t_80, &t_81, &t_82, &t_83, &t_84, &t_85);
+                polygamma_step_f64_2(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&t_69, lane), of_lane_f64(&t_70, lane), of_lane_f64(&t_11, lane), of_lane_f64(&t_12, lane), of_lane_f64(&t_13, lane), of_lane_f64(&t_14, lane), of_lane_f64(&t_71, lane), of_lane_f64(&t_15, lane), of_lane_f64(&t_16, lane), of_lane_f64(&t_17, lane), &t_79, &t_80, &t_81, &t_82, &t_83, &t_84, &t_85);
                 const bool running = of_lane_b(&loop_2.running, lane);
                 of_set_lane_b(&loop_2.running, lane, of_select_b(running, t_79, of_lane_b(&loop_2.running, lane)));
                 of_set_lane_f64(&loop_2.power, lane, of_select_f64(running, t_80, of_lane_f64(&loop_2.power, lane)));
@@ -876,7 +1070,7 @@ OF_INLINE void of_run_group_polygamma_branch3_f64(char *const *operands, ptrdiff
         }
         OF_EACH_LANE {
             bool t_86; double t_87;
-            op_of_part3_polygamma_branch3_f64(of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&t_17, lane), of_lane_f64(&t_11, lane), of_lane_f64(&t_18, lane), of_lane_f64(&t_19, lane), of_lane_f64(&t_20, lane), of_lane_f64(&t_21, lane), of_lane_f64(&t_22, lane), of_lane_f64(&t_23, lane), of_lane_f64(&t_24, lane), of_lane_f64(&t_25, lane), of_lane_f64(&t_26, lane), of_lane_f64(&t_27, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&sign, lane), of_lane_f64(&t_28, lane), of_lane_b(&t_66, lane), of_lane_b(&t_67, lane), of_lane_f64(&loop.total, lane), of_lane_b(&t_68, lane), of_lane_f64(&t_29, lane), of_lane_b(&t_30, lane), count, of_lane_f64(&t_31, lane), &t_86, &t_87);
+            op_of_part3_polygamma_branch4_f64(of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&t_17, lane), of_lane_f64(&t_11, lane), of_lane_f64(&t_18, lane), of_lane_f64(&t_19, lane), of_lane_f64(&t_20, lane), of_lane_f64(&t_21, lane), of_lane_f64(&t_22, lane), of_lane_f64(&t_23, lane), of_lane_f64(&t_24, lane), of_lane_f64(&t_25, lane), of_lane_f64(&t_26, lane), of_lane_f64(&t_27, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&sign, lane), of_lane_f64(&t_28, lane), of_lane_b(&t_66, lane), of_lane_b(&t_67, lane), of_lane_f64(&loop.total, lane), of_lane_b(&t_68, lane), of_lane_f64(&t_29, lane), of_lane_b(&t_30, lane), count, of_lane_f64(&t_31, lane), &t_86, &t_87);
             const bool running_2 = of_lane_b(&loop.running, lane);
             of_set_lane_b(&loop.running, lane, of_select_b(running_2, t_86, of_lane_b(&loop.running, lane)));
             of_set_lane_f64(&loop.total, lane, of_select_f64(running_2, t_87, of_lane_f64(&loop.total, lane)));
@@ -884,13 +1078,13 @@ OF_INLINE void of_run_group_polygamma_branch3_f64(char *const *operands, ptrdiff
     }
     OF_EACH_LANE {
         double t_88;
-        t_88 = op_of_part4_polygamma_branch3_f64(of_load_f64(input, start + lane), of_load_f64(input_3, start + lane), of_lane_b(&t, lane), of_load_f64(input_2, start + lane), of_lane_b(&t_2, lane), of_lane_f64(&loop.total, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_b(&t_5, lane));
+        t_88 = op_of_part4_polygamma_branch4_f64(of_load_f64(input, start + lane), of_load_f64(input_3, start + lane), of_lane_b(&t, lane), of_load_f64(input_2, start + lane), of_lane_b(&t_2, lane), of_lane_f64(&loop.total, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_b(&t_5, lane));
         of_store_f64(output, start + lane, t_88);
     }
 }
 
-OF_GROUP_LOOP(polygamma_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(polygamma_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(polygamma_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(polygamma_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
 static void of_stages_polygamma_f64(ptrdiff_t n, char *const *operands)
 {
@@ -907,15 +1101,21 @@ static void of_stages_polygamma_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
+    OF_BUFFER(whole, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
-    OF_STAGE(polygamma_part1_f64, n_2, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, x, t_12)
-    OF_BRANCH(t_2, f64, polygamma_branch1_f64, (f64, f64, f64, f64, f64), 4, 8, true, t_4, x, t_5, t_6, t_13)
-    OF_BRANCH(t_3, f64, polygamma_branch3_f64, (f64, f64, f64, f64, f64, f64), 5, 32, false, n_2, x, t_4, t_7, t_8, t_14)
-    OF_STAGE(polygamma_part5_f64, t_9, t_13, t_14, t_10, t_12, t_11, result)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_STAGE(polygamma_part1_f64, n_2, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, whole, t_11, t_12, t_13, t_14)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, x, t_15)
+    OF_BRANCH(t_2, f64, polygamma_branch1_f64, (f64, f64, f64, f64, f64), 4, 8, true, t_5, x, t_6, t_7, t_16)
+    OF_BRANCH(t_3, f64, polygamma_branch3_f64, (f64, f64, f64, f64), 3, 32, false, n_2, t_8, x, t_17)
+    OF_BRANCH(t_4, f64, polygamma_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64), 7, 32, false, n_2, x, t_5, t_9, t_8, t_10, whole, t_18)
+    OF_STAGE(polygamma_part6_f64, t_11, t_17, t_18, t_12, t_16, t_13, t_15, t_14, result)
 }
 OF_STAGED_LOOP(polygamma_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(polygamma_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
@@ -976,4 +1176,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(polygamma_op) = {"4a145f8ed904d419", loops};
+const of_op_loops OF_LOOPS(polygamma_op) = {"1dc38ffa9037d3b5", loops};

@@ -2,7 +2,90 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/stages.h"
 
-OF_INLINE void zeta_step_f64(int64_t count, bool running, double power, double w, double term, double ratio, double total, double error, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+OF_INLINE void zeta_step_f64(int64_t count, bool running, double total, double q, bool t, bool t_2, bool t_3, bool t_4, double x, bool *result, double *result_2)
+{
+    const int64_t k = of_subtract_i64(9, count);
+    const double t_5 = of_i64_to_f64(k);
+    const double w = q + t_5;
+    const double t_6 = 1.0 / w;
+    const double product = t_6 * t_6;
+    const double product_2 = product * t_6;
+    const double t_7 = of_select_f64(t_2, product_2, of_select_f64(t, product, t_6));
+    const double t_8 = of_select_f64(t_4, t_7, of_select_f64(t_3, t_6, product));
+    const double product_3 = t_7 * t_8;
+    const double t_9 = -t_6;
+    const double b_part = w - q;
+    const double error = (q - (w - b_part)) + (t_5 - b_part);
+    const double t_10 = of_fma_f64(t_6, t_6, -product);
+    const double error_2 = of_fma_f64(product, t_6, -product_2);
+    const double t_11 = of_select_f64(t_2, of_fma_f64(t_10, t_6, error_2), of_select_f64(t, t_10, 0.0));
+    const double error_3 = of_fma_f64(t_7, t_8, -product_3);
+    const double t_12 = of_fma_f64(t_7, of_select_f64(t_4, t_11, of_select_f64(t_3, 0.0, t_10)), of_fma_f64(t_11, t_8, error_3));
+    const double t_13 = of_fma_f64(product_3, x * of_fma_f64(t_9, error, of_fma_f64(t_9, w, 1.0)), t_12);
+    const double total_2 = total + (product_3 + t_13);
+    *result = running;
+    *result_2 = total_2;
+}
+
+OF_INLINE double zeta_branch1_f64(double x, double q)
+{
+    const bool t = 4.0 < x;
+    const double w = q + 10.0;
+    const double t_2 = 1.0 / w;
+    const double product = t_2 * t_2;
+    const double product_2 = product * t_2;
+    const bool t_3 = 2.0 < x;
+    const double t_4 = of_select_f64(t, product_2, of_select_f64(t_3, product, t_2));
+    const bool t_5 = of_bit_or_b(of_bit_or_b(x == 2.0, x == 4.0), x == 6.0);
+    const bool t_6 = x == 3.0;
+    const double t_7 = of_select_f64(t_5, t_4, of_select_f64(t_6, t_2, product));
+    const double product_3 = t_4 * t_7;
+    const double t_8 = -t_2;
+    const double b_part = w - q;
+    const double error = (q - (w - b_part)) + (10.0 - b_part);
+    const double t_9 = of_fma_f64(t_2, t_2, -product);
+    const double error_2 = of_fma_f64(product, t_2, -product_2);
+    const double t_10 = of_select_f64(t, of_fma_f64(t_9, t_2, error_2), of_select_f64(t_3, t_9, 0.0));
+    const double error_3 = of_fma_f64(t_4, t_7, -product_3);
+    const double t_11 = of_fma_f64(t_4, of_select_f64(t_5, t_10, of_select_f64(t_6, 0.0, t_9)), of_fma_f64(t_10, t_7, error_3));
+    const double t_12 = of_fma_f64(product_3, x * of_fma_f64(t_8, error, of_fma_f64(t_8, w, 1.0)), t_11);
+    const double lower = (x + 19.0) * t_2;
+    const double step = lower * (lower + t_2);
+    const double value = (0.0 * step) + (-2.174868698558062e-16);
+    const double lower_2 = (x + 17.0) * t_2;
+    const double step_2 = lower_2 * (lower_2 + t_2);
+    const double value_2 = (value * step_2) + 8.586062056277845e-15;
+    const double lower_3 = (x + 15.0) * t_2;
+    const double step_3 = lower_3 * (lower_3 + t_2);
+    const double value_3 = (value_2 * step_3) + (-3.3896802963225827e-13);
+    const double lower_4 = (x + 13.0) * t_2;
+    const double step_4 = lower_4 * (lower_4 + t_2);
+    const double value_4 = (value_3 * step_4) + 1.3382536530684679e-11;
+    const double lower_5 = (x + 11.0) * t_2;
+    const double step_5 = lower_5 * (lower_5 + t_2);
+    const double value_5 = (value_4 * step_5) + (-5.284190138687493e-10);
+    const double lower_6 = (x + 9.0) * t_2;
+    const double step_6 = lower_6 * (lower_6 + t_2);
+    const double value_6 = (value_5 * step_6) + 2.08767569878681e-08;
+    const double lower_7 = (x + 7.0) * t_2;
+    const double step_7 = lower_7 * (lower_7 + t_2);
+    const double value_7 = (value_6 * step_7) + (-8.267195767195768e-07);
+    const double lower_8 = (x + 5.0) * t_2;
+    const double step_8 = lower_8 * (lower_8 + t_2);
+    const double value_8 = (value_7 * step_8) + 3.306878306878307e-05;
+    const double lower_9 = (x + 3.0) * t_2;
+    const double step_9 = lower_9 * (lower_9 + t_2);
+    const double value_9 = (value_8 * step_9) + (-0.001388888888888889);
+    const double lower_10 = (x + 1.0) * t_2;
+    const double step_10 = lower_10 * (lower_10 + t_2);
+    const double value_10 = (value_9 * step_10) + 0.08333333333333333;
+    struct { bool running; double total; } loop = {true, 0.0};
+    for (int64_t count = 0; loop.running && count < 10; count++)
+        zeta_step_f64(count, loop.running, loop.total, q, t_3, t, t_6, t_5, x, &loop.running, &loop.total);
+    return of_fma_f64(product_3 + t_12, (w / (x - 1.0)) + (0.5 + ((x * t_2) * value_10)), loop.total);
+}
+
+OF_INLINE void zeta_step_f64_2(int64_t count, bool running, double power, double w, double term, double ratio, double total, double error, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
     (void)w, (void)term, (void)ratio;
     const double t_9 = of_i64_to_f64(count);
@@ -57,7 +140,7 @@ OF_INLINE void zeta_step_f64(int64_t count, bool running, double power, double w
     const double t_21 = error_6 + t_20;
     const double a = total_8 + t_21;
     const bool t_22 = of_abs_f64(a) < 2200.0;
-    const double t_23 = total_8 * 2200.0;
+    const double t_23 = of_select_f64(a == a, a, total_8) * 2200.0;
     const double t_24 = of_select_f64(2200.0 < t_23, 2200.0, of_select_f64(t_23 < t_4, t_4, t_23));
     const double a_2 = of_select_f64(t_22, a, t_24);
     const double octaves_2 = of_rint_f64(a_2 * 1.4426950408889634);
@@ -104,7 +187,7 @@ OF_INLINE void zeta_step_f64(int64_t count, bool running, double power, double w
     *result_7 = error_9;
 }
 
-OF_INLINE void zeta_step_f64_2(int64_t count, bool running, double total, bool t, double t_2, double t_3, double total_2, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double t_19, double t_20, double sign, double t_21, double t_22, bool t_23, double t_24, bool *result, double *result_2)
+OF_INLINE void zeta_step_f64_3(int64_t count, bool running, double total, bool t, double t_2, double t_3, double total_2, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double t_19, double t_20, double sign, double t_21, double t_22, bool t_23, double t_24, bool *result, double *result_2)
 {
     const bool t_25 = of_equal_i64(count, 1);
     const bool t_26 = of_bit_and_b(t_25, t);
@@ -118,7 +201,7 @@ OF_INLINE void zeta_step_f64_2(int64_t count, bool running, double total, bool t
     const double t_32 = of_select_f64(t_5 < t_30, 64.0, 0.0);
     struct { bool running; double power; double w; double term; double ratio; double total; double error; } loop = {of_bit_or_b(t_28, of_bit_and_b(running, t_26)), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0};
     for (int64_t count_2 = 0; loop.running && count_2 < 24; count_2++)
-        zeta_step_f64(count_2, loop.running, loop.power, loop.w, loop.term, loop.ratio, loop.total, loop.error, t_30, t_31, t_6, t_7, t_32, t_8, t_9, t_10, &loop.running, &loop.power, &loop.w, &loop.term, &loop.ratio, &loop.total, &loop.error);
+        zeta_step_f64_2(count_2, loop.running, loop.power, loop.w, loop.term, loop.ratio, loop.total, loop.error, t_30, t_31, t_6, t_7, t_32, t_8, t_9, t_10, &loop.running, &loop.power, &loop.w, &loop.term, &loop.ratio, &loop.total, &loop.error);
     const double integral = (loop.term * loop.w) / t_10;
     const double t_33 = 1.0 / loop.w;
     const double lower = t_11 * t_33;
@@ -166,57 +249,75 @@ OF_INLINE void zeta_step_f64_2(int64_t count, bool running, double total, bool t
     *result_2 = total_6;
 }
 
-OF_INLINE double zeta_f64(double x, double q)
+OF_INLINE double zeta_branch2_f64(double t, double x, double q)
 {
-    const bool t = of_bit_and_b(of_bit_and_b(q <= 0.0, q == of_rint_f64(q)), of_bit_not_b(x < 1.0));
-    const bool t_2 = of_bit_or_b(x == 1.0, t);
-    const bool t_3 = q < 0.0;
-    const bool t_4 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < x), q != q), of_bit_and_b(t_3, x != of_rint_f64(x)));
-    const bool t_5 = q == of_inf_f64;
-    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_4)), of_bit_not_b(t_5));
-    const double t_7 = of_select_f64(t_3, 3.0, 1.0);
-    const double t_8 = 1.7976931348623157e+308 / 1024.0;
-    const double t_9 = of_select_f64(t_8 < x, t_8, x);
-    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_9)) == t_9, 1.0, -1.0);
-    const bool t_10 = sign < 0.0;
+    const bool t_2 = t != 0.0;
+    const double t_3 = of_select_f64(t_2, 3.0, 1.0);
+    const double t_4 = 1.7976931348623157e+308 / 1024.0;
+    const double t_5 = of_select_f64(t_4 < x, t_4, x);
+    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_5)) == t_5, 1.0, -1.0);
+    const bool t_6 = sign < 0.0;
     const double whole = of_floor_f64(q);
-    const double t_11 = whole + 1.0;
-    const double t_12 = -q;
-    const double t_13 = of_select_f64(t_3, -whole, 0.0);
-    const double total = q + t_13;
+    const double t_7 = whole + 1.0;
+    const double t_8 = -q;
+    const double t_9 = of_select_f64(t_2, -whole, 0.0);
+    const double total = q + t_9;
     const double b_part = total - q;
-    const double t_14 = (q - (total - b_part)) + (t_13 - b_part);
-    const double t_15 = 1.0 / 2.220446049250313e-16;
-    const double t_16 = -2200.0;
-    const double t_17 = 0.03 * 2.220446049250313e-16;
-    const double t_18 = t_9 + 10.0;
-    const double t_19 = t_9 - 1.0;
-    const double t_20 = t_9 + 19.0;
-    const double t_21 = t_9 + 17.0;
-    const double t_22 = t_9 + 15.0;
-    const double t_23 = t_9 + 13.0;
-    const double t_24 = t_9 + 11.0;
-    const double t_25 = t_9 + 9.0;
-    const double t_26 = t_9 + 7.0;
-    const double t_27 = t_9 + 5.0;
-    const double t_28 = t_9 + 3.0;
-    const double t_29 = t_9 + 1.0;
-    const double t_30 = -sign;
-    const double t_31 = whole + 0.5;
-    const double t_32 = (t_31 - q) * of_inf_f64;
-    const bool t_33 = q == t_31;
-    const double t_34 = t_7 - 1.0;
-    struct { bool running; double total; } loop = {of_bit_and_b(t_6, 0.0 < t_7), 0.0};
+    const double t_10 = (q - (total - b_part)) + (t_9 - b_part);
+    const double t_11 = 1.0 / 2.220446049250313e-16;
+    const double t_12 = -2200.0;
+    const double t_13 = 0.03 * 2.220446049250313e-16;
+    const double t_14 = t_5 + 10.0;
+    const double t_15 = t_5 - 1.0;
+    const double t_16 = t_5 + 19.0;
+    const double t_17 = t_5 + 17.0;
+    const double t_18 = t_5 + 15.0;
+    const double t_19 = t_5 + 13.0;
+    const double t_20 = t_5 + 11.0;
+    const double t_21 = t_5 + 9.0;
+    const double t_22 = t_5 + 7.0;
+    const double t_23 = t_5 + 5.0;
+    const double t_24 = t_5 + 3.0;
+    const double t_25 = t_5 + 1.0;
+    const double t_26 = -sign;
+    const double t_27 = whole + 0.5;
+    const double t_28 = (t_27 - q) * of_inf_f64;
+    const bool t_29 = q == t_27;
+    const double t_30 = t_3 - 1.0;
+    struct { bool running; double total; } loop = {0.0 < t_3, 0.0};
     for (int64_t count = 0; loop.running; count++)
-        zeta_step_f64_2(count, loop.running, loop.total, t_10, t_11, t_12, total, t_14, t_15, t_9, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, t_26, t_27, t_28, t_29, sign, t_30, t_32, t_33, t_34, &loop.running, &loop.total);
-    const double t_35 = of_select_f64(t_4, of_nan_f64, of_select_f64(t_5, 0.0, loop.total));
-    return of_select_f64(t_2, of_inf_f64, t_35);
+        zeta_step_f64_3(count, loop.running, loop.total, t_6, t_7, t_8, total, t_10, t_11, t_5, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, sign, t_26, t_28, t_29, t_30, &loop.running, &loop.total);
+    return loop.total;
 }
 
 OF_INLINE void zeta_part1_f32(float x, float q, double *result, double *result_2)
 {
     *result = (double)(x);
     *result_2 = (double)(q);
+}
+
+OF_INLINE void zeta_part1_f64(double x, double q, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+{
+    const double t = of_rint_f64(x);
+    const bool t_2 = of_bit_and_b(of_bit_and_b(of_bit_and_b(2.0 <= x, x <= 6.0), x == t), of_bit_and_b(1e-30 < q, q < 1e+30));
+    const bool t_3 = of_bit_and_b(of_bit_and_b(q <= 0.0, q == of_rint_f64(q)), of_bit_not_b(x < 1.0));
+    const bool t_4 = of_bit_or_b(x == 1.0, t_3);
+    const bool t_5 = q < 0.0;
+    const bool t_6 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < x), q != q), of_bit_and_b(t_5, x != t));
+    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_4)), of_bit_not_b(t_6));
+    const bool t_8 = q == of_inf_f64;
+    *result = of_select_f64(t_2, 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(t_7, of_bit_not_b(t_8)), 1, 0);
+    *result_3 = of_select_f64(t_5, 1, 0);
+    *result_4 = of_select_f64(t_8, 1, 0);
+    *result_5 = of_select_f64(t_6, 1, 0);
+    *result_6 = of_select_f64(t_4, 1, 0);
+}
+
+OF_INLINE double zeta_part4_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6)
+{
+    const double t_7 = of_select_f64(t_3 != 0.0, of_nan_f64, of_select_f64(t != 0.0, 0.0, t_2));
+    return of_select_f64(t_5 != 0.0, t_6, of_select_f64(t_4 != 0.0, of_inf_f64, t_7));
 }
 
 OF_INLINE float zeta_part3_f32(double t)
@@ -264,57 +365,149 @@ OF_INLINE double zeta_grad_q_part3_f64(double grad, double x, double t)
 }
 
 OF_LOOP(zeta_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64))
+OF_LONG_LOOP(zeta_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64), 8)
 
-OF_INLINE void op_of_part1_zeta_f64(double x, double q, bool *result, bool *result_2, bool *result_3, bool *result_4, bool *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, bool *result_29, double *result_30)
+OF_INLINE void op_of_part1_zeta_branch1_f64(double x, bool *result, bool *result_2, bool *result_3, bool *result_4)
 {
-    const bool t = of_bit_and_b(of_bit_and_b(q <= 0.0, q == of_rint_f64(q)), of_bit_not_b(x < 1.0));
-    const bool t_2 = of_bit_or_b(x == 1.0, t);
-    const bool t_3 = q < 0.0;
-    const bool t_4 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < x), q != q), of_bit_and_b(t_3, x != of_rint_f64(x)));
-    const bool t_5 = q == of_inf_f64;
-    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_4)), of_bit_not_b(t_5));
-    const double t_7 = of_select_f64(t_3, 3.0, 1.0);
-    const double t_8 = 1.7976931348623157e+308 / 1024.0;
-    const double t_9 = of_select_f64(t_8 < x, t_8, x);
-    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_9)) == t_9, 1.0, -1.0);
-    const double whole = of_floor_f64(q);
-    const double t_10 = of_select_f64(t_3, -whole, 0.0);
-    const double total = q + t_10;
-    const double b_part = total - q;
-    const double t_11 = whole + 0.5;
-    *result = of_bit_and_b(t_6, 0.0 < t_7);
-    *result_2 = t_5;
-    *result_3 = t_4;
-    *result_4 = t_2;
-    *result_5 = sign < 0.0;
-    *result_6 = whole + 1.0;
-    *result_7 = -q;
-    *result_8 = total;
-    *result_9 = (q - (total - b_part)) + (t_10 - b_part);
-    *result_10 = 1.0 / 2.220446049250313e-16;
-    *result_11 = t_9;
-    *result_12 = -2200.0;
-    *result_13 = 0.03 * 2.220446049250313e-16;
-    *result_14 = t_9 + 10.0;
-    *result_15 = t_9 - 1.0;
-    *result_16 = t_9 + 19.0;
-    *result_17 = t_9 + 17.0;
-    *result_18 = t_9 + 15.0;
-    *result_19 = t_9 + 13.0;
-    *result_20 = t_9 + 11.0;
-    *result_21 = t_9 + 9.0;
-    *result_22 = t_9 + 7.0;
-    *result_23 = t_9 + 5.0;
-    *result_24 = t_9 + 3.0;
-    *result_25 = t_9 + 1.0;
-    *result_26 = sign;
-    *result_27 = -sign;
-    *result_28 = (t_11 - q) * of_inf_f64;
-    *result_29 = q == t_11;
-    *result_30 = t_7 - 1.0;
+    *result = 2.0 < x;
+    *result_2 = 4.0 < x;
+    *result_3 = x == 3.0;
+    *result_4 = of_bit_or_b(of_bit_or_b(x == 2.0, x == 4.0), x == 6.0);
 }
 
-OF_INLINE void op_of_part2_zeta_f64(bool t, bool running, int64_t count, bool t_2, double t_3, double t_4, double total, double t_5, double t_6, bool *result, bool *result_2, bool *result_3, bool *result_4, double *result_5, double *result_6, double *result_7)
+OF_INLINE double op_of_part2_zeta_branch1_f64(double q, bool t, bool t_2, bool t_3, bool t_4, double x, double t_5)
+{
+    const double w = q + 10.0;
+    const double t_6 = 1.0 / w;
+    const double product = t_6 * t_6;
+    const double product_2 = product * t_6;
+    const double t_7 = of_select_f64(t_2, product_2, of_select_f64(t, product, t_6));
+    const double t_8 = of_select_f64(t_4, t_7, of_select_f64(t_3, t_6, product));
+    const double product_3 = t_7 * t_8;
+    const double t_9 = -t_6;
+    const double b_part = w - q;
+    const double error = (q - (w - b_part)) + (10.0 - b_part);
+    const double t_10 = of_fma_f64(t_6, t_6, -product);
+    const double error_2 = of_fma_f64(product, t_6, -product_2);
+    const double t_11 = of_select_f64(t_2, of_fma_f64(t_10, t_6, error_2), of_select_f64(t, t_10, 0.0));
+    const double error_3 = of_fma_f64(t_7, t_8, -product_3);
+    const double t_12 = of_fma_f64(t_7, of_select_f64(t_4, t_11, of_select_f64(t_3, 0.0, t_10)), of_fma_f64(t_11, t_8, error_3));
+    const double t_13 = of_fma_f64(product_3, x * of_fma_f64(t_9, error, of_fma_f64(t_9, w, 1.0)), t_12);
+    const double lower = (x + 19.0) * t_6;
+    const double step = lower * (lower + t_6);
+    const double value = (0.0 * step) + (-2.174868698558062e-16);
+    const double lower_2 = (x + 17.0) * t_6;
+    const double step_2 = lower_2 * (lower_2 + t_6);
+    const double value_2 = (value * step_2) + 8.586062056277845e-15;
+    const double lower_3 = (x + 15.0) * t_6;
+    const double step_3 = lower_3 * (lower_3 + t_6);
+    const double value_3 = (value_2 * step_3) + (-3.3896802963225827e-13);
+    const double lower_4 = (x + 13.0) * t_6;
+    const double step_4 = lower_4 * (lower_4 + t_6);
+    const double value_4 = (value_3 * step_4) + 1.3382536530684679e-11;
+    const double lower_5 = (x + 11.0) * t_6;
+    const double step_5 = lower_5 * (lower_5 + t_6);
+    const double value_5 = (value_4 * step_5) + (-5.284190138687493e-10);
+    const double lower_6 = (x + 9.0) * t_6;
+    const double step_6 = lower_6 * (lower_6 + t_6);
+    const double value_6 = (value_5 * step_6) + 2.08767569878681e-08;
+    const double lower_7 = (x + 7.0) * t_6;
+    const double step_7 = lower_7 * (lower_7 + t_6);
+    const double value_7 = (value_6 * step_7) + (-8.267195767195768e-07);
+    const double lower_8 = (x + 5.0) * t_6;
+    const double step_8 = lower_8 * (lower_8 + t_6);
+    const double value_8 = (value_7 * step_8) + 3.306878306878307e-05;
+    const double lower_9 = (x + 3.0) * t_6;
+    const double step_9 = lower_9 * (lower_9 + t_6);
+    const double value_9 = (value_8 * step_9) + (-0.001388888888888889);
+    const double lower_10 = (x + 1.0) * t_6;
+    const double step_10 = lower_10 * (lower_10 + t_6);
+    const double value_10 = (value_9 * step_10) + 0.08333333333333333;
+    return of_fma_f64(product_3 + t_13, (w / (x - 1.0)) + (0.5 + ((x * t_6) * value_10)), t_5);
+}
+
+OF_INLINE void of_run_group_zeta_branch1_f64(char *const *operands, ptrdiff_t start)
+{
+    const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
+    const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
+    of_stored_f64 *output = (of_stored_f64 *)operands[2];
+    struct { of_group_b running; of_group_f64 total; } loop;
+    of_group_b t;
+    of_group_b t_2;
+    of_group_b t_3;
+    of_group_b t_4;
+    of_group_f64 q;
+    of_group_f64 x;
+    OF_EACH_LANE {
+        bool t_5; bool t_6; bool t_7; bool t_8;
+        op_of_part1_zeta_branch1_f64(of_load_f64(input, start + lane), &t_5, &t_6, &t_7, &t_8);
+        of_set_lane_b(&loop.running, lane, true);
+        of_set_lane_f64(&loop.total, lane, 0.0);
+        of_set_lane_b(&t, lane, t_5);
+        of_set_lane_b(&t_2, lane, t_6);
+        of_set_lane_b(&t_3, lane, t_7);
+        of_set_lane_b(&t_4, lane, t_8);
+        of_set_lane_f64(&q, lane, of_load_f64(input_2, start + lane));
+        of_set_lane_f64(&x, lane, of_load_f64(input, start + lane));
+    }
+    for (int64_t count = 0; count < 10; count++) {
+        OF_EACH_LANE {
+            bool t_9; double t_10;
+            zeta_step_f64(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&q, lane), of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_f64(&x, lane), &t_9, &t_10);
+            of_set_lane_f64(&loop.total, lane, t_10);
+        }
+    }
+    OF_EACH_LANE {
+        double t_11;
+        t_11 = op_of_part2_zeta_branch1_f64(of_lane_f64(&q, lane), of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_f64(&x, lane), of_lane_f64(&loop.total, lane));
+        of_store_f64(output, start + lane, t_11);
+    }
+}
+
+OF_GROUP_LOOP(zeta_branch1_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+
+OF_INLINE void op_of_part1_zeta_branch2_f64(double t, double x, double q, bool *result, bool *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, bool *result_26, double *result_27)
+{
+    const bool t_2 = t != 0.0;
+    const double t_3 = of_select_f64(t_2, 3.0, 1.0);
+    const double t_4 = 1.7976931348623157e+308 / 1024.0;
+    const double t_5 = of_select_f64(t_4 < x, t_4, x);
+    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_5)) == t_5, 1.0, -1.0);
+    const double whole = of_floor_f64(q);
+    const double t_6 = of_select_f64(t_2, -whole, 0.0);
+    const double total = q + t_6;
+    const double b_part = total - q;
+    const double t_7 = whole + 0.5;
+    *result = 0.0 < t_3;
+    *result_2 = sign < 0.0;
+    *result_3 = whole + 1.0;
+    *result_4 = -q;
+    *result_5 = total;
+    *result_6 = (q - (total - b_part)) + (t_6 - b_part);
+    *result_7 = 1.0 / 2.220446049250313e-16;
+    *result_8 = t_5;
+    *result_9 = -2200.0;
+    *result_10 = 0.03 * 2.220446049250313e-16;
+    *result_11 = t_5 + 10.0;
+    *result_12 = t_5 - 1.0;
+    *result_13 = t_5 + 19.0;
+    *result_14 = t_5 + 17.0;
+    *result_15 = t_5 + 15.0;
+    *result_16 = t_5 + 13.0;
+    *result_17 = t_5 + 11.0;
+    *result_18 = t_5 + 9.0;
+    *result_19 = t_5 + 7.0;
+    *result_20 = t_5 + 5.0;
+    *result_21 = t_5 + 3.0;
+    *result_22 = t_5 + 1.0;
+    *result_23 = sign;
+    *result_24 = -sign;
+    *result_25 = (t_7 - q) * of_inf_f64;
+    *result_26 = q == t_7;
+    *result_27 = t_3 - 1.0;
+}
+
+OF_INLINE void op_of_part2_zeta_branch2_f64(bool t, bool running, int64_t count, bool t_2, double t_3, double t_4, double total, double t_5, double t_6, bool *result, bool *result_2, bool *result_3, bool *result_4, double *result_5, double *result_6, double *result_7)
 {
     const bool t_7 = of_bit_or_b(running, of_bit_and_b(running, of_bit_not_b(t)));
     const bool t_8 = of_equal_i64(count, 1);
@@ -333,7 +526,7 @@ OF_INLINE void op_of_part2_zeta_f64(bool t, bool running, int64_t count, bool t_
     *result_7 = of_select_f64(t_6 < t_12, 64.0, 0.0);
 }
 
-OF_INLINE void op_of_part3_zeta_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double sign, double t_19, bool t_20, bool t_21, double total, bool t_22, double t_23, bool t_24, int64_t count, double t_25, bool *result, double *result_2)
+OF_INLINE void op_of_part3_zeta_branch2_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double sign, double t_19, bool t_20, bool t_21, double total, bool t_22, double t_23, bool t_24, int64_t count, double t_25, bool *result, double *result_2)
 {
     const double integral = (t_2 * t_3) / t_4;
     const double t_26 = 1.0 / t_3;
@@ -381,25 +574,20 @@ OF_INLINE void op_of_part3_zeta_f64(double t, double t_2, double t_3, double t_4
     *result_2 = total_4;
 }
 
-OF_INLINE double op_of_part4_zeta_f64(bool t, double t_2, bool t_3, bool t_4)
-{
-    const double t_5 = of_select_f64(t_3, of_nan_f64, of_select_f64(t, 0.0, t_2));
-    return of_select_f64(t_4, of_inf_f64, t_5);
-}
-
-OF_INLINE void of_run_group_zeta_f64(char *const *operands, ptrdiff_t start)
+OF_INLINE void of_run_group_zeta_branch2_f64(char *const *operands, ptrdiff_t start)
 {
     const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
     const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
-    of_stored_f64 *output = (of_stored_f64 *)operands[2];
+    const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
+    of_stored_f64 *output = (of_stored_f64 *)operands[3];
     struct { of_group_b running; of_group_f64 total; } loop;
     of_group_b t;
-    of_group_b t_2;
-    of_group_b t_3;
-    of_group_b t_4;
+    of_group_f64 t_2;
+    of_group_f64 t_3;
+    of_group_f64 total;
+    of_group_f64 t_4;
     of_group_f64 t_5;
     of_group_f64 t_6;
-    of_group_f64 total;
     of_group_f64 t_7;
     of_group_f64 t_8;
     of_group_f64 t_9;
@@ -414,104 +602,116 @@ OF_INLINE void of_run_group_zeta_f64(char *const *operands, ptrdiff_t start)
     of_group_f64 t_18;
     of_group_f64 t_19;
     of_group_f64 t_20;
+    of_group_f64 sign;
     of_group_f64 t_21;
     of_group_f64 t_22;
-    of_group_f64 t_23;
-    of_group_f64 sign;
+    of_group_b t_23;
     of_group_f64 t_24;
-    of_group_f64 t_25;
-    of_group_b t_26;
-    of_group_f64 t_27;
     OF_EACH_LANE {
-        bool t_28; bool t_29; bool t_30; bool t_31; bool t_32; double t_33; double t_34; double t_35; double t_36; double t_37; double t_38; double t_39; double t_40; double t_41; double t_42; double t_43; double t_44; double t_45; double t_46; double t_47; double t_48; double t_49; double t_50; double t_51; double t_52; double t_53; double t_54; double t_55; bool t_56; double t_57;
-        op_of_part1_zeta_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), &t_28, &t_29, &t_30, &t_31, &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41, &t_42, &t_43, &t_44, &t_45, &t_46, &t_47, &t_48, &t_49, &t_50, &t_51, &t_52, &t_53, &t_54, &t_55, &t_56, &t_57);
-        of_set_lane_b(&loop.running, lane, t_28);
+        bool t_25; bool t_26; double t_27; double t_28; double t_29; double t_30; double t_31; double t_32; double t_33; double t_34; double t_35; double t_36; double t_37; double t_38; double t_39; double t_40; double t_41; double t_42; double t_43; double t_44; double t_45; double t_46; double t_47; double t_48; double t_49; bool t_50; double t_51;
+        op_of_part1_zeta_branch2_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), &t_25, &t_26, &t_27, &t_28, &t_29, &t_30, &t_31, &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41, &t_42, &t_43, &t_44, &t_45, &t_46, &t_47, &t_48, &t_49, &t_50, &t_51);
+        of_set_lane_b(&loop.running, lane, t_25);
         of_set_lane_f64(&loop.total, lane, 0.0);
-        of_set_lane_b(&t, lane, t_29);
-        of_set_lane_b(&t_2, lane, t_30);
-        of_set_lane_b(&t_3, lane, t_31);
-        of_set_lane_b(&t_4, lane, t_32);
-        of_set_lane_f64(&t_5, lane, t_33);
-        of_set_lane_f64(&t_6, lane, t_34);
-        of_set_lane_f64(&total, lane, t_35);
-        of_set_lane_f64(&t_7, lane, t_36);
-        of_set_lane_f64(&t_8, lane, t_37);
-        of_set_lane_f64(&t_9, lane, t_38);
-        of_set_lane_f64(&t_10, lane, t_39);
-        of_set_lane_f64(&t_11, lane, t_40);
-        of_set_lane_f64(&t_12, lane, t_41);
-        of_set_lane_f64(&t_13, lane, t_42);
-        of_set_lane_f64(&t_14, lane, t_43);
-        of_set_lane_f64(&t_15, lane, t_44);
-        of_set_lane_f64(&t_16, lane, t_45);
-        of_set_lane_f64(&t_17, lane, t_46);
-        of_set_lane_f64(&t_18, lane, t_47);
-        of_set_lane_f64(&t_19, lane, t_48);
-        of_set_lane_f64(&t_20, lane, t_49);
-        of_set_lane_f64(&t_21, lane, t_50);
-        of_set_lane_f64(&t_22, lane, t_51);
-        of_set_lane_f64(&t_23, lane, t_52);
-        of_set_lane_f64(&sign, lane, t_53);
-        of_set_lane_f64(&t_24, lane, t_54);
-        of_set_lane_f64(&t_25, lane, t_55);
-        of_set_lane_b(&t_26, lane, t_56);
-        of_set_lane_f64(&t_27, lane, t_57);
+        of_set_lane_b(&t, lane, t_26);
+        of_set_lane_f64(&t_2, lane, t_27);
+        of_set_lane_f64(&t_3, lane, t_28);
+        of_set_lane_f64(&total, lane, t_29);
+        of_set_lane_f64(&t_4, lane, t_30);
+        of_set_lane_f64(&t_5, lane, t_31);
+        of_set_lane_f64(&t_6, lane, t_32);
+        of_set_lane_f64(&t_7, lane, t_33);
+        of_set_lane_f64(&t_8, lane, t_34);
+        of_set_lane_f64(&t_9, lane, t_35);
+        of_set_lane_f64(&t_10, lane, t_36);
+        of_set_lane_f64(&t_11, lane, t_37);
+        of_set_lane_f64(&t_12, lane, t_38);
+        of_set_lane_f64(&t_13, lane, t_39);
+        of_set_lane_f64(&t_14, lane, t_40);
+        of_set_lane_f64(&t_15, lane, t_41);
+        of_set_lane_f64(&t_16, lane, t_42);
+        of_set_lane_f64(&t_17, lane, t_43);
+        of_set_lane_f64(&t_18, lane, t_44);
+        of_set_lane_f64(&t_19, lane, t_45);
+        of_set_lane_f64(&t_20, lane, t_46);
+        of_set_lane_f64(&sign, lane, t_47);
+        of_set_lane_f64(&t_21, lane, t_48);
+        of_set_lane_f64(&t_22, lane, t_49);
+        of_set_lane_b(&t_23, lane, t_50);
+        of_set_lane_f64(&t_24, lane, t_51);
     }
     for (int64_t count = 0; of_any_lane(&loop.running); count++) {
         struct { of_group_b running; of_group_f64 power; of_group_f64 w; of_group_f64 term; of_group_f64 ratio; of_group_f64 total; of_group_f64 error; } loop_2;
-        of_group_b t_58;
-        of_group_b t_59;
-        of_group_b t_60;
-        of_group_f64 t_61;
-        of_group_f64 t_62;
-        of_group_f64 t_63;
+        of_group_b t_52;
+        of_group_b t_53;
+        of_group_b t_54;
+        of_group_f64 t_55;
+        of_group_f64 t_56;
+        of_group_f64 t_57;
         OF_EACH_LANE {
-            bool t_64; bool t_65; bool t_66; bool t_67; double t_68; double t_69; double t_70;
-            op_of_part2_zeta_f64(of_lane_b(&t_26, lane), of_lane_b(&loop.running, lane), count, of_lane_b(&t_4, lane), of_lane_f64(&t_5, lane), of_lane_f64(&t_6, lane), of_lane_f64(&total, lane), of_lane_f64(&t_7, lane), of_lane_f64(&t_8, lane), &t_64, &t_65, &t_66, &t_67, &t_68, &t_69, &t_70);
-            of_set_lane_b(&loop_2.running, lane, t_64);
+            bool t_58; bool t_59; bool t_60; bool t_61; double t_62; double t_63; double t_64;
+            op_of_part2_zeta_branch2_f64(of_lane_b(&t_23, lane), of_lane_b(&loop.running, lane), count, of_lane_b(&t, lane), of_lane_f64(&t_2, lane), of_lane_f64(&t_3, lane), of_lane_f64(&total, lane), of_lane_f64(&t_4, lane), of_lane_f64(&t_5, lane), &t_58, &t_59, &t_60, &t_61, &t_62, &t_63, &t_64);
+            of_set_lane_b(&loop_2.running, lane, t_58);
             of_set_lane_f64(&loop_2.power, lane, 0.0);
             of_set_lane_f64(&loop_2.w, lane, 0.0);
             of_set_lane_f64(&loop_2.term, lane, 0.0);
             of_set_lane_f64(&loop_2.ratio, lane, 0.0);
             of_set_lane_f64(&loop_2.total, lane, 0.0);
             of_set_lane_f64(&loop_2.error, lane, 0.0);
-            of_set_lane_b(&t_58, lane, t_65);
-            of_set_lane_b(&t_59, lane, t_66);
-            of_set_lane_b(&t_60, lane, t_67);
-            of_set_lane_f64(&t_61, lane, t_68);
-            of_set_lane_f64(&t_62, lane, t_69);
-            of_set_lane_f64(&t_63, lane, t_70);
+            of_set_lane_b(&t_52, lane, t_59);
+            of_set_lane_b(&t_53, lane, t_60);
+            of_set_lane_b(&t_54, lane, t_61);
+            of_set_lane_f64(&t_55, lane, t_62);
+            of_set_lane_f64(&t_56, lane, t_63);
+            of_set_lane_f64(&t_57, lane, t_64);
         }
         for (int64_t count_2 = 0; of_any_lane(&loop_2.running) && count_2 < 24; count_2++) {
             OF_EACH_LANE {
-                bool t_71; double t_72; double t_73; double t_74; double t_75; double t_76; double t_77;
-                zeta_step_f64(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&t_61, lane), of_lane_f64(&t_62, lane), of_lane_f64(&t_9, lane), of_lane_f64(&t_10, lane), of_lane_f64(&t_63, lane), of_lane_f64(&t_11, lane), of_lane_f64(&t_12, lane), of_lane_f64(&t_13, lane), &t_71, &t_72, &t_73, &t_74, &t_75, &t_76, &t_77);
+                bool t_65; double t_66; double t_67; double t_68; double t_69; double t_70; double t_71;
+                zeta_step_f64_2(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&t_55, lane), of_lane_f64(&t_56, lane), of_lane_f64(&t_6, lane), of_lane_f64(&t_7, lane), of_lane_f64(&t_57, lane), of_lane_f64(&t_8, lane), of_lane_f64(&t_9, lane), of_lane_f64(&t_10, lane), &t_65, &t_66, &t_67, &t_68, &t_69, &t_70, &t_71);
                 const bool running = of_lane_b(&loop_2.running, lane);
-                of_set_lane_b(&loop_2.running, lane, of_select_b(running, t_71, of_lane_b(&loop_2.running, lane)));
-                of_set_lane_f64(&loop_2.power, lane, of_select_f64(running, t_72, of_lane_f64(&loop_2.power, lane)));
-                of_set_lane_f64(&loop_2.w, lane, of_select_f64(running, t_73, of_lane_f64(&loop_2.w, lane)));
-                of_set_lane_f64(&loop_2.term, lane, of_select_f64(running, t_74, of_lane_f64(&loop_2.term, lane)));
-                of_set_lane_f64(&loop_2.ratio, lane, of_select_f64(running, t_75, of_lane_f64(&loop_2.ratio, lane)));
-                of_set_lane_f64(&loop_2.total, lane, of_select_f64(running, t_76, of_lane_f64(&loop_2.total, lane)));
-                of_set_lane_f64(&loop_2.error, lane, of_select_f64(running, t_77, of_lane_f64(&loop_2.error, lane)));
+                of_set_lane_b(&loop_2.running, lane, of_select_b(running, t_65, of_lane_b(&loop_2.running, lane)));
+                of_set_lane_f64(&loop_2.power, lane, of_select_f64(running, t_66, of_lane_f64(&loop_2.power, lane)));
+                of_set_lane_f64(&loop_2.w, lane, of_select_f64(running, t_67, of_lane_f64(&loop_2.w, lane)));
+                of_set_lane_f64(&loop_2.term, lane, of_select_f64(running, t_68, of_lane_f64(&loop_2.term, lane)));
+                of_set_lane_f64(&loop_2.ratio, lane, of_select_f64(running, t_69, of_lane_f64(&loop_2.ratio, lane)));
+                of_set_lane_f64(&loop_2.total, lane, of_select_f64(running, t_70, of_lane_f64(&loop_2.total, lane)));
+                of_set_lane_f64(&loop_2.error, lane, of_select_f64(running, t_71, of_lane_f64(&loop_2.error, lane)));
             }
         }
         OF_EACH_LANE {
-            bool t_78; double t_79;
-            op_of_part3_zeta_f64(of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&t_13, lane), of_lane_f64(&t_9, lane), of_lane_f64(&t_14, lane), of_lane_f64(&t_15, lane), of_lane_f64(&t_16, lane), of_lane_f64(&t_17, lane), of_lane_f64(&t_18, lane), of_lane_f64(&t_19, lane), of_lane_f64(&t_20, lane), of_lane_f64(&t_21, lane), of_lane_f64(&t_22, lane), of_lane_f64(&t_23, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&sign, lane), of_lane_f64(&t_24, lane), of_lane_b(&t_58, lane), of_lane_b(&t_59, lane), of_lane_f64(&loop.total, lane), of_lane_b(&t_60, lane), of_lane_f64(&t_25, lane), of_lane_b(&t_26, lane), count, of_lane_f64(&t_27, lane), &t_78, &t_79);
+            bool t_72; double t_73;
+            op_of_part3_zeta_branch2_f64(of_lane_f64(&loop_2.ratio, lane), of_lane_f64(&loop_2.term, lane), of_lane_f64(&loop_2.w, lane), of_lane_f64(&t_10, lane), of_lane_f64(&t_6, lane), of_lane_f64(&t_11, lane), of_lane_f64(&t_12, lane), of_lane_f64(&t_13, lane), of_lane_f64(&t_14, lane), of_lane_f64(&t_15, lane), of_lane_f64(&t_16, lane), of_lane_f64(&t_17, lane), of_lane_f64(&t_18, lane), of_lane_f64(&t_19, lane), of_lane_f64(&t_20, lane), of_lane_f64(&loop_2.error, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.power, lane), of_lane_f64(&sign, lane), of_lane_f64(&t_21, lane), of_lane_b(&t_52, lane), of_lane_b(&t_53, lane), of_lane_f64(&loop.total, lane), of_lane_b(&t_54, lane), of_lane_f64(&t_22, lane), of_lane_b(&t_23, lane), count, of_lane_f64(&t_24, lane), &t_72, &t_73);
             const bool running_2 = of_lane_b(&loop.running, lane);
-            of_set_lane_b(&loop.running, lane, of_select_b(running_2, t_78, of_lane_b(&loop.running, lane)));
-            of_set_lane_f64(&loop.total, lane, of_select_f64(running_2, t_79, of_lane_f64(&loop.total, lane)));
+            of_set_lane_b(&loop.running, lane, of_select_b(running_2, t_72, of_lane_b(&loop.running, lane)));
+            of_set_lane_f64(&loop.total, lane, of_select_f64(running_2, t_73, of_lane_f64(&loop.total, lane)));
         }
     }
-    OF_EACH_LANE {
-        double t_80;
-        t_80 = op_of_part4_zeta_f64(of_lane_b(&t, lane), of_lane_f64(&loop.total, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane));
-        of_store_f64(output, start + lane, t_80);
-    }
+    OF_EACH_LANE
+        of_store_f64(output, start + lane, of_lane_f64(&loop.total, lane));
 }
 
-OF_GROUP_LOOP(zeta_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(zeta_branch2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(zeta_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+
+static void of_stages_zeta_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const x = operands[0];
+    char *const q = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f64)
+    OF_BUFFER(t_2, f64)
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_STAGE(zeta_part1_f64, x, q, t, t_2, t_3, t_4, t_5, t_6)
+    OF_BRANCH(t, f64, zeta_branch1_f64, (f64, f64, f64), 2, 32, false, x, q, t_7)
+    OF_BRANCH(t_2, f64, zeta_branch2_f64, (f64, f64, f64, f64), 3, 32, false, t_3, x, q, t_8)
+    OF_STAGE(zeta_part4_f64, t_4, t_8, t_5, t_6, t, t_7, result)
+}
+OF_STAGED_LOOP(zeta_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(zeta_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
 OF_LOOP(zeta_grad_x_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64))
 OF_IMPORTED_LOOP(zeta_slope_f64, _zeta_slope_f64)
@@ -605,4 +805,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(zeta_op) = {"7caa54bfd347fd78", loops};
+const of_op_loops OF_LOOPS(zeta_op) = {"267b1551a53acb87", loops};

@@ -60,7 +60,7 @@ def _zeta_curvature_step(count, running, power, w, logarithm, term, ratio, total
     t_19 = error_6 + t_18
     a = total_8 + t_19
     t_20 = _prim.abs(a) < 2200.0
-    t_21 = total_8 * 2200.0
+    t_21 = _prim.select(a == a, a, total_8) * 2200.0
     t_22 = _prim.select(2200.0 < t_21, _np.float64(2200.0), _prim.select(t_21 < t, t, t_21))
     a_2 = _prim.select(t_20, a, t_22)
     octaves_2 = _prim.rint(a_2 * 1.4426950408889634)
@@ -209,7 +209,7 @@ def _formula_grad_q(grad, x, q):
     return (-grad) * t_2
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4dc5686111954619")
+_op = _assembler.Definer(__name__, "elementwise", digest="6aabba2b6bd866ce")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("q", "shared", "tensor")
 _op.kernel("float64", "float64 float64 -> float64", "zeta_curvature_*", _zeta_curvature)

@@ -60,7 +60,7 @@ def _zeta_slope_step(count, running, power, w, logarithm, term, ratio, total, er
     t_19 = error_6 + t_18
     a = total_8 + t_19
     t_20 = _prim.abs(a) < 2200.0
-    t_21 = total_8 * 2200.0
+    t_21 = _prim.select(a == a, a, total_8) * 2200.0
     t_22 = _prim.select(2200.0 < t_21, _np.float64(2200.0), _prim.select(t_21 < t, t, t_21))
     a_2 = _prim.select(t_20, a, t_22)
     octaves_2 = _prim.rint(a_2 * 1.4426950408889634)
@@ -197,7 +197,7 @@ def _formula_grad_q(grad, x, q):
     return t_2
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="60b6a05e1fd6928f")
+_op = _assembler.Definer(__name__, "elementwise", digest="8caaa5150ff70b63")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("q", "shared", "tensor")
 _op.kernel("float64", "float64 float64 -> float64", "zeta_slope_*", _zeta_slope)

@@ -110,7 +110,7 @@ def _gamma_branch2_f32(t, t_2, whole, f):
     t_25 = _prim.select(t_4, -t_24, t_24)
     a_2 = t_20 + t_25
     t_26 = _prim.abs(a_2) < 280.0
-    t_27 = t_20 * 280.0
+    t_27 = _prim.select(a_2 == a_2, a_2, t_20) * 280.0
     t_28 = -_np.float32(280.0)
     t_29 = _prim.select(280.0 < t_27, _np.float32(280.0), _prim.select(t_27 < t_28, t_28, t_27))
     a_3 = _prim.select(t_26, a_2, t_29)
@@ -295,7 +295,7 @@ def _gamma_branch2_f64(t, t_2, whole, f):
     t_25 = _prim.select(t_4, -t_24, t_24)
     a_2 = t_20 + t_25
     t_26 = _prim.abs(a_2) < 2200.0
-    t_27 = t_20 * 2200.0
+    t_27 = _prim.select(a_2 == a_2, a_2, t_20) * 2200.0
     t_28 = -_np.float64(2200.0)
     t_29 = _prim.select(2200.0 < t_27, _np.float64(2200.0), _prim.select(t_27 < t_28, t_28, t_27))
     a_3 = _prim.select(t_26, a_2, t_29)
@@ -973,7 +973,7 @@ def _gamma_c128(x):
     t_133 = _prim.select(t_9, -t_132, t_131)
     a = t_130 + t_133
     t_134 = _prim.abs(a) < 2200.0
-    t_135 = t_130 * 2200.0
+    t_135 = _prim.select(a == a, a, t_130) * 2200.0
     t_136 = -_np.float64(2200.0)
     t_137 = _prim.select(2200.0 < t_135, _np.float64(2200.0), _prim.select(t_135 < t_136, t_136, t_135))
     a_2 = _prim.select(t_134, a, t_137)
@@ -1025,7 +1025,7 @@ def _formula_grad_x(grad, x, result):
     return grad * _own.conj(result * _own.special.digamma(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="f5c51f7569b0d9e1")
+_op = _assembler.Definer(__name__, "elementwise", digest="56d74fd91597fff1")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "gamma_*", _gamma_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "gamma_grad_x_*", _gamma_grad_x_f32)

@@ -7,7 +7,9 @@ from opforge_core._registration import assembler as _assembler, iteration as _it
 
 
 def _loggamma_f32(x):
-    return _prim.select(x < 0.0, _np.float32(_math.nan), _ops.gammaln._gammaln_f32(_prim.abs(x)))
+    t = x < 0.0
+    branch = _iteration.branch(_ops.gammaln._gammaln_f32, _prim.bit_not(t), (_np.float32(0.0),), _prim.abs(x))
+    return _prim.select(t, _np.float32(_math.nan), branch[1])
 
 
 def _loggamma_grad_x_f32(grad, x):
@@ -729,7 +731,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own.special.digamma(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="792c724073174433")
+_op = _assembler.Definer(__name__, "elementwise", digest="6d7f346b88ed51df")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "loggamma_*", _loggamma_f32)
 _op.kernel("float32", "float32 float32 -> float32", "loggamma_grad_x_*", _loggamma_grad_x_f32)

@@ -74,7 +74,90 @@ def _polygamma_branch1(t, x, t_2, t_3):
     return _prim.select(t_4, t_11, branch[1])
 
 
-def _polygamma_step_f64(count, running, power, w, term, ratio, total, error, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10):
+def _polygamma_step_f64(count, running, total, x, t, t_2, t_3, t_4, t_5):
+    k = _prim.subtract(_np.int64(9), count)
+    t_6 = _np.float64(k)
+    w = x + t_6
+    t_7 = 1.0 / w
+    product = t_7 * t_7
+    product_2 = product * t_7
+    t_8 = _prim.select(t_2, product_2, _prim.select(t, product, t_7))
+    t_9 = _prim.select(t_4, t_8, _prim.select(t_3, t_7, product))
+    product_3 = t_8 * t_9
+    t_10 = -t_7
+    b_part = w - x
+    error = (x - (w - b_part)) + (t_6 - b_part)
+    t_11 = _prim.fma(t_10, error, _prim.fma(t_10, w, _np.float64(1.0)))
+    t_12 = _prim.fma(t_7, t_7, -product)
+    error_2 = _prim.fma(product, t_7, -product_2)
+    t_13 = _prim.select(t_2, _prim.fma(t_12, t_7, error_2), _prim.select(t, t_12, _np.float64(0.0)))
+    t_14 = _prim.select(t_4, t_13, _prim.select(t_3, _np.float64(0.0), t_12))
+    error_3 = _prim.fma(t_8, t_9, -product_3)
+    t_15 = _prim.fma(product_3, t_5 * t_11, _prim.fma(t_8, t_14, _prim.fma(t_13, t_9, error_3)))
+    total_2 = total + (product_3 + t_15)
+    return running, total_2
+
+
+def _polygamma_branch3(n, t, x):
+    t_2 = _prim.select(n == 4.0, _np.float64(-24.0), _np.float64(120.0))
+    t_3 = _prim.select(n == 2.0, _np.float64(-2.0), _prim.select(n == 3.0, _np.float64(6.0), t_2))
+    t_4 = 4.0 < t
+    w = x + 10.0
+    t_5 = 1.0 / w
+    product = t_5 * t_5
+    product_2 = product * t_5
+    t_6 = 2.0 < t
+    t_7 = _prim.select(t_4, product_2, _prim.select(t_6, product, t_5))
+    t_8 = _prim.bit_or(_prim.bit_or(t == 2.0, t == 4.0), t == 6.0)
+    t_9 = t == 3.0
+    t_10 = _prim.select(t_8, t_7, _prim.select(t_9, t_5, product))
+    product_3 = t_7 * t_10
+    t_11 = -t_5
+    b_part = w - x
+    error = (x - (w - b_part)) + (10.0 - b_part)
+    t_12 = _prim.fma(t_11, error, _prim.fma(t_11, w, _np.float64(1.0)))
+    t_13 = _prim.fma(t_5, t_5, -product)
+    error_2 = _prim.fma(product, t_5, -product_2)
+    t_14 = _prim.select(t_4, _prim.fma(t_13, t_5, error_2), _prim.select(t_6, t_13, _np.float64(0.0)))
+    t_15 = _prim.select(t_8, t_14, _prim.select(t_9, _np.float64(0.0), t_13))
+    error_3 = _prim.fma(t_7, t_10, -product_3)
+    t_16 = _prim.fma(product_3, t * t_12, _prim.fma(t_7, t_15, _prim.fma(t_14, t_10, error_3)))
+    lower = (t + 19.0) * t_5
+    step = lower * (lower + t_5)
+    value = (0.0 * step) + (-2.174868698558062e-16)
+    lower_2 = (t + 17.0) * t_5
+    step_2 = lower_2 * (lower_2 + t_5)
+    value_2 = (value * step_2) + 8.586062056277845e-15
+    lower_3 = (t + 15.0) * t_5
+    step_3 = lower_3 * (lower_3 + t_5)
+    value_3 = (value_2 * step_3) + (-3.3896802963225827e-13)
+    lower_4 = (t + 13.0) * t_5
+    step_4 = lower_4 * (lower_4 + t_5)
+    value_4 = (value_3 * step_4) + 1.3382536530684679e-11
+    lower_5 = (t + 11.0) * t_5
+    step_5 = lower_5 * (lower_5 + t_5)
+    value_5 = (value_4 * step_5) + (-5.284190138687493e-10)
+    lower_6 = (t + 9.0) * t_5
+    step_6 = lower_6 * (lower_6 + t_5)
+    value_6 = (value_5 * step_6) + 2.08767569878681e-08
+    lower_7 = (t + 7.0) * t_5
+    step_7 = lower_7 * (lower_7 + t_5)
+    value_7 = (value_6 * step_7) + (-8.267195767195768e-07)
+    lower_8 = (t + 5.0) * t_5
+    step_8 = lower_8 * (lower_8 + t_5)
+    value_8 = (value_7 * step_8) + 3.306878306878307e-05
+    lower_9 = (t + 3.0) * t_5
+    step_9 = lower_9 * (lower_9 + t_5)
+    value_9 = (value_8 * step_9) + (-0.001388888888888889)
+    lower_10 = (t + 1.0) * t_5
+    step_10 = lower_10 * (lower_10 + t_5)
+    value_10 = (value_9 * step_10) + 0.08333333333333333
+    loop = _iteration.repeat(_polygamma_step_f64, 10, (_np.bool(True), _np.float64(0.0)), (x, t_6, t_4, t_9, t_8, t))
+    t_17 = _prim.fma(product_3 + t_16, (w / (t - 1.0)) + (0.5 + ((t * t_5) * value_10)), loop[1])
+    return t_3 * t_17
+
+
+def _polygamma_step_f64_2(count, running, power, w, term, ratio, total, error, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10):
     t_11 = _np.float64(count)
     w_2 = t + t_11
     t_12 = w_2 < 1.0
@@ -128,7 +211,7 @@ def _polygamma_step_f64(count, running, power, w, term, ratio, total, error, t, 
     t_24 = error_6 + t_23
     a = total_8 + t_24
     t_25 = _prim.abs(a) < 2200.0
-    t_26 = total_8 * 2200.0
+    t_26 = _prim.select(a == a, a, total_8) * 2200.0
     t_27 = _prim.select(2200.0 < t_26, _np.float64(2200.0), _prim.select(t_26 < t_6, t_6, t_26))
     a_2 = _prim.select(t_25, a, t_27)
     octaves_2 = _prim.rint(a_2 * 1.4426950408889634)
@@ -170,7 +253,7 @@ def _polygamma_step_f64(count, running, power, w, term, ratio, total, error, t, 
     return _prim.select(_prim.select(t_34, _np.bool(False), _np.bool(True)), running, _np.bool(False)), power_3, w_2, term_2, ratio_2, total_18, error_9
 
 
-def _polygamma_step_f64_2(count, running, total, t, t_2, t_3, total_2, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, sign, t_23, t_24, t_25, t_26):
+def _polygamma_step_f64_3(count, running, total, t, t_2, t_3, total_2, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, sign, t_23, t_24, t_25, t_26):
     t_27 = _prim.equal(count, _np.int64(1))
     t_28 = _prim.bit_and(t_27, t)
     t_29 = _prim.equal(count, _np.int64(0))
@@ -181,7 +264,7 @@ def _polygamma_step_f64_2(count, running, total, t, t_2, t_3, total_2, t_4, t_5,
     b_part = total_3 - t_31
     t_33 = _prim.select(t_29, t_4, (t_31 - (total_3 - b_part)) + (t_3 - b_part))
     t_34 = _prim.select(t_5 < t_32, _np.float64(64.0), _np.float64(0.0))
-    loop = _iteration.repeat(_polygamma_step_f64, 24, (_prim.bit_or(t_30, _prim.bit_and(running, t_28)), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_32, t_33, t_6, t_7, t_8, t_9, t_34, t_10, t_11, t_12))
+    loop = _iteration.repeat(_polygamma_step_f64_2, 24, (_prim.bit_or(t_30, _prim.bit_and(running, t_28)), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_32, t_33, t_6, t_7, t_8, t_9, t_34, t_10, t_11, t_12))
     integral = (loop[3] * loop[2]) / t_12
     t_35 = 1.0 / loop[2]
     lower = t_13 * t_35
@@ -227,42 +310,40 @@ def _polygamma_step_f64_2(count, running, total, t, t_2, t_3, total_2, t_4, t_5,
     return _prim.select(t_39, _np.float64(count) < t_26, _np.bool(False)), total_6
 
 
-def _polygamma_branch3(n, x, t, t_2, t_3):
-    t_4 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
-    t_5 = _prim.bit_and(t_4 < n, x == x)
-    t_6 = _prim.select((2.0 * _prim.rint(0.5 * n)) == n, _np.float64(1.0), _np.float64(-1.0))
-    t_7 = -t_6
-    t_8 = t_2 != 0.0
-    t_9 = _prim.bit_and(_prim.bit_and(_prim.bit_and((-0.5) < t, t < 0.0), t_8), 0.0 < t_6)
-    side = _prim.select(t_9, _np.float64(-1.0), _np.float64(1.0))
-    t_10 = _prim.select((n / 2.718281828459045) < x, _np.float64(0.0), _np.float64(_math.inf))
-    t_11 = n + 1.0
-    t_12 = _prim.bit_and(_prim.bit_and(x <= 0.0, t_3 != 0.0), _prim.bit_not(t_11 < 1.0))
-    t_13 = _prim.bit_or(t_11 == 1.0, t_12)
-    whole = _prim.rint(t_11)
-    t_14 = _prim.bit_or(_prim.bit_or(_prim.bit_not(1.0 < t_11), x != x), _prim.bit_and(t_8, t_11 != whole))
+def _polygamma_branch4(n, x, t, t_2, t_3, t_4, whole):
+    t_5 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
+    t_6 = _prim.bit_and(t_5 < n, x == x)
+    t_7 = _prim.select((2.0 * _prim.rint(0.5 * n)) == n, _np.float64(1.0), _np.float64(-1.0))
+    t_8 = -t_7
+    t_9 = t_2 != 0.0
+    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_and((-0.5) < t, t < 0.0), t_9), 0.0 < t_7)
+    side = _prim.select(t_10, _np.float64(-1.0), _np.float64(1.0))
+    t_11 = _prim.select((n / 2.718281828459045) < x, _np.float64(0.0), _np.float64(_math.inf))
+    t_12 = _prim.bit_and(_prim.bit_and(x <= 0.0, t_4 != 0.0), _prim.bit_not(t_3 < 1.0))
+    t_13 = _prim.bit_or(t_3 == 1.0, t_12)
+    t_14 = _prim.bit_or(_prim.bit_or(_prim.bit_not(1.0 < t_3), x != x), _prim.bit_and(t_9, t_3 != whole))
     t_15 = x == _math.inf
-    t_16 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_5), _prim.bit_not(t_13)), _prim.bit_not(t_14))
-    t_17 = _prim.select(t_8, _np.float64(3.0), _np.float64(1.0))
+    t_16 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_13)), _prim.bit_not(t_14))
+    t_17 = _prim.select(t_9, _np.float64(3.0), _np.float64(1.0))
     t_18 = _prim.bit_and(_prim.bit_and(t_16, _prim.bit_not(t_15)), 0.0 < t_17)
     t_19 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
-    t_20 = _prim.select(t_19 < t_11, t_19, t_11)
+    t_20 = _prim.select(t_19 < t_3, t_19, t_3)
     sign = _prim.select((2.0 * _prim.rint(0.5 * t_20)) == t_20, _np.float64(1.0), _np.float64(-1.0))
     t_21 = sign < 0.0
     whole_2 = _prim.floor(x)
     t_22 = whole_2 + 1.0
     t_23 = -x
-    t_24 = _prim.select(t_8, -whole_2, _np.float64(0.0))
+    t_24 = _prim.select(t_9, -whole_2, _np.float64(0.0))
     total = x + t_24
     b_part = total - x
     t_25 = (x - (total - b_part)) + (t_24 - b_part)
-    t_26 = 2.5 < t_11
+    t_26 = 2.5 < t_3
     t_27 = whole == 0.0
-    t_28 = 1.0 + t_11
-    t_29 = _prim.abs(t_11)
+    t_28 = 1.0 + t_3
+    t_29 = _prim.abs(t_3)
     product = t_28 * t_29
     t_30 = whole == 2.0
-    t_31 = _prim.select(t_27, product, _prim.select(t_30, _np.float64(1.0), t_11))
+    t_31 = _prim.select(t_27, product, _prim.select(t_30, _np.float64(1.0), t_3))
     t_32 = t_31 < 1.0
     lifted = _prim.select(t_32, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
     t_33 = t_31 * lifted
@@ -292,7 +373,7 @@ def _polygamma_branch3(n, x, t, t_2, t_3):
     t_37 = _prim.fma(_np.float64(-12.0), twelfth, cube) + cube_error
     t_38 = -t_36
     error_2 = _prim.fma(t_28, t_29, -product)
-    t_39 = _prim.select(t_27, _prim.fma((1.0 - t_28) + t_11, t_29, error_2), _prim.select(t_30, _np.float64(0.0), _np.float64(0.0)))
+    t_39 = _prim.select(t_27, _prim.fma((1.0 - t_28) + t_3, t_29, error_2), _prim.select(t_30, _np.float64(0.0), _np.float64(0.0)))
     t_40 = (t_39 * lifted) * factor
     mean_error = (1.0 - mean) + t_35
     t_41 = _prim.fma(t_38, _prim.fma(_np.float64(0.5), t_40, mean_error), _prim.fma(t_38, mean, t_34) + t_40)
@@ -305,10 +386,10 @@ def _polygamma_branch3(n, x, t, t_2, t_3):
     t_42 = _prim.fma(cube * product_2, double, small) + (head_error + (error_3 + octaves_error))
     t_43 = total_2 + t_42
     total_8 = t_43 + (-1.0)
-    product_3 = total_8 * t_11
+    product_3 = total_8 * t_3
     t_44 = (-0.5) * t_43
     total_9 = t_44 + 0.9189385332046728
-    t_45 = 1.0 / t_11
+    t_45 = 1.0 / t_3
     total_10 = _prim.fma(_np.float64(-0.0017741156282730275), t_45, _np.float64(0.006816330520414662))
     total_11 = _prim.fma(total_10, t_45, _np.float64(-0.011684545013071816))
     total_12 = _prim.fma(total_11, t_45, _np.float64(0.011335260924575425))
@@ -326,7 +407,7 @@ def _polygamma_branch3(n, x, t, t_2, t_3):
     t_46 = t_45 * double_2
     total_23 = total_9 + t_46
     total_24 = product_3 + total_23
-    t_47 = t_11 - whole
+    t_47 = t_3 - whole
     total_25 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_47, _np.float64(2.8051021617198687e-07))
     total_26 = _prim.fma(total_25, t_47, _np.float64(-4.304394270108832e-07))
     total_27 = _prim.fma(total_26, t_47, _np.float64(9.180785435386399e-07))
@@ -355,7 +436,7 @@ def _polygamma_branch3(n, x, t, t_2, t_3):
     b_part_3 = total_8 - t_43
     t_51 = (total_2 - t_43) + t_42
     t_52 = ((t_43 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_51
-    error_6 = _prim.fma(total_8, t_11, -product_3)
+    error_6 = _prim.fma(total_8, t_3, -product_3)
     b_part_4 = total_23 - total_9
     error_7 = (total_9 - (total_23 - b_part_4)) + (t_46 - b_part_4)
     b_part_5 = total_9 - t_44
@@ -366,7 +447,7 @@ def _polygamma_branch3(n, x, t, t_2, t_3):
     error_10 = (0.42278433509846713 - slope) + t_48
     error_11 = _prim.fma(slope, t_47, -product_4)
     t_54 = _prim.fma(error_10 + 4.942915152430645e-18, t_47, error_11)
-    t_55 = _prim.select(t_26, error_5 + (_prim.fma(t_52, t_11, error_6) + t_53), error_9 + (t_54 + (-t_51)))
+    t_55 = _prim.select(t_26, error_5 + (_prim.fma(t_52, t_3, error_6) + t_53), error_9 + (t_54 + (-t_51)))
     t_56 = -_np.float64(2200.0)
     t_57 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
     t_58 = t_20 + 10.0
@@ -386,9 +467,9 @@ def _polygamma_branch3(n, x, t, t_2, t_3):
     t_72 = (t_71 - x) * _math.inf
     t_73 = x == t_71
     t_74 = t_17 - 1.0
-    loop = _iteration.repeat(_polygamma_step_f64_2, None, (t_18, _np.float64(0.0)), (t_21, t_22, t_23, total, t_25, t_4, t_20, t_50, t_55, t_56, t_57, t_58, t_59, t_60, t_61, t_62, t_63, t_64, t_65, t_66, t_67, t_68, t_69, sign, t_70, t_72, t_73, t_74))
+    loop = _iteration.repeat(_polygamma_step_f64_3, None, (t_18, _np.float64(0.0)), (t_21, t_22, t_23, total, t_25, t_5, t_20, t_50, t_55, t_56, t_57, t_58, t_59, t_60, t_61, t_62, t_63, t_64, t_65, t_66, t_67, t_68, t_69, sign, t_70, t_72, t_73, t_74))
     t_75 = _prim.select(t_14, _np.float64(_math.nan), _prim.select(t_15, _np.float64(0.0), loop[1]))
-    return _prim.select(t_5, (t_7 * side) * t_10, t_7 * _prim.select(t_13, _np.float64(_math.inf), t_75))
+    return _prim.select(t_6, (t_8 * side) * t_11, t_8 * _prim.select(t_13, _np.float64(_math.inf), t_75))
 
 
 def _polygamma_f64(n, x):
@@ -403,10 +484,16 @@ def _polygamma_f64(n, x):
     t_8 = x < 0.0
     t_9 = x == t_6
     branch_2 = _iteration.branch(_polygamma_branch1, t_5, (_np.float64(0.0),), t_7, x, _np.float64(t_8), _np.float64(t_9))
-    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), _prim.bit_not(t_4))
-    branch_3 = _iteration.branch(_polygamma_branch3, t_10, (_np.float64(0.0),), n, x, t_7, _np.float64(t_8), _np.float64(t_9))
-    t_11 = _prim.select(t_3, branch[1], _prim.select(t_4, branch_2[1], branch_3[1]))
-    return _prim.select(t_2, _np.float64(_math.nan), t_11)
+    t_10 = n + 1.0
+    whole = _prim.rint(t_10)
+    t_11 = _prim.bit_and(_prim.bit_and(2.0 <= t_10, t_10 <= 6.0), t_10 == whole)
+    t_12 = _prim.bit_and(t_11, _prim.bit_and(1e-30 < x, x < 1e+30))
+    t_13 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), _prim.bit_not(t_4))
+    branch_3 = _iteration.branch(_polygamma_branch3, _prim.bit_and(t_13, t_12), (_np.float64(0.0),), n, t_10, x)
+    t_14 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), _prim.bit_not(t_4))
+    branch_4 = _iteration.branch(_polygamma_branch4, _prim.bit_and(t_14, _prim.bit_not(t_12)), (_np.float64(0.0),), n, x, t_7, _np.float64(t_8), t_10, _np.float64(t_9), whole)
+    t_15 = _prim.select(t_4, branch_2[1], _prim.select(t_12, branch_3[1], branch_4[1]))
+    return _prim.select(t_2, _np.float64(_math.nan), _prim.select(t_3, branch[1], t_15))
 
 
 def _polygamma_f32(n, x):
@@ -428,7 +515,7 @@ def _formula_grad_x(grad, n, x):
     return grad * _own.special.polygamma(n + 1, x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4a145f8ed904d419")
+_op = _assembler.Definer(__name__, "elementwise", digest="1dc38ffa9037d3b5")
 _op.parameter("n", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "polygamma_*", _polygamma_f32)

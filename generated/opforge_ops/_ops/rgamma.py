@@ -110,7 +110,7 @@ def _rgamma_branch2_f32(t, t_2, whole, f):
     t_25 = _prim.select(t_4, -t_24, t_24)
     a_2 = t_20 + t_25
     t_26 = _prim.abs(a_2) < 280.0
-    t_27 = t_20 * 280.0
+    t_27 = _prim.select(a_2 == a_2, a_2, t_20) * 280.0
     t_28 = -_np.float32(280.0)
     t_29 = _prim.select(280.0 < t_27, _np.float32(280.0), _prim.select(t_27 < t_28, t_28, t_27))
     a_3 = _prim.select(t_26, a_2, t_29)
@@ -304,7 +304,7 @@ def _rgamma_branch2_f64(t, t_2, whole, f):
     t_25 = _prim.select(t_4, -t_24, t_24)
     a_2 = t_20 + t_25
     t_26 = _prim.abs(a_2) < 2200.0
-    t_27 = t_20 * 2200.0
+    t_27 = _prim.select(a_2 == a_2, a_2, t_20) * 2200.0
     t_28 = -_np.float64(2200.0)
     t_29 = _prim.select(2200.0 < t_27, _np.float64(2200.0), _prim.select(t_27 < t_28, t_28, t_27))
     a_3 = _prim.select(t_26, a_2, t_29)
@@ -990,7 +990,7 @@ def _rgamma_c128(x):
     t_132 = -_prim.select(t_8, -t_131, t_130)
     a = t_129 + t_132
     t_133 = _prim.abs(a) < 2200.0
-    t_134 = t_129 * 2200.0
+    t_134 = _prim.select(a == a, a, t_129) * 2200.0
     t_135 = -_np.float64(2200.0)
     t_136 = _prim.select(2200.0 < t_134, _np.float64(2200.0), _prim.select(t_134 < t_135, t_135, t_134))
     a_2 = _prim.select(t_133, a, t_136)
@@ -1094,7 +1094,7 @@ def _formula_grad_x(grad, x, result):
     return grad * _own.conj(slope)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a81751b8434c93ee")
+_op = _assembler.Definer(__name__, "elementwise", digest="ffe3666c97b12d80")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "rgamma_*", _rgamma_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "rgamma_grad_x_*", _rgamma_grad_x_f32)

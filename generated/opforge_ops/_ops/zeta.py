@@ -6,7 +6,87 @@ from opforge_ops import _ops
 from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim, rules as _rules
 
 
-def _zeta_step_f64(count, running, power, w, term, ratio, total, error, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8):
+def _zeta_step_f64(count, running, total, q, t, t_2, t_3, t_4, x):
+    k = _prim.subtract(_np.int64(9), count)
+    t_5 = _np.float64(k)
+    w = q + t_5
+    t_6 = 1.0 / w
+    product = t_6 * t_6
+    product_2 = product * t_6
+    t_7 = _prim.select(t_2, product_2, _prim.select(t, product, t_6))
+    t_8 = _prim.select(t_4, t_7, _prim.select(t_3, t_6, product))
+    product_3 = t_7 * t_8
+    t_9 = -t_6
+    b_part = w - q
+    error = (q - (w - b_part)) + (t_5 - b_part)
+    t_10 = _prim.fma(t_9, error, _prim.fma(t_9, w, _np.float64(1.0)))
+    t_11 = _prim.fma(t_6, t_6, -product)
+    error_2 = _prim.fma(product, t_6, -product_2)
+    t_12 = _prim.select(t_2, _prim.fma(t_11, t_6, error_2), _prim.select(t, t_11, _np.float64(0.0)))
+    t_13 = _prim.select(t_4, t_12, _prim.select(t_3, _np.float64(0.0), t_11))
+    error_3 = _prim.fma(t_7, t_8, -product_3)
+    t_14 = _prim.fma(product_3, x * t_10, _prim.fma(t_7, t_13, _prim.fma(t_12, t_8, error_3)))
+    total_2 = total + (product_3 + t_14)
+    return running, total_2
+
+
+def _zeta_branch1(x, q):
+    t = 4.0 < x
+    w = q + 10.0
+    t_2 = 1.0 / w
+    product = t_2 * t_2
+    product_2 = product * t_2
+    t_3 = 2.0 < x
+    t_4 = _prim.select(t, product_2, _prim.select(t_3, product, t_2))
+    t_5 = _prim.bit_or(_prim.bit_or(x == 2.0, x == 4.0), x == 6.0)
+    t_6 = x == 3.0
+    t_7 = _prim.select(t_5, t_4, _prim.select(t_6, t_2, product))
+    product_3 = t_4 * t_7
+    t_8 = -t_2
+    b_part = w - q
+    error = (q - (w - b_part)) + (10.0 - b_part)
+    t_9 = _prim.fma(t_8, error, _prim.fma(t_8, w, _np.float64(1.0)))
+    t_10 = _prim.fma(t_2, t_2, -product)
+    error_2 = _prim.fma(product, t_2, -product_2)
+    t_11 = _prim.select(t, _prim.fma(t_10, t_2, error_2), _prim.select(t_3, t_10, _np.float64(0.0)))
+    t_12 = _prim.select(t_5, t_11, _prim.select(t_6, _np.float64(0.0), t_10))
+    error_3 = _prim.fma(t_4, t_7, -product_3)
+    t_13 = _prim.fma(product_3, x * t_9, _prim.fma(t_4, t_12, _prim.fma(t_11, t_7, error_3)))
+    lower = (x + 19.0) * t_2
+    step = lower * (lower + t_2)
+    value = (0.0 * step) + (-2.174868698558062e-16)
+    lower_2 = (x + 17.0) * t_2
+    step_2 = lower_2 * (lower_2 + t_2)
+    value_2 = (value * step_2) + 8.586062056277845e-15
+    lower_3 = (x + 15.0) * t_2
+    step_3 = lower_3 * (lower_3 + t_2)
+    value_3 = (value_2 * step_3) + (-3.3896802963225827e-13)
+    lower_4 = (x + 13.0) * t_2
+    step_4 = lower_4 * (lower_4 + t_2)
+    value_4 = (value_3 * step_4) + 1.3382536530684679e-11
+    lower_5 = (x + 11.0) * t_2
+    step_5 = lower_5 * (lower_5 + t_2)
+    value_5 = (value_4 * step_5) + (-5.284190138687493e-10)
+    lower_6 = (x + 9.0) * t_2
+    step_6 = lower_6 * (lower_6 + t_2)
+    value_6 = (value_5 * step_6) + 2.08767569878681e-08
+    lower_7 = (x + 7.0) * t_2
+    step_7 = lower_7 * (lower_7 + t_2)
+    value_7 = (value_6 * step_7) + (-8.267195767195768e-07)
+    lower_8 = (x + 5.0) * t_2
+    step_8 = lower_8 * (lower_8 + t_2)
+    value_8 = (value_7 * step_8) + 3.306878306878307e-05
+    lower_9 = (x + 3.0) * t_2
+    step_9 = lower_9 * (lower_9 + t_2)
+    value_9 = (value_8 * step_9) + (-0.001388888888888889)
+    lower_10 = (x + 1.0) * t_2
+    step_10 = lower_10 * (lower_10 + t_2)
+    value_10 = (value_9 * step_10) + 0.08333333333333333
+    loop = _iteration.repeat(_zeta_step_f64, 10, (_np.bool(True), _np.float64(0.0)), (q, t_3, t, t_6, t_5, x))
+    return _prim.fma(product_3 + t_13, (w / (x - 1.0)) + (0.5 + ((x * t_2) * value_10)), loop[1])
+
+
+def _zeta_step_f64_2(count, running, power, w, term, ratio, total, error, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8):
     t_9 = _np.float64(count)
     w_2 = t + t_9
     t_10 = w_2 < 1.0
@@ -60,7 +140,7 @@ def _zeta_step_f64(count, running, power, w, term, ratio, total, error, t, t_2, 
     t_22 = error_6 + t_21
     a = total_8 + t_22
     t_23 = _prim.abs(a) < 2200.0
-    t_24 = total_8 * 2200.0
+    t_24 = _prim.select(a == a, a, total_8) * 2200.0
     t_25 = _prim.select(2200.0 < t_24, _np.float64(2200.0), _prim.select(t_24 < t_4, t_4, t_24))
     a_2 = _prim.select(t_23, a, t_25)
     octaves_2 = _prim.rint(a_2 * 1.4426950408889634)
@@ -102,7 +182,7 @@ def _zeta_step_f64(count, running, power, w, term, ratio, total, error, t, t_2, 
     return _prim.select(_prim.select(t_32, _np.bool(False), _np.bool(True)), running, _np.bool(False)), power_3, w_2, term_2, ratio_2, total_18, error_9
 
 
-def _zeta_step_f64_2(count, running, total, t, t_2, t_3, total_2, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, sign, t_21, t_22, t_23, t_24):
+def _zeta_step_f64_3(count, running, total, t, t_2, t_3, total_2, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, sign, t_21, t_22, t_23, t_24):
     t_25 = _prim.equal(count, _np.int64(1))
     t_26 = _prim.bit_and(t_25, t)
     t_27 = _prim.equal(count, _np.int64(0))
@@ -113,7 +193,7 @@ def _zeta_step_f64_2(count, running, total, t, t_2, t_3, total_2, t_4, t_5, t_6,
     b_part = total_3 - t_29
     t_31 = _prim.select(t_27, t_4, (t_29 - (total_3 - b_part)) + (t_3 - b_part))
     t_32 = _prim.select(t_5 < t_30, _np.float64(64.0), _np.float64(0.0))
-    loop = _iteration.repeat(_zeta_step_f64, 24, (_prim.bit_or(t_28, _prim.bit_and(running, t_26)), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_30, t_31, t_6, t_7, t_32, t_8, t_9, t_10))
+    loop = _iteration.repeat(_zeta_step_f64_2, 24, (_prim.bit_or(t_28, _prim.bit_and(running, t_26)), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_30, t_31, t_6, t_7, t_32, t_8, t_9, t_10))
     integral = (loop[3] * loop[2]) / t_10
     t_33 = 1.0 / loop[2]
     lower = t_11 * t_33
@@ -159,48 +239,57 @@ def _zeta_step_f64_2(count, running, total, t, t_2, t_3, total_2, t_4, t_5, t_6,
     return _prim.select(t_37, _np.float64(count) < t_24, _np.bool(False)), total_6
 
 
-def _zeta_f64(x, q):
-    t = _prim.bit_and(_prim.bit_and(q <= 0.0, q == _prim.rint(q)), _prim.bit_not(x < 1.0))
-    t_2 = _prim.bit_or(x == 1.0, t)
-    t_3 = q < 0.0
-    t_4 = _prim.bit_or(_prim.bit_or(_prim.bit_not(1.0 < x), q != q), _prim.bit_and(t_3, x != _prim.rint(x)))
-    t_5 = q == _math.inf
-    t_6 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(t_5))
-    t_7 = _prim.select(t_3, _np.float64(3.0), _np.float64(1.0))
-    t_8 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
-    t_9 = _prim.select(t_8 < x, t_8, x)
-    sign = _prim.select((2.0 * _prim.rint(0.5 * t_9)) == t_9, _np.float64(1.0), _np.float64(-1.0))
-    t_10 = sign < 0.0
+def _zeta_branch2(t, x, q):
+    t_2 = t != 0.0
+    t_3 = _prim.select(t_2, _np.float64(3.0), _np.float64(1.0))
+    t_4 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
+    t_5 = _prim.select(t_4 < x, t_4, x)
+    sign = _prim.select((2.0 * _prim.rint(0.5 * t_5)) == t_5, _np.float64(1.0), _np.float64(-1.0))
+    t_6 = sign < 0.0
     whole = _prim.floor(q)
-    t_11 = whole + 1.0
-    t_12 = -q
-    t_13 = _prim.select(t_3, -whole, _np.float64(0.0))
-    total = q + t_13
+    t_7 = whole + 1.0
+    t_8 = -q
+    t_9 = _prim.select(t_2, -whole, _np.float64(0.0))
+    total = q + t_9
     b_part = total - q
-    t_14 = (q - (total - b_part)) + (t_13 - b_part)
-    t_15 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
-    t_16 = -_np.float64(2200.0)
-    t_17 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
-    t_18 = t_9 + 10.0
-    t_19 = t_9 - 1.0
-    t_20 = t_9 + 19.0
-    t_21 = t_9 + 17.0
-    t_22 = t_9 + 15.0
-    t_23 = t_9 + 13.0
-    t_24 = t_9 + 11.0
-    t_25 = t_9 + 9.0
-    t_26 = t_9 + 7.0
-    t_27 = t_9 + 5.0
-    t_28 = t_9 + 3.0
-    t_29 = t_9 + 1.0
-    t_30 = -sign
-    t_31 = whole + 0.5
-    t_32 = (t_31 - q) * _math.inf
-    t_33 = q == t_31
-    t_34 = t_7 - 1.0
-    loop = _iteration.repeat(_zeta_step_f64_2, None, (_prim.bit_and(t_6, 0.0 < t_7), _np.float64(0.0)), (t_10, t_11, t_12, total, t_14, t_15, t_9, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, t_26, t_27, t_28, t_29, sign, t_30, t_32, t_33, t_34))
-    t_35 = _prim.select(t_4, _np.float64(_math.nan), _prim.select(t_5, _np.float64(0.0), loop[1]))
-    return _prim.select(t_2, _np.float64(_math.inf), t_35)
+    t_10 = (q - (total - b_part)) + (t_9 - b_part)
+    t_11 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
+    t_12 = -_np.float64(2200.0)
+    t_13 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
+    t_14 = t_5 + 10.0
+    t_15 = t_5 - 1.0
+    t_16 = t_5 + 19.0
+    t_17 = t_5 + 17.0
+    t_18 = t_5 + 15.0
+    t_19 = t_5 + 13.0
+    t_20 = t_5 + 11.0
+    t_21 = t_5 + 9.0
+    t_22 = t_5 + 7.0
+    t_23 = t_5 + 5.0
+    t_24 = t_5 + 3.0
+    t_25 = t_5 + 1.0
+    t_26 = -sign
+    t_27 = whole + 0.5
+    t_28 = (t_27 - q) * _math.inf
+    t_29 = q == t_27
+    t_30 = t_3 - 1.0
+    loop = _iteration.repeat(_zeta_step_f64_3, None, (0.0 < t_3, _np.float64(0.0)), (t_6, t_7, t_8, total, t_10, t_11, t_5, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, sign, t_26, t_28, t_29, t_30))
+    return loop[1]
+
+
+def _zeta_f64(x, q):
+    t = _prim.rint(x)
+    t_2 = _prim.bit_and(_prim.bit_and(_prim.bit_and(2.0 <= x, x <= 6.0), x == t), _prim.bit_and(1e-30 < q, q < 1e+30))
+    branch = _iteration.branch(_zeta_branch1, t_2, (_np.float64(0.0),), x, q)
+    t_3 = _prim.bit_and(_prim.bit_and(q <= 0.0, q == _prim.rint(q)), _prim.bit_not(x < 1.0))
+    t_4 = _prim.bit_or(x == 1.0, t_3)
+    t_5 = q < 0.0
+    t_6 = _prim.bit_or(_prim.bit_or(_prim.bit_not(1.0 < x), q != q), _prim.bit_and(t_5, x != t))
+    t_7 = q == _math.inf
+    t_8 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(t_6))
+    branch_2 = _iteration.branch(_zeta_branch2, _prim.bit_and(t_8, _prim.bit_not(t_7)), (_np.float64(0.0),), _np.float64(t_5), x, q)
+    t_9 = _prim.select(t_6, _np.float64(_math.nan), _prim.select(t_7, _np.float64(0.0), branch_2[1]))
+    return _prim.select(t_2, branch[1], _prim.select(t_4, _np.float64(_math.inf), t_9))
 
 
 def _zeta_f32(x, q):
@@ -239,7 +328,7 @@ def _formula_grad_q(grad, x, q):
     return (-grad) * (x * t)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="7caa54bfd347fd78")
+_op = _assembler.Definer(__name__, "elementwise", digest="267b1551a53acb87")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("q", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "zeta_*", _zeta_f32)

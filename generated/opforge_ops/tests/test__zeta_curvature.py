@@ -171,7 +171,11 @@ OP = Op(
                             "t_26": ("add", "error_6", ("add", 0, "t_25")),
                             "a": ("add", "total_9", "t_26"),
                             "t_27": ("less", ("abs", "a"), "limit"),
-                            "t_28": ("multiply", "total_9", "limit"),
+                            "t_28": (
+                                "multiply",
+                                ("if", ("equal", "a", "a"), "a", "total_9"),
+                                "limit",
+                            ),
                             "t_29": ("if", ("less", "t_28", "fixed_3"), "fixed_3", "t_28"),
                             "t_30": ("if", ("greater", "t_28", "limit"), "limit", "t_29"),
                             "a_2": ("if", "t_27", "a", "t_30"),

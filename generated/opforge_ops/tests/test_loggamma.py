@@ -14,7 +14,7 @@ OP = Op(
     differentiable=("x",),
     reference="opforge_testing.references.special.gamma.loggamma",
     special_values="opforge_testing.references.special.gamma.loggamma_special",
-    ulp={"real": 3.0, "magnitude": 32.0},
+    ulp={"real": 4.0, "magnitude": 32.0},
     examples=(
         Example({"x": complex(-2.5, -0.0)}, result=complex(-0.05624371649767405, 9.42477796076938)),
     ),

@@ -6,6 +6,7 @@ swept at a time, with the others held at a few ordinary values.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from opforge_testing.description import Array, DType, Op, category, described, i
 from opforge_testing.dtypes import finfo, kind_of
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.inputs.traces import STEPS_ALWAYS_TRACED, UNKNOWN, Trace, traces
+
+Switch = tuple[bool, Array]  # whether a choice hangs on it, and its states
 
 _SECTIONS = 64
 _MOST = 32  # for each pass
@@ -30,6 +33,8 @@ def find(call: Call) -> dict[str, Array]:
     sampler, op = Sampler(call.op.name, "breakpoints"), call.op
     found = [{name: array.ravel()[:0] for name, array in call.arrays.items()}]
     if is_inexact(call.compute) != any(is_inexact(a.dtype) for a in call.arrays.values()):
+        return found[0]
+    if op.is_sampled:
         return found[0]
     count = _BASES if len(call.arrays) > 1 or call.compute.kind == "c" else 1
     bases = {
@@ -104,24 +109,25 @@ class _Sweep:
         parts(columns[self._name])[self._half][...] = values
         return columns
 
-    def _switches(self, bases: Array, places: Array) -> Array:
-        """By switch, conditions first, and then as `places` is laid out."""
+    def _switches(self, bases: Array, places: Array, count: int | None = None) -> list[Switch]:
+        """The first so many, each laid out as `places` is. What follows them isn't run."""
         columns = self._columns(np.repeat(bases, places.shape[1]), self._values(places.ravel()))
         call = self._call.with_arrays(columns)
-        found = [pair for trace in traces(call, True).values() for pair in _switches(call, trace)]
-        found.sort(key=lambda pair: not pair[0])
-        rows = [switch for _, switch in found if switch.shape == (places.size,)]
-        return np.array(rows, bool).reshape(len(rows), *places.shape)
+        found = (pair for trace in traces(call, True).values() for pair in _switches(call, trace))
+        rows = ((is_choice, row) for is_choice, row in found if row.shape == (places.size,))
+        return [(is_choice, row.reshape(places.shape)) for is_choice, row in islice(rows, count)]
 
     def _crossings(self, rungs: Array) -> set[tuple[int, int]]:
         """Each as a base, and the last place before a switch changes."""
         bases = np.arange(len(self._bases[self._name]))
-        states = self._switches(bases, np.tile(rungs, (len(bases), 1)))
+        found = self._switches(bases, np.tile(rungs, (len(bases), 1)))
+        states = np.array([row for _, row in found], bool).reshape(-1, len(bases), len(rungs))
         changes = states[..., 1:] != states[..., :-1]
         with np.errstate(divide="ignore"):
             oddness = abs(np.log2(abs(self._values(rungs[:-1]).astype(np.float64))))
         chosen = []
-        for switch in np.flatnonzero(changes.any(axis=(1, 2))).tolist():
+        changing = np.flatnonzero(changes.any(axis=(1, 2))).tolist()
+        for switch in sorted(changing, key=lambda switch: not found[switch][0]):  # conditions first
             # The same rung at another base is most often the same point.
             base_at = {rung: base for base, rung in np.argwhere(changes[switch]).tolist()}
             away = (r for r in base_at if rungs[r] and rungs[r + 1])  # 0 is always tried
@@ -135,15 +141,15 @@ class _Sweep:
             step = (high - low + _SECTIONS - 1) // _SECTIONS
             offsets = np.minimum(step[:, None] * np.arange(_SECTIONS + 1), (high - low)[:, None])
             places = low[:, None] + offsets
-            own = self._switches(bases, places)[switches, each]
+            found = self._switches(bases, places, int(switches.max()) + 1)
+            own = np.array([found[switch][1][row] for row, switch in enumerate(switches)], bool)
             first = np.maximum(np.argmax(own != own[:, :1], axis=1), 1)
             low, high = places[each, first - 1], places[each, first]
         pairs = zip(bases.tolist(), low.tolist(), strict=True)
         return {(base, place) for place, base in {p: b for b, p in pairs}.items()}
 
 
-def _switches(call: Call, trace: Trace) -> Iterator[tuple[bool, Array]]:
-    """Each with whether a choice hangs on it."""
+def _switches(call: Call, trace: Trace) -> Iterator[Switch]:
     for name, (action, detail, *names) in trace.program.steps.items():
         if action == "loop":
             for step in trace.steps_of(name)[:STEPS_ALWAYS_TRACED]:
@@ -163,7 +169,7 @@ def _switches(call: Call, trace: Trace) -> Iterator[tuple[bool, Array]]:
             yield False, np.asarray(trace[name] > 0)
 
 
-def _of_callee(call: Call, op: Op, operands: list[Any]) -> Iterator[tuple[bool, Array]]:
+def _of_callee(call: Call, op: Op, operands: list[Any]) -> Iterator[Switch]:
     if op.kind == "elementwise" and not any(operand is UNKNOWN for operand in operands):
         given = dict(zip((p.name for p in op.parameters), operands, strict=True))
         inputs = [given[p.name] for p in op.operands]

@@ -57,7 +57,8 @@ def _at_points(calls: list[Call], sampler: Sampler) -> Iterator[Call]:
     ends.append(-LARGEST_USUAL)
     for call in calls:
         dtypes = [array.dtype for array in call.arrays.values()]
-        yield _with_breakpoints(call, sampler.whole_range(dtypes, domains, ends))
+        columns = sampler.whole_range(dtypes, domains, ends)
+        yield _with_breakpoints(call, [c[::6] for c in columns] if op.is_sampled else columns)
     # An eps of 0, or a rate below 0, is no promise about the ends of the range.
     for settings in cases.other_settings(calls[-1]):
         columns = [

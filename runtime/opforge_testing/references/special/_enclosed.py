@@ -32,7 +32,8 @@ def enclosed(function: Callable[..., Ball]) -> Callable[..., Number]:
                 value = function(*(ball.mid() for ball in balls))
                 if value is None:
                     break
-                if value.is_finite() and value.rel_accuracy_bits() >= bits:
+                results = value if isinstance(value, tuple) else (value,)
+                if all(each.is_finite() and each.rel_accuracy_bits() >= bits for each in results):
                     return value if on_balls else _number(value)
         finally:
             flint.ctx.prec = before
@@ -52,6 +53,8 @@ def _ball(number: Number) -> Ball:
 
 
 def _number(ball: Ball) -> Number:
+    if isinstance(ball, tuple):
+        return tuple(map(_number, ball))
     if type(ball) is acb:
         return mpmath.mpc(_number(ball.real), _number(ball.imag))
     mantissa, power = ball.mid().man_exp()

@@ -94,8 +94,7 @@ def zeta_curvature(x: Ball, q: Ball) -> Ball:
     return 2 * _zeta_series(x, q, 3)[2].real if x > 1 and q > 0 else None
 
 
-@enclosed
-def polygamma(n: Ball, x: Ball) -> Ball:
+def _polygamma(n: Ball, x: Ball) -> Ball:
     if not (n.is_integer() and n >= 0) or _is_pole(x):
         return None
     if n == 0:
@@ -105,9 +104,48 @@ def polygamma(n: Ball, x: Ball) -> Ball:
     return -n.cos_pi() * s.gamma() * _zeta(s, x, s.lgamma())
 
 
+polygamma = enclosed(_polygamma)
+
+
 @takes_balls
 def digamma_derivative(x: Number, order: int) -> Number:
     return polygamma(order, x)
+
+
+@enclosed
+def polygamma_step(a: Ball, b: Ball, order: Ball) -> Ball:
+    if not (a > 0 and a + b > 0):
+        return None
+    if abs(b) < a * 2.0**-64:  # The midpoint rule is then right to twice as many bits.
+        return b * _polygamma(order + 1, a + b / 2)
+    return _polygamma(order, a + b) - _polygamma(order, a)
+
+
+def _beta_parts(a: Ball, b: Ball) -> tuple[Ball, Ball] | None:
+    """The logarithm of its size, and its sign. Two poles may cancel."""
+    high, low = (a, b) if a > b else (b, a)
+    if _is_pole(low):
+        if not (high > 0 and _is_pole(high + low)):
+            return None
+        return high.lgamma() + (1 - high - low).lgamma() - (1 - low).lgamma(), high.cos_pi()
+    if _is_pole(high) or _is_pole(a + b):
+        return None
+    signs = [1 if x > 0 else x.sin_pi().sgn() for x in (a, b, a + b)]
+    return _log_size(a) + _log_size(b) - _log_size(a + b), math.prod(signs)
+
+
+@enclosed
+def beta(a: Ball, b: Ball) -> Ball:
+    if _is_pole(a + b) and not (_is_pole(a) or _is_pole(b)):
+        return _ZERO
+    parts = _beta_parts(a, b)
+    return parts and parts[1] * parts[0].exp()
+
+
+@enclosed
+def betaln(a: Ball, b: Ball) -> Ball:
+    parts = _beta_parts(a, b)
+    return parts and parts[0]
 
 
 def _envelope(function: Callable[..., Number]) -> Callable[..., Number]:
@@ -123,6 +161,11 @@ def gammaln_envelope(x: Number) -> Number:
 @_envelope
 def digamma_envelope(x: Number) -> Number:
     return mpmath.log(2 - x.real) if x.real < -1 else 0
+
+
+@_envelope
+def betaln_envelope(a: Number, b: Number) -> Number:
+    return 1
 
 
 @_envelope
@@ -203,3 +246,26 @@ def polygamma_special(n: float, x: float) -> float | None:
         return _digamma_limit(x)
     limit = _zeta_limit(n + 1, x) if n > 0 and n.is_integer() else None
     return None if limit is None else limit if n % 2 else -limit
+
+
+def _beta_limit(a: float, b: float) -> float | None:
+    if math.isfinite(a + b) and max(a, b) > 0 and all(map(_is_real_pole, (min(a, b), a + b))):
+        return None
+    if _is_real_pole(a) or _is_real_pole(b):
+        is_odd = _is_real_pole(a) and _is_real_pole(b) and a > -math.inf and b % 2 == 1
+        return -math.inf if is_odd else math.inf
+    if math.isnan(a + b) or a == b == math.inf:
+        return math.nan
+    sign = math.prod(-1 if x < 0 and math.floor(x) % 2 else 1 for x in (a, b))
+    if a + b == math.inf:
+        return 0.0 if min(a, b) > 0 else sign * math.inf
+    return sign * 0.0 if _is_real_pole(a + b) else None
+
+
+beta_special = special_values(beta)(_beta_limit)
+
+
+@special_values(betaln)
+def betaln_special(a: float, b: float) -> float | None:
+    limit = _beta_limit(a, b)
+    return None if limit is None else -math.inf if limit == 0 else abs(limit)
