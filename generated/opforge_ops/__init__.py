@@ -254,6 +254,55 @@ _normal_log_slope = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64.",
 )
 
+_j1_slope = _pack.op(
+    "_j1_slope",
+    "The derivative of j1.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_i1_slope = _pack.op(
+    "_i1_slope",
+    "The derivative of i1.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_i0e_slope = _pack.op(
+    "_i0e_slope",
+    "The derivative of i0e.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_i1e_slope = _pack.op(
+    "_i1e_slope",
+    "The derivative of i1e.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_k0e_slope = _pack.op(
+    "_k0e_slope",
+    "The derivative of k0e.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_bessel_value = _pack.op(
+    "_bessel_value",
+    "jv, yv, iv, ive, kv or kve, for the kinds 0 to 5.\n"
+    "\n"
+    "Dtypes: float64.",
+)
+
+_bessel = _pack.op(
+    "_bessel",
+    "The same, differentiated m times in v and n times in x. At a kink of ive, the mean of both sides.\n"
+    "\n"
+    "Dtypes: float64.",
+)
+
 _elliptic_derivative = _pack.op(
     "_elliptic_derivative",
     "The nth derivative of ellipk, or of ellipe if is_second.\n"

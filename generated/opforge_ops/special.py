@@ -186,6 +186,150 @@ log_ndtr = _pack.op(
     module=__name__,
 )
 
+j0 = _pack.op(
+    "j0",
+    "The Bessel function of the first kind of order 0. Within 4 ulp; beside its zeros, of its amplitude.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+j1 = _pack.op(
+    "j1",
+    "The Bessel function of the first kind of order 1. Within 4 ulp; beside its zeros, of its amplitude.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+y0 = _pack.op(
+    "y0",
+    "The Bessel function of the second kind of order 0. Within 4 ulp; beside its zeros, of its amplitude.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+y1 = _pack.op(
+    "y1",
+    "The Bessel function of the second kind of order 1. Within 4 ulp; beside its zeros, of its amplitude.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+i0 = _pack.op(
+    "i0",
+    "The modified Bessel function of the first kind of order 0. Within 4 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+i1 = _pack.op(
+    "i1",
+    "The modified Bessel function of the first kind of order 1. Within 4 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+i0e = _pack.op(
+    "i0e",
+    "exp(-abs(x)) * i0(x), which doesn't overflow. Its gradient at 0 is 0. Within 4 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+i1e = _pack.op(
+    "i1e",
+    "exp(-abs(x)) * i1(x), which doesn't overflow. Within 4 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+k0 = _pack.op(
+    "k0",
+    "The modified Bessel function of the second kind of order 0. Within 4 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+k1 = _pack.op(
+    "k1",
+    "The modified Bessel function of the second kind of order 1. Within 4 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+k0e = _pack.op(
+    "k0e",
+    "exp(x) * k0(x), which doesn't underflow. Within 4 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+k1e = _pack.op(
+    "k1e",
+    "exp(x) * k1(x), which doesn't underflow. Within 4 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+jv = _pack.op(
+    "jv",
+    "The Bessel function of the first kind of real order v. A negative x needs a whole v. Within 32 ulp; beside its zeros, of its amplitude. Where it oscillates and v * v / x is above 1e15, the phase loses digits, and from 1e27 the result is NaN.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+yv = _pack.op(
+    "yv",
+    "The Bessel function of the second kind of real order v. Within 32 ulp; beside its zeros, of its amplitude. Its phase has the limits of jv's.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+iv = _pack.op(
+    "iv",
+    "The modified Bessel function of the first kind of real order v. A negative x needs a whole v. Within 32 ulp; beside the zero that a negative order may have, of the two terms that cancel there.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+ive = _pack.op(
+    "ive",
+    "exp(-abs(x)) * iv(v, x), which doesn't overflow for large x. Within 32 ulp, counted as for iv.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+kv = _pack.op(
+    "kv",
+    "The modified Bessel function of the second kind of real order v. Within 16 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+kve = _pack.op(
+    "kve",
+    "exp(x) * kv(v, x), which doesn't underflow. Within 16 ulp.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
 ellipk = _pack.op(
     "ellipk",
     "The complete elliptic integral of the first kind: of 1 / sqrt(1 - m * sin(t)**2) from 0 to pi / 2.\n"
@@ -309,6 +453,24 @@ __all__ = [
     "ndtri",
     "ndtr",
     "log_ndtr",
+    "j0",
+    "j1",
+    "y0",
+    "y1",
+    "i0",
+    "i1",
+    "i0e",
+    "i1e",
+    "k0",
+    "k1",
+    "k0e",
+    "k1e",
+    "jv",
+    "yv",
+    "iv",
+    "ive",
+    "kv",
+    "kve",
     "ellipk",
     "ellipe",
     "exp1",

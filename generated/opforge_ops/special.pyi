@@ -27,6 +27,24 @@ __all__ = [
     "ndtri",
     "ndtr",
     "log_ndtr",
+    "j0",
+    "j1",
+    "y0",
+    "y1",
+    "i0",
+    "i1",
+    "i0e",
+    "i1e",
+    "k0",
+    "k1",
+    "k0e",
+    "k1e",
+    "jv",
+    "yv",
+    "iv",
+    "ive",
+    "kv",
+    "kve",
     "ellipk",
     "ellipe",
     "exp1",
@@ -179,6 +197,114 @@ def ndtr(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
 
 def log_ndtr(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The logarithm of ndtr(x), accurate in both tails. Within 4 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def j0(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The Bessel function of the first kind of order 0. Within 4 ulp; beside its zeros, of its amplitude.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def j1(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The Bessel function of the first kind of order 1. Within 4 ulp; beside its zeros, of its amplitude.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def y0(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The Bessel function of the second kind of order 0. Within 4 ulp; beside its zeros, of its amplitude.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def y1(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The Bessel function of the second kind of order 1. Within 4 ulp; beside its zeros, of its amplitude.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def i0(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The modified Bessel function of the first kind of order 0. Within 4 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def i1(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The modified Bessel function of the first kind of order 1. Within 4 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def i0e(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """exp(-abs(x)) * i0(x), which doesn't overflow. Its gradient at 0 is 0. Within 4 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def i1e(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """exp(-abs(x)) * i1(x), which doesn't overflow. Within 4 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def k0(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The modified Bessel function of the second kind of order 0. Within 4 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def k1(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The modified Bessel function of the second kind of order 1. Within 4 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def k0e(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """exp(x) * k0(x), which doesn't underflow. Within 4 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def k1e(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """exp(x) * k1(x), which doesn't underflow. Within 4 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def jv(v: _t.Operand, x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The Bessel function of the first kind of real order v. A negative x needs a whole v. Within 32 ulp; beside its zeros, of its amplitude. Where it oscillates and v * v / x is above 1e15, the phase loses digits, and from 1e27 the result is NaN.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def yv(v: _t.Operand, x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The Bessel function of the second kind of real order v. Within 32 ulp; beside its zeros, of its amplitude. Its phase has the limits of jv's.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def iv(v: _t.Operand, x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The modified Bessel function of the first kind of real order v. A negative x needs a whole v. Within 32 ulp; beside the zero that a negative order may have, of the two terms that cancel there.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def ive(v: _t.Operand, x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """exp(-abs(x)) * iv(v, x), which doesn't overflow for large x. Within 32 ulp, counted as for iv.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def kv(v: _t.Operand, x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The modified Bessel function of the second kind of real order v. Within 16 ulp.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def kve(v: _t.Operand, x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """exp(x) * kv(v, x), which doesn't underflow. Within 16 ulp.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """

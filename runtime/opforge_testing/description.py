@@ -250,6 +250,16 @@ class Op:
         return any(step[0] == "loop" and step[1].gives_up for step in self._reached_steps())
 
     @cached_property
+    def gradient_has_long_loop(self) -> bool:
+        """At the first or second order."""
+        reached = {self.name: self}
+        for _ in range(2):
+            programs = [program for op in reached.values() for program in op.programs.values()]
+            names = {step[1] for each in programs for step in each.all_steps() if step[0] == "call"}
+            reached |= {name: described(name) for name in names}
+        return any(op.has_long_loop for op in reached.values())
+
+    @cached_property
     def has_long_loop(self) -> bool:
         reached = [self]
         for caller in reached:

@@ -14,6 +14,7 @@ from opforge_core._autograd.unimplemented import UnimplementedGradientError
 from opforge_testing import findings
 from opforge_testing.calls import as_tensor, indices
 from opforge_testing.checks.gradient_verdicts import Measure, check_gradient
+from opforge_testing.checks.remembering import remembered_branches
 from opforge_testing.checks.trials import Key, Probe, Trial, first_trials, name_of, second_trials
 from opforge_testing.description import Array, DType, Op, is_inexact
 from opforge_testing.findings import Mismatch, Reason
@@ -22,6 +23,11 @@ _ENOUGH_POINTS = 6
 
 
 def check_first(op: Op, dtype: DType, device: str) -> None:
+    with remembered_branches(op):
+        _check_each_way(op, dtype, device)
+
+
+def _check_each_way(op: Op, dtype: DType, device: str) -> None:
     """All arguments together and each alone, since these may be different kernels."""
     groups = dict.fromkeys([op.differentiable, *((name,) for name in op.differentiable)])
     for names in groups:
@@ -55,7 +61,8 @@ def _require_linear(trial: Trial, measure: Measure, device: str) -> None:
 
 
 def check_second(op: Op, dtype: DType, device: str) -> None:
-    _check(second_trials(op, dtype), _second, device, "twice", is_counted=True)
+    with remembered_branches(op):
+        _check(second_trials(op, dtype), _second, device, "twice", is_counted=True)
 
 
 def _check(trials: list[Trial], measure: Measure, device: str, how: str, is_counted: bool) -> None:

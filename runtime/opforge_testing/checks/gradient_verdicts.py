@@ -226,12 +226,19 @@ class _Verdicts(Rows):
         def unexplained() -> list[int]:
             return self._rows(~(self._error <= self._allowed + reach))
 
-        for run, found in enumerate(self._reaches(rows)):
-            reach[rows] = found
-            for row in unexplained() if run == _RUNS_BEFORE_A_LOOK else ():  # it may be a kink
+        def look() -> None:
+            for row in unexplained():  # it may be a kink
                 self._confirm(row)
                 if not self._reasons[row] and self._is_conditioning(row):
                     self._allowed[row] = max(self._error[row], self._allowed[row])
+
+        if self._call.op.gradient_has_long_loop:  # One disturbed run of it takes seconds.
+            look()
+            rows = unexplained()
+        for run, found in enumerate(self._reaches(rows) if rows else ()):
+            reach[rows] = found
+            if run == _RUNS_BEFORE_A_LOOK:
+                look()
             if not unexplained():
                 break
         for row in unexplained():
