@@ -21,7 +21,7 @@ GENERATOR := $(FROM_SOURCES) PYTHONPATH=codegen $(RUN) -m opforge_codegen
 # The workers fill every core, where BLAS threads only spin. Hypothesis needs no plug-in, which slows
 # every other test.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(RUN) -m pytest -q -p no:hypothesispytest
-ORDINARY := not (peers or harness or fused or emulated or long)
+ORDINARY := not (peers or harness or fused or special or emulated or long)
 # A file's tests share its packs. The hand-written files come first, and the longest are among them.
 BY_FILE := -n auto --dist loadfile --no-loadscope-reorder
 
@@ -31,7 +31,7 @@ OLDEST_NUMPY = $(shell sed -n 's/^dependencies.*"numpy>=\([0-9.]*\)".*/\1/p' pyp
 NUMPY_PIN = $(if $(filter newest,$(NUMPY)),,==$(subst oldest,$(OLDEST_NUMPY),$(NUMPY)))
 
 .DEFAULT_GOAL := builtins
-.PHONY: builtins generate test test-harness test-fused test-peers test-opencl test-cuda cuda-report test-aarch64 test-long test-installed \
+.PHONY: builtins generate test test-harness test-fused test-special test-peers test-opencl test-cuda cuda-report test-aarch64 test-long test-installed \
   sanitize docs lint lint-imports mutate accuracy bench clean
 
 # What the runtime shares with the generator is generated too.
@@ -67,6 +67,9 @@ mutate: builtins
 
 test-fused: builtins
 	$(PYTEST) -n auto --dist loadfile -m "fused and not peers" tests/fused
+
+test-special: builtins
+	$(PYTEST) $(BY_FILE) -m "special and not peers" tests/special generated
 
 test-peers: generate $(VENV)/.peers
 	$(PYTEST) -n auto -m peers

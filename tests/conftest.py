@@ -1,3 +1,4 @@
+import functools
 import gc
 import hashlib
 import importlib
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from opforge_codegen.build.compiler import build
+from opforge_codegen.spec.loader import load_builtins
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKS = ROOT / "build/test-packs"  # kept, since a build compiles only what has changed
@@ -18,6 +20,22 @@ os.environ["OPFORGE_TEST_FACES"] = "none"
 
 def pytest_configure():
     gc.set_threshold(50_000)  # the checks make millions of numbers, and hardly a cycle
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The special functions' tests, the generated ones too, take as long as all the other ops'."""
+    for item in items:
+        folder = item.path.parent
+        is_generated = folder.parent.name == "opforge_ops"
+        if folder.name == "special" or (is_generated and item.path.name in special_files()):
+            item.add_marker(pytest.mark.special)
+
+
+@functools.cache
+def special_files():
+    ops = load_builtins().ops.values()
+    return {f"test_{op.name}.py" for op in ops if Path(op.where.file.name).parent.name == "special"}
 
 
 def pytest_collection_finish():
