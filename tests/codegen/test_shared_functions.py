@@ -3,7 +3,7 @@
 import re
 import subprocess
 import sys
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 
 import opforge
@@ -28,10 +28,17 @@ def call(op):
 
 def test_no_built_in_function_is_written_twice():
     sources = (Path(__file__).parents[2] / "generated/opforge_ops/_c").rglob("*.[ch]")
-    heading = re.compile(r"(?m)^OF_(?:INLINE|FALLBACK) \w+ (\w+)\(")
-    counts = Counter(name for path in sources for name in heading.findall(path.read_text("utf-8")))
-    assert len(counts) > 1000
-    assert [name for name, count in counts.items() if count > 1] == []
+    function = re.compile(r"(?ms)^OF_(?:INLINE|FALLBACK) \w+ (\w+)(\(.*?^})")
+    found = defaultdict(list)
+    for path in sources:
+        for name, text in function.findall(path.read_text("utf-8")):
+            found[name].append((path.stem.lstrip("_"), text))
+    assert len(found) > 1000
+    for name, places in found.items():
+        # A name in C has no leading underscore, so the ops `f` and `_f` may each have their own.
+        ops, texts = map(set, zip(*places, strict=True))
+        assert len(ops) == 1, name
+        assert len(texts) == len(places), name
 
 
 def test_an_edit_reaches_the_callers_and_no_others(run, write):
