@@ -187,3 +187,46 @@ def test_an_int_parameter_beside_a_float_one_leaves_the_loop_in_float32(pack, de
     x = np.random.default_rng(0).uniform(1, 2, 3000).astype(np.float32)
     found = pack.corrected(of.asarray(x, device=device), 0.9, 7)
     assert_array_equal(found, x / np.float32(1 - 0.9**7), strict=True)
+
+
+STATED = {
+    'full((), n, "int64")': lambda n: n,
+    'astype(n, "int64")': lambda n: n,
+    'astype(maximum(n, 0) + 2, "int64")': lambda n: n + 2,
+    'astype(n if sum(x) > 0 else 0, "int64")': lambda n: n,
+    'full((), 8 * n, "uint64")': lambda n: 8 * n,
+    'astype(full((), n, None if is_plain else "int64"), "int64")': lambda n: n,
+    'full((), n / 7, "float64")': lambda n: n / 7,
+    'astype(sqrt(n), "float64")': lambda n: np.sqrt(float(n)),
+    'full((), n + 0.5, "int64")': lambda n: int(n + 0.5),
+    'astype(eps * n, "float64")': lambda n: n * 2.0**-23,
+}
+
+
+@pytest.fixture(scope="module")
+def stated(build_pack):
+    entries = (
+        f"""
+  f{i}:
+    doc: Test.
+    kind: composite
+    args: x
+    params: {{n: int, is_plain: bool = False}}
+    dtypes: float32
+    result: {kernel.split('"')[1]}
+    kernel: {kernel}"""
+        for i, kernel in enumerate(STATED)
+    )
+    return build_pack(f"format: 1\npack: stated\nops:\n{''.join(entries)}")
+
+
+@pytest.mark.parametrize("n", [2**24 + 1, 2**60 + 1])
+@pytest.mark.parametrize("kernel", STATED)
+def test_numbers_keep_the_digits_of_the_dtype_that_a_call_states(stated, kernel, n, device):
+    op = getattr(stated, f"f{list(STATED).index(kernel)}")
+    found = op(of.ones(2, "float32", device), n)
+    assert (found.item(), found.device) == (STATED[kernel](n), device)
+
+
+def test_numbers_take_the_ops_precision_if_the_stated_dtype_is_none(stated):
+    assert stated.f5(of.ones(2, "float32"), 2**24 + 1, True).item() == 2**24

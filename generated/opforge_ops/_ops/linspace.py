@@ -21,7 +21,7 @@ def _formula_kernel(start, stop, num, dtype, device, endpoint):
         slight = _rules.select(t_3, last[0], (t_4 * span) + first[0], _rules.model_on(device))
         real_part = slight
     else:
-        t_5 = _own.full((), _rules.constant(first[0] / scale, _rules.model_on(device)), dtype='float64', device=device)
+        t_5 = _own.full((), _rules.constant(first[0] / scale, _rules.model_for('float64', _rules.model_on(device), True)), dtype='float64', device=device)
         usual = _own._progression(t_5, (span / steps) if (steps > 0) else span, last[0] / scale, count, last=last_2)
         real_part = usual if (scale == 1) else (usual * scale)
     if (first[1] == 0) and (last[1] == 0):
@@ -38,7 +38,7 @@ def _formula_kernel(start, stop, num, dtype, device, endpoint):
             slight_2 = _rules.select(t_8, last[1], (t_9 * span_2) + first[1], _rules.model_on(device))
             imag_part = slight_2
         else:
-            t_10 = _own.full((), _rules.constant(first[1] / scale_2, _rules.model_on(device)), dtype='float64', device=device)
+            t_10 = _own.full((), _rules.constant(first[1] / scale_2, _rules.model_for('float64', _rules.model_on(device), True)), dtype='float64', device=device)
             usual_2 = _own._progression(t_10, (span_2 / steps) if (steps > 0) else span_2, last[1] / scale_2, count, last=last_2)
             imag_part = usual_2 if (scale_2 == 1) else (usual_2 * scale_2)
         t_11 = _own.complex(real_part, imag_part)

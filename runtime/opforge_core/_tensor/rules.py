@@ -7,7 +7,7 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
-from opforge_core._dtypes import kind_of, limits_of, result_type
+from opforge_core._dtypes import kind_of, limits_of, read_dtype, result_type
 
 Value = Tensor | complex
 _FLOAT64 = np.dtype(np.float64)
@@ -47,6 +47,8 @@ def constant(value: complex, model: Tensor) -> Tensor:
     """A real number stays real, also beside a complex model."""
     like = _precision(model) if model.dtype.kind == "c" else model.dtype
     dtype = np.dtype(bool) if isinstance(value, bool) else result_type(like, value)
+    if type(value) is int and dtype == np.int64 and value >= 2**63:
+        dtype = np.dtype(np.uint64)
     result: Tensor = core_op("full")((), value, dtype, model.device)
     return result
 
@@ -67,6 +69,18 @@ def float64_model(model: Tensor, on_device: bool = False) -> Tensor:
 
 def model_on(device: str | None) -> Tensor:
     return _C.empty((), np.float64, device or "cpu")
+
+
+def model_for(dtype: Any, model: Tensor, takes_ints: bool) -> Tensor:
+    """The model for numbers on their way into `dtype`, which must keep each digit that it holds."""
+    if dtype is None or (kind := kind_of(dtype := read_dtype(dtype))) == "b":
+        return model
+    if kind in "iu":
+        wanted = np.dtype(np.int64) if takes_ints else _FLOAT64
+    else:
+        own = _precision(model) if kind_of(model.dtype) in "fc" else np.dtype(np.float32)
+        wanted = result_type(own, limits_of(dtype).dtype)
+    return model if wanted == model.dtype else _C.empty((), wanted, model.device)
 
 
 def rounded(value: Value, model: Tensor) -> Value:

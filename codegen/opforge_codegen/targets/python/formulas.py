@@ -18,6 +18,7 @@ from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.model import Form
 from opforge_codegen.ir.operators import operator_of
 from opforge_codegen.ir.regions import Region, union
+from opforge_codegen.passes.stated_dtypes import stated_dtype
 
 _WIDEST_INLINE = 60
 _LONGEST_REPEATED = 4  # lines; what is longer, and needed in a third branch, becomes a function
@@ -111,6 +112,7 @@ class _Printer:
         }
         self._modules = {"_branches"} if formula.is_taped else set()
         self._outside: dict[Node, Callable[[bool], str]] = {}  # of a loop's body
+        self._stated_model: str | None = None  # for the numbers of a call that states its dtype
         self._start(formula)
 
     def _start(self, formula: Formula) -> None:
@@ -218,15 +220,20 @@ class _Printer:
         self._modules.add(module)
         return f"{module}.{function}({', '.join(map(_bare, arguments))})"
 
+    def _own_model(self) -> str:
+        model = self._formula.model
+        return self._model_on_device() if model is None else self._parameters[model]
+
     def _model(self, in_float64: bool) -> str:
-        if self._formula.model is None:
-            return self._model_on_device()
-        model = self._parameters[self._formula.model]
-        if not in_float64:
+        model = self._stated_model or self._own_model()
+        if not in_float64 or self._formula.model is None:
             return model
         if self._formula.op.kind.has_kernels:  # its parameters are on the device
             return self._call("_rules", "float64_model", model, "on_device=True")
         return self._call("_rules", "float64_model", model)
+
+    def _device(self, in_float64: bool) -> str:
+        return f"{self._model(True) if in_float64 else self._own_model()}.device"
 
     def _model_on_device(self) -> str:
         """A composite without tensors computes in float64, where its `device` says."""
@@ -284,7 +291,7 @@ class _Printer:
                 return f"{operands[0]}[{index}]"
             case graph.Limit(name=name):
                 holder = [self._model(True)] if in_float64 else []
-                return self._call("_rules", "limit", repr(name), self._model(False), *holder)
+                return self._call("_rules", "limit", repr(name), self._own_model(), *holder)
             case graph.Convert(name="integer"):
                 return self._call("_loops", "bound", *operands)
             case graph.Convert(name="float"):
@@ -371,6 +378,23 @@ class _Printer:
         return name
 
     def _op_call(self, call: graph.Call, in_float64: bool) -> str:
+        if not (stated := stated_dtype(self._graph, call)):
+            return self._plain_call(call, in_float64)
+        dtype, inner = self._operand(stated.dtype, False), copy(self)
+        model = self._call("_rules", "model_for", dtype, self._model(False), str(stated.takes_ints))
+        inner._stated_model = model
+        known = (item for block in self._blocks for item in block.known.items())
+        statics = {value: code for value, code in known if self._graph.is_static(value.node)}
+        inner._blocks = [_Block(self._blocks[-1].region, known=statics)]
+        inner._printed, inner._long = set(), set()
+        inner._outside = self._outside | {
+            each: partial(self._operand, each, in_float64) for each in stated.conditions
+        }
+        code = inner._plain_call(call, in_float64)
+        self._emit(*inner._blocks[0].lines)
+        return code
+
+    def _plain_call(self, call: graph.Call, in_float64: bool) -> str:
         op, operator = call.op, operator_of(call.op)
         if operator and operator.symbol == "[]":
             return self._subscript(_Value(call, in_float64))
@@ -395,7 +419,7 @@ class _Printer:
         for parameter, node in zip(op.parameters, call.operands, strict=True):
             if parameter.type == "device" and node.head() == "None":
                 if self._formula.model is not None:
-                    arguments.append(f"{parameter.name}={self._model(in_float64)}.device")
+                    arguments.append(f"{parameter.name}={self._device(in_float64)}")
                 elif device := self._stated_device():
                     arguments.append(f"{parameter.name}={device}")
         package = "_own" if op.pack == self._formula.op.pack else "_builtin"
