@@ -49,6 +49,27 @@ RARE = [
         x
         """,
     ),
+    Case(
+        "in_a_loop_and_after",
+        "(n),()->(n)",
+        "x, s",
+        """
+        for i in range(2):
+            x = sin(x) * (sum(x * x) if prim.rarely(s > 0) else s)
+        x * (sum(cos(x)) if prim.rarely(s > 0) else s)
+        """,
+    ),
+    Case(
+        "around_a_loop",
+        "(n),()->()",
+        "x, s",
+        """
+        y = x / sum(exp(x))
+        for i in range(2):
+            y = sin(y) + sum(y * y)
+        sum(y * x) if prim.rarely(s > 0) else sum(x) * s
+        """,
+    ),
     Case("on_stack", "(m,n),()->(m)", "a, s", "either(a, a[:, 0]) * s"),
     Case("of_builtins", "(m,n),()->(m)", "a, s", "std(a, 1) * var(a) + vector_norm(a[0]) * s"),
 ]
@@ -81,7 +102,7 @@ def test_a_rare_branch_gives_what_a_plain_one_would(pack, case):
     check_to_second_order(getattr(pack, case.name), case, arrays, **CALLED)
 
 
-@pytest.mark.parametrize("case", RARE[:4], ids=repr)
+@pytest.mark.parametrize("case", RARE[:7], ids=repr)
 def test_a_block_is_unaffected_by_its_neighbours(pack, case):
     """Of the groups of 64, the first and the last have no rare block, and the second has one."""
     op, (x, s) = getattr(pack, case.name), case.draw([(150,), (150,)])

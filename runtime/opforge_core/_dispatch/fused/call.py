@@ -1,7 +1,7 @@
 """The plan for calls of an op with a signature: where their blocks lie, and computing results."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import starmap, zip_longest
 from operator import attrgetter
 from typing import Any
@@ -25,6 +25,7 @@ Form = tuple[Dims, DType, str]  # a shape, a dtype and a device
 
 _shape_of = attrgetter("shape")
 _is_contiguous = attrgetter("_contiguous")
+_name_of = cache(attrgetter("name"))  # NumPy works it out each time
 
 
 def planned_call(
@@ -56,7 +57,7 @@ class FusedCall:
     ) -> None:
         """`dtypes` are those of the arguments and results."""
         self.op, self.device = op, device
-        self.variant = op.variants[dtype.name]
+        self.variant = op.variants[_name_of(dtype)]
         values = dict(zip(op.settings, settings, strict=True))
         axis = values.pop("axis") if op.takes_axis else -1
         stated = tuple([(name, values[name]) for name in op.shapes.dimensions if name in values])
