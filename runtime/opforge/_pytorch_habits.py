@@ -57,6 +57,14 @@ _DIFFERENCES = {
     "std": _DIVISOR,
 }
 _KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "unbiased": "correction"}
+# Each with the parameter that is meant, if there is one.
+_OTHER_KEYWORDS = {
+    ("add", "alpha"): ("", "Use x.add(y, alpha=a)."),
+    ("subtract", "alpha"): ("", "Use x.sub(y, alpha=a)."),
+    ("divide", "rounding_mode"): ("", "Use x // y, or opforge.trunc(x / y)."),
+    ("scatter_add", "index"): ("indices", "And for src=, write values=."),
+    ("scatter_add", "src"): ("values", "And for index=, write indices=."),
+}
 
 
 class _Missing:
@@ -82,3 +90,5 @@ def install() -> None:
     for name, note in _DIFFERENCES.items():
         for theirs, ours in _KEYWORDS.items():
             keyword_notes[builtin_op(name), theirs] = ours, note
+    for (name, theirs), advice in _OTHER_KEYWORDS.items():
+        keyword_notes[builtin_op(name), theirs] = advice

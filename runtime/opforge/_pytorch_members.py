@@ -14,7 +14,9 @@ import opforge_ops as ops
 from opforge_core import Tensor
 from opforge_core._constants import DTYPE_NAMES
 from opforge_core._devices.creation import asarray
+from opforge_core._dtypes import result_type
 
+Bool: TypeAlias = bool
 Int: TypeAlias = int  # the class has methods named after the builtins
 Ints: TypeAlias = int | Sequence[int]
 
@@ -24,15 +26,20 @@ def _listed(given: tuple[Any, ...]) -> Any:
     return given[0] if len(given) == 1 else given
 
 
-def _times(alpha: complex, other: Any) -> Any:
-    return other if alpha == 1 else alpha * other
+def _times(x: Tensor, alpha: complex, other: Any) -> Any:
+    """In the sum's dtype, since the product may be out of the range of `other`'s."""
+    if alpha == 1:
+        return other
+    if isinstance(other, Tensor | np.ndarray | np.generic):
+        other = asarray(other, result_type(x.dtype, other.dtype))
+    return alpha * other
 
 
-def reshape(x: Tensor, /, *shape: Any, **options: Any) -> Tensor:
-    """opforge.reshape, which here also takes the lengths one by one."""
-    if len(shape) > 1 and not isinstance(shape[1], bool | np.bool | None):
-        shape = (shape,)
-    return ops.reshape(x, *shape, **options)
+def reshape(x: Tensor, shape: Any, copy: Any = None, *lengths: int) -> Tensor:
+    """opforge.reshape, which here also takes the lengths one by one, as in `x.reshape(3, 2)`."""
+    if lengths or not isinstance(copy, bool | np.bool | None):
+        return ops.reshape(x, (shape, copy, *lengths))
+    return ops.reshape(x, shape, copy)
 
 
 class PyTorchMembers:
@@ -52,15 +59,25 @@ class PyTorchMembers:
         """This tensor if it lies in C order, and otherwise a copy that does."""
         return self if self._contiguous else ops.reshape(self, self.shape, copy=True)
 
-    def to(self: Tensor, device: Any = None, dtype: Any = None) -> Tensor:
-        """On a device, in a dtype, or both; either may come first, or a tensor that has both."""
+    def to(
+        self: Tensor,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        non_blocking: Bool = False,
+        copy: Bool = False,
+    ) -> Tensor:
+        """On a device, in a dtype, or both; either may come first, or a tensor that has both.
+
+        `non_blocking` changes nothing.
+        """
         if isinstance(device, Tensor):
             device, dtype = device.device, device.dtype
         elif not isinstance(device, str | None) or device in DTYPE_NAMES:
             if dtype is not None:
                 raise TypeError(f"to: got two dtypes, {device} and {dtype}; put the device first")
             device, dtype = None, device
-        return asarray(self, dtype, device=device)
+        return asarray(self, dtype, device=device, copy=copy or None)
 
     def cpu(self: Tensor) -> Tensor:
         """`to_device("cpu")`."""
@@ -68,6 +85,8 @@ class PyTorchMembers:
 
     def view(self: Tensor, *shape: Ints) -> Tensor:
         """`reshape`, which here refuses to copy."""
+        if shape and isinstance(shape[0], np.dtype):
+            raise TypeError("view takes a shape, not a dtype; x.astype(dtype) converts the values")
         return ops.reshape(self, _listed(shape), copy=False)
 
     def flatten(self: Tensor, start_dim: Int = 0, end_dim: Int = -1) -> Tensor:
@@ -83,9 +102,11 @@ class PyTorchMembers:
         """`opforge.expand_dims`."""
         return ops.expand_dims(self, dim)
 
-    def permute(self: Tensor, *dims: Ints) -> Tensor:
+    def permute(self: Tensor, *order: Ints, dims: Ints = ()) -> Tensor:
         """`opforge.permute_dims`."""
-        return ops.permute_dims(self, _listed(dims))
+        if order and dims != ():
+            raise TypeError("permute() got multiple values for argument 'dims'")
+        return ops.permute_dims(self, _listed(order) if order else dims)
 
     def transpose(self: Tensor, dim0: Int, dim1: Int) -> Tensor:
         """A view with these two axes swapped."""
@@ -110,8 +131,8 @@ class PyTorchMembers:
         return ops.where(mask, asarray(value, self.dtype, device=self.device), self, out=self)
 
     def fill_(self: Tensor, value: Any) -> Tensor:
-        """`x[...] = value`."""
-        self[...] = value
+        """Fill with the value, in this tensor's dtype."""
+        self[...] = asarray(value, self.dtype, device=self.device)
         return self
 
     def zero_(self: Tensor) -> Tensor:
@@ -120,7 +141,7 @@ class PyTorchMembers:
 
     def copy_(self: Tensor, src: Tensor) -> Tensor:
         """Fill with the values of a tensor of any dtype and device."""
-        return self.fill_(asarray(src, self.dtype, device=self.device))
+        return self.fill_(src)
 
     def clamp(self: Tensor, min: Any = None, max: Any = None) -> Tensor:
         """`clip`."""
@@ -132,19 +153,19 @@ class PyTorchMembers:
 
     def add(self: Tensor, other: Any, *, alpha: complex = 1) -> Tensor:
         """`x + alpha * other`."""
-        return ops.add(self, _times(alpha, other))
+        return ops.add(self, _times(self, alpha, other))
 
     def add_(self: Tensor, other: Any, *, alpha: complex = 1) -> Tensor:
         """`x += alpha * other`."""
-        return ops.add_(self, _times(alpha, other))
+        return ops.add_(self, _times(self, alpha, other))
 
     def sub(self: Tensor, other: Any, *, alpha: complex = 1) -> Tensor:
         """`x - alpha * other`."""
-        return ops.subtract(self, _times(alpha, other))
+        return ops.subtract(self, _times(self, alpha, other))
 
     def sub_(self: Tensor, other: Any, *, alpha: complex = 1) -> Tensor:
         """`x -= alpha * other`."""
-        return ops.subtract_(self, _times(alpha, other))
+        return ops.subtract_(self, _times(self, alpha, other))
 
     def mul(self: Tensor, other: Any) -> Tensor:
         """`x * other`."""
@@ -162,6 +183,10 @@ class PyTorchMembers:
         """`x /= other`."""
         return ops.divide_(self, other)
 
+    def neg(self: Tensor) -> Tensor:
+        """`-x`."""
+        return ops.negative(self)
+
     def pow(self: Tensor, exponent: Any) -> Tensor:
         """`x ** exponent`."""
         return ops.pow(self, exponent)
@@ -171,9 +196,9 @@ class PyTorchMembers:
         return ops.matmul(self, other)
 
     # NumPy calls a method of this name with axis=. It must fail, so that NumPy computes.
-    def cumsum(self: Tensor, dim: Int) -> Tensor:
+    def cumsum(self: Tensor, dim: Int, *, dtype: Any = None) -> Tensor:
         """`opforge.cumulative_sum`."""
-        return ops.cumulative_sum(self, dim)
+        return ops.cumulative_sum(self, dim, dtype=dtype)
 
     def half(self: Tensor) -> Tensor:
         """In float16."""

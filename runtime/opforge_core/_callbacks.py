@@ -119,6 +119,8 @@ def list_items(op: str, name: str, value: Any) -> tuple[object, ...]:
 def refuse_keyword(op: _C.Op, keyword: str) -> NoReturn:
     problem = f"{op.__name__}() got an unexpected keyword argument {keyword!r}"
     meant, note = keyword_notes.get((op, keyword), ("", ""))
+    if note and not meant:
+        raise TypeError(f"{problem}. {note}")
     is_own = any(parameter.name == meant for parameter in op._definition.parameters)
     raise TypeError(f"{problem}; write {meant}=. {note}" if is_own else problem)
 

@@ -74,14 +74,20 @@ class Pack:
         return op
 
     def _add_member(self, op: _C.Op, member: str, form: str) -> None:
-        is_own = _member_owners.get(member) == self._name  # as when the pack is reloaded
+        owner = _member_owners.get(member)
+        is_own = owner == self._name  # as when the pack is reloaded
+        is_spare = self._name == BUILTIN_PACK and form == "in_place_method"
+        if is_spare and member in vars(Tensor) and not is_own:
+            return
         if member in vars(Tensor) and not is_own and member not in spare_members:
             raise ImportError(
                 f"the pack '{self._name}' defines Tensor.{member}, which "
-                f"{_member_owners.get(member, 'opforge')} already does; rename one of them"
+                f"{owner or 'opforge'} already does; rename one of them"
             )
         _member_owners[member] = self._name
         spare_members.discard(member)
+        if is_spare:
+            spare_members.add(member)
         setattr(Tensor, member, _as_member(op, form))
 
     def in_place(self, op: _C.Op) -> "InPlace":

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import opforge as of
 from opforge import _pytorch_habits
+from opforge_codegen.passes.planning import analyse
 
 VALUES = np.arange(1, 25, dtype=np.float32).reshape(2, 3, 4) / 7
 # As in PyTorch, on the tensor x from the module m; and the same in NumPy.
@@ -40,6 +41,13 @@ SNIPPETS = {
     "x.masked_fill(x[0] > 1, -m.inf)": "np.where(x[0] > 1, -np.inf, x)",
     "x.long().masked_fill(x > 1, 2.5)": "np.where(x > 1, 2, x.astype('int64'))",
     "x.add(x, alpha=2).sub(1).mul(x).div(2).pow(2)": "((3 * x - 1) * x / 2) ** 2",
+    "x.add(x.to(m.int8) * 40, alpha=4)": "x + 160 * np.trunc(x)",
+    "x.sub_(x.to(m.uint8), alpha=-1)": "x + np.trunc(x)",
+    "x.add(m.ones_like(x).half() * 4096, alpha=32)": "x + 2**17",
+    "x.neg().permute(dims=(2, 0, 1))": "-x.transpose(2, 0, 1)",
+    "x.cumsum(dim=0, dtype=m.float64)": "x.cumsum(0, 'float64')",
+    "(x.to('cpu', copy=True, non_blocking=True).zero_(), x)[1]": "x",
+    "x.long().fill_(2.7)": "np.full(x.shape, 2)",
     "x.matmul(x.mT)": "x @ x.transpose(0, 2, 1)",
     "x.double()": "x.astype('float64')",
     "x.half().float()": "x.astype('float16').astype('float32')",
@@ -108,6 +116,10 @@ def test_numpy_still_computes_its_own_functions_of_these_names():
         ("m.tensor([1])", AttributeError, "use opforge.asarray"),
         ("x.flatten(2, 1)", ValueError, "start_dim 2 comes after end_dim 1"),
         ("x.transpose(0, 3)", ValueError, "axis 3 is out of bounds"),
+        ("x.view(m.int32)", TypeError, "x.astype(dtype) converts"),
+        ("m.sub(x, x, alpha=2)", TypeError, "'alpha'. Use x.sub(y, alpha=a)"),
+        ("m.div(x, 2, rounding_mode='floor')", TypeError, "Use x // y"),
+        ("x.scatter_add(dim=0, index=x.long(), src=x)", TypeError, "write indices="),
         ("x.to(m.int8, m.int16)", TypeError, "two dtypes"),
     ],
 )
@@ -135,8 +147,16 @@ import opforge_ops
 pack = Pack("own", ABI)
 pack.op("early", "First.", {"flatten": "property"})
 import opforge
-pack.op("late", "Second.", {"clamp": "property", "topk": "property"})
-print(Tensor.flatten.__doc__, Tensor.clamp.__doc__, Tensor.topk.__doc__)
+pack.op("late", "Second.", {"clamp": "property", "topk": "property", "relu_": "property"})
+print(Tensor.flatten.__doc__, Tensor.clamp.__doc__, Tensor.topk.__doc__, Tensor.relu_.__doc__)
 """
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert ran.stdout == "First. Second. Second.\n", ran.stderr
+    assert ran.stdout == "First. Second. Second. Second.\n", ran.stderr
+
+
+def test_a_spec_may_use_the_names_that_came_with_these_habits(tmp_path):
+    spec = tmp_path / "ops.yaml"
+    names = ("sub", "cat", "clamp", "flatten", "log_", "relu_")
+    entry = "{doc: T, args: x, dtypes: float64, method: true, backward: auto, kernel: 2 * x}"
+    spec.write_text("format: 1\npack: p\nops:\n" + "".join(f"  {n}: {entry}\n" for n in names))
+    assert [plan.op.method for plan in analyse(spec).ops] == list(names)

@@ -43,8 +43,11 @@ class Namespace:
         for member in filter(None, (*op.methods, op.attribute)):
             if not op.parameters[:1] or not op.parameters[0].is_tensor or op.parameters[0].is_list:
                 raise SpecError(op.where, "a method or property needs a tensor as first argument")
-            if (first := self._members.setdefault(member, op)) is not op:
+            first = self._members.get(member, op)
+            gives_way = first.pack != op.pack and first.methods.get(member)  # an in-place form
+            if first is not op and not gives_way:
                 raise SpecError(op.where, f"Tensor.{member} is already {first.name}")
+            self._members[member] = op
 
     def op(self, pack: Pack, name: str) -> Op | None:
         if name in pack.ops or name.startswith("_"):
