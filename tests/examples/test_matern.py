@@ -14,7 +14,12 @@ pytestmark = pytest.mark.peers
 
 @pytest.fixture(scope="module")
 def example():
-    return runpy.run_path(str(Path(__file__).parents[2] / "examples/matern.py"))
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # On such small matrices, more would only spin.
+    yield runpy.run_path(str(Path(__file__).parents[2] / "examples/matern.py"))
+    torch.set_num_threads(threads)
 
 
 def test_the_correlation_has_its_closed_form_at_three_halves(example):

@@ -32,7 +32,7 @@ def checks_of(op: Op) -> dict[str, Check]:
         for number, form in enumerate(forms, 1)
         for name, check in _of_form(form).items()
     }
-    if branches.has_branches(op):
+    if branches.has_branches(op) and not op.is_sampled:  # so few points would miss many
         found["branches"] = partial(branches.check_branches, forms)
     for number, example in enumerate(op.examples, 1):
         form = op
