@@ -12,6 +12,9 @@ from opforge_codegen.ir import scalar
 from opforge_codegen.passes import outlining
 from opforge_codegen.passes.planning import analyse
 from opforge_codegen.passes.verification import verify_function
+from opforge_codegen.targets.c import toolchain
+from opforge_codegen.targets.c.stages import schedule_of
+from opforge_core._numerics import iteration
 
 pytestmark = pytest.mark.harness
 
@@ -84,6 +87,17 @@ ops:
     dtypes: float32
     complex: true
     kernel: asin(x) * x if x.real > 0 else exp(x) * log(2 + x * x)
+  named:  # as things are in the C around it
+    <<: *usual
+    args: [n, operands: optional]
+    dtypes: int8
+    kernel: |
+      loop_named_part1_i8 = n * 3 + 1
+      first, branch = loop_named_part1_i8, loop_named_part1_i8 if operands is None else operands
+      for of_spare in (3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31, 33):
+          first, branch = (first * of_spare + n) ^ 5, (branch * of_spare + 1) ^ n
+      first if n > 0 else branch
+    backward: none
   summed:
     <<: *usual
     kind: reduction
@@ -114,18 +128,24 @@ def random_op(number):
     return f"  random{number}:\n    <<: *usual\n    args: [x, y]\n    kernel: |\n{body}"
 
 
-RANDOM = SPEC[: SPEC.index("  chain:")] + "".join(map(random_op, range(3)))
+HEADING = SPEC[: SPEC.index("  chain:")]
+RANDOM = HEADING + "".join(map(random_op, range(3)))
 NEVER = {"_LEAST_COST": 10**9}
 ALWAYS = {"_LEAST_COST": 3, "_COST_OF_A_VALUE": 0, "_LEAST_ALTERNATIVE": 1}
+# Optimising changes no bit either, so only the pack with the usual limits pays for it.
+QUICKLY = ("-O0", "-Dalways_inline=unused")
 
 
 @pytest.fixture(scope="module")
 def packs(build_pack):
     def built(name, spec, **limits):
         large = 10**9 if limits == NEVER else scalar._LEAST_LARGE_COST
-        with mock.patch.multiple(outlining, _MOST_VALUES=24, **limits):
-            with mock.patch.object(scalar, "_LEAST_LARGE_COST", large):
-                return build_pack(spec.replace("PACK", name))
+        with (
+            mock.patch.multiple(outlining, _MOST_VALUES=24, **limits),
+            mock.patch.object(scalar, "_LEAST_LARGE_COST", large),
+            mock.patch.object(toolchain, "FLAGS", (*toolchain.FLAGS, *(QUICKLY if limits else ()))),
+        ):
+            return build_pack(spec.replace("PACK", name))
 
     return {
         "written": (built("staged", SPEC), built("unstaged", SPEC, **NEVER)),
@@ -179,6 +199,52 @@ def test_in_place_and_broadcast(packs, device):
     assert of.all(staged.twice(column, x) == plain.twice(column, x))
     wanted = plain.chain(x)
     assert of.all(staged.chain(x, out=x) == wanted)
+
+
+def test_integers_and_names_that_the_stages_use(packs, device):
+    staged, plain = packs["written"]
+    assert "OF_BRANCH" in source(staged, "named")
+    n = of.asarray(np.arange(300).astype("int8"), device=device)
+    assert of.all(staged.named(n) == plain.named(n))
+    assert of.all(staged.named(n, n + 7) == plain.named(n, n + 7))
+
+
+def spec_of(name, lines):
+    body = "".join(f"      {line}\n" for line in lines)
+    op = f"  only:\n    <<: *usual\n    args: [x]\n    backward: none\n    kernel: |\n{body}"
+    return HEADING.replace("PACK", name) + op
+
+
+def test_a_long_row_of_branches_shares_its_buffers(tmp_path):
+    lines = ["x = costly(x) if x > 0.5 else costly(x + 1)"] * 20
+    (spec := tmp_path / "spec.yaml").write_text(spec_of("row", [*lines, "x"]))
+    schedule = schedule_of(analyse(spec).ops[0].kernels[0])
+    assert len(schedule.stages) > 60
+    assert schedule.stack_bytes < 32 << 10
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "first + (costly(y + first if x > 0 else first) if x < 1 else 0)",  # cut in two by `first`
+        "costly(y if x > 0 else x) if x < 1 else costly(y + 1 if x > 2 else x + 3)",
+    ],
+)
+def test_a_loop_is_not_parted_from_its_condition(build_pack, monkeypatch, result):
+    """Unless x > 0 it would run to its cap."""
+    first = "first = costly(x) if x < 1 else costly(x + 1)"
+    lines = [first] * ("first" in result) + ["y = x", "while y < 100:", "    y *= 2", result]
+    pack = build_pack(spec_of(f"parted{len(lines)}", lines), no_c=True)
+    counts, take_steps = [], iteration.take_steps
+
+    def counted(*arguments):
+        state, count = take_steps(*arguments)
+        counts.append(count)
+        return state, count
+
+    monkeypatch.setattr(iteration, "take_steps", counted)
+    pack.only(of.asarray([-1.0, 0.5, 3.0], device="numpy"))
+    assert counts == [8]
 
 
 def test_a_large_kernel_is_compiled_once(packs):

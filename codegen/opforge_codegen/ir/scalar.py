@@ -63,6 +63,12 @@ class Value:
         return self.form in ("loop", "branch")
 
     @property
+    def has_long_loops(self) -> bool:
+        if self.iteration:
+            return not self.iteration.is_short
+        return bool(self.form == "branch" and self.function and self.function.has_long_loops)
+
+    @property
     def has_rare_inputs(self) -> bool:
         if self.iteration:
             return any(body.has_rare_inputs for body in self.iteration.bodies)
@@ -106,10 +112,9 @@ class Function:
                 callees |= dict.fromkeys(step.iteration.bodies)
                 self.size += step.iteration.size
                 self.shared_steps.update(step.operands[step.iteration.variables :])
-                self.has_long_loops = self.has_long_loops or not step.iteration.is_short
-            if step.function and step.form == "branch":
-                self.has_branches = True
-                self.has_long_loops = self.has_long_loops or step.function.has_long_loops
+            if step.has_items:
+                self.has_branches = self.has_branches or step.form == "branch"
+                self.has_long_loops = self.has_long_loops or step.has_long_loops
             if step.operands:
                 self.size += step.function.size if step.function and step.form != "fallback" else 1
             if step.function or step.iteration:

@@ -88,12 +88,16 @@ class _Outliner:
         self._new_name = new_name
         self._given = given
         self._results = function.results
+        self._everywhere = Region()
         self._labels = dict(function.labels)
         self._owners: dict[Value, Region] = {}  # of the steps that may yet be moved
 
     def function(self) -> Function:
         original = self._original
         if original.cost >= _LEAST_COST + _LEAST_ALTERNATIVE:
+            self._owners = self._costly_branches()
+        if self._owners and self._would_hide_a_condition():
+            self._results = gated_values(self._results, self._labels)
             self._owners = self._costly_branches()
         for region in dict.fromkeys(self._owners.values()):
             while group := self._next_group(region):
@@ -107,7 +111,7 @@ class _Outliner:
 
     def _regions(self) -> Iterator[tuple[Value, Region]]:
         """Where each step is needed, but for those that no element decides."""
-        steps, everywhere = self._original.steps, Region()
+        steps, everywhere = dependencies(self._results), self._everywhere
         fixed, regions = constant_steps(steps, self._given), dict[Value, Region]()
         uses = {producer(result): [everywhere] for result in self._results}
         for step in reversed(steps):
@@ -137,6 +141,13 @@ class _Outliner:
             return {}  # cutting the kernel up would cost more than skipping so little of it saves
         outermost = {r: next(filter(chosen.__contains__, r.path), None) for r in nested}
         return {step: owner for step, region in regions.items() if (owner := outermost[region])}
+
+    def _would_hide_a_condition(self) -> bool:
+        """Whether a loop is needed in only a part of a branch. The choice may then move to another
+        function than the loop, where gating wouldn't find it."""
+        chosen = set(self._owners.values())
+        regions = (region for step, region in self._regions() if step.has_long_loops)
+        return any(not chosen.isdisjoint(piece.path[:-1]) for r in regions for piece in r.pieces)
 
     def _next_group(self, region: Region) -> list[Value]:
         """Those of its steps that don't wait for a value made from what others of them give."""

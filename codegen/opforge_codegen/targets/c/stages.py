@@ -5,7 +5,7 @@ Each branch's function has a loop of its own, and so has each part of the kernel
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from opforge_codegen.identifiers import Names
 from opforge_codegen.ir.dtypes import BOOL, WIDE, DType
@@ -45,10 +45,22 @@ class Schedule:
     operands: tuple[Buffer, ...]
     stages: tuple[Stage, ...]
 
-    @property
-    def temporaries(self) -> list[Buffer]:
-        used = dict.fromkeys(buffer for stage in self.stages for buffer in stage.buffers)
-        return [buffer for buffer in used if buffer not in self.operands]
+    @cached_property
+    def homes(self) -> dict[Buffer, Buffer]:
+        """Whose memory each temporary uses: its own, or that of one that is no longer read.
+        Only those of one dtype share, as C's aliasing rules ask."""
+        last = {
+            b: i for i, stage in enumerate(self.stages) for b in (*stage.buffers, stage.condition)
+        }
+        homes: dict[Buffer, Buffer] = {}
+        busy_until: dict[Buffer, int] = {}
+        for index, stage in enumerate(self.stages):
+            for buffer in stage.buffers:
+                if buffer not in homes and buffer not in self.operands:
+                    free = (home for home, end in busy_until.items() if end < index)
+                    homes[buffer] = next((h for h in free if h.dtype is buffer.dtype), buffer)
+                    busy_until[homes[buffer]] = last[buffer]
+        return homes
 
     @property
     def stack_bytes(self) -> int:
@@ -57,7 +69,7 @@ class Schedule:
             packed = _bytes(stage.buffers) if stage.condition else 0
             return packed + (inner.stack_bytes if inner else 0)
 
-        return _bytes(self.temporaries) + max(map(of_stage, self.stages))
+        return _bytes(set(self.homes.values())) + max(map(of_stage, self.stages))
 
     def definition(
         self, name: str, names: Mapping[Function, str], padding: Mapping[Function, int]
@@ -66,7 +78,12 @@ class Schedule:
         lines = [f"char *const {b.name} = operands[{i}];" for i, b in enumerate(self.operands)]
         used = {buffer for stage in self.stages for buffer in (*stage.buffers, stage.condition)}
         lines += [f"(void){buffer.name};" for buffer in self.operands if buffer not in used]
-        lines += [f"OF_BUFFER({b.name}, {b.dtype.suffix})" for b in self.temporaries]
+        lines += [
+            f"OF_BUFFER({b.name}, {b.dtype.suffix})"
+            if b == home
+            else f"char *const {b.name} = {home.name};"
+            for b, home in self.homes.items()
+        ]
         for stage in self.stages:
             function = stage.function
             callee, arrays = c_name(names[function]), ", ".join(b.name for b in stage.buffers)
@@ -136,7 +153,7 @@ class _Scheduler:
 
     def _buffer(self, value: Value, dtype: DType) -> Buffer:
         name = CPrinter({}).identifier(name_of(value, self._function.labels))
-        return Buffer(self._names.fresh(name), dtype)
+        return Buffer(self._names.fresh(c_name(name)), dtype)  # which can't hide a stage's loop
 
     def _carrier(self, value: Value) -> DType:
         return self._mask if value.dtype is BOOL else value.dtype
