@@ -240,6 +240,13 @@ _voigt_derivative = _pack.op(
     "Dtypes: float64.",
 )
 
+_erfcinv_slope = _pack.op(
+    "_erfcinv_slope",
+    "The derivative of erfcinv. As an op, its own derivatives overflow to inf, not NaN.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
 _normal_density = _pack.op(
     "_normal_density",
     "The density of the standard normal distribution.\n"
@@ -310,11 +317,25 @@ _elliptic_derivative = _pack.op(
     "Dtypes: float64.",
 )
 
+_expi_derivative = _pack.op(
+    "_expi_derivative",
+    "The nth derivative of expi. It overflows only if it must.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 _lambertw = _pack.op(
     "_lambertw",
     "lambertw(x + iy, k) in float64.\n"
     "\n"
     "Dtypes: float64 -> complex128.",
+)
+
+_logit_slope = _pack.op(
+    "_logit_slope",
+    "The derivative of logit. As an op, its own derivatives overflow to inf, not NaN.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
 )
 
 _log_ratio = _pack.op(

@@ -32,7 +32,7 @@ ops:
       tail = prim.fma(p, series, prim.fma(-rough, error, 2 * ln_2_error))
       inf if m == 1 else 0 if m == -inf else (2 * ln_2 + prim.fma(0.5, logarithm, tail)) / root
     backward:
-      m: grad * _elliptic_derivative(in_float64(m), 1, False)
+      m: grad * _elliptic_derivative(astype(m, "float64"), 1, False)
     reference: opforge_testing.references.special.other.ellipk
     special_values: opforge_testing.references.special.other.ellipk_limits
     ulp: 4
@@ -51,7 +51,7 @@ ops:
       excess = prim.fma(p, prim.fma(logarithm, ellipe_log_series(p), ellipe_series(p)), error)
       1 if m == 1 else inf if m == -inf else prim.fma(root, excess, root)
     backward:
-      m: grad * _elliptic_derivative(in_float64(m), 1, True)
+      m: grad * _elliptic_derivative(astype(m, "float64"), 1, True)
     reference: opforge_testing.references.special.other.ellipe
     special_values: opforge_testing.references.special.other.ellipe_limits
     ulp: 3

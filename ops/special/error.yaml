@@ -43,7 +43,7 @@ ops:
     doc: The inverse of erf, for x from -1 to 1. Within 3 ulp.
     kernel: |
       head, tail = erfinv_terms((abs(x), 0), 1 - abs(x), prim.fma(-x, x, 1))
-      prim.copysign(head + tail, x)
+      -(head + tail) if x < 0 else head + tail
     backward:
       x: grad * erfinv_slope(result, 1 - abs(x))
     reference: opforge_testing.references.special.error.erfinv
@@ -60,10 +60,20 @@ ops:
       head, tail = erfcinv_terms(x)
       -(head + tail) if x >= 1 else head + tail
     backward:
-      x: -grad * erfinv_slope(result, 2 - x if x > 1 else x)
+      x: grad * _erfcinv_slope(x)
     reference: opforge_testing.references.special.error.erfcinv
     special_values: opforge_testing.references.special.error.erfcinv_limits
     ulp: 3
+    domain: {x: [0, 2]}
+
+  _erfcinv_slope:
+    doc: The derivative of erfcinv. As an op, its own derivatives overflow to inf, not NaN.
+    args: [x]
+    dtypes: floats
+    kernel: -erfinv_slope(erfcinv(x), 2 - x if x > 1 else x)
+    backward:
+      x: 2 * grad * erfcinv(x) * result * result
+    reference: opforge_testing.references.special.error.erfcinv_slope
     domain: {x: [0, 2]}
 
   ndtri:
@@ -74,10 +84,7 @@ ops:
       small = prim.fma(minimum(head, 64), root_2_error, root_2 * tail)
       prim.copysign(prim.fma(head, root_2, small), x - 0.5)
     backward:
-      x: |
-        is_tail = 1 < abs(result) < inf
-        tail = 1 / _normal_log_slope(-abs(result)) / (1 - x if x > 0.5 else x)
-        grad * (tail if is_tail else 1 / _normal_density(result))
+      x: -2 * root_2 * grad * _erfcinv_slope(2 * x)
     reference: opforge_testing.references.special.error.ndtri
     special_values: opforge_testing.references.special.error.ndtri_limits
     ulp: 3

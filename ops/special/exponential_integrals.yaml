@@ -23,10 +23,6 @@ helpers:
     gap = expi_far_series(u - 0.015625)
     bottom = x + prim.fma(x - gap, 2.2857970364374338e-05, -gap)
     inf if x > 720 else exp(x - 11.09033203125) / bottom * 65536
-  # exp(x) / x, which overflows only if it must.
-  exp_over(x): |
-    half = exp(0.5 * x)
-    (x if x == inf else half / x * half) if real(x) > 64 else exp(x) / x
 
   # DLMF 6.6.2. It cancels by exp(|z| + z.real), so it serves near 0 and along the cut.
   exp1_power_series(z, size): |
@@ -69,7 +65,7 @@ ops:
         y = exp1_fraction(x, 10 if size > 50 else 8 + 200 / (size + a))
         complex(y.real, y.imag - prim.copysign(pi, b)) if size > 50 and a < 0 and abs(b) < 1 else y
     backward:
-      x: grad * conj(exp_over(-x))
+      x: grad * conj(_expi_derivative(-x, 1))
     reference: opforge_testing.references.special.other.exp1
     special_values: opforge_testing.references.special.other.exp1_limits
     ulp: {real: 4, magnitude: 32}
@@ -85,7 +81,27 @@ ops:
       Within 4 ulp, beside its zero too.
     kernel: -exp1_of_real(-x) if x < 0 else expi_of_large(x) if x > 4 else expi_near_zero(x)
     backward:
-      x: grad * exp_over(x)
+      x: grad * _expi_derivative(x, 1)
     reference: opforge_testing.references.special.other.expi
     special_values: opforge_testing.references.special.other.expi_limits
     ulp: 4
+
+  _expi_derivative:
+    doc: The nth derivative of expi. It overflows only if it must.
+    args: [x]
+    params: {n: int = 1}
+    requires: n >= 1
+    dtypes: floats
+    complex: true
+    # The first is exp(x) / x, and Leibniz's rule gives the others as its multiples.
+    kernel: |
+      half = exp(0.5 * x)
+      first = (x if x == inf else half / x * half) if real(x) > 64 else exp(x) / x
+      factor = 1
+      for k in range(1, n):
+          factor = (x - beside(real(x), k) * factor) / x
+      first * factor if n > 1 and isfinite(x) else first
+    backward:
+      x: grad * conj(_expi_derivative(x, n + 1))
+    reference: opforge_testing.references.special.other.expi_derivative
+    domain: {n: [1, 3]}

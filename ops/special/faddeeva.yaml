@@ -12,7 +12,6 @@ helpers:
   half_root_pi: 0.886226925452758
   over_root_pi: 0.5641895835477563
   times_minus_i(z): complex(imag(z), -real(z))
-  in_float64(a): astype(a, "float64")
 
   erfcx_of_positive(a): |
     t = 1 if a == inf else a / (a + 3)
@@ -104,7 +103,7 @@ ops:
       Within 4 ulp for real x. For complex x, as wofz(1j * x).
     kernel:
       real: erfcx_of_real(x)
-      complex: _faddeeva(in_float64(-x.imag), in_float64(x.real))
+      complex: _faddeeva(astype(-x.imag, "float64"), astype(x.real, "float64"))
     backward:
       x: grad * conj(_erfcx_derivative(x, 1))
     reference: opforge_testing.references.special.error.erfcx
@@ -123,7 +122,7 @@ ops:
     result: complex
     kernel:
       real: faddeeva_of_real(x)
-      complex: _faddeeva(in_float64(x.real), in_float64(x.imag))
+      complex: _faddeeva(astype(x.real, "float64"), astype(x.imag, "float64"))
     backward:
       x: grad * conj(times_minus_i(_erfcx_derivative(times_minus_i(x), 1)))
     reference: opforge_testing.references.special.error.wofz
@@ -141,7 +140,7 @@ ops:
     kernel:
       real: dawson_of_real(x)
       complex: |
-        turned = _faddeeva(in_float64(x.real), in_float64(x.imag), True)
+        turned = _faddeeva(astype(x.real, "float64"), astype(x.imag, "float64"), True)
         complex(x.real if x.real == 0 else turned.imag, -turned.real)
     backward:
       x: grad * conj(_dawsn_derivative(x, 1))

@@ -53,12 +53,12 @@ ops:
     <<: *derivative
     doc: The nth derivative of erfcx.
     kernel:
-      float32: _erfcx_derivative(in_float64(x), n)
+      float32: _erfcx_derivative(astype(x, "float64"), n)
       real: |
         if x < 0 or gaussian_recurrence_is_stable(x, beside(x, n)):
             return gaussian_recurrence(x, n, erfcx_of_real(x), -two_over_root_pi, 1)
         erfcx_fraction(x, beside(x, n))
-      complex: _faddeeva_derivative(in_float64(x.real), in_float64(x.imag), n, False)
+      complex: _faddeeva_derivative(astype(x.real, "float64"), astype(x.imag, "float64"), n, False)
     backward:
       x: grad * conj(_erfcx_derivative(x, n + 1))
     reference: opforge_testing.references.special.error.erfcx_derivative
@@ -68,14 +68,14 @@ ops:
     doc: The nth derivative of dawsn.
     # dawsn(x) is sqrt(pi) / 2i times erfcx(z) - exp(z^2) at z = -ix.
     kernel:
-      float32: _dawsn_derivative(in_float64(x), n)
+      float32: _dawsn_derivative(astype(x, "float64"), n)
       real: |
         order = beside(x, n)
         if gaussian_recurrence_is_stable(x, order):
             return gaussian_recurrence(x, n, dawson_of_real(x), 1, -1)
         half_root_pi * real(turned_by(erfcx_fraction(complex(0, -x), order), -1 - order))
       complex: |
-        odd = _faddeeva_derivative(in_float64(x.imag), in_float64(-x.real), n, True)
+        odd = _faddeeva_derivative(astype(x.imag, "float64"), astype(-x.real, "float64"), n, True)
         half_root_pi * turned_by(odd, -1 - beside(x.real, n))
     backward:
       x: grad * conj(_dawsn_derivative(x, n + 1))

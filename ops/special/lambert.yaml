@@ -79,10 +79,17 @@ ops:
     promote: int_to_float
     result: complex
     out: true
-    kernel: _lambertw(in_float64(real(z)), in_float64(imag(z)), 0 if k is None else k)
-    # Only the first form is finite at 0, and only the second keeps its digits for a large result.
+    kernel: _lambertw(astype(real(z), "float64"), astype(imag(z), "float64"), 0 if k is None else k)
+    # Beside the branch point 1 + result has lost its digits, and only tells which root to take.
+    # Of the last two forms only one is finite at 0, and only the other is accurate for a large result.
     backward:
-      z: grad * conj(exp(-result) / (1 + result) if abs(result) < 0.5 else (1 - 1 / (1 + result)) / z)
+      z: |
+        rise = 1 + result
+        if abs(rise) < 0.15:
+            p = sqrt(complex(lambertw_gap(real(z)), 2 * e * imag(z)))
+            p = -p if real(p * conj(rise)) < 0 else p
+            rise = p * polynomial(p, lambertw_branch_taylor[:18])
+        grad * conj(exp(-result) / rise if abs(result) < 0.5 else (1 - 1 / rise) / z)
     reference: opforge_testing.references.special.other.lambertw
     ulp: {magnitude: 6}
     examples:

@@ -44,10 +44,21 @@ ops:
       size = log1p(prim.fma(-2, near, 1) / (near * 2.0 ** 64 if is_slight else near))
       prim.copysign(size + 64 * ln_2 if is_slight else size, x - 0.5) if 0 <= x <= 1 else nan
     backward:
-      x: grad / (0.25 - square(x - 0.5) if 0.25 < x < 0.75 else abs(x) if x == 0 else x * (1 - x))
+      x: grad * _logit_slope(x)
     reference: opforge_testing.references.special.other.logit
     special_values: opforge_testing.references.special.other.logit_limits
     ulp: 3
+    domain: {x: [0, 1]}
+
+  _logit_slope:
+    doc: The derivative of logit. As an op, its own derivatives overflow to inf, not NaN.
+    args: [x]
+    dtypes: floats
+    kernel: 1 / abs(prim.fma(-x, x, x)) if 0 <= x <= 1 else nan
+    backward:
+      x: grad * (2 * x - 1) * result * result
+    reference: opforge_testing.references.special.other.logit_slope
+    ulp: 2
     domain: {x: [0, 1]}
 
   xlog1py:

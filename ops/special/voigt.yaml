@@ -12,7 +12,7 @@ helpers:
   # Only a negative width, which has no meaning, puts z where exp(-z^2) can be large.
   voigt_is_below(sigma, gamma): (sigma > 0 and gamma < 0) or (sigma < 0 and gamma > 0)
   voigt_slope(x, sigma, gamma, n, turns, m): |
-    _voigt_derivative(in_float64(x), in_float64(sigma), in_float64(gamma), n, turns, m)
+    _voigt_derivative(astype(x, "float64"), astype(sigma, "float64"), astype(gamma, "float64"), n, turns, m)
 
 ops:
   voigt_profile:
@@ -27,7 +27,7 @@ ops:
     promote: int_to_float
     out: true
     kernel:
-      float32: voigt_profile(in_float64(x), in_float64(sigma), in_float64(gamma))
+      float32: voigt_profile(astype(x, "float64"), astype(sigma, "float64"), astype(gamma, "float64"))
       real: |
         width, power = split_number(sigma)
         height, height_power = split_number(gamma)

@@ -161,3 +161,48 @@ def test_derivatives_at_the_ends_of_the_range():
         ("entr", 0.0, np.inf),
     ]:
         assert next(derivatives(getattr(special, name), [x], 1)) == slope, (name, x)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("name", "points", "signs"),
+    [
+        ("erfcinv", [0, 1e-40], (1, -1)),
+        ("ndtri", [0, 1e-40], (-1, 1)),
+        ("ndtri", [1], (1, 1)),
+        ("logit", [0, 1e-40], (-1, 1)),
+        ("logit", [1], (1, 1)),
+        ("exp1", [0, 1e-40], (1, -1)),
+        ("expi", [0, 1e-40], (-1, 1)),
+        ("expi", [750, 1e30, np.inf], (1, 1)),
+    ],
+)
+def test_higher_derivatives_overflow_with_their_signs(name, points, signs, dtype):
+    points = [x**5 if dtype == "f8" else x for x in points]
+    _, *higher = derivatives(getattr(special, name), points, 3, dtype)
+    for found, sign in zip(higher, signs, strict=True):
+        np.testing.assert_array_equal(found, sign * np.inf)
+
+
+@pytest.mark.parametrize(("dtype", "x"), [("f4", 93.0), ("f8", 716.0), ("f4", 1 + 2**-20)])
+def test_expi_beside_overflow_and_its_inflection(dtype, x):
+    for order, found in enumerate(derivatives(special.expi, [x], 3, dtype), 1):
+        expected = true_derivative(mpmath.ei, x, order).real
+        np.testing.assert_allclose(found, expected, 8 * np.finfo(dtype).eps)
+
+
+def test_logit_has_no_slope_outside_its_domain():
+    assert np.isnan(next(derivatives(special.logit, [-0.5, 2.0], 1))).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
+@pytest.mark.parametrize("k", [0, -1])
+def test_lambertw_beside_its_branch_point(k, dtype):
+    eps = np.finfo(dtype).eps
+    turns = np.exp([0.5j, 2j, 3.1j]) if "c" in dtype else [1]
+    points = (np.outer(np.geomspace(eps, 0.02, 12), turns).ravel() - np.exp(-1)).astype(dtype)
+    for order, found in enumerate(derivatives(lambda z: special.lambertw(z, k), points, 3), 1):
+        expected = [
+            true_derivative(lambda z: other.lambertw(z, k), z, order) for z in points.tolist()
+        ]
+        np.testing.assert_allclose(found, expected, 8 * order * eps)

@@ -37,16 +37,11 @@ def assert_alike(found, expected, signed_zeros=True):
     "name",
     [
         *("erfcx", "erfcinv", "ndtr", "ndtri", "log_ndtr", "wofz", "dawsn", "lambertw", "exp1"),
-        *("expi", "ellipk", "ellipe", "expit", "logit", "log_expit", "entr"),
+        *("erfinv", "expi", "ellipk", "ellipe", "expit", "logit", "log_expit", "entr"),
     ],
 )
 def test_real_argument(name):
     assert_alike(*both(name, np.array(VALUES)))
-
-
-def test_erfinv():
-    """SciPy drops the sign of -0."""
-    assert_alike(*both("erfinv", np.array(VALUES)), signed_zeros=False)
 
 
 @pytest.mark.parametrize("name", ["xlogy", "xlog1py", "rel_entr"])

@@ -2349,7 +2349,7 @@ static void of_stages_bessel_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_33, f64)
     OF_BUFFER(t_34, f64)
     OF_BUFFER(t_35, f64)
-    OF_BUFFER(y, f64)
+    char *const y = t;
     OF_STAGE(bessel_part1_f64, v, x, kind, m, n_2, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, steepness, small_sign, t_25, t_26, t_27, t_28, t_29, is_odd, t_30, t_31, t_32, t_33, t_34)
     OF_BRANCH(t, f64, bessel_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, i64, f64, f64), 12, 32, false, v, t_3, x, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_35)
     OF_BRANCH(t_2, f64, bessel_branch2_f64, (f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64), 19, 32, false, x, t_13, n_2, t_14, t_15, t_16, v, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, steepness, small_sign, t_11, t_25, y)
@@ -2402,4 +2402,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_bessel_op) = {"8a9ac4daec99bb69", loops};
+const of_op_loops OF_LOOPS(_bessel_op) = {"c1bfb6c8004bf568", loops};

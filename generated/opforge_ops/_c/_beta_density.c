@@ -484,7 +484,7 @@ static void of_stages_beta_density_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
+    char *const t_10 = t;
     OF_STAGE(beta_density_part1_f64, a, b, x, drop_b, drop_a, t, t_2, total, z, p, q, t_3, t_4, limit, t_5, t_6, t_7, t_8)
     OF_BRANCH(t, f64, beta_f64, (f64, f64, f64), 2, 8, true, a, b, t_9)
     OF_BRANCH(t_2, f64, beta_density_branch1_f64, (f64, f64, f64, f64, f64, f64, i64, i64, f64), 8, 8, false, total, z, p, q, t_3, t_4, drop_a, drop_b, t_10)
@@ -517,9 +517,9 @@ static void of_stages_beta_density_grad_a_f64(ptrdiff_t n, char *const *operands
     OF_BUFFER(t_7, i64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
-    OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, f64)
+    char *const t_10 = t;
+    char *const t_11 = t_2;
+    char *const t_12 = t_3;
     OF_STAGE(beta_density_grad_a_part1_f64, result, a, b, drop_a, t, t_2, t_3, is_tiny, t_4, t_5, t_6, t_7, t_8)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_9)
     OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_10)
@@ -549,9 +549,9 @@ static void of_stages_beta_density_grad_b_f64(ptrdiff_t n, char *const *operands
     OF_BUFFER(t_7, i64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
-    OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, f64)
+    char *const t_10 = t;
+    char *const t_11 = t_2;
+    char *const t_12 = t_3;
     OF_STAGE(beta_density_grad_b_part1_f64, result, b, a, drop_b, t, t_2, t_3, is_tiny, t_4, t_5, t_6, t_7, t_8)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_9)
     OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_10)
@@ -582,7 +582,7 @@ static void of_stages_beta_density_grad_x_f64(ptrdiff_t n, char *const *operands
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, f64)
+    char *const t_12 = t;
     OF_STAGE(beta_density_grad_x_part1_f64, a, b, x, drop_a, drop_b, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10)
     OF_BRANCH(t, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, a, b, x, t_3, drop_b, t_11)
     OF_BRANCH(t_2, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, a, b, x, drop_a, t_4, t_12)
@@ -599,4 +599,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_beta_density_op) = {"1a5f8c88021566ec", loops};
+const of_op_loops OF_LOOPS(_beta_density_op) = {"a7c07192def680de", loops};

@@ -1204,7 +1204,7 @@ static void of_stages_betainc_curvatures_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_27, f64)
     OF_BUFFER(t_28, f64)
     OF_BUFFER(t_29, f64)
-    OF_BUFFER(t_30, f64)
+    char *const t_30 = t;
     OF_BUFFER(t_31, f64)
     OF_BUFFER(t_32, f64)
     OF_BUFFER(t_33, f64)
@@ -1217,9 +1217,9 @@ static void of_stages_betainc_curvatures_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_40, f64)
     OF_BUFFER(t_41, f64)
     OF_BUFFER(t_42, f64)
-    OF_BUFFER(t_43, f64)
-    OF_BUFFER(t_44, f64)
-    OF_BUFFER(t_45, f64)
+    char *const t_43 = t_2;
+    char *const t_44 = t_3;
+    char *const t_45 = t_4;
     OF_STAGE(betainc_curvatures_part1_f64, a, b, x, t, t_2, t_3, t_4, t_5, t_6, size, b_2, t_7, x_2, a_2, own, other, lead, product, t_8, t_9, t_10, t_11, t_12, limit, t_13, t_14, gap, t_15, t_16, t_17)
     OF_BRANCH(t, f64, betainc_curvatures_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8, 32, false, t_6, size, b_2, t_7, x_2, a_2, own, other, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, t_26, t_27, t_28, t_29)
     OF_BRANCH(t_2, f64, betainc_curvatures_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 10, 32, false, t_6, own, size, lead, product, t_8, t_7, x_2, a_2, other, t_30, t_31, t_32, t_33, t_34, t_35, t_36, t_37, t_38, t_39, t_40, t_41, t_42)
@@ -1255,7 +1255,7 @@ static void of_stages_betainc_curvatures_grad_x_f64(ptrdiff_t n, char *const *op
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, i64)
+    char *const t_16 = t;
     OF_BUFFER(t_17, i64)
     OF_BUFFER(t_18, f64)
     OF_BUFFER(t_19, f64)
@@ -1263,17 +1263,17 @@ static void of_stages_betainc_curvatures_grad_x_f64(ptrdiff_t n, char *const *op
     OF_BUFFER(t_21, f64)
     OF_BUFFER(t_22, f64)
     OF_BUFFER(t_23, f64)
-    OF_BUFFER(t_24, f64)
-    OF_BUFFER(t_25, f64)
-    OF_BUFFER(t_26, f64)
-    OF_BUFFER(t_27, f64)
-    OF_BUFFER(t_28, f64)
-    OF_BUFFER(t_29, f64)
-    OF_BUFFER(t_30, f64)
-    OF_BUFFER(t_31, f64)
-    OF_BUFFER(t_32, f64)
-    OF_BUFFER(t_33, f64)
-    OF_BUFFER(t_34, f64)
+    char *const t_24 = t_2;
+    char *const t_25 = t_3;
+    char *const t_26 = t_4;
+    char *const t_27 = t_5;
+    char *const t_28 = t_6;
+    char *const t_29 = t_7;
+    char *const t_30 = t_8;
+    char *const t_31 = t_9;
+    char *const t_32 = t_10;
+    char *const t_33 = t_11;
+    char *const t_34 = t_12;
     OF_STAGE(betainc_curvatures_grad_x_part1_f64, t)
     OF_STAGE(beta_density_f64, a, b, x, t, t, density)
     OF_STAGE(betainc_curvatures_grad_x_part3_f64, density, a, b, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22)
@@ -1300,4 +1300,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_betainc_curvatures_op) = {"21019940d15ea754", loops};
+const of_op_loops OF_LOOPS(_betainc_curvatures_op) = {"41ee007a39d76f1f", loops};

@@ -1088,14 +1088,14 @@ static void of_stages_betainc_slopes_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_15, f64)
     OF_BUFFER(t_16, f64)
     OF_BUFFER(t_17, f64)
-    OF_BUFFER(t_18, f64)
+    char *const t_18 = t;
     OF_BUFFER(t_19, f64)
     OF_BUFFER(t_20, f64)
     OF_BUFFER(t_21, f64)
     OF_BUFFER(t_22, f64)
     OF_BUFFER(t_23, f64)
     OF_BUFFER(t_24, f64)
-    OF_BUFFER(t_25, f64)
+    char *const t_25 = t_2;
     OF_STAGE(betainc_slopes_part1_f64, a, b, x, t, t_2, t_3, own, size, b_2, t_4, x_2, a_2, other, lead, product, t_5, t_6, limit, t_7, t_8, gap, t_9, t_10, t_11)
     OF_BRANCH(t, f64, betainc_slopes_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 7, 32, false, own, size, b_2, t_4, x_2, a_2, other, t_12, t_13, t_14, t_15, t_16, t_17)
     OF_BRANCH(t_2, f64, betainc_slopes_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 32, false, own, lead, product, t_5, t_4, x_2, size, a_2, other, t_18, t_19, t_20, t_21, t_22, t_23, t_24)
@@ -1160,15 +1160,15 @@ static void of_stages_betainc_slopes_grad_x_f64(ptrdiff_t n, char *const *operan
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
-    OF_BUFFER(t_14, i64)
+    char *const t_14 = t;
     OF_BUFFER(t_15, f64)
     OF_BUFFER(t_16, f64)
     OF_BUFFER(t_17, f64)
-    OF_BUFFER(t_18, f64)
-    OF_BUFFER(t_19, f64)
-    OF_BUFFER(t_20, f64)
-    OF_BUFFER(t_21, f64)
-    OF_BUFFER(t_22, f64)
+    char *const t_18 = t_7;
+    char *const t_19 = t_2;
+    char *const t_20 = t_8;
+    char *const t_21 = t_9;
+    char *const t_22 = t_4;
     OF_STAGE(betainc_slopes_grad_x_part1_f64, a, b, is_tiny, is_tiny_2, t, t_2, t_3, t_4)
     OF_STAGE(beta_density_f64, a, b, x, t, t, density)
     OF_BRANCH(is_tiny, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, t_2, b, x, t_3, t, t_5)
@@ -1213,15 +1213,15 @@ static void of_stages_betainc_slopes_grads_f64(ptrdiff_t n, char *const *operand
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
     OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, i64)
+    char *const t_17 = t;
     OF_BUFFER(t_18, f64)
     OF_BUFFER(t_19, f64)
     OF_BUFFER(t_20, f64)
-    OF_BUFFER(t_21, f64)
-    OF_BUFFER(t_22, f64)
-    OF_BUFFER(t_23, f64)
-    OF_BUFFER(t_24, f64)
-    OF_BUFFER(t_25, f64)
+    char *const t_21 = t_10;
+    char *const t_22 = t_2;
+    char *const t_23 = t_11;
+    char *const t_24 = t_12;
+    char *const t_25 = t_4;
     OF_STAGE(betainc_slopes_grads_part1_f64, a, b, is_tiny, is_tiny_2, t, t_2, t_3, t_4)
     OF_STAGE(betainc_curvatures_f64, a, b, x, t_5, t_6, t_7)
     OF_STAGE(beta_density_f64, a, b, x, t, t, density)
@@ -1248,4 +1248,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_betainc_slopes_op) = {"06cf80166368a5c3", loops};
+const of_op_loops OF_LOOPS(_betainc_slopes_op) = {"fd5fbf1690738af6", loops};

@@ -657,7 +657,7 @@ static void of_stages_digamma_derivative_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(rest, f64)
-    OF_BUFFER(t_10, f64)
+    char *const t_10 = t;
     OF_STAGE(digamma_derivative_part1_f64, order, x, t, t_2, t_3, t_4, inverse, t_5, total, product, product_2, product_3, double_2, square, t_6, t_7, t_8, t_9)
     OF_BRANCH(t, f64, digamma_derivative_branch1_f64, (f64, f64, f64), 2, 8, true, x, t_3, rest)
     OF_BRANCH(t_2, f64, polygamma_f64, (f64, f64, f64), 2, 8, false, t_4, x, t_10)
@@ -1291,4 +1291,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_digamma_derivative_op) = {"c8e5e7dba499d7a6", loops};
+const of_op_loops OF_LOOPS(_digamma_derivative_op) = {"2404305ec67df6b9", loops};

@@ -267,7 +267,7 @@ static void of_stages_elliptic_derivative_f64(ptrdiff_t n, char *const *operands
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, f64)
+    char *const t_12 = order;
     OF_STAGE(elliptic_derivative_part1_f64, m, n_2, is_second, t, t_2, order, a, z, p, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10)
     OF_BRANCH(t, f64, elliptic_derivative_branch1_f64, (f64, f64, f64, f64, f64, f64, i64, f64), 7, 32, false, order, a, z, p, t_3, t_4, t_5, t_11)
     OF_BRANCH(t_2, f64, elliptic_derivative_branch2_f64, (f64, f64, f64, f64, i64, f64, f64), 6, 32, false, m, t_6, p, t_7, t_8, a, t_12)
@@ -298,4 +298,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_elliptic_derivative_op) = {"0ac4972ca0a8d02f", loops};
+const of_op_loops OF_LOOPS(_elliptic_derivative_op) = {"3ae378ff6ec53684", loops};

@@ -353,7 +353,7 @@ static void of_stages_erfcx_derivative_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
-    OF_BUFFER(t_11, f64)
+    char *const t_11 = t_3;
     OF_STAGE(erfcx_derivative_part1_f64, x, n_2, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9)
     OF_BRANCH(t, f64, erfcx_derivative_branch1_f64, (f64, f64, f64, i64, f64, f64), 5, 32, false, x, t_3, t_4, t_5, t_6, t_10)
     OF_BRANCH(t_2, f64, erfcx_derivative_branch2_f64, (f64, f64, f64, f64), 3, 32, false, t_7, t_8, x, t_11)
@@ -490,4 +490,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_erfcx_derivative_op) = {"0923d7945bdd947f", loops};
+const of_op_loops OF_LOOPS(_erfcx_derivative_op) = {"abe874dae4e80bbf", loops};

@@ -496,16 +496,16 @@ static void of_stages_faddeeva_branch4_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(rule, c128)
     OF_BUFFER(factor_2, c128)
     OF_BUFFER(rule_2, c128)
-    OF_BUFFER(t_20, f64)
-    OF_BUFFER(t_21, f64)
-    OF_BUFFER(total, f64)
-    OF_BUFFER(total_2, f64)
-    OF_BUFFER(t_22, f64)
-    OF_BUFFER(product, f64)
-    OF_BUFFER(t_23, f64)
+    char *const t_20 = t_7;
+    char *const t_21 = t_8;
+    char *const total = t_10;
+    char *const total_2 = t_11;
+    char *const t_22 = t_12;
+    char *const product = t_13;
+    char *const t_23 = y_squared;
     OF_BUFFER(factor_3, c128)
     OF_BUFFER(t_24, f64)
-    OF_BUFFER(t_25, c128)
+    char *const t_25 = factor;
     OF_STAGE(faddeeva_branch4_part1_f64, is_odd, y, t, x, a, t_3, t_4, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, y_squared, t_14, t_15, t_16, t_17, t_18)
     OF_BRANCH(t_6, f64, faddeeva_branch5_f64, (f64, f64, f64, c128), 3, 8, true, t_9, x, y, t_19)
     OF_BRANCH(t_7, f64, faddeeva_branch6_f64, (f64, f64, f64, f64, f64, f64, f64, f64, c128, c128), 8, 8, true, t_9, t_10, t_11, t_3, a, x, y, t_5, factor, rule)
@@ -577,4 +577,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_faddeeva_op) = {"c8acc98b5f442e2f", loops};
+const of_op_loops OF_LOOPS(_faddeeva_op) = {"e5fc40357e436c11", loops};

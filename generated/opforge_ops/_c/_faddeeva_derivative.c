@@ -842,15 +842,15 @@ static void of_stages_faddeeva_derivative_f64_each(ptrdiff_t n, char *const *ope
     OF_BUFFER(share, f64)
     OF_BUFFER(t_13, c128)
     OF_BUFFER(t_14, c128)
-    OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, f64)
-    OF_BUFFER(now, c128)
-    OF_BUFFER(octaves, f64)
+    char *const t_15 = t;
+    char *const t_16 = t_2;
+    char *const t_17 = t_5;
+    char *const now = t_4;
+    char *const octaves = order;
     OF_BUFFER(t_18, f64)
     OF_BUFFER(total, c128)
-    OF_BUFFER(forward, c128)
-    OF_BUFFER(total_2, c128)
+    char *const forward = t_13;
+    char *const total_2 = z;
     OF_STAGE(faddeeva_derivative_f64_part1_each, x, y, fixed, fixed_4, fixed_2, fixed_3, t, t_2, t_3, t_4, t_5, order, t_6, t_7, t_8, loss, t_9, y_squared, z, t_10, t_11, t_12, share)
     OF_BRANCH(t, f64, gaussian_direction_f64, (f64, f64, c128), 2, 8, false, t_3, x, t_13)
     OF_BRANCH(t_2, f64, faddeeva_derivative_branch2_f64, (c128, f64, f64, c128), 3, 32, false, t_4, t_5, order, t_14)
@@ -869,4 +869,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_faddeeva_derivative_op) = {"7157e406e98beb1b", loops};
+const of_op_loops OF_LOOPS(_faddeeva_derivative_op) = {"773c2bbcf0ed8d3f", loops};

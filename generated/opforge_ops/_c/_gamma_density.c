@@ -248,7 +248,7 @@ static void of_stages_gamma_density_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
+    char *const t_10 = t;
     OF_STAGE(gamma_density_part1_f64, a, x, drop, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8)
     OF_BRANCH(t, f64, rgamma_f64, (f64, f64), 1, 8, true, a, t_9)
     OF_BRANCH(t_2, f64, gamma_density_branch1_f64, (f64, f64, f64, f64, f64), 4, 16, false, a, x, t_3, t_4, t_10)
@@ -275,7 +275,7 @@ static void of_stages_gamma_density_grad_a_f64(ptrdiff_t n, char *const *operand
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
+    char *const t_8 = t;
     OF_STAGE(gamma_density_grad_a_part1_f64, result, a, drop, t, is_tiny, t_2, t_3, t_4, t_5, t_6)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_2, t_7)
     OF_BRANCH(is_tiny, f64, gamma_density_f64, (f64, f64, i64, f64), 3, 8, false, t_3, x, t_4, t_8)
@@ -311,4 +311,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_gamma_density_op) = {"526c2b473f870c7e", loops};
+const of_op_loops OF_LOOPS(_gamma_density_op) = {"989ceabda17dedb3", loops};

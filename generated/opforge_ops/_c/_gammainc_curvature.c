@@ -692,11 +692,11 @@ static void of_stages_gammainc_curvature_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
     OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, f64)
-    OF_BUFFER(t_18, f64)
+    char *const t_17 = t;
+    char *const t_18 = t_4;
     OF_BUFFER(t_19, f64)
     OF_BUFFER(t_20, f64)
-    OF_BUFFER(t_21, f64)
+    char *const t_21 = t_2;
     OF_STAGE(gammainc_curvature_part1_f64, a, x, t, t_2, t_3, t_4, t_5, t_6, gap, ratio, t_7, t_8, t_9, t_10)
     OF_BRANCH(t, f64, gammainc_curvature_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64), 3, 32, false, x, a, t_4, t_11, t_12, t_13, t_14, t_15, t_16)
     OF_BRANCH(t_2, f64, gammainc_curvature_branch2_f64, (f64, f64, f64, f64, f64, f64), 2, 32, false, x, a, t_17, t_18, t_19, t_20)
@@ -724,7 +724,7 @@ static void of_stages_gammainc_curvature_grad_x_f64(ptrdiff_t n, char *const *op
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, f64)
+    char *const t_13 = t_7;
     OF_STAGE(gammainc_curvature_grad_x_part1_f64, a, t, t_2, t_3, t_4)
     OF_STAGE(gamma_density_f64, a, x, t_2, density)
     OF_BRANCH(t, f64, gamma_density_f64, (f64, f64, i64, f64), 3, 8, false, t_3, x, t_4, t_5)
@@ -743,4 +743,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_gammainc_curvature_op) = {"bd519b3f8715a10f", loops};
+const of_op_loops OF_LOOPS(_gammainc_curvature_op) = {"fa4883e4d270e31b", loops};

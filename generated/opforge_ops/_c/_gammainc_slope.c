@@ -602,10 +602,10 @@ static void of_stages_gammainc_slope_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
-    OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
+    char *const t_15 = t;
+    char *const t_16 = t_4;
     OF_BUFFER(t_17, f64)
-    OF_BUFFER(t_18, f64)
+    char *const t_18 = t_2;
     OF_STAGE(gammainc_slope_part1_f64, a, x, t, t_2, t_3, t_4, t_5, t_6, gap, ratio, t_7, t_8, t_9, t_10)
     OF_BRANCH(t, f64, gammainc_slope_branch1_f64, (f64, f64, f64, f64, f64, f64, f64), 3, 32, false, x, a, t_4, t_11, t_12, t_13, t_14)
     OF_BRANCH(t_2, f64, gammainc_slope_branch2_f64, (f64, f64, f64, f64, f64), 2, 32, false, x, a, t_15, t_16, t_17)
@@ -642,7 +642,7 @@ static void of_stages_gammainc_slope_grad_x_f64(ptrdiff_t n, char *const *operan
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
+    char *const t_10 = t_2;
     OF_STAGE(gammainc_slope_grad_x_part1_f64, a, is_tiny, t, t_2, t_3)
     OF_STAGE(gamma_density_f64, a, x, t, t_4)
     OF_BRANCH(is_tiny, f64, gamma_density_f64, (f64, f64, i64, f64), 3, 8, false, t_2, x, t_3, t_5)
@@ -660,4 +660,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_gammainc_slope_op) = {"231c8699e2554f86", loops};
+const of_op_loops OF_LOOPS(_gammainc_slope_op) = {"18c58fea74c3a028", loops};

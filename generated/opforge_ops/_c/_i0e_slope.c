@@ -394,7 +394,7 @@ static void of_stages_i0e_slope_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(gap, f64)
-    OF_BUFFER(gap_2, f64)
+    char *const gap_2 = t;
     OF_STAGE(i0e_slope_part1_f64, x, t, t_2, a, t_3, t_4, t_5, t_6, w, t_7, t_8, t_9)
     OF_BRANCH(t, f64, i0e_slope_branch1_f64, (f64, f64, f64, f64, f64, f64), 5, 8, true, a, t_3, t_4, t_5, t_6, gap)
     OF_BRANCH(t_2, f64, i0e_slope_branch3_f64, (f64, f64, f64, f64, f64, f64), 5, 8, true, t_3, a, t_4, w, t_7, gap_2)
@@ -428,4 +428,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_i0e_slope_op) = {"a9b39b4bc400d58f", loops};
+const of_op_loops OF_LOOPS(_i0e_slope_op) = {"fd8621d640858602", loops};

@@ -680,7 +680,7 @@ static void of_stages_j1_slope_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
+    char *const t_8 = t;
     OF_BUFFER(t_9, f64)
     OF_STAGE(j1_slope_part1_f64, x, t, t_2, a, t_3, t_4, t_5)
     OF_BRANCH(t, f64, j1_slope_branch1_f64, (f64, f64, f64), 1, 8, true, a, t_6, t_7)
@@ -714,4 +714,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_j1_slope_op) = {"cfc501e693ec7c1a", loops};
+const of_op_loops OF_LOOPS(_j1_slope_op) = {"794db5359d2224be", loops};

@@ -229,7 +229,7 @@ static void of_stages_k0e_slope_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
-    OF_BUFFER(t_7, f64)
+    char *const t_7 = t;
     OF_STAGE(k0e_slope_part1_f64, x, t, t_2, t_3, t_4)
     OF_BRANCH(t, f64, k0e_slope_branch1_f64, (f64, f64, f64), 1, 8, true, x, t_5, t_6)
     OF_BRANCH(t_2, f64, k0e_slope_branch2_f64, (f64, f64), 1, 8, true, x, t_7)
@@ -263,4 +263,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_k0e_slope_op) = {"c8b593f5224ee63b", loops};
+const of_op_loops OF_LOOPS(_k0e_slope_op) = {"304961b6bd4bd168", loops};

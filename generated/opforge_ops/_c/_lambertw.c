@@ -209,69 +209,72 @@ OF_INLINE void lambertw_step_f64_2(int64_t count, bool running, of_c128 w, bool 
     *result_3 = is_done_3;
 }
 
-OF_INLINE of_c128 lambertw_branch6_f64(double t, double t_2, double x, double t_3, double t_4, of_c128 p, double has_branch_point, of_c128 w, double t_5, of_slow_path *slow_path)
+OF_INLINE of_c128 lambertw_branch6_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double x, double t_8, double t_9, of_c128 p, double has_branch_point, of_c128 w, double t_10, of_slow_path *slow_path)
 {
-    const double t_6 = of_fma_f64(x, x, t_2 * t_2);
-    const bool is_asymptotic = of_bit_or_b(t != 0.0, 400.0 < t_6);
-    const bool is_lower = of_bit_and_b(t_3 != 0.0, t_6 < 0.16);
+    const bool t_11 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_12 = of_bit_and_b(of_bit_and_b(t_11, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const double t_13 = of_fma_f64(x, x, t_7 * t_7);
+    const bool is_asymptotic = of_bit_or_b(t_6 != 0.0, 400.0 < t_13);
+    const bool is_lower = of_bit_and_b(t_8 != 0.0, t_13 < 0.16);
     const double top = of_exponent_f64(1.7976931348623157e+308);
     const double limit = of_floor_f64(0.48 * top);
-    const double t_7 = of_scale_f64(1.0, limit);
-    const of_c128 t_8 = of_complex_f64(x, t_2);
+    const double t_14 = of_scale_f64(1.0, limit);
+    const of_c128 t_15 = of_complex_f64(x, t_7);
     const of_c128 y = multiply_f64_c128(0.7071067811865476, p);
-    const of_c128 t_9 = of_select_c128(is_lower, negative_c128(t_8), of_select_c128(is_asymptotic, t_8, add_f64_c128(1.0, y)));
-    const double t_10 = of_abs_f64(t_9.im);
-    const double t_11 = of_abs_f64(t_9.re);
-    const double t_12 = of_select_f64(t_10 < t_11, t_11, t_10);
-    const bool large = t_7 < t_12;
+    const of_c128 t_16 = of_select_c128(is_asymptotic, t_15, add_f64_c128(1.0, y));
+    const of_c128 t_17 = of_select_c128(is_lower, negative_c128(t_15), t_16);
+    const double t_18 = of_abs_f64(t_17.im);
+    const double t_19 = of_abs_f64(t_17.re);
+    const double t_20 = of_select_f64(t_18 < t_19, t_19, t_18);
+    const bool large = t_14 < t_20;
     const double down = of_floor_f64(0.52 * top);
-    const double t_13 = of_scale_f64(1.0, -limit);
-    const bool small = t_12 < t_13;
+    const double t_21 = of_scale_f64(1.0, -limit);
+    const bool small = t_20 < t_21;
     const double up = of_floor_f64(0.7 * top);
-    const double t_14 = -up;
-    const double power = of_select_f64(large, down, of_select_f64(small, t_14, 0.0));
-    const double t_15 = of_scale_f64(1.0, -down);
-    const double t_16 = of_scale_f64(1.0, up);
-    const double factor = of_select_f64(large, t_15, of_select_f64(small, t_16, 1.0));
-    const of_c128 unit = multiply_c128_f64(t_9, factor);
-    const double t_17 = of_log_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
-    const of_c128 first = of_complex_f64(of_fma_f64(power, 0.6931471805599453, 0.5 * t_17), of_atan2_f64(t_9.im, t_9.re));
-    const of_c128 t_18 = add_c128(first, of_complex_f64(0.0, 6.283185307179586 * t));
-    const of_c128 first_2 = of_select_c128(of_bit_or_b(is_lower, t_4 != 0.0), first, t_18);
+    const double t_22 = -up;
+    const double power = of_select_f64(large, down, of_select_f64(small, t_22, 0.0));
+    const double t_23 = of_scale_f64(1.0, -down);
+    const double t_24 = of_scale_f64(1.0, up);
+    const double factor = of_select_f64(large, t_23, of_select_f64(small, t_24, 1.0));
+    const of_c128 unit = multiply_c128_f64(t_17, factor);
+    const double t_25 = of_log_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const of_c128 first = of_complex_f64(of_fma_f64(power, 0.6931471805599453, 0.5 * t_25), of_atan2_f64(t_17.im, t_17.re));
+    const of_c128 t_26 = add_c128(first, of_complex_f64(0.0, 6.283185307179586 * t_6));
+    const of_c128 first_2 = of_select_c128(of_bit_or_b(is_lower, t_9 != 0.0), first, t_26);
     const of_c128 top_2 = add_f64_c128(1.0, multiply_f64_c128(1.14956131, y));
     const of_c128 bottom = add_f64_c128(1.0, multiply_f64_c128(0.4549574, first_2));
-    const of_c128 t_19 = divide_c128_f64(multiply_c128(top_2, conj_c128(bottom)), of_fma_f64(bottom.re, bottom.re, bottom.im * bottom.im));
-    const of_c128 t_20 = of_select_c128(is_lower, negative_c128(first_2), of_select_c128(is_asymptotic, first_2, t_19));
-    const double t_21 = of_abs_f64(t_20.im);
-    const double t_22 = of_abs_f64(t_20.re);
-    const double t_23 = of_select_f64(t_21 < t_22, t_22, t_21);
-    const bool large_2 = t_7 < t_23;
-    const bool small_2 = t_23 < t_13;
-    const double power_2 = of_select_f64(large_2, down, of_select_f64(small_2, t_14, 0.0));
-    const double factor_2 = of_select_f64(large_2, t_15, of_select_f64(small_2, t_16, 1.0));
-    const of_c128 unit_2 = multiply_c128_f64(t_20, factor_2);
-    const double t_24 = of_log_f64(of_fma_f64(unit_2.re, unit_2.re, unit_2.im * unit_2.im));
-    const of_c128 second = of_complex_f64(of_fma_f64(power_2, 0.6931471805599453, 0.5 * t_24), of_atan2_f64(t_20.im, t_20.re));
-    const double t_25 = of_fma_f64(first_2.re, first_2.re, first_2.im * first_2.im);
-    const of_c128 inverse = divide_c128_f64(conj_c128(first_2), t_25);
-    const of_c128 t_26 = multiply_c128(multiply_f64_c128(0.5, subtract_c128_f64(second, 2.0)), inverse);
-    const of_c128 t_27 = multiply_c128(multiply_c128(second, inverse), add_f64_c128(1.0, t_26));
-    const of_c128 series = add_c128(subtract_c128(first_2, second), t_27);
-    const of_c128 t_28 = of_select_c128(t_6 < 0.01, t_8, subtract_c128_f64(multiply_f64_c128(2.036, second), 1.0));
-    const of_c128 w_2 = of_select_c128(is_asymptotic, series, t_28);
+    const of_c128 t_27 = divide_c128_f64(multiply_c128(top_2, conj_c128(bottom)), of_fma_f64(bottom.re, bottom.re, bottom.im * bottom.im));
+    const of_c128 t_28 = of_select_c128(is_lower, negative_c128(first_2), of_select_c128(is_asymptotic, first_2, t_27));
+    const double t_29 = of_abs_f64(t_28.im);
+    const double t_30 = of_abs_f64(t_28.re);
+    const double t_31 = of_select_f64(t_29 < t_30, t_30, t_29);
+    const bool large_2 = t_14 < t_31;
+    const bool small_2 = t_31 < t_21;
+    const double power_2 = of_select_f64(large_2, down, of_select_f64(small_2, t_22, 0.0));
+    const double factor_2 = of_select_f64(large_2, t_23, of_select_f64(small_2, t_24, 1.0));
+    const of_c128 unit_2 = multiply_c128_f64(t_28, factor_2);
+    const double t_32 = of_log_f64(of_fma_f64(unit_2.re, unit_2.re, unit_2.im * unit_2.im));
+    const of_c128 second = of_complex_f64(of_fma_f64(power_2, 0.6931471805599453, 0.5 * t_32), of_atan2_f64(t_28.im, t_28.re));
+    const double t_33 = of_fma_f64(first_2.re, first_2.re, first_2.im * first_2.im);
+    const of_c128 inverse = divide_c128_f64(conj_c128(first_2), t_33);
+    const of_c128 t_34 = multiply_c128(multiply_f64_c128(0.5, subtract_c128_f64(second, 2.0)), inverse);
+    const of_c128 t_35 = multiply_c128(multiply_c128(second, inverse), add_f64_c128(1.0, t_34));
+    const of_c128 series = add_c128(subtract_c128(first_2, second), t_35);
+    const of_c128 t_36 = of_select_c128(t_13 < 0.01, t_15, subtract_c128_f64(multiply_f64_c128(2.036, second), 1.0));
+    const of_c128 w_2 = of_select_c128(is_asymptotic, series, t_36);
     const of_c128 w_3 = of_select_c128(has_branch_point != 0.0, w, w_2);
-    const bool is_done = 100000.0 < of_abs_f64(t);
-    const double t_29 = of_abs_f64(t_2);
-    const double power_3 = of_exponent_f64(of_select_f64(t_29 < t_5, t_5, t_29));
-    const double t_30 = -power_3;
-    const of_c128 unit_3 = of_complex_f64(of_scale_f64(x, t_30), of_scale_f64(t_2, t_30));
-    struct { bool running; of_c128 w; bool is_done; } loop = {true, w_3, is_done};
+    const bool is_done = 100000.0 < of_abs_f64(t_6);
+    const double t_37 = of_abs_f64(t_7);
+    const double power_3 = of_exponent_f64(of_select_f64(t_37 < t_10, t_10, t_37));
+    const double t_38 = -power_3;
+    const of_c128 unit_3 = of_complex_f64(of_scale_f64(x, t_38), of_scale_f64(t_7, t_38));
+    struct { bool running; of_c128 w; bool is_done; } loop = {of_bit_and_b(t_12, of_bit_not_b(t_5 != 0.0)), w_3, is_done};
     for (int64_t count = 0; loop.running && count < 6; count++)
         lambertw_step_f64_2(count, loop.running, loop.w, loop.is_done, unit_3, power_3, slow_path, &loop.running, &loop.w, &loop.is_done);
     return loop.w;
 }
 
-OF_INLINE void lambertw_part1_f64(double y, double x, int64_t k, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, of_c128 *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16)
+OF_INLINE void lambertw_part1_f64(double y, double x, int64_t k, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, of_c128 *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19)
 {
     const bool t = y == 0.0;
     const double gap = 5.43656365691809 * ((x + 0.36787944117144233) + (-1.2428753672788363e-17));
@@ -301,11 +304,14 @@ OF_INLINE void lambertw_part1_f64(double y, double x, int64_t k, double *result,
     *result_9 = of_select_f64(t, 1, 0);
     *result_10 = branch;
     *result_11 = of_select_f64(t_2, 1, 0);
-    *result_12 = of_select_f64(t_8, 1, 0);
-    *result_13 = of_select_f64(is_lower, 1, 0);
+    *result_12 = of_select_f64(t_7, 1, 0);
+    *result_13 = of_select_f64(t_10, 1, 0);
     *result_14 = of_select_f64(t_9, 1, 0);
-    *result_15 = of_select_f64(t_10, 1, 0);
-    *result_16 = of_select_f64(t_7, 1, 0);
+    *result_15 = of_select_f64(t_8, 1, 0);
+    *result_16 = of_select_f64(is_lower, 1, 0);
+    *result_17 = of_select_f64(t_9, 1, 0);
+    *result_18 = of_select_f64(t_10, 1, 0);
+    *result_19 = of_select_f64(t_7, 1, 0);
 }
 
 OF_INLINE void lambertw_branch3_part1_f64(of_c128 z, double y, double *result, double *result_2, double *result_3, double *result_4)
@@ -330,18 +336,21 @@ OF_INLINE void lambertw_branch3_part3_f64(double t, double t_2, double branch, d
     *result_5 = of_select_f64(t_3, 1, 0);
 }
 
-OF_INLINE void lambertw_branch3_part5_f64(double t, double t_2, double t_3, double t_4, double gap, double *result, double *result_2, double *result_3, double *result_4, double *result_5)
+OF_INLINE void lambertw_branch3_part5_f64(double t, double t_2, double t_3, double t_4, double gap, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
-    const bool t_5 = t_3 != 0.0;
-    const bool t_6 = t_2 == (-1.0);
-    const double t_7 = of_fma_f64(gap, gap, t_4 * t_4);
-    const bool has_branch_point = of_bit_and_b(of_bit_or_b(t_5, t_6), t_7 < 1.44);
-    const bool t_8 = of_select_b(has_branch_point, t_7 < 0.09, false);
-    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_8)), 1, 0);
-    *result_2 = of_select_f64(t_6, 1, 0);
-    *result_3 = of_select_f64(t_5, 1, 0);
-    *result_4 = of_select_f64(has_branch_point, 1, 0);
-    *result_5 = of_select_f64(t_8, 1, 0);
+    const bool t_5 = t != 0.0;
+    const bool t_6 = t_3 != 0.0;
+    const bool t_7 = t_2 == (-1.0);
+    const double t_8 = of_fma_f64(gap, gap, t_4 * t_4);
+    const bool has_branch_point = of_bit_and_b(of_bit_or_b(t_6, t_7), t_8 < 1.44);
+    const bool t_9 = of_select_b(has_branch_point, t_8 < 0.09, false);
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_9)), 1, 0);
+    *result_2 = of_select_f64(t_5, 1, 0);
+    *result_3 = of_select_f64(t_9, 1, 0);
+    *result_4 = of_select_f64(t_7, 1, 0);
+    *result_5 = of_select_f64(t_6, 1, 0);
+    *result_6 = of_select_f64(has_branch_point, 1, 0);
+    *result_7 = of_select_f64(t_9, 1, 0);
 }
 
 OF_INLINE of_c128 lambertw_branch3_part7_f64(double t, double y, double x, double branch, double t_2, of_c128 w, of_c128 t_3, double t_4, double t_5)
@@ -358,75 +367,79 @@ OF_INLINE of_c128 lambertw_part5_f64(double t, double t_2, double t_3, double is
     return of_select_c128(t_7 != 0.0, t_8, of_select_c128(t_6 != 0.0, z, t_9));
 }
 
-OF_LONG_LOOP(lambertw_part1_f64, OF_TAKES(f64, f64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, c128, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(lambertw_part1_f64, OF_TAKES(f64, f64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, c128, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_LONG_LOOP(lambertw_branch1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(lambertw_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(lambertw_branch3_part1_f64, OF_TAKES(c128, f64), OF_WRITES(f64, f64, f64, f64))
 OF_LONG_LOOP(lambertw_branch4_f64, OF_TAKES(f64, f64), OF_RETURNS(c128), 8)
 OF_LOOP(lambertw_branch3_part3_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64))
 OF_LONG_LOOP(lambertw_branch5_f64, OF_TAKES(c128, f64), OF_RETURNS(c128), 8)
-OF_LOOP(lambertw_branch3_part5_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64))
+OF_LOOP(lambertw_branch3_part5_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64))
 
-OF_INLINE void op_of_part1_lambertw_branch6_f64(double has_branch_point, double t, double t_2, double x, double t_3, double t_4, of_c128 p, of_c128 w, double t_5, of_c128 *result, bool *result_2, of_c128 *result_3, double *result_4)
+OF_INLINE void op_of_part1_lambertw_branch6_f64(double t, double t_2, double t_3, double t_4, double t_5, double has_branch_point, double t_6, double t_7, double x, double t_8, double t_9, of_c128 p, of_c128 w, double t_10, bool *result, of_c128 *result_2, bool *result_3, of_c128 *result_4, double *result_5)
 {
-    const double t_6 = of_fma_f64(x, x, t_2 * t_2);
-    const bool is_asymptotic = of_bit_or_b(t != 0.0, 400.0 < t_6);
-    const bool is_lower = of_bit_and_b(t_3 != 0.0, t_6 < 0.16);
+    const bool t_11 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_12 = of_bit_and_b(of_bit_and_b(t_11, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const double t_13 = of_fma_f64(x, x, t_7 * t_7);
+    const bool is_asymptotic = of_bit_or_b(t_6 != 0.0, 400.0 < t_13);
+    const bool is_lower = of_bit_and_b(t_8 != 0.0, t_13 < 0.16);
     const double top = of_exponent_f64(1.7976931348623157e+308);
     const double limit = of_floor_f64(0.48 * top);
-    const double t_7 = of_scale_f64(1.0, limit);
-    const of_c128 t_8 = of_complex_f64(x, t_2);
+    const double t_14 = of_scale_f64(1.0, limit);
+    const of_c128 t_15 = of_complex_f64(x, t_7);
     const of_c128 y = multiply_f64_c128(0.7071067811865476, p);
-    const of_c128 t_9 = of_select_c128(is_lower, negative_c128(t_8), of_select_c128(is_asymptotic, t_8, add_f64_c128(1.0, y)));
-    const double t_10 = of_abs_f64(t_9.im);
-    const double t_11 = of_abs_f64(t_9.re);
-    const double t_12 = of_select_f64(t_10 < t_11, t_11, t_10);
-    const bool large = t_7 < t_12;
+    const of_c128 t_16 = of_select_c128(is_asymptotic, t_15, add_f64_c128(1.0, y));
+    const of_c128 t_17 = of_select_c128(is_lower, negative_c128(t_15), t_16);
+    const double t_18 = of_abs_f64(t_17.im);
+    const double t_19 = of_abs_f64(t_17.re);
+    const double t_20 = of_select_f64(t_18 < t_19, t_19, t_18);
+    const bool large = t_14 < t_20;
     const double down = of_floor_f64(0.52 * top);
-    const double t_13 = of_scale_f64(1.0, -limit);
-    const bool small = t_12 < t_13;
+    const double t_21 = of_scale_f64(1.0, -limit);
+    const bool small = t_20 < t_21;
     const double up = of_floor_f64(0.7 * top);
-    const double t_14 = -up;
-    const double power = of_select_f64(large, down, of_select_f64(small, t_14, 0.0));
-    const double t_15 = of_scale_f64(1.0, -down);
-    const double t_16 = of_scale_f64(1.0, up);
-    const double factor = of_select_f64(large, t_15, of_select_f64(small, t_16, 1.0));
-    const of_c128 unit = multiply_c128_f64(t_9, factor);
-    const double t_17 = of_log_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
-    const of_c128 first = of_complex_f64(of_fma_f64(power, 0.6931471805599453, 0.5 * t_17), of_atan2_f64(t_9.im, t_9.re));
-    const of_c128 t_18 = add_c128(first, of_complex_f64(0.0, 6.283185307179586 * t));
-    const of_c128 first_2 = of_select_c128(of_bit_or_b(is_lower, t_4 != 0.0), first, t_18);
+    const double t_22 = -up;
+    const double power = of_select_f64(large, down, of_select_f64(small, t_22, 0.0));
+    const double t_23 = of_scale_f64(1.0, -down);
+    const double t_24 = of_scale_f64(1.0, up);
+    const double factor = of_select_f64(large, t_23, of_select_f64(small, t_24, 1.0));
+    const of_c128 unit = multiply_c128_f64(t_17, factor);
+    const double t_25 = of_log_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const of_c128 first = of_complex_f64(of_fma_f64(power, 0.6931471805599453, 0.5 * t_25), of_atan2_f64(t_17.im, t_17.re));
+    const of_c128 t_26 = add_c128(first, of_complex_f64(0.0, 6.283185307179586 * t_6));
+    const of_c128 first_2 = of_select_c128(of_bit_or_b(is_lower, t_9 != 0.0), first, t_26);
     const of_c128 top_2 = add_f64_c128(1.0, multiply_f64_c128(1.14956131, y));
     const of_c128 bottom = add_f64_c128(1.0, multiply_f64_c128(0.4549574, first_2));
-    const of_c128 t_19 = divide_c128_f64(multiply_c128(top_2, conj_c128(bottom)), of_fma_f64(bottom.re, bottom.re, bottom.im * bottom.im));
-    const of_c128 t_20 = of_select_c128(is_lower, negative_c128(first_2), of_select_c128(is_asymptotic, first_2, t_19));
-    const double t_21 = of_abs_f64(t_20.im);
-    const double t_22 = of_abs_f64(t_20.re);
-    const double t_23 = of_select_f64(t_21 < t_22, t_22, t_21);
-    const bool large_2 = t_7 < t_23;
-    const bool small_2 = t_23 < t_13;
-    const double power_2 = of_select_f64(large_2, down, of_select_f64(small_2, t_14, 0.0));
-    const double factor_2 = of_select_f64(large_2, t_15, of_select_f64(small_2, t_16, 1.0));
-    const of_c128 unit_2 = multiply_c128_f64(t_20, factor_2);
-    const double t_24 = of_log_f64(of_fma_f64(unit_2.re, unit_2.re, unit_2.im * unit_2.im));
-    const of_c128 second = of_complex_f64(of_fma_f64(power_2, 0.6931471805599453, 0.5 * t_24), of_atan2_f64(t_20.im, t_20.re));
-    const double t_25 = of_fma_f64(first_2.re, first_2.re, first_2.im * first_2.im);
-    const of_c128 inverse = divide_c128_f64(conj_c128(first_2), t_25);
-    const of_c128 t_26 = multiply_c128(multiply_f64_c128(0.5, subtract_c128_f64(second, 2.0)), inverse);
-    const of_c128 t_27 = multiply_c128(multiply_c128(second, inverse), add_f64_c128(1.0, t_26));
-    const of_c128 series = add_c128(subtract_c128(first_2, second), t_27);
-    const of_c128 t_28 = of_select_c128(t_6 < 0.01, t_8, subtract_c128_f64(multiply_f64_c128(2.036, second), 1.0));
-    const of_c128 w_2 = of_select_c128(is_asymptotic, series, t_28);
+    const of_c128 t_27 = divide_c128_f64(multiply_c128(top_2, conj_c128(bottom)), of_fma_f64(bottom.re, bottom.re, bottom.im * bottom.im));
+    const of_c128 t_28 = of_select_c128(is_lower, negative_c128(first_2), of_select_c128(is_asymptotic, first_2, t_27));
+    const double t_29 = of_abs_f64(t_28.im);
+    const double t_30 = of_abs_f64(t_28.re);
+    const double t_31 = of_select_f64(t_29 < t_30, t_30, t_29);
+    const bool large_2 = t_14 < t_31;
+    const bool small_2 = t_31 < t_21;
+    const double power_2 = of_select_f64(large_2, down, of_select_f64(small_2, t_22, 0.0));
+    const double factor_2 = of_select_f64(large_2, t_23, of_select_f64(small_2, t_24, 1.0));
+    const of_c128 unit_2 = multiply_c128_f64(t_28, factor_2);
+    const double t_32 = of_log_f64(of_fma_f64(unit_2.re, unit_2.re, unit_2.im * unit_2.im));
+    const of_c128 second = of_complex_f64(of_fma_f64(power_2, 0.6931471805599453, 0.5 * t_32), of_atan2_f64(t_28.im, t_28.re));
+    const double t_33 = of_fma_f64(first_2.re, first_2.re, first_2.im * first_2.im);
+    const of_c128 inverse = divide_c128_f64(conj_c128(first_2), t_33);
+    const of_c128 t_34 = multiply_c128(multiply_f64_c128(0.5, subtract_c128_f64(second, 2.0)), inverse);
+    const of_c128 t_35 = multiply_c128(multiply_c128(second, inverse), add_f64_c128(1.0, t_34));
+    const of_c128 series = add_c128(subtract_c128(first_2, second), t_35);
+    const of_c128 t_36 = of_select_c128(t_13 < 0.01, t_15, subtract_c128_f64(multiply_f64_c128(2.036, second), 1.0));
+    const of_c128 w_2 = of_select_c128(is_asymptotic, series, t_36);
     const of_c128 w_3 = of_select_c128(has_branch_point != 0.0, w, w_2);
-    const bool is_done = 100000.0 < of_abs_f64(t);
-    const double t_29 = of_abs_f64(t_2);
-    const double power_3 = of_exponent_f64(of_select_f64(t_29 < t_5, t_5, t_29));
-    const double t_30 = -power_3;
-    const of_c128 unit_3 = of_complex_f64(of_scale_f64(x, t_30), of_scale_f64(t_2, t_30));
-    *result = w_3;
-    *result_2 = is_done;
-    *result_3 = unit_3;
-    *result_4 = power_3;
+    const bool is_done = 100000.0 < of_abs_f64(t_6);
+    const double t_37 = of_abs_f64(t_7);
+    const double power_3 = of_exponent_f64(of_select_f64(t_37 < t_10, t_10, t_37));
+    const double t_38 = -power_3;
+    const of_c128 unit_3 = of_complex_f64(of_scale_f64(x, t_38), of_scale_f64(t_7, t_38));
+    *result = of_bit_and_b(t_12, of_bit_not_b(t_5 != 0.0));
+    *result_2 = w_3;
+    *result_3 = is_done;
+    *result_4 = unit_3;
+    *result_5 = power_3;
 }
 
 OF_INLINE void of_run_group_lambertw_branch6_f64(char *const *operands, ptrdiff_t start, uint32_t *rare)
@@ -436,40 +449,45 @@ OF_INLINE void of_run_group_lambertw_branch6_f64(char *const *operands, ptrdiff_
     const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
     const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
     const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
-    const of_stored_c128 *input_6 = (const of_stored_c128 *)operands[5];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
     const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
-    const of_stored_c128 *input_8 = (const of_stored_c128 *)operands[7];
+    const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
     const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
-    of_stored_c128 *output = (of_stored_c128 *)operands[9];
+    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
+    const of_stored_c128 *input_11 = (const of_stored_c128 *)operands[10];
+    const of_stored_f64 *input_12 = (const of_stored_f64 *)operands[11];
+    const of_stored_c128 *input_13 = (const of_stored_c128 *)operands[12];
+    const of_stored_f64 *input_14 = (const of_stored_f64 *)operands[13];
+    of_stored_c128 *output = (of_stored_c128 *)operands[14];
     struct { of_group_b running; of_group_c128 w; of_group_b is_done; } loop;
     of_group_c128 unit;
     of_group_f64 power;
     OF_EACH_LANE {
-        of_c128 t; bool t_2; of_c128 t_3; double t_4;
-        op_of_part1_lambertw_branch6_f64(of_load_f64(input_7, start + lane), of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_c128(input_6, start + lane), of_load_c128(input_8, start + lane), of_load_f64(input_9, start + lane), &t, &t_2, &t_3, &t_4);
-        of_set_lane_b(&loop.running, lane, true);
-        of_set_lane_c128(&loop.w, lane, t);
-        of_set_lane_b(&loop.is_done, lane, t_2);
-        of_set_lane_c128(&unit, lane, t_3);
-        of_set_lane_f64(&power, lane, t_4);
+        bool t; of_c128 t_2; bool t_3; of_c128 t_4; double t_5;
+        op_of_part1_lambertw_branch6_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_12, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_9, start + lane), of_load_f64(input_10, start + lane), of_load_c128(input_11, start + lane), of_load_c128(input_13, start + lane), of_load_f64(input_14, start + lane), &t, &t_2, &t_3, &t_4, &t_5);
+        of_set_lane_b(&loop.running, lane, t);
+        of_set_lane_c128(&loop.w, lane, t_2);
+        of_set_lane_b(&loop.is_done, lane, t_3);
+        of_set_lane_c128(&unit, lane, t_4);
+        of_set_lane_f64(&power, lane, t_5);
     }
     for (int64_t count = 0; of_any_lane(&loop.running) && count < 6; count++) {
         OF_EACH_LANE {
             of_slow_path slow_path = {.enabled = false};
-            bool t_5; of_c128 t_6; bool t_7;
-            lambertw_step_f64_2(count, of_lane_b(&loop.running, lane), of_lane_c128(&loop.w, lane), of_lane_b(&loop.is_done, lane), of_lane_c128(&unit, lane), of_lane_f64(&power, lane), &slow_path, &t_5, &t_6, &t_7);
+            bool t_6; of_c128 t_7; bool t_8;
+            lambertw_step_f64_2(count, of_lane_b(&loop.running, lane), of_lane_c128(&loop.w, lane), of_lane_b(&loop.is_done, lane), of_lane_c128(&unit, lane), of_lane_f64(&power, lane), &slow_path, &t_6, &t_7, &t_8);
             rare[lane] |= of_select_u32(slow_path.needed, 1, 0);
             const bool running = of_lane_b(&loop.running, lane);
-            of_set_lane_b(&loop.running, lane, of_select_b(running, t_5, of_lane_b(&loop.running, lane)));
-            of_set_lane_c128(&loop.w, lane, of_select_c128(running, t_6, of_lane_c128(&loop.w, lane)));
-            of_set_lane_b(&loop.is_done, lane, of_select_b(running, t_7, of_lane_b(&loop.is_done, lane)));
+            of_set_lane_b(&loop.running, lane, of_select_b(running, t_6, of_lane_b(&loop.running, lane)));
+            of_set_lane_c128(&loop.w, lane, of_select_c128(running, t_7, of_lane_c128(&loop.w, lane)));
+            of_set_lane_b(&loop.is_done, lane, of_select_b(running, t_8, of_lane_b(&loop.is_done, lane)));
         }
     }
     OF_EACH_LANE
         of_store_c128(output, start + lane, of_lane_c128(&loop.w, lane));
 }
 
-OF_SLOW_PATH_GROUP_LOOP(lambertw_branch6_f64, OF_TAKES(f64, f64, f64, f64, f64, c128, f64, c128, f64), OF_RETURNS(c128))
+OF_SLOW_PATH_GROUP_LOOP(lambertw_branch6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, c128, f64, c128, f64), OF_RETURNS(c128))
 OF_LONG_LOOP(lambertw_branch3_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, c128, c128, f64, f64), OF_RETURNS(c128), 8)
 
 static void of_stages_lambertw_branch3_f64(ptrdiff_t n, char *const *operands)
@@ -482,33 +500,38 @@ static void of_stages_lambertw_branch3_f64(ptrdiff_t n, char *const *operands)
     char *const t_2 = operands[5];
     char *const gap = operands[6];
     char *const t_3 = operands[7];
-    char *const result = operands[8];
-    OF_BUFFER(t_4, f64)
-    OF_BUFFER(t_5, f64)
-    OF_BUFFER(t_6, f64)
+    char *const t_4 = operands[8];
+    char *const t_5 = operands[9];
+    char *const t_6 = operands[10];
+    char *const result = operands[11];
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(p, c128)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
-    OF_BUFFER(t_11, f64)
+    OF_BUFFER(p, c128)
+    char *const t_11 = t_7;
     OF_BUFFER(t_12, f64)
-    OF_BUFFER(w, c128)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, f64)
-    OF_BUFFER(t_18, c128)
-    OF_STAGE(lambertw_branch3_part1_f64, z, y, t_4, t_5, t_6, t_7)
-    OF_BRANCH(t_4, f64, lambertw_branch4_f64, (f64, f64, c128), 2, 8, true, gap, t_5, p)
-    OF_STAGE(lambertw_branch3_part3_f64, t_6, t_2, branch, t_8, t_9, t_10, t_11, t_12)
-    OF_BRANCH(t_8, f64, lambertw_branch5_f64, (c128, f64, c128), 2, 8, true, p, t_9, w)
-    OF_STAGE(lambertw_branch3_part5_f64, t_6, t_10, t_11, t_5, gap, t_13, t_14, t_15, t_16, t_17)
-    OF_BRANCH(t_13, f64, lambertw_branch6_f64, (f64, f64, f64, f64, f64, c128, f64, c128, f64, c128), 9, 32, false, t_10, t_7, x, t_14, t_15, p, t_16, w, t_3, t_18)
-    OF_STAGE(lambertw_branch3_part7_f64, t, y, x, branch, t_17, w, t_18, t_12, t_6, result)
+    OF_BUFFER(w, c128)
+    char *const t_16 = t_7;
+    char *const t_17 = t_12;
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, f64)
+    OF_BUFFER(t_20, f64)
+    OF_BUFFER(t_21, f64)
+    OF_BUFFER(t_22, f64)
+    OF_BUFFER(t_23, c128)
+    OF_STAGE(lambertw_branch3_part1_f64, z, y, t_7, t_8, t_9, t_10)
+    OF_BRANCH(t_7, f64, lambertw_branch4_f64, (f64, f64, c128), 2, 8, true, gap, t_8, p)
+    OF_STAGE(lambertw_branch3_part3_f64, t_9, t_2, branch, t_11, t_12, t_13, t_14, t_15)
+    OF_BRANCH(t_11, f64, lambertw_branch5_f64, (c128, f64, c128), 2, 8, true, p, t_12, w)
+    OF_STAGE(lambertw_branch3_part5_f64, t_9, t_13, t_14, t_8, gap, t_16, t_17, t_18, t_19, t_20, t_21, t_22)
+    OF_BRANCH(t_16, f64, lambertw_branch6_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, c128, f64, c128, f64, c128), 14, 32, false, t_3, t_4, t_5, t_17, t_18, t_13, t_10, x, t_19, t_20, p, t_21, w, t_6, t_23)
+    OF_STAGE(lambertw_branch3_part7_f64, t, y, x, branch, t_22, w, t_23, t_15, t_9, result)
 }
-OF_STAGED_LOOP(lambertw_branch3_f64, OF_TAKES(c128, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(c128))
+OF_STAGED_LOOP(lambertw_branch3_f64, OF_TAKES(c128, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(c128))
 OF_LOOP(lambertw_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, c128, f64, c128, f64), OF_RETURNS(c128))
 
 static void of_stages_lambertw_f64(ptrdiff_t n, char *const *operands)
@@ -529,18 +552,21 @@ static void of_stages_lambertw_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(branch, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
-    OF_BUFFER(is_lower, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
+    OF_BUFFER(is_lower, f64)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
-    OF_BUFFER(t_14, c128)
-    OF_STAGE(lambertw_part1_f64, y, x, k, t, t_2, t_3, p, gap, t_4, t_5, z, t_6, branch, t_7, t_8, is_lower, t_9, t_10, t_11)
-    OF_BRANCH(t, f64, lambertw_branch1_f64, (f64, f64), 1, 8, true, p, t_12)
-    OF_BRANCH(t_2, f64, lambertw_branch2_f64, (f64, f64, f64, f64, f64, f64), 5, 8, true, gap, p, x, t_4, t_5, t_13)
-    OF_BRANCH(t_3, f64, lambertw_branch3_f64, (c128, f64, f64, f64, f64, f64, f64, f64, c128), 8, 8, false, z, t_6, y, x, branch, t_7, gap, t_5, t_14)
-    OF_STAGE(lambertw_part5_f64, t_8, t_12, t_13, is_lower, y, t_9, t_14, t_10, z, t_11, result)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    char *const t_16 = t;
+    OF_BUFFER(t_17, c128)
+    OF_STAGE(lambertw_part1_f64, y, x, k, t, t_2, t_3, p, gap, t_4, t_5, z, t_6, branch, t_7, t_8, t_9, t_10, t_11, is_lower, t_12, t_13, t_14)
+    OF_BRANCH(t, f64, lambertw_branch1_f64, (f64, f64), 1, 8, true, p, t_15)
+    OF_BRANCH(t_2, f64, lambertw_branch2_f64, (f64, f64, f64, f64, f64, f64), 5, 8, true, gap, p, x, t_4, t_5, t_16)
+    OF_BRANCH(t_3, f64, lambertw_branch3_f64, (c128, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, c128), 11, 8, false, z, t_6, y, x, branch, t_7, gap, t_8, t_9, t_10, t_5, t_17)
+    OF_STAGE(lambertw_part5_f64, t_11, t_15, t_16, is_lower, y, t_12, t_17, t_13, z, t_14, result)
 }
 OF_STAGED_LOOP(lambertw_f64, OF_TAKES(f64, f64, i64), OF_RETURNS(c128))
 OF_EXPORT_LOOP(lambertw_f64, _lambertw_f64)
@@ -550,4 +576,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_lambertw_op) = {"b06d2371dfbef8d3", loops};
+const of_op_loops OF_LOOPS(_lambertw_op) = {"3e4f00a26b26534f", loops};

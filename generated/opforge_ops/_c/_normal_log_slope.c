@@ -280,7 +280,7 @@ static void of_stages_normal_log_slope_grad_x_f32(ptrdiff_t n, char *const *oper
     OF_BUFFER(t_5, f32)
     OF_BUFFER(t_6, f32)
     OF_BUFFER(t_7, f32)
-    OF_BUFFER(t_8, f32)
+    char *const t_8 = t;
     OF_STAGE(normal_log_slope_grad_x_part1_f32, x, t, t_2, z, t_3, t_4, t_5, t_6)
     OF_BRANCH(t, f32, erfcx_derivative_f32, (f32, i64, f32), 2, 16, false, z, t_3, t_7)
     OF_BRANCH(t_2, f32, erfcx_derivative_f32, (f32, i64, f32), 2, 16, false, z, t_4, t_8)
@@ -298,7 +298,7 @@ static void of_stages_normal_log_slope_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(left, f64)
-    OF_BUFFER(t_5, f64)
+    char *const t_5 = t;
     OF_STAGE(normal_log_slope_part1_f64, x, t, t_2, a, t_3, t_4)
     OF_BRANCH(t, f64, normal_log_slope_branch1_f64, (f64, f64), 1, 8, true, a, left)
     OF_BRANCH(t_2, f64, normal_log_slope_branch2_f64, (f64, f64, f64), 2, 8, true, x, a, t_5)
@@ -321,8 +321,8 @@ static void of_stages_normal_log_slope_grad_x_f64(ptrdiff_t n, char *const *oper
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
+    char *const t_9 = t;
+    char *const t_10 = t_2;
     OF_STAGE(normal_log_slope_grad_x_part1_f64, x, t, t_2, t_3, z, t_4, t_5, t_6, t_7)
     OF_BRANCH(t, f64, erfcx_derivative_f64, (f64, i64, f64), 2, 8, false, z, t_4, t_8)
     OF_BRANCH(t_2, f64, erfcx_f64, (f64, f64), 1, 8, true, z, t_9)
@@ -341,4 +341,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_normal_log_slope_op) = {"7a25a155d1394632", loops};
+const of_op_loops OF_LOOPS(_normal_log_slope_op) = {"d21d2354fbd8628e", loops};

@@ -443,4 +443,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_polygamma_step_op) = {"52d954c13b0353ee", loops};
+const of_op_loops OF_LOOPS(_polygamma_step_op) = {"789f98c958217261", loops};

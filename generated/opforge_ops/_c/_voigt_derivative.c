@@ -459,7 +459,7 @@ static void of_stages_voigt_derivative_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_17, c128)
     OF_BUFFER(octaves, f64)
     OF_BUFFER(t_18, c128)
-    OF_BUFFER(octaves_2, f64)
+    char *const octaves_2 = t;
     OF_STAGE(voigt_derivative_part1_f64, x, sigma, gamma, n_2, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, power, t_11, t_12, t_13, t_14, t_15, vanishes, t_16, width)
     OF_BRANCH(t, f64, voigt_derivative_branch1_f64, (f64, f64, i64, f64, f64, f64, i64, f64, f64, f64, c128, f64), 10, 8, false, t_3, t_4, n_2, t_5, t_6, t_7, t_8, t_9, t_10, power, t_17, octaves)
     OF_BRANCH(t_2, f64, voigt_derivative_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, i64, f64, c128, f64), 9, 32, false, t_11, t_12, x, gamma, sigma, t_13, t_14, t_8, t_15, t_18, octaves_2)
@@ -541,4 +541,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_voigt_derivative_op) = {"f7605bdb09b1f142", loops};
+const of_op_loops OF_LOOPS(_voigt_derivative_op) = {"c8a78a621718d664", loops};

@@ -1427,7 +1427,7 @@ static void of_stages_beta_branch1_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_15, f64)
     OF_BUFFER(total_7, f64)
     OF_BUFFER(t_16, f64)
-    OF_BUFFER(total_8, f64)
+    char *const total_8 = t_9;
     OF_BUFFER(t_17, f64)
     OF_STAGE(beta_branch1_part1_f64, t_2, t, high, total, t_3, total_2, total_3, total_4, low, t_4, t_5, t_6, t_7, small, t_8, large, t_9, total_5, error, t_10, t_11, t_12, whole, t_13, t_14, stretch)
     OF_BRANCH(t_4, f64, beta_branch2_f64, (f64, f64, f64, f64, f64), 3, 8, true, t_7, small, t_8, total_6, t_15)
@@ -1485,28 +1485,28 @@ static void of_stages_beta_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(total_6, f64)
     OF_BUFFER(t_24, f64)
     OF_BUFFER(value, f64)
-    OF_BUFFER(t_25, f64)
-    OF_BUFFER(t_26, f64)
-    OF_BUFFER(t_27, f64)
-    OF_BUFFER(t_28, f64)
-    OF_BUFFER(t_29, f64)
-    OF_BUFFER(t_30, f64)
-    OF_BUFFER(total_7, f64)
-    OF_BUFFER(t_31, f64)
-    OF_BUFFER(t_32, f64)
-    OF_BUFFER(t_33, f64)
-    OF_BUFFER(t_34, f64)
-    OF_BUFFER(bottom_2, f64)
-    OF_BUFFER(t_35, f64)
-    OF_BUFFER(total_8, f64)
-    OF_BUFFER(t_36, f64)
-    OF_BUFFER(t_37, f64)
-    OF_BUFFER(total_9, f64)
-    OF_BUFFER(t_38, f64)
-    OF_BUFFER(t_39, f64)
-    OF_BUFFER(t_40, f64)
-    OF_BUFFER(total_10, f64)
-    OF_BUFFER(total_11, f64)
+    char *const t_25 = t;
+    char *const t_26 = t_2;
+    char *const t_27 = t_3;
+    char *const t_28 = t_4;
+    char *const t_29 = total_2;
+    char *const t_30 = t_11;
+    char *const total_7 = t_12;
+    char *const t_31 = t;
+    char *const t_32 = t_2;
+    char *const t_33 = total;
+    char *const t_34 = t_3;
+    char *const bottom_2 = t_4;
+    char *const t_35 = high;
+    char *const total_8 = total_3;
+    char *const t_36 = total_4;
+    char *const t_37 = t_13;
+    char *const total_9 = total_5;
+    char *const t_38 = t_14;
+    char *const t_39 = t_15;
+    char *const t_40 = t_16;
+    char *const total_10 = whole;
+    char *const total_11 = bottom;
     OF_STAGE(beta_part1_f64, a, b, t, t_2, high, total, t_3, t_4, total_2, total_3, total_4, low, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, total_5, t_14, t_15, t_16, t_17, t_18, is_limit, whole, bottom, top, t_19, t_20, t_21)
     OF_BRANCH(t, f64, beta_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 8, true, t_2, high, total, t_3, t_4, total_2, total_3, total_4, low, t_22, t_23, stretch, total_6, t_24, value)
     OF_STAGE(beta_part3_f64, t_6, t_7, t_8, t_9, t_10, t_11, t_5, t_12, value, stretch, t_25, t_26, t_27, t_28, t_29)
@@ -1768,16 +1768,16 @@ static void of_stages_beta_grad_a_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, f64)
+    char *const t_12 = t;
+    char *const t_13 = t_2;
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
+    char *const t_16 = t_3;
     OF_BUFFER(t_17, f64)
     OF_BUFFER(t_18, f64)
     OF_BUFFER(t_19, i64)
-    OF_BUFFER(t_20, f64)
-    OF_BUFFER(step, f64)
+    char *const t_20 = t_2;
+    char *const step = t_4;
     OF_STAGE(beta_grad_a_part1_f32, a, b, t, t_2, t_3, t_4, t_5, t_6, t_7, whole, t_8, t_9, t_10)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_11)
     OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_12)
@@ -1808,16 +1808,16 @@ static void of_stages_beta_grad_b_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, f64)
+    char *const t_12 = t;
+    char *const t_13 = t_2;
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
+    char *const t_16 = t_3;
     OF_BUFFER(t_17, f64)
     OF_BUFFER(t_18, f64)
     OF_BUFFER(t_19, i64)
-    OF_BUFFER(t_20, f64)
-    OF_BUFFER(step, f64)
+    char *const t_20 = t_2;
+    char *const step = t_4;
     OF_STAGE(beta_grad_b_part1_f32, b, a, t, t_2, t_3, t_4, t_5, t_6, t_7, whole, t_8, t_9, t_10)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_11)
     OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_12)
@@ -1865,17 +1865,17 @@ static void of_stages_beta_grads_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_24, f64)
     OF_BUFFER(t_25, f64)
     OF_BUFFER(t_26, f64)
-    OF_BUFFER(t_27, f64)
-    OF_BUFFER(t_28, f64)
-    OF_BUFFER(t_29, f64)
-    OF_BUFFER(step, f64)
-    OF_BUFFER(t_30, f64)
-    OF_BUFFER(t_31, f64)
-    OF_BUFFER(step_2, f64)
-    OF_BUFFER(t_32, f64)
-    OF_BUFFER(t_33, f64)
-    OF_BUFFER(t_34, f64)
-    OF_BUFFER(t_35, f64)
+    char *const t_27 = t;
+    char *const t_28 = t_2;
+    char *const t_29 = t_3;
+    char *const step = t_4;
+    char *const t_30 = t_5;
+    char *const t_31 = t_6;
+    char *const step_2 = t_7;
+    char *const t_32 = t_8;
+    char *const t_33 = t_12;
+    char *const t_34 = t_13;
+    char *const t_35 = t_11;
     OF_STAGE(beta_grads_part1_f32, b, a, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, whole, t_19, t_20, t_21, t_22, whole_2, t_23, t_24, t_25)
     OF_BRANCH(t, f64, gammaln_f64, (f64, f64), 1, 8, true, t_9, t_26)
     OF_BRANCH(t_2, f64, gammaln_f64, (f64, f64), 1, 8, true, t_10, t_27)
@@ -1909,16 +1909,16 @@ static void of_stages_beta_grad_a_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
-    OF_BUFFER(t_11, f64)
+    char *const t_10 = t;
+    char *const t_11 = t_2;
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
-    OF_BUFFER(t_14, f64)
+    char *const t_14 = t_3;
     OF_BUFFER(t_15, f64)
     OF_BUFFER(t_16, f64)
     OF_BUFFER(t_17, i64)
-    OF_BUFFER(t_18, f64)
-    OF_BUFFER(step, f64)
+    char *const t_18 = t_2;
+    char *const step = t_4;
     OF_STAGE(beta_grad_a_part1_f64, a, b, t, t_2, t_3, t_4, t_5, whole, t_6, t_7, t_8)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, a, t_9)
     OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_10)
@@ -1947,16 +1947,16 @@ static void of_stages_beta_grad_b_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
-    OF_BUFFER(t_11, f64)
+    char *const t_10 = t;
+    char *const t_11 = t_2;
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
-    OF_BUFFER(t_14, f64)
+    char *const t_14 = t_3;
     OF_BUFFER(t_15, f64)
     OF_BUFFER(t_16, f64)
     OF_BUFFER(t_17, i64)
-    OF_BUFFER(t_18, f64)
-    OF_BUFFER(step, f64)
+    char *const t_18 = t_2;
+    char *const step = t_4;
     OF_STAGE(beta_grad_b_part1_f64, b, a, t, t_2, t_3, t_4, t_5, whole, t_6, t_7, t_8)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, b, t_9)
     OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_10)
@@ -2002,17 +2002,17 @@ static void of_stages_beta_grads_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_22, f64)
     OF_BUFFER(t_23, f64)
     OF_BUFFER(t_24, f64)
-    OF_BUFFER(t_25, f64)
-    OF_BUFFER(t_26, f64)
-    OF_BUFFER(t_27, f64)
-    OF_BUFFER(step, f64)
-    OF_BUFFER(t_28, f64)
-    OF_BUFFER(t_29, f64)
-    OF_BUFFER(step_2, f64)
-    OF_BUFFER(t_30, f64)
-    OF_BUFFER(t_31, f64)
-    OF_BUFFER(t_32, f64)
-    OF_BUFFER(t_33, f64)
+    char *const t_25 = t;
+    char *const t_26 = t_2;
+    char *const t_27 = t_3;
+    char *const step = t_4;
+    char *const t_28 = t_5;
+    char *const t_29 = t_6;
+    char *const step_2 = t_7;
+    char *const t_30 = t_8;
+    char *const t_31 = t_10;
+    char *const t_32 = t_11;
+    char *const t_33 = t_9;
     OF_STAGE(beta_grads_part1_f64, b, a, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, whole, t_17, t_18, t_19, t_20, whole_2, t_21, t_22, t_23)
     OF_BRANCH(t, f64, gammaln_f64, (f64, f64), 1, 8, true, a, t_24)
     OF_BRANCH(t_2, f64, gammaln_f64, (f64, f64), 1, 8, true, b, t_25)
@@ -2043,4 +2043,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(beta_op) = {"a1384841d7e833dc", loops};
+const of_op_loops OF_LOOPS(beta_op) = {"8a5130e5470d1293", loops};

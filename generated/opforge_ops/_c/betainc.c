@@ -1481,11 +1481,11 @@ static void of_stages_betainc_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(limit, f64)
     OF_BUFFER(ratio, f64)
-    OF_BUFFER(ratio_2, f64)
-    OF_BUFFER(t_14, f64)
-    OF_BUFFER(tail, f64)
-    OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
+    char *const ratio_2 = t;
+    char *const t_14 = t_2;
+    char *const tail = lead;
+    char *const t_15 = size_2;
+    char *const t_16 = t;
     OF_STAGE(betainc_part1_f64, a, b, x, t, t_2, b_2, size, a_2, lead, size_2, t_3, t_4, t_5, x_2, t_6, t_7, t_8, smaller, t_9, t_10, t_11, t_12, t_13, limit)
     OF_BRANCH(t, f64, betainc_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 32, false, b_2, size, a_2, lead, size_2, t_3, t_4, t_5, x_2, ratio)
     OF_BRANCH(t_2, f64, betainc_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 32, false, t_6, b_2, a_2, size, x_2, t_3, t_7, size_2, lead, ratio_2)
@@ -1684,4 +1684,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(betainc_op) = {"f3dbc99a8670825c", loops};
+const of_op_loops OF_LOOPS(betainc_op) = {"ab7814408fcc2de6", loops};

@@ -1158,7 +1158,7 @@ static void of_stages_betaln_branch1_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_15, f64)
     OF_BUFFER(total_7, f64)
     OF_BUFFER(t_16, f64)
-    OF_BUFFER(total_8, f64)
+    char *const total_8 = t_9;
     OF_BUFFER(t_17, f64)
     OF_STAGE(betaln_branch1_part1_f64, t_2, t, high, total, t_3, total_2, total_3, total_4, low, t_4, t_5, t_6, t_7, small, t_8, large, t_9, total_5, error, t_10, t_11, t_12, whole, t_13, t_14, stretch)
     OF_BRANCH(t_4, f64, betaln_branch2_f64, (f64, f64, f64, f64, f64), 3, 8, true, t_7, small, t_8, total_6, t_15)
@@ -1213,27 +1213,27 @@ static void of_stages_betaln_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(total_6, f64)
     OF_BUFFER(t_21, f64)
     OF_BUFFER(value, f64)
-    OF_BUFFER(t_22, f64)
-    OF_BUFFER(t_23, f64)
-    OF_BUFFER(t_24, f64)
-    OF_BUFFER(t_25, f64)
-    OF_BUFFER(t_26, f64)
-    OF_BUFFER(t_27, f64)
-    OF_BUFFER(total_7, f64)
-    OF_BUFFER(t_28, f64)
-    OF_BUFFER(t_29, f64)
-    OF_BUFFER(t_30, f64)
-    OF_BUFFER(t_31, f64)
-    OF_BUFFER(t_32, f64)
-    OF_BUFFER(total_8, f64)
-    OF_BUFFER(t_33, f64)
-    OF_BUFFER(t_34, f64)
-    OF_BUFFER(total_9, f64)
-    OF_BUFFER(t_35, f64)
-    OF_BUFFER(t_36, f64)
-    OF_BUFFER(t_37, f64)
-    OF_BUFFER(total_10, f64)
-    OF_BUFFER(total_11, f64)
+    char *const t_22 = t;
+    char *const t_23 = t_2;
+    char *const t_24 = t_3;
+    char *const t_25 = t_4;
+    char *const t_26 = total_2;
+    char *const t_27 = low;
+    char *const total_7 = t_11;
+    char *const t_28 = t;
+    char *const t_29 = t_2;
+    char *const t_30 = total;
+    char *const t_31 = t_3;
+    char *const t_32 = t_4;
+    char *const total_8 = total_3;
+    char *const t_33 = total_4;
+    char *const t_34 = t_12;
+    char *const total_9 = t_13;
+    char *const t_35 = total_5;
+    char *const t_36 = t_14;
+    char *const t_37 = t_15;
+    char *const total_10 = t_16;
+    char *const total_11 = t_19;
     OF_STAGE(betaln_part1_f64, a, b, t, t_2, high, total, t_3, t_4, total_2, total_3, total_4, low, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, total_5, t_14, t_15, t_16, t_17, t_18, is_limit, top, whole, bottom)
     OF_BRANCH(t, f64, betaln_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 8, true, t_2, high, total, t_3, t_4, total_2, total_3, total_4, low, t_19, t_20, stretch, total_6, t_21, value)
     OF_STAGE(betaln_part3_f64, t_6, t_7, t_8, t_9, t_10, t_11, t_5, t_12, value, stretch, t_22, t_23, t_24, t_25, t_26)
@@ -1294,15 +1294,15 @@ static void of_stages_betaln_grad_a_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
+    char *const t_8 = t_3;
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, f64)
+    char *const t_12 = t_2;
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, i64)
-    OF_BUFFER(step, f64)
+    char *const step = t_4;
     OF_STAGE(betaln_grad_a_part1_f32, a, b, t, t_2, t_3, t_4, t_5, t_6)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_7)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_8)
@@ -1326,15 +1326,15 @@ static void of_stages_betaln_grad_b_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
+    char *const t_8 = t_3;
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, f64)
+    char *const t_12 = t_2;
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, i64)
-    OF_BUFFER(step, f64)
+    char *const step = t_4;
     OF_STAGE(betaln_grad_b_part1_f32, b, a, t, t_2, t_3, t_4, t_5, t_6)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_7)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_8)
@@ -1368,11 +1368,11 @@ static void of_stages_betaln_grads_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
     OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, f64)
+    char *const t_17 = t_5;
     OF_BUFFER(step, f64)
-    OF_BUFFER(t_18, f64)
-    OF_BUFFER(t_19, f64)
-    OF_BUFFER(step_2, f64)
+    char *const t_18 = t_2;
+    char *const t_19 = t_7;
+    char *const step_2 = t_8;
     OF_STAGE(betaln_grads_part1_f32, a, b, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_16)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_6, t_17)
@@ -1395,15 +1395,15 @@ static void of_stages_betaln_grad_a_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
-    OF_BUFFER(t_6, f64)
+    char *const t_6 = t_3;
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
+    char *const t_10 = t_2;
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, i64)
-    OF_BUFFER(step, f64)
+    char *const step = t_7;
     OF_STAGE(betaln_grad_a_part1_f64, a, b, t, t_2, t_3, t_4)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_5)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, a, t_6)
@@ -1425,15 +1425,15 @@ static void of_stages_betaln_grad_b_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
-    OF_BUFFER(t_6, f64)
+    char *const t_6 = t_3;
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
+    char *const t_10 = t_2;
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, i64)
-    OF_BUFFER(step, f64)
+    char *const step = t_7;
     OF_STAGE(betaln_grad_b_part1_f64, b, a, t, t_2, t_3, t_4)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_5)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, b, t_6)
@@ -1465,11 +1465,11 @@ static void of_stages_betaln_grads_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
-    OF_BUFFER(t_15, f64)
+    char *const t_15 = t_5;
     OF_BUFFER(step, f64)
-    OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, f64)
-    OF_BUFFER(step_2, f64)
+    char *const t_16 = t_2;
+    char *const t_17 = t_6;
+    char *const step_2 = t_7;
     OF_STAGE(betaln_grads_part1_f64, a, b, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_14)
     OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, a, t_15)
@@ -1495,4 +1495,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(betaln_op) = {"611174fc969b8fb1", loops};
+const of_op_loops OF_LOOPS(betaln_op) = {"de9c6592f06f222d", loops};

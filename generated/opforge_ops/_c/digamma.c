@@ -584,15 +584,15 @@ static void of_stages_digamma_c128(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, c128)
     OF_BUFFER(t_7, c128)
-    OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
+    char *const t_8 = t;
+    char *const t_9 = t_4;
     OF_BUFFER(t_10, c128)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, c128)
+    char *const t_16 = t_6;
     OF_BUFFER(t_17, c128)
     OF_STAGE(digamma_part1_c128, x, t, t_2, t_3, t_4, is_left, is_undefined, t_5)
     OF_BRANCH(t, f64, digamma_branch1_c128, (f64, f64, f64, c128, c128), 3, 8, true, t_2, t_3, t_4, t_6, t_7)
@@ -651,10 +651,10 @@ static void of_stages_digamma_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(value, f64)
-    OF_BUFFER(t_10, f64)
+    char *const value = t;
+    char *const t_10 = t_2;
     OF_BUFFER(direct, f64)
-    OF_BUFFER(t_11, f64)
+    char *const t_11 = t;
     OF_STAGE(digamma_part1_f64, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8)
     OF_BRANCH(t, f64, digamma_branch1_f64, (f64, f64), 1, 8, true, t_3, t_9)
     OF_BRANCH(t_2, f64, digamma_branch2_f64, (f64, f64), 1, 8, true, t_3, value)
@@ -731,4 +731,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(digamma_op) = {"076cf743b6d9c174", loops};
+const of_op_loops OF_LOOPS(digamma_op) = {"8d0879d25b250eb8", loops};

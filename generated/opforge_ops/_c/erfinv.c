@@ -88,7 +88,7 @@ OF_INLINE void erfinv_part1_f32(float x, float *result, float *result_2, float *
     *result_3 = t;
 }
 
-OF_INLINE float erfinv_part3_f32(float t, float root, float t_2, float x, float t_3)
+OF_INLINE float erfinv_part3_f32(float x, float t, float root, float t_2, float t_3)
 {
     const bool t_4 = t != 0.0f;
     const float head = of_select_f32(t_4, root, t_2);
@@ -103,7 +103,8 @@ OF_INLINE float erfinv_part3_f32(float t, float root, float t_2, float x, float 
     const float total_8 = of_fma_f32(total_7, t_5, 0.24976808f);
     const float single = of_fma_f32(total_8, t_5, 0.3772152f);
     const float tail = of_select_f32(t_4, t_3, of_fma_f32(t_2, single, of_fma_f32(0.0f, single, 0.0f)));
-    return of_copysign_f32(head + tail, x);
+    const float t_6 = head + tail;
+    return of_select_f32(x < 0.0f, -t_6, t_6);
 }
 
 OF_INLINE void erfinv_grad_x_part1_f32(float result, float *result_2, float *result_3)
@@ -130,12 +131,13 @@ OF_INLINE void erfinv_part1_f64(double x, double *result, double *result_2, doub
     *result_4 = t;
 }
 
-OF_INLINE double erfinv_part4_f64(double t, double root, double t_2, double t_3, double t_4, double x)
+OF_INLINE double erfinv_part4_f64(double x, double t, double root, double t_2, double t_3, double t_4)
 {
     const bool t_5 = t != 0.0;
     const double head = of_select_f64(t_5, root, t_2);
     const double tail = of_select_f64(t_5, t_3, t_4);
-    return of_copysign_f64(head + tail, x);
+    const double t_6 = head + tail;
+    return of_select_f64(x < 0.0, -t_6, t_6);
 }
 
 OF_INLINE void erfinv_grad_x_part1_f64(double result, double *result_2, double *result_3)
@@ -176,7 +178,7 @@ static void of_stages_erfinv_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, f32)
     OF_STAGE(erfinv_part1_f32, x, t, t_2, t_3)
     OF_BRANCH(t, f32, erfinv_branch1_f32, (f32, f32, f32), 1, 16, true, t_2, root, t_4)
-    OF_STAGE(erfinv_part3_f32, t, root, t_3, x, t_4, result)
+    OF_STAGE(erfinv_part3_f32, x, t, root, t_3, t_4, result)
 }
 OF_STAGED_LOOP(erfinv_f32, OF_TAKES(f32), OF_RETURNS(f32))
 
@@ -205,11 +207,11 @@ static void of_stages_erfinv_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(root, f64)
     OF_BUFFER(t_5, f64)
-    OF_BUFFER(t_6, f64)
+    char *const t_6 = t_3;
     OF_STAGE(erfinv_part1_f64, x, t, t_2, t_3, t_4)
     OF_BRANCH(t, f64, erfinv_branch1_f64, (f64, f64, f64), 1, 8, true, t_3, root, t_5)
     OF_BRANCH(t_2, f64, erfinv_branch2_f64, (f64, f64, f64), 2, 8, true, x, t_4, t_6)
-    OF_STAGE(erfinv_part4_f64, t, root, t_4, t_5, t_6, x, result)
+    OF_STAGE(erfinv_part4_f64, x, t, root, t_4, t_5, t_6, result)
 }
 OF_STAGED_LOOP(erfinv_f64, OF_TAKES(f64), OF_RETURNS(f64))
 
@@ -238,4 +240,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erfinv_op) = {"5ab7a36bcffa52af", loops};
+const of_op_loops OF_LOOPS(erfinv_op) = {"f89fc92f00fb0293", loops};

@@ -4,19 +4,11 @@
 #include "shared/add_c128_f64.h"
 #include "shared/conj_c128.h"
 #include "shared/conj_c64.h"
-#include "shared/divide_c128.h"
 #include "shared/divide_c128_f64.h"
-#include "shared/divide_c64.h"
-#include "shared/equal_c128.h"
-#include "shared/equal_c64.h"
-#include "shared/exp_c128.h"
-#include "shared/exp_c64.h"
 #include "shared/isfinite_c128.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c128_f64.h"
 #include "shared/multiply_c64.h"
-#include "shared/multiply_f32_c64.h"
-#include "shared/multiply_f64_c128.h"
 #include "shared/negative_c128.h"
 #include "shared/negative_c64.h"
 #include "shared/not_equal_c128.h"
@@ -39,14 +31,6 @@ OF_INLINE float exp1_branch1_f32(float x)
     const float total_10 = of_fma_f32(total_9, t, -1.1769394f);
     const float single = of_fma_f32(total_10, t, 0.8677809f);
     return of_exp_f32(-x) / (x + single);
-}
-
-OF_INLINE float exp1_grad_x_f32(float grad, float x)
-{
-    const float t = -x;
-    const float half = of_exp_f32(0.5f * t);
-    const float t_2 = of_select_f32(64.0f < t, of_select_f32(t == of_inf_f32, t, (half / t) * half), of_exp_f32(t) / t);
-    return grad * t_2;
 }
 
 OF_INLINE double exp1_branch1_f64(double x)
@@ -82,14 +66,6 @@ OF_INLINE double exp1_branch1_f64(double x)
     const double total_28 = of_fma_f64(total_27, t, -1.1769414205696251);
     const double double_2 = of_fma_f64(total_28, t, 0.867780953162186);
     return of_exp_f64(-x) / (x + double_2);
-}
-
-OF_INLINE double exp1_grad_x_f64(double grad, double x)
-{
-    const double t = -x;
-    const double half = of_exp_f64(0.5 * t);
-    const double t_2 = of_select_f64(64.0 < t, of_select_f64(t == of_inf_f64, t, (half / t) * half), of_exp_f64(t) / t);
-    return grad * t_2;
 }
 
 OF_INLINE void exp1_step_c128(int64_t count, bool running, of_c128 total, double k, of_c128 x, bool *result, of_c128 *result_2, double *result_3)
@@ -187,28 +163,6 @@ OF_INLINE of_c128 exp1_branch2_c128(double size, double a, double t, double b, o
     return of_select_c128(of_bit_and_b(of_bit_and_b(t_3, a < 0.0), t < 1.0), t_18, y);
 }
 
-OF_INLINE of_c64 exp1_grad_x_branch1_c64(of_c64 t, of_slow_path *slow_path)
-{
-    const of_c64 half = exp_c64(multiply_f32_c64(0.5f, t), slow_path);
-    return multiply_c64(divide_c64(half, t, slow_path), half);
-}
-
-OF_INLINE of_c64 exp1_grad_x_branch2_c64(of_c64 t, of_slow_path *slow_path)
-{
-    return divide_c64(exp_c64(t, slow_path), t, slow_path);
-}
-
-OF_INLINE of_c128 exp1_grad_x_branch1_c128(of_c128 t, of_slow_path *slow_path)
-{
-    const of_c128 half = exp_c128(multiply_f64_c128(0.5, t), slow_path);
-    return multiply_c128(divide_c128(half, t, slow_path), half);
-}
-
-OF_INLINE of_c128 exp1_grad_x_branch2_c128(of_c128 t, of_slow_path *slow_path)
-{
-    return divide_c128(exp_c128(t, slow_path), t, slow_path);
-}
-
 OF_INLINE float exp1_part1_f32(float x)
 {
     return of_select_f32(1.0f < x, 1, 0);
@@ -224,6 +178,17 @@ OF_INLINE float exp1_part3_f32(float x, float t, float t_2)
     const float total_5 = of_fma_f32(total_4, t_3, 0.6321207f);
     const float single = of_fma_f32(total_5, t_3, 0.21938394f);
     return of_select_f32(t != 0.0f, t_2, single - of_log_f32(x));
+}
+
+OF_INLINE void exp1_grad_x_part1_f32(float x, float *result, int64_t *result_2)
+{
+    *result = -x;
+    *result_2 = 1;
+}
+
+OF_INLINE float exp1_grad_x_part3_f32(float grad, float t)
+{
+    return grad * t;
 }
 
 OF_INLINE double exp1_part1_f64(double x)
@@ -246,6 +211,17 @@ OF_INLINE double exp1_part3_f64(double x, double t, double t_2)
     const double total_10 = of_fma_f64(total_9, t_3, 0.6321205588285599);
     const double double_2 = of_fma_f64(total_10, t_3, 0.21938393439552029);
     return of_select_f64(t != 0.0, t_2, double_2 - of_log_f64(x));
+}
+
+OF_INLINE void exp1_grad_x_part1_f64(double x, double *result, int64_t *result_2)
+{
+    *result = -x;
+    *result_2 = 1;
+}
+
+OF_INLINE double exp1_grad_x_part3_f64(double grad, double t)
+{
+    return grad * t;
 }
 
 OF_INLINE of_c128 exp1_part1_c64(of_c64 x)
@@ -288,48 +264,40 @@ OF_INLINE of_c64 exp1_part3_c64(of_c128 t)
     return of_complex_f32((float)(t.re), (float)(t.im));
 }
 
-OF_INLINE void exp1_grad_x_part1_c64(of_c64 x, float *result, float *result_2, of_c64 *result_3, float *result_4, float *result_5)
+OF_INLINE void exp1_grad_x_part1_c64(of_c64 x, of_c64 *result, int64_t *result_2)
 {
-    const of_c64 t = negative_c64(x);
-    const bool t_2 = 64.0f < t.re;
-    const bool t_3 = equal_c64(t, of_complex_f32(of_inf_f32, 0.0f));
-    *result = of_select_f32(of_bit_and_b(t_2, of_bit_not_b(t_3)), 1, 0);
-    *result_2 = of_select_f32(of_bit_not_b(t_2), 1, 0);
-    *result_3 = t;
-    *result_4 = of_select_f32(t_3, 1, 0);
-    *result_5 = of_select_f32(t_2, 1, 0);
+    *result = negative_c64(x);
+    *result_2 = 1;
 }
 
-OF_INLINE of_c64 exp1_grad_x_part4_c64(float t, of_c64 t_2, of_c64 t_3, float t_4, of_c64 t_5, of_c64 grad)
+OF_INLINE of_c64 exp1_grad_x_part3_c64(of_c64 t, of_c64 grad)
 {
-    const of_c64 t_6 = of_select_c64(t_4 != 0.0f, of_select_c64(t != 0.0f, t_2, t_3), t_5);
-    return multiply_c64(grad, conj_c64(t_6));
+    return multiply_c64(grad, conj_c64(t));
 }
 
-OF_INLINE void exp1_grad_x_part1_c128(of_c128 x, double *result, double *result_2, of_c128 *result_3, double *result_4, double *result_5)
+OF_INLINE void exp1_grad_x_part1_c128(of_c128 x, of_c128 *result, int64_t *result_2)
 {
-    const of_c128 t = negative_c128(x);
-    const bool t_2 = 64.0 < t.re;
-    const bool t_3 = equal_c128(t, of_complex_f64(of_inf_f64, 0.0));
-    *result = of_select_f64(of_bit_and_b(t_2, of_bit_not_b(t_3)), 1, 0);
-    *result_2 = of_select_f64(of_bit_not_b(t_2), 1, 0);
-    *result_3 = t;
-    *result_4 = of_select_f64(t_3, 1, 0);
-    *result_5 = of_select_f64(t_2, 1, 0);
+    *result = negative_c128(x);
+    *result_2 = 1;
 }
 
-OF_INLINE of_c128 exp1_grad_x_part4_c128(double t, of_c128 t_2, of_c128 t_3, double t_4, of_c128 t_5, of_c128 grad)
+OF_INLINE of_c128 exp1_grad_x_part3_c128(of_c128 t, of_c128 grad)
 {
-    const of_c128 t_6 = of_select_c128(t_4 != 0.0, of_select_c128(t != 0.0, t_2, t_3), t_5);
-    return multiply_c128(grad, conj_c128(t_6));
+    return multiply_c128(grad, conj_c128(t));
 }
 
 OF_LOOP(exp1_part1_f32, OF_TAKES(f32), OF_RETURNS(f32))
 OF_LONG_LOOP(exp1_branch1_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(exp1_part3_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
+OF_LOOP(exp1_grad_x_part1_f32, OF_TAKES(f32), OF_WRITES(f32, i64))
+OF_IMPORTED_LOOP(expi_derivative_f32, _expi_derivative_f32)
+OF_LOOP(exp1_grad_x_part3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(exp1_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
 OF_LONG_LOOP(exp1_branch1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(exp1_part3_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LOOP(exp1_grad_x_part1_f64, OF_TAKES(f64), OF_WRITES(f64, i64))
+OF_IMPORTED_LOOP(expi_derivative_f64, _expi_derivative_f64)
+OF_LOOP(exp1_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(exp1_part1_c64, OF_TAKES(c64), OF_RETURNS(c128))
 OF_LONG_LOOP(exp1_part1_c128, OF_TAKES(c128), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 
@@ -517,14 +485,12 @@ static void of_stages_exp1_c128(ptrdiff_t n, char *const *operands)
 }
 OF_STAGED_LOOP(exp1_c128, OF_TAKES(c128), OF_RETURNS(c128))
 OF_LOOP(exp1_part3_c64, OF_TAKES(c128), OF_RETURNS(c64))
-OF_LOOP(exp1_grad_x_part1_c64, OF_TAKES(c64), OF_WRITES(f32, f32, c64, f32, f32))
-OF_SLOW_PATH_LOOP(exp1_grad_x_branch1_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(exp1_grad_x_branch2_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_LOOP(exp1_grad_x_part4_c64, OF_TAKES(f32, c64, c64, f32, c64, c64), OF_RETURNS(c64))
-OF_LOOP(exp1_grad_x_part1_c128, OF_TAKES(c128), OF_WRITES(f64, f64, c128, f64, f64))
-OF_SLOW_PATH_LOOP(exp1_grad_x_branch1_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(exp1_grad_x_branch2_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_LOOP(exp1_grad_x_part4_c128, OF_TAKES(f64, c128, c128, f64, c128, c128), OF_RETURNS(c128))
+OF_LOOP(exp1_grad_x_part1_c64, OF_TAKES(c64), OF_WRITES(c64, i64))
+OF_IMPORTED_LOOP(expi_derivative_c64, _expi_derivative_c64)
+OF_COMPLEX_LOOP(exp1_grad_x_part3_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
+OF_LOOP(exp1_grad_x_part1_c128, OF_TAKES(c128), OF_WRITES(c128, i64))
+OF_IMPORTED_LOOP(expi_derivative_c128, _expi_derivative_c128)
+OF_COMPLEX_LOOP(exp1_grad_x_part3_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 
 static void of_stages_exp1_f32(ptrdiff_t n, char *const *operands)
 {
@@ -537,7 +503,20 @@ static void of_stages_exp1_f32(ptrdiff_t n, char *const *operands)
     OF_STAGE(exp1_part3_f32, x, t, t_2, result)
 }
 OF_STAGED_LOOP(exp1_f32, OF_TAKES(f32), OF_RETURNS(f32))
-OF_LONG_LOOP(exp1_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+
+static void of_stages_exp1_grad_x_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const grad = operands[0];
+    char *const x = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f32)
+    OF_BUFFER(t_2, i64)
+    OF_BUFFER(t_3, f32)
+    OF_STAGE(exp1_grad_x_part1_f32, x, t, t_2)
+    OF_STAGE(expi_derivative_f32, t, t_2, t_3)
+    OF_STAGE(exp1_grad_x_part3_f32, grad, t_3, result)
+}
+OF_STAGED_LOOP(exp1_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 
 static void of_stages_exp1_f64(ptrdiff_t n, char *const *operands)
 {
@@ -550,7 +529,20 @@ static void of_stages_exp1_f64(ptrdiff_t n, char *const *operands)
     OF_STAGE(exp1_part3_f64, x, t, t_2, result)
 }
 OF_STAGED_LOOP(exp1_f64, OF_TAKES(f64), OF_RETURNS(f64))
-OF_LONG_LOOP(exp1_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
+
+static void of_stages_exp1_grad_x_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const grad = operands[0];
+    char *const x = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f64)
+    OF_BUFFER(t_2, i64)
+    OF_BUFFER(t_3, f64)
+    OF_STAGE(exp1_grad_x_part1_f64, x, t, t_2)
+    OF_STAGE(expi_derivative_f64, t, t_2, t_3)
+    OF_STAGE(exp1_grad_x_part3_f64, grad, t_3, result)
+}
+OF_STAGED_LOOP(exp1_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 
 static void of_stages_exp1_c64(ptrdiff_t n, char *const *operands)
 {
@@ -569,17 +561,12 @@ static void of_stages_exp1_grad_x_c64(ptrdiff_t n, char *const *operands)
     char *const grad = operands[0];
     char *const x = operands[1];
     char *const result = operands[2];
-    OF_BUFFER(t, f32)
-    OF_BUFFER(t_2, f32)
+    OF_BUFFER(t, c64)
+    OF_BUFFER(t_2, i64)
     OF_BUFFER(t_3, c64)
-    OF_BUFFER(t_4, f32)
-    OF_BUFFER(t_5, f32)
-    OF_BUFFER(t_6, c64)
-    OF_BUFFER(t_7, c64)
-    OF_STAGE(exp1_grad_x_part1_c64, x, t, t_2, t_3, t_4, t_5)
-    OF_BRANCH(t, f32, exp1_grad_x_branch1_c64, (c64, c64), 1, 16, false, t_3, t_6)
-    OF_BRANCH(t_2, f32, exp1_grad_x_branch2_c64, (c64, c64), 1, 16, false, t_3, t_7)
-    OF_STAGE(exp1_grad_x_part4_c64, t_4, t_3, t_6, t_5, t_7, grad, result)
+    OF_STAGE(exp1_grad_x_part1_c64, x, t, t_2)
+    OF_STAGE(expi_derivative_c64, t, t_2, t_3)
+    OF_STAGE(exp1_grad_x_part3_c64, t_3, grad, result)
 }
 OF_STAGED_LOOP(exp1_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
 
@@ -588,17 +575,12 @@ static void of_stages_exp1_grad_x_c128(ptrdiff_t n, char *const *operands)
     char *const grad = operands[0];
     char *const x = operands[1];
     char *const result = operands[2];
-    OF_BUFFER(t, f64)
-    OF_BUFFER(t_2, f64)
+    OF_BUFFER(t, c128)
+    OF_BUFFER(t_2, i64)
     OF_BUFFER(t_3, c128)
-    OF_BUFFER(t_4, f64)
-    OF_BUFFER(t_5, f64)
-    OF_BUFFER(t_6, c128)
-    OF_BUFFER(t_7, c128)
-    OF_STAGE(exp1_grad_x_part1_c128, x, t, t_2, t_3, t_4, t_5)
-    OF_BRANCH(t, f64, exp1_grad_x_branch1_c128, (c128, c128), 1, 8, false, t_3, t_6)
-    OF_BRANCH(t_2, f64, exp1_grad_x_branch2_c128, (c128, c128), 1, 8, false, t_3, t_7)
-    OF_STAGE(exp1_grad_x_part4_c128, t_4, t_3, t_6, t_5, t_7, grad, result)
+    OF_STAGE(exp1_grad_x_part1_c128, x, t, t_2)
+    OF_STAGE(expi_derivative_c128, t, t_2, t_3)
+    OF_STAGE(exp1_grad_x_part3_c128, t_3, grad, result)
 }
 OF_STAGED_LOOP(exp1_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 OF_EXPORT_LOOP(exp1_f32, exp1_f32)
@@ -618,4 +600,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp1_op) = {"15bd53dc14ea8dd6", loops};
+const of_op_loops OF_LOOPS(exp1_op) = {"2addfb6a37417e6d", loops};

@@ -65,13 +65,6 @@ OF_INLINE float expi_branch3_f32(float x)
     return of_log_f32(of_select_f32(t, ratio, x)) + t_3;
 }
 
-OF_INLINE float expi_grad_x_f32(float grad, float x)
-{
-    const float half = of_exp_f32(0.5f * x);
-    const float t = of_select_f32(64.0f < x, of_select_f32(x == of_inf_f32, x, (half / x) * half), of_exp_f32(x) / x);
-    return grad * t;
-}
-
 OF_INLINE double expi_branch2_f64(double t)
 {
     const double t_2 = (1.0 / (t + 3.0)) - 0.125;
@@ -216,13 +209,6 @@ OF_INLINE double expi_branch5_f64(double x)
     return of_log_f64(of_select_f64(t, ratio, x)) + t_3;
 }
 
-OF_INLINE double expi_grad_x_f64(double grad, double x)
-{
-    const double half = of_exp_f64(0.5 * x);
-    const double t = of_select_f64(64.0 < x, of_select_f64(x == of_inf_f64, x, (half / x) * half), of_exp_f64(x) / x);
-    return grad * t;
-}
-
 OF_INLINE void expi_part1_f32(float x, float *result, float *result_2, float *result_3, float *result_4, float *result_5, float *result_6, float *result_7, float *result_8, float *result_9)
 {
     const bool t = x < 0.0f;
@@ -260,6 +246,16 @@ OF_INLINE float expi_part5_f32(float t, float t_2, float t_3, float x, float u, 
     const float t_11 = of_select_f32(720.0f < x, of_inf_f32, (of_exp_f32(x - 11.090332f) / bottom) * 65536.0f);
     const float t_12 = of_select_f32(t_6 != 0.0f, of_select_f32(t_4 != 0.0f, t_5, t_11), t_7);
     return of_select_f32(t_8 != 0.0f, -of_select_f32(t_2 != 0.0f, t_3, single - of_log_f32(t)), t_12);
+}
+
+OF_INLINE int64_t expi_grad_x_part1_f32(void)
+{
+    return 1;
+}
+
+OF_INLINE float expi_grad_x_part3_f32(float grad, float t)
+{
+    return grad * t;
 }
 
 OF_INLINE void expi_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8)
@@ -310,11 +306,24 @@ OF_INLINE double expi_part6_f64(double t, double t_2, double t_3, double t_4, do
     return of_select_f64(t_7 != 0.0, t_8, of_select_f64(t_5 != 0.0, t_9, t_6));
 }
 
+OF_INLINE int64_t expi_grad_x_part1_f64(void)
+{
+    return 1;
+}
+
+OF_INLINE double expi_grad_x_part3_f64(double grad, double t)
+{
+    return grad * t;
+}
+
 OF_LONG_LOOP(expi_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32, f32, f32, f32, f32, f32, f32), 16)
 OF_LONG_LOOP(expi_branch1_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(expi_branch2_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(expi_branch3_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(expi_part5_f32, OF_TAKES(f32, f32, f32, f32, f32, f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
+OF_LOOP(expi_grad_x_part1_f32, OF_TAKES_NOTHING, OF_RETURNS(i64))
+OF_IMPORTED_LOOP(expi_derivative_f32, _expi_derivative_f32)
+OF_LOOP(expi_grad_x_part3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LONG_LOOP(expi_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_LOOP(expi_branch1_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64))
 OF_LONG_LOOP(expi_branch2_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
@@ -336,6 +345,9 @@ OF_LONG_LOOP(expi_branch3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(expi_branch4_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(expi_branch5_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LOOP(expi_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(expi_grad_x_part1_f64, OF_TAKES_NOTHING, OF_RETURNS(i64))
+OF_IMPORTED_LOOP(expi_derivative_f64, _expi_derivative_f64)
+OF_LOOP(expi_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 
 static void of_stages_expi_f32(ptrdiff_t n, char *const *operands)
 {
@@ -351,8 +363,8 @@ static void of_stages_expi_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_7, f32)
     OF_BUFFER(t_8, f32)
     OF_BUFFER(t_9, f32)
-    OF_BUFFER(t_10, f32)
-    OF_BUFFER(t_11, f32)
+    char *const t_10 = t;
+    char *const t_11 = t_2;
     OF_STAGE(expi_part1_f32, x, t, t_2, t_3, t_4, u, t_5, t_6, t_7, t_8)
     OF_BRANCH(t, f32, expi_branch1_f32, (f32, f32), 1, 16, true, t_4, t_9)
     OF_BRANCH(t_2, f32, expi_branch2_f32, (f32, f32, f32), 2, 16, true, x, u, t_10)
@@ -360,7 +372,19 @@ static void of_stages_expi_f32(ptrdiff_t n, char *const *operands)
     OF_STAGE(expi_part5_f32, t_4, t_5, t_9, x, u, t_6, t_10, t_7, t_11, t_8, result)
 }
 OF_STAGED_LOOP(expi_f32, OF_TAKES(f32), OF_RETURNS(f32))
-OF_LONG_LOOP(expi_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+
+static void of_stages_expi_grad_x_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const grad = operands[0];
+    char *const x = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, i64)
+    OF_BUFFER(t_2, f32)
+    OF_STAGE(expi_grad_x_part1_f32, t)
+    OF_STAGE(expi_derivative_f32, x, t, t_2)
+    OF_STAGE(expi_grad_x_part3_f32, grad, t_2, result)
+}
+OF_STAGED_LOOP(expi_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 
 static void of_stages_expi_f64(ptrdiff_t n, char *const *operands)
 {
@@ -376,8 +400,8 @@ static void of_stages_expi_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
-    OF_BUFFER(t_11, f64)
+    char *const t_10 = t_2;
+    char *const t_11 = t_3;
     OF_STAGE(expi_part1_f64, x, t, t_2, t_3, t_4, u, t_5, t_6, t_7)
     OF_BRANCH(t, f64, expi_branch1_f64, (f64, f64), 1, 8, true, x, t_8)
     OF_BRANCH(t_2, f64, expi_branch3_f64, (f64, f64, f64), 2, 8, true, x, u, t_9)
@@ -386,7 +410,19 @@ static void of_stages_expi_f64(ptrdiff_t n, char *const *operands)
     OF_STAGE(expi_part6_f64, t_5, t_10, t_6, t_9, t_7, t_11, t, t_8, result)
 }
 OF_STAGED_LOOP(expi_f64, OF_TAKES(f64), OF_RETURNS(f64))
-OF_LONG_LOOP(expi_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
+
+static void of_stages_expi_grad_x_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const grad = operands[0];
+    char *const x = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, i64)
+    OF_BUFFER(t_2, f64)
+    OF_STAGE(expi_grad_x_part1_f64, t)
+    OF_STAGE(expi_derivative_f64, x, t, t_2)
+    OF_STAGE(expi_grad_x_part3_f64, grad, t_2, result)
+}
+OF_STAGED_LOOP(expi_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_EXPORT_LOOP(expi_f32, expi_f32)
 OF_EXPORT_LOOP(expi_f64, expi_f64)
 
@@ -398,4 +434,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(expi_op) = {"afc962b9f68bb2bd", loops};
+const of_op_loops OF_LOOPS(expi_op) = {"8b9799ed950875a8", loops};

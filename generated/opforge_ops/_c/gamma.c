@@ -1147,23 +1147,23 @@ static void of_stages_gamma_c128(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, f64)
+    char *const t_13 = t;
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(total_2, f64)
+    char *const total_2 = t_6;
     OF_BUFFER(t_16, f64)
     OF_BUFFER(t_17, f64)
     OF_BUFFER(t_18, f64)
     OF_BUFFER(product, f64)
     OF_BUFFER(t_19, f64)
     OF_BUFFER(t_20, f64)
-    OF_BUFFER(t_21, f64)
-    OF_BUFFER(t_22, f64)
-    OF_BUFFER(t_23, f64)
-    OF_BUFFER(total_3, f64)
-    OF_BUFFER(is_shifted, f64)
-    OF_BUFFER(total_4, f64)
-    OF_BUFFER(t_24, f64)
+    char *const t_21 = t;
+    char *const t_22 = whole;
+    char *const t_23 = k;
+    char *const total_3 = t_7;
+    char *const is_shifted = b;
+    char *const total_4 = t_8;
+    char *const t_24 = t_14;
     OF_BUFFER(product_2, f64)
     OF_BUFFER(product_3, f64)
     OF_BUFFER(total_5, f64)
@@ -1183,9 +1183,9 @@ static void of_stages_gamma_c128(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_34, f64)
     OF_BUFFER(t_35, f64)
     OF_BUFFER(t_36, f64)
-    OF_BUFFER(k_2, f64)
-    OF_BUFFER(b_2, f64)
-    OF_BUFFER(t_37, f64)
+    char *const k_2 = x_2;
+    char *const b_2 = t_6;
+    char *const t_37 = t_16;
     OF_BUFFER(t_38, f64)
     OF_BUFFER(total_10, f64)
     OF_BUFFER(t_39, f64)
@@ -1197,14 +1197,14 @@ static void of_stages_gamma_c128(ptrdiff_t n, char *const *operands)
     OF_BUFFER(total_11, f64)
     OF_BUFFER(t_43, f64)
     OF_BUFFER(total_12, f64)
-    OF_BUFFER(t_44, f64)
-    OF_BUFFER(total_13, f64)
-    OF_BUFFER(t_45, f64)
+    char *const t_44 = t;
+    char *const total_13 = whole;
+    char *const t_45 = k;
     OF_BUFFER(t_46, f64)
     OF_BUFFER(t_47, f64)
     OF_BUFFER(t_48, f64)
-    OF_BUFFER(total_14, f64)
-    OF_BUFFER(t_49, f64)
+    char *const total_14 = total_5;
+    char *const t_49 = t_25;
     OF_STAGE(gamma_part1_c128, x, t, x_2, y, t_2, t_3, t_4, t_5)
     OF_BRANCH(t, f64, gamma_branch3_c128, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 2, 8, true, x_2, y, whole, t_6, k, t_7, b, t_8, t_9, total, t_10, t_11, t_12)
     OF_STAGE(gamma_part3_c128, t_2, t_3, t_4, t_6, t_13, t_14, t_15)
@@ -1236,7 +1236,7 @@ static void of_stages_gamma_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_6, f32)
     OF_BUFFER(t_7, f32)
     OF_BUFFER(t_8, f32)
-    OF_BUFFER(t_9, f32)
+    char *const t_9 = t;
     OF_STAGE(gamma_part1_f32, x, t, t_2, whole, f, t_3, t_4, t_5, t_6, t_7)
     OF_BRANCH(t, f32, gamma_branch1_f32, (f32, f32, f32, f32), 3, 16, true, whole, x, f, t_8)
     OF_BRANCH(t_2, f32, gamma_branch2_f32, (f32, f32, f32, f32, f32), 4, 16, true, t_3, t_4, whole, f, t_9)
@@ -1270,7 +1270,7 @@ static void of_stages_gamma_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
+    char *const t_9 = t;
     OF_STAGE(gamma_part1_f64, x, t, t_2, whole, f, t_3, t_4, t_5, t_6, t_7)
     OF_BRANCH(t, f64, gamma_branch1_f64, (f64, f64, f64, f64), 3, 8, true, whole, x, f, t_8)
     OF_BRANCH(t_2, f64, gamma_branch2_f64, (f64, f64, f64, f64, f64), 4, 8, true, t_3, t_4, whole, f, t_9)
@@ -1342,4 +1342,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(gamma_op) = {"56d74fd91597fff1", loops};
+const of_op_loops OF_LOOPS(gamma_op) = {"5fc16b6be14207b3", loops};

@@ -12,17 +12,18 @@ OF_INLINE void gammainc_step_f64(int64_t count, bool running, double total, doub
     *result_2 = total_2;
 }
 
-OF_INLINE double gammainc_branch1_f64(double x, double a, double double_2, double f)
+OF_INLINE double gammainc_branch1_f64(double x, double a, double double_2, double f, double t, double t_2, double t_3)
 {
     const double growth = of_expm1_f64(a * of_log_f64(x));
     const double excess = f * of_select_f64(a <= 0.5, double_2, (double_2 - 1.0) / a);
     const double both = growth + of_fma_f64(growth, excess, excess);
-    const double t = -x;
-    struct { bool running; double total; } loop = {true, 0.0};
+    const bool t_4 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const double t_5 = -x;
+    struct { bool running; double total; } loop = {of_bit_and_b(t_4, t_3 != 0.0), 0.0};
     for (int64_t count = 0; loop.running && count < 18; count++)
-        gammainc_step_f64(count, loop.running, loop.total, a, t, &loop.running, &loop.total);
-    const double t_2 = of_fma_f64(of_fma_f64(both, loop.total, loop.total), a, both);
-    return -t_2;
+        gammainc_step_f64(count, loop.running, loop.total, a, t_5, &loop.running, &loop.total);
+    const double t_6 = of_fma_f64(of_fma_f64(both, loop.total, loop.total), a, both);
+    return -t_6;
 }
 
 OF_INLINE void gammainc_step_f64_2(int64_t count, bool running, double reach, double rate, double side, double x, bool *result, double *result_2)
@@ -130,20 +131,22 @@ OF_INLINE void gammainc_step_f64_3(int64_t count, bool running, double total, do
     *result_2 = total_10;
 }
 
-OF_INLINE double gammainc_branch3_f64(double t, double t_2, double is_below, double x, double a)
+OF_INLINE double gammainc_branch3_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double is_below, double x, double a)
 {
-    const double rate = of_abs_f64(t);
-    const double t_3 = 38.0 / ((0.5 * rate) + ((0.5 * of_sqrt_f64(19.0)) * t_2));
-    const double reach = t_3 * 0.5;
+    const bool t_7 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_8 = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_3 != 0.0)), t_4 != 0.0);
+    const double rate = of_abs_f64(t_5);
+    const double t_9 = 38.0 / ((0.5 * rate) + ((0.5 * of_sqrt_f64(19.0)) * t_6));
+    const double reach = t_9 * 0.5;
     const double side = of_select_f64(is_below != 0.0, -1.0, 1.0);
     struct { bool running; double reach; } loop = {true, reach};
     OF_UNROLL(3)
     for (int64_t count = 0; count < 3; count++)
         gammainc_step_f64_2(count, loop.running, loop.reach, rate, side, x, &loop.running, &loop.reach);
-    const double t_4 = 0.125 * loop.reach;
-    struct { bool running; double total; } loop_2 = {true, 0.0};
+    const double t_10 = 0.125 * loop.reach;
+    struct { bool running; double total; } loop_2 = {t_8, 0.0};
     for (int64_t count_2 = 0; loop_2.running && count_2 < 32; count_2++)
-        gammainc_step_f64_3(count_2, loop_2.running, loop_2.total, t_4, loop.reach, side, x, rate, &loop_2.running, &loop_2.total);
+        gammainc_step_f64_3(count_2, loop_2.running, loop_2.total, t_10, loop.reach, side, x, rate, &loop_2.running, &loop_2.total);
     const double ratio = a * (loop_2.total * loop.reach);
     return ratio;
 }
@@ -160,17 +163,20 @@ OF_INLINE void gammainc_step_f64_4(int64_t count, bool running, double bottom, d
     *result_4 = k_2;
 }
 
-OF_INLINE double gammainc_branch4_f64(double t, double a, double x)
+OF_INLINE double gammainc_branch4_f64(double t, double t_2, double t_3, double t_4, double is_below, double t_5, double a, double x)
 {
-    const double k = of_floor_f64(13.0 + (9.0 * t));
-    const bool t_2 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_3 = of_f64_to_i64(of_select_f64(t_2, k, 0.0));
-    const int64_t t_4 = of_subtract_i64(t_3, 1);
+    const bool t_6 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_7 = of_bit_and_b(of_bit_and_b(t_6, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const double k = of_floor_f64(13.0 + (9.0 * t_5));
+    const bool t_8 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
+    const int64_t t_9 = of_f64_to_i64(of_select_f64(t_8, k, 0.0));
+    const bool t_10 = of_bit_and_b(of_bit_and_b(t_7, is_below != 0.0), of_less_i64(0, t_9));
+    const int64_t t_11 = of_subtract_i64(t_9, 1);
     const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(a + 1.0), 1022.0));
-    const double t_5 = x * unit;
-    struct { bool running; double bottom; double top; double k; } loop = {of_less_i64(0, t_3), 1.0, 1.0, k};
+    const double t_12 = x * unit;
+    struct { bool running; double bottom; double top; double k; } loop = {t_10, 1.0, 1.0, k};
     for (int64_t count = 0; loop.running; count++)
-        gammainc_step_f64_4(count, loop.running, loop.bottom, loop.top, loop.k, t_4, a, unit, t_5, &loop.running, &loop.bottom, &loop.top, &loop.k);
+        gammainc_step_f64_4(count, loop.running, loop.bottom, loop.top, loop.k, t_11, a, unit, t_12, &loop.running, &loop.bottom, &loop.top, &loop.k);
     const double ratio = loop.top / loop.bottom;
     return ratio;
 }
@@ -187,18 +193,21 @@ OF_INLINE void gammainc_step_f64_5(int64_t count, bool running, double top, doub
     *result_4 = k_2;
 }
 
-OF_INLINE double gammainc_branch5_f64(double x, double t, double t_2, double a)
+OF_INLINE double gammainc_branch5_f64(double t, double t_2, double t_3, double t_4, double is_below, double x, double t_5, double t_6, double a)
 {
-    const double k = of_floor_f64((10.0 + (100.0 / x)) + (3.3 * t));
-    const bool t_3 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_4 = of_f64_to_i64(of_select_f64(t_3, k, 0.0));
-    const int64_t t_5 = of_subtract_i64(t_4, 1);
-    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_2 + k), 1022.0));
-    const double t_6 = 2.0 * unit;
-    const double t_7 = (t_2 - 1.0) * unit;
-    struct { bool running; double top; double bottom; double k; } loop = {of_less_i64(0, t_4), 1.0, 0.0, k};
+    const bool t_7 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_8 = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const double k = of_floor_f64((10.0 + (100.0 / x)) + (3.3 * t_5));
+    const bool t_9 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
+    const int64_t t_10 = of_f64_to_i64(of_select_f64(t_9, k, 0.0));
+    const bool t_11 = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(is_below != 0.0)), of_less_i64(0, t_10));
+    const int64_t t_12 = of_subtract_i64(t_10, 1);
+    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_6 + k), 1022.0));
+    const double t_13 = 2.0 * unit;
+    const double t_14 = (t_6 - 1.0) * unit;
+    struct { bool running; double top; double bottom; double k; } loop = {t_11, 1.0, 0.0, k};
     for (int64_t count = 0; loop.running; count++)
-        gammainc_step_f64_5(count, loop.running, loop.top, loop.bottom, loop.k, t_5, t_6, t_7, unit, a, &loop.running, &loop.top, &loop.bottom, &loop.k);
+        gammainc_step_f64_5(count, loop.running, loop.top, loop.bottom, loop.k, t_12, t_13, t_14, unit, a, &loop.running, &loop.top, &loop.bottom, &loop.k);
     const double ratio = a * ((loop.bottom / loop.top) * unit);
     return ratio;
 }
@@ -209,7 +218,7 @@ OF_INLINE void gammainc_part1_f32(float a, float x, double *result, double *resu
     *result_2 = (double)(x);
 }
 
-OF_INLINE void gammainc_part1_f64(double a, double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10)
+OF_INLINE void gammainc_part1_f64(double a, double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16)
 {
     const bool t = a == x;
     const bool t_2 = x == 0.0;
@@ -243,26 +252,49 @@ OF_INLINE void gammainc_part1_f64(double a, double x, double *result, double *re
     *result_2 = of_select_f64(t_11, 1, 0);
     *result_3 = double_2;
     *result_4 = f;
-    *result_5 = of_select_f64(t_8, 1, 0);
-    *result_6 = whole;
-    *result_7 = of_select_f64(t_6, 1, 0);
-    *result_8 = of_select_f64(t_9, 1, 0);
-    *result_9 = of_select_f64(t_7, 1, 0);
+    *result_5 = of_select_f64(t_5, 1, 0);
+    *result_6 = of_select_f64(t_7, 1, 0);
+    *result_7 = of_select_f64(t_9, 1, 0);
+    *result_8 = of_select_f64(t_8, 1, 0);
+    *result_9 = whole;
     *result_10 = of_select_f64(t_5, 1, 0);
+    *result_11 = of_select_f64(t_7, 1, 0);
+    *result_12 = of_select_f64(t_9, 1, 0);
+    *result_13 = of_select_f64(t_6, 1, 0);
+    *result_14 = of_select_f64(t_9, 1, 0);
+    *result_15 = of_select_f64(t_7, 1, 0);
+    *result_16 = of_select_f64(t_5, 1, 0);
 }
 
-OF_INLINE void gammainc_branch2_part1_f64(double a, double x, double t, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8)
+OF_INLINE void gammainc_branch2_part1_f64(double a, double x, double t, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22)
 {
-    const bool t_2 = 400.0 <= a;
+    const bool t_5 = 400.0 <= a;
     const bool is_below = of_bit_or_b(x < a, t != 0.0);
-    *result = of_select_f64(t_2, 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_2), is_below), 1, 0);
-    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(is_below)), 1, 0);
-    *result_4 = x - a;
-    *result_5 = of_sqrt_f64(x);
-    *result_6 = of_select_f64(is_below, 1, 0);
-    *result_7 = of_sqrt_f64(a);
-    *result_8 = of_select_f64(is_below, 1, 0);
+    const bool t_6 = t_2 != 0.0;
+    const bool t_7 = t_3 != 0.0;
+    const bool t_8 = t_4 != 0.0;
+    *result = of_select_f64(t_5, 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), is_below), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(is_below)), 1, 0);
+    *result_4 = of_select_f64(t_6, 1, 0);
+    *result_5 = of_select_f64(t_7, 1, 0);
+    *result_6 = of_select_f64(t_8, 1, 0);
+    *result_7 = of_select_f64(t_5, 1, 0);
+    *result_8 = x - a;
+    *result_9 = of_sqrt_f64(x);
+    *result_10 = of_select_f64(is_below, 1, 0);
+    *result_11 = of_select_f64(t_6, 1, 0);
+    *result_12 = of_select_f64(t_7, 1, 0);
+    *result_13 = of_select_f64(t_8, 1, 0);
+    *result_14 = of_select_f64(t_5, 1, 0);
+    *result_15 = of_select_f64(is_below, 1, 0);
+    *result_16 = of_select_f64(t_6, 1, 0);
+    *result_17 = of_select_f64(t_7, 1, 0);
+    *result_18 = of_select_f64(t_8, 1, 0);
+    *result_19 = of_select_f64(t_5, 1, 0);
+    *result_20 = of_select_f64(is_below, 1, 0);
+    *result_21 = of_sqrt_f64(a);
+    *result_22 = of_select_f64(is_below, 1, 0);
 }
 
 OF_INLINE double gammainc_branch2_part5_f64(double is_below, double a, double x, double f, double double_2, double whole, double t, double ratio, double ratio_2, double t_2, double ratio_3)
@@ -436,11 +468,13 @@ OF_INLINE double gammainc_grad_x_part3_f64(double grad, double t)
 }
 
 OF_LOOP(gammainc_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64))
-OF_LONG_LOOP(gammainc_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(gammainc_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 
-OF_INLINE double op_of_part1_gammainc_branch1_f64(double x)
+OF_INLINE void op_of_part1_gammainc_branch1_f64(double t, double t_2, double t_3, double x, bool *result, double *result_2)
 {
-    return -x;
+    const bool t_4 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    *result = of_bit_and_b(t_4, t_3 != 0.0);
+    *result_2 = -x;
 }
 
 OF_INLINE double op_of_part2_gammainc_branch1_f64(double x, double a, double double_2, double f, double t)
@@ -457,49 +491,54 @@ OF_INLINE void of_run_group_gammainc_branch1_f64(char *const *operands, ptrdiff_
     const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
     const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
     const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
-    of_stored_f64 *output = (of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    of_stored_f64 *output = (of_stored_f64 *)operands[7];
     struct { of_group_b running; of_group_f64 total; } loop;
     of_group_f64 a;
     of_group_f64 t;
     OF_EACH_LANE {
-        double t_2;
-        t_2 = op_of_part1_gammainc_branch1_f64(of_load_f64(input, start + lane));
-        of_set_lane_b(&loop.running, lane, true);
+        bool t_2; double t_3;
+        op_of_part1_gammainc_branch1_f64(of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input, start + lane), &t_2, &t_3);
+        of_set_lane_b(&loop.running, lane, t_2);
         of_set_lane_f64(&loop.total, lane, 0.0);
         of_set_lane_f64(&a, lane, of_load_f64(input_2, start + lane));
-        of_set_lane_f64(&t, lane, t_2);
+        of_set_lane_f64(&t, lane, t_3);
     }
-    for (int64_t count = 0; count < 18; count++) {
+    for (int64_t count = 0; of_any_lane(&loop.running) && count < 18; count++) {
         OF_EACH_LANE {
-            bool t_3; double t_4;
-            gammainc_step_f64(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&a, lane), of_lane_f64(&t, lane), &t_3, &t_4);
-            of_set_lane_f64(&loop.total, lane, t_4);
+            bool t_4; double t_5;
+            gammainc_step_f64(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&a, lane), of_lane_f64(&t, lane), &t_4, &t_5);
+            of_set_lane_f64(&loop.total, lane, t_5);
         }
     }
     OF_EACH_LANE {
-        double t_5;
-        t_5 = op_of_part2_gammainc_branch1_f64(of_load_f64(input, start + lane), of_lane_f64(&a, lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_lane_f64(&loop.total, lane));
-        of_store_f64(output, start + lane, t_5);
+        double t_6;
+        t_6 = op_of_part2_gammainc_branch1_f64(of_load_f64(input, start + lane), of_lane_f64(&a, lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_lane_f64(&loop.total, lane));
+        of_store_f64(output, start + lane, t_6);
     }
 }
 
-OF_GROUP_LOOP(gammainc_branch1_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(gammainc_branch2_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_GROUP_LOOP(gammainc_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(gammainc_branch2_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 
-OF_INLINE void op_of_part1_gammainc_branch3_f64(double t, double t_2, double is_below, double x, double *result, double *result_2, double *result_3, double *result_4)
+OF_INLINE void op_of_part1_gammainc_branch3_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double is_below, double x, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
 {
-    const double rate = of_abs_f64(t);
-    const double t_3 = 38.0 / ((0.5 * rate) + ((0.5 * of_sqrt_f64(19.0)) * t_2));
-    const double reach = t_3 * 0.5;
+    const bool t_7 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const double rate = of_abs_f64(t_5);
+    const double t_8 = 38.0 / ((0.5 * rate) + ((0.5 * of_sqrt_f64(19.0)) * t_6));
+    const double reach = t_8 * 0.5;
     const double side = of_select_f64(is_below != 0.0, -1.0, 1.0);
     struct { bool running; double reach; } loop = {true, reach};
     OF_UNROLL(3)
     for (int64_t count = 0; count < 3; count++)
         gammainc_step_f64_2(count, loop.running, loop.reach, rate, side, x, &loop.running, &loop.reach);
-    *result = loop.reach;
-    *result_2 = 0.125 * loop.reach;
-    *result_3 = side;
-    *result_4 = rate;
+    *result = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_3 != 0.0)), t_4 != 0.0);
+    *result_2 = loop.reach;
+    *result_3 = 0.125 * loop.reach;
+    *result_4 = side;
+    *result_5 = rate;
 }
 
 OF_INLINE double op_of_part2_gammainc_branch3_f64(double t, double reach, double a)
@@ -515,7 +554,11 @@ OF_INLINE void of_run_group_gammainc_branch3_f64(char *const *operands, ptrdiff_
     const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
     const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
     const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
-    of_stored_f64 *output = (of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
+    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
+    of_stored_f64 *output = (of_stored_f64 *)operands[9];
     struct { of_group_b running; of_group_f64 total; } loop;
     of_group_f64 reach;
     of_group_f64 t;
@@ -523,41 +566,43 @@ OF_INLINE void of_run_group_gammainc_branch3_f64(char *const *operands, ptrdiff_
     of_group_f64 x;
     of_group_f64 rate;
     OF_EACH_LANE {
-        double t_2; double t_3; double t_4; double t_5;
-        op_of_part1_gammainc_branch3_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), &t_2, &t_3, &t_4, &t_5);
-        of_set_lane_b(&loop.running, lane, true);
+        bool t_2; double t_3; double t_4; double t_5; double t_6;
+        op_of_part1_gammainc_branch3_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), &t_2, &t_3, &t_4, &t_5, &t_6);
+        of_set_lane_b(&loop.running, lane, t_2);
         of_set_lane_f64(&loop.total, lane, 0.0);
-        of_set_lane_f64(&reach, lane, t_2);
-        of_set_lane_f64(&t, lane, t_3);
-        of_set_lane_f64(&side, lane, t_4);
-        of_set_lane_f64(&x, lane, of_load_f64(input_4, start + lane));
-        of_set_lane_f64(&rate, lane, t_5);
+        of_set_lane_f64(&reach, lane, t_3);
+        of_set_lane_f64(&t, lane, t_4);
+        of_set_lane_f64(&side, lane, t_5);
+        of_set_lane_f64(&x, lane, of_load_f64(input_8, start + lane));
+        of_set_lane_f64(&rate, lane, t_6);
     }
-    for (int64_t count = 0; count < 32; count++) {
+    for (int64_t count = 0; of_any_lane(&loop.running) && count < 32; count++) {
         OF_EACH_LANE {
-            bool t_6; double t_7;
-            gammainc_step_f64_3(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&t, lane), of_lane_f64(&reach, lane), of_lane_f64(&side, lane), of_lane_f64(&x, lane), of_lane_f64(&rate, lane), &t_6, &t_7);
-            of_set_lane_f64(&loop.total, lane, t_7);
+            bool t_7; double t_8;
+            gammainc_step_f64_3(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&t, lane), of_lane_f64(&reach, lane), of_lane_f64(&side, lane), of_lane_f64(&x, lane), of_lane_f64(&rate, lane), &t_7, &t_8);
+            of_set_lane_f64(&loop.total, lane, t_8);
         }
     }
     OF_EACH_LANE {
-        double t_8;
-        t_8 = op_of_part2_gammainc_branch3_f64(of_lane_f64(&loop.total, lane), of_lane_f64(&reach, lane), of_load_f64(input_5, start + lane));
-        of_store_f64(output, start + lane, t_8);
+        double t_9;
+        t_9 = op_of_part2_gammainc_branch3_f64(of_lane_f64(&loop.total, lane), of_lane_f64(&reach, lane), of_load_f64(input_9, start + lane));
+        of_store_f64(output, start + lane, t_9);
     }
 }
 
-OF_GROUP_LOOP(gammainc_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(gammainc_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
-OF_INLINE void op_of_part1_gammainc_branch4_f64(double t, double a, double x, bool *result, double *result_2, int64_t *result_3, double *result_4, double *result_5)
+OF_INLINE void op_of_part1_gammainc_branch4_f64(double t, double t_2, double t_3, double t_4, double is_below, double t_5, double a, double x, bool *result, double *result_2, int64_t *result_3, double *result_4, double *result_5)
 {
-    const double k = of_floor_f64(13.0 + (9.0 * t));
-    const bool t_2 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_3 = of_f64_to_i64(of_select_f64(t_2, k, 0.0));
+    const bool t_6 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_7 = of_bit_and_b(of_bit_and_b(t_6, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const double k = of_floor_f64(13.0 + (9.0 * t_5));
+    const bool t_8 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
+    const int64_t t_9 = of_f64_to_i64(of_select_f64(t_8, k, 0.0));
     const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(a + 1.0), 1022.0));
-    *result = of_less_i64(0, t_3);
+    *result = of_bit_and_b(of_bit_and_b(t_7, is_below != 0.0), of_less_i64(0, t_9));
     *result_2 = k;
-    *result_3 = of_subtract_i64(t_3, 1);
+    *result_3 = of_subtract_i64(t_9, 1);
     *result_4 = unit;
     *result_5 = x * unit;
 }
@@ -573,7 +618,12 @@ OF_INLINE void of_run_group_gammainc_branch4_f64(char *const *operands, ptrdiff_
     const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
     const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
     const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
-    of_stored_f64 *output = (of_stored_f64 *)operands[3];
+    const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
+    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
+    of_stored_f64 *output = (of_stored_f64 *)operands[8];
     struct { of_group_b running; of_group_f64 bottom; of_group_f64 top; of_group_f64 k; } loop;
     of_group_i64 t;
     of_group_f64 a;
@@ -581,13 +631,13 @@ OF_INLINE void of_run_group_gammainc_branch4_f64(char *const *operands, ptrdiff_
     of_group_f64 t_2;
     OF_EACH_LANE {
         bool t_3; double t_4; int64_t t_5; double t_6; double t_7;
-        op_of_part1_gammainc_branch4_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), &t_3, &t_4, &t_5, &t_6, &t_7);
+        op_of_part1_gammainc_branch4_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), &t_3, &t_4, &t_5, &t_6, &t_7);
         of_set_lane_b(&loop.running, lane, t_3);
         of_set_lane_f64(&loop.bottom, lane, 1.0);
         of_set_lane_f64(&loop.top, lane, 1.0);
         of_set_lane_f64(&loop.k, lane, t_4);
         of_set_lane_i64(&t, lane, t_5);
-        of_set_lane_f64(&a, lane, of_load_f64(input_2, start + lane));
+        of_set_lane_f64(&a, lane, of_load_f64(input_7, start + lane));
         of_set_lane_f64(&unit, lane, t_6);
         of_set_lane_f64(&t_2, lane, t_7);
     }
@@ -609,20 +659,22 @@ OF_INLINE void of_run_group_gammainc_branch4_f64(char *const *operands, ptrdiff_
     }
 }
 
-OF_GROUP_LOOP(gammainc_branch4_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(gammainc_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
-OF_INLINE void op_of_part1_gammainc_branch5_f64(double x, double t, double t_2, bool *result, double *result_2, double *result_3, int64_t *result_4, double *result_5, double *result_6)
+OF_INLINE void op_of_part1_gammainc_branch5_f64(double t, double t_2, double t_3, double t_4, double is_below, double x, double t_5, double t_6, bool *result, double *result_2, double *result_3, int64_t *result_4, double *result_5, double *result_6)
 {
-    const double k = of_floor_f64((10.0 + (100.0 / x)) + (3.3 * t));
-    const bool t_3 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_4 = of_f64_to_i64(of_select_f64(t_3, k, 0.0));
-    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_2 + k), 1022.0));
-    *result = of_less_i64(0, t_4);
+    const bool t_7 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_8 = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const double k = of_floor_f64((10.0 + (100.0 / x)) + (3.3 * t_5));
+    const bool t_9 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
+    const int64_t t_10 = of_f64_to_i64(of_select_f64(t_9, k, 0.0));
+    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_6 + k), 1022.0));
+    *result = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(is_below != 0.0)), of_less_i64(0, t_10));
     *result_2 = k;
     *result_3 = unit;
-    *result_4 = of_subtract_i64(t_4, 1);
+    *result_4 = of_subtract_i64(t_10, 1);
     *result_5 = 2.0 * unit;
-    *result_6 = (t_2 - 1.0) * unit;
+    *result_6 = (t_6 - 1.0) * unit;
 }
 
 OF_INLINE double op_of_part2_gammainc_branch5_f64(double t, double t_2, double unit, double a)
@@ -637,7 +689,12 @@ OF_INLINE void of_run_group_gammainc_branch5_f64(char *const *operands, ptrdiff_
     const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
     const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
     const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
-    of_stored_f64 *output = (of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
+    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
+    of_stored_f64 *output = (of_stored_f64 *)operands[9];
     struct { of_group_b running; of_group_f64 top; of_group_f64 bottom; of_group_f64 k; } loop;
     of_group_f64 unit;
     of_group_i64 t;
@@ -646,7 +703,7 @@ OF_INLINE void of_run_group_gammainc_branch5_f64(char *const *operands, ptrdiff_
     of_group_f64 a;
     OF_EACH_LANE {
         bool t_4; double t_5; double t_6; int64_t t_7; double t_8; double t_9;
-        op_of_part1_gammainc_branch5_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), &t_4, &t_5, &t_6, &t_7, &t_8, &t_9);
+        op_of_part1_gammainc_branch5_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), &t_4, &t_5, &t_6, &t_7, &t_8, &t_9);
         of_set_lane_b(&loop.running, lane, t_4);
         of_set_lane_f64(&loop.top, lane, 1.0);
         of_set_lane_f64(&loop.bottom, lane, 0.0);
@@ -655,7 +712,7 @@ OF_INLINE void of_run_group_gammainc_branch5_f64(char *const *operands, ptrdiff_
         of_set_lane_i64(&t, lane, t_7);
         of_set_lane_f64(&t_2, lane, t_8);
         of_set_lane_f64(&t_3, lane, t_9);
-        of_set_lane_f64(&a, lane, of_load_f64(input_4, start + lane));
+        of_set_lane_f64(&a, lane, of_load_f64(input_9, start + lane));
     }
     for (int64_t count = 0; of_any_lane(&loop.running); count++) {
         OF_EACH_LANE {
@@ -675,7 +732,7 @@ OF_INLINE void of_run_group_gammainc_branch5_f64(char *const *operands, ptrdiff_
     }
 }
 
-OF_GROUP_LOOP(gammainc_branch5_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(gammainc_branch5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LONG_LOOP(gammainc_branch2_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_gammainc_branch2_f64(ptrdiff_t n, char *const *operands)
@@ -686,25 +743,42 @@ static void of_stages_gammainc_branch2_f64(ptrdiff_t n, char *const *operands)
     char *const f = operands[3];
     char *const double_2 = operands[4];
     char *const whole = operands[5];
-    char *const result = operands[6];
-    OF_BUFFER(t_2, f64)
-    OF_BUFFER(t_3, f64)
-    OF_BUFFER(t_4, f64)
+    char *const t_2 = operands[6];
+    char *const t_3 = operands[7];
+    char *const t_4 = operands[8];
+    char *const result = operands[9];
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, f64)
+    OF_BUFFER(t_11, f64)
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, f64)
+    OF_BUFFER(t_20, f64)
+    OF_BUFFER(t_21, f64)
+    OF_BUFFER(t_22, f64)
+    OF_BUFFER(t_23, f64)
+    OF_BUFFER(t_24, f64)
+    OF_BUFFER(t_25, f64)
     OF_BUFFER(is_below, f64)
     OF_BUFFER(ratio, f64)
-    OF_BUFFER(ratio_2, f64)
-    OF_BUFFER(ratio_3, f64)
-    OF_STAGE(gammainc_branch2_part1_f64, a, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, is_below)
-    OF_BRANCH(t_2, f64, gammainc_branch3_f64, (f64, f64, f64, f64, f64, f64), 5, 32, false, t_5, t_6, t_7, x, a, ratio)
-    OF_BRANCH(t_3, f64, gammainc_branch4_f64, (f64, f64, f64, f64), 3, 32, false, t_6, a, x, ratio_2)
-    OF_BRANCH(t_4, f64, gammainc_branch5_f64, (f64, f64, f64, f64, f64), 4, 32, false, x, t_8, t_5, a, ratio_3)
-    OF_STAGE(gammainc_branch2_part5_f64, is_below, a, x, f, double_2, whole, t_8, ratio_2, ratio_3, t_2, ratio, result)
+    char *const ratio_2 = t_8;
+    char *const ratio_3 = t_6;
+    OF_STAGE(gammainc_branch2_part1_f64, a, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, is_below)
+    OF_BRANCH(t_5, f64, gammainc_branch3_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 32, false, t_8, t_9, t_10, t_11, t_12, t_13, t_14, x, a, ratio)
+    OF_BRANCH(t_6, f64, gammainc_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64), 8, 32, false, t_15, t_16, t_17, t_18, t_19, t_13, a, x, ratio_2)
+    OF_BRANCH(t_7, f64, gammainc_branch5_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 32, false, t_20, t_21, t_22, t_23, t_24, x, t_25, t_12, a, ratio_3)
+    OF_STAGE(gammainc_branch2_part5_f64, is_below, a, x, f, double_2, whole, t_25, ratio_2, ratio_3, t_5, ratio, result)
 }
-OF_STAGED_LOOP(gammainc_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_STAGED_LOOP(gammainc_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(gammainc_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
 static void of_stages_gammainc_f64(ptrdiff_t n, char *const *operands)
@@ -717,17 +791,23 @@ static void of_stages_gammainc_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(double_2, f64)
     OF_BUFFER(f, f64)
     OF_BUFFER(t_3, f64)
-    OF_BUFFER(whole, f64)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
+    OF_BUFFER(whole, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_STAGE(gammainc_part1_f64, a, x, t, t_2, double_2, f, t_3, whole, t_4, t_5, t_6, t_7)
-    OF_BRANCH(t, f64, gammainc_branch1_f64, (f64, f64, f64, f64, f64), 4, 32, false, x, a, double_2, f, t_8)
-    OF_BRANCH(t_2, f64, gammainc_branch2_f64, (f64, f64, f64, f64, f64, f64, f64), 6, 8, false, x, a, t_3, f, double_2, whole, t_9)
-    OF_STAGE(gammainc_part4_f64, t_4, t_5, t_8, t_9, t_6, t_7, result)
+    OF_BUFFER(t_10, f64)
+    OF_BUFFER(t_11, f64)
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(t_14, f64)
+    char *const t_15 = t;
+    OF_STAGE(gammainc_part1_f64, a, x, t, t_2, double_2, f, t_3, t_4, t_5, t_6, whole, t_7, t_8, t_9, t_10, t_11, t_12, t_13)
+    OF_BRANCH(t, f64, gammainc_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64), 7, 32, false, x, a, double_2, f, t_3, t_4, t_5, t_14)
+    OF_BRANCH(t_2, f64, gammainc_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 8, false, x, a, t_6, f, double_2, whole, t_7, t_8, t_9, t_15)
+    OF_STAGE(gammainc_part4_f64, t_10, t_11, t_14, t_15, t_12, t_13, result)
 }
 OF_STAGED_LOOP(gammainc_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(gammainc_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
@@ -824,4 +904,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(gammainc_op) = {"cafae7616d783282", loops};
+const of_op_loops OF_LOOPS(gammainc_op) = {"68bff1750e263be2", loops};

@@ -518,7 +518,7 @@ static void of_stages_gammaln_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
-    OF_BUFFER(t_7, f64)
+    char *const t_7 = t;
     OF_STAGE(gammaln_part1_f64, x, t, t_2, t_3, t_4, t_5)
     OF_BRANCH(t, f64, gammaln_branch1_f64, (f64, f64, f64), 2, 8, true, x, t_3, t_6)
     OF_BRANCH(t_2, f64, gammaln_branch3_f64, (f64, f64), 1, 8, true, x, t_7)
@@ -547,4 +547,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(gammaln_op) = {"0cd9c420ad83a939", loops};
+const of_op_loops OF_LOOPS(gammaln_op) = {"681f36202586316a", loops};

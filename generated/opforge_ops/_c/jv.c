@@ -191,4 +191,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(jv_op) = {"659c2148aa9b6982", loops};
+const of_op_loops OF_LOOPS(jv_op) = {"017cf3d949a8abe3", loops};

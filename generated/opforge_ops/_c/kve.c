@@ -199,4 +199,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(kve_op) = {"ab5ba6762a975be1", loops};
+const of_op_loops OF_LOOPS(kve_op) = {"d7fb270cee358bff", loops};

@@ -3,6 +3,7 @@
 #include "opforge/stages.h"
 #include "shared/abs_c128.h"
 #include "shared/abs_c64.h"
+#include "shared/add_c128_f64.h"
 #include "shared/add_f32_c64.h"
 #include "shared/add_f64_c128.h"
 #include "shared/conj_c128.h"
@@ -15,53 +16,166 @@
 #include "shared/exp_c64.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c64.h"
+#include "shared/multiply_f32_c64.h"
+#include "shared/multiply_f64_c128.h"
 #include "shared/negative_c128.h"
 #include "shared/negative_c64.h"
+#include "shared/sqrt_c128.h"
+#include "shared/sqrt_c64.h"
 #include "shared/subtract_f32_c64.h"
 #include "shared/subtract_f64_c128.h"
 
-OF_INLINE of_c64 lambertw_grad_z_branch1_f32(of_c64 result, of_c64 t, of_slow_path *slow_path)
+OF_INLINE of_c64 add_c64_f32(of_c64 x1, float x2)
 {
-    return divide_c64(exp_c64(negative_c64(result), slow_path), t, slow_path);
+    return of_complex_f32(x1.re + x2, x1.im);
 }
 
-OF_INLINE of_c64 lambertw_grad_z_branch2_f32(of_c64 t, float z, of_slow_path *slow_path)
+OF_INLINE of_c64 lambertw_grad_z_branch2_f32(float z, of_c64 rise)
 {
-    const of_c64 t_2 = subtract_f32_c64(1.0f, divide_c64(of_complex_f32(1.0f, 0.0f), t, slow_path));
-    return divide_c64_f32(t_2, z);
+    const of_c64 t = of_complex_f32(5.4365635f * ((z + 0.36787945f) + (-9.149756e-09f)), 5.4365635f * 0.0f);
+    const of_c64 p = sqrt_c64(t);
+    const of_c64 p_2 = of_select_c64(multiply_c64(p, conj_c64(rise)).re < 0.0f, negative_c64(p), p);
+    const of_c64 total = add_c64_f32(multiply_f32_c64(-0.00012957427f, p_2), 0.00019438728f);
+    const of_c64 total_2 = add_c64_f32(multiply_c64(total, p_2), -0.00029267723f);
+    const of_c64 total_3 = add_c64_f32(multiply_c64(total_2, p_2), 0.00044247307f);
+    const of_c64 total_4 = add_c64_f32(multiply_c64(total_3, p_2), -0.00067206164f);
+    const of_c64 total_5 = add_c64_f32(multiply_c64(total_4, p_2), 0.0010262633f);
+    const of_c64 total_6 = add_c64_f32(multiply_c64(total_5, p_2), -0.0015769304f);
+    const of_c64 total_7 = add_c64_f32(multiply_c64(total_6, p_2), 0.002440878f);
+    const of_c64 total_8 = add_c64_f32(multiply_c64(total_7, p_2), -0.003811298f);
+    const of_c64 total_9 = add_c64_f32(multiply_c64(total_8, p_2), 0.006014543f);
+    const of_c64 total_10 = add_c64_f32(multiply_c64(total_9, p_2), -0.009616892f);
+    const of_c64 total_11 = add_c64_f32(multiply_c64(total_10, p_2), 0.015635632f);
+    const of_c64 total_12 = add_c64_f32(multiply_c64(total_11, p_2), -0.025984716f);
+    const of_c64 total_13 = add_c64_f32(multiply_c64(total_12, p_2), 0.044502314f);
+    const of_c64 total_14 = add_c64_f32(multiply_c64(total_13, p_2), -0.07962963f);
+    const of_c64 total_15 = add_c64_f32(multiply_c64(total_14, p_2), 0.15277778f);
+    const of_c64 total_16 = add_c64_f32(multiply_c64(total_15, p_2), -0.33333334f);
+    const of_c64 total_17 = add_c64_f32(multiply_c64(total_16, p_2), 1.0f);
+    const of_c64 rise_2 = multiply_c64(p_2, total_17);
+    return rise_2;
 }
 
-OF_INLINE of_c128 lambertw_grad_z_branch1_f64(of_c128 result, of_c128 t, of_slow_path *slow_path)
+OF_INLINE of_c64 lambertw_grad_z_branch1_f32(of_c64 result, of_c64 rise, of_slow_path *slow_path)
 {
-    return divide_c128(exp_c128(negative_c128(result), slow_path), t, slow_path);
+    return divide_c64(exp_c64(negative_c64(result), slow_path), rise, slow_path);
 }
 
-OF_INLINE of_c128 lambertw_grad_z_branch2_f64(of_c128 t, double z, of_slow_path *slow_path)
+OF_INLINE of_c64 lambertw_grad_z_branch3_f32(of_c64 rise, float z, of_slow_path *slow_path)
 {
-    const of_c128 t_2 = subtract_f64_c128(1.0, divide_c128(of_complex_f64(1.0, 0.0), t, slow_path));
-    return divide_c128_f64(t_2, z);
+    const of_c64 t = subtract_f32_c64(1.0f, divide_c64(of_complex_f32(1.0f, 0.0f), rise, slow_path));
+    return divide_c64_f32(t, z);
 }
 
-OF_INLINE of_c64 lambertw_grad_z_branch1_c64(of_c64 result, of_c64 t, of_slow_path *slow_path)
+OF_INLINE of_c128 lambertw_grad_z_branch2_f64(double z, of_c128 rise)
 {
-    return divide_c64(exp_c64(negative_c64(result), slow_path), t, slow_path);
+    const double t = 5.43656365691809 * ((z + 0.36787944117144233) + (-1.2428753672788363e-17));
+    const of_c128 p = sqrt_c128(of_complex_f64(t, 5.43656365691809 * 0.0));
+    const of_c128 p_2 = of_select_c128(multiply_c128(p, conj_c128(rise)).re < 0.0, negative_c128(p), p);
+    const of_c128 total = add_c128_f64(multiply_f64_c128(-0.00012957426685274883, p_2), 0.00019438727605453933);
+    const of_c128 total_2 = add_c128_f64(multiply_c128(total, p_2), -0.00029267722472962746);
+    const of_c128 total_3 = add_c128_f64(multiply_c128(total_2, p_2), 0.0004424730618146209);
+    const of_c128 total_4 = add_c128_f64(multiply_c128(total_3, p_2), -0.0006720616311561362);
+    const of_c128 total_5 = add_c128_f64(multiply_c128(total_4, p_2), 0.0010262633205076071);
+    const of_c128 total_6 = add_c128_f64(multiply_c128(total_5, p_2), -0.0015769303446867841);
+    const of_c128 total_7 = add_c128_f64(multiply_c128(total_6, p_2), 0.0024408779911439826);
+    const of_c128 total_8 = add_c128_f64(multiply_c128(total_7, p_2), -0.0038112980348919993);
+    const of_c128 total_9 = add_c128_f64(multiply_c128(total_8, p_2), 0.006014543252956118);
+    const of_c128 total_10 = add_c128_f64(multiply_c128(total_9, p_2), -0.009616892024299432);
+    const of_c128 total_11 = add_c128_f64(multiply_c128(total_10, p_2), 0.01563563253233392);
+    const of_c128 total_12 = add_c128_f64(multiply_c128(total_11, p_2), -0.02598471487360376);
+    const of_c128 total_13 = add_c128_f64(multiply_c128(total_12, p_2), 0.044502314814814814);
+    const of_c128 total_14 = add_c128_f64(multiply_c128(total_13, p_2), -0.07962962962962963);
+    const of_c128 total_15 = add_c128_f64(multiply_c128(total_14, p_2), 0.1527777777777778);
+    const of_c128 total_16 = add_c128_f64(multiply_c128(total_15, p_2), -0.3333333333333333);
+    const of_c128 total_17 = add_c128_f64(multiply_c128(total_16, p_2), 1.0);
+    const of_c128 rise_2 = multiply_c128(p_2, total_17);
+    return rise_2;
 }
 
-OF_INLINE of_c64 lambertw_grad_z_branch2_c64(of_c64 t, of_c64 z, of_slow_path *slow_path)
+OF_INLINE of_c128 lambertw_grad_z_branch1_f64(of_c128 result, of_c128 rise, of_slow_path *slow_path)
 {
-    const of_c64 t_2 = subtract_f32_c64(1.0f, divide_c64(of_complex_f32(1.0f, 0.0f), t, slow_path));
-    return divide_c64(t_2, z, slow_path);
+    return divide_c128(exp_c128(negative_c128(result), slow_path), rise, slow_path);
 }
 
-OF_INLINE of_c128 lambertw_grad_z_branch1_c128(of_c128 result, of_c128 t, of_slow_path *slow_path)
+OF_INLINE of_c128 lambertw_grad_z_branch3_f64(of_c128 rise, double z, of_slow_path *slow_path)
 {
-    return divide_c128(exp_c128(negative_c128(result), slow_path), t, slow_path);
+    const of_c128 t = subtract_f64_c128(1.0, divide_c128(of_complex_f64(1.0, 0.0), rise, slow_path));
+    return divide_c128_f64(t, z);
 }
 
-OF_INLINE of_c128 lambertw_grad_z_branch2_c128(of_c128 t, of_c128 z, of_slow_path *slow_path)
+OF_INLINE of_c64 lambertw_grad_z_branch2_c64(of_c64 z, of_c64 rise)
 {
-    const of_c128 t_2 = subtract_f64_c128(1.0, divide_c128(of_complex_f64(1.0, 0.0), t, slow_path));
-    return divide_c128(t_2, z, slow_path);
+    const of_c64 t = of_complex_f32(5.4365635f * ((z.re + 0.36787945f) + (-9.149756e-09f)), 5.4365635f * z.im);
+    const of_c64 p = sqrt_c64(t);
+    const of_c64 p_2 = of_select_c64(multiply_c64(p, conj_c64(rise)).re < 0.0f, negative_c64(p), p);
+    const of_c64 total = add_c64_f32(multiply_f32_c64(-0.00012957427f, p_2), 0.00019438728f);
+    const of_c64 total_2 = add_c64_f32(multiply_c64(total, p_2), -0.00029267723f);
+    const of_c64 total_3 = add_c64_f32(multiply_c64(total_2, p_2), 0.00044247307f);
+    const of_c64 total_4 = add_c64_f32(multiply_c64(total_3, p_2), -0.00067206164f);
+    const of_c64 total_5 = add_c64_f32(multiply_c64(total_4, p_2), 0.0010262633f);
+    const of_c64 total_6 = add_c64_f32(multiply_c64(total_5, p_2), -0.0015769304f);
+    const of_c64 total_7 = add_c64_f32(multiply_c64(total_6, p_2), 0.002440878f);
+    const of_c64 total_8 = add_c64_f32(multiply_c64(total_7, p_2), -0.003811298f);
+    const of_c64 total_9 = add_c64_f32(multiply_c64(total_8, p_2), 0.006014543f);
+    const of_c64 total_10 = add_c64_f32(multiply_c64(total_9, p_2), -0.009616892f);
+    const of_c64 total_11 = add_c64_f32(multiply_c64(total_10, p_2), 0.015635632f);
+    const of_c64 total_12 = add_c64_f32(multiply_c64(total_11, p_2), -0.025984716f);
+    const of_c64 total_13 = add_c64_f32(multiply_c64(total_12, p_2), 0.044502314f);
+    const of_c64 total_14 = add_c64_f32(multiply_c64(total_13, p_2), -0.07962963f);
+    const of_c64 total_15 = add_c64_f32(multiply_c64(total_14, p_2), 0.15277778f);
+    const of_c64 total_16 = add_c64_f32(multiply_c64(total_15, p_2), -0.33333334f);
+    const of_c64 total_17 = add_c64_f32(multiply_c64(total_16, p_2), 1.0f);
+    const of_c64 rise_2 = multiply_c64(p_2, total_17);
+    return rise_2;
+}
+
+OF_INLINE of_c64 lambertw_grad_z_branch1_c64(of_c64 result, of_c64 rise, of_slow_path *slow_path)
+{
+    return divide_c64(exp_c64(negative_c64(result), slow_path), rise, slow_path);
+}
+
+OF_INLINE of_c64 lambertw_grad_z_branch3_c64(of_c64 rise, of_c64 z, of_slow_path *slow_path)
+{
+    const of_c64 t = subtract_f32_c64(1.0f, divide_c64(of_complex_f32(1.0f, 0.0f), rise, slow_path));
+    return divide_c64(t, z, slow_path);
+}
+
+OF_INLINE of_c128 lambertw_grad_z_branch2_c128(of_c128 z, of_c128 rise)
+{
+    const double t = 5.43656365691809 * ((z.re + 0.36787944117144233) + (-1.2428753672788363e-17));
+    const of_c128 p = sqrt_c128(of_complex_f64(t, 5.43656365691809 * z.im));
+    const of_c128 p_2 = of_select_c128(multiply_c128(p, conj_c128(rise)).re < 0.0, negative_c128(p), p);
+    const of_c128 total = add_c128_f64(multiply_f64_c128(-0.00012957426685274883, p_2), 0.00019438727605453933);
+    const of_c128 total_2 = add_c128_f64(multiply_c128(total, p_2), -0.00029267722472962746);
+    const of_c128 total_3 = add_c128_f64(multiply_c128(total_2, p_2), 0.0004424730618146209);
+    const of_c128 total_4 = add_c128_f64(multiply_c128(total_3, p_2), -0.0006720616311561362);
+    const of_c128 total_5 = add_c128_f64(multiply_c128(total_4, p_2), 0.0010262633205076071);
+    const of_c128 total_6 = add_c128_f64(multiply_c128(total_5, p_2), -0.0015769303446867841);
+    const of_c128 total_7 = add_c128_f64(multiply_c128(total_6, p_2), 0.0024408779911439826);
+    const of_c128 total_8 = add_c128_f64(multiply_c128(total_7, p_2), -0.0038112980348919993);
+    const of_c128 total_9 = add_c128_f64(multiply_c128(total_8, p_2), 0.006014543252956118);
+    const of_c128 total_10 = add_c128_f64(multiply_c128(total_9, p_2), -0.009616892024299432);
+    const of_c128 total_11 = add_c128_f64(multiply_c128(total_10, p_2), 0.01563563253233392);
+    const of_c128 total_12 = add_c128_f64(multiply_c128(total_11, p_2), -0.02598471487360376);
+    const of_c128 total_13 = add_c128_f64(multiply_c128(total_12, p_2), 0.044502314814814814);
+    const of_c128 total_14 = add_c128_f64(multiply_c128(total_13, p_2), -0.07962962962962963);
+    const of_c128 total_15 = add_c128_f64(multiply_c128(total_14, p_2), 0.1527777777777778);
+    const of_c128 total_16 = add_c128_f64(multiply_c128(total_15, p_2), -0.3333333333333333);
+    const of_c128 total_17 = add_c128_f64(multiply_c128(total_16, p_2), 1.0);
+    const of_c128 rise_2 = multiply_c128(p_2, total_17);
+    return rise_2;
+}
+
+OF_INLINE of_c128 lambertw_grad_z_branch1_c128(of_c128 result, of_c128 rise, of_slow_path *slow_path)
+{
+    return divide_c128(exp_c128(negative_c128(result), slow_path), rise, slow_path);
+}
+
+OF_INLINE of_c128 lambertw_grad_z_branch3_c128(of_c128 rise, of_c128 z, of_slow_path *slow_path)
+{
+    const of_c128 t = subtract_f64_c128(1.0, divide_c128(of_complex_f64(1.0, 0.0), rise, slow_path));
+    return divide_c128(t, z, slow_path);
 }
 
 OF_INLINE void lambertw_part1_f32(float z, bool has_k, int64_t k, double *result, double *result_2, int64_t *result_3)
@@ -76,15 +190,23 @@ OF_INLINE of_c64 lambertw_part3_f32(of_c128 t)
     return of_complex_f32((float)(t.re), (float)(t.im));
 }
 
-OF_INLINE void lambertw_grad_z_part1_f32(of_c64 result, float *result_2, float *result_3, of_c64 *result_4)
+OF_INLINE void lambertw_grad_z_part1_f32(of_c64 result, float *result_2, of_c64 *result_3)
 {
-    const bool t = abs_c64(result) < 0.5f;
-    *result_2 = of_select_f32(t, 1, 0);
-    *result_3 = of_select_f32(of_bit_not_b(t), 1, 0);
-    *result_4 = add_f32_c64(1.0f, result);
+    const of_c64 rise = add_f32_c64(1.0f, result);
+    *result_2 = of_select_f32(abs_c64(rise) < 0.15f, 1, 0);
+    *result_3 = rise;
 }
 
-OF_INLINE float lambertw_grad_z_part4_f32(float t, of_c64 t_2, of_c64 t_3, of_c64 grad)
+OF_INLINE void lambertw_grad_z_part3_f32(of_c64 result, float t, of_c64 rise, of_c64 rise_2, float *result_2, float *result_3, of_c64 *result_4)
+{
+    const bool t_2 = abs_c64(result) < 0.5f;
+    const of_c64 rise_3 = of_select_c64(t != 0.0f, rise, rise_2);
+    *result_2 = of_select_f32(t_2, 1, 0);
+    *result_3 = of_select_f32(of_bit_not_b(t_2), 1, 0);
+    *result_4 = rise_3;
+}
+
+OF_INLINE float lambertw_grad_z_part6_f32(float t, of_c64 t_2, of_c64 t_3, of_c64 grad)
 {
     const of_c64 t_4 = multiply_c64(grad, conj_c64(of_select_c64(t != 0.0f, t_2, t_3)));
     return t_4.re;
@@ -101,15 +223,23 @@ OF_INLINE of_c128 lambertw_part3_f64(of_c128 t)
     return t;
 }
 
-OF_INLINE void lambertw_grad_z_part1_f64(of_c128 result, double *result_2, double *result_3, of_c128 *result_4)
+OF_INLINE void lambertw_grad_z_part1_f64(of_c128 result, double *result_2, of_c128 *result_3)
 {
-    const bool t = abs_c128(result) < 0.5;
-    *result_2 = of_select_f64(t, 1, 0);
-    *result_3 = of_select_f64(of_bit_not_b(t), 1, 0);
-    *result_4 = add_f64_c128(1.0, result);
+    const of_c128 rise = add_f64_c128(1.0, result);
+    *result_2 = of_select_f64(abs_c128(rise) < 0.15, 1, 0);
+    *result_3 = rise;
 }
 
-OF_INLINE double lambertw_grad_z_part4_f64(double t, of_c128 t_2, of_c128 t_3, of_c128 grad)
+OF_INLINE void lambertw_grad_z_part3_f64(of_c128 result, double t, of_c128 rise, of_c128 rise_2, double *result_2, double *result_3, of_c128 *result_4)
+{
+    const bool t_2 = abs_c128(result) < 0.5;
+    const of_c128 rise_3 = of_select_c128(t != 0.0, rise, rise_2);
+    *result_2 = of_select_f64(t_2, 1, 0);
+    *result_3 = of_select_f64(of_bit_not_b(t_2), 1, 0);
+    *result_4 = rise_3;
+}
+
+OF_INLINE double lambertw_grad_z_part6_f64(double t, of_c128 t_2, of_c128 t_3, of_c128 grad)
 {
     const of_c128 t_4 = multiply_c128(grad, conj_c128(of_select_c128(t != 0.0, t_2, t_3)));
     return t_4.re;
@@ -127,15 +257,23 @@ OF_INLINE of_c64 lambertw_part3_c64(of_c128 t)
     return of_complex_f32((float)(t.re), (float)(t.im));
 }
 
-OF_INLINE void lambertw_grad_z_part1_c64(of_c64 result, float *result_2, float *result_3, of_c64 *result_4)
+OF_INLINE void lambertw_grad_z_part1_c64(of_c64 result, float *result_2, of_c64 *result_3)
 {
-    const bool t = abs_c64(result) < 0.5f;
-    *result_2 = of_select_f32(t, 1, 0);
-    *result_3 = of_select_f32(of_bit_not_b(t), 1, 0);
-    *result_4 = add_f32_c64(1.0f, result);
+    const of_c64 rise = add_f32_c64(1.0f, result);
+    *result_2 = of_select_f32(abs_c64(rise) < 0.15f, 1, 0);
+    *result_3 = rise;
 }
 
-OF_INLINE of_c64 lambertw_grad_z_part4_c64(float t, of_c64 t_2, of_c64 t_3, of_c64 grad)
+OF_INLINE void lambertw_grad_z_part3_c64(of_c64 result, float t, of_c64 rise, of_c64 rise_2, float *result_2, float *result_3, of_c64 *result_4)
+{
+    const bool t_2 = abs_c64(result) < 0.5f;
+    const of_c64 rise_3 = of_select_c64(t != 0.0f, rise, rise_2);
+    *result_2 = of_select_f32(t_2, 1, 0);
+    *result_3 = of_select_f32(of_bit_not_b(t_2), 1, 0);
+    *result_4 = rise_3;
+}
+
+OF_INLINE of_c64 lambertw_grad_z_part6_c64(float t, of_c64 t_2, of_c64 t_3, of_c64 grad)
 {
     return multiply_c64(grad, conj_c64(of_select_c64(t != 0.0f, t_2, t_3)));
 }
@@ -152,15 +290,23 @@ OF_INLINE of_c128 lambertw_part3_c128(of_c128 t)
     return t;
 }
 
-OF_INLINE void lambertw_grad_z_part1_c128(of_c128 result, double *result_2, double *result_3, of_c128 *result_4)
+OF_INLINE void lambertw_grad_z_part1_c128(of_c128 result, double *result_2, of_c128 *result_3)
 {
-    const bool t = abs_c128(result) < 0.5;
-    *result_2 = of_select_f64(t, 1, 0);
-    *result_3 = of_select_f64(of_bit_not_b(t), 1, 0);
-    *result_4 = add_f64_c128(1.0, result);
+    const of_c128 rise = add_f64_c128(1.0, result);
+    *result_2 = of_select_f64(abs_c128(rise) < 0.15, 1, 0);
+    *result_3 = rise;
 }
 
-OF_INLINE of_c128 lambertw_grad_z_part4_c128(double t, of_c128 t_2, of_c128 t_3, of_c128 grad)
+OF_INLINE void lambertw_grad_z_part3_c128(of_c128 result, double t, of_c128 rise, of_c128 rise_2, double *result_2, double *result_3, of_c128 *result_4)
+{
+    const bool t_2 = abs_c128(result) < 0.5;
+    const of_c128 rise_3 = of_select_c128(t != 0.0, rise, rise_2);
+    *result_2 = of_select_f64(t_2, 1, 0);
+    *result_3 = of_select_f64(of_bit_not_b(t_2), 1, 0);
+    *result_4 = rise_3;
+}
+
+OF_INLINE of_c128 lambertw_grad_z_part6_c128(double t, of_c128 t_2, of_c128 t_3, of_c128 grad)
 {
     return multiply_c128(grad, conj_c128(of_select_c128(t != 0.0, t_2, t_3)));
 }
@@ -168,28 +314,36 @@ OF_INLINE of_c128 lambertw_grad_z_part4_c128(double t, of_c128 t_2, of_c128 t_3,
 OF_LOOP(lambertw_part1_f32, OF_TAKES(f32, b, i64), OF_WRITES(f64, f64, i64))
 OF_IMPORTED_LOOP(lambertw_f64, _lambertw_f64)
 OF_LOOP(lambertw_part3_f32, OF_TAKES(c128), OF_RETURNS(c64))
-OF_LONG_LOOP(lambertw_grad_z_part1_f32, OF_TAKES(c64), OF_WRITES(f32, f32, c64), 16)
+OF_LONG_LOOP(lambertw_grad_z_part1_f32, OF_TAKES(c64), OF_WRITES(f32, c64), 16)
+OF_LONG_LOOP(lambertw_grad_z_branch2_f32, OF_TAKES(f32, c64), OF_RETURNS(c64), 16)
+OF_LONG_LOOP(lambertw_grad_z_part3_f32, OF_TAKES(c64, f32, c64, c64), OF_WRITES(f32, f32, c64), 16)
 OF_SLOW_PATH_LOOP(lambertw_grad_z_branch1_f32, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(lambertw_grad_z_branch2_f32, OF_TAKES(c64, f32), OF_RETURNS(c64), 16, u32)
-OF_LOOP(lambertw_grad_z_part4_f32, OF_TAKES(f32, c64, c64, c64), OF_RETURNS(f32))
+OF_SLOW_PATH_LOOP(lambertw_grad_z_branch3_f32, OF_TAKES(c64, f32), OF_RETURNS(c64), 16, u32)
+OF_LOOP(lambertw_grad_z_part6_f32, OF_TAKES(f32, c64, c64, c64), OF_RETURNS(f32))
 OF_LOOP(lambertw_part1_f64, OF_TAKES(b, i64), OF_WRITES(f64, i64))
 OF_COMPLEX_LOOP(lambertw_part3_f64, OF_TAKES(c128), OF_RETURNS(c128))
-OF_LONG_LOOP(lambertw_grad_z_part1_f64, OF_TAKES(c128), OF_WRITES(f64, f64, c128), 8)
+OF_LONG_LOOP(lambertw_grad_z_part1_f64, OF_TAKES(c128), OF_WRITES(f64, c128), 8)
+OF_LONG_LOOP(lambertw_grad_z_branch2_f64, OF_TAKES(f64, c128), OF_RETURNS(c128), 8)
+OF_LONG_LOOP(lambertw_grad_z_part3_f64, OF_TAKES(c128, f64, c128, c128), OF_WRITES(f64, f64, c128), 8)
 OF_SLOW_PATH_LOOP(lambertw_grad_z_branch1_f64, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(lambertw_grad_z_branch2_f64, OF_TAKES(c128, f64), OF_RETURNS(c128), 8, u64)
-OF_LOOP(lambertw_grad_z_part4_f64, OF_TAKES(f64, c128, c128, c128), OF_RETURNS(f64))
+OF_SLOW_PATH_LOOP(lambertw_grad_z_branch3_f64, OF_TAKES(c128, f64), OF_RETURNS(c128), 8, u64)
+OF_LOOP(lambertw_grad_z_part6_f64, OF_TAKES(f64, c128, c128, c128), OF_RETURNS(f64))
 OF_LOOP(lambertw_part1_c64, OF_TAKES(c64, b, i64), OF_WRITES(f64, f64, i64))
 OF_LOOP(lambertw_part3_c64, OF_TAKES(c128), OF_RETURNS(c64))
-OF_LONG_LOOP(lambertw_grad_z_part1_c64, OF_TAKES(c64), OF_WRITES(f32, f32, c64), 16)
+OF_LONG_LOOP(lambertw_grad_z_part1_c64, OF_TAKES(c64), OF_WRITES(f32, c64), 16)
+OF_LONG_LOOP(lambertw_grad_z_branch2_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
+OF_LONG_LOOP(lambertw_grad_z_part3_c64, OF_TAKES(c64, f32, c64, c64), OF_WRITES(f32, f32, c64), 16)
 OF_SLOW_PATH_LOOP(lambertw_grad_z_branch1_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(lambertw_grad_z_branch2_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
-OF_LOOP(lambertw_grad_z_part4_c64, OF_TAKES(f32, c64, c64, c64), OF_RETURNS(c64))
+OF_SLOW_PATH_LOOP(lambertw_grad_z_branch3_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LOOP(lambertw_grad_z_part6_c64, OF_TAKES(f32, c64, c64, c64), OF_RETURNS(c64))
 OF_LOOP(lambertw_part1_c128, OF_TAKES(c128, b, i64), OF_WRITES(f64, f64, i64))
 OF_COMPLEX_LOOP(lambertw_part3_c128, OF_TAKES(c128), OF_RETURNS(c128))
-OF_LONG_LOOP(lambertw_grad_z_part1_c128, OF_TAKES(c128), OF_WRITES(f64, f64, c128), 8)
+OF_LONG_LOOP(lambertw_grad_z_part1_c128, OF_TAKES(c128), OF_WRITES(f64, c128), 8)
+OF_LONG_LOOP(lambertw_grad_z_branch2_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
+OF_LONG_LOOP(lambertw_grad_z_part3_c128, OF_TAKES(c128, f64, c128, c128), OF_WRITES(f64, f64, c128), 8)
 OF_SLOW_PATH_LOOP(lambertw_grad_z_branch1_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(lambertw_grad_z_branch2_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
-OF_LOOP(lambertw_grad_z_part4_c128, OF_TAKES(f64, c128, c128, c128), OF_RETURNS(c128))
+OF_SLOW_PATH_LOOP(lambertw_grad_z_branch3_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LOOP(lambertw_grad_z_part6_c128, OF_TAKES(f64, c128, c128, c128), OF_RETURNS(c128))
 
 static void of_stages_lambertw_f32(ptrdiff_t n, char *const *operands)
 {
@@ -214,14 +368,19 @@ static void of_stages_lambertw_grad_z_f32(ptrdiff_t n, char *const *operands)
     char *const result = operands[2];
     char *const result_2 = operands[3];
     OF_BUFFER(t, f32)
+    OF_BUFFER(rise, c64)
+    OF_BUFFER(rise_2, c64)
     OF_BUFFER(t_2, f32)
-    OF_BUFFER(t_3, c64)
-    OF_BUFFER(t_4, c64)
-    OF_BUFFER(t_5, c64)
-    OF_STAGE(lambertw_grad_z_part1_f32, result, t, t_2, t_3)
-    OF_BRANCH(t, f32, lambertw_grad_z_branch1_f32, (c64, c64, c64), 2, 16, false, result, t_3, t_4)
-    OF_BRANCH(t_2, f32, lambertw_grad_z_branch2_f32, (c64, f32, c64), 2, 16, false, t_3, z, t_5)
-    OF_STAGE(lambertw_grad_z_part4_f32, t, t_4, t_5, grad, result_2)
+    OF_BUFFER(t_3, f32)
+    OF_BUFFER(rise_3, c64)
+    char *const t_4 = rise;
+    char *const t_5 = rise_2;
+    OF_STAGE(lambertw_grad_z_part1_f32, result, t, rise)
+    OF_BRANCH(t, f32, lambertw_grad_z_branch2_f32, (f32, c64, c64), 2, 16, true, z, rise, rise_2)
+    OF_STAGE(lambertw_grad_z_part3_f32, result, t, rise_2, rise, t_2, t_3, rise_3)
+    OF_BRANCH(t_2, f32, lambertw_grad_z_branch1_f32, (c64, c64, c64), 2, 16, false, result, rise_3, t_4)
+    OF_BRANCH(t_3, f32, lambertw_grad_z_branch3_f32, (c64, f32, c64), 2, 16, false, rise_3, z, t_5)
+    OF_STAGE(lambertw_grad_z_part6_f32, t_2, t_4, t_5, grad, result_2)
 }
 OF_STAGED_LOOP(lambertw_grad_z_f32, OF_TAKES(c64, f32, c64), OF_RETURNS(f32))
 
@@ -247,14 +406,19 @@ static void of_stages_lambertw_grad_z_f64(ptrdiff_t n, char *const *operands)
     char *const result = operands[2];
     char *const result_2 = operands[3];
     OF_BUFFER(t, f64)
+    OF_BUFFER(rise, c128)
+    OF_BUFFER(rise_2, c128)
     OF_BUFFER(t_2, f64)
-    OF_BUFFER(t_3, c128)
-    OF_BUFFER(t_4, c128)
-    OF_BUFFER(t_5, c128)
-    OF_STAGE(lambertw_grad_z_part1_f64, result, t, t_2, t_3)
-    OF_BRANCH(t, f64, lambertw_grad_z_branch1_f64, (c128, c128, c128), 2, 8, false, result, t_3, t_4)
-    OF_BRANCH(t_2, f64, lambertw_grad_z_branch2_f64, (c128, f64, c128), 2, 8, false, t_3, z, t_5)
-    OF_STAGE(lambertw_grad_z_part4_f64, t, t_4, t_5, grad, result_2)
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(rise_3, c128)
+    char *const t_4 = rise;
+    char *const t_5 = rise_2;
+    OF_STAGE(lambertw_grad_z_part1_f64, result, t, rise)
+    OF_BRANCH(t, f64, lambertw_grad_z_branch2_f64, (f64, c128, c128), 2, 8, true, z, rise, rise_2)
+    OF_STAGE(lambertw_grad_z_part3_f64, result, t, rise_2, rise, t_2, t_3, rise_3)
+    OF_BRANCH(t_2, f64, lambertw_grad_z_branch1_f64, (c128, c128, c128), 2, 8, false, result, rise_3, t_4)
+    OF_BRANCH(t_3, f64, lambertw_grad_z_branch3_f64, (c128, f64, c128), 2, 8, false, rise_3, z, t_5)
+    OF_STAGE(lambertw_grad_z_part6_f64, t_2, t_4, t_5, grad, result_2)
 }
 OF_STAGED_LOOP(lambertw_grad_z_f64, OF_TAKES(c128, f64, c128), OF_RETURNS(f64))
 
@@ -281,14 +445,19 @@ static void of_stages_lambertw_grad_z_c64(ptrdiff_t n, char *const *operands)
     char *const result = operands[2];
     char *const result_2 = operands[3];
     OF_BUFFER(t, f32)
+    OF_BUFFER(rise, c64)
+    OF_BUFFER(rise_2, c64)
     OF_BUFFER(t_2, f32)
-    OF_BUFFER(t_3, c64)
-    OF_BUFFER(t_4, c64)
-    OF_BUFFER(t_5, c64)
-    OF_STAGE(lambertw_grad_z_part1_c64, result, t, t_2, t_3)
-    OF_BRANCH(t, f32, lambertw_grad_z_branch1_c64, (c64, c64, c64), 2, 16, false, result, t_3, t_4)
-    OF_BRANCH(t_2, f32, lambertw_grad_z_branch2_c64, (c64, c64, c64), 2, 16, false, t_3, z, t_5)
-    OF_STAGE(lambertw_grad_z_part4_c64, t, t_4, t_5, grad, result_2)
+    OF_BUFFER(t_3, f32)
+    OF_BUFFER(rise_3, c64)
+    char *const t_4 = rise;
+    char *const t_5 = rise_2;
+    OF_STAGE(lambertw_grad_z_part1_c64, result, t, rise)
+    OF_BRANCH(t, f32, lambertw_grad_z_branch2_c64, (c64, c64, c64), 2, 16, true, z, rise, rise_2)
+    OF_STAGE(lambertw_grad_z_part3_c64, result, t, rise_2, rise, t_2, t_3, rise_3)
+    OF_BRANCH(t_2, f32, lambertw_grad_z_branch1_c64, (c64, c64, c64), 2, 16, false, result, rise_3, t_4)
+    OF_BRANCH(t_3, f32, lambertw_grad_z_branch3_c64, (c64, c64, c64), 2, 16, false, rise_3, z, t_5)
+    OF_STAGE(lambertw_grad_z_part6_c64, t_2, t_4, t_5, grad, result_2)
 }
 OF_STAGED_LOOP(lambertw_grad_z_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64))
 
@@ -315,14 +484,19 @@ static void of_stages_lambertw_grad_z_c128(ptrdiff_t n, char *const *operands)
     char *const result = operands[2];
     char *const result_2 = operands[3];
     OF_BUFFER(t, f64)
+    OF_BUFFER(rise, c128)
+    OF_BUFFER(rise_2, c128)
     OF_BUFFER(t_2, f64)
-    OF_BUFFER(t_3, c128)
-    OF_BUFFER(t_4, c128)
-    OF_BUFFER(t_5, c128)
-    OF_STAGE(lambertw_grad_z_part1_c128, result, t, t_2, t_3)
-    OF_BRANCH(t, f64, lambertw_grad_z_branch1_c128, (c128, c128, c128), 2, 8, false, result, t_3, t_4)
-    OF_BRANCH(t_2, f64, lambertw_grad_z_branch2_c128, (c128, c128, c128), 2, 8, false, t_3, z, t_5)
-    OF_STAGE(lambertw_grad_z_part4_c128, t, t_4, t_5, grad, result_2)
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(rise_3, c128)
+    char *const t_4 = rise;
+    char *const t_5 = rise_2;
+    OF_STAGE(lambertw_grad_z_part1_c128, result, t, rise)
+    OF_BRANCH(t, f64, lambertw_grad_z_branch2_c128, (c128, c128, c128), 2, 8, true, z, rise, rise_2)
+    OF_STAGE(lambertw_grad_z_part3_c128, result, t, rise_2, rise, t_2, t_3, rise_3)
+    OF_BRANCH(t_2, f64, lambertw_grad_z_branch1_c128, (c128, c128, c128), 2, 8, false, result, rise_3, t_4)
+    OF_BRANCH(t_3, f64, lambertw_grad_z_branch3_c128, (c128, c128, c128), 2, 8, false, rise_3, z, t_5)
+    OF_STAGE(lambertw_grad_z_part6_c128, t_2, t_4, t_5, grad, result_2)
 }
 OF_STAGED_LOOP(lambertw_grad_z_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128))
 OF_EXPORT_LOOP(lambertw_f32, lambertw_f32)
@@ -342,4 +516,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(lambertw_op) = {"def0119226477d7a", loops};
+const of_op_loops OF_LOOPS(lambertw_op) = {"7bbf843e795a002d", loops};

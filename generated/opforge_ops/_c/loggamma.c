@@ -866,21 +866,21 @@ static void of_stages_loggamma_branch3_c128(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
-    OF_BUFFER(t_14, f64)
+    char *const t_14 = t_5;
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(total_2, f64)
+    char *const total_2 = t_9;
     OF_BUFFER(t_16, f64)
     OF_BUFFER(t_17, f64)
     OF_BUFFER(product, f64)
     OF_BUFFER(t_18, f64)
     OF_BUFFER(t_19, f64)
     OF_BUFFER(t_20, f64)
-    OF_BUFFER(t_21, f64)
-    OF_BUFFER(t_22, f64)
-    OF_BUFFER(t_23, f64)
-    OF_BUFFER(total_3, f64)
-    OF_BUFFER(total_4, f64)
-    OF_BUFFER(total_5, f64)
+    char *const t_21 = t_5;
+    char *const t_22 = whole;
+    char *const t_23 = k;
+    char *const total_3 = t_7;
+    char *const total_4 = b;
+    char *const total_5 = t_8;
     OF_BUFFER(t_24, f64)
     OF_BUFFER(t_25, f64)
     OF_BUFFER(t_26, f64)
@@ -901,9 +901,9 @@ static void of_stages_loggamma_branch3_c128(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_36, f64)
     OF_BUFFER(product_2, f64)
     OF_BUFFER(product_3, f64)
-    OF_BUFFER(k_2, f64)
-    OF_BUFFER(t_37, f64)
-    OF_BUFFER(b_2, f64)
+    char *const k_2 = x_2;
+    char *const t_37 = t_9;
+    char *const b_2 = t_16;
     OF_BUFFER(t_38, f64)
     OF_BUFFER(t_39, f64)
     OF_BUFFER(total_10, f64)
@@ -915,13 +915,13 @@ static void of_stages_loggamma_branch3_c128(ptrdiff_t n, char *const *operands)
     OF_BUFFER(total_11, f64)
     OF_BUFFER(t_43, f64)
     OF_BUFFER(total_12, f64)
-    OF_BUFFER(total_13, f64)
-    OF_BUFFER(t_44, f64)
-    OF_BUFFER(t_45, f64)
+    char *const total_13 = t_5;
+    char *const t_44 = whole;
+    char *const t_45 = k;
     OF_BUFFER(t_46, f64)
     OF_BUFFER(t_47, f64)
-    OF_BUFFER(total_14, f64)
-    OF_BUFFER(t_48, f64)
+    char *const total_14 = t_25;
+    char *const t_48 = t_26;
     OF_STAGE(loggamma_branch3_part1_c128, t, t_2, x, t_5, x_2, y, t_6, is_vast)
     OF_BRANCH(t_5, f64, loggamma_branch7_c128, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 2, 8, true, x_2, y, whole, k, t_7, b, t_8, t_9, t_10, total, t_11, t_12, t_13)
     OF_STAGE(loggamma_branch3_part3_c128, t_9, t_14, t_15)
@@ -1062,4 +1062,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(loggamma_op) = {"6d7f346b88ed51df", loops};
+const of_op_loops OF_LOOPS(loggamma_op) = {"6842ef3cef79188e", loops};

@@ -3,8 +3,6 @@
 #include "opforge/stages.h"
 #include "shared/minimum_f32.h"
 #include "shared/minimum_f64.h"
-#include "shared/normal_density_f32.h"
-#include "shared/normal_density_f64.h"
 
 OF_INLINE void ndtri_branch1_f32(float rest, float *result, float *result_2)
 {
@@ -19,11 +17,6 @@ OF_INLINE void ndtri_branch1_f32(float rest, float *result, float *result_2)
     const float single = of_fma_f32(total_6, t, -0.24864066f);
     *result = root;
     *result_2 = of_select_f32(rest == 0.0f, 0.0f, single);
-}
-
-OF_INLINE float ndtri_grad_x_branch1_f32(float result)
-{
-    return 1.0f / normal_density_f32(result);
 }
 
 OF_INLINE void ndtri_branch1_f64(double rest, double *result, double *result_2)
@@ -86,11 +79,6 @@ OF_INLINE void ndtri_branch2_f64(double rest, double *result, double *result_2)
     *result_2 = of_fma_f64(t_2, double_2, of_fma_f64(t_4, double_2, t_4));
 }
 
-OF_INLINE double ndtri_grad_x_branch1_f64(double result)
-{
-    return 1.0 / normal_density_f64(result);
-}
-
 OF_INLINE void ndtri_part1_f32(float x, float *result, float *result_2)
 {
     const float t = 2.0f * x;
@@ -121,19 +109,14 @@ OF_INLINE float ndtri_part3_f32(float rest, float t, float root, float t_2, floa
     return of_copysign_f32(of_fma_f32(head, 1.4142135f, small), x - 0.5f);
 }
 
-OF_INLINE void ndtri_grad_x_part1_f32(float result, float *result_2, float *result_3, float *result_4)
+OF_INLINE float ndtri_grad_x_part1_f32(float x)
 {
-    const float t = of_abs_f32(result);
-    const bool is_tail = of_bit_and_b(1.0f < t, t < of_inf_f32);
-    *result_2 = of_select_f32(is_tail, 1, 0);
-    *result_3 = of_select_f32(of_bit_not_b(is_tail), 1, 0);
-    *result_4 = -t;
+    return 2.0f * x;
 }
 
-OF_INLINE float ndtri_grad_x_part4_f32(float t, float x, float is_tail, float t_2, float grad)
+OF_INLINE float ndtri_grad_x_part3_f32(float grad, float t)
 {
-    const float tail = (1.0f / t) / of_select_f32(0.5f < x, 1.0f - x, x);
-    return grad * of_select_f32(is_tail != 0.0f, tail, t_2);
+    return ((-2.828427f) * grad) * t;
 }
 
 OF_INLINE void ndtri_part1_f64(double x, double *result, double *result_2, double *result_3)
@@ -155,36 +138,29 @@ OF_INLINE double ndtri_part4_f64(double t, double root, double t_2, double t_3, 
     return of_copysign_f64(of_fma_f64(head, 1.4142135623730951, small), x - 0.5);
 }
 
-OF_INLINE void ndtri_grad_x_part1_f64(double result, double *result_2, double *result_3, double *result_4)
+OF_INLINE double ndtri_grad_x_part1_f64(double x)
 {
-    const double t = of_abs_f64(result);
-    const bool is_tail = of_bit_and_b(1.0 < t, t < of_inf_f64);
-    *result_2 = of_select_f64(is_tail, 1, 0);
-    *result_3 = of_select_f64(of_bit_not_b(is_tail), 1, 0);
-    *result_4 = -t;
+    return 2.0 * x;
 }
 
-OF_INLINE double ndtri_grad_x_part4_f64(double t, double x, double is_tail, double t_2, double grad)
+OF_INLINE double ndtri_grad_x_part3_f64(double grad, double t)
 {
-    const double tail = (1.0 / t) / of_select_f64(0.5 < x, 1.0 - x, x);
-    return grad * of_select_f64(is_tail != 0.0, tail, t_2);
+    return ((-2.8284271247461903) * grad) * t;
 }
 
 OF_LOOP(ndtri_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32))
 OF_LONG_LOOP(ndtri_branch1_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 16)
 OF_LONG_LOOP(ndtri_part3_f32, OF_TAKES(f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
-OF_LOOP(ndtri_grad_x_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32))
-OF_IMPORTED_LOOP(normal_log_slope_f32, _normal_log_slope_f32)
-OF_LONG_LOOP(ndtri_grad_x_branch1_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(ndtri_grad_x_part4_f32, OF_TAKES(f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
+OF_LOOP(ndtri_grad_x_part1_f32, OF_TAKES(f32), OF_RETURNS(f32))
+OF_IMPORTED_LOOP(erfcinv_slope_f32, _erfcinv_slope_f32)
+OF_LOOP(ndtri_grad_x_part3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(ndtri_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64))
 OF_LONG_LOOP(ndtri_branch1_f64, OF_TAKES(f64), OF_WRITES(f64, f64), 8)
 OF_LONG_LOOP(ndtri_branch2_f64, OF_TAKES(f64), OF_WRITES(f64, f64), 8)
 OF_LOOP(ndtri_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(ndtri_grad_x_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64))
-OF_IMPORTED_LOOP(normal_log_slope_f64, _normal_log_slope_f64)
-OF_LONG_LOOP(ndtri_grad_x_branch1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
-OF_LONG_LOOP(ndtri_grad_x_part4_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LOOP(ndtri_grad_x_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
+OF_IMPORTED_LOOP(erfcinv_slope_f64, _erfcinv_slope_f64)
+OF_LOOP(ndtri_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 
 static void of_stages_ndtri_f32(ptrdiff_t n, char *const *operands)
 {
@@ -205,18 +181,13 @@ static void of_stages_ndtri_grad_x_f32(ptrdiff_t n, char *const *operands)
     char *const grad = operands[0];
     char *const x = operands[1];
     char *const result = operands[2];
-    char *const result_2 = operands[3];
-    OF_BUFFER(is_tail, f32)
     OF_BUFFER(t, f32)
     OF_BUFFER(t_2, f32)
-    OF_BUFFER(t_3, f32)
-    OF_BUFFER(t_4, f32)
-    OF_STAGE(ndtri_grad_x_part1_f32, result, is_tail, t, t_2)
-    OF_BRANCH(is_tail, f32, normal_log_slope_f32, (f32, f32), 1, 16, true, t_2, t_3)
-    OF_BRANCH(t, f32, ndtri_grad_x_branch1_f32, (f32, f32), 1, 16, true, result, t_4)
-    OF_STAGE(ndtri_grad_x_part4_f32, t_3, x, is_tail, t_4, grad, result_2)
+    OF_STAGE(ndtri_grad_x_part1_f32, x, t)
+    OF_STAGE(erfcinv_slope_f32, t, t_2)
+    OF_STAGE(ndtri_grad_x_part3_f32, grad, t_2, result)
 }
-OF_STAGED_LOOP(ndtri_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
+OF_STAGED_LOOP(ndtri_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 
 static void of_stages_ndtri_f64(ptrdiff_t n, char *const *operands)
 {
@@ -241,18 +212,13 @@ static void of_stages_ndtri_grad_x_f64(ptrdiff_t n, char *const *operands)
     char *const grad = operands[0];
     char *const x = operands[1];
     char *const result = operands[2];
-    char *const result_2 = operands[3];
-    OF_BUFFER(is_tail, f64)
     OF_BUFFER(t, f64)
     OF_BUFFER(t_2, f64)
-    OF_BUFFER(t_3, f64)
-    OF_BUFFER(t_4, f64)
-    OF_STAGE(ndtri_grad_x_part1_f64, result, is_tail, t, t_2)
-    OF_BRANCH(is_tail, f64, normal_log_slope_f64, (f64, f64), 1, 8, true, t_2, t_3)
-    OF_BRANCH(t, f64, ndtri_grad_x_branch1_f64, (f64, f64), 1, 8, true, result, t_4)
-    OF_STAGE(ndtri_grad_x_part4_f64, t_3, x, is_tail, t_4, grad, result_2)
+    OF_STAGE(ndtri_grad_x_part1_f64, x, t)
+    OF_STAGE(erfcinv_slope_f64, t, t_2)
+    OF_STAGE(ndtri_grad_x_part3_f64, grad, t_2, result)
 }
-OF_STAGED_LOOP(ndtri_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
+OF_STAGED_LOOP(ndtri_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_EXPORT_LOOP(ndtri_f32, ndtri_f32)
 OF_EXPORT_LOOP(ndtri_f64, ndtri_f64)
 
@@ -264,4 +230,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(ndtri_op) = {"592af3145f29c6e6", loops};
+const of_op_loops OF_LOOPS(ndtri_op) = {"938947a38f66b80d", loops};

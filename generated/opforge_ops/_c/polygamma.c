@@ -66,64 +66,66 @@ OF_INLINE void polygamma_step_f64(int64_t count, bool running, double total, dou
     *result_2 = total_2;
 }
 
-OF_INLINE double polygamma_branch3_f64(double n, double t, double x)
+OF_INLINE double polygamma_branch3_f64(double n, double t, double x, double t_2, double t_3, double t_4, double t_5)
 {
-    const double t_2 = of_select_f64(n == 3.0, 6.0, of_select_f64(n == 4.0, -24.0, 120.0));
-    const bool t_3 = 4.0 < t;
+    const double t_6 = of_select_f64(n == 3.0, 6.0, of_select_f64(n == 4.0, -24.0, 120.0));
+    const bool t_7 = 4.0 < t;
     const double w = x + 10.0;
-    const double t_4 = 1.0 / w;
-    const double product = t_4 * t_4;
-    const double product_2 = product * t_4;
-    const bool t_5 = 2.0 < t;
-    const double t_6 = of_select_f64(t_3, product_2, of_select_f64(t_5, product, t_4));
-    const bool t_7 = of_bit_or_b(of_bit_or_b(t == 2.0, t == 4.0), t == 6.0);
-    const bool t_8 = t == 3.0;
-    const double t_9 = of_select_f64(t_7, t_6, of_select_f64(t_8, t_4, product));
-    const double product_3 = t_6 * t_9;
-    const double t_10 = -t_4;
+    const double t_8 = 1.0 / w;
+    const double product = t_8 * t_8;
+    const double product_2 = product * t_8;
+    const bool t_9 = 2.0 < t;
+    const double t_10 = of_select_f64(t_7, product_2, of_select_f64(t_9, product, t_8));
+    const bool t_11 = of_bit_or_b(of_bit_or_b(t == 2.0, t == 4.0), t == 6.0);
+    const bool t_12 = t == 3.0;
+    const double t_13 = of_select_f64(t_11, t_10, of_select_f64(t_12, t_8, product));
+    const double product_3 = t_10 * t_13;
+    const double t_14 = -t_8;
     const double b_part = w - x;
     const double error = (x - (w - b_part)) + (10.0 - b_part);
-    const double t_11 = of_fma_f64(t_4, t_4, -product);
-    const double error_2 = of_fma_f64(product, t_4, -product_2);
-    const double t_12 = of_select_f64(t_3, of_fma_f64(t_11, t_4, error_2), of_select_f64(t_5, t_11, 0.0));
-    const double error_3 = of_fma_f64(t_6, t_9, -product_3);
-    const double t_13 = of_fma_f64(t_6, of_select_f64(t_7, t_12, of_select_f64(t_8, 0.0, t_11)), of_fma_f64(t_12, t_9, error_3));
-    const double t_14 = of_fma_f64(product_3, t * of_fma_f64(t_10, error, of_fma_f64(t_10, w, 1.0)), t_13);
-    const double lower = (t + 19.0) * t_4;
-    const double step = lower * (lower + t_4);
+    const double t_15 = of_fma_f64(t_8, t_8, -product);
+    const double error_2 = of_fma_f64(product, t_8, -product_2);
+    const double t_16 = of_select_f64(t_7, of_fma_f64(t_15, t_8, error_2), of_select_f64(t_9, t_15, 0.0));
+    const double t_17 = of_select_f64(t_11, t_16, of_select_f64(t_12, 0.0, t_15));
+    const double error_3 = of_fma_f64(t_10, t_13, -product_3);
+    const double t_18 = of_fma_f64(product_3, t * of_fma_f64(t_14, error, of_fma_f64(t_14, w, 1.0)), of_fma_f64(t_10, t_17, of_fma_f64(t_16, t_13, error_3)));
+    const double lower = (t + 19.0) * t_8;
+    const double step = lower * (lower + t_8);
     const double value = (0.0 * step) + (-2.174868698558062e-16);
-    const double lower_2 = (t + 17.0) * t_4;
-    const double step_2 = lower_2 * (lower_2 + t_4);
+    const double lower_2 = (t + 17.0) * t_8;
+    const double step_2 = lower_2 * (lower_2 + t_8);
     const double value_2 = (value * step_2) + 8.586062056277845e-15;
-    const double lower_3 = (t + 15.0) * t_4;
-    const double step_3 = lower_3 * (lower_3 + t_4);
+    const double lower_3 = (t + 15.0) * t_8;
+    const double step_3 = lower_3 * (lower_3 + t_8);
     const double value_3 = (value_2 * step_3) + (-3.3896802963225827e-13);
-    const double lower_4 = (t + 13.0) * t_4;
-    const double step_4 = lower_4 * (lower_4 + t_4);
+    const double lower_4 = (t + 13.0) * t_8;
+    const double step_4 = lower_4 * (lower_4 + t_8);
     const double value_4 = (value_3 * step_4) + 1.3382536530684679e-11;
-    const double lower_5 = (t + 11.0) * t_4;
-    const double step_5 = lower_5 * (lower_5 + t_4);
+    const double lower_5 = (t + 11.0) * t_8;
+    const double step_5 = lower_5 * (lower_5 + t_8);
     const double value_5 = (value_4 * step_5) + (-5.284190138687493e-10);
-    const double lower_6 = (t + 9.0) * t_4;
-    const double step_6 = lower_6 * (lower_6 + t_4);
+    const double lower_6 = (t + 9.0) * t_8;
+    const double step_6 = lower_6 * (lower_6 + t_8);
     const double value_6 = (value_5 * step_6) + 2.08767569878681e-08;
-    const double lower_7 = (t + 7.0) * t_4;
-    const double step_7 = lower_7 * (lower_7 + t_4);
+    const double lower_7 = (t + 7.0) * t_8;
+    const double step_7 = lower_7 * (lower_7 + t_8);
     const double value_7 = (value_6 * step_7) + (-8.267195767195768e-07);
-    const double lower_8 = (t + 5.0) * t_4;
-    const double step_8 = lower_8 * (lower_8 + t_4);
+    const double lower_8 = (t + 5.0) * t_8;
+    const double step_8 = lower_8 * (lower_8 + t_8);
     const double value_8 = (value_7 * step_8) + 3.306878306878307e-05;
-    const double lower_9 = (t + 3.0) * t_4;
-    const double step_9 = lower_9 * (lower_9 + t_4);
+    const double lower_9 = (t + 3.0) * t_8;
+    const double step_9 = lower_9 * (lower_9 + t_8);
     const double value_9 = (value_8 * step_9) + (-0.001388888888888889);
-    const double lower_10 = (t + 1.0) * t_4;
-    const double step_10 = lower_10 * (lower_10 + t_4);
+    const double lower_10 = (t + 1.0) * t_8;
+    const double step_10 = lower_10 * (lower_10 + t_8);
     const double value_10 = (value_9 * step_10) + 0.08333333333333333;
-    struct { bool running; double total; } loop = {true, 0.0};
+    const bool t_19 = of_bit_and_b(of_bit_not_b(t_2 != 0.0), of_bit_not_b(t_3 != 0.0));
+    const bool t_20 = of_bit_and_b(of_bit_and_b(t_19, of_bit_not_b(t_4 != 0.0)), t_5 != 0.0);
+    struct { bool running; double total; } loop = {t_20, 0.0};
     for (int64_t count = 0; loop.running && count < 10; count++)
-        polygamma_step_f64(count, loop.running, loop.total, x, t_5, t_3, t_8, t_7, t, &loop.running, &loop.total);
-    const double t_15 = of_fma_f64(product_3 + t_14, (w / (t - 1.0)) + (0.5 + ((t * t_4) * value_10)), loop.total);
-    return of_select_f64(n == 2.0, -2.0, t_2) * t_15;
+        polygamma_step_f64(count, loop.running, loop.total, x, t_9, t_7, t_12, t_11, t, &loop.running, &loop.total);
+    const double t_21 = of_fma_f64(product_3 + t_18, (w / (t - 1.0)) + (0.5 + ((t * t_8) * value_10)), loop.total);
+    return of_select_f64(n == 2.0, -2.0, t_6) * t_21;
 }
 
 OF_INLINE void polygamma_step_f64_2(int64_t count, bool running, double power, double w, double term, double ratio, double total, double error, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
@@ -234,114 +236,120 @@ OF_INLINE void polygamma_step_f64_3(int64_t count, bool running, double total, b
     const bool t_28 = of_bit_and_b(t_27, t);
     const bool t_29 = of_equal_i64(count, 0);
     const bool t_30 = of_bit_or_b(running, of_bit_and_b(running, of_bit_not_b(t_25)));
-    const double t_31 = of_select_f64(t_27, t_2, 1.0);
-    const double total_3 = t_31 + t_3;
-    const double t_32 = of_select_f64(t_29, total_2, total_3);
-    const double b_part = total_3 - t_31;
-    const double t_33 = of_select_f64(t_29, t_4, (t_31 - (total_3 - b_part)) + (t_3 - b_part));
-    const double t_34 = of_select_f64(t_5 < t_32, 64.0, 0.0);
-    struct { bool running; double power; double w; double term; double ratio; double total; double error; } loop = {of_bit_or_b(t_30, of_bit_and_b(running, t_28)), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0};
+    const bool t_31 = of_bit_or_b(running, of_bit_and_b(running, of_bit_not_b(t_25)));
+    const bool t_32 = of_bit_and_b(of_bit_or_b(t_30, of_bit_and_b(running, t_28)), of_bit_or_b(t_31, of_bit_and_b(running, t_28)));
+    const double t_33 = of_select_f64(t_27, t_2, 1.0);
+    const double total_3 = t_33 + t_3;
+    const double t_34 = of_select_f64(t_29, total_2, total_3);
+    const double b_part = total_3 - t_33;
+    const double t_35 = of_select_f64(t_29, t_4, (t_33 - (total_3 - b_part)) + (t_3 - b_part));
+    const double t_36 = of_select_f64(t_5 < t_34, 64.0, 0.0);
+    struct { bool running; double power; double w; double term; double ratio; double total; double error; } loop = {t_32, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0};
     for (int64_t count_2 = 0; loop.running && count_2 < 24; count_2++)
-        polygamma_step_f64_2(count_2, loop.running, loop.power, loop.w, loop.term, loop.ratio, loop.total, loop.error, t_32, t_33, t_6, t_7, t_8, t_9, t_34, t_10, t_11, t_12, &loop.running, &loop.power, &loop.w, &loop.term, &loop.ratio, &loop.total, &loop.error);
+        polygamma_step_f64_2(count_2, loop.running, loop.power, loop.w, loop.term, loop.ratio, loop.total, loop.error, t_34, t_35, t_6, t_7, t_8, t_9, t_36, t_10, t_11, t_12, &loop.running, &loop.power, &loop.w, &loop.term, &loop.ratio, &loop.total, &loop.error);
     const double integral = (loop.term * loop.w) / t_12;
-    const double t_35 = 1.0 / loop.w;
-    const double lower = t_13 * t_35;
-    const double step = lower * (lower + t_35);
+    const double t_37 = 1.0 / loop.w;
+    const double lower = t_13 * t_37;
+    const double step = lower * (lower + t_37);
     const double value = (0.0 * step) + (-2.174868698558062e-16);
-    const double lower_2 = t_14 * t_35;
-    const double step_2 = lower_2 * (lower_2 + t_35);
+    const double lower_2 = t_14 * t_37;
+    const double step_2 = lower_2 * (lower_2 + t_37);
     const double value_2 = (value * step_2) + 8.586062056277845e-15;
-    const double lower_3 = t_15 * t_35;
-    const double step_3 = lower_3 * (lower_3 + t_35);
+    const double lower_3 = t_15 * t_37;
+    const double step_3 = lower_3 * (lower_3 + t_37);
     const double value_3 = (value_2 * step_3) + (-3.3896802963225827e-13);
-    const double lower_4 = t_16 * t_35;
-    const double step_4 = lower_4 * (lower_4 + t_35);
+    const double lower_4 = t_16 * t_37;
+    const double step_4 = lower_4 * (lower_4 + t_37);
     const double value_4 = (value_3 * step_4) + 1.3382536530684679e-11;
-    const double lower_5 = t_17 * t_35;
-    const double step_5 = lower_5 * (lower_5 + t_35);
+    const double lower_5 = t_17 * t_37;
+    const double step_5 = lower_5 * (lower_5 + t_37);
     const double value_5 = (value_4 * step_5) + (-5.284190138687493e-10);
-    const double lower_6 = t_18 * t_35;
-    const double step_6 = lower_6 * (lower_6 + t_35);
+    const double lower_6 = t_18 * t_37;
+    const double step_6 = lower_6 * (lower_6 + t_37);
     const double value_6 = (value_5 * step_6) + 2.08767569878681e-08;
-    const double lower_7 = t_19 * t_35;
-    const double step_7 = lower_7 * (lower_7 + t_35);
+    const double lower_7 = t_19 * t_37;
+    const double step_7 = lower_7 * (lower_7 + t_37);
     const double value_7 = (value_6 * step_7) + (-8.267195767195768e-07);
-    const double lower_8 = t_20 * t_35;
-    const double step_8 = lower_8 * (lower_8 + t_35);
+    const double lower_8 = t_20 * t_37;
+    const double step_8 = lower_8 * (lower_8 + t_37);
     const double value_8 = (value_7 * step_8) + 3.306878306878307e-05;
-    const double lower_9 = t_21 * t_35;
-    const double step_9 = lower_9 * (lower_9 + t_35);
+    const double lower_9 = t_21 * t_37;
+    const double step_9 = lower_9 * (lower_9 + t_37);
     const double value_9 = (value_8 * step_9) + (-0.001388888888888889);
-    const double lower_10 = t_22 * t_35;
-    const double step_10 = lower_10 * (lower_10 + t_35);
+    const double lower_10 = t_22 * t_37;
+    const double step_10 = lower_10 * (lower_10 + t_37);
     const double value_10 = (value_9 * step_10) + 0.08333333333333333;
-    const double rest = 0.5 + ((t_6 * t_35) * value_10);
+    const double rest = 0.5 + ((t_6 * t_37) * value_10);
     const double tail = integral + of_fma_f64(loop.term, rest, loop.error);
-    const double t_36 = loop.total + of_select_f64(1.0 < loop.ratio, loop.error, tail);
-    const double value_11 = of_scale_f64(t_36, loop.power);
-    const double t_37 = of_select_f64(t_29, value_11, of_select_f64(t_27, sign * value_11, t_23 * value_11));
-    const double total_4 = total + t_37;
-    const double t_38 = of_abs_f64(total_4);
-    const bool t_39 = of_bit_not_b(of_bit_and_b(0.0 < t_38, t_38 < of_inf_f64));
+    const double t_38 = loop.total + of_select_f64(1.0 < loop.ratio, loop.error, tail);
+    const double value_11 = of_scale_f64(t_38, loop.power);
+    const double t_39 = of_select_f64(t_29, value_11, of_select_f64(t_27, sign * value_11, t_23 * value_11));
+    const double total_4 = total + t_39;
+    const double t_40 = of_abs_f64(total_4);
+    const bool t_41 = of_bit_not_b(of_bit_and_b(0.0 < t_40, t_40 < of_inf_f64));
     const double total_5 = of_select_f64(t_25, 0.0, of_select_f64(total_4 == total_4, total_4, t_24));
-    const double total_6 = of_select_f64(of_bit_and_b(t_28, t_39), total_5, total_4);
-    const bool t_40 = of_select_b(of_bit_and_b(of_abs_f64(total_6) == of_inf_f64, t_27), false, true);
-    *result = of_select_b(t_40, of_i64_to_f64(count) < t_26, false);
+    const double total_6 = of_select_f64(of_bit_and_b(t_28, t_41), total_5, total_4);
+    const bool t_42 = of_select_b(of_bit_and_b(of_abs_f64(total_6) == of_inf_f64, t_27), false, true);
+    *result = of_select_b(t_42, of_i64_to_f64(count) < t_26, false);
     *result_2 = total_6;
 }
 
-OF_INLINE double polygamma_branch4_f64(double n, double x, double t, double t_2, double t_3, double t_4, double whole)
+OF_INLINE double polygamma_branch4_f64(double n, double x, double t, double t_2, double t_3, double t_4, double whole, double t_5, double t_6, double t_7, double t_8)
 {
-    const double t_5 = 1.0 / 2.220446049250313e-16;
-    const bool t_6 = of_bit_and_b(t_5 < n, x == x);
-    const double t_7 = of_select_f64((2.0 * of_rint_f64(0.5 * n)) == n, 1.0, -1.0);
-    const double t_8 = -t_7;
-    const bool t_9 = t_2 != 0.0;
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_and_b((-0.5) < t, t < 0.0), t_9), 0.0 < t_7);
-    const double side = of_select_f64(t_10, -1.0, 1.0);
-    const double t_11 = of_select_f64((n / 2.718281828459045) < x, 0.0, of_inf_f64);
-    const bool t_12 = of_bit_and_b(of_bit_and_b(x <= 0.0, t_4 != 0.0), of_bit_not_b(t_3 < 1.0));
-    const bool t_13 = of_bit_or_b(t_3 == 1.0, t_12);
-    const bool t_14 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < t_3), x != x), of_bit_and_b(t_9, t_3 != whole));
-    const bool t_15 = x == of_inf_f64;
-    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_13)), of_bit_not_b(t_14));
-    const double t_17 = of_select_f64(t_9, 3.0, 1.0);
-    const bool t_18 = of_bit_and_b(of_bit_and_b(t_16, of_bit_not_b(t_15)), 0.0 < t_17);
-    const double t_19 = 1.7976931348623157e+308 / 1024.0;
-    const double t_20 = of_select_f64(t_19 < t_3, t_19, t_3);
-    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_20)) == t_20, 1.0, -1.0);
-    const bool t_21 = sign < 0.0;
+    const double t_9 = 1.0 / 2.220446049250313e-16;
+    const bool t_10 = of_bit_and_b(t_9 < n, x == x);
+    const double t_11 = of_select_f64((2.0 * of_rint_f64(0.5 * n)) == n, 1.0, -1.0);
+    const double t_12 = -t_11;
+    const bool t_13 = t_2 != 0.0;
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_and_b((-0.5) < t, t < 0.0), t_13), 0.0 < t_11);
+    const double side = of_select_f64(t_14, -1.0, 1.0);
+    const double t_15 = of_select_f64((n / 2.718281828459045) < x, 0.0, of_inf_f64);
+    const bool t_16 = of_bit_and_b(of_bit_and_b(x <= 0.0, t_4 != 0.0), of_bit_not_b(t_3 < 1.0));
+    const bool t_17 = of_bit_or_b(t_3 == 1.0, t_16);
+    const bool t_18 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < t_3), x != x), of_bit_and_b(t_13, t_3 != whole));
+    const bool t_19 = x == of_inf_f64;
+    const bool t_20 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_10), of_bit_not_b(t_17)), of_bit_not_b(t_18));
+    const bool t_21 = of_bit_and_b(of_bit_not_b(t_5 != 0.0), of_bit_not_b(t_6 != 0.0));
+    const bool t_22 = of_bit_and_b(of_bit_and_b(t_21, of_bit_not_b(t_7 != 0.0)), of_bit_not_b(t_8 != 0.0));
+    const bool t_23 = of_bit_and_b(of_bit_and_b(t_22, of_bit_not_b(t_10)), of_bit_not_b(t_17));
+    const bool t_24 = of_bit_and_b(of_bit_and_b(t_23, of_bit_not_b(t_18)), of_bit_not_b(t_19));
+    const double t_25 = of_select_f64(t_13, 3.0, 1.0);
+    const bool t_26 = of_bit_and_b(of_bit_and_b(t_20, of_bit_not_b(t_19)), of_bit_and_b(t_24, 0.0 < t_25));
+    const double t_27 = 1.7976931348623157e+308 / 1024.0;
+    const double t_28 = of_select_f64(t_27 < t_3, t_27, t_3);
+    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_28)) == t_28, 1.0, -1.0);
+    const bool t_29 = sign < 0.0;
     const double whole_2 = of_floor_f64(x);
-    const double t_22 = whole_2 + 1.0;
-    const double t_23 = -x;
-    const double t_24 = of_select_f64(t_9, -whole_2, 0.0);
-    const double total = x + t_24;
+    const double t_30 = whole_2 + 1.0;
+    const double t_31 = -x;
+    const double t_32 = of_select_f64(t_13, -whole_2, 0.0);
+    const double total = x + t_32;
     const double b_part = total - x;
-    const double t_25 = (x - (total - b_part)) + (t_24 - b_part);
-    const bool t_26 = 2.5 < t_3;
-    const bool t_27 = whole == 0.0;
-    const double t_28 = 1.0 + t_3;
-    const double t_29 = of_abs_f64(t_3);
-    const double product = t_28 * t_29;
-    const bool t_30 = whole == 2.0;
-    const double t_31 = of_select_f64(t_27, product, of_select_f64(t_30, 1.0, t_3));
-    const bool t_32 = t_31 < 1.0;
-    const double lifted = of_select_f64(t_32, 1.8446744073709552e+19, 0.0625);
-    const double t_33 = t_31 * lifted;
-    const double power = of_exponent_f64(t_33 * 1.4142135623730951);
-    const double lift = of_select_f64(t_32, 64.0, -4.0);
+    const double t_33 = (x - (total - b_part)) + (t_32 - b_part);
+    const bool t_34 = 2.5 < t_3;
+    const bool t_35 = whole == 0.0;
+    const double t_36 = 1.0 + t_3;
+    const double t_37 = of_abs_f64(t_3);
+    const double product = t_36 * t_37;
+    const bool t_38 = whole == 2.0;
+    const double t_39 = of_select_f64(t_35, product, of_select_f64(t_38, 1.0, t_3));
+    const bool t_40 = t_39 < 1.0;
+    const double lifted = of_select_f64(t_40, 1.8446744073709552e+19, 0.0625);
+    const double t_41 = t_39 * lifted;
+    const double power = of_exponent_f64(t_41 * 1.4142135623730951);
+    const double lift = of_select_f64(t_40, 64.0, -4.0);
     const double k = power - lift;
     const double octaves = 0.6931471805599453 * k;
     const double factor = of_power_of_two_f64(-power);
-    const double t_34 = (t_33 * factor) - 1.0;
-    const double t_35 = 0.5 * t_34;
-    const double mean = 1.0 + t_35;
+    const double t_42 = (t_41 * factor) - 1.0;
+    const double t_43 = 0.5 * t_42;
+    const double mean = 1.0 + t_43;
     const double inverse = 1.0 / mean;
-    const double t_36 = t_34 * inverse;
-    const double product_2 = t_36 * t_36;
-    const double cube = product_2 * t_36;
+    const double t_44 = t_42 * inverse;
+    const double product_2 = t_44 * t_44;
+    const double cube = product_2 * t_44;
     const double twelfth = cube * 0.08333333333333333;
-    const double head = t_36 + twelfth;
+    const double head = t_44 + twelfth;
     const double total_2 = octaves + head;
     const double total_3 = of_fma_f64(1.0093772548605633e-06, product_2, 4.044553777824889e-06);
     const double total_4 = of_fma_f64(total_3, product_2, 1.8782852036357498e-05);
@@ -349,109 +357,109 @@ OF_INLINE double polygamma_branch4_f64(double n, double x, double t, double t_2,
     const double total_6 = of_fma_f64(total_5, product_2, 0.0004340277843425624);
     const double total_7 = of_fma_f64(total_6, product_2, 0.002232142857022102);
     const double double_2 = of_fma_f64(total_7, product_2, 0.012500000000000849);
-    const double error = of_fma_f64(product_2, t_36, -cube);
-    const double cube_error = of_fma_f64(of_fma_f64(t_36, t_36, -product_2), t_36, error);
-    const double t_37 = -t_36;
-    const double error_2 = of_fma_f64(t_28, t_29, -product);
-    const double t_38 = of_select_f64(t_27, of_fma_f64((1.0 - t_28) + t_3, t_29, error_2), of_select_f64(t_30, 0.0, 0.0));
-    const double t_39 = (t_38 * lifted) * factor;
-    const double mean_error = (1.0 - mean) + t_35;
-    const double t_40 = of_fma_f64(t_37, of_fma_f64(0.5, t_39, mean_error), of_fma_f64(t_37, mean, t_34) + t_39);
-    const double t_error = t_40 * inverse;
+    const double error = of_fma_f64(product_2, t_44, -cube);
+    const double cube_error = of_fma_f64(of_fma_f64(t_44, t_44, -product_2), t_44, error);
+    const double t_45 = -t_44;
+    const double error_2 = of_fma_f64(t_36, t_37, -product);
+    const double t_46 = of_select_f64(t_35, of_fma_f64((1.0 - t_36) + t_3, t_37, error_2), of_select_f64(t_38, 0.0, 0.0));
+    const double t_47 = (t_46 * lifted) * factor;
+    const double mean_error = (1.0 - mean) + t_43;
+    const double t_48 = of_fma_f64(t_45, of_fma_f64(0.5, t_47, mean_error), of_fma_f64(t_45, mean, t_42) + t_47);
+    const double t_error = t_48 * inverse;
     const double small = of_fma_f64(of_fma_f64(-12.0, twelfth, cube) + cube_error, 0.08333333333333333, of_fma_f64(0.25 * product_2, t_error, t_error));
-    const double head_error = (t_36 - head) + twelfth;
+    const double head_error = (t_44 - head) + twelfth;
     const double error_3 = (octaves - total_2) + head;
     const double error_4 = of_fma_f64(0.6931471805599453, k, -octaves);
     const double octaves_error = of_fma_f64(2.3190468138462996e-17, k, error_4);
-    const double t_41 = of_fma_f64(cube * product_2, double_2, small) + (head_error + (error_3 + octaves_error));
-    const double t_42 = total_2 + t_41;
-    const double total_8 = t_42 + (-1.0);
+    const double t_49 = of_fma_f64(cube * product_2, double_2, small) + (head_error + (error_3 + octaves_error));
+    const double t_50 = total_2 + t_49;
+    const double total_8 = t_50 + (-1.0);
     const double product_3 = total_8 * t_3;
-    const double t_43 = (-0.5) * t_42;
-    const double total_9 = t_43 + 0.9189385332046728;
-    const double t_44 = 1.0 / t_3;
-    const double total_10 = of_fma_f64(-0.0017741156282730275, t_44, 0.006816330520414662);
-    const double total_11 = of_fma_f64(total_10, t_44, -0.011684545013071816);
-    const double total_12 = of_fma_f64(total_11, t_44, 0.011335260924575425);
-    const double total_13 = of_fma_f64(total_12, t_44, -0.006161928824331466);
-    const double total_14 = of_fma_f64(total_13, t_44, 0.0010990331957194998);
-    const double total_15 = of_fma_f64(total_14, t_44, 0.0006354065820875096);
-    const double total_16 = of_fma_f64(total_15, t_44, 2.8473424145119095e-05);
-    const double total_17 = of_fma_f64(total_16, t_44, -0.000598112525495288);
-    const double total_18 = of_fma_f64(total_17, t_44, 2.0835664120522707e-07);
-    const double total_19 = of_fma_f64(total_18, t_44, 0.0007936403098459938);
-    const double total_20 = of_fma_f64(total_19, t_44, 3.46721910116905e-10);
-    const double total_21 = of_fma_f64(total_20, t_44, -0.0027777777846715044);
-    const double total_22 = of_fma_f64(total_21, t_44, 7.021102550574031e-14);
-    const double double_3 = of_fma_f64(total_22, t_44, 0.08333333333333308);
-    const double t_45 = t_44 * double_3;
-    const double total_23 = total_9 + t_45;
+    const double t_51 = (-0.5) * t_50;
+    const double total_9 = t_51 + 0.9189385332046728;
+    const double t_52 = 1.0 / t_3;
+    const double total_10 = of_fma_f64(-0.0017741156282730275, t_52, 0.006816330520414662);
+    const double total_11 = of_fma_f64(total_10, t_52, -0.011684545013071816);
+    const double total_12 = of_fma_f64(total_11, t_52, 0.011335260924575425);
+    const double total_13 = of_fma_f64(total_12, t_52, -0.006161928824331466);
+    const double total_14 = of_fma_f64(total_13, t_52, 0.0010990331957194998);
+    const double total_15 = of_fma_f64(total_14, t_52, 0.0006354065820875096);
+    const double total_16 = of_fma_f64(total_15, t_52, 2.8473424145119095e-05);
+    const double total_17 = of_fma_f64(total_16, t_52, -0.000598112525495288);
+    const double total_18 = of_fma_f64(total_17, t_52, 2.0835664120522707e-07);
+    const double total_19 = of_fma_f64(total_18, t_52, 0.0007936403098459938);
+    const double total_20 = of_fma_f64(total_19, t_52, 3.46721910116905e-10);
+    const double total_21 = of_fma_f64(total_20, t_52, -0.0027777777846715044);
+    const double total_22 = of_fma_f64(total_21, t_52, 7.021102550574031e-14);
+    const double double_3 = of_fma_f64(total_22, t_52, 0.08333333333333308);
+    const double t_53 = t_52 * double_3;
+    const double total_23 = total_9 + t_53;
     const double total_24 = product_3 + total_23;
-    const double t_46 = t_3 - whole;
-    const double total_25 = of_fma_f64(-1.3406125516282122e-07, t_46, 2.8051021617198687e-07);
-    const double total_26 = of_fma_f64(total_25, t_46, -4.304394270108832e-07);
-    const double total_27 = of_fma_f64(total_26, t_46, 9.180785435386399e-07);
-    const double total_28 = of_fma_f64(total_27, t_46, -2.0448759677899593e-06);
-    const double total_29 = of_fma_f64(total_28, t_46, 4.3856203684731824e-06);
-    const double total_30 = of_fma_f64(total_29, t_46, -9.438471590921736e-06);
-    const double total_31 = of_fma_f64(total_30, t_46, 2.0505362264521255e-05);
-    const double total_32 = of_fma_f64(total_31, t_46, -4.492634885147224e-05);
-    const double total_33 = of_fma_f64(total_32, t_46, 9.94577066263653e-05);
-    const double total_34 = of_fma_f64(total_33, t_46, -0.00022315475098665176);
-    const double total_35 = of_fma_f64(total_34, t_46, 0.0005096695126216898);
-    const double total_36 = of_fma_f64(total_35, t_46, -0.0011927539119855142);
-    const double total_37 = of_fma_f64(total_36, t_46, 0.0028905103311645873);
-    const double total_38 = of_fma_f64(total_37, t_46, -0.00738555102866871);
-    const double total_39 = of_fma_f64(total_38, t_46, 0.02058080842777743);
-    const double total_40 = of_fma_f64(total_39, t_46, -0.06735230105319813);
-    const double double_4 = of_fma_f64(total_40, t_46, 0.32246703342411326);
-    const double t_47 = t_46 * double_4;
-    const double slope = 0.42278433509846713 + t_47;
-    const double product_4 = slope * t_46;
-    const double t_48 = -t_42;
-    const double total_41 = product_4 + t_48;
-    const double t_49 = of_select_f64(t_26, total_24, total_41);
+    const double t_54 = t_3 - whole;
+    const double total_25 = of_fma_f64(-1.3406125516282122e-07, t_54, 2.8051021617198687e-07);
+    const double total_26 = of_fma_f64(total_25, t_54, -4.304394270108832e-07);
+    const double total_27 = of_fma_f64(total_26, t_54, 9.180785435386399e-07);
+    const double total_28 = of_fma_f64(total_27, t_54, -2.0448759677899593e-06);
+    const double total_29 = of_fma_f64(total_28, t_54, 4.3856203684731824e-06);
+    const double total_30 = of_fma_f64(total_29, t_54, -9.438471590921736e-06);
+    const double total_31 = of_fma_f64(total_30, t_54, 2.0505362264521255e-05);
+    const double total_32 = of_fma_f64(total_31, t_54, -4.492634885147224e-05);
+    const double total_33 = of_fma_f64(total_32, t_54, 9.94577066263653e-05);
+    const double total_34 = of_fma_f64(total_33, t_54, -0.00022315475098665176);
+    const double total_35 = of_fma_f64(total_34, t_54, 0.0005096695126216898);
+    const double total_36 = of_fma_f64(total_35, t_54, -0.0011927539119855142);
+    const double total_37 = of_fma_f64(total_36, t_54, 0.0028905103311645873);
+    const double total_38 = of_fma_f64(total_37, t_54, -0.00738555102866871);
+    const double total_39 = of_fma_f64(total_38, t_54, 0.02058080842777743);
+    const double total_40 = of_fma_f64(total_39, t_54, -0.06735230105319813);
+    const double double_4 = of_fma_f64(total_40, t_54, 0.32246703342411326);
+    const double t_55 = t_54 * double_4;
+    const double slope = 0.42278433509846713 + t_55;
+    const double product_4 = slope * t_54;
+    const double t_56 = -t_50;
+    const double total_41 = product_4 + t_56;
+    const double t_57 = of_select_f64(t_34, total_24, total_41);
     const double b_part_2 = total_24 - product_3;
     const double error_5 = (product_3 - (total_24 - b_part_2)) + (total_23 - b_part_2);
-    const double b_part_3 = total_8 - t_42;
-    const double t_50 = (total_2 - t_42) + t_41;
-    const double t_51 = ((t_42 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_50;
+    const double b_part_3 = total_8 - t_50;
+    const double t_58 = (total_2 - t_50) + t_49;
+    const double t_59 = ((t_50 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_58;
     const double error_6 = of_fma_f64(total_8, t_3, -product_3);
     const double b_part_4 = total_23 - total_9;
-    const double error_7 = (total_9 - (total_23 - b_part_4)) + (t_45 - b_part_4);
-    const double b_part_5 = total_9 - t_43;
-    const double error_8 = (t_43 - (total_9 - b_part_5)) + (0.9189385332046728 - b_part_5);
-    const double t_52 = error_7 + (error_8 + (((-0.5) * t_50) + (-3.8782941580672414e-17)));
+    const double error_7 = (total_9 - (total_23 - b_part_4)) + (t_53 - b_part_4);
+    const double b_part_5 = total_9 - t_51;
+    const double error_8 = (t_51 - (total_9 - b_part_5)) + (0.9189385332046728 - b_part_5);
+    const double t_60 = error_7 + (error_8 + (((-0.5) * t_58) + (-3.8782941580672414e-17)));
     const double b_part_6 = total_41 - product_4;
-    const double error_9 = (product_4 - (total_41 - b_part_6)) + (t_48 - b_part_6);
-    const double error_10 = (0.42278433509846713 - slope) + t_47;
-    const double error_11 = of_fma_f64(slope, t_46, -product_4);
-    const double t_53 = of_fma_f64(error_10 + 4.942915152430645e-18, t_46, error_11);
-    const double t_54 = of_select_f64(t_26, error_5 + (of_fma_f64(t_51, t_3, error_6) + t_52), error_9 + (t_53 + (-t_50)));
-    const double t_55 = -2200.0;
-    const double t_56 = 0.03 * 2.220446049250313e-16;
-    const double t_57 = t_20 + 10.0;
-    const double t_58 = t_20 - 1.0;
-    const double t_59 = t_20 + 19.0;
-    const double t_60 = t_20 + 17.0;
-    const double t_61 = t_20 + 15.0;
-    const double t_62 = t_20 + 13.0;
-    const double t_63 = t_20 + 11.0;
-    const double t_64 = t_20 + 9.0;
-    const double t_65 = t_20 + 7.0;
-    const double t_66 = t_20 + 5.0;
-    const double t_67 = t_20 + 3.0;
-    const double t_68 = t_20 + 1.0;
-    const double t_69 = -sign;
-    const double t_70 = whole_2 + 0.5;
-    const double t_71 = (t_70 - x) * of_inf_f64;
-    const bool t_72 = x == t_70;
-    const double t_73 = t_17 - 1.0;
-    struct { bool running; double total; } loop = {t_18, 0.0};
+    const double error_9 = (product_4 - (total_41 - b_part_6)) + (t_56 - b_part_6);
+    const double error_10 = (0.42278433509846713 - slope) + t_55;
+    const double error_11 = of_fma_f64(slope, t_54, -product_4);
+    const double t_61 = of_fma_f64(error_10 + 4.942915152430645e-18, t_54, error_11);
+    const double t_62 = of_select_f64(t_34, error_5 + (of_fma_f64(t_59, t_3, error_6) + t_60), error_9 + (t_61 + (-t_58)));
+    const double t_63 = -2200.0;
+    const double t_64 = 0.03 * 2.220446049250313e-16;
+    const double t_65 = t_28 + 10.0;
+    const double t_66 = t_28 - 1.0;
+    const double t_67 = t_28 + 19.0;
+    const double t_68 = t_28 + 17.0;
+    const double t_69 = t_28 + 15.0;
+    const double t_70 = t_28 + 13.0;
+    const double t_71 = t_28 + 11.0;
+    const double t_72 = t_28 + 9.0;
+    const double t_73 = t_28 + 7.0;
+    const double t_74 = t_28 + 5.0;
+    const double t_75 = t_28 + 3.0;
+    const double t_76 = t_28 + 1.0;
+    const double t_77 = -sign;
+    const double t_78 = whole_2 + 0.5;
+    const double t_79 = (t_78 - x) * of_inf_f64;
+    const bool t_80 = x == t_78;
+    const double t_81 = t_25 - 1.0;
+    struct { bool running; double total; } loop = {t_26, 0.0};
     for (int64_t count = 0; loop.running; count++)
-        polygamma_step_f64_3(count, loop.running, loop.total, t_21, t_22, t_23, total, t_25, t_5, t_20, t_49, t_54, t_55, t_56, t_57, t_58, t_59, t_60, t_61, t_62, t_63, t_64, t_65, t_66, t_67, t_68, sign, t_69, t_71, t_72, t_73, &loop.running, &loop.total);
-    const double t_74 = of_select_f64(t_14, of_nan_f64, of_select_f64(t_15, 0.0, loop.total));
-    return of_select_f64(t_6, (t_8 * side) * t_11, t_8 * of_select_f64(t_13, of_inf_f64, t_74));
+        polygamma_step_f64_3(count, loop.running, loop.total, t_29, t_30, t_31, total, t_33, t_9, t_28, t_57, t_62, t_63, t_64, t_65, t_66, t_67, t_68, t_69, t_70, t_71, t_72, t_73, t_74, t_75, t_76, sign, t_77, t_79, t_80, t_81, &loop.running, &loop.total);
+    const double t_82 = of_select_f64(t_18, of_nan_f64, of_select_f64(t_19, 0.0, loop.total));
+    return of_select_f64(t_10, (t_12 * side) * t_15, t_12 * of_select_f64(t_17, of_inf_f64, t_82));
 }
 
 OF_INLINE void polygamma_part1_f32(float n, float x, double *result, double *result_2)
@@ -460,37 +468,46 @@ OF_INLINE void polygamma_part1_f32(float n, float x, double *result, double *res
     *result_2 = (double)(x);
 }
 
-OF_INLINE void polygamma_part1_f64(double n, double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15)
+OF_INLINE void polygamma_part1_f64(double n, double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23)
 {
     const bool t = of_bit_and_b(of_bit_and_b(0.0 <= n, n == of_rint_f64(n)), n < of_inf_f64);
     const bool t_2 = of_bit_not_b(t);
     const bool t_3 = n == 0.0;
-    const bool t_4 = n == 1.0;
-    const bool t_5 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), t_4);
-    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), of_bit_not_b(t_4));
-    const double t_7 = n + 1.0;
-    const double whole = of_rint_f64(t_7);
-    const bool t_8 = of_bit_and_b(of_bit_and_b(2.0 <= t_7, t_7 <= 6.0), t_7 == whole);
-    const bool t_9 = of_bit_and_b(t_8, of_bit_and_b(1e-30 < x, x < 1e+30));
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), of_bit_not_b(t_4));
-    const double t_11 = of_rint_f64(x);
-    const bool t_12 = x < 0.0;
-    const bool t_13 = x == t_11;
-    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_2), t_3), 1, 0);
-    *result_2 = of_select_f64(t_5, 1, 0);
-    *result_3 = of_select_f64(of_bit_and_b(t_6, t_9), 1, 0);
-    *result_4 = of_select_f64(of_bit_and_b(t_10, of_bit_not_b(t_9)), 1, 0);
-    *result_5 = x - t_11;
-    *result_6 = of_select_f64(t_12, 1, 0);
-    *result_7 = of_select_f64(t_13, 1, 0);
-    *result_8 = t_7;
-    *result_9 = of_select_f64(t_12, 1, 0);
-    *result_10 = of_select_f64(t_13, 1, 0);
-    *result_11 = whole;
-    *result_12 = of_select_f64(t_9, 1, 0);
-    *result_13 = of_select_f64(t_4, 1, 0);
-    *result_14 = of_select_f64(t_3, 1, 0);
-    *result_15 = of_select_f64(t_2, 1, 0);
+    const bool t_4 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), t_3), of_bit_and_b(of_bit_not_b(t_2), t_3));
+    const bool t_5 = n == 1.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), t_5);
+    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), of_bit_not_b(t_5));
+    const double t_8 = n + 1.0;
+    const double whole = of_rint_f64(t_8);
+    const bool t_9 = of_bit_and_b(of_bit_and_b(2.0 <= t_8, t_8 <= 6.0), t_8 == whole);
+    const bool t_10 = of_bit_and_b(t_9, of_bit_and_b(1e-30 < x, x < 1e+30));
+    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), of_bit_not_b(t_5));
+    const double t_12 = of_rint_f64(x);
+    const bool t_13 = x < 0.0;
+    const bool t_14 = x == t_12;
+    *result = of_select_f64(t_4, 1, 0);
+    *result_2 = of_select_f64(t_6, 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_7, t_10), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(t_11, of_bit_not_b(t_10)), 1, 0);
+    *result_5 = x - t_12;
+    *result_6 = of_select_f64(t_13, 1, 0);
+    *result_7 = of_select_f64(t_14, 1, 0);
+    *result_8 = t_8;
+    *result_9 = of_select_f64(t_2, 1, 0);
+    *result_10 = of_select_f64(t_3, 1, 0);
+    *result_11 = of_select_f64(t_5, 1, 0);
+    *result_12 = of_select_f64(t_10, 1, 0);
+    *result_13 = of_select_f64(t_13, 1, 0);
+    *result_14 = of_select_f64(t_14, 1, 0);
+    *result_15 = whole;
+    *result_16 = of_select_f64(t_2, 1, 0);
+    *result_17 = of_select_f64(t_3, 1, 0);
+    *result_18 = of_select_f64(t_5, 1, 0);
+    *result_19 = of_select_f64(t_10, 1, 0);
+    *result_20 = of_select_f64(t_10, 1, 0);
+    *result_21 = of_select_f64(t_5, 1, 0);
+    *result_22 = of_select_f64(t_3, 1, 0);
+    *result_23 = of_select_f64(t_2, 1, 0);
 }
 
 OF_INLINE void polygamma_branch1_part1_f64(double t, double t_2, double t_3, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12)
@@ -571,7 +588,7 @@ OF_INLINE double polygamma_grad_x_part3_f64(double grad, double t)
 }
 
 OF_LOOP(polygamma_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64))
-OF_LONG_LOOP(polygamma_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(polygamma_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_IMPORTED_LOOP(digamma_f64, digamma_f64)
 OF_LONG_LOOP(polygamma_branch1_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_LONG_LOOP(polygamma_branch2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
@@ -603,12 +620,14 @@ static void of_stages_polygamma_branch1_f64(ptrdiff_t n, char *const *operands)
 }
 OF_STAGED_LOOP(polygamma_branch1_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
 
-OF_INLINE void op_of_part1_polygamma_branch3_f64(double t, bool *result, bool *result_2, bool *result_3, bool *result_4)
+OF_INLINE void op_of_part1_polygamma_branch3_f64(double t, double t_2, double t_3, double t_4, double t_5, bool *result, bool *result_2, bool *result_3, bool *result_4, bool *result_5)
 {
-    *result = 2.0 < t;
-    *result_2 = 4.0 < t;
-    *result_3 = t == 3.0;
-    *result_4 = of_bit_or_b(of_bit_or_b(t == 2.0, t == 4.0), t == 6.0);
+    const bool t_6 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    *result = of_bit_and_b(of_bit_and_b(t_6, of_bit_not_b(t_3 != 0.0)), t_4 != 0.0);
+    *result_2 = 2.0 < t_5;
+    *result_3 = 4.0 < t_5;
+    *result_4 = t_5 == 3.0;
+    *result_5 = of_bit_or_b(of_bit_or_b(t_5 == 2.0, t_5 == 4.0), t_5 == 6.0);
 }
 
 OF_INLINE double op_of_part2_polygamma_branch3_f64(double n, double x, bool t, bool t_2, bool t_3, bool t_4, double t_5, double t_6)
@@ -669,7 +688,11 @@ OF_INLINE void of_run_group_polygamma_branch3_f64(char *const *operands, ptrdiff
     const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
     const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
     const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
-    of_stored_f64 *output = (of_stored_f64 *)operands[3];
+    const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
+    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    of_stored_f64 *output = (of_stored_f64 *)operands[7];
     struct { of_group_b running; of_group_f64 total; } loop;
     of_group_b t;
     of_group_b t_2;
@@ -678,75 +701,79 @@ OF_INLINE void of_run_group_polygamma_branch3_f64(char *const *operands, ptrdiff
     of_group_f64 x;
     of_group_f64 t_5;
     OF_EACH_LANE {
-        bool t_6; bool t_7; bool t_8; bool t_9;
-        op_of_part1_polygamma_branch3_f64(of_load_f64(input_2, start + lane), &t_6, &t_7, &t_8, &t_9);
-        of_set_lane_b(&loop.running, lane, true);
+        bool t_6; bool t_7; bool t_8; bool t_9; bool t_10;
+        op_of_part1_polygamma_branch3_f64(of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_2, start + lane), &t_6, &t_7, &t_8, &t_9, &t_10);
+        of_set_lane_b(&loop.running, lane, t_6);
         of_set_lane_f64(&loop.total, lane, 0.0);
-        of_set_lane_b(&t, lane, t_6);
-        of_set_lane_b(&t_2, lane, t_7);
-        of_set_lane_b(&t_3, lane, t_8);
-        of_set_lane_b(&t_4, lane, t_9);
+        of_set_lane_b(&t, lane, t_7);
+        of_set_lane_b(&t_2, lane, t_8);
+        of_set_lane_b(&t_3, lane, t_9);
+        of_set_lane_b(&t_4, lane, t_10);
         of_set_lane_f64(&x, lane, of_load_f64(input_3, start + lane));
         of_set_lane_f64(&t_5, lane, of_load_f64(input_2, start + lane));
     }
-    for (int64_t count = 0; count < 10; count++) {
+    for (int64_t count = 0; of_any_lane(&loop.running) && count < 10; count++) {
         OF_EACH_LANE {
-            bool t_10; double t_11;
-            polygamma_step_f64(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&x, lane), of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_f64(&t_5, lane), &t_10, &t_11);
-            of_set_lane_f64(&loop.total, lane, t_11);
+            bool t_11; double t_12;
+            polygamma_step_f64(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&x, lane), of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_f64(&t_5, lane), &t_11, &t_12);
+            of_set_lane_f64(&loop.total, lane, t_12);
         }
     }
     OF_EACH_LANE {
-        double t_12;
-        t_12 = op_of_part2_polygamma_branch3_f64(of_load_f64(input, start + lane), of_lane_f64(&x, lane), of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_f64(&t_5, lane), of_lane_f64(&loop.total, lane));
-        of_store_f64(output, start + lane, t_12);
+        double t_13;
+        t_13 = op_of_part2_polygamma_branch3_f64(of_load_f64(input, start + lane), of_lane_f64(&x, lane), of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_f64(&t_5, lane), of_lane_f64(&loop.total, lane));
+        of_store_f64(output, start + lane, t_13);
     }
 }
 
-OF_GROUP_LOOP(polygamma_branch3_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(polygamma_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
-OF_INLINE void op_of_part1_polygamma_branch4_f64(double n, double x, double t, double t_2, double t_3, double whole, bool *result, bool *result_2, bool *result_3, bool *result_4, bool *result_5, bool *result_6, bool *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31, double *result_32, bool *result_33, double *result_34)
+OF_INLINE void op_of_part1_polygamma_branch4_f64(double n, double x, double t, double t_2, double t_3, double whole, double t_4, double t_5, double t_6, double t_7, bool *result, bool *result_2, bool *result_3, bool *result_4, bool *result_5, bool *result_6, bool *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31, double *result_32, bool *result_33, double *result_34)
 {
-    const double t_4 = 1.0 / 2.220446049250313e-16;
-    const bool t_5 = of_bit_and_b(t_4 < n, x == x);
-    const bool t_6 = of_bit_and_b(of_bit_and_b(x <= 0.0, t_2 != 0.0), of_bit_not_b(t < 1.0));
-    const bool t_7 = of_bit_or_b(t == 1.0, t_6);
-    const bool t_8 = t_3 != 0.0;
-    const bool t_9 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < t), x != x), of_bit_and_b(t_8, t != whole));
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_7)), of_bit_not_b(t_9));
-    const bool t_11 = x == of_inf_f64;
-    const double t_12 = of_select_f64(t_8, 3.0, 1.0);
-    const double t_13 = 1.7976931348623157e+308 / 1024.0;
-    const double t_14 = of_select_f64(t_13 < t, t_13, t);
-    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_14)) == t_14, 1.0, -1.0);
+    const double t_8 = 1.0 / 2.220446049250313e-16;
+    const bool t_9 = of_bit_and_b(t_8 < n, x == x);
+    const bool t_10 = of_bit_and_b(of_bit_and_b(x <= 0.0, t_2 != 0.0), of_bit_not_b(t < 1.0));
+    const bool t_11 = of_bit_or_b(t == 1.0, t_10);
+    const bool t_12 = t_3 != 0.0;
+    const bool t_13 = of_bit_or_b(of_bit_or_b(of_bit_not_b(1.0 < t), x != x), of_bit_and_b(t_12, t != whole));
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(t_11)), of_bit_not_b(t_13));
+    const bool t_15 = x == of_inf_f64;
+    const bool t_16 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_5 != 0.0));
+    const bool t_17 = of_bit_and_b(of_bit_and_b(t_16, of_bit_not_b(t_6 != 0.0)), of_bit_not_b(t_7 != 0.0));
+    const bool t_18 = of_bit_and_b(of_bit_and_b(t_17, of_bit_not_b(t_9)), of_bit_not_b(t_11));
+    const bool t_19 = of_bit_and_b(of_bit_and_b(t_18, of_bit_not_b(t_13)), of_bit_not_b(t_15));
+    const double t_20 = of_select_f64(t_12, 3.0, 1.0);
+    const double t_21 = 1.7976931348623157e+308 / 1024.0;
+    const double t_22 = of_select_f64(t_21 < t, t_21, t);
+    const double sign = of_select_f64((2.0 * of_rint_f64(0.5 * t_22)) == t_22, 1.0, -1.0);
     const double whole_2 = of_floor_f64(x);
-    const double t_15 = of_select_f64(t_8, -whole_2, 0.0);
-    const double total = x + t_15;
+    const double t_23 = of_select_f64(t_12, -whole_2, 0.0);
+    const double total = x + t_23;
     const double b_part = total - x;
-    const bool t_16 = 2.5 < t;
-    const bool t_17 = whole == 0.0;
-    const double t_18 = 1.0 + t;
-    const double t_19 = of_abs_f64(t);
-    const double product = t_18 * t_19;
-    const bool t_20 = whole == 2.0;
-    const double t_21 = of_select_f64(t_17, product, of_select_f64(t_20, 1.0, t));
-    const bool t_22 = t_21 < 1.0;
-    const double lifted = of_select_f64(t_22, 1.8446744073709552e+19, 0.0625);
-    const double t_23 = t_21 * lifted;
-    const double power = of_exponent_f64(t_23 * 1.4142135623730951);
-    const double lift = of_select_f64(t_22, 64.0, -4.0);
+    const bool t_24 = 2.5 < t;
+    const bool t_25 = whole == 0.0;
+    const double t_26 = 1.0 + t;
+    const double t_27 = of_abs_f64(t);
+    const double product = t_26 * t_27;
+    const bool t_28 = whole == 2.0;
+    const double t_29 = of_select_f64(t_25, product, of_select_f64(t_28, 1.0, t));
+    const bool t_30 = t_29 < 1.0;
+    const double lifted = of_select_f64(t_30, 1.8446744073709552e+19, 0.0625);
+    const double t_31 = t_29 * lifted;
+    const double power = of_exponent_f64(t_31 * 1.4142135623730951);
+    const double lift = of_select_f64(t_30, 64.0, -4.0);
     const double k = power - lift;
     const double octaves = 0.6931471805599453 * k;
     const double factor = of_power_of_two_f64(-power);
-    const double t_24 = (t_23 * factor) - 1.0;
-    const double t_25 = 0.5 * t_24;
-    const double mean = 1.0 + t_25;
+    const double t_32 = (t_31 * factor) - 1.0;
+    const double t_33 = 0.5 * t_32;
+    const double mean = 1.0 + t_33;
     const double inverse = 1.0 / mean;
-    const double t_26 = t_24 * inverse;
-    const double product_2 = t_26 * t_26;
-    const double cube = product_2 * t_26;
+    const double t_34 = t_32 * inverse;
+    const double product_2 = t_34 * t_34;
+    const double cube = product_2 * t_34;
     const double twelfth = cube * 0.08333333333333333;
-    const double head = t_26 + twelfth;
+    const double head = t_34 + twelfth;
     const double total_2 = octaves + head;
     const double total_3 = of_fma_f64(1.0093772548605633e-06, product_2, 4.044553777824889e-06);
     const double total_4 = of_fma_f64(total_3, product_2, 1.8782852036357498e-05);
@@ -754,118 +781,118 @@ OF_INLINE void op_of_part1_polygamma_branch4_f64(double n, double x, double t, d
     const double total_6 = of_fma_f64(total_5, product_2, 0.0004340277843425624);
     const double total_7 = of_fma_f64(total_6, product_2, 0.002232142857022102);
     const double double_2 = of_fma_f64(total_7, product_2, 0.012500000000000849);
-    const double error = of_fma_f64(product_2, t_26, -cube);
-    const double cube_error = of_fma_f64(of_fma_f64(t_26, t_26, -product_2), t_26, error);
-    const double t_27 = -t_26;
-    const double error_2 = of_fma_f64(t_18, t_19, -product);
-    const double t_28 = of_select_f64(t_17, of_fma_f64((1.0 - t_18) + t, t_19, error_2), of_select_f64(t_20, 0.0, 0.0));
-    const double t_29 = (t_28 * lifted) * factor;
-    const double mean_error = (1.0 - mean) + t_25;
-    const double t_30 = of_fma_f64(t_27, of_fma_f64(0.5, t_29, mean_error), of_fma_f64(t_27, mean, t_24) + t_29);
-    const double t_error = t_30 * inverse;
+    const double error = of_fma_f64(product_2, t_34, -cube);
+    const double cube_error = of_fma_f64(of_fma_f64(t_34, t_34, -product_2), t_34, error);
+    const double t_35 = -t_34;
+    const double error_2 = of_fma_f64(t_26, t_27, -product);
+    const double t_36 = of_select_f64(t_25, of_fma_f64((1.0 - t_26) + t, t_27, error_2), of_select_f64(t_28, 0.0, 0.0));
+    const double t_37 = (t_36 * lifted) * factor;
+    const double mean_error = (1.0 - mean) + t_33;
+    const double t_38 = of_fma_f64(t_35, of_fma_f64(0.5, t_37, mean_error), of_fma_f64(t_35, mean, t_32) + t_37);
+    const double t_error = t_38 * inverse;
     const double small = of_fma_f64(of_fma_f64(-12.0, twelfth, cube) + cube_error, 0.08333333333333333, of_fma_f64(0.25 * product_2, t_error, t_error));
-    const double head_error = (t_26 - head) + twelfth;
+    const double head_error = (t_34 - head) + twelfth;
     const double error_3 = (octaves - total_2) + head;
     const double error_4 = of_fma_f64(0.6931471805599453, k, -octaves);
     const double octaves_error = of_fma_f64(2.3190468138462996e-17, k, error_4);
-    const double t_31 = of_fma_f64(cube * product_2, double_2, small) + (head_error + (error_3 + octaves_error));
-    const double t_32 = total_2 + t_31;
-    const double total_8 = t_32 + (-1.0);
+    const double t_39 = of_fma_f64(cube * product_2, double_2, small) + (head_error + (error_3 + octaves_error));
+    const double t_40 = total_2 + t_39;
+    const double total_8 = t_40 + (-1.0);
     const double product_3 = total_8 * t;
-    const double t_33 = (-0.5) * t_32;
-    const double total_9 = t_33 + 0.9189385332046728;
-    const double t_34 = 1.0 / t;
-    const double total_10 = of_fma_f64(-0.0017741156282730275, t_34, 0.006816330520414662);
-    const double total_11 = of_fma_f64(total_10, t_34, -0.011684545013071816);
-    const double total_12 = of_fma_f64(total_11, t_34, 0.011335260924575425);
-    const double total_13 = of_fma_f64(total_12, t_34, -0.006161928824331466);
-    const double total_14 = of_fma_f64(total_13, t_34, 0.0010990331957194998);
-    const double total_15 = of_fma_f64(total_14, t_34, 0.0006354065820875096);
-    const double total_16 = of_fma_f64(total_15, t_34, 2.8473424145119095e-05);
-    const double total_17 = of_fma_f64(total_16, t_34, -0.000598112525495288);
-    const double total_18 = of_fma_f64(total_17, t_34, 2.0835664120522707e-07);
-    const double total_19 = of_fma_f64(total_18, t_34, 0.0007936403098459938);
-    const double total_20 = of_fma_f64(total_19, t_34, 3.46721910116905e-10);
-    const double total_21 = of_fma_f64(total_20, t_34, -0.0027777777846715044);
-    const double total_22 = of_fma_f64(total_21, t_34, 7.021102550574031e-14);
-    const double double_3 = of_fma_f64(total_22, t_34, 0.08333333333333308);
-    const double t_35 = t_34 * double_3;
-    const double total_23 = total_9 + t_35;
+    const double t_41 = (-0.5) * t_40;
+    const double total_9 = t_41 + 0.9189385332046728;
+    const double t_42 = 1.0 / t;
+    const double total_10 = of_fma_f64(-0.0017741156282730275, t_42, 0.006816330520414662);
+    const double total_11 = of_fma_f64(total_10, t_42, -0.011684545013071816);
+    const double total_12 = of_fma_f64(total_11, t_42, 0.011335260924575425);
+    const double total_13 = of_fma_f64(total_12, t_42, -0.006161928824331466);
+    const double total_14 = of_fma_f64(total_13, t_42, 0.0010990331957194998);
+    const double total_15 = of_fma_f64(total_14, t_42, 0.0006354065820875096);
+    const double total_16 = of_fma_f64(total_15, t_42, 2.8473424145119095e-05);
+    const double total_17 = of_fma_f64(total_16, t_42, -0.000598112525495288);
+    const double total_18 = of_fma_f64(total_17, t_42, 2.0835664120522707e-07);
+    const double total_19 = of_fma_f64(total_18, t_42, 0.0007936403098459938);
+    const double total_20 = of_fma_f64(total_19, t_42, 3.46721910116905e-10);
+    const double total_21 = of_fma_f64(total_20, t_42, -0.0027777777846715044);
+    const double total_22 = of_fma_f64(total_21, t_42, 7.021102550574031e-14);
+    const double double_3 = of_fma_f64(total_22, t_42, 0.08333333333333308);
+    const double t_43 = t_42 * double_3;
+    const double total_23 = total_9 + t_43;
     const double total_24 = product_3 + total_23;
-    const double t_36 = t - whole;
-    const double total_25 = of_fma_f64(-1.3406125516282122e-07, t_36, 2.8051021617198687e-07);
-    const double total_26 = of_fma_f64(total_25, t_36, -4.304394270108832e-07);
-    const double total_27 = of_fma_f64(total_26, t_36, 9.180785435386399e-07);
-    const double total_28 = of_fma_f64(total_27, t_36, -2.0448759677899593e-06);
-    const double total_29 = of_fma_f64(total_28, t_36, 4.3856203684731824e-06);
-    const double total_30 = of_fma_f64(total_29, t_36, -9.438471590921736e-06);
-    const double total_31 = of_fma_f64(total_30, t_36, 2.0505362264521255e-05);
-    const double total_32 = of_fma_f64(total_31, t_36, -4.492634885147224e-05);
-    const double total_33 = of_fma_f64(total_32, t_36, 9.94577066263653e-05);
-    const double total_34 = of_fma_f64(total_33, t_36, -0.00022315475098665176);
-    const double total_35 = of_fma_f64(total_34, t_36, 0.0005096695126216898);
-    const double total_36 = of_fma_f64(total_35, t_36, -0.0011927539119855142);
-    const double total_37 = of_fma_f64(total_36, t_36, 0.0028905103311645873);
-    const double total_38 = of_fma_f64(total_37, t_36, -0.00738555102866871);
-    const double total_39 = of_fma_f64(total_38, t_36, 0.02058080842777743);
-    const double total_40 = of_fma_f64(total_39, t_36, -0.06735230105319813);
-    const double double_4 = of_fma_f64(total_40, t_36, 0.32246703342411326);
-    const double t_37 = t_36 * double_4;
-    const double slope = 0.42278433509846713 + t_37;
-    const double product_4 = slope * t_36;
-    const double t_38 = -t_32;
-    const double total_41 = product_4 + t_38;
+    const double t_44 = t - whole;
+    const double total_25 = of_fma_f64(-1.3406125516282122e-07, t_44, 2.8051021617198687e-07);
+    const double total_26 = of_fma_f64(total_25, t_44, -4.304394270108832e-07);
+    const double total_27 = of_fma_f64(total_26, t_44, 9.180785435386399e-07);
+    const double total_28 = of_fma_f64(total_27, t_44, -2.0448759677899593e-06);
+    const double total_29 = of_fma_f64(total_28, t_44, 4.3856203684731824e-06);
+    const double total_30 = of_fma_f64(total_29, t_44, -9.438471590921736e-06);
+    const double total_31 = of_fma_f64(total_30, t_44, 2.0505362264521255e-05);
+    const double total_32 = of_fma_f64(total_31, t_44, -4.492634885147224e-05);
+    const double total_33 = of_fma_f64(total_32, t_44, 9.94577066263653e-05);
+    const double total_34 = of_fma_f64(total_33, t_44, -0.00022315475098665176);
+    const double total_35 = of_fma_f64(total_34, t_44, 0.0005096695126216898);
+    const double total_36 = of_fma_f64(total_35, t_44, -0.0011927539119855142);
+    const double total_37 = of_fma_f64(total_36, t_44, 0.0028905103311645873);
+    const double total_38 = of_fma_f64(total_37, t_44, -0.00738555102866871);
+    const double total_39 = of_fma_f64(total_38, t_44, 0.02058080842777743);
+    const double total_40 = of_fma_f64(total_39, t_44, -0.06735230105319813);
+    const double double_4 = of_fma_f64(total_40, t_44, 0.32246703342411326);
+    const double t_45 = t_44 * double_4;
+    const double slope = 0.42278433509846713 + t_45;
+    const double product_4 = slope * t_44;
+    const double t_46 = -t_40;
+    const double total_41 = product_4 + t_46;
     const double b_part_2 = total_24 - product_3;
     const double error_5 = (product_3 - (total_24 - b_part_2)) + (total_23 - b_part_2);
-    const double b_part_3 = total_8 - t_32;
-    const double t_39 = (total_2 - t_32) + t_31;
-    const double t_40 = ((t_32 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_39;
+    const double b_part_3 = total_8 - t_40;
+    const double t_47 = (total_2 - t_40) + t_39;
+    const double t_48 = ((t_40 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_47;
     const double error_6 = of_fma_f64(total_8, t, -product_3);
     const double b_part_4 = total_23 - total_9;
-    const double error_7 = (total_9 - (total_23 - b_part_4)) + (t_35 - b_part_4);
-    const double b_part_5 = total_9 - t_33;
-    const double error_8 = (t_33 - (total_9 - b_part_5)) + (0.9189385332046728 - b_part_5);
-    const double t_41 = error_7 + (error_8 + (((-0.5) * t_39) + (-3.8782941580672414e-17)));
+    const double error_7 = (total_9 - (total_23 - b_part_4)) + (t_43 - b_part_4);
+    const double b_part_5 = total_9 - t_41;
+    const double error_8 = (t_41 - (total_9 - b_part_5)) + (0.9189385332046728 - b_part_5);
+    const double t_49 = error_7 + (error_8 + (((-0.5) * t_47) + (-3.8782941580672414e-17)));
     const double b_part_6 = total_41 - product_4;
-    const double error_9 = (product_4 - (total_41 - b_part_6)) + (t_38 - b_part_6);
-    const double error_10 = (0.42278433509846713 - slope) + t_37;
-    const double error_11 = of_fma_f64(slope, t_36, -product_4);
-    const double t_42 = of_fma_f64(error_10 + 4.942915152430645e-18, t_36, error_11);
-    const double t_43 = whole_2 + 0.5;
-    *result = of_bit_and_b(of_bit_and_b(t_10, of_bit_not_b(t_11)), 0.0 < t_12);
-    *result_2 = t_8;
-    *result_3 = t_11;
-    *result_4 = t_9;
-    *result_5 = t_7;
-    *result_6 = t_5;
+    const double error_9 = (product_4 - (total_41 - b_part_6)) + (t_46 - b_part_6);
+    const double error_10 = (0.42278433509846713 - slope) + t_45;
+    const double error_11 = of_fma_f64(slope, t_44, -product_4);
+    const double t_50 = of_fma_f64(error_10 + 4.942915152430645e-18, t_44, error_11);
+    const double t_51 = whole_2 + 0.5;
+    *result = of_bit_and_b(of_bit_and_b(t_14, of_bit_not_b(t_15)), of_bit_and_b(t_19, 0.0 < t_20));
+    *result_2 = t_12;
+    *result_3 = t_15;
+    *result_4 = t_13;
+    *result_5 = t_11;
+    *result_6 = t_9;
     *result_7 = sign < 0.0;
     *result_8 = whole_2 + 1.0;
     *result_9 = -x;
     *result_10 = total;
-    *result_11 = (x - (total - b_part)) + (t_15 - b_part);
-    *result_12 = t_4;
-    *result_13 = t_14;
-    *result_14 = of_select_f64(t_16, total_24, total_41);
-    *result_15 = of_select_f64(t_16, error_5 + (of_fma_f64(t_40, t, error_6) + t_41), error_9 + (t_42 + (-t_39)));
+    *result_11 = (x - (total - b_part)) + (t_23 - b_part);
+    *result_12 = t_8;
+    *result_13 = t_22;
+    *result_14 = of_select_f64(t_24, total_24, total_41);
+    *result_15 = of_select_f64(t_24, error_5 + (of_fma_f64(t_48, t, error_6) + t_49), error_9 + (t_50 + (-t_47)));
     *result_16 = -2200.0;
     *result_17 = 0.03 * 2.220446049250313e-16;
-    *result_18 = t_14 + 10.0;
-    *result_19 = t_14 - 1.0;
-    *result_20 = t_14 + 19.0;
-    *result_21 = t_14 + 17.0;
-    *result_22 = t_14 + 15.0;
-    *result_23 = t_14 + 13.0;
-    *result_24 = t_14 + 11.0;
-    *result_25 = t_14 + 9.0;
-    *result_26 = t_14 + 7.0;
-    *result_27 = t_14 + 5.0;
-    *result_28 = t_14 + 3.0;
-    *result_29 = t_14 + 1.0;
+    *result_18 = t_22 + 10.0;
+    *result_19 = t_22 - 1.0;
+    *result_20 = t_22 + 19.0;
+    *result_21 = t_22 + 17.0;
+    *result_22 = t_22 + 15.0;
+    *result_23 = t_22 + 13.0;
+    *result_24 = t_22 + 11.0;
+    *result_25 = t_22 + 9.0;
+    *result_26 = t_22 + 7.0;
+    *result_27 = t_22 + 5.0;
+    *result_28 = t_22 + 3.0;
+    *result_29 = t_22 + 1.0;
     *result_30 = sign;
     *result_31 = -sign;
-    *result_32 = (t_43 - x) * of_inf_f64;
-    *result_33 = x == t_43;
-    *result_34 = t_12 - 1.0;
+    *result_32 = (t_51 - x) * of_inf_f64;
+    *result_33 = x == t_51;
+    *result_34 = t_20 - 1.0;
 }
 
 OF_INLINE void op_of_part2_polygamma_branch4_f64(bool t, bool running, int64_t count, bool t_2, double t_3, double t_4, double total, double t_5, double t_6, bool *result, bool *result_2, bool *result_3, bool *result_4, double *result_5, double *result_6, double *result_7)
@@ -873,18 +900,19 @@ OF_INLINE void op_of_part2_polygamma_branch4_f64(bool t, bool running, int64_t c
     const bool t_7 = of_bit_or_b(running, of_bit_and_b(running, of_bit_not_b(t)));
     const bool t_8 = of_equal_i64(count, 1);
     const bool t_9 = of_bit_and_b(t_8, t_2);
-    const bool t_10 = of_equal_i64(count, 0);
-    const double t_11 = of_select_f64(t_8, t_3, 1.0);
-    const double total_2 = t_11 + t_4;
-    const double t_12 = of_select_f64(t_10, total, total_2);
-    const double b_part = total_2 - t_11;
-    *result = of_bit_or_b(t_7, of_bit_and_b(running, t_9));
+    const bool t_10 = of_bit_or_b(running, of_bit_and_b(running, of_bit_not_b(t)));
+    const bool t_11 = of_equal_i64(count, 0);
+    const double t_12 = of_select_f64(t_8, t_3, 1.0);
+    const double total_2 = t_12 + t_4;
+    const double t_13 = of_select_f64(t_11, total, total_2);
+    const double b_part = total_2 - t_12;
+    *result = of_bit_and_b(of_bit_or_b(t_7, of_bit_and_b(running, t_9)), of_bit_or_b(t_10, of_bit_and_b(running, t_9)));
     *result_2 = t_8;
-    *result_3 = t_10;
+    *result_3 = t_11;
     *result_4 = t_9;
-    *result_5 = t_12;
-    *result_6 = of_select_f64(t_10, t_5, (t_11 - (total_2 - b_part)) + (t_4 - b_part));
-    *result_7 = of_select_f64(t_6 < t_12, 64.0, 0.0);
+    *result_5 = t_13;
+    *result_6 = of_select_f64(t_11, t_5, (t_12 - (total_2 - b_part)) + (t_4 - b_part));
+    *result_7 = of_select_f64(t_6 < t_13, 64.0, 0.0);
 }
 
 OF_INLINE void op_of_part3_polygamma_branch4_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, double t_13, double t_14, double t_15, double t_16, double t_17, double t_18, double sign, double t_19, bool t_20, bool t_21, double total, bool t_22, double t_23, bool t_24, int64_t count, double t_25, bool *result, double *result_2)
@@ -955,7 +983,11 @@ OF_INLINE void of_run_group_polygamma_branch4_f64(char *const *operands, ptrdiff
     const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
     const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
     const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
-    of_stored_f64 *output = (of_stored_f64 *)operands[7];
+    const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
+    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
+    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
+    const of_stored_f64 *input_11 = (const of_stored_f64 *)operands[10];
+    of_stored_f64 *output = (of_stored_f64 *)operands[11];
     struct { of_group_b running; of_group_f64 total; } loop;
     of_group_b t;
     of_group_b t_2;
@@ -992,7 +1024,7 @@ OF_INLINE void of_run_group_polygamma_branch4_f64(char *const *operands, ptrdiff
     of_group_f64 t_31;
     OF_EACH_LANE {
         bool t_32; bool t_33; bool t_34; bool t_35; bool t_36; bool t_37; bool t_38; double t_39; double t_40; double t_41; double t_42; double t_43; double t_44; double t_45; double t_46; double t_47; double t_48; double t_49; double t_50; double t_51; double t_52; double t_53; double t_54; double t_55; double t_56; double t_57; double t_58; double t_59; double t_60; double t_61; double t_62; double t_63; bool t_64; double t_65;
-        op_of_part1_polygamma_branch4_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_7, start + lane), &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41, &t_42, &t_43, &t_44, &t_45, &t_46, &t_47, &t_48, &t_49, &t_50, &t_51, &t_52, &t_53, &t_54, &t_55, &t_56, &t_57, &t_58, &t_59, &t_60, &t_61, &t_62, &t_63, &t_64, &t_65);
+        op_of_part1_polygamma_branch4_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_9, start + lane), of_load_f64(input_10, start + lane), of_load_f64(input_11, start + lane), &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41, &t_42, &t_43, &t_44, &t_45, &t_46, &t_47, &t_48, &t_49, &t_50, &t_51, &t_52, &t_53, &t_54, &t_55, &t_56, &t_57, &t_58, &t_59, &t_60, &t_61, &t_62, &t_63, &t_64, &t_65);
         of_set_lane_b(&loop.running, lane, t_32);
         of_set_lane_f64(&loop.total, lane, 0.0);
         of_set_lane_b(&t, lane, t_33);
@@ -1083,7 +1115,7 @@ OF_INLINE void of_run_group_polygamma_branch4_f64(char *const *operands, ptrdiff
     }
 }
 
-OF_GROUP_LOOP(polygamma_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(polygamma_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(polygamma_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
 static void of_stages_polygamma_f64(ptrdiff_t n, char *const *operands)
@@ -1101,21 +1133,29 @@ static void of_stages_polygamma_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
-    OF_BUFFER(whole, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
+    OF_BUFFER(whole, f64)
     OF_BUFFER(t_15, f64)
     OF_BUFFER(t_16, f64)
     OF_BUFFER(t_17, f64)
     OF_BUFFER(t_18, f64)
-    OF_STAGE(polygamma_part1_f64, n_2, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, whole, t_11, t_12, t_13, t_14)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, x, t_15)
-    OF_BRANCH(t_2, f64, polygamma_branch1_f64, (f64, f64, f64, f64, f64), 4, 8, true, t_5, x, t_6, t_7, t_16)
-    OF_BRANCH(t_3, f64, polygamma_branch3_f64, (f64, f64, f64, f64), 3, 32, false, n_2, t_8, x, t_17)
-    OF_BRANCH(t_4, f64, polygamma_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64), 7, 32, false, n_2, x, t_5, t_9, t_8, t_10, whole, t_18)
-    OF_STAGE(polygamma_part6_f64, t_11, t_17, t_18, t_12, t_16, t_13, t_15, t_14, result)
+    OF_BUFFER(t_19, f64)
+    OF_BUFFER(t_20, f64)
+    OF_BUFFER(t_21, f64)
+    OF_BUFFER(t_22, f64)
+    OF_BUFFER(t_23, f64)
+    char *const t_24 = t;
+    char *const t_25 = t_2;
+    char *const t_26 = t_3;
+    OF_STAGE(polygamma_part1_f64, n_2, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, whole, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, x, t_23)
+    OF_BRANCH(t_2, f64, polygamma_branch1_f64, (f64, f64, f64, f64, f64), 4, 8, true, t_5, x, t_6, t_7, t_24)
+    OF_BRANCH(t_3, f64, polygamma_branch3_f64, (f64, f64, f64, f64, f64, f64, f64, f64), 7, 32, false, n_2, t_8, x, t_9, t_10, t_11, t_12, t_25)
+    OF_BRANCH(t_4, f64, polygamma_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 11, 32, false, n_2, x, t_5, t_13, t_8, t_14, whole, t_15, t_16, t_17, t_18, t_26)
+    OF_STAGE(polygamma_part6_f64, t_19, t_25, t_26, t_20, t_24, t_21, t_23, t_22, result)
 }
 OF_STAGED_LOOP(polygamma_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(polygamma_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
@@ -1176,4 +1216,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(polygamma_op) = {"1dc38ffa9037d3b5", loops};
+const of_op_loops OF_LOOPS(polygamma_op) = {"87f961f673405fb8", loops};

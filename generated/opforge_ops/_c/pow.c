@@ -585,8 +585,8 @@ static void of_stages_pow_grad_x1_branch1_c64(ptrdiff_t n, char *const *operands
     OF_BUFFER(t_2, c64)
     OF_BUFFER(is_steep, f32)
     OF_BUFFER(t_3, c64)
-    OF_BUFFER(slope, c64)
-    OF_BUFFER(t_4, c64)
+    char *const slope = t_2;
+    char *const t_4 = t_3;
     OF_STAGE(pow_grad_x1_branch1_part1_c64, t, x2, t_2, is_steep)
     OF_STAGE(pow_c64, x1, t_2, t_3)
     OF_STAGE(pow_grad_x1_branch1_part3_c64, x2, t_3, slope)
@@ -612,8 +612,8 @@ static void of_stages_pow_grad_x1_branch1_c128(ptrdiff_t n, char *const *operand
     OF_BUFFER(t_2, c128)
     OF_BUFFER(is_steep, f64)
     OF_BUFFER(t_3, c128)
-    OF_BUFFER(slope, c128)
-    OF_BUFFER(t_4, c128)
+    char *const slope = t_2;
+    char *const t_4 = t_3;
     OF_STAGE(pow_grad_x1_branch1_part1_c128, t, x2, t_2, is_steep)
     OF_STAGE(pow_c128, x1, t_2, t_3)
     OF_STAGE(pow_grad_x1_branch1_part3_c128, x2, t_3, slope)
@@ -695,4 +695,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"6390659cd6b57eee", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"024fba0177ef17be", loops};

@@ -1322,23 +1322,23 @@ static void of_stages_rgamma_c128(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, f64)
+    char *const t_13 = t;
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(total_2, f64)
+    char *const total_2 = t_6;
     OF_BUFFER(t_16, f64)
     OF_BUFFER(t_17, f64)
     OF_BUFFER(t_18, f64)
     OF_BUFFER(product, f64)
     OF_BUFFER(t_19, f64)
     OF_BUFFER(t_20, f64)
-    OF_BUFFER(t_21, f64)
-    OF_BUFFER(t_22, f64)
-    OF_BUFFER(t_23, f64)
-    OF_BUFFER(total_3, f64)
-    OF_BUFFER(is_shifted, f64)
-    OF_BUFFER(total_4, f64)
-    OF_BUFFER(t_24, f64)
+    char *const t_21 = t;
+    char *const t_22 = whole;
+    char *const t_23 = k;
+    char *const total_3 = t_7;
+    char *const is_shifted = b;
+    char *const total_4 = t_8;
+    char *const t_24 = t_14;
     OF_BUFFER(product_2, f64)
     OF_BUFFER(product_3, f64)
     OF_BUFFER(total_5, f64)
@@ -1358,9 +1358,9 @@ static void of_stages_rgamma_c128(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_34, f64)
     OF_BUFFER(t_35, f64)
     OF_BUFFER(t_36, f64)
-    OF_BUFFER(k_2, f64)
-    OF_BUFFER(b_2, f64)
-    OF_BUFFER(t_37, f64)
+    char *const k_2 = x_2;
+    char *const b_2 = t_6;
+    char *const t_37 = t_16;
     OF_BUFFER(t_38, f64)
     OF_BUFFER(total_10, f64)
     OF_BUFFER(t_39, f64)
@@ -1372,14 +1372,14 @@ static void of_stages_rgamma_c128(ptrdiff_t n, char *const *operands)
     OF_BUFFER(total_11, f64)
     OF_BUFFER(t_43, f64)
     OF_BUFFER(total_12, f64)
-    OF_BUFFER(t_44, f64)
-    OF_BUFFER(total_13, f64)
-    OF_BUFFER(t_45, f64)
+    char *const t_44 = t;
+    char *const total_13 = whole;
+    char *const t_45 = k;
     OF_BUFFER(t_46, f64)
     OF_BUFFER(t_47, f64)
     OF_BUFFER(t_48, f64)
-    OF_BUFFER(total_14, f64)
-    OF_BUFFER(t_49, f64)
+    char *const total_14 = total_5;
+    char *const t_49 = t_25;
     OF_STAGE(rgamma_part1_c128, x, t, x_2, y, t_2, t_3, t_4, t_5)
     OF_BRANCH(t, f64, rgamma_branch3_c128, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 2, 8, true, x_2, y, whole, t_6, k, t_7, b, t_8, t_9, total, t_10, t_11, t_12)
     OF_STAGE(rgamma_part3_c128, t_2, t_3, t_4, t_6, t_13, t_14, t_15)
@@ -1455,7 +1455,7 @@ static void of_stages_rgamma_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_6, f32)
     OF_BUFFER(t_7, f32)
     OF_BUFFER(t_8, f32)
-    OF_BUFFER(t_9, f32)
+    char *const t_9 = t;
     OF_STAGE(rgamma_part1_f32, x, t, t_2, f, whole, t_3, t_4, t_5, t_6, t_7)
     OF_BRANCH(t, f32, rgamma_branch1_f32, (f32, f32, f32, f32), 3, 16, true, f, whole, x, t_8)
     OF_BRANCH(t_2, f32, rgamma_branch2_f32, (f32, f32, f32, f32, f32), 4, 16, true, t_3, t_4, whole, f, t_9)
@@ -1476,7 +1476,7 @@ static void of_stages_rgamma_grad_x_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_3, f32)
     OF_BUFFER(t_4, f32)
     OF_BUFFER(t_5, f32)
-    OF_BUFFER(psi, f32)
+    char *const psi = t;
     OF_STAGE(rgamma_grad_x_part1_f32, x, is_among_zeros)
     OF_BRANCH(is_among_zeros, f32, rgamma_grad_x_branch1_f32, (f32, f32, f32, f32, f32, f32), 1, 16, false, x, t, t_2, parity, t_3, t_4)
     OF_STAGE(rgamma_grad_x_part3_f32, is_among_zeros, t, x, t_5)
@@ -1499,7 +1499,7 @@ static void of_stages_rgamma_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
+    char *const t_9 = t;
     OF_STAGE(rgamma_part1_f64, x, t, t_2, f, whole, t_3, t_4, t_5, t_6, t_7)
     OF_BRANCH(t, f64, rgamma_branch1_f64, (f64, f64, f64, f64), 3, 8, true, f, whole, x, t_8)
     OF_BRANCH(t_2, f64, rgamma_branch2_f64, (f64, f64, f64, f64, f64), 4, 8, true, t_3, t_4, whole, f, t_9)
@@ -1520,7 +1520,7 @@ static void of_stages_rgamma_grad_x_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
-    OF_BUFFER(psi, f64)
+    char *const psi = t;
     OF_STAGE(rgamma_grad_x_part1_f64, x, is_among_zeros)
     OF_BRANCH(is_among_zeros, f64, rgamma_grad_x_branch1_f64, (f64, f64, f64, f64, f64, f64), 1, 8, false, x, t, t_2, parity, t_3, t_4)
     OF_STAGE(rgamma_grad_x_part3_f64, is_among_zeros, t, x, t_5)
@@ -1555,7 +1555,7 @@ static void of_stages_rgamma_grad_x_c64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, c64)
     OF_BUFFER(t_5, c64)
     OF_BUFFER(t_6, c64)
-    OF_BUFFER(psi, c64)
+    char *const psi = t_2;
     OF_STAGE(rgamma_grad_x_part1_c64, x, is_among_zeros, t)
     OF_BRANCH(is_among_zeros, f32, rgamma_grad_x_branch1_c64, (c64, f32, c64, c64, f32, c64, c64), 2, 16, false, x, t, t_2, t_3, parity, t_4, t_5)
     OF_STAGE(rgamma_grad_x_part3_c64, is_among_zeros, t_2, x, t_6)
@@ -1578,7 +1578,7 @@ static void of_stages_rgamma_grad_x_c128(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, c128)
     OF_BUFFER(t_5, c128)
     OF_BUFFER(t_6, c128)
-    OF_BUFFER(psi, c128)
+    char *const psi = t_2;
     OF_STAGE(rgamma_grad_x_part1_c128, x, is_among_zeros, t)
     OF_BRANCH(is_among_zeros, f64, rgamma_grad_x_branch1_c128, (c128, f64, c128, c128, f64, c128, c128), 2, 8, false, x, t, t_2, t_3, parity, t_4, t_5)
     OF_STAGE(rgamma_grad_x_part3_c128, is_among_zeros, t_2, x, t_6)
@@ -1603,4 +1603,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(rgamma_op) = {"ffe3666c97b12d80", loops};
+const of_op_loops OF_LOOPS(rgamma_op) = {"ebde03105704de09", loops};

@@ -390,13 +390,13 @@ static void of_stages_voigt_profile_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(top, f64)
     OF_BUFFER(pole, c128)
     OF_BUFFER(rule, f64)
-    OF_BUFFER(rule_2, f64)
-    OF_BUFFER(t_14, f64)
+    char *const rule_2 = t;
+    char *const t_14 = t_2;
     OF_BUFFER(factor, c128)
-    OF_BUFFER(t_15, f64)
-    OF_BUFFER(rule_3, f64)
-    OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, f64)
+    char *const t_15 = b;
+    char *const rule_3 = height;
+    char *const t_16 = height_power;
+    char *const t_17 = t;
     OF_STAGE(voigt_profile_part1_f64, x, sigma, gamma, t, t_2, b, a, t_3, height, width, power, height_power, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, bottom, t_13, top)
     OF_BRANCH(t, f64, voigt_profile_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, c128, f64), 7, 8, false, b, a, t_3, height, width, power, height_power, pole, rule)
     OF_BRANCH(t_2, f64, voigt_profile_branch2_f64, (f64, f64, f64, f64, f64, f64, f64), 6, 8, true, gamma, t_4, x, height, sigma, height_power, rule_2)
@@ -557,4 +557,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(voigt_profile_op) = {"939641802bac3e8e", loops};
+const of_op_loops OF_LOOPS(voigt_profile_op) = {"e509a43cb6ccb257", loops};

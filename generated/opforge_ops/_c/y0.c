@@ -552,8 +552,8 @@ static void of_stages_y0_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
+    char *const t_8 = t;
+    char *const t_9 = t_2;
     OF_STAGE(y0_part1_f64, x, t, t_2, t_3, t_4, t_5, t_6)
     OF_BRANCH(t, f64, y0_branch1_f64, (f64, f64), 1, 8, true, x, t_7)
     OF_BRANCH(t_2, f64, y0_branch2_f64, (f64, f64), 1, 8, true, x, t_8)
@@ -583,4 +583,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(y0_op) = {"0485667dc6465a4b", loops};
+const of_op_loops OF_LOOPS(y0_op) = {"e8d876b2e41a10f4", loops};

@@ -540,7 +540,7 @@ static void of_stages_y1_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, f32)
     OF_BUFFER(t_5, f32)
     OF_BUFFER(t_6, f32)
-    OF_BUFFER(t_7, f32)
+    char *const t_7 = t;
     OF_STAGE(y1_part1_f32, x, t, t_2, t_3, t_4, t_5)
     OF_BRANCH(t, f32, y1_branch1_f32, (f32, f32), 1, 16, true, x, t_6)
     OF_BRANCH(t_2, f32, y1_branch2_f32, (f32, f32), 1, 16, true, x, t_7)
@@ -574,8 +574,8 @@ static void of_stages_y1_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
+    char *const t_8 = t;
+    char *const t_9 = t_2;
     OF_STAGE(y1_part1_f64, x, t, t_2, t_3, t_4, t_5, t_6)
     OF_BRANCH(t, f64, y1_branch1_f64, (f64, f64), 1, 8, true, x, t_7)
     OF_BRANCH(t_2, f64, y1_branch2_f64, (f64, f64), 1, 8, true, x, t_8)
@@ -609,4 +609,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(y1_op) = {"eb6d8bf70a04bdd4", loops};
+const of_op_loops OF_LOOPS(y1_op) = {"b031c760bf9d4f1b", loops};

@@ -862,7 +862,7 @@ def _formula_grad_x(grad, v, x, m, n, kind):
     return grad * _own._bessel(v, x, m=m, n=n + 1, kind=kind)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8a9ac4daec99bb69")
+_op = _assembler.Definer(__name__, "elementwise", digest="c1bfb6c8004bf568")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("m", "scalar", "int", default=1)

@@ -476,7 +476,7 @@ def _formula_grad_x(grad, a, b, x, drop_a, drop_b, result):
     return t_15
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="1a5f8c88021566ec")
+_op = _assembler.Definer(__name__, "elementwise", digest="a7c07192def680de")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")

@@ -873,7 +873,7 @@ _op = _assembler.Definer(
     __name__,
     "elementwise",
     results="by_aa by_ab by_bb",
-    digest="21019940d15ea754",
+    digest="41ee007a39d76f1f",
 )
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")

@@ -812,7 +812,7 @@ def _formula_grad_x(grad_by_a, grad_by_b, a, b, x):
     return _absence.term(t_15 + t_27, t_15, t_27)
 
 
-_op = _assembler.Definer(__name__, "elementwise", results="by_a by_b", digest="06cf80166368a5c3")
+_op = _assembler.Definer(__name__, "elementwise", results="by_a by_b", digest="fd5fbf1690738af6")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")

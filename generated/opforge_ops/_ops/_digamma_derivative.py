@@ -487,7 +487,7 @@ def _formula_grad_x(grad, x, order):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="c8e5e7dba499d7a6")
+_op = _assembler.Definer(__name__, "elementwise", digest="2404305ec67df6b9")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("order", "scalar", "int", default=2)
 _op.kernel("float32", "float32 int64 -> float32", "digamma_derivative_*", _digamma_derivative_f32)

@@ -80,7 +80,7 @@ def _formula_grad_m(grad, m, n, is_second):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="0ac4972ca0a8d02f")
+_op = _assembler.Definer(__name__, "elementwise", digest="3ae378ff6ec53684")
 _op.parameter("m", "shared", "tensor")
 _op.parameter("n", "scalar", "int", default=1)
 _op.parameter("is_second", "scalar", "bool", default=False)

@@ -243,7 +243,7 @@ def _formula_grad_x(grad, a, x, drop, result):
     return t_13
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="526c2b473f870c7e")
+_op = _assembler.Definer(__name__, "elementwise", digest="989ceabda17dedb3")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("drop", "scalar", "int", default=1)

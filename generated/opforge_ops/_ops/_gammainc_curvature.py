@@ -518,7 +518,7 @@ def _formula_grad_x(grad, a, x):
     return grad * t_29
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="bd519b3f8715a10f")
+_op = _assembler.Definer(__name__, "elementwise", digest="fa4883e4d270e31b")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float64", "float64 float64 -> float64", "gammainc_curvature_*", _gammainc_curvature)

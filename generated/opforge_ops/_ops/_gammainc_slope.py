@@ -430,7 +430,7 @@ def _formula_grad_x(grad, a, x):
     return grad * t_17
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="231c8699e2554f86")
+_op = _assembler.Definer(__name__, "elementwise", digest="18c58fea74c3a028")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float64", "float64 float64 -> float64", "gammainc_slope_*", _gammainc_slope)

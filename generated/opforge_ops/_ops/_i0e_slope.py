@@ -260,7 +260,7 @@ def _formula_grad_x(grad, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a9b39b4bc400d58f")
+_op = _assembler.Definer(__name__, "elementwise", digest="fd8621d640858602")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "i0e_slope_*", _i0e_slope_f32)
 _op.kernel("float32", "float32 float32 -> float32", "i0e_slope_grad_x_*", _i0e_slope_grad_x_f32)

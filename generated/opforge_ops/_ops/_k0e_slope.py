@@ -148,7 +148,7 @@ def _formula_grad_x(grad, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="c8b593f5224ee63b")
+_op = _assembler.Definer(__name__, "elementwise", digest="304961b6bd4bd168")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "k0e_slope_*", _k0e_slope_f32)
 _op.kernel("float32", "float32 float32 -> float32", "k0e_slope_grad_x_*", _k0e_slope_grad_x_f32)

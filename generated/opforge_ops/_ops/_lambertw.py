@@ -213,89 +213,91 @@ def _lambertw_step_f64_2(count, running, w, is_done, unit, power):
     return _prim.select(_prim.select(is_done, _np.bool(False), _np.bool(True)), running, _np.bool(False)), w_3, is_done_3
 
 
-def _lambertw_branch6(t, t_2, x, t_3, t_4, p, has_branch_point, w, t_5):
-    t_6 = _prim.fma(x, x, t_2 * t_2)
-    is_asymptotic = _prim.bit_or(t != 0.0, 400.0 < t_6)
-    is_lower = _prim.bit_and(t_3 != 0.0, t_6 < 0.16)
+def _lambertw_branch6(t, t_2, t_3, t_4, t_5, t_6, t_7, x, t_8, t_9, p, has_branch_point, w, t_10):
+    t_11 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
+    t_12 = _prim.bit_and(_prim.bit_and(t_11, _prim.bit_not(t_3 != 0.0)), _prim.bit_not(t_4 != 0.0))
+    t_13 = _prim.fma(x, x, t_7 * t_7)
+    is_asymptotic = _prim.bit_or(t_6 != 0.0, 400.0 < t_13)
+    is_lower = _prim.bit_and(t_8 != 0.0, t_13 < 0.16)
     top = _prim.exponent(_np.float64(1.7976931348623157e+308))
     limit = _prim.floor(0.48 * top)
-    t_7 = _prim.scale(_np.float64(1.0), limit)
-    t_8 = _prim.complex(x, t_2)
+    t_14 = _prim.scale(_np.float64(1.0), limit)
+    t_15 = _prim.complex(x, t_7)
     y = _multiply_f64_c128(_np.float64(0.7071067811865476), p)
-    t_9 = _prim.select(is_asymptotic, t_8, _add_f64_c128(_np.float64(1.0), y))
-    t_10 = _prim.select(is_lower, _ops.negative._negative_complex(t_8), t_9)
-    t_11 = _prim.abs(t_10.imag)
-    t_12 = _prim.abs(t_10.real)
-    t_13 = _prim.select(t_11 < t_12, t_12, t_11)
-    large = t_7 < t_13
+    t_16 = _prim.select(is_asymptotic, t_15, _add_f64_c128(_np.float64(1.0), y))
+    t_17 = _prim.select(is_lower, _ops.negative._negative_complex(t_15), t_16)
+    t_18 = _prim.abs(t_17.imag)
+    t_19 = _prim.abs(t_17.real)
+    t_20 = _prim.select(t_18 < t_19, t_19, t_18)
+    large = t_14 < t_20
     down = _prim.floor(0.52 * top)
-    t_14 = _prim.scale(_np.float64(1.0), -limit)
-    small = t_13 < t_14
+    t_21 = _prim.scale(_np.float64(1.0), -limit)
+    small = t_20 < t_21
     up = _prim.floor(0.7 * top)
-    t_15 = -up
-    power = _prim.select(large, down, _prim.select(small, t_15, _np.float64(0.0)))
-    t_16 = _prim.scale(_np.float64(1.0), -down)
-    t_17 = _prim.scale(_np.float64(1.0), up)
-    factor = _prim.select(large, t_16, _prim.select(small, t_17, _np.float64(1.0)))
-    unit = _multiply_c128_f64(t_10, factor)
-    t_18 = _prim.log(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
-    t_19 = _prim.fma(power, _np.float64(0.6931471805599453), 0.5 * t_18)
-    first = _prim.complex(t_19, _prim.atan2(t_10.imag, t_10.real))
-    t_20 = _ops.add._add_complex(first, _prim.complex(_np.float64(0.0), 6.283185307179586 * t))
-    first_2 = _prim.select(_prim.bit_or(is_lower, t_4 != 0.0), first, t_20)
+    t_22 = -up
+    power = _prim.select(large, down, _prim.select(small, t_22, _np.float64(0.0)))
+    t_23 = _prim.scale(_np.float64(1.0), -down)
+    t_24 = _prim.scale(_np.float64(1.0), up)
+    factor = _prim.select(large, t_23, _prim.select(small, t_24, _np.float64(1.0)))
+    unit = _multiply_c128_f64(t_17, factor)
+    t_25 = _prim.log(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    t_26 = _prim.fma(power, _np.float64(0.6931471805599453), 0.5 * t_25)
+    first = _prim.complex(t_26, _prim.atan2(t_17.imag, t_17.real))
+    t_27 = _ops.add._add_complex(first, _prim.complex(_np.float64(0.0), 6.283185307179586 * t_6))
+    first_2 = _prim.select(_prim.bit_or(is_lower, t_9 != 0.0), first, t_27)
     top_2 = _add_f64_c128(_np.float64(1.0), _multiply_f64_c128(_np.float64(1.14956131), y))
     bottom = _add_f64_c128(_np.float64(1.0), _multiply_f64_c128(_np.float64(0.4549574), first_2))
-    t_21 = _ops.multiply._multiply_complex(top_2, _ops.conj._conj(bottom))
-    t_22 = _prim.fma(bottom.real, bottom.real, bottom.imag * bottom.imag)
-    t_23 = _prim.select(is_asymptotic, first_2, _divide_c128_f64(t_21, t_22))
-    t_24 = _prim.select(is_lower, _ops.negative._negative_complex(first_2), t_23)
-    t_25 = _prim.abs(t_24.imag)
-    t_26 = _prim.abs(t_24.real)
-    t_27 = _prim.select(t_25 < t_26, t_26, t_25)
-    large_2 = t_7 < t_27
-    small_2 = t_27 < t_14
-    power_2 = _prim.select(large_2, down, _prim.select(small_2, t_15, _np.float64(0.0)))
-    factor_2 = _prim.select(large_2, t_16, _prim.select(small_2, t_17, _np.float64(1.0)))
-    unit_2 = _multiply_c128_f64(t_24, factor_2)
-    t_28 = _prim.fma(unit_2.real, unit_2.real, unit_2.imag * unit_2.imag)
-    t_29 = _prim.fma(power_2, _np.float64(0.6931471805599453), 0.5 * _prim.log(t_28))
-    second = _prim.complex(t_29, _prim.atan2(t_24.imag, t_24.real))
-    t_30 = _prim.fma(first_2.real, first_2.real, first_2.imag * first_2.imag)
-    inverse = _divide_c128_f64(_ops.conj._conj(first_2), t_30)
-    t_31 = _multiply_f64_c128(_np.float64(0.5), _subtract_c128_f64(second, _np.float64(2.0)))
-    t_32 = _add_f64_c128(_np.float64(1.0), _ops.multiply._multiply_complex(t_31, inverse))
-    t_33 = _ops.multiply._multiply_complex(_ops.multiply._multiply_complex(second, inverse), t_32)
-    series = _ops.add._add_complex(_ops.subtract._subtract_complex(first_2, second), t_33)
-    t_34 = _subtract_c128_f64(_multiply_f64_c128(_np.float64(2.036), second), _np.float64(1.0))
-    w_2 = _prim.select(is_asymptotic, series, _prim.select(t_6 < 0.01, t_8, t_34))
+    t_28 = _ops.multiply._multiply_complex(top_2, _ops.conj._conj(bottom))
+    t_29 = _prim.fma(bottom.real, bottom.real, bottom.imag * bottom.imag)
+    t_30 = _prim.select(is_asymptotic, first_2, _divide_c128_f64(t_28, t_29))
+    t_31 = _prim.select(is_lower, _ops.negative._negative_complex(first_2), t_30)
+    t_32 = _prim.abs(t_31.imag)
+    t_33 = _prim.abs(t_31.real)
+    t_34 = _prim.select(t_32 < t_33, t_33, t_32)
+    large_2 = t_14 < t_34
+    small_2 = t_34 < t_21
+    power_2 = _prim.select(large_2, down, _prim.select(small_2, t_22, _np.float64(0.0)))
+    factor_2 = _prim.select(large_2, t_23, _prim.select(small_2, t_24, _np.float64(1.0)))
+    unit_2 = _multiply_c128_f64(t_31, factor_2)
+    t_35 = _prim.fma(unit_2.real, unit_2.real, unit_2.imag * unit_2.imag)
+    t_36 = _prim.fma(power_2, _np.float64(0.6931471805599453), 0.5 * _prim.log(t_35))
+    second = _prim.complex(t_36, _prim.atan2(t_31.imag, t_31.real))
+    t_37 = _prim.fma(first_2.real, first_2.real, first_2.imag * first_2.imag)
+    inverse = _divide_c128_f64(_ops.conj._conj(first_2), t_37)
+    t_38 = _multiply_f64_c128(_np.float64(0.5), _subtract_c128_f64(second, _np.float64(2.0)))
+    t_39 = _add_f64_c128(_np.float64(1.0), _ops.multiply._multiply_complex(t_38, inverse))
+    t_40 = _ops.multiply._multiply_complex(_ops.multiply._multiply_complex(second, inverse), t_39)
+    series = _ops.add._add_complex(_ops.subtract._subtract_complex(first_2, second), t_40)
+    t_41 = _subtract_c128_f64(_multiply_f64_c128(_np.float64(2.036), second), _np.float64(1.0))
+    w_2 = _prim.select(is_asymptotic, series, _prim.select(t_13 < 0.01, t_15, t_41))
     w_3 = _prim.select(has_branch_point != 0.0, w, w_2)
-    is_done = 100000.0 < _prim.abs(t)
-    t_35 = _prim.abs(t_2)
-    power_3 = _prim.exponent(_prim.select(t_35 < t_5, t_5, t_35))
-    t_36 = -power_3
-    unit_3 = _prim.complex(_prim.scale(x, t_36), _prim.scale(t_2, t_36))
-    loop = _iteration.repeat(_lambertw_step_f64_2, 6, (_np.bool(True), w_3, is_done), (unit_3, power_3))
+    is_done = 100000.0 < _prim.abs(t_6)
+    t_42 = _prim.abs(t_7)
+    power_3 = _prim.exponent(_prim.select(t_42 < t_10, t_10, t_42))
+    t_43 = -power_3
+    unit_3 = _prim.complex(_prim.scale(x, t_43), _prim.scale(t_7, t_43))
+    loop = _iteration.repeat(_lambertw_step_f64_2, 6, (_prim.bit_and(t_12, _prim.bit_not(t_5 != 0.0)), w_3, is_done), (unit_3, power_3))
     return loop[1]
 
 
-def _lambertw_branch3(z, t, y, x, branch, t_2, gap, t_3):
-    t_4 = _prim.bit_not(_ops.isfinite._isfinite_complex(z))
-    t_5 = _prim.atan2(_prim.select(t != 0.0, _np.float64(0.0), y), x)
-    t_6 = _prim.complex(_np.float64(_math.inf), t_5 + (6.283185307179586 * branch))
-    t_7 = t_2 != 0.0
-    t_8 = _prim.select(t_7, -branch, branch)
-    t_9 = t_8 == 0.0
-    t_10 = t_8 == (-1.0)
-    t_11 = _prim.abs(y)
-    t_12 = 5.43656365691809 * t_11
-    t_13 = _prim.fma(gap, gap, t_12 * t_12)
-    has_branch_point = _prim.bit_and(_prim.bit_or(t_9, t_10), t_13 < 1.44)
-    t_14 = _prim.select(has_branch_point, t_13 < 0.09, _np.bool(False))
-    branch_2 = _iteration.branch(_lambertw_branch4, _prim.bit_not(t_4), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), gap, t_12)
-    branch_3 = _iteration.branch(_lambertw_branch5, _prim.bit_not(t_4), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), branch_2[1], _np.float64(t_9))
-    branch_4 = _iteration.branch(_lambertw_branch6, _prim.bit_and(_prim.bit_not(t_4), _prim.bit_not(t_14)), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), t_8, t_11, x, _np.float64(t_10), _np.float64(t_9), branch_2[1], _np.float64(has_branch_point), branch_3[1], t_3)
-    w = _prim.select(t_14, branch_3[1], branch_4[1])
-    return _prim.select(t_4, t_6, _prim.select(t_7, _ops.conj._conj(w), w))
+def _lambertw_branch3(z, t, y, x, branch, t_2, gap, t_3, t_4, t_5, t_6):
+    t_7 = _prim.bit_not(_ops.isfinite._isfinite_complex(z))
+    t_8 = _prim.atan2(_prim.select(t != 0.0, _np.float64(0.0), y), x)
+    t_9 = _prim.complex(_np.float64(_math.inf), t_8 + (6.283185307179586 * branch))
+    t_10 = t_2 != 0.0
+    t_11 = _prim.select(t_10, -branch, branch)
+    t_12 = t_11 == 0.0
+    t_13 = t_11 == (-1.0)
+    t_14 = _prim.abs(y)
+    t_15 = 5.43656365691809 * t_14
+    t_16 = _prim.fma(gap, gap, t_15 * t_15)
+    has_branch_point = _prim.bit_and(_prim.bit_or(t_12, t_13), t_16 < 1.44)
+    t_17 = _prim.select(has_branch_point, t_16 < 0.09, _np.bool(False))
+    branch_2 = _iteration.branch(_lambertw_branch4, _prim.bit_not(t_7), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), gap, t_15)
+    branch_3 = _iteration.branch(_lambertw_branch5, _prim.bit_not(t_7), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), branch_2[1], _np.float64(t_12))
+    branch_4 = _iteration.branch(_lambertw_branch6, _prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_17)), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), t_3, t_4, t_5, _np.float64(t_7), _np.float64(t_17), t_11, t_14, x, _np.float64(t_13), _np.float64(t_12), branch_2[1], _np.float64(has_branch_point), branch_3[1], t_6)
+    w = _prim.select(t_17, branch_3[1], branch_4[1])
+    return _prim.select(t_7, t_9, _prim.select(t_10, _ops.conj._conj(w), w))
 
 
 def _lambertw(x, y, k):
@@ -319,12 +321,12 @@ def _lambertw(x, y, k):
     t_11 = _ops.equal._equal_complex(z, _prim.complex(_np.float64(0.0), _np.float64(0.0)))
     t_12 = _prim.bit_or(_ops.not_equal._not_equal_complex(z, z), _prim.bit_and(t_11, t_4))
     t_13 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_12)), _prim.bit_not(t_11))
-    branch_4 = _iteration.branch(_lambertw_branch3, t_13, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), z, _np.float64(t), y, x, branch, _np.float64(t_2), gap, t_5)
+    branch_4 = _iteration.branch(_lambertw_branch3, t_13, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), z, _np.float64(t), y, x, branch, _np.float64(t_2), gap, _np.float64(t_7), _np.float64(t_12), _np.float64(t_11), t_5)
     t_14 = _prim.select(t_11, _prim.complex(_np.float64(-_math.inf), _np.float64(0.0)), branch_4[1])
     return _prim.select(t_7, t_10, _prim.select(t_12, z, t_14))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b06d2371dfbef8d3")
+_op = _assembler.Definer(__name__, "elementwise", digest="3e4f00a26b26534f")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("y", "shared", "tensor")
 _op.parameter("k", "int", "tensor")

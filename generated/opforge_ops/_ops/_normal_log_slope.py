@@ -219,7 +219,7 @@ def _formula_grad_x(grad, x, result):
     return grad * bend_5
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="7a25a155d1394632")
+_op = _assembler.Definer(__name__, "elementwise", digest="d21d2354fbd8628e")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "normal_log_slope_*", _normal_log_slope_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "normal_log_slope_grad_x_*", _normal_log_slope_grad_x_f32)

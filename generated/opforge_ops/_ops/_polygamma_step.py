@@ -132,7 +132,7 @@ def _formula_grad_b(grad, a, b, order):
     return grad * _own.special.polygamma(order + 1, a + b)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="52d954c13b0353ee")
+_op = _assembler.Definer(__name__, "elementwise", digest="789f98c958217261")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("order", "scalar", "int", default=1)

@@ -1207,7 +1207,7 @@ def _formula_grad_b(grad, a, b, result):
     return grad * t_31
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a1384841d7e833dc")
+_op = _assembler.Definer(__name__, "elementwise", digest="8a5130e5470d1293")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "beta_*", _beta_f32)

@@ -902,7 +902,7 @@ def _formula_grad_x(grad, a, b, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="f3dbc99a8670825c")
+_op = _assembler.Definer(__name__, "elementwise", digest="ab7814408fcc2de6")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")

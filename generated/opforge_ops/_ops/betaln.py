@@ -949,7 +949,7 @@ def _formula_grad_b(grad, a, b):
     return (-grad) * _rules.select(t_4, t_6, t_14, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="611174fc969b8fb1")
+_op = _assembler.Definer(__name__, "elementwise", digest="de9c6592f06f222d")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "betaln_*", _betaln_f32)

@@ -471,7 +471,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._digamma_derivative(x, order=1))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="076cf743b6d9c174")
+_op = _assembler.Definer(__name__, "elementwise", digest="8d0879d25b250eb8")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "digamma_*", _digamma_f32)
 _op.kernel("float32", "float32 float32 -> float32", "digamma_grad_x_*", _digamma_grad_x_f32)

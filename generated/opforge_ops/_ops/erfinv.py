@@ -37,7 +37,8 @@ def _erfinv_f32(x):
     single = _prim.fma(total_8, t_4, _np.float32(0.3772152))
     t_5 = _prim.fma(t, single, _prim.fma(_np.float32(0.0), single, _np.float32(0.0)))
     tail = _prim.select(t_3, branch[2], t_5)
-    return _prim.copysign(head + tail, x)
+    t_6 = head + tail
+    return _prim.select(x < 0.0, -t_6, t_6)
 
 
 def _erfinv_grad_x_branch1(t, x):
@@ -113,7 +114,8 @@ def _erfinv_f64(x):
     head = _prim.select(t_3, branch[1], t)
     branch_2 = _iteration.branch(_erfinv_branch2, _prim.bit_not(t_3), (_np.float64(0.0),), x, t)
     tail = _prim.select(t_3, branch[2], branch_2[1])
-    return _prim.copysign(head + tail, x)
+    t_4 = head + tail
+    return _prim.select(x < 0.0, -t_4, t_4)
 
 
 def _erfinv_grad_x_f64(grad, x, result):
@@ -133,7 +135,7 @@ def _formula_grad_x(grad, x, result):
     return grad * t_5
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="5ab7a36bcffa52af")
+_op = _assembler.Definer(__name__, "elementwise", digest="f89fc92f00fb0293")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erfinv_*", _erfinv_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "erfinv_grad_x_*", _erfinv_grad_x_f32)

@@ -4,7 +4,7 @@ import math as _math
 import numpy as _np
 import opforge_ops as _own
 from opforge_ops import _ops
-from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim, rules as _rules
+from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim
 
 
 def _exp1_branch1_f32(x):
@@ -36,11 +36,9 @@ def _exp1_f32(x):
     return _prim.select(t, branch[1], single - _prim.log(x))
 
 
-def _exp1_grad_x_real(grad, x):
-    t = -x
-    half = _prim.exp(0.5 * t)
-    t_2 = _prim.select(64.0 < t, _prim.select(t == _math.inf, t, (half / t) * half), _prim.exp(t) / t)
-    return grad * t_2
+def _exp1_grad_x_real(_T, grad, x):
+    branch = _iteration.branch(_functools.partial(_ops._expi_derivative._expi_derivative_real, _T), _np.bool(True), (_T(0.0),), -x, _np.int64(1))
+    return grad * branch[1]
 
 
 def _exp1_branch1_f64(x):
@@ -223,45 +221,19 @@ def _exp1_c64(x):
     return _prim.complex(_np.float32(branch[1].real), _np.float32(branch[1].imag))
 
 
-def _multiply_real_complex(x1, x2):
-    return _prim.complex(x1 * x2.real, x1 * x2.imag)
-
-
-def _exp1_grad_x_branch1(_T, t):
-    half = _ops.exp._exp_complex(_T, _multiply_real_complex(_T(0.5), t))
-    return _ops.multiply._multiply_complex(_ops.divide._divide_complex(_T, half, t), half)
-
-
-def _exp1_grad_x_branch2(_T, t):
-    return _ops.divide._divide_complex(_T, _ops.exp._exp_complex(_T, t), t)
-
-
 def _exp1_grad_x_complex(_T, grad, x):
-    t = _ops.negative._negative_complex(x)
-    t_2 = 64.0 < t.real
-    t_3 = _ops.equal._equal_complex(t, _prim.complex(_T(_math.inf), _T(0.0)))
-    branch = _iteration.branch(_functools.partial(_exp1_grad_x_branch1, _T), _prim.bit_and(t_2, _prim.bit_not(t_3)), (_prim.complex(_T(0.0), _T(0.0)),), t)
-    branch_2 = _iteration.branch(_functools.partial(_exp1_grad_x_branch2, _T), _prim.bit_not(t_2), (_prim.complex(_T(0.0), _T(0.0)),), t)
-    t_4 = _prim.select(t_2, _prim.select(t_3, t, branch[1]), branch_2[1])
-    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(t_4))
+    branch = _iteration.branch(_functools.partial(_ops._expi_derivative._expi_derivative_complex, _T), _np.bool(True), (_prim.complex(_T(0.0), _T(0.0)),), _ops.negative._negative_complex(x), _np.int64(1))
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(branch[1]))
 
 
 def _formula_grad_x(grad, x):
-    t = -x
-    t_2 = _own.real(t) > 64
-    t_3 = t == _math.inf
-    t_4 = _rules.within(_own.logical_and(t_2, _own.logical_not(t_3)), t)
-    half = _own.exp(0.5 * t_4)
-    t_5 = _rules.select(t_3, _rules.within(t_2, t), (half / t_4) * half, grad)
-    t_6 = _rules.outside(t_2, t)
-    t_7 = _own.conj(_rules.select(t_2, t_5, _own.exp(t_6) / t_6, grad))
-    return grad * t_7
+    return grad * _own.conj(_own._expi_derivative(-x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="15bd53dc14ea8dd6")
+_op = _assembler.Definer(__name__, "elementwise", digest="2addfb6a37417e6d")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "exp1_*", _exp1_f32)
-_op.kernel("float32 float64", "same same -> same", "exp1_grad_x_*", _exp1_grad_x_real)
+_op.kernel("float32 float64", "same same -> same", "exp1_grad_x_*", _exp1_grad_x_real, T="same")
 _op.kernel("float64", "float64 -> float64", "exp1_*", _exp1_f64)
 _op.kernel("complex64", "complex64 -> complex64", "exp1_*", _exp1_c64)
 _op.kernel("complexes", "same same -> same", "exp1_grad_x_*", _exp1_grad_x_complex, T="real")

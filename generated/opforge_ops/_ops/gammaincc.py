@@ -13,12 +13,13 @@ def _gammaincc_step_f64(count, running, total, a, t):
     return running, total_2
 
 
-def _gammaincc_branch1(x, a, double, f):
+def _gammaincc_branch1(x, a, double, f, t, t_2, t_3):
     growth = _prim.expm1(a * _prim.log(x))
     excess = f * _prim.select(a <= 0.5, double, (double - 1.0) / a)
     both = growth + _prim.fma(growth, excess, excess)
-    t = -x
-    loop = _iteration.repeat(_gammaincc_step_f64, 18, (_np.bool(True), _np.float64(0.0)), (a, t))
+    t_4 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
+    t_5 = -x
+    loop = _iteration.repeat(_gammaincc_step_f64, 18, (_prim.bit_and(t_4, t_3 != 0.0), _np.float64(0.0)), (a, t_5))
     return -_prim.fma(_prim.fma(both, loop[1], loop[1]), a, both)
 
 
@@ -122,14 +123,16 @@ def _gammaincc_step_f64_3(count, running, total, t, reach, side, x, rate):
     return running, total_10
 
 
-def _gammaincc_branch3(t, t_2, is_below, x, a):
-    rate = _prim.abs(t)
-    t_3 = (0.5 * rate) + ((0.5 * _prim.sqrt(_np.float64(19.0))) * t_2)
-    reach = (38.0 / t_3) * 0.5
+def _gammaincc_branch3(t, t_2, t_3, t_4, t_5, t_6, is_below, x, a):
+    t_7 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
+    t_8 = _prim.bit_and(_prim.bit_and(t_7, _prim.bit_not(t_3 != 0.0)), t_4 != 0.0)
+    rate = _prim.abs(t_5)
+    t_9 = (0.5 * rate) + ((0.5 * _prim.sqrt(_np.float64(19.0))) * t_6)
+    reach = (38.0 / t_9) * 0.5
     side = _prim.select(is_below != 0.0, _np.float64(-1.0), _np.float64(1.0))
     loop = _iteration.repeat(_gammaincc_step_f64_2, 3, (_np.bool(True), reach), (rate, side, x))
-    t_4 = 0.125 * loop[1]
-    loop_2 = _iteration.repeat(_gammaincc_step_f64_3, 32, (_np.bool(True), _np.float64(0.0)), (t_4, loop[1], side, x, rate))
+    t_10 = 0.125 * loop[1]
+    loop_2 = _iteration.repeat(_gammaincc_step_f64_3, 32, (t_8, _np.float64(0.0)), (t_10, loop[1], side, x, rate))
     ratio = a * (loop_2[1] * loop[1])
     return ratio
 
@@ -141,15 +144,18 @@ def _gammaincc_step_f64_4(count, running, bottom, top, k, t, a, unit, t_2):
     return _prim.less(count, t), bottom_2, top_2, k_2
 
 
-def _gammaincc_branch4(t, a, x):
-    k = _prim.floor(13.0 + (9.0 * t))
-    t_2 = _prim.bit_and((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18)
-    t_3 = _np.int64(_prim.select(t_2, k, _np.float64(0.0)))
-    t_4 = _prim.subtract(t_3, _np.int64(1))
-    t_5 = _ops.minimum._minimum_real(_prim.exponent(a + 1.0), _np.float64(1022.0))
-    unit = _prim.power_of_two(-t_5)
-    t_6 = x * unit
-    loop = _iteration.repeat(_gammaincc_step_f64_4, None, (_prim.less(_np.int64(0), t_3), _np.float64(1.0), _np.float64(1.0), k), (t_4, a, unit, t_6))
+def _gammaincc_branch4(t, t_2, t_3, t_4, is_below, t_5, a, x):
+    t_6 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
+    t_7 = _prim.bit_and(_prim.bit_and(t_6, _prim.bit_not(t_3 != 0.0)), _prim.bit_not(t_4 != 0.0))
+    k = _prim.floor(13.0 + (9.0 * t_5))
+    t_8 = _prim.bit_and((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18)
+    t_9 = _np.int64(_prim.select(t_8, k, _np.float64(0.0)))
+    t_10 = _prim.bit_and(_prim.bit_and(t_7, is_below != 0.0), _prim.less(_np.int64(0), t_9))
+    t_11 = _prim.subtract(t_9, _np.int64(1))
+    t_12 = _ops.minimum._minimum_real(_prim.exponent(a + 1.0), _np.float64(1022.0))
+    unit = _prim.power_of_two(-t_12)
+    t_13 = x * unit
+    loop = _iteration.repeat(_gammaincc_step_f64_4, None, (t_10, _np.float64(1.0), _np.float64(1.0), k), (t_11, a, unit, t_13))
     ratio = loop[2] / loop[1]
     return ratio
 
@@ -161,50 +167,53 @@ def _gammaincc_step_f64_5(count, running, top, bottom, k, t, t_2, t_3, unit, a):
     return _prim.less(count, t), top_2, top, k_2
 
 
-def _gammaincc_branch5(x, t, t_2, a):
-    k = _prim.floor((10.0 + (100.0 / x)) + (3.3 * t))
-    t_3 = _prim.bit_and((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18)
-    t_4 = _np.int64(_prim.select(t_3, k, _np.float64(0.0)))
-    t_5 = _prim.subtract(t_4, _np.int64(1))
-    t_6 = _ops.minimum._minimum_real(_prim.exponent(t_2 + k), _np.float64(1022.0))
-    unit = _prim.power_of_two(-t_6)
-    t_7 = 2.0 * unit
-    t_8 = (t_2 - 1.0) * unit
-    loop = _iteration.repeat(_gammaincc_step_f64_5, None, (_prim.less(_np.int64(0), t_4), _np.float64(1.0), _np.float64(0.0), k), (t_5, t_7, t_8, unit, a))
+def _gammaincc_branch5(t, t_2, t_3, t_4, is_below, x, t_5, t_6, a):
+    t_7 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
+    t_8 = _prim.bit_and(_prim.bit_and(t_7, _prim.bit_not(t_3 != 0.0)), _prim.bit_not(t_4 != 0.0))
+    k = _prim.floor((10.0 + (100.0 / x)) + (3.3 * t_5))
+    t_9 = _prim.bit_and((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18)
+    t_10 = _np.int64(_prim.select(t_9, k, _np.float64(0.0)))
+    t_11 = _prim.bit_and(_prim.bit_and(t_8, _prim.bit_not(is_below != 0.0)), _prim.less(_np.int64(0), t_10))
+    t_12 = _prim.subtract(t_10, _np.int64(1))
+    t_13 = _ops.minimum._minimum_real(_prim.exponent(t_6 + k), _np.float64(1022.0))
+    unit = _prim.power_of_two(-t_13)
+    t_14 = 2.0 * unit
+    t_15 = (t_6 - 1.0) * unit
+    loop = _iteration.repeat(_gammaincc_step_f64_5, None, (t_11, _np.float64(1.0), _np.float64(0.0), k), (t_12, t_14, t_15, unit, a))
     ratio = a * ((loop[2] / loop[1]) * unit)
     return ratio
 
 
-def _gammaincc_branch2(x, a, t, f, double, whole):
+def _gammaincc_branch2(x, a, t, f, double, whole, t_2, t_3, t_4):
     is_below = _prim.bit_or(x < a, t != 0.0)
-    t_2 = 2.5 < a
-    base = _prim.select(t_2, a, _np.float64(1.0))
-    t_3 = -base
-    total = x + t_3
+    t_5 = 2.5 < a
+    base = _prim.select(t_5, a, _np.float64(1.0))
+    t_6 = -base
+    total = x + t_6
     is_near = _prim.abs(total) < (0.29 * base)
-    t_4 = _prim.select(is_near, total, x)
-    quotient = t_4 / base
-    t_5 = 0.0 < quotient
-    t_6 = _np.float64(2.2250738585072014e-308) * _np.float64(2.220446049250313e-16)
-    t_7 = _prim.select(t_5, quotient, t_6)
-    t_8 = t_7 < 1.0
-    lifted = _prim.select(t_8, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_9 = t_7 * lifted
-    power = _prim.exponent(t_9 * 1.4142135623730951)
-    lift = _prim.select(t_8, _np.float64(64.0), _np.float64(-4.0))
+    t_7 = _prim.select(is_near, total, x)
+    quotient = t_7 / base
+    t_8 = 0.0 < quotient
+    t_9 = _np.float64(2.2250738585072014e-308) * _np.float64(2.220446049250313e-16)
+    t_10 = _prim.select(t_8, quotient, t_9)
+    t_11 = t_10 < 1.0
+    lifted = _prim.select(t_11, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
+    t_12 = t_10 * lifted
+    power = _prim.exponent(t_12 * 1.4142135623730951)
+    lift = _prim.select(t_11, _np.float64(64.0), _np.float64(-4.0))
     k = power - lift
-    t_10 = _prim.select(is_near, _np.float64(0.0), k)
-    octaves = 0.6931471805599453 * t_10
+    t_13 = _prim.select(is_near, _np.float64(0.0), k)
+    octaves = 0.6931471805599453 * t_13
     factor = _prim.power_of_two(-power)
-    t_11 = _prim.select(is_near, quotient, (t_9 * factor) - 1.0)
-    t_12 = 0.5 * t_11
-    mean = 1.0 + t_12
+    t_14 = _prim.select(is_near, quotient, (t_12 * factor) - 1.0)
+    t_15 = 0.5 * t_14
+    mean = 1.0 + t_15
     inverse = 1.0 / mean
-    t_13 = t_11 * inverse
-    product = t_13 * t_13
-    cube = product * t_13
+    t_16 = t_14 * inverse
+    product = t_16 * t_16
+    cube = product * t_16
     twelfth = cube * 0.08333333333333333
-    head = t_13 + twelfth
+    head = t_16 + twelfth
     total_2 = octaves + head
     total_3 = _prim.fma(_np.float64(1.0093772548605633e-06), product, _np.float64(4.044553777824889e-06))
     total_4 = _prim.fma(total_3, product, _np.float64(1.8782852036357498e-05))
@@ -212,84 +221,87 @@ def _gammaincc_branch2(x, a, t, f, double, whole):
     total_6 = _prim.fma(total_5, product, _np.float64(0.0004340277843425624))
     total_7 = _prim.fma(total_6, product, _np.float64(0.002232142857022102))
     double_2 = _prim.fma(total_7, product, _np.float64(0.012500000000000849))
-    error = _prim.fma(product, t_13, -cube)
-    cube_error = _prim.fma(_prim.fma(t_13, t_13, -product), t_13, error)
-    t_14 = _prim.fma(_np.float64(-12.0), twelfth, cube) + cube_error
-    t_15 = -t_13
-    t_16 = -quotient
+    error = _prim.fma(product, t_16, -cube)
+    cube_error = _prim.fma(_prim.fma(t_16, t_16, -product), t_16, error)
+    t_17 = _prim.fma(_np.float64(-12.0), twelfth, cube) + cube_error
+    t_18 = -t_16
+    t_19 = -quotient
     b_part = total - x
-    t_17 = (x - (total - b_part)) + (t_3 - b_part)
-    t_18 = _prim.fma(t_16, base, t_4) + _prim.select(is_near, t_17, _np.float64(0.0))
-    t_19 = _prim.fma(t_16, _np.float64(0.0), t_18) / base
-    t_20 = (_prim.select(t_5, t_19, _np.float64(0.0)) * lifted) * factor
-    t_21 = _prim.select(is_near, t_19, t_20)
-    mean_error = (1.0 - mean) + t_12
-    t_22 = _prim.fma(t_15, _prim.fma(_np.float64(0.5), t_21, mean_error), _prim.fma(t_15, mean, t_11) + t_21)
-    t_error = t_22 * inverse
-    small = _prim.fma(t_14, _np.float64(0.08333333333333333), _prim.fma(0.25 * product, t_error, t_error))
-    head_error = (t_13 - head) + twelfth
+    t_20 = (x - (total - b_part)) + (t_6 - b_part)
+    t_21 = _prim.fma(t_19, base, t_7) + _prim.select(is_near, t_20, _np.float64(0.0))
+    t_22 = _prim.fma(t_19, _np.float64(0.0), t_21) / base
+    t_23 = (_prim.select(t_8, t_22, _np.float64(0.0)) * lifted) * factor
+    t_24 = _prim.select(is_near, t_22, t_23)
+    mean_error = (1.0 - mean) + t_15
+    t_25 = _prim.fma(t_18, _prim.fma(_np.float64(0.5), t_24, mean_error), _prim.fma(t_18, mean, t_14) + t_24)
+    t_error = t_25 * inverse
+    small = _prim.fma(t_17, _np.float64(0.08333333333333333), _prim.fma(0.25 * product, t_error, t_error))
+    head_error = (t_16 - head) + twelfth
     error_2 = (octaves - total_2) + head
-    error_3 = _prim.fma(_np.float64(0.6931471805599453), t_10, -octaves)
-    octaves_error = _prim.fma(_np.float64(2.3190468138462996e-17), t_10, error_3)
-    t_23 = _prim.fma(cube * product, double_2, small) + (head_error + (error_2 + octaves_error))
-    t_24 = total_2 + t_23
-    product_2 = t_24 * a
-    t_25 = -_prim.select(t_2, total, x)
-    total_8 = product_2 + t_25
-    t_26 = 1.0 / a
-    total_9 = _prim.fma(_np.float64(-0.0017741156282730275), t_26, _np.float64(0.006816330520414662))
-    total_10 = _prim.fma(total_9, t_26, _np.float64(-0.011684545013071816))
-    total_11 = _prim.fma(total_10, t_26, _np.float64(0.011335260924575425))
-    total_12 = _prim.fma(total_11, t_26, _np.float64(-0.006161928824331466))
-    total_13 = _prim.fma(total_12, t_26, _np.float64(0.0010990331957194998))
-    total_14 = _prim.fma(total_13, t_26, _np.float64(0.0006354065820875096))
-    total_15 = _prim.fma(total_14, t_26, _np.float64(2.8473424145119095e-05))
-    total_16 = _prim.fma(total_15, t_26, _np.float64(-0.000598112525495288))
-    total_17 = _prim.fma(total_16, t_26, _np.float64(2.0835664120522707e-07))
-    total_18 = _prim.fma(total_17, t_26, _np.float64(0.0007936403098459938))
-    total_19 = _prim.fma(total_18, t_26, _np.float64(3.46721910116905e-10))
-    total_20 = _prim.fma(total_19, t_26, _np.float64(-0.0027777777846715044))
-    total_21 = _prim.fma(total_20, t_26, _np.float64(7.021102550574031e-14))
-    double_3 = _prim.fma(total_21, t_26, _np.float64(0.08333333333333308))
-    correction = _prim.select(t_2, t_26 * double_3, _np.float64(0.0))
-    t_27 = -correction
-    total_22 = total_8 + t_27
+    error_3 = _prim.fma(_np.float64(0.6931471805599453), t_13, -octaves)
+    octaves_error = _prim.fma(_np.float64(2.3190468138462996e-17), t_13, error_3)
+    t_26 = _prim.fma(cube * product, double_2, small) + (head_error + (error_2 + octaves_error))
+    t_27 = total_2 + t_26
+    product_2 = t_27 * a
+    t_28 = -_prim.select(t_5, total, x)
+    total_8 = product_2 + t_28
+    t_29 = 1.0 / a
+    total_9 = _prim.fma(_np.float64(-0.0017741156282730275), t_29, _np.float64(0.006816330520414662))
+    total_10 = _prim.fma(total_9, t_29, _np.float64(-0.011684545013071816))
+    total_11 = _prim.fma(total_10, t_29, _np.float64(0.011335260924575425))
+    total_12 = _prim.fma(total_11, t_29, _np.float64(-0.006161928824331466))
+    total_13 = _prim.fma(total_12, t_29, _np.float64(0.0010990331957194998))
+    total_14 = _prim.fma(total_13, t_29, _np.float64(0.0006354065820875096))
+    total_15 = _prim.fma(total_14, t_29, _np.float64(2.8473424145119095e-05))
+    total_16 = _prim.fma(total_15, t_29, _np.float64(-0.000598112525495288))
+    total_17 = _prim.fma(total_16, t_29, _np.float64(2.0835664120522707e-07))
+    total_18 = _prim.fma(total_17, t_29, _np.float64(0.0007936403098459938))
+    total_19 = _prim.fma(total_18, t_29, _np.float64(3.46721910116905e-10))
+    total_20 = _prim.fma(total_19, t_29, _np.float64(-0.0027777777846715044))
+    total_21 = _prim.fma(total_20, t_29, _np.float64(7.021102550574031e-14))
+    double_3 = _prim.fma(total_21, t_29, _np.float64(0.08333333333333308))
+    correction = _prim.select(t_5, t_29 * double_3, _np.float64(0.0))
+    t_30 = -correction
+    total_22 = total_8 + t_30
     b_part_2 = total_22 - total_8
-    error_4 = (total_8 - (total_22 - b_part_2)) + (t_27 - b_part_2)
+    error_4 = (total_8 - (total_22 - b_part_2)) + (t_30 - b_part_2)
     b_part_3 = total_8 - product_2
-    error_5 = (product_2 - (total_8 - b_part_3)) + (t_25 - b_part_3)
-    error_6 = _prim.fma(t_24, a, -product_2)
-    t_28 = _prim.fma((total_2 - t_24) + t_23, a, error_6) + (-_prim.select(t_2, t_17, _np.float64(0.0)))
-    t_29 = error_4 + (error_5 + t_28)
-    a_2 = total_22 + t_29
-    t_30 = _prim.abs(a_2) < 2200.0
-    t_31 = _prim.select(a_2 == a_2, a_2, total_22) * 2200.0
-    t_32 = -_np.float64(2200.0)
-    t_33 = _prim.select(2200.0 < t_31, _np.float64(2200.0), _prim.select(t_31 < t_32, t_32, t_31))
-    a_3 = _prim.select(t_30, a_2, t_33)
+    error_5 = (product_2 - (total_8 - b_part_3)) + (t_28 - b_part_3)
+    error_6 = _prim.fma(t_27, a, -product_2)
+    t_31 = _prim.fma((total_2 - t_27) + t_26, a, error_6) + (-_prim.select(t_5, t_20, _np.float64(0.0)))
+    t_32 = error_4 + (error_5 + t_31)
+    a_2 = total_22 + t_32
+    t_33 = _prim.abs(a_2) < 2200.0
+    t_34 = _prim.select(a_2 == a_2, a_2, total_22) * 2200.0
+    t_35 = -_np.float64(2200.0)
+    t_36 = _prim.select(2200.0 < t_34, _np.float64(2200.0), _prim.select(t_34 < t_35, t_35, t_34))
+    a_3 = _prim.select(t_33, a_2, t_36)
     power_2 = _prim.rint(a_3 * 1.4426950408889634)
-    t_34 = -power_2
-    r = _prim.fma(t_34, _np.float64(0.6931471805599453), a_3)
+    t_37 = -power_2
+    r = _prim.fma(t_37, _np.float64(0.6931471805599453), a_3)
     head_2 = 1.0 + r
     inverse_2 = _prim.fma(f, double, _np.float64(1.0))
-    top = _prim.select(t_2, _np.float64(0.3989422804014327), inverse_2)
-    t_35 = _prim.sqrt(a)
-    t_36 = _prim.select(whole == 0.0, _np.float64(1.0), _prim.select(whole == 1.0, a, a * (a - 1.0)))
-    factor_2 = top / _prim.select(t_2, t_35, t_36)
-    t_37 = 400.0 <= a
-    t_38 = x - a
-    t_39 = _prim.sqrt(x)
-    branch = _iteration.branch(_gammaincc_branch3, t_37, (_np.float64(0.0),), t_38, t_39, _np.float64(is_below), x, a)
-    branch_2 = _iteration.branch(_gammaincc_branch4, _prim.bit_and(_prim.bit_not(t_37), is_below), (_np.float64(0.0),), t_39, a, x)
-    t_40 = _prim.bit_and(_prim.bit_not(t_37), _prim.bit_not(is_below))
-    branch_3 = _iteration.branch(_gammaincc_branch5, t_40, (_np.float64(0.0),), x, t_35, t_38, a)
+    top = _prim.select(t_5, _np.float64(0.3989422804014327), inverse_2)
+    t_38 = _prim.sqrt(a)
+    t_39 = _prim.select(whole == 0.0, _np.float64(1.0), _prim.select(whole == 1.0, a, a * (a - 1.0)))
+    factor_2 = top / _prim.select(t_5, t_38, t_39)
+    t_40 = 400.0 <= a
+    t_41 = t_2 != 0.0
+    t_42 = t_3 != 0.0
+    t_43 = t_4 != 0.0
+    t_44 = x - a
+    t_45 = _prim.sqrt(x)
+    branch = _iteration.branch(_gammaincc_branch3, t_40, (_np.float64(0.0),), _np.float64(t_41), _np.float64(t_42), _np.float64(t_43), _np.float64(t_40), t_44, t_45, _np.float64(is_below), x, a)
+    branch_2 = _iteration.branch(_gammaincc_branch4, _prim.bit_and(_prim.bit_not(t_40), is_below), (_np.float64(0.0),), _np.float64(t_41), _np.float64(t_42), _np.float64(t_43), _np.float64(t_40), _np.float64(is_below), t_45, a, x)
+    t_46 = _prim.bit_and(_prim.bit_not(t_40), _prim.bit_not(is_below))
+    branch_3 = _iteration.branch(_gammaincc_branch5, t_46, (_np.float64(0.0),), _np.float64(t_41), _np.float64(t_42), _np.float64(t_43), _np.float64(t_40), _np.float64(is_below), x, t_38, t_44, a)
     ratio = _prim.select(is_below, branch_2[1], branch_3[1])
-    ratio_2 = _prim.select(t_37, branch[1], ratio)
-    t_41 = factor_2 * ratio_2
+    ratio_2 = _prim.select(t_40, branch[1], ratio)
+    t_47 = factor_2 * ratio_2
     b_part_4 = a_2 - total_22
-    a_error = (total_22 - (a_2 - b_part_4)) + (t_29 - b_part_4)
-    a_error_2 = _prim.select(t_30, a_error, _np.float64(0.0))
-    t_42 = _prim.fma(t_34, _np.float64(2.3190468138462996e-17), a_error_2)
+    a_error = (total_22 - (a_2 - b_part_4)) + (t_32 - b_part_4)
+    a_error_2 = _prim.select(t_33, a_error, _np.float64(0.0))
+    t_48 = _prim.fma(t_37, _np.float64(2.3190468138462996e-17), a_error_2)
     total_23 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
     total_24 = _prim.fma(total_23, r, _np.float64(2.7557259117012546e-07))
     total_25 = _prim.fma(total_24, r, _np.float64(2.7557243661925588e-06))
@@ -301,9 +313,9 @@ def _gammaincc_branch2(x, a, t, f, double, whole):
     double_4 = _prim.fma(total_30, r, _np.float64(0.16666666666666677))
     head_error_2 = (1.0 - head_2) + r
     tail = _prim.fma(r * r, _prim.fma(r, double_4, _np.float64(0.5)), head_error_2)
-    tail_2 = _prim.fma(t_42, head_2 + tail, tail)
-    t_43 = _prim.scale(_prim.fma(head_2, t_41, tail_2 * t_41), power_2)
-    tail_3 = _ops.minimum._minimum_real(t_43, _np.float64(1.0))
+    tail_2 = _prim.fma(t_48, head_2 + tail, tail)
+    t_49 = _prim.scale(_prim.fma(head_2, t_47, tail_2 * t_47), power_2)
+    tail_3 = _ops.minimum._minimum_real(t_49, _np.float64(1.0))
     return _prim.select(_prim.equal(is_below, _np.bool(True)), 1.0 - tail_3, tail_3)
 
 
@@ -336,9 +348,9 @@ def _gammaincc_f64(a, x):
     total_13 = _prim.fma(total_12, f, _np.float64(-0.042002635034096174))
     total_14 = _prim.fma(total_13, f, _np.float64(-0.6558780715202539))
     double = _prim.fma(total_14, f, _np.float64(0.5772156649015329))
-    branch = _iteration.branch(_gammaincc_branch1, t_11, (_np.float64(0.0),), x, a, double, f)
+    branch = _iteration.branch(_gammaincc_branch1, t_11, (_np.float64(0.0),), x, a, double, f, _np.float64(t_5), _np.float64(t_7), _np.float64(t_10))
     t_12 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_5), _prim.bit_not(t_7)), _prim.bit_not(t_10))
-    branch_2 = _iteration.branch(_gammaincc_branch2, t_12, (_np.float64(0.0),), x, a, _np.float64(t_9), f, double, whole)
+    branch_2 = _iteration.branch(_gammaincc_branch2, t_12, (_np.float64(0.0),), x, a, _np.float64(t_9), f, double, whole, _np.float64(t_5), _np.float64(t_7), _np.float64(t_10))
     t_13 = _prim.select(t_7, t_8, _prim.select(t_10, branch[1], branch_2[1]))
     return _prim.select(t_5, _np.float64(_math.nan), t_13)
 
@@ -378,7 +390,7 @@ def _formula_grad_x(grad, a, x):
     return (-grad) * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="9424903954c9286f")
+_op = _assembler.Definer(__name__, "elementwise", digest="e4ac69c32bd86b82")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "gammaincc_*", _gammaincc_f32)

@@ -407,7 +407,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.special.digamma(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="0cd9c420ad83a939")
+_op = _assembler.Definer(__name__, "elementwise", digest="681f36202586316a")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "gammaln_*", _gammaln_f32)
 _op.kernel("float32", "float32 float32 -> float32", "gammaln_grad_x_*", _gammaln_grad_x_f32)

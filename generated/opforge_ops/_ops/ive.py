@@ -45,7 +45,7 @@ def _formula_grad_x(grad, v, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="f729adb258c74d3e")
+_op = _assembler.Definer(__name__, "elementwise", digest="ca124324e5c2e542")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "ive_*", _ive_f32)

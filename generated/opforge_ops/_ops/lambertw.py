@@ -15,9 +15,44 @@ def _add_real_complex(x1, x2):
     return _prim.complex(x1 + x2.real, x2.imag)
 
 
-def _lambertw_grad_z_branch1_real(_T, result, t):
-    t_2 = _ops.exp._exp_complex(_T, _ops.negative._negative_complex(result))
-    return _ops.divide._divide_complex(_T, t_2, t)
+def _multiply_real_complex(x1, x2):
+    return _prim.complex(x1 * x2.real, x1 * x2.imag)
+
+
+def _add_complex_real(x1, x2):
+    return _prim.complex(x1.real + x2, x1.imag)
+
+
+def _lambertw_grad_z_branch2_real(_T, z, rise):
+    t = (z + 0.36787944117144233) + _T(-9.149756e-09 if _T is _np.float32 else -1.2428753672788363e-17)
+    t_2 = _prim.complex(5.43656365691809 * t, _T(5.43656365691809) * _T(0.0))
+    p = _ops.sqrt._sqrt_complex(_T, t_2)
+    t_3 = _ops.multiply._multiply_complex(p, _ops.conj._conj(rise))
+    p_2 = _prim.select(t_3.real < 0.0, _ops.negative._negative_complex(p), p)
+    total = _add_complex_real(_multiply_real_complex(_T(-0.00012957426685274883), p_2), _T(0.00019438727605453933))
+    total_2 = _add_complex_real(_ops.multiply._multiply_complex(total, p_2), _T(-0.00029267722472962746))
+    total_3 = _add_complex_real(_ops.multiply._multiply_complex(total_2, p_2), _T(0.0004424730618146209))
+    total_4 = _add_complex_real(_ops.multiply._multiply_complex(total_3, p_2), _T(-0.0006720616311561362))
+    total_5 = _add_complex_real(_ops.multiply._multiply_complex(total_4, p_2), _T(0.0010262633205076071))
+    total_6 = _add_complex_real(_ops.multiply._multiply_complex(total_5, p_2), _T(-0.0015769303446867841))
+    total_7 = _add_complex_real(_ops.multiply._multiply_complex(total_6, p_2), _T(0.0024408779911439826))
+    total_8 = _add_complex_real(_ops.multiply._multiply_complex(total_7, p_2), _T(-0.0038112980348919993))
+    total_9 = _add_complex_real(_ops.multiply._multiply_complex(total_8, p_2), _T(0.006014543252956118))
+    total_10 = _add_complex_real(_ops.multiply._multiply_complex(total_9, p_2), _T(-0.009616892024299432))
+    total_11 = _add_complex_real(_ops.multiply._multiply_complex(total_10, p_2), _T(0.01563563253233392))
+    total_12 = _add_complex_real(_ops.multiply._multiply_complex(total_11, p_2), _T(-0.02598471487360376))
+    total_13 = _add_complex_real(_ops.multiply._multiply_complex(total_12, p_2), _T(0.044502314814814814))
+    total_14 = _add_complex_real(_ops.multiply._multiply_complex(total_13, p_2), _T(-0.07962962962962963))
+    total_15 = _add_complex_real(_ops.multiply._multiply_complex(total_14, p_2), _T(0.1527777777777778))
+    total_16 = _add_complex_real(_ops.multiply._multiply_complex(total_15, p_2), _T(-0.3333333333333333))
+    total_17 = _add_complex_real(_ops.multiply._multiply_complex(total_16, p_2), _T(1.0))
+    rise_2 = _ops.multiply._multiply_complex(p_2, total_17)
+    return rise_2
+
+
+def _lambertw_grad_z_branch1_real(_T, result, rise):
+    t = _ops.exp._exp_complex(_T, _ops.negative._negative_complex(result))
+    return _ops.divide._divide_complex(_T, t, rise)
 
 
 def _subtract_real_complex(x1, x2):
@@ -28,18 +63,21 @@ def _divide_complex_real(x1, x2):
     return _prim.complex(x1.real / x2, x1.imag / x2)
 
 
-def _lambertw_grad_z_branch2_real(_T, t, z):
-    t_2 = _ops.divide._divide_complex(_T, _prim.complex(_T(1.0), _T(0.0)), t)
-    return _divide_complex_real(_subtract_real_complex(_T(1.0), t_2), z)
+def _lambertw_grad_z_branch3_real(_T, rise, z):
+    t = _ops.divide._divide_complex(_T, _prim.complex(_T(1.0), _T(0.0)), rise)
+    return _divide_complex_real(_subtract_real_complex(_T(1.0), t), z)
 
 
 def _lambertw_grad_z_real(_T, grad, z, result):
     t = _ops.abs._abs_complex(result) < 0.5
-    t_2 = _add_real_complex(_T(1.0), result)
-    branch = _iteration.branch(_functools.partial(_lambertw_grad_z_branch1_real, _T), t, (_prim.complex(_T(0.0), _T(0.0)),), result, t_2)
-    branch_2 = _iteration.branch(_functools.partial(_lambertw_grad_z_branch2_real, _T), _prim.bit_not(t), (_prim.complex(_T(0.0), _T(0.0)),), t_2, z)
-    t_3 = _ops.multiply._multiply_complex(grad, _ops.conj._conj(_prim.select(t, branch[1], branch_2[1])))
-    return t_3.real
+    rise = _add_real_complex(_T(1.0), result)
+    t_2 = _ops.abs._abs_complex(rise) < 0.15
+    branch = _iteration.branch(_functools.partial(_lambertw_grad_z_branch2_real, _T), t_2, (_prim.complex(_T(0.0), _T(0.0)),), z, rise)
+    rise_2 = _prim.select(t_2, branch[1], rise)
+    branch_2 = _iteration.branch(_functools.partial(_lambertw_grad_z_branch1_real, _T), t, (_prim.complex(_T(0.0), _T(0.0)),), result, rise_2)
+    branch_3 = _iteration.branch(_functools.partial(_lambertw_grad_z_branch3_real, _T), _prim.bit_not(t), (_prim.complex(_T(0.0), _T(0.0)),), rise_2, z)
+    t_3 = _ops.conj._conj(_prim.select(t, branch_2[1], branch_3[1]))
+    return _ops.multiply._multiply_complex(grad, t_3).real
 
 
 def _lambertw_f64(z, k, has_k):
@@ -52,22 +90,53 @@ def _lambertw_c64(z, k, has_k):
     return _prim.complex(_np.float32(branch[1].real), _np.float32(branch[1].imag))
 
 
-def _lambertw_grad_z_branch1_complex(_T, result, t):
-    t_2 = _ops.exp._exp_complex(_T, _ops.negative._negative_complex(result))
-    return _ops.divide._divide_complex(_T, t_2, t)
+def _lambertw_grad_z_branch2_complex(_T, z, rise):
+    t = (z.real + 0.36787944117144233) + _T(-9.149756e-09 if _T is _np.float32 else -1.2428753672788363e-17)
+    t_2 = _prim.complex(5.43656365691809 * t, 5.43656365691809 * z.imag)
+    p = _ops.sqrt._sqrt_complex(_T, t_2)
+    t_3 = _ops.multiply._multiply_complex(p, _ops.conj._conj(rise))
+    p_2 = _prim.select(t_3.real < 0.0, _ops.negative._negative_complex(p), p)
+    total = _add_complex_real(_multiply_real_complex(_T(-0.00012957426685274883), p_2), _T(0.00019438727605453933))
+    total_2 = _add_complex_real(_ops.multiply._multiply_complex(total, p_2), _T(-0.00029267722472962746))
+    total_3 = _add_complex_real(_ops.multiply._multiply_complex(total_2, p_2), _T(0.0004424730618146209))
+    total_4 = _add_complex_real(_ops.multiply._multiply_complex(total_3, p_2), _T(-0.0006720616311561362))
+    total_5 = _add_complex_real(_ops.multiply._multiply_complex(total_4, p_2), _T(0.0010262633205076071))
+    total_6 = _add_complex_real(_ops.multiply._multiply_complex(total_5, p_2), _T(-0.0015769303446867841))
+    total_7 = _add_complex_real(_ops.multiply._multiply_complex(total_6, p_2), _T(0.0024408779911439826))
+    total_8 = _add_complex_real(_ops.multiply._multiply_complex(total_7, p_2), _T(-0.0038112980348919993))
+    total_9 = _add_complex_real(_ops.multiply._multiply_complex(total_8, p_2), _T(0.006014543252956118))
+    total_10 = _add_complex_real(_ops.multiply._multiply_complex(total_9, p_2), _T(-0.009616892024299432))
+    total_11 = _add_complex_real(_ops.multiply._multiply_complex(total_10, p_2), _T(0.01563563253233392))
+    total_12 = _add_complex_real(_ops.multiply._multiply_complex(total_11, p_2), _T(-0.02598471487360376))
+    total_13 = _add_complex_real(_ops.multiply._multiply_complex(total_12, p_2), _T(0.044502314814814814))
+    total_14 = _add_complex_real(_ops.multiply._multiply_complex(total_13, p_2), _T(-0.07962962962962963))
+    total_15 = _add_complex_real(_ops.multiply._multiply_complex(total_14, p_2), _T(0.1527777777777778))
+    total_16 = _add_complex_real(_ops.multiply._multiply_complex(total_15, p_2), _T(-0.3333333333333333))
+    total_17 = _add_complex_real(_ops.multiply._multiply_complex(total_16, p_2), _T(1.0))
+    rise_2 = _ops.multiply._multiply_complex(p_2, total_17)
+    return rise_2
 
 
-def _lambertw_grad_z_branch2_complex(_T, t, z):
-    t_2 = _ops.divide._divide_complex(_T, _prim.complex(_T(1.0), _T(0.0)), t)
-    return _ops.divide._divide_complex(_T, _subtract_real_complex(_T(1.0), t_2), z)
+def _lambertw_grad_z_branch1_complex(_T, result, rise):
+    t = _ops.exp._exp_complex(_T, _ops.negative._negative_complex(result))
+    return _ops.divide._divide_complex(_T, t, rise)
+
+
+def _lambertw_grad_z_branch3_complex(_T, rise, z):
+    t = _ops.divide._divide_complex(_T, _prim.complex(_T(1.0), _T(0.0)), rise)
+    return _ops.divide._divide_complex(_T, _subtract_real_complex(_T(1.0), t), z)
 
 
 def _lambertw_grad_z_complex(_T, grad, z, result):
     t = _ops.abs._abs_complex(result) < 0.5
-    t_2 = _add_real_complex(_T(1.0), result)
-    branch = _iteration.branch(_functools.partial(_lambertw_grad_z_branch1_complex, _T), t, (_prim.complex(_T(0.0), _T(0.0)),), result, t_2)
-    branch_2 = _iteration.branch(_functools.partial(_lambertw_grad_z_branch2_complex, _T), _prim.bit_not(t), (_prim.complex(_T(0.0), _T(0.0)),), t_2, z)
-    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_prim.select(t, branch[1], branch_2[1])))
+    rise = _add_real_complex(_T(1.0), result)
+    t_2 = _ops.abs._abs_complex(rise) < 0.15
+    branch = _iteration.branch(_functools.partial(_lambertw_grad_z_branch2_complex, _T), t_2, (_prim.complex(_T(0.0), _T(0.0)),), z, rise)
+    rise_2 = _prim.select(t_2, branch[1], rise)
+    branch_2 = _iteration.branch(_functools.partial(_lambertw_grad_z_branch1_complex, _T), t, (_prim.complex(_T(0.0), _T(0.0)),), result, rise_2)
+    branch_3 = _iteration.branch(_functools.partial(_lambertw_grad_z_branch3_complex, _T), _prim.bit_not(t), (_prim.complex(_T(0.0), _T(0.0)),), rise_2, z)
+    t_3 = _ops.conj._conj(_prim.select(t, branch_2[1], branch_3[1]))
+    return _ops.multiply._multiply_complex(grad, t_3)
 
 
 def _lambertw_c128(z, k, has_k):
@@ -77,13 +146,62 @@ def _lambertw_c128(z, k, has_k):
 
 def _formula_grad_z(grad, z, result):
     t = _own.abs(result) < 0.5
-    t_2 = 1 + result
-    t_3 = _own.exp(-_rules.within(t, result)) / _rules.within(t, t_2)
-    t_4 = _rules.select(t, t_3, (1 - (1 / _rules.outside(t, t_2))) / _rules.outside(t, z), grad)
-    return grad * _own.conj(t_4)
+    rise = 1 + result
+    t_2 = _own.abs(rise) < 0.15
+    t_3 = _rules.limit('eps', grad) < 1e-10
+    t_4 = _rules.select(t_3, 0.36787944117144233, 0.36787945, grad)
+    t_5 = _rules.select(t_3, -1.2428753672788363e-17, -9.14975562e-09, grad)
+    t_6 = _own.complex(5.43656365691809 * ((_own.real(z) + t_4) + t_5), 5.43656365691809 * _own.imag(z))
+    p = _own.sqrt(t_6)
+    t_7 = _own.real(p * _own.conj(rise)) < 0
+    t_8 = _rules.within(t_2, z)
+    t_9 = _own.complex(5.43656365691809 * ((_own.real(t_8) + t_4) + t_5), 5.43656365691809 * _own.imag(t_8))
+    p_2 = _own.sqrt(t_9)
+    p_3 = _rules.select(t_7, -_rules.within(_own.logical_and(t_2, t_7), p_2), p_2, grad)
+    total = _rules.select(t_3, -0.00012957426685274883, -0.00012957427, grad)
+    coefficient = _rules.select(t_3, 0.00019438727605453933, 0.000194387278, grad)
+    total_2 = (total * p_3) + coefficient
+    coefficient_2 = _rules.select(t_3, -0.00029267722472962746, -0.000292677229, grad)
+    total_3 = (total_2 * p_3) + coefficient_2
+    coefficient_3 = _rules.select(t_3, 0.0004424730618146209, 0.000442473072, grad)
+    total_4 = (total_3 * p_3) + coefficient_3
+    coefficient_4 = _rules.select(t_3, -0.0006720616311561362, -0.000672061637, grad)
+    total_5 = (total_4 * p_3) + coefficient_4
+    coefficient_5 = _rules.select(t_3, 0.0010262633205076071, 0.00102626334, grad)
+    total_6 = (total_5 * p_3) + coefficient_5
+    coefficient_6 = _rules.select(t_3, -0.0015769303446867841, -0.0015769304, grad)
+    total_7 = (total_6 * p_3) + coefficient_6
+    coefficient_7 = _rules.select(t_3, 0.0024408779911439826, 0.00244087796, grad)
+    total_8 = (total_7 * p_3) + coefficient_7
+    coefficient_8 = _rules.select(t_3, -0.0038112980348919993, -0.00381129794, grad)
+    total_9 = (total_8 * p_3) + coefficient_8
+    coefficient_9 = _rules.select(t_3, 0.006014543252956118, 0.00601454312, grad)
+    total_10 = (total_9 * p_3) + coefficient_9
+    coefficient_10 = _rules.select(t_3, -0.009616892024299432, -0.00961689185, grad)
+    total_11 = (total_10 * p_3) + coefficient_10
+    coefficient_11 = _rules.select(t_3, 0.01563563253233392, 0.015635632, grad)
+    total_12 = (total_11 * p_3) + coefficient_11
+    coefficient_12 = _rules.select(t_3, -0.02598471487360376, -0.0259847157, grad)
+    total_13 = (total_12 * p_3) + coefficient_12
+    coefficient_13 = _rules.select(t_3, 0.044502314814814814, 0.0445023142, grad)
+    total_14 = (total_13 * p_3) + coefficient_13
+    coefficient_14 = _rules.select(t_3, -0.07962962962962963, -0.0796296299, grad)
+    total_15 = (total_14 * p_3) + coefficient_14
+    coefficient_15 = _rules.select(t_3, 0.1527777777777778, 0.152777776, grad)
+    total_16 = (total_15 * p_3) + coefficient_15
+    coefficient_16 = _rules.select(t_3, -0.3333333333333333, -0.333333343, grad)
+    total_17 = (total_16 * p_3) + coefficient_16
+    coefficient_17 = _rules.select(t_3, 1.0, 1.0, grad)
+    total_18 = (total_17 * p_3) + coefficient_17
+    rise_2 = p_3 * total_18
+    rise_3 = 1 + _rules.outside(t_2, result)
+    rise_4 = _rules.select(t_2, rise_2, rise_3, grad)
+    t_10 = _own.exp(-_rules.within(t, result)) / _rules.within(t, rise_4)
+    t_11 = (1 - (1 / _rules.outside(t, rise_4))) / _rules.outside(t, z)
+    return grad * _own.conj(_rules.select(t, t_10, t_11, grad))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="def0119226477d7a")
+_op = _assembler.Definer(__name__, "elementwise", digest="7bbf843e795a002d")
 _op.parameter("z", "shared", "tensor")
 _op.parameter("k", "int", "tensor", default=None)
 _op.parameter("_has_k", "scalar", "bool", default=True, stand_in=0)

@@ -731,7 +731,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own.special.digamma(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="6d7f346b88ed51df")
+_op = _assembler.Definer(__name__, "elementwise", digest="6842ef3cef79188e")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "loggamma_*", _loggamma_f32)
 _op.kernel("float32", "float32 float32 -> float32", "loggamma_grad_x_*", _loggamma_grad_x_f32)

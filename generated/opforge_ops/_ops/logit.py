@@ -2,7 +2,8 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core._registration import assembler as _assembler, primitives as _prim, rules as _rules
+from opforge_ops import _ops
+from opforge_core._registration import assembler as _assembler, primitives as _prim
 
 
 def _logit(_T, x):
@@ -14,26 +15,18 @@ def _logit(_T, x):
     return _prim.select(_prim.bit_and(0.0 <= x, x <= 1.0), t_2, _T(_math.nan))
 
 
-def _logit_grad_x(grad, x):
-    t = x - 0.5
-    t_2 = _prim.select(_prim.bit_and(0.25 < x, x < 0.75), 0.25 - (t * t), _prim.select(x == 0.0, _prim.abs(x), x * (1.0 - x)))
-    return grad / t_2
+def _logit_grad_x(_T, grad, x):
+    return grad * _ops._logit_slope._logit_slope(_T, x)
 
 
 def _formula_grad_x(grad, x):
-    t = _own.logical_and(0.25 < x, x < 0.75)
-    t_2 = x == 0
-    t_3 = _own.logical_not(t)
-    t_4 = _rules.within(_own.logical_and(t_3, _own.logical_not(t_2)), x)
-    t_5 = _rules.select(t_2, _own.abs(_rules.within(_own.logical_and(t_3, t_2), x)), t_4 * (1 - t_4), grad)
-    t_6 = _rules.select(t, 0.25 - _own.square(_rules.within(t, x) - 0.5), t_5, grad)
-    return grad / t_6
+    return grad * _own._logit_slope(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ab96920b8ffe3fe0")
+_op = _assembler.Definer(__name__, "elementwise", digest="73eba31d6097e73c")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "logit_*", _logit, T="same")
-_op.kernel("float32 float64", "same same -> same", "logit_grad_x_*", _logit_grad_x)
+_op.kernel("float32 float64", "same same -> same", "logit_grad_x_*", _logit_grad_x, T="same")
 _op.signature("floats", "same -> same", "logit_*")
 _op.gradient("floats", "grad x -> x", "logit_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

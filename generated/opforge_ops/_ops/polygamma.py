@@ -98,63 +98,65 @@ def _polygamma_step_f64(count, running, total, x, t, t_2, t_3, t_4, t_5):
     return running, total_2
 
 
-def _polygamma_branch3(n, t, x):
-    t_2 = _prim.select(n == 4.0, _np.float64(-24.0), _np.float64(120.0))
-    t_3 = _prim.select(n == 2.0, _np.float64(-2.0), _prim.select(n == 3.0, _np.float64(6.0), t_2))
-    t_4 = 4.0 < t
+def _polygamma_branch3(n, t, x, t_2, t_3, t_4, t_5):
+    t_6 = _prim.select(n == 4.0, _np.float64(-24.0), _np.float64(120.0))
+    t_7 = _prim.select(n == 2.0, _np.float64(-2.0), _prim.select(n == 3.0, _np.float64(6.0), t_6))
+    t_8 = 4.0 < t
     w = x + 10.0
-    t_5 = 1.0 / w
-    product = t_5 * t_5
-    product_2 = product * t_5
-    t_6 = 2.0 < t
-    t_7 = _prim.select(t_4, product_2, _prim.select(t_6, product, t_5))
-    t_8 = _prim.bit_or(_prim.bit_or(t == 2.0, t == 4.0), t == 6.0)
-    t_9 = t == 3.0
-    t_10 = _prim.select(t_8, t_7, _prim.select(t_9, t_5, product))
-    product_3 = t_7 * t_10
-    t_11 = -t_5
+    t_9 = 1.0 / w
+    product = t_9 * t_9
+    product_2 = product * t_9
+    t_10 = 2.0 < t
+    t_11 = _prim.select(t_8, product_2, _prim.select(t_10, product, t_9))
+    t_12 = _prim.bit_or(_prim.bit_or(t == 2.0, t == 4.0), t == 6.0)
+    t_13 = t == 3.0
+    t_14 = _prim.select(t_12, t_11, _prim.select(t_13, t_9, product))
+    product_3 = t_11 * t_14
+    t_15 = -t_9
     b_part = w - x
     error = (x - (w - b_part)) + (10.0 - b_part)
-    t_12 = _prim.fma(t_11, error, _prim.fma(t_11, w, _np.float64(1.0)))
-    t_13 = _prim.fma(t_5, t_5, -product)
-    error_2 = _prim.fma(product, t_5, -product_2)
-    t_14 = _prim.select(t_4, _prim.fma(t_13, t_5, error_2), _prim.select(t_6, t_13, _np.float64(0.0)))
-    t_15 = _prim.select(t_8, t_14, _prim.select(t_9, _np.float64(0.0), t_13))
-    error_3 = _prim.fma(t_7, t_10, -product_3)
-    t_16 = _prim.fma(product_3, t * t_12, _prim.fma(t_7, t_15, _prim.fma(t_14, t_10, error_3)))
-    lower = (t + 19.0) * t_5
-    step = lower * (lower + t_5)
+    t_16 = _prim.fma(t_15, error, _prim.fma(t_15, w, _np.float64(1.0)))
+    t_17 = _prim.fma(t_9, t_9, -product)
+    error_2 = _prim.fma(product, t_9, -product_2)
+    t_18 = _prim.select(t_8, _prim.fma(t_17, t_9, error_2), _prim.select(t_10, t_17, _np.float64(0.0)))
+    t_19 = _prim.select(t_12, t_18, _prim.select(t_13, _np.float64(0.0), t_17))
+    error_3 = _prim.fma(t_11, t_14, -product_3)
+    t_20 = _prim.fma(product_3, t * t_16, _prim.fma(t_11, t_19, _prim.fma(t_18, t_14, error_3)))
+    lower = (t + 19.0) * t_9
+    step = lower * (lower + t_9)
     value = (0.0 * step) + (-2.174868698558062e-16)
-    lower_2 = (t + 17.0) * t_5
-    step_2 = lower_2 * (lower_2 + t_5)
+    lower_2 = (t + 17.0) * t_9
+    step_2 = lower_2 * (lower_2 + t_9)
     value_2 = (value * step_2) + 8.586062056277845e-15
-    lower_3 = (t + 15.0) * t_5
-    step_3 = lower_3 * (lower_3 + t_5)
+    lower_3 = (t + 15.0) * t_9
+    step_3 = lower_3 * (lower_3 + t_9)
     value_3 = (value_2 * step_3) + (-3.3896802963225827e-13)
-    lower_4 = (t + 13.0) * t_5
-    step_4 = lower_4 * (lower_4 + t_5)
+    lower_4 = (t + 13.0) * t_9
+    step_4 = lower_4 * (lower_4 + t_9)
     value_4 = (value_3 * step_4) + 1.3382536530684679e-11
-    lower_5 = (t + 11.0) * t_5
-    step_5 = lower_5 * (lower_5 + t_5)
+    lower_5 = (t + 11.0) * t_9
+    step_5 = lower_5 * (lower_5 + t_9)
     value_5 = (value_4 * step_5) + (-5.284190138687493e-10)
-    lower_6 = (t + 9.0) * t_5
-    step_6 = lower_6 * (lower_6 + t_5)
+    lower_6 = (t + 9.0) * t_9
+    step_6 = lower_6 * (lower_6 + t_9)
     value_6 = (value_5 * step_6) + 2.08767569878681e-08
-    lower_7 = (t + 7.0) * t_5
-    step_7 = lower_7 * (lower_7 + t_5)
+    lower_7 = (t + 7.0) * t_9
+    step_7 = lower_7 * (lower_7 + t_9)
     value_7 = (value_6 * step_7) + (-8.267195767195768e-07)
-    lower_8 = (t + 5.0) * t_5
-    step_8 = lower_8 * (lower_8 + t_5)
+    lower_8 = (t + 5.0) * t_9
+    step_8 = lower_8 * (lower_8 + t_9)
     value_8 = (value_7 * step_8) + 3.306878306878307e-05
-    lower_9 = (t + 3.0) * t_5
-    step_9 = lower_9 * (lower_9 + t_5)
+    lower_9 = (t + 3.0) * t_9
+    step_9 = lower_9 * (lower_9 + t_9)
     value_9 = (value_8 * step_9) + (-0.001388888888888889)
-    lower_10 = (t + 1.0) * t_5
-    step_10 = lower_10 * (lower_10 + t_5)
+    lower_10 = (t + 1.0) * t_9
+    step_10 = lower_10 * (lower_10 + t_9)
     value_10 = (value_9 * step_10) + 0.08333333333333333
-    loop = _iteration.repeat(_polygamma_step_f64, 10, (_np.bool(True), _np.float64(0.0)), (x, t_6, t_4, t_9, t_8, t))
-    t_17 = _prim.fma(product_3 + t_16, (w / (t - 1.0)) + (0.5 + ((t * t_5) * value_10)), loop[1])
-    return t_3 * t_17
+    t_21 = _prim.bit_and(_prim.bit_not(t_2 != 0.0), _prim.bit_not(t_3 != 0.0))
+    t_22 = _prim.bit_and(_prim.bit_and(t_21, _prim.bit_not(t_4 != 0.0)), t_5 != 0.0)
+    loop = _iteration.repeat(_polygamma_step_f64, 10, (t_22, _np.float64(0.0)), (x, t_10, t_8, t_13, t_12, t))
+    t_23 = _prim.fma(product_3 + t_20, (w / (t - 1.0)) + (0.5 + ((t * t_9) * value_10)), loop[1])
+    return t_7 * t_23
 
 
 def _polygamma_step_f64_2(count, running, power, w, term, ratio, total, error, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10):
@@ -258,109 +260,115 @@ def _polygamma_step_f64_3(count, running, total, t, t_2, t_3, total_2, t_4, t_5,
     t_28 = _prim.bit_and(t_27, t)
     t_29 = _prim.equal(count, _np.int64(0))
     t_30 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_25)))
-    t_31 = _prim.select(t_27, t_2, _np.float64(1.0))
-    total_3 = t_31 + t_3
-    t_32 = _prim.select(t_29, total_2, total_3)
-    b_part = total_3 - t_31
-    t_33 = _prim.select(t_29, t_4, (t_31 - (total_3 - b_part)) + (t_3 - b_part))
-    t_34 = _prim.select(t_5 < t_32, _np.float64(64.0), _np.float64(0.0))
-    loop = _iteration.repeat(_polygamma_step_f64_2, 24, (_prim.bit_or(t_30, _prim.bit_and(running, t_28)), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_32, t_33, t_6, t_7, t_8, t_9, t_34, t_10, t_11, t_12))
+    t_31 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_25)))
+    t_32 = _prim.bit_and(_prim.bit_or(t_30, _prim.bit_and(running, t_28)), _prim.bit_or(t_31, _prim.bit_and(running, t_28)))
+    t_33 = _prim.select(t_27, t_2, _np.float64(1.0))
+    total_3 = t_33 + t_3
+    t_34 = _prim.select(t_29, total_2, total_3)
+    b_part = total_3 - t_33
+    t_35 = _prim.select(t_29, t_4, (t_33 - (total_3 - b_part)) + (t_3 - b_part))
+    t_36 = _prim.select(t_5 < t_34, _np.float64(64.0), _np.float64(0.0))
+    loop = _iteration.repeat(_polygamma_step_f64_2, 24, (t_32, _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_34, t_35, t_6, t_7, t_8, t_9, t_36, t_10, t_11, t_12))
     integral = (loop[3] * loop[2]) / t_12
-    t_35 = 1.0 / loop[2]
-    lower = t_13 * t_35
-    step = lower * (lower + t_35)
+    t_37 = 1.0 / loop[2]
+    lower = t_13 * t_37
+    step = lower * (lower + t_37)
     value = (0.0 * step) + (-2.174868698558062e-16)
-    lower_2 = t_14 * t_35
-    step_2 = lower_2 * (lower_2 + t_35)
+    lower_2 = t_14 * t_37
+    step_2 = lower_2 * (lower_2 + t_37)
     value_2 = (value * step_2) + 8.586062056277845e-15
-    lower_3 = t_15 * t_35
-    step_3 = lower_3 * (lower_3 + t_35)
+    lower_3 = t_15 * t_37
+    step_3 = lower_3 * (lower_3 + t_37)
     value_3 = (value_2 * step_3) + (-3.3896802963225827e-13)
-    lower_4 = t_16 * t_35
-    step_4 = lower_4 * (lower_4 + t_35)
+    lower_4 = t_16 * t_37
+    step_4 = lower_4 * (lower_4 + t_37)
     value_4 = (value_3 * step_4) + 1.3382536530684679e-11
-    lower_5 = t_17 * t_35
-    step_5 = lower_5 * (lower_5 + t_35)
+    lower_5 = t_17 * t_37
+    step_5 = lower_5 * (lower_5 + t_37)
     value_5 = (value_4 * step_5) + (-5.284190138687493e-10)
-    lower_6 = t_18 * t_35
-    step_6 = lower_6 * (lower_6 + t_35)
+    lower_6 = t_18 * t_37
+    step_6 = lower_6 * (lower_6 + t_37)
     value_6 = (value_5 * step_6) + 2.08767569878681e-08
-    lower_7 = t_19 * t_35
-    step_7 = lower_7 * (lower_7 + t_35)
+    lower_7 = t_19 * t_37
+    step_7 = lower_7 * (lower_7 + t_37)
     value_7 = (value_6 * step_7) + (-8.267195767195768e-07)
-    lower_8 = t_20 * t_35
-    step_8 = lower_8 * (lower_8 + t_35)
+    lower_8 = t_20 * t_37
+    step_8 = lower_8 * (lower_8 + t_37)
     value_8 = (value_7 * step_8) + 3.306878306878307e-05
-    lower_9 = t_21 * t_35
-    step_9 = lower_9 * (lower_9 + t_35)
+    lower_9 = t_21 * t_37
+    step_9 = lower_9 * (lower_9 + t_37)
     value_9 = (value_8 * step_9) + (-0.001388888888888889)
-    lower_10 = t_22 * t_35
-    step_10 = lower_10 * (lower_10 + t_35)
+    lower_10 = t_22 * t_37
+    step_10 = lower_10 * (lower_10 + t_37)
     value_10 = (value_9 * step_10) + 0.08333333333333333
-    rest = 0.5 + ((t_6 * t_35) * value_10)
+    rest = 0.5 + ((t_6 * t_37) * value_10)
     tail = integral + _prim.fma(loop[3], rest, loop[6])
     value_11 = _prim.scale(loop[5] + _prim.select(1.0 < loop[4], loop[6], tail), loop[1])
-    t_36 = _prim.select(t_29, value_11, _prim.select(t_27, sign * value_11, t_23 * value_11))
-    total_4 = total + t_36
-    t_37 = _prim.abs(total_4)
-    t_38 = _prim.bit_not(_prim.bit_and(0.0 < t_37, t_37 < _math.inf))
+    t_38 = _prim.select(t_29, value_11, _prim.select(t_27, sign * value_11, t_23 * value_11))
+    total_4 = total + t_38
+    t_39 = _prim.abs(total_4)
+    t_40 = _prim.bit_not(_prim.bit_and(0.0 < t_39, t_39 < _math.inf))
     total_5 = _prim.select(t_25, _np.float64(0.0), _prim.select(total_4 == total_4, total_4, t_24))
-    total_6 = _prim.select(_prim.bit_and(t_28, t_38), total_5, total_4)
-    t_39 = _prim.select(_prim.bit_and(_prim.abs(total_6) == _math.inf, t_27), _np.bool(False), _np.bool(True))
-    return _prim.select(t_39, _np.float64(count) < t_26, _np.bool(False)), total_6
+    total_6 = _prim.select(_prim.bit_and(t_28, t_40), total_5, total_4)
+    t_41 = _prim.select(_prim.bit_and(_prim.abs(total_6) == _math.inf, t_27), _np.bool(False), _np.bool(True))
+    return _prim.select(t_41, _np.float64(count) < t_26, _np.bool(False)), total_6
 
 
-def _polygamma_branch4(n, x, t, t_2, t_3, t_4, whole):
-    t_5 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
-    t_6 = _prim.bit_and(t_5 < n, x == x)
-    t_7 = _prim.select((2.0 * _prim.rint(0.5 * n)) == n, _np.float64(1.0), _np.float64(-1.0))
-    t_8 = -t_7
-    t_9 = t_2 != 0.0
-    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_and((-0.5) < t, t < 0.0), t_9), 0.0 < t_7)
-    side = _prim.select(t_10, _np.float64(-1.0), _np.float64(1.0))
-    t_11 = _prim.select((n / 2.718281828459045) < x, _np.float64(0.0), _np.float64(_math.inf))
-    t_12 = _prim.bit_and(_prim.bit_and(x <= 0.0, t_4 != 0.0), _prim.bit_not(t_3 < 1.0))
-    t_13 = _prim.bit_or(t_3 == 1.0, t_12)
-    t_14 = _prim.bit_or(_prim.bit_or(_prim.bit_not(1.0 < t_3), x != x), _prim.bit_and(t_9, t_3 != whole))
-    t_15 = x == _math.inf
-    t_16 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_13)), _prim.bit_not(t_14))
-    t_17 = _prim.select(t_9, _np.float64(3.0), _np.float64(1.0))
-    t_18 = _prim.bit_and(_prim.bit_and(t_16, _prim.bit_not(t_15)), 0.0 < t_17)
-    t_19 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
-    t_20 = _prim.select(t_19 < t_3, t_19, t_3)
-    sign = _prim.select((2.0 * _prim.rint(0.5 * t_20)) == t_20, _np.float64(1.0), _np.float64(-1.0))
-    t_21 = sign < 0.0
+def _polygamma_branch4(n, x, t, t_2, t_3, t_4, whole, t_5, t_6, t_7, t_8):
+    t_9 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
+    t_10 = _prim.bit_and(t_9 < n, x == x)
+    t_11 = _prim.select((2.0 * _prim.rint(0.5 * n)) == n, _np.float64(1.0), _np.float64(-1.0))
+    t_12 = -t_11
+    t_13 = t_2 != 0.0
+    t_14 = _prim.bit_and(_prim.bit_and(_prim.bit_and((-0.5) < t, t < 0.0), t_13), 0.0 < t_11)
+    side = _prim.select(t_14, _np.float64(-1.0), _np.float64(1.0))
+    t_15 = _prim.select((n / 2.718281828459045) < x, _np.float64(0.0), _np.float64(_math.inf))
+    t_16 = _prim.bit_and(_prim.bit_and(x <= 0.0, t_4 != 0.0), _prim.bit_not(t_3 < 1.0))
+    t_17 = _prim.bit_or(t_3 == 1.0, t_16)
+    t_18 = _prim.bit_or(_prim.bit_or(_prim.bit_not(1.0 < t_3), x != x), _prim.bit_and(t_13, t_3 != whole))
+    t_19 = x == _math.inf
+    t_20 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_17)), _prim.bit_not(t_18))
+    t_21 = _prim.bit_and(_prim.bit_not(t_5 != 0.0), _prim.bit_not(t_6 != 0.0))
+    t_22 = _prim.bit_and(_prim.bit_and(t_21, _prim.bit_not(t_7 != 0.0)), _prim.bit_not(t_8 != 0.0))
+    t_23 = _prim.bit_and(_prim.bit_and(t_22, _prim.bit_not(t_10)), _prim.bit_not(t_17))
+    t_24 = _prim.bit_and(_prim.bit_and(t_23, _prim.bit_not(t_18)), _prim.bit_not(t_19))
+    t_25 = _prim.select(t_13, _np.float64(3.0), _np.float64(1.0))
+    t_26 = _prim.bit_and(_prim.bit_and(t_20, _prim.bit_not(t_19)), _prim.bit_and(t_24, 0.0 < t_25))
+    t_27 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
+    t_28 = _prim.select(t_27 < t_3, t_27, t_3)
+    sign = _prim.select((2.0 * _prim.rint(0.5 * t_28)) == t_28, _np.float64(1.0), _np.float64(-1.0))
+    t_29 = sign < 0.0
     whole_2 = _prim.floor(x)
-    t_22 = whole_2 + 1.0
-    t_23 = -x
-    t_24 = _prim.select(t_9, -whole_2, _np.float64(0.0))
-    total = x + t_24
+    t_30 = whole_2 + 1.0
+    t_31 = -x
+    t_32 = _prim.select(t_13, -whole_2, _np.float64(0.0))
+    total = x + t_32
     b_part = total - x
-    t_25 = (x - (total - b_part)) + (t_24 - b_part)
-    t_26 = 2.5 < t_3
-    t_27 = whole == 0.0
-    t_28 = 1.0 + t_3
-    t_29 = _prim.abs(t_3)
-    product = t_28 * t_29
-    t_30 = whole == 2.0
-    t_31 = _prim.select(t_27, product, _prim.select(t_30, _np.float64(1.0), t_3))
-    t_32 = t_31 < 1.0
-    lifted = _prim.select(t_32, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_33 = t_31 * lifted
-    power = _prim.exponent(t_33 * 1.4142135623730951)
-    lift = _prim.select(t_32, _np.float64(64.0), _np.float64(-4.0))
+    t_33 = (x - (total - b_part)) + (t_32 - b_part)
+    t_34 = 2.5 < t_3
+    t_35 = whole == 0.0
+    t_36 = 1.0 + t_3
+    t_37 = _prim.abs(t_3)
+    product = t_36 * t_37
+    t_38 = whole == 2.0
+    t_39 = _prim.select(t_35, product, _prim.select(t_38, _np.float64(1.0), t_3))
+    t_40 = t_39 < 1.0
+    lifted = _prim.select(t_40, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
+    t_41 = t_39 * lifted
+    power = _prim.exponent(t_41 * 1.4142135623730951)
+    lift = _prim.select(t_40, _np.float64(64.0), _np.float64(-4.0))
     k = power - lift
     octaves = 0.6931471805599453 * k
     factor = _prim.power_of_two(-power)
-    t_34 = (t_33 * factor) - 1.0
-    t_35 = 0.5 * t_34
-    mean = 1.0 + t_35
+    t_42 = (t_41 * factor) - 1.0
+    t_43 = 0.5 * t_42
+    mean = 1.0 + t_43
     inverse = 1.0 / mean
-    t_36 = t_34 * inverse
-    product_2 = t_36 * t_36
-    cube = product_2 * t_36
+    t_44 = t_42 * inverse
+    product_2 = t_44 * t_44
+    cube = product_2 * t_44
     twelfth = cube * 0.08333333333333333
-    head = t_36 + twelfth
+    head = t_44 + twelfth
     total_2 = octaves + head
     total_3 = _prim.fma(_np.float64(1.0093772548605633e-06), product_2, _np.float64(4.044553777824889e-06))
     total_4 = _prim.fma(total_3, product_2, _np.float64(1.8782852036357498e-05))
@@ -368,132 +376,133 @@ def _polygamma_branch4(n, x, t, t_2, t_3, t_4, whole):
     total_6 = _prim.fma(total_5, product_2, _np.float64(0.0004340277843425624))
     total_7 = _prim.fma(total_6, product_2, _np.float64(0.002232142857022102))
     double = _prim.fma(total_7, product_2, _np.float64(0.012500000000000849))
-    error = _prim.fma(product_2, t_36, -cube)
-    cube_error = _prim.fma(_prim.fma(t_36, t_36, -product_2), t_36, error)
-    t_37 = _prim.fma(_np.float64(-12.0), twelfth, cube) + cube_error
-    t_38 = -t_36
-    error_2 = _prim.fma(t_28, t_29, -product)
-    t_39 = _prim.select(t_27, _prim.fma((1.0 - t_28) + t_3, t_29, error_2), _prim.select(t_30, _np.float64(0.0), _np.float64(0.0)))
-    t_40 = (t_39 * lifted) * factor
-    mean_error = (1.0 - mean) + t_35
-    t_41 = _prim.fma(t_38, _prim.fma(_np.float64(0.5), t_40, mean_error), _prim.fma(t_38, mean, t_34) + t_40)
-    t_error = t_41 * inverse
-    small = _prim.fma(t_37, _np.float64(0.08333333333333333), _prim.fma(0.25 * product_2, t_error, t_error))
-    head_error = (t_36 - head) + twelfth
+    error = _prim.fma(product_2, t_44, -cube)
+    cube_error = _prim.fma(_prim.fma(t_44, t_44, -product_2), t_44, error)
+    t_45 = _prim.fma(_np.float64(-12.0), twelfth, cube) + cube_error
+    t_46 = -t_44
+    error_2 = _prim.fma(t_36, t_37, -product)
+    t_47 = _prim.select(t_35, _prim.fma((1.0 - t_36) + t_3, t_37, error_2), _prim.select(t_38, _np.float64(0.0), _np.float64(0.0)))
+    t_48 = (t_47 * lifted) * factor
+    mean_error = (1.0 - mean) + t_43
+    t_49 = _prim.fma(t_46, _prim.fma(_np.float64(0.5), t_48, mean_error), _prim.fma(t_46, mean, t_42) + t_48)
+    t_error = t_49 * inverse
+    small = _prim.fma(t_45, _np.float64(0.08333333333333333), _prim.fma(0.25 * product_2, t_error, t_error))
+    head_error = (t_44 - head) + twelfth
     error_3 = (octaves - total_2) + head
     error_4 = _prim.fma(_np.float64(0.6931471805599453), k, -octaves)
     octaves_error = _prim.fma(_np.float64(2.3190468138462996e-17), k, error_4)
-    t_42 = _prim.fma(cube * product_2, double, small) + (head_error + (error_3 + octaves_error))
-    t_43 = total_2 + t_42
-    total_8 = t_43 + (-1.0)
+    t_50 = _prim.fma(cube * product_2, double, small) + (head_error + (error_3 + octaves_error))
+    t_51 = total_2 + t_50
+    total_8 = t_51 + (-1.0)
     product_3 = total_8 * t_3
-    t_44 = (-0.5) * t_43
-    total_9 = t_44 + 0.9189385332046728
-    t_45 = 1.0 / t_3
-    total_10 = _prim.fma(_np.float64(-0.0017741156282730275), t_45, _np.float64(0.006816330520414662))
-    total_11 = _prim.fma(total_10, t_45, _np.float64(-0.011684545013071816))
-    total_12 = _prim.fma(total_11, t_45, _np.float64(0.011335260924575425))
-    total_13 = _prim.fma(total_12, t_45, _np.float64(-0.006161928824331466))
-    total_14 = _prim.fma(total_13, t_45, _np.float64(0.0010990331957194998))
-    total_15 = _prim.fma(total_14, t_45, _np.float64(0.0006354065820875096))
-    total_16 = _prim.fma(total_15, t_45, _np.float64(2.8473424145119095e-05))
-    total_17 = _prim.fma(total_16, t_45, _np.float64(-0.000598112525495288))
-    total_18 = _prim.fma(total_17, t_45, _np.float64(2.0835664120522707e-07))
-    total_19 = _prim.fma(total_18, t_45, _np.float64(0.0007936403098459938))
-    total_20 = _prim.fma(total_19, t_45, _np.float64(3.46721910116905e-10))
-    total_21 = _prim.fma(total_20, t_45, _np.float64(-0.0027777777846715044))
-    total_22 = _prim.fma(total_21, t_45, _np.float64(7.021102550574031e-14))
-    double_2 = _prim.fma(total_22, t_45, _np.float64(0.08333333333333308))
-    t_46 = t_45 * double_2
-    total_23 = total_9 + t_46
+    t_52 = (-0.5) * t_51
+    total_9 = t_52 + 0.9189385332046728
+    t_53 = 1.0 / t_3
+    total_10 = _prim.fma(_np.float64(-0.0017741156282730275), t_53, _np.float64(0.006816330520414662))
+    total_11 = _prim.fma(total_10, t_53, _np.float64(-0.011684545013071816))
+    total_12 = _prim.fma(total_11, t_53, _np.float64(0.011335260924575425))
+    total_13 = _prim.fma(total_12, t_53, _np.float64(-0.006161928824331466))
+    total_14 = _prim.fma(total_13, t_53, _np.float64(0.0010990331957194998))
+    total_15 = _prim.fma(total_14, t_53, _np.float64(0.0006354065820875096))
+    total_16 = _prim.fma(total_15, t_53, _np.float64(2.8473424145119095e-05))
+    total_17 = _prim.fma(total_16, t_53, _np.float64(-0.000598112525495288))
+    total_18 = _prim.fma(total_17, t_53, _np.float64(2.0835664120522707e-07))
+    total_19 = _prim.fma(total_18, t_53, _np.float64(0.0007936403098459938))
+    total_20 = _prim.fma(total_19, t_53, _np.float64(3.46721910116905e-10))
+    total_21 = _prim.fma(total_20, t_53, _np.float64(-0.0027777777846715044))
+    total_22 = _prim.fma(total_21, t_53, _np.float64(7.021102550574031e-14))
+    double_2 = _prim.fma(total_22, t_53, _np.float64(0.08333333333333308))
+    t_54 = t_53 * double_2
+    total_23 = total_9 + t_54
     total_24 = product_3 + total_23
-    t_47 = t_3 - whole
-    total_25 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_47, _np.float64(2.8051021617198687e-07))
-    total_26 = _prim.fma(total_25, t_47, _np.float64(-4.304394270108832e-07))
-    total_27 = _prim.fma(total_26, t_47, _np.float64(9.180785435386399e-07))
-    total_28 = _prim.fma(total_27, t_47, _np.float64(-2.0448759677899593e-06))
-    total_29 = _prim.fma(total_28, t_47, _np.float64(4.3856203684731824e-06))
-    total_30 = _prim.fma(total_29, t_47, _np.float64(-9.438471590921736e-06))
-    total_31 = _prim.fma(total_30, t_47, _np.float64(2.0505362264521255e-05))
-    total_32 = _prim.fma(total_31, t_47, _np.float64(-4.492634885147224e-05))
-    total_33 = _prim.fma(total_32, t_47, _np.float64(9.94577066263653e-05))
-    total_34 = _prim.fma(total_33, t_47, _np.float64(-0.00022315475098665176))
-    total_35 = _prim.fma(total_34, t_47, _np.float64(0.0005096695126216898))
-    total_36 = _prim.fma(total_35, t_47, _np.float64(-0.0011927539119855142))
-    total_37 = _prim.fma(total_36, t_47, _np.float64(0.0028905103311645873))
-    total_38 = _prim.fma(total_37, t_47, _np.float64(-0.00738555102866871))
-    total_39 = _prim.fma(total_38, t_47, _np.float64(0.02058080842777743))
-    total_40 = _prim.fma(total_39, t_47, _np.float64(-0.06735230105319813))
-    double_3 = _prim.fma(total_40, t_47, _np.float64(0.32246703342411326))
-    t_48 = t_47 * double_3
-    slope = 0.42278433509846713 + t_48
-    product_4 = slope * t_47
-    t_49 = -t_43
-    total_41 = product_4 + t_49
-    t_50 = _prim.select(t_26, total_24, total_41)
+    t_55 = t_3 - whole
+    total_25 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_55, _np.float64(2.8051021617198687e-07))
+    total_26 = _prim.fma(total_25, t_55, _np.float64(-4.304394270108832e-07))
+    total_27 = _prim.fma(total_26, t_55, _np.float64(9.180785435386399e-07))
+    total_28 = _prim.fma(total_27, t_55, _np.float64(-2.0448759677899593e-06))
+    total_29 = _prim.fma(total_28, t_55, _np.float64(4.3856203684731824e-06))
+    total_30 = _prim.fma(total_29, t_55, _np.float64(-9.438471590921736e-06))
+    total_31 = _prim.fma(total_30, t_55, _np.float64(2.0505362264521255e-05))
+    total_32 = _prim.fma(total_31, t_55, _np.float64(-4.492634885147224e-05))
+    total_33 = _prim.fma(total_32, t_55, _np.float64(9.94577066263653e-05))
+    total_34 = _prim.fma(total_33, t_55, _np.float64(-0.00022315475098665176))
+    total_35 = _prim.fma(total_34, t_55, _np.float64(0.0005096695126216898))
+    total_36 = _prim.fma(total_35, t_55, _np.float64(-0.0011927539119855142))
+    total_37 = _prim.fma(total_36, t_55, _np.float64(0.0028905103311645873))
+    total_38 = _prim.fma(total_37, t_55, _np.float64(-0.00738555102866871))
+    total_39 = _prim.fma(total_38, t_55, _np.float64(0.02058080842777743))
+    total_40 = _prim.fma(total_39, t_55, _np.float64(-0.06735230105319813))
+    double_3 = _prim.fma(total_40, t_55, _np.float64(0.32246703342411326))
+    t_56 = t_55 * double_3
+    slope = 0.42278433509846713 + t_56
+    product_4 = slope * t_55
+    t_57 = -t_51
+    total_41 = product_4 + t_57
+    t_58 = _prim.select(t_34, total_24, total_41)
     b_part_2 = total_24 - product_3
     error_5 = (product_3 - (total_24 - b_part_2)) + (total_23 - b_part_2)
-    b_part_3 = total_8 - t_43
-    t_51 = (total_2 - t_43) + t_42
-    t_52 = ((t_43 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_51
+    b_part_3 = total_8 - t_51
+    t_59 = (total_2 - t_51) + t_50
+    t_60 = ((t_51 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_59
     error_6 = _prim.fma(total_8, t_3, -product_3)
     b_part_4 = total_23 - total_9
-    error_7 = (total_9 - (total_23 - b_part_4)) + (t_46 - b_part_4)
-    b_part_5 = total_9 - t_44
-    error_8 = (t_44 - (total_9 - b_part_5)) + (0.9189385332046728 - b_part_5)
-    t_53 = error_7 + (error_8 + (((-0.5) * t_51) + (-3.8782941580672414e-17)))
+    error_7 = (total_9 - (total_23 - b_part_4)) + (t_54 - b_part_4)
+    b_part_5 = total_9 - t_52
+    error_8 = (t_52 - (total_9 - b_part_5)) + (0.9189385332046728 - b_part_5)
+    t_61 = error_7 + (error_8 + (((-0.5) * t_59) + (-3.8782941580672414e-17)))
     b_part_6 = total_41 - product_4
-    error_9 = (product_4 - (total_41 - b_part_6)) + (t_49 - b_part_6)
-    error_10 = (0.42278433509846713 - slope) + t_48
-    error_11 = _prim.fma(slope, t_47, -product_4)
-    t_54 = _prim.fma(error_10 + 4.942915152430645e-18, t_47, error_11)
-    t_55 = _prim.select(t_26, error_5 + (_prim.fma(t_52, t_3, error_6) + t_53), error_9 + (t_54 + (-t_51)))
-    t_56 = -_np.float64(2200.0)
-    t_57 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
-    t_58 = t_20 + 10.0
-    t_59 = t_20 - 1.0
-    t_60 = t_20 + 19.0
-    t_61 = t_20 + 17.0
-    t_62 = t_20 + 15.0
-    t_63 = t_20 + 13.0
-    t_64 = t_20 + 11.0
-    t_65 = t_20 + 9.0
-    t_66 = t_20 + 7.0
-    t_67 = t_20 + 5.0
-    t_68 = t_20 + 3.0
-    t_69 = t_20 + 1.0
-    t_70 = -sign
-    t_71 = whole_2 + 0.5
-    t_72 = (t_71 - x) * _math.inf
-    t_73 = x == t_71
-    t_74 = t_17 - 1.0
-    loop = _iteration.repeat(_polygamma_step_f64_3, None, (t_18, _np.float64(0.0)), (t_21, t_22, t_23, total, t_25, t_5, t_20, t_50, t_55, t_56, t_57, t_58, t_59, t_60, t_61, t_62, t_63, t_64, t_65, t_66, t_67, t_68, t_69, sign, t_70, t_72, t_73, t_74))
-    t_75 = _prim.select(t_14, _np.float64(_math.nan), _prim.select(t_15, _np.float64(0.0), loop[1]))
-    return _prim.select(t_6, (t_8 * side) * t_11, t_8 * _prim.select(t_13, _np.float64(_math.inf), t_75))
+    error_9 = (product_4 - (total_41 - b_part_6)) + (t_57 - b_part_6)
+    error_10 = (0.42278433509846713 - slope) + t_56
+    error_11 = _prim.fma(slope, t_55, -product_4)
+    t_62 = _prim.fma(error_10 + 4.942915152430645e-18, t_55, error_11)
+    t_63 = _prim.select(t_34, error_5 + (_prim.fma(t_60, t_3, error_6) + t_61), error_9 + (t_62 + (-t_59)))
+    t_64 = -_np.float64(2200.0)
+    t_65 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
+    t_66 = t_28 + 10.0
+    t_67 = t_28 - 1.0
+    t_68 = t_28 + 19.0
+    t_69 = t_28 + 17.0
+    t_70 = t_28 + 15.0
+    t_71 = t_28 + 13.0
+    t_72 = t_28 + 11.0
+    t_73 = t_28 + 9.0
+    t_74 = t_28 + 7.0
+    t_75 = t_28 + 5.0
+    t_76 = t_28 + 3.0
+    t_77 = t_28 + 1.0
+    t_78 = -sign
+    t_79 = whole_2 + 0.5
+    t_80 = (t_79 - x) * _math.inf
+    t_81 = x == t_79
+    t_82 = t_25 - 1.0
+    loop = _iteration.repeat(_polygamma_step_f64_3, None, (t_26, _np.float64(0.0)), (t_29, t_30, t_31, total, t_33, t_9, t_28, t_58, t_63, t_64, t_65, t_66, t_67, t_68, t_69, t_70, t_71, t_72, t_73, t_74, t_75, t_76, t_77, sign, t_78, t_80, t_81, t_82))
+    t_83 = _prim.select(t_18, _np.float64(_math.nan), _prim.select(t_19, _np.float64(0.0), loop[1]))
+    return _prim.select(t_10, (t_12 * side) * t_15, t_12 * _prim.select(t_17, _np.float64(_math.inf), t_83))
 
 
 def _polygamma_f64(n, x):
     t = _prim.bit_and(_prim.bit_and(0.0 <= n, n == _prim.rint(n)), n < _math.inf)
     t_2 = _prim.bit_not(t)
     t_3 = n == 0.0
-    branch = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_2), t_3), (_np.float64(0.0),), x)
-    t_4 = n == 1.0
-    t_5 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), t_4)
-    t_6 = _prim.rint(x)
-    t_7 = x - t_6
-    t_8 = x < 0.0
-    t_9 = x == t_6
-    branch_2 = _iteration.branch(_polygamma_branch1, t_5, (_np.float64(0.0),), t_7, x, _np.float64(t_8), _np.float64(t_9))
-    t_10 = n + 1.0
-    whole = _prim.rint(t_10)
-    t_11 = _prim.bit_and(_prim.bit_and(2.0 <= t_10, t_10 <= 6.0), t_10 == whole)
-    t_12 = _prim.bit_and(t_11, _prim.bit_and(1e-30 < x, x < 1e+30))
-    t_13 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), _prim.bit_not(t_4))
-    branch_3 = _iteration.branch(_polygamma_branch3, _prim.bit_and(t_13, t_12), (_np.float64(0.0),), n, t_10, x)
-    t_14 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), _prim.bit_not(t_4))
-    branch_4 = _iteration.branch(_polygamma_branch4, _prim.bit_and(t_14, _prim.bit_not(t_12)), (_np.float64(0.0),), n, x, t_7, _np.float64(t_8), t_10, _np.float64(t_9), whole)
-    t_15 = _prim.select(t_4, branch_2[1], _prim.select(t_12, branch_3[1], branch_4[1]))
-    return _prim.select(t_2, _np.float64(_math.nan), _prim.select(t_3, branch[1], t_15))
+    t_4 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), t_3), _prim.bit_and(_prim.bit_not(t_2), t_3))
+    branch = _iteration.branch(_ops.digamma._digamma_f64, t_4, (_np.float64(0.0),), x)
+    t_5 = n == 1.0
+    t_6 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), t_5)
+    t_7 = _prim.rint(x)
+    t_8 = x - t_7
+    t_9 = x < 0.0
+    t_10 = x == t_7
+    branch_2 = _iteration.branch(_polygamma_branch1, t_6, (_np.float64(0.0),), t_8, x, _np.float64(t_9), _np.float64(t_10))
+    t_11 = n + 1.0
+    whole = _prim.rint(t_11)
+    t_12 = _prim.bit_and(_prim.bit_and(2.0 <= t_11, t_11 <= 6.0), t_11 == whole)
+    t_13 = _prim.bit_and(t_12, _prim.bit_and(1e-30 < x, x < 1e+30))
+    t_14 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), _prim.bit_not(t_5))
+    branch_3 = _iteration.branch(_polygamma_branch3, _prim.bit_and(t_14, t_13), (_np.float64(0.0),), n, t_11, x, _np.float64(t_2), _np.float64(t_3), _np.float64(t_5), _np.float64(t_13))
+    t_15 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), _prim.bit_not(t_5))
+    branch_4 = _iteration.branch(_polygamma_branch4, _prim.bit_and(t_15, _prim.bit_not(t_13)), (_np.float64(0.0),), n, x, t_8, _np.float64(t_9), t_11, _np.float64(t_10), whole, _np.float64(t_2), _np.float64(t_3), _np.float64(t_5), _np.float64(t_13))
+    t_16 = _prim.select(t_5, branch_2[1], _prim.select(t_13, branch_3[1], branch_4[1]))
+    return _prim.select(t_2, _np.float64(_math.nan), _prim.select(t_3, branch[1], t_16))
 
 
 def _polygamma_f32(n, x):
@@ -515,7 +524,7 @@ def _formula_grad_x(grad, n, x):
     return grad * _own.special.polygamma(n + 1, x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="1dc38ffa9037d3b5")
+_op = _assembler.Definer(__name__, "elementwise", digest="87f961f673405fb8")
 _op.parameter("n", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "polygamma_*", _polygamma_f32)

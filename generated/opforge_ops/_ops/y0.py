@@ -448,7 +448,7 @@ def _formula_grad_x(grad, x):
     return (-grad) * _own.special.y1(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="0485667dc6465a4b")
+_op = _assembler.Definer(__name__, "elementwise", digest="e8d876b2e41a10f4")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "y0_*", _y0_f32)
 _op.kernel("float32", "float32 float32 -> float32", "y0_grad_x_*", _y0_grad_x_f32)

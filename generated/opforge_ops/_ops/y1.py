@@ -454,7 +454,7 @@ def _formula_grad_x(grad, x, result):
     return grad * t_3
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="eb6d8bf70a04bdd4")
+_op = _assembler.Definer(__name__, "elementwise", digest="b031c760bf9d4f1b")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "y1_*", _y1_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "y1_grad_x_*", _y1_grad_x_f32)

@@ -106,16 +106,8 @@ OP = Op(
         ),
         "backward.x": program(
             ("grad", "result", "x"),
-            {
-                "t": ("abs", "result"),
-                "rest": ("if", ("greater", "x", 1), ("subtract", 2, "x"), "x"),
-                "t_2": ("exp", ("multiply", "result", "result")),
-                "t_3": ("divide", ("multiply", 0.886226925452758, ("erfcx", "t")), "rest"),
-                "t_4": ("logical_and", ("less", 1, "t"), ("less", "t", float("inf"))),
-                "t_5": ("if", "t_4", "t_3", ("multiply", 0.886226925452758, "t_2")),
-                "t_6": ("multiply", ("negative", "grad"), "t_5"),
-            },
-            ("t_6",),
+            {"t": ("multiply", "grad", ("_erfcinv_slope", "x"))},
+            ("t",),
         ),
     },
 )

@@ -104,9 +104,10 @@ OP = Op(
                 "t_8": ("primitive", "fma", 0, "excess", 0),
                 "t_9": ("if", ("equal", "t_2", 0), 0, ("if", "t_4", "double", "single")),
                 "tail": ("if", "t_3", "t_9", ("primitive", "fma", "t", "excess", "t_8")),
-                "t_10": ("primitive", "copysign", ("add", "head", "tail"), "x"),
+                "t_10": ("add", "head", "tail"),
+                "t_11": ("if", ("less", "x", 0), ("negative", "t_10"), "t_10"),
             },
-            ("t_10",),
+            ("t_11",),
         ),
         "backward.x": program(
             ("grad", "result", "x"),

@@ -252,15 +252,10 @@ OP = Op(
         "backward.x": program(
             ("grad", "result", "x"),
             {
-                "t": ("negative", "x"),
-                "half": ("exp", ("multiply", 0.5, "t")),
-                "t_2": ("multiply", ("divide", "half", "t"), "half"),
-                "t_3": ("if", ("equal", "t", float("inf")), "t", "t_2"),
-                "t_4": ("greater", ("real", "t"), 64),
-                "t_5": ("conj", ("if", "t_4", "t_3", ("divide", ("exp", "t"), "t"))),
-                "t_6": ("multiply", "grad", "t_5"),
+                "t": ("conj", ("_expi_derivative", ("negative", "x"), 1)),
+                "t_2": ("multiply", "grad", "t"),
             },
-            ("t_6",),
+            ("t_2",),
         ),
     },
 )

@@ -266,15 +266,8 @@ OP = Op(
         ),
         "backward.x": program(
             ("grad", "result", "x"),
-            {
-                "half": ("exp", ("multiply", 0.5, "x")),
-                "t": ("multiply", ("divide", "half", "x"), "half"),
-                "t_2": ("if", ("equal", "x", float("inf")), "x", "t"),
-                "t_3": ("greater", ("real", "x"), 64),
-                "t_4": ("if", "t_3", "t_2", ("divide", ("exp", "x"), "x")),
-                "t_5": ("multiply", "grad", "t_4"),
-            },
-            ("t_5",),
+            {"t": ("multiply", "grad", ("_expi_derivative", "x", 1))},
+            ("t",),
         ),
     },
 )

@@ -34,14 +34,8 @@ OP = Op(
         ),
         "backward.x": program(
             ("grad", "result", "x"),
-            {
-                "t": ("multiply", "x", ("subtract", 1, "x")),
-                "t_2": ("logical_and", ("less", 0.25, "x"), ("less", "x", 0.75)),
-                "t_3": ("subtract", 0.25, ("square", ("subtract", "x", 0.5))),
-                "t_4": ("if", "t_2", "t_3", ("if", ("equal", "x", 0), ("abs", "x"), "t")),
-                "t_5": ("divide", "grad", "t_4"),
-            },
-            ("t_5",),
+            {"t": ("multiply", "grad", ("_logit_slope", "x"))},
+            ("t",),
         ),
     },
 )

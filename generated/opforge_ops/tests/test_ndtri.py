@@ -111,15 +111,10 @@ OP = Op(
         "backward.x": program(
             ("grad", "result", "x"),
             {
-                "t": ("abs", "result"),
-                "is_tail": ("logical_and", ("less", 1, "t"), ("less", "t", float("inf"))),
-                "t_2": ("if", ("greater", "x", 0.5), ("subtract", 1, "x"), "x"),
-                "t_3": ("divide", 1, ("_normal_log_slope", ("negative", "t"))),
-                "tail": ("divide", "t_3", "t_2"),
-                "t_4": ("divide", 1, ("_normal_density", "result")),
-                "t_5": ("multiply", "grad", ("if", "is_tail", "tail", "t_4")),
+                "t": ("multiply", -2.8284271247461903, "grad"),
+                "t_2": ("multiply", "t", ("_erfcinv_slope", ("multiply", 2, "x"))),
             },
-            ("t_5",),
+            ("t_2",),
         ),
     },
 )

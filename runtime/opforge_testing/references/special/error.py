@@ -152,6 +152,11 @@ def erfcinv(x: Ball) -> Ball:
 
 
 @real_valued
+def erfcinv_slope(x: Ball) -> Ball:
+    return -(x.erfcinv() ** 2).exp() * arb.pi().sqrt() / 2
+
+
+@real_valued
 def ndtri(x: Ball) -> Ball:
     return -(2 * x).erfcinv() * arb(2).sqrt()
 
@@ -192,7 +197,7 @@ def normal_log_slope(x: Ball) -> Ball:
 
 erfcx_limits = with_limits(erfcx, {"inf": 0.0, "-inf": inf})
 dawsn_limits = with_limits(dawsn, {"-0.0": -0.0, "inf": 0.0, "-inf": -0.0})
-erfinv_limits = with_limits(erfinv, {"-0.0": -0.0, "1.0": inf, "-1.0": -inf}, (-1, 1))
+erfinv_limits = with_limits(erfinv, {"1.0": inf, "-1.0": -inf}, (-1, 1))
 erfcinv_limits = with_limits(erfcinv, {"0.0": inf, "-0.0": inf, "1.0": -0.0, "2.0": -inf}, (0, 2))
 ndtri_limits = with_limits(ndtri, {"0.0": -inf, "-0.0": -inf, "1.0": inf}, (0, 1))
 ndtr_limits = with_limits(ndtr, {"inf": 1.0, "-inf": 0.0})

@@ -1,14 +1,15 @@
 """References for the exponential and elliptic integrals, Lambert's W and the logistic's kin."""
 
-from math import inf
+from math import inf, perm
 
 import numpy as np
 from flint import acb, arb
 
 from opforge_testing.description import Array
-from opforge_testing.oracles.balls import Ball
+from opforge_testing.oracles.balls import Ball, takes_balls
+from opforge_testing.oracles.numbers import Number
 from opforge_testing.references.special.limits import with_limits
-from opforge_testing.references.special.refining import real_valued, refined
+from opforge_testing.references.special.refining import real_if, real_valued, refined
 
 _NEGLIGIBLE = 10**4  # exp(-this) is lost beside any product of floats
 
@@ -30,6 +31,11 @@ def log_expit(x: Ball) -> Ball:
 @real_valued
 def logit(x: Ball) -> Ball:
     return (x / (1 - x)).log()
+
+
+@real_valued
+def logit_slope(x: Ball) -> Ball:
+    return 1 / (x * (1 - x)) if 0 < x < 1 else arb.nan()
 
 
 @refined
@@ -66,6 +72,13 @@ def expi(x: Ball) -> Ball:
     return arb(0) if x < -_NEGLIGIBLE else x.ei()
 
 
+@refined
+def expi_derivative(z: Ball, n: int) -> Ball:
+    if z.real < -_NEGLIGIBLE:
+        return arb(0)
+    return real_if(z, z.exp() * sum(perm(n - 1, k) / (-z) ** k for k in range(n)) / z)
+
+
 @real_valued
 def ellipk(m: Ball) -> Ball:
     return acb(m).elliptic_k().real if m < 1 else arb.nan()
@@ -94,14 +107,14 @@ def elliptic_derivative(m: Ball, n: int, is_second: bool) -> Ball:
     return now
 
 
-@refined
-def lambertw(z: Ball, k: int | None = None) -> Ball:
-    return z.lambertw(int(k or 0))
+@takes_balls
+def lambertw(z: Number, k: int | None = None) -> Number:
+    return lambertw_of_parts(z.real, z.imag, k or 0)
 
 
 @real_valued
 def lambertw_of_parts(x: Ball, y: Ball, k: int) -> Ball:
-    return acb(x, y).lambertw(int(k))
+    return acb(x, y).lambertw(k)
 
 
 _POLE = {"0.0": -inf, "-0.0": -inf}
