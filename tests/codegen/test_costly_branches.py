@@ -141,7 +141,7 @@ def packs(build_pack):
     def built(name, spec, **limits):
         large = 10**9 if limits == NEVER else scalar._LEAST_LARGE_COST
         with (
-            mock.patch.multiple(outlining, _MOST_VALUES=24, **limits),
+            mock.patch.multiple(outlining, _MOST_VALUES=outlining._MOST_VALUES, **limits),
             mock.patch.object(scalar, "_LEAST_LARGE_COST", large),
             mock.patch.object(toolchain, "FLAGS", (*toolchain.FLAGS, *(QUICKLY if limits else ()))),
         ):

@@ -26,7 +26,7 @@ from opforge_codegen.passes.gating import gated_values, value_needs
 # In instructions: what packing a branch's elements costs, and more for each value that it moves.
 _LEAST_COST, _COST_OF_A_VALUE = 40, 4
 _LEAST_ALTERNATIVE = 24
-_MOST_VALUES = 24
+_MOST_VALUES = 32
 
 Carried = tuple[Value, DType]  # a value, and the dtype in which it goes to another function
 

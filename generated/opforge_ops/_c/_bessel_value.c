@@ -6,6 +6,44 @@
 #include "shared/maximum_f64.h"
 #include "shared/minimum_f64.h"
 
+OF_INLINE void bessel_value_branch3_f64(double scaling, double t, double order, double t_2, double t_3, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
+{
+    const double scale = of_exp_f64(scaling * t);
+    const double octaves = of_exponent_f64(t) - 1.0;
+    const double mantissa = of_scale_f64(t, (-1.0) - octaves);
+    const double logarithm = of_log_f64(mantissa);
+    const double product = order * octaves;
+    const double whole = of_rint_f64(product);
+    const double error = of_fma_f64(order, octaves, -product);
+    const double t_4 = of_fma_f64((product - whole) + error, 0.6931471805599453, order * logarithm);
+    const double falling = of_exp_f64(t_4) * of_power_of_two_f64(whole);
+    const double total = of_fma_f64(4.860416966365708e-09, t_2, 1.1335787512188442e-06);
+    const double total_2 = of_fma_f64(total, t_2, -2.013498350510716e-05);
+    const double total_3 = of_fma_f64(total_2, t_2, -0.00021524165698343006);
+    const double total_4 = of_fma_f64(total_3, t_2, 0.0072189432453681176);
+    const double total_5 = of_fma_f64(total_4, t_2, -0.042197734555492354);
+    const double total_6 = of_fma_f64(total_5, t_2, -0.042002635034096174);
+    const double odd = of_fma_f64(total_6, t_2, 0.5772156649015329);
+    const double total_7 = of_fma_f64(5.170668080196048e-09, t_2, -2.0574330712806534e-07);
+    const double total_8 = of_fma_f64(total_7, t_2, -1.2504561818123079e-06);
+    const double total_9 = of_fma_f64(total_8, t_2, 0.00012805027508227027);
+    const double total_10 = of_fma_f64(total_9, t_2, -0.0011651675910215225);
+    const double total_11 = of_fma_f64(total_10, t_2, -0.009621971527931143);
+    const double total_12 = of_fma_f64(total_11, t_2, 0.16653861138229326);
+    const double total_13 = of_fma_f64(total_12, t_2, -0.6558780715202539);
+    const double t_5 = of_select_f64(t_3 != 0.0, 0.25 * t, (-0.25) * t);
+    const double z = t_5 * t;
+    *result = scale;
+    *result_2 = octaves;
+    *result_3 = mantissa;
+    *result_4 = logarithm;
+    *result_5 = falling;
+    *result_6 = odd;
+    *result_7 = total_13;
+    *result_8 = t_5;
+    *result_9 = z;
+}
+
 OF_INLINE void bessel_value_step_f64(int64_t count, bool running, double k, double f, double p, double q, double total, double total_next, double t, double order, double z, double turn, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
     (void)count;
@@ -26,72 +64,452 @@ OF_INLINE void bessel_value_step_f64(int64_t count, bool running, double k, doub
     *result_7 = total_next_2;
 }
 
-OF_INLINE void bessel_value_step_f64_2(int64_t count, bool running, double top, double top_imag, double bottom, double bottom_imag, double k, double t, double order, double t_2, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE void bessel_value_branch4_f64(double second, double scale, double t, double order, double t_2, double falling, double t_3, double total, double t_4, double odd, double octaves, double logarithm, double z, double t_5, double *result, double *result_2)
 {
-    (void)count, (void)running;
-    const double k_2 = k - 1.0;
-    const double k_3 = k_2 - 1.0;
-    const double k_4 = k_3 - 1.0;
-    const double k_5 = k_4 - 1.0;
-    const double t_3 = k_4 - 0.5;
-    const double a = of_fma_f64(t, order, t_3 * t_3);
-    const double bottom_2 = of_fma_f64(t_2, bottom, of_fma_f64((-2.0) * k, bottom_imag, top));
-    const double bottom_imag_2 = of_fma_f64(t_2, bottom_imag, of_fma_f64(2.0 * k, bottom, top_imag));
-    const double t_4 = k - 0.5;
-    const double a_2 = of_fma_f64(t, order, t_4 * t_4);
-    const double top_2 = a_2 * bottom;
-    const double bottom_3 = of_fma_f64(t_2, bottom_2, of_fma_f64((-2.0) * k_2, bottom_imag_2, top_2));
-    const double top_imag_2 = a_2 * bottom_imag;
-    const double bottom_imag_3 = of_fma_f64(t_2, bottom_imag_2, of_fma_f64(2.0 * k_2, bottom_2, top_imag_2));
-    const double t_5 = k_2 - 0.5;
-    const double a_3 = of_fma_f64(t, order, t_5 * t_5);
-    const double top_3 = a_3 * bottom_2;
-    const double bottom_4 = of_fma_f64(t_2, bottom_3, of_fma_f64((-2.0) * k_3, bottom_imag_3, top_3));
-    const double top_4 = a * bottom_4;
-    const double top_imag_3 = a_3 * bottom_imag_2;
-    const double bottom_imag_4 = of_fma_f64(t_2, bottom_imag_3, of_fma_f64(2.0 * k_3, bottom_3, top_imag_3));
-    const double top_imag_4 = a * bottom_imag_4;
-    const double t_6 = k_3 - 0.5;
-    const double a_4 = of_fma_f64(t, order, t_6 * t_6);
-    const double top_5 = a_4 * bottom_3;
-    const double bottom_5 = of_fma_f64(t_2, bottom_4, of_fma_f64((-2.0) * k_4, bottom_imag_4, top_5));
-    const double top_imag_5 = a_4 * bottom_imag_3;
-    const double bottom_imag_5 = of_fma_f64(t_2, bottom_imag_4, of_fma_f64(2.0 * k_4, bottom_4, top_imag_5));
-    *result = 0.0 < k_5;
-    *result_2 = top_4;
-    *result_3 = top_imag_4;
-    *result_4 = bottom_5;
-    *result_5 = bottom_imag_5;
-    *result_6 = k_5;
+    const bool t_6 = t != 0.0;
+    const double t_7 = second * scale;
+    const double factor = of_select_f64(t_6, t_7, t_7 * (-0.6366197723675814));
+    const double t_8 = (0.25 * order) * order;
+    const double total_2 = of_fma_f64(7.670039072067923e-07, t_8, -2.1900571567808637e-05);
+    const double total_3 = of_fma_f64(total_2, t_8, 0.00046629854815557304);
+    const double total_4 = of_fma_f64(total_3, t_8, -0.007370430214269756);
+    const double total_5 = of_fma_f64(total_4, t_8, 0.08214588653488349);
+    const double total_6 = of_fma_f64(total_5, t_8, -0.5992645293161001);
+    const double total_7 = of_fma_f64(total_6, t_8, 2.550164039877188);
+    const double total_8 = of_fma_f64(total_7, t_8, -5.167712780049968);
+    const double double_2 = of_fma_f64(total_8, t_8, 0.14159265358979323);
+    const double t_9 = 3.0 + double_2;
+    const double turn = of_select_f64(t_6, 0.0, t_2 * (t_9 * t_9));
+    const double even = of_fma_f64(t_3, total, 1.0);
+    const double q = (0.5 * falling) / of_fma_f64(t_4, odd, even);
+    const double t_10 = of_fma_f64(octaves, 0.6931471805599453, logarithm);
+    const double exponent = order * t_10;
+    const double square = exponent * exponent;
+    const double total_9 = of_fma_f64(3.5821455354091795e-23, square, 1.9535788919545804e-20);
+    const double total_10 = of_fma_f64(total_9, square, 8.220641245818407e-18);
+    const double total_11 = of_fma_f64(total_10, square, 2.8114604760546223e-15);
+    const double total_12 = of_fma_f64(total_11, square, 7.64716388280892e-13);
+    const double total_13 = of_fma_f64(total_12, square, 1.605904383094717e-10);
+    const double total_14 = of_fma_f64(total_13, square, 2.5052108385005574e-08);
+    const double total_15 = of_fma_f64(total_14, square, 2.7557319223988726e-06);
+    const double total_16 = of_fma_f64(total_15, square, 0.00019841269841270232);
+    const double total_17 = of_fma_f64(total_16, square, 0.008333333333333333);
+    const double total_18 = of_fma_f64(total_17, square, 0.16666666666666666);
+    const double near = -of_fma_f64(t_10 * square, total_18, t_10);
+    const double rising = 1.0 / falling;
+    const double spread = of_select_f64(square < 4.0, near, (rising - falling) / (2.0 * order));
+    const double t_11 = of_fma_f64(even, spread, ((-0.5) * odd) * (rising + falling));
+    const double total_19 = of_fma_f64(7.670039072067923e-07, t_3, -2.1900571567808637e-05);
+    const double total_20 = of_fma_f64(total_19, t_3, 0.00046629854815557304);
+    const double total_21 = of_fma_f64(total_20, t_3, -0.007370430214269756);
+    const double total_22 = of_fma_f64(total_21, t_3, 0.08214588653488349);
+    const double total_23 = of_fma_f64(total_22, t_3, -0.5992645293161001);
+    const double total_24 = of_fma_f64(total_23, t_3, 2.550164039877188);
+    const double total_25 = of_fma_f64(total_24, t_3, -5.167712780049968);
+    const double double_3 = of_fma_f64(total_25, t_3, 0.14159265358979323);
+    const double f = (t_11 * 3.141592653589793) / (3.0 + double_3);
+    const double first = of_fma_f64(turn, q, f);
+    const double second_2 = (0.5 * rising) / of_fma_f64(order, odd, even);
+    struct { bool running; double k; double f; double p; double q; double total; double total_next; } loop = {true, 0.0, f, second_2, q, 0.0, 0.0};
+    OF_UNROLL(11)
+    for (int64_t count = 0; count < 11; count++)
+        bessel_value_step_f64(count, loop.running, loop.k, loop.f, loop.p, loop.q, loop.total, loop.total_next, t_4, order, z, turn, &loop.running, &loop.k, &loop.f, &loop.p, &loop.q, &loop.total, &loop.total_next);
+    const double now = factor * (first + loop.total);
+    const double following = ((2.0 * factor) * (second_2 + loop.total_next)) / t_5;
+    *result = now;
+    *result_2 = following;
 }
 
-OF_INLINE void bessel_value_step_f64_3(int64_t count, bool running, double j, double j_next, double k, double wanted, double inverse_error, double t, double inverse, double whole, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
+OF_INLINE void bessel_value_branch5_f64(double t, double t_2, double second, double first, double t_3, double now, double order, double following, double *result, double *result_2)
 {
-    (void)count, (void)running;
-    const double k_2 = k - 1.0;
-    const double k_3 = k_2 - 1.0;
-    const double k_4 = k_3 - 1.0;
-    const double k_5 = k_4 - 1.0;
-    const double ratio = of_fma_f64(k_4, inverse, of_fma_f64(k_4, inverse_error, t));
-    const double ratio_2 = of_fma_f64(k_3, inverse, of_fma_f64(k_3, inverse_error, t));
-    const double ratio_3 = of_fma_f64(k_2, inverse, of_fma_f64(k_2, inverse_error, t));
-    const double ratio_4 = of_fma_f64(k, inverse, of_fma_f64(k, inverse_error, t));
-    const double j_next_2 = of_fma_f64(ratio_4, j, -j_next);
-    const double j_next_3 = of_fma_f64(ratio_3, j_next_2, -j);
-    const double j_next_4 = of_fma_f64(ratio_2, j_next_3, -j_next_2);
-    const double j_2 = of_fma_f64(ratio, j_next_4, -j_next_3);
-    const double wanted_2 = of_select_f64(k_2 == whole, j_next_2, wanted);
-    const double wanted_3 = of_select_f64(k_3 == whole, j_next_3, wanted_2);
-    const double wanted_4 = of_select_f64(k_4 == whole, j_next_4, wanted_3);
-    const double wanted_5 = of_select_f64(k_5 == whole, j_2, wanted_4);
-    *result = 0.0 < k_5;
-    *result_2 = j_2;
-    *result_3 = j_next_4;
-    *result_4 = k_5;
-    *result_5 = wanted_5;
+    const double size = of_sqrt_f64(10.185916357881302 / t) * 0.25;
+    const bool t_4 = 17592186044416.0 < t;
+    const bool t_5 = 8.112963841460668e+31 <= t;
+    const double a = t * 2.220446049250313e-16;
+    const double a_2 = of_select_f64(t_5, a, t);
+    const bool t_6 = 8.112963841460668e+31 <= a_2;
+    const double a_3 = a_2 * 2.220446049250313e-16;
+    const double a_4 = of_select_f64(t_6, a_3, a_2);
+    const bool t_7 = 8.112963841460668e+31 <= a_4;
+    const double a_5 = a_4 * 2.220446049250313e-16;
+    const double a_6 = of_select_f64(t_7, a_5, a_4);
+    const bool t_8 = 8.112963841460668e+31 <= a_6;
+    const double a_7 = a_6 * 2.220446049250313e-16;
+    const double a_8 = of_select_f64(t_8, a_7, a_6);
+    const bool t_9 = 8.112963841460668e+31 <= a_8;
+    const double a_9 = a_8 * 2.220446049250313e-16;
+    const double a_10 = of_select_f64(t_9, a_9, a_8);
+    const bool t_10 = 8.112963841460668e+31 <= a_10;
+    const double a_11 = a_10 * 2.220446049250313e-16;
+    const double a_12 = of_select_f64(t_10, a_11, a_10);
+    const bool t_11 = 8.112963841460668e+31 <= a_12;
+    const double a_13 = a_12 * 2.220446049250313e-16;
+    const double a_14 = of_select_f64(t_11, a_13, a_12);
+    const bool t_12 = 8.112963841460668e+31 <= a_14;
+    const double a_15 = a_14 * 2.220446049250313e-16;
+    const double a_16 = of_select_f64(t_12, a_15, a_14);
+    const bool t_13 = 8.112963841460668e+31 <= a_16;
+    const double a_17 = a_16 * 2.220446049250313e-16;
+    const double a_18 = of_select_f64(t_13, a_17, a_16);
+    const bool t_14 = 8.112963841460668e+31 <= a_18;
+    const double a_19 = a_18 * 2.220446049250313e-16;
+    const double a_20 = of_select_f64(t_14, a_19, a_18);
+    const bool t_15 = 8.112963841460668e+31 <= a_20;
+    const double a_21 = a_20 * 2.220446049250313e-16;
+    const double a_22 = of_select_f64(t_15, a_21, a_20);
+    const bool t_16 = 8.112963841460668e+31 <= a_22;
+    const double a_23 = a_22 * 2.220446049250313e-16;
+    const double a_24 = of_select_f64(t_16, a_23, a_22);
+    const bool t_17 = 8.112963841460668e+31 <= a_24;
+    const double a_25 = a_24 * 2.220446049250313e-16;
+    const double a_26 = of_select_f64(t_17, a_25, a_24);
+    const bool t_18 = 8.112963841460668e+31 <= a_26;
+    const double a_27 = a_26 * 2.220446049250313e-16;
+    const double a_28 = of_select_f64(t_18, a_27, a_26);
+    const bool t_19 = 8.112963841460668e+31 <= a_28;
+    const double a_29 = a_28 * 2.220446049250313e-16;
+    const double a_30 = of_select_f64(t_19, a_29, a_28);
+    const bool t_20 = 8.112963841460668e+31 <= a_30;
+    const double a_31 = a_30 * 2.220446049250313e-16;
+    const double a_32 = of_select_f64(t_20, a_31, a_30);
+    const bool t_21 = 8.112963841460668e+31 <= a_32;
+    const double a_33 = a_32 * 2.220446049250313e-16;
+    const double a_34 = of_select_f64(t_21, a_33, a_32);
+    const bool t_22 = 8.112963841460668e+31 <= a_34;
+    const double a_35 = a_34 * 2.220446049250313e-16;
+    const double a_36 = of_select_f64(t_22, a_35, a_34);
+    const double t_23 = of_select_f64(t_5, 0.6946706394398376, 0.7886064355406663);
+    const double t_24 = of_select_f64(t_6, 0.723197091853246, t_23);
+    const double t_25 = of_select_f64(t_7, 0.4375479573982548, t_24);
+    const double t_26 = of_select_f64(t_8, 0.5490860903949826, t_25);
+    const double t_27 = of_select_f64(t_9, 0.3460209144871025, t_26);
+    const double t_28 = of_select_f64(t_10, 0.6861795098849628, t_27);
+    const double t_29 = of_select_f64(t_11, 0.8055431456739339, t_28);
+    const double t_30 = of_select_f64(t_12, 0.03827754822496332, t_29);
+    const double t_31 = of_select_f64(t_13, 0.613194361838189, t_30);
+    const double t_32 = of_select_f64(t_14, 0.9366646914275119, t_31);
+    const double t_33 = of_select_f64(t_15, 0.9997407672999243, t_32);
+    const double t_34 = of_select_f64(t_16, 0.47089164339141454, t_33);
+    const double t_35 = of_select_f64(t_17, 0.7133063915133757, t_34);
+    const double t_36 = of_select_f64(t_18, 0.3036266681694604, t_35);
+    const double t_37 = of_select_f64(t_19, 0.18733350806347948, t_36);
+    const double t_38 = of_select_f64(t_5, 0.7886064355406663, 0.603254343777091);
+    const double t_39 = of_select_f64(t_6, t_23, t_38);
+    const double t_40 = of_select_f64(t_7, t_24, t_39);
+    const double t_41 = of_select_f64(t_8, t_25, t_40);
+    const double t_42 = of_select_f64(t_9, t_26, t_41);
+    const double t_43 = of_select_f64(t_10, t_27, t_42);
+    const double t_44 = of_select_f64(t_11, t_28, t_43);
+    const double t_45 = of_select_f64(t_12, t_29, t_44);
+    const double t_46 = of_select_f64(t_13, t_30, t_45);
+    const double t_47 = of_select_f64(t_14, t_31, t_46);
+    const double t_48 = of_select_f64(t_15, t_32, t_47);
+    const double t_49 = of_select_f64(t_16, t_33, t_48);
+    const double t_50 = of_select_f64(t_17, t_34, t_49);
+    const double t_51 = of_select_f64(t_18, t_35, t_50);
+    const double t_52 = of_select_f64(t_19, t_36, t_51);
+    const double t_53 = of_select_f64(t_20, t_37, t_52);
+    const double t_54 = of_select_f64(t_5, 0.603254343777091, 0.6613751190585035);
+    const double t_55 = of_select_f64(t_6, t_38, t_54);
+    const double t_56 = of_select_f64(t_7, t_39, t_55);
+    const double t_57 = of_select_f64(t_8, t_40, t_56);
+    const double t_58 = of_select_f64(t_9, t_41, t_57);
+    const double t_59 = of_select_f64(t_10, t_42, t_58);
+    const double t_60 = of_select_f64(t_11, t_43, t_59);
+    const double t_61 = of_select_f64(t_12, t_44, t_60);
+    const double t_62 = of_select_f64(t_13, t_45, t_61);
+    const double t_63 = of_select_f64(t_14, t_46, t_62);
+    const double t_64 = of_select_f64(t_15, t_47, t_63);
+    const double t_65 = of_select_f64(t_16, t_48, t_64);
+    const double t_66 = of_select_f64(t_17, t_49, t_65);
+    const double t_67 = of_select_f64(t_18, t_50, t_66);
+    const double t_68 = of_select_f64(t_19, t_51, t_67);
+    const double t_69 = of_select_f64(t_20, t_52, t_68);
+    const double t_70 = of_select_f64(t_21, t_53, t_69);
+    const double t_71 = of_select_f64(t_5, 0.6613751190585035, 0.3183098861837905);
+    const double t_72 = of_select_f64(t_8, t_56, of_select_f64(t_7, t_55, of_select_f64(t_6, t_54, t_71)));
+    const double t_73 = of_select_f64(t_10, t_58, of_select_f64(t_9, t_57, t_72));
+    const double t_74 = of_select_f64(t_12, t_60, of_select_f64(t_11, t_59, t_73));
+    const double t_75 = of_select_f64(t_14, t_62, of_select_f64(t_13, t_61, t_74));
+    const double t_76 = of_select_f64(t_16, t_64, of_select_f64(t_15, t_63, t_75));
+    const double t_77 = of_select_f64(t_18, t_66, of_select_f64(t_17, t_65, t_76));
+    const double t_78 = of_select_f64(t_20, t_68, of_select_f64(t_19, t_67, t_77));
+    const double t_79 = of_select_f64(t_22, t_70, of_select_f64(t_21, t_69, t_78));
+    const double part = a_36 * t_79;
+    const double t_80 = part - (2.0 * of_rint_f64(0.5 * part));
+    const double total = 0.0 + t_80;
+    const double part_2 = of_fma_f64(a_36, t_79, -part);
+    const double t_81 = part_2 - (2.0 * of_rint_f64(0.5 * part_2));
+    const double total_2 = total + t_81;
+    const double t_82 = a_36 * 2.220446049250313e-16;
+    const double t_83 = of_select_f64(t_20, 0.24754616894088666, t_37);
+    const double t_84 = of_select_f64(t_21, t_83, t_53);
+    const double t_85 = of_select_f64(t_22, t_84, t_70);
+    const double part_3 = t_82 * t_85;
+    const double t_86 = part_3 - (2.0 * of_rint_f64(0.5 * part_3));
+    const double total_3 = total_2 + t_86;
+    const double part_4 = of_fma_f64(t_82, t_85, -part_3);
+    const double t_87 = part_4 - (2.0 * of_rint_f64(0.5 * part_4));
+    const double total_4 = total_3 + t_87;
+    const double t_88 = a_36 * 4.930380657631324e-32;
+    const double t_89 = of_select_f64(t_21, 0.6132167077825741, t_83);
+    const double t_90 = of_select_f64(t_22, t_89, t_84);
+    const double part_5 = t_88 * t_90;
+    const double t_91 = part_5 - (2.0 * of_rint_f64(0.5 * part_5));
+    const double total_5 = total_4 + t_91;
+    const double product = t * 0.3183098861837907;
+    const double turns = of_select_f64(t_4, total_5, product);
+    const double t_92 = turns - (2.0 * of_rint_f64(0.5 * turns));
+    const double t_93 = -(t_2 - (2.0 * of_rint_f64(0.5 * t_2)));
+    const double turns_2 = t_92 + t_93;
+    const double turns_3 = turns_2 + (-0.25);
+    const double whole = of_rint_f64(turns_3);
+    const double sign = of_select_f64((whole - (2.0 * of_rint_f64(0.5 * whole))) == 0.0, 1.0, -1.0);
+    const double t_94 = turns_3 - whole;
+    const double third_error = of_fma_f64(t_88, t_90, -part_5);
+    const double error = of_fma_f64(a_36 * 1.0947644252537633e-47, of_select_f64(t_22, 0.37443527788529307, t_89), third_error);
+    const double b_part = total - 0.0;
+    const double lost = (0.0 - (total - b_part)) + (t_80 - b_part);
+    const double error_2 = error + lost;
+    const double b_part_2 = total_2 - total;
+    const double lost_2 = (total - (total_2 - b_part_2)) + (t_81 - b_part_2);
+    const double error_3 = error_2 + lost_2;
+    const double b_part_3 = total_3 - total_2;
+    const double lost_3 = (total_2 - (total_3 - b_part_3)) + (t_86 - b_part_3);
+    const double error_4 = error_3 + lost_3;
+    const double b_part_4 = total_4 - total_3;
+    const double lost_4 = (total_3 - (total_4 - b_part_4)) + (t_87 - b_part_4);
+    const double error_5 = error_4 + lost_4;
+    const double b_part_5 = total_5 - total_4;
+    const double lost_5 = (total_4 - (total_5 - b_part_5)) + (t_91 - b_part_5);
+    const double error_6 = error_5 + lost_5;
+    const double error_7 = of_fma_f64(t, 0.3183098861837907, -product);
+    const double error_8 = of_select_f64(t_4, error_6, of_fma_f64(t, -1.9678676675182486e-17, error_7));
+    const double b_part_6 = turns_2 - t_92;
+    const double lost_6 = (t_92 - (turns_2 - b_part_6)) + (t_93 - b_part_6);
+    const double b_part_7 = turns_3 - turns_2;
+    const double more = (turns_2 - (turns_3 - b_part_7)) + ((-0.25) - b_part_7);
+    const double t_95 = error_8 + (lost_6 + more);
+    const double u = (0.5 - of_abs_f64(t_94)) - of_select_f64(whole < turns_3, t_95, -t_95);
+    const double t_96 = u * u;
+    const double total_6 = of_fma_f64(7.670039072067923e-07, t_96, -2.1900571567808637e-05);
+    const double total_7 = of_fma_f64(total_6, t_96, 0.00046629854815557304);
+    const double total_8 = of_fma_f64(total_7, t_96, -0.007370430214269756);
+    const double total_9 = of_fma_f64(total_8, t_96, 0.08214588653488349);
+    const double total_10 = of_fma_f64(total_9, t_96, -0.5992645293161001);
+    const double total_11 = of_fma_f64(total_10, t_96, 2.550164039877188);
+    const double total_12 = of_fma_f64(total_11, t_96, -5.167712780049968);
+    const double double_2 = of_fma_f64(total_12, t_96, 0.14159265358979323);
+    const double t_97 = sign * of_fma_f64(u, 3.0, u * double_2);
+    const double t_98 = t_94 + t_95;
+    const double t_99 = t_98 * t_98;
+    const double total_13 = of_fma_f64(7.670039072067923e-07, t_99, -2.1900571567808637e-05);
+    const double total_14 = of_fma_f64(total_13, t_99, 0.00046629854815557304);
+    const double total_15 = of_fma_f64(total_14, t_99, -0.007370430214269756);
+    const double total_16 = of_fma_f64(total_15, t_99, 0.08214588653488349);
+    const double total_17 = of_fma_f64(total_16, t_99, -0.5992645293161001);
+    const double total_18 = of_fma_f64(total_17, t_99, 2.550164039877188);
+    const double total_19 = of_fma_f64(total_18, t_99, -5.167712780049968);
+    const double double_3 = of_fma_f64(total_19, t_99, 0.14159265358979323);
+    const double t_100 = sign * of_fma_f64(t_98, 3.0, t_98 * double_3);
+    const double t_101 = -second;
+    const double t_102 = of_fma_f64(t_97, first, (-t_100) * t_101);
+    const double t_103 = 1.0 / t;
+    const double ratio = of_fma_f64(t_3, 0.5, -0.125) * t_103;
+    const double ratio_2 = of_fma_f64(t_3, 0.25, -0.5625) * t_103;
+    const double t_104 = of_fma_f64(t_3, 0.16666666666666666, -1.0416666666666667);
+    const double ratio_3 = t_104 * t_103;
+    const double ratio_4 = of_fma_f64(t_3, 0.125, -1.53125) * t_103;
+    const double ratio_5 = of_fma_f64(t_3, 0.1, -2.025) * t_103;
+    const double t_105 = of_fma_f64(t_3, 0.08333333333333333, -2.5208333333333335);
+    const double ratio_6 = t_105 * t_103;
+    const double ratio_7 = of_fma_f64(t_3, 0.07142857142857142, -3.017857142857143) * t_103;
+    const double ratio_8 = of_fma_f64(t_3, 0.0625, -3.515625) * t_103;
+    const double ratio_9 = of_fma_f64(t_3, 0.05555555555555555, -4.013888888888889) * t_103;
+    const double ratio_10 = of_fma_f64(t_3, 0.05, -4.5125) * t_103;
+    const double t_106 = of_fma_f64(t_3, 0.045454545454545456, -5.011363636363637);
+    const double ratio_11 = t_106 * t_103;
+    const double t_107 = of_fma_f64(t_3, 0.041666666666666664, -5.510416666666667);
+    const double ratio_12 = t_107 * t_103;
+    const double t_108 = of_fma_f64(t_3, 0.038461538461538464, -6.009615384615385);
+    const double ratio_13 = t_108 * t_103;
+    const double ratio_14 = of_fma_f64(t_3, 0.03571428571428571, -6.508928571428571) * t_103;
+    const double ratio_15 = of_fma_f64(t_3, 0.03333333333333333, -7.008333333333334) * t_103;
+    const double ratio_16 = of_fma_f64(t_3, 0.03125, -7.5078125) * t_103;
+    const double t_109 = of_fma_f64(t_3, 0.029411764705882353, -8.007352941176471);
+    const double ratio_17 = t_109 * t_103;
+    const double t_110 = of_fma_f64(t_3, 0.027777777777777776, -8.506944444444445);
+    const double ratio_18 = t_110 * t_103;
+    const double ratio_19 = of_fma_f64(t_3, 0.02631578947368421, -9.006578947368421) * t_103;
+    const double ratio_20 = of_fma_f64(t_3, 0.025, -9.50625) * t_103;
+    const double imag = ratio_20 * 1.0;
+    const double real = of_fma_f64(-ratio_19, imag, 1.0);
+    const double imag_2 = ratio_18 * real;
+    const double real_2 = of_fma_f64(-ratio_17, imag_2, 1.0);
+    const double imag_3 = ratio_16 * real_2;
+    const double real_3 = of_fma_f64(-ratio_15, imag_3, 1.0);
+    const double imag_4 = ratio_14 * real_3;
+    const double real_4 = of_fma_f64(-ratio_13, imag_4, 1.0);
+    const double imag_5 = ratio_12 * real_4;
+    const double real_5 = of_fma_f64(-ratio_11, imag_5, 1.0);
+    const double imag_6 = ratio_10 * real_5;
+    const double real_6 = of_fma_f64(-ratio_9, imag_6, 1.0);
+    const double imag_7 = ratio_8 * real_6;
+    const double real_7 = of_fma_f64(-ratio_7, imag_7, 1.0);
+    const double imag_8 = ratio_6 * real_7;
+    const double real_8 = of_fma_f64(-ratio_5, imag_8, 1.0);
+    const double imag_9 = ratio_4 * real_8;
+    const double real_9 = of_fma_f64(-ratio_3, imag_9, 1.0);
+    const double imag_10 = ratio_2 * real_9;
+    const double real_10 = of_fma_f64(-ratio, imag_10, 1.0);
+    const double t_111 = of_fma_f64(t_97, t_101, t_100 * first);
+    const double real_11 = of_fma_f64(-ratio_20, 0.0, 1.0);
+    const double imag_11 = ratio_19 * real_11;
+    const double real_12 = of_fma_f64(-ratio_18, imag_11, 1.0);
+    const double imag_12 = ratio_17 * real_12;
+    const double real_13 = of_fma_f64(-ratio_16, imag_12, 1.0);
+    const double imag_13 = ratio_15 * real_13;
+    const double real_14 = of_fma_f64(-ratio_14, imag_13, 1.0);
+    const double imag_14 = ratio_13 * real_14;
+    const double real_15 = of_fma_f64(-ratio_12, imag_14, 1.0);
+    const double imag_15 = ratio_11 * real_15;
+    const double real_16 = of_fma_f64(-ratio_10, imag_15, 1.0);
+    const double imag_16 = ratio_9 * real_16;
+    const double real_17 = of_fma_f64(-ratio_8, imag_16, 1.0);
+    const double imag_17 = ratio_7 * real_17;
+    const double real_18 = of_fma_f64(-ratio_6, imag_17, 1.0);
+    const double imag_18 = ratio_5 * real_18;
+    const double real_19 = of_fma_f64(-ratio_4, imag_18, 1.0);
+    const double imag_19 = ratio_3 * real_19;
+    const double real_20 = of_fma_f64(-ratio_2, imag_19, 1.0);
+    const double imag_20 = ratio * real_20;
+    const double now_2 = now + (size * of_fma_f64(t_102, real_10, (-t_111) * imag_20));
+    const double t_112 = order + 1.0;
+    const double t_113 = t_112 * t_112;
+    const double ratio_21 = of_fma_f64(t_113, 0.5, -0.125) * t_103;
+    const double ratio_22 = of_fma_f64(t_113, 0.25, -0.5625) * t_103;
+    const double t_114 = of_fma_f64(t_113, 0.16666666666666666, -1.0416666666666667);
+    const double ratio_23 = t_114 * t_103;
+    const double ratio_24 = of_fma_f64(t_113, 0.125, -1.53125) * t_103;
+    const double ratio_25 = of_fma_f64(t_113, 0.1, -2.025) * t_103;
+    const double t_115 = of_fma_f64(t_113, 0.08333333333333333, -2.5208333333333335);
+    const double ratio_26 = t_115 * t_103;
+    const double t_116 = of_fma_f64(t_113, 0.07142857142857142, -3.017857142857143);
+    const double ratio_27 = t_116 * t_103;
+    const double ratio_28 = of_fma_f64(t_113, 0.0625, -3.515625) * t_103;
+    const double t_117 = of_fma_f64(t_113, 0.05555555555555555, -4.013888888888889);
+    const double ratio_29 = t_117 * t_103;
+    const double ratio_30 = of_fma_f64(t_113, 0.05, -4.5125) * t_103;
+    const double t_118 = of_fma_f64(t_113, 0.045454545454545456, -5.011363636363637);
+    const double ratio_31 = t_118 * t_103;
+    const double t_119 = of_fma_f64(t_113, 0.041666666666666664, -5.510416666666667);
+    const double ratio_32 = t_119 * t_103;
+    const double t_120 = of_fma_f64(t_113, 0.038461538461538464, -6.009615384615385);
+    const double ratio_33 = t_120 * t_103;
+    const double t_121 = of_fma_f64(t_113, 0.03571428571428571, -6.508928571428571);
+    const double ratio_34 = t_121 * t_103;
+    const double t_122 = of_fma_f64(t_113, 0.03333333333333333, -7.008333333333334);
+    const double ratio_35 = t_122 * t_103;
+    const double ratio_36 = of_fma_f64(t_113, 0.03125, -7.5078125) * t_103;
+    const double t_123 = of_fma_f64(t_113, 0.029411764705882353, -8.007352941176471);
+    const double ratio_37 = t_123 * t_103;
+    const double t_124 = of_fma_f64(t_113, 0.027777777777777776, -8.506944444444445);
+    const double ratio_38 = t_124 * t_103;
+    const double t_125 = of_fma_f64(t_113, 0.02631578947368421, -9.006578947368421);
+    const double ratio_39 = t_125 * t_103;
+    const double ratio_40 = of_fma_f64(t_113, 0.025, -9.50625) * t_103;
+    const double real_21 = of_fma_f64(-ratio_40, 0.0, 1.0);
+    const double imag_21 = ratio_39 * real_21;
+    const double real_22 = of_fma_f64(-ratio_38, imag_21, 1.0);
+    const double imag_22 = ratio_37 * real_22;
+    const double real_23 = of_fma_f64(-ratio_36, imag_22, 1.0);
+    const double imag_23 = ratio_35 * real_23;
+    const double real_24 = of_fma_f64(-ratio_34, imag_23, 1.0);
+    const double imag_24 = ratio_33 * real_24;
+    const double real_25 = of_fma_f64(-ratio_32, imag_24, 1.0);
+    const double imag_25 = ratio_31 * real_25;
+    const double real_26 = of_fma_f64(-ratio_30, imag_25, 1.0);
+    const double imag_26 = ratio_29 * real_26;
+    const double real_27 = of_fma_f64(-ratio_28, imag_26, 1.0);
+    const double imag_27 = ratio_27 * real_27;
+    const double real_28 = of_fma_f64(-ratio_26, imag_27, 1.0);
+    const double imag_28 = ratio_25 * real_28;
+    const double real_29 = of_fma_f64(-ratio_24, imag_28, 1.0);
+    const double imag_29 = ratio_23 * real_29;
+    const double real_30 = of_fma_f64(-ratio_22, imag_29, 1.0);
+    const double imag_30 = ratio_21 * real_30;
+    const double imag_31 = ratio_40 * 1.0;
+    const double real_31 = of_fma_f64(-ratio_39, imag_31, 1.0);
+    const double imag_32 = ratio_38 * real_31;
+    const double real_32 = of_fma_f64(-ratio_37, imag_32, 1.0);
+    const double imag_33 = ratio_36 * real_32;
+    const double real_33 = of_fma_f64(-ratio_35, imag_33, 1.0);
+    const double imag_34 = ratio_34 * real_33;
+    const double real_34 = of_fma_f64(-ratio_33, imag_34, 1.0);
+    const double imag_35 = ratio_32 * real_34;
+    const double real_35 = of_fma_f64(-ratio_31, imag_35, 1.0);
+    const double imag_36 = ratio_30 * real_35;
+    const double real_36 = of_fma_f64(-ratio_29, imag_36, 1.0);
+    const double imag_37 = ratio_28 * real_36;
+    const double real_37 = of_fma_f64(-ratio_27, imag_37, 1.0);
+    const double imag_38 = ratio_26 * real_37;
+    const double real_38 = of_fma_f64(-ratio_25, imag_38, 1.0);
+    const double imag_39 = ratio_24 * real_38;
+    const double real_39 = of_fma_f64(-ratio_23, imag_39, 1.0);
+    const double imag_40 = ratio_22 * real_39;
+    const double real_40 = of_fma_f64(-ratio_21, imag_40, 1.0);
+    const double following_2 = following + (size * of_fma_f64(t_102, imag_30, t_111 * real_40));
+    *result = now_2;
+    *result_2 = following_2;
 }
 
-OF_INLINE void bessel_value_step_f64_4(int64_t count, bool running, double bottom, double top, double k, double order, double z_error, double z, bool *result, double *result_2, double *result_3, double *result_4)
+OF_INLINE void bessel_value_branch9_f64(double order, double t, double needs_i, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, of_f64x2 *result_8)
+{
+    const bool t_2 = 1e+250 < order;
+    const double v = of_select_f64(t_2, order * 5.960464477539063e-08, order);
+    const double t_3 = maximum_f64(t * 5.960464477539063e-08, 2.2250738585072014e-308);
+    const double tame_x = of_select_f64(t_2, t_3, t);
+    const double tame_v = minimum_f64(v, maximum_f64(tame_x * 1e+250, 1e+20));
+    const double lifted = maximum_f64(tame_v, 1.0 - (0.25 * tame_x));
+    const double t_4 = maximum_f64(lifted, tame_x);
+    const double t_5 = minimum_f64(lifted, tame_x) / t_4;
+    const double t_6 = t_4 * of_sqrt_f64(1.0 + (t_5 * t_5));
+    const double t_7 = of_sqrt_f64((0.53 * t_6) + 4.7) * of_select_f64(needs_i != 0.0, 1.12, 1.0);
+    const double step = 0.5 / t_7;
+    const double t_8 = of_exponent_f64(step);
+    const double step_2 = of_floor_f64(step * of_power_of_two_f64(8.0 - t_8)) * of_power_of_two_f64(t_8 - 8.0);
+    const double t_9 = of_fma_f64(lifted, (0.5 * lifted) / ((0.5 * tame_x) + (0.5 * t_6)), lifted);
+    const bool is_tiny = tame_x < 1.499696813895631e-241;
+    const double t_10 = of_select_f64(is_tiny, tame_x * 2.037035976334486e+90, tame_x);
+    const double t_11 = of_log1p_f64(t_9 / t_10) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
+    const double c = step_2 * of_rint_f64(t_11 / step_2);
+    const of_f64x2 t_12 = of_f64_to_f64x2(2.0);
+    const of_f64x2 t_13 = of_f64_to_f64x2(tame_x);
+    const of_f64x2 growth = of_expm1_f64x2(of_f64_to_f64x2(0.5 * c));
+    const of_f64x2 t_14 = of_f64_to_f64x2(1.0);
+    const of_f64x2 shrink = of_divide_f64x2(t_14, of_add_f64x2(growth, t_14));
+    const of_f64x2 sine = of_multiply_f64x2(of_f64_to_f64x2(0.5), of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
+    const of_f64x2 t_15 = of_multiply_f64x2(t_13, sine);
+    const of_f64x2 excess = of_multiply_f64x2(t_12, of_multiply_f64x2(t_15, sine));
+    const double p = of_f64x2_to_f64(of_add_f64x2(excess, t_13));
+    const of_f64x2 across = of_multiply_f64x2(t_12, of_multiply_f64x2(t_15, of_add_f64x2(sine, shrink)));
+    const of_f64x2 t_16 = of_f64_to_f64x2(tame_v);
+    const double slope = of_f64x2_to_f64(of_subtract_f64x2(across, t_16));
+    const double slope_2 = of_select_f64((of_abs_f64(slope) * step_2) < 2.0, slope, 0.0);
+    const double q = of_f64x2_to_f64(across);
+    const double shift = minimum_f64(tame_x, 1e+307);
+    const of_f64x2 exponent = of_subtract_f64x2(of_multiply_f64x2(of_f64_to_f64x2(c), t_16), excess);
+    *result = tame_v;
+    *result_2 = step_2;
+    *result_3 = c;
+    *result_4 = p;
+    *result_5 = slope_2;
+    *result_6 = q;
+    *result_7 = shift;
+    *result_8 = exponent;
+}
+
+OF_INLINE void bessel_value_step_f64_2(int64_t count, bool running, double bottom, double top, double k, double order, double z_error, double z, bool *result, double *result_2, double *result_3, double *result_4)
 {
     (void)count, (void)running;
     const double k_2 = k - 1.0;
@@ -112,7 +530,7 @@ OF_INLINE void bessel_value_step_f64_4(int64_t count, bool running, double botto
     *result_4 = k_5;
 }
 
-OF_INLINE void bessel_value_step_f64_5(int64_t count, bool running, double top, double bottom, double order, double order_2, double mantissa, bool *result, double *result_2, double *result_3, double *result_4)
+OF_INLINE void bessel_value_step_f64_3(int64_t count, bool running, double top, double bottom, double order, double order_2, double mantissa, bool *result, double *result_2, double *result_3, double *result_4)
 {
     (void)count, (void)running;
     const double order_3 = order - 1.0;
@@ -124,7 +542,34 @@ OF_INLINE void bessel_value_step_f64_5(int64_t count, bool running, double top, 
     *result_4 = order_3;
 }
 
-OF_INLINE void bessel_value_step_f64_6(int64_t count, bool running, double theta, double total, double step, double p, double slope, double q, bool *result, double *result_2, double *result_3)
+OF_INLINE double bessel_value_branch7_f64(double t, double t_2, double t_3, double by_series, double t_4, double order, double order_2, double t_5, double t_6, double z, double t_7, double mantissa, double total, double odd, double falling, double first, double scale, double whole, double octaves)
+{
+    const bool t_8 = t != 0.0;
+    const bool t_9 = t_2 != 0.0;
+    const bool t_10 = t_3 != 0.0;
+    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_8), of_bit_not_b(t_9)), t_10);
+    const bool t_12 = by_series != 0.0;
+    const bool t_13 = t_4 != 0.0;
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_13), of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_14, t_10), t_12), order < order_2);
+    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_8), of_bit_not_b(t_9)), t_10);
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_13), of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const double k = 4.0 * of_ceil_f64((1.7 + (0.17 * t_5)) + (0.85 * t_6));
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_17, t_10), t_12), 0.0 < k);
+    const double z_error = of_fma_f64(t_7, t_5, -z);
+    struct { bool running; double bottom; double top; double k; } loop = {of_bit_and_b(of_bit_and_b(t_16, t_12), t_18), 1.0, 1.0, k};
+    for (int64_t count = 0; loop.running && count < 10000; count++)
+        bessel_value_step_f64_2(count, loop.running, loop.bottom, loop.top, loop.k, order_2, z_error, z, &loop.running, &loop.bottom, &loop.top, &loop.k);
+    struct { bool running; double top; double bottom; double order; } loop_2 = {of_bit_and_b(of_bit_and_b(t_11, t_12), t_15), of_select_f64(loop.running, of_nan_f64, loop.top), of_select_f64(loop.running, of_nan_f64, loop.bottom), order_2};
+    for (int64_t count_2 = 0; loop_2.running && count_2 < 10000; count_2++)
+        bessel_value_step_f64_3(count_2, loop_2.running, loop_2.top, loop_2.bottom, loop_2.order, order, mantissa, &loop_2.running, &loop_2.top, &loop_2.bottom, &loop_2.order);
+    const double t_19 = of_select_f64(loop_2.running, of_nan_f64, loop_2.top) / of_select_f64(loop_2.running, of_nan_f64, loop_2.bottom);
+    const double inverse_gamma = 1.0 + (order * of_fma_f64(order, total, odd));
+    const double total_2 = of_scale_f64(((t_19 * inverse_gamma) * falling) * (first * scale), whole * octaves);
+    return total_2;
+}
+
+OF_INLINE void bessel_value_step_f64_4(int64_t count, bool running, double theta, double total, double step, double p, double slope, double q, bool *result, double *result_2, double *result_3)
 {
     (void)count, (void)running;
     const double theta_2 = theta + step;
@@ -185,7 +630,34 @@ OF_INLINE void bessel_value_step_f64_6(int64_t count, bool running, double theta
     *result_3 = total_40;
 }
 
-OF_INLINE void bessel_value_step_f64_7(int64_t count, bool running, double even, double odd, double d, double right, double left, double total, double step, double c, double even_step, double t, double odd_step, double slope, double q, double t_2, double fading, double growth, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+OF_INLINE double bessel_value_branch8_f64(double t, double t_2, double t_3, double needs_i, double t_4, double step, double p, double slope, double q, double t_5, double shift, of_f64x2 exponent, double total)
+{
+    const bool t_6 = t != 0.0;
+    const bool t_7 = t_2 != 0.0;
+    const bool t_8 = t_3 != 0.0;
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), t_8);
+    const bool t_10 = needs_i != 0.0;
+    const bool t_11 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_6));
+    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_11, of_bit_not_b(t_7)), t_8), t_10);
+    struct { bool running; double theta; double total; } loop = {of_bit_and_b(of_bit_and_b(t_9, t_10), t_12), 0.0, 0.5};
+    for (int64_t count = 0; loop.running && count < 10000; count++)
+        bessel_value_step_f64_4(count, loop.running, loop.theta, loop.total, step, p, slope, q, &loop.running, &loop.theta, &loop.total);
+    const double terms = of_select_f64(loop.running, of_nan_f64, loop.total);
+    const of_f64x2 t_13 = of_subtract_f64x2(of_f64_to_f64x2(t_5 * shift), exponent);
+    const double t_14 = of_f64x2_to_f64(t_13);
+    const double rough = of_select_f64(100000.0 < t_14, 100000.0, of_select_f64(t_14 < (-100000.0), -100000.0, t_14));
+    const double octaves = of_rint_f64(rough * 1.4426950408889634);
+    const of_f64x2 t_15 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    const of_f64x2 t_16 = of_subtract_f64x2(t_13, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_15));
+    const double rest = of_select_f64(100000.0 < of_abs_f64(t_14), 0.0, of_f64x2_to_f64(t_16));
+    const double t_17 = 0.0 + octaves;
+    const double t_18 = of_select_f64(3000.0 < t_17, 3000.0, of_select_f64(t_17 < (-3000.0), -3000.0, t_17));
+    const double t_19 = of_scale_f64(((terms * step) / 3.141592653589793) * of_exp_f64(rest), t_18);
+    const double total_2 = total + t_19;
+    return total_2;
+}
+
+OF_INLINE void bessel_value_step_f64_5(int64_t count, bool running, double even, double odd, double d, double right, double left, double total, double step, double c, double even_step, double t, double odd_step, double slope, double q, double t_2, double fading, double growth, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
     (void)count, (void)running;
     const double d_2 = d + step;
@@ -240,6 +712,254 @@ OF_INLINE void bessel_value_step_f64_7(int64_t count, bool running, double even,
     *result_7 = total_18;
 }
 
+OF_INLINE double bessel_value_branch10_f64(double step, double t, double t_2, double t_3, double needs_k, double t_4, double tame_v, double c, double p, double slope, double q, double second, double t_5, double shift, of_f64x2 exponent, double total)
+{
+    const bool t_6 = t != 0.0;
+    const bool t_7 = t_2 != 0.0;
+    const bool t_8 = t_3 != 0.0;
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), t_8);
+    const bool t_10 = needs_k != 0.0;
+    const bool t_11 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_6));
+    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_11, of_bit_not_b(t_7)), t_8), t_10);
+    const double left = of_exp_f64(((-2.0) * tame_v) * c);
+    const double total_2 = (1.0 + left) * of_select_f64(c == 0.0, 0.5, 1.0);
+    const double t_13 = step * step;
+    const double total_3 = of_fma_f64(1.2866801004256517e-24, t_13, 8.836344059393196e-22);
+    const double total_4 = of_fma_f64(total_3, t_13, 4.1102887559404156e-19);
+    const double total_5 = of_fma_f64(total_4, t_13, 1.5619271718305966e-16);
+    const double total_6 = of_fma_f64(total_5, t_13, 4.779477685811249e-14);
+    const double total_7 = of_fma_f64(total_6, t_13, 1.1470745585880002e-11);
+    const double total_8 = of_fma_f64(total_7, t_13, 2.087675698682739e-09);
+    const double total_9 = of_fma_f64(total_8, t_13, 2.755731922399052e-07);
+    const double total_10 = of_fma_f64(total_9, t_13, 2.4801587301588254e-05);
+    const double total_11 = of_fma_f64(total_10, t_13, 0.001388888888888889);
+    const double total_12 = of_fma_f64(total_11, t_13, 0.041666666666666664);
+    const double even_step = t_13 * of_fma_f64(t_13, total_12, 0.5);
+    const double total_13 = of_fma_f64(3.5821455354091795e-23, t_13, 1.9535788919545804e-20);
+    const double total_14 = of_fma_f64(total_13, t_13, 8.220641245818407e-18);
+    const double total_15 = of_fma_f64(total_14, t_13, 2.8114604760546223e-15);
+    const double total_16 = of_fma_f64(total_15, t_13, 7.64716388280892e-13);
+    const double total_17 = of_fma_f64(total_16, t_13, 1.605904383094717e-10);
+    const double total_18 = of_fma_f64(total_17, t_13, 2.5052108385005574e-08);
+    const double total_19 = of_fma_f64(total_18, t_13, 2.7557319223988726e-06);
+    const double total_20 = of_fma_f64(total_19, t_13, 0.00019841269841270232);
+    const double total_21 = of_fma_f64(total_20, t_13, 0.008333333333333333);
+    const double total_22 = of_fma_f64(total_21, t_13, 0.16666666666666666);
+    const double odd_step = (step * t_13) * total_22;
+    const double t_14 = step + odd_step;
+    const double t_15 = -p;
+    const double rate = minimum_f64((2.0 * tame_v) * step, 100.0);
+    const double fading = of_exp_f64(-rate);
+    const double growth = of_exp_f64(rate);
+    struct { bool running; double even; double odd; double d; double right; double left; double total; } loop = {of_bit_and_b(of_bit_and_b(t_9, t_10), t_12), 0.0, 0.0, 0.0, left, left, total_2};
+    for (int64_t count = 0; loop.running && count < 10000; count++)
+        bessel_value_step_f64_5(count, loop.running, loop.even, loop.odd, loop.d, loop.right, loop.left, loop.total, step, c, even_step, t_14, odd_step, slope, q, t_15, fading, growth, &loop.running, &loop.even, &loop.odd, &loop.d, &loop.right, &loop.left, &loop.total);
+    const double terms = of_select_f64(loop.running, of_nan_f64, loop.total);
+    const of_f64x2 t_16 = of_add_f64x2(exponent, of_f64_to_f64x2(t_5 * shift));
+    const double t_17 = of_f64x2_to_f64(t_16);
+    const double rough = of_select_f64(100000.0 < t_17, 100000.0, of_select_f64(t_17 < (-100000.0), -100000.0, t_17));
+    const double octaves = of_rint_f64(rough * 1.4426950408889634);
+    const of_f64x2 t_18 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    const of_f64x2 t_19 = of_subtract_f64x2(t_16, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_18));
+    const double rest = of_select_f64(100000.0 < of_abs_f64(t_17), 0.0, of_f64x2_to_f64(t_19));
+    const double t_20 = 0.0 + octaves;
+    const double t_21 = of_select_f64(3000.0 < t_20, 3000.0, of_select_f64(t_20 < (-3000.0), -3000.0, t_20));
+    const double t_22 = of_scale_f64((((0.5 * step) * terms) * second) * of_exp_f64(rest), t_21);
+    const double total_23 = total + t_22;
+    return total_23;
+}
+
+OF_INLINE double bessel_value_branch11_f64(double first, double t, double t_2, double t_3, double t_4, double total)
+{
+    const bool t_5 = first == 0.0;
+    const double t_6 = of_select_f64(t_5, 25.132741228718345, 2.5464790894703255);
+    const double size = 0.25 * of_sqrt_f64(t_6 / t);
+    const double a = minimum_f64(maximum_f64(of_select_f64(t_5, t_2, t_3) * t, -1200.0), 1200.0);
+    const double power = of_rint_f64(a * 1.4426950408889634);
+    const double t_7 = -power;
+    const double r = of_fma_f64(t_7, 2.3190468138462996e-17, of_fma_f64(t_7, 0.6931471805599453, a));
+    const double inverse = of_select_f64(t_5, 1.0, -1.0) / t;
+    const double ratio = of_fma_f64(t_4, 0.5, -0.125) * inverse;
+    const double ratio_2 = of_fma_f64(t_4, 0.25, -0.5625) * inverse;
+    const double t_8 = of_fma_f64(t_4, 0.16666666666666666, -1.0416666666666667);
+    const double ratio_3 = t_8 * inverse;
+    const double ratio_4 = of_fma_f64(t_4, 0.125, -1.53125) * inverse;
+    const double ratio_5 = of_fma_f64(t_4, 0.1, -2.025) * inverse;
+    const double t_9 = of_fma_f64(t_4, 0.08333333333333333, -2.5208333333333335);
+    const double ratio_6 = t_9 * inverse;
+    const double ratio_7 = of_fma_f64(t_4, 0.07142857142857142, -3.017857142857143) * inverse;
+    const double ratio_8 = of_fma_f64(t_4, 0.0625, -3.515625) * inverse;
+    const double ratio_9 = of_fma_f64(t_4, 0.05555555555555555, -4.013888888888889) * inverse;
+    const double ratio_10 = of_fma_f64(t_4, 0.05, -4.5125) * inverse;
+    const double t_10 = of_fma_f64(t_4, 0.045454545454545456, -5.011363636363637);
+    const double ratio_11 = t_10 * inverse;
+    const double t_11 = of_fma_f64(t_4, 0.041666666666666664, -5.510416666666667);
+    const double ratio_12 = t_11 * inverse;
+    const double t_12 = of_fma_f64(t_4, 0.038461538461538464, -6.009615384615385);
+    const double ratio_13 = t_12 * inverse;
+    const double ratio_14 = of_fma_f64(t_4, 0.03571428571428571, -6.508928571428571) * inverse;
+    const double ratio_15 = of_fma_f64(t_4, 0.03333333333333333, -7.008333333333334) * inverse;
+    const double ratio_16 = of_fma_f64(t_4, 0.03125, -7.5078125) * inverse;
+    const double t_13 = of_fma_f64(t_4, 0.029411764705882353, -8.007352941176471);
+    const double ratio_17 = t_13 * inverse;
+    const double t_14 = of_fma_f64(t_4, 0.027777777777777776, -8.506944444444445);
+    const double ratio_18 = t_14 * inverse;
+    const double ratio_19 = of_fma_f64(t_4, 0.02631578947368421, -9.006578947368421) * inverse;
+    const double ratio_20 = of_fma_f64(t_4, 0.025, -9.50625) * inverse;
+    const double excess = of_fma_f64(ratio_20, 0.0, ratio_20);
+    const double excess_2 = of_fma_f64(ratio_19, excess, ratio_19);
+    const double excess_3 = of_fma_f64(ratio_18, excess_2, ratio_18);
+    const double excess_4 = of_fma_f64(ratio_17, excess_3, ratio_17);
+    const double excess_5 = of_fma_f64(ratio_16, excess_4, ratio_16);
+    const double excess_6 = of_fma_f64(ratio_15, excess_5, ratio_15);
+    const double excess_7 = of_fma_f64(ratio_14, excess_6, ratio_14);
+    const double excess_8 = of_fma_f64(ratio_13, excess_7, ratio_13);
+    const double excess_9 = of_fma_f64(ratio_12, excess_8, ratio_12);
+    const double excess_10 = of_fma_f64(ratio_11, excess_9, ratio_11);
+    const double excess_11 = of_fma_f64(ratio_10, excess_10, ratio_10);
+    const double excess_12 = of_fma_f64(ratio_9, excess_11, ratio_9);
+    const double excess_13 = of_fma_f64(ratio_8, excess_12, ratio_8);
+    const double excess_14 = of_fma_f64(ratio_7, excess_13, ratio_7);
+    const double excess_15 = of_fma_f64(ratio_6, excess_14, ratio_6);
+    const double excess_16 = of_fma_f64(ratio_5, excess_15, ratio_5);
+    const double excess_17 = of_fma_f64(ratio_4, excess_16, ratio_4);
+    const double excess_18 = of_fma_f64(ratio_3, excess_17, ratio_3);
+    const double excess_19 = of_fma_f64(ratio_2, excess_18, ratio_2);
+    const double excess_20 = of_fma_f64(ratio, excess_19, ratio);
+    const double total_2 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double total_3 = of_fma_f64(total_2, r, 2.7557259117012546e-07);
+    const double total_4 = of_fma_f64(total_3, r, 2.7557243661925588e-06);
+    const double total_5 = of_fma_f64(total_4, r, 2.4801587340687264e-05);
+    const double total_6 = of_fma_f64(total_5, r, 0.0001984126988666152);
+    const double total_7 = of_fma_f64(total_6, r, 0.0013888888888877427);
+    const double total_8 = of_fma_f64(total_7, r, 0.008333333333321421);
+    const double total_9 = of_fma_f64(total_8, r, 0.04166666666666668);
+    const double double_2 = of_fma_f64(total_9, r, 0.16666666666666677);
+    const double rest = (r * r) * of_fma_f64(r, double_2, 0.5);
+    const double grown = of_fma_f64(size, r + of_fma_f64(excess_20, 1.0 + (r + rest), rest), size);
+    const double half = of_rint_f64(0.5 * power);
+    const double t_15 = (grown * of_power_of_two_f64(half)) * of_power_of_two_f64(power - half);
+    const double total_10 = total + t_15;
+    return total_10;
+}
+
+OF_INLINE void bessel_value_step_f64_6(int64_t count, bool running, double top, double top_imag, double bottom, double bottom_imag, double k, double t, double order, double t_2, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+{
+    (void)count, (void)running;
+    const double k_2 = k - 1.0;
+    const double k_3 = k_2 - 1.0;
+    const double k_4 = k_3 - 1.0;
+    const double k_5 = k_4 - 1.0;
+    const double t_3 = k_4 - 0.5;
+    const double a = of_fma_f64(t, order, t_3 * t_3);
+    const double bottom_2 = of_fma_f64(t_2, bottom, of_fma_f64((-2.0) * k, bottom_imag, top));
+    const double bottom_imag_2 = of_fma_f64(t_2, bottom_imag, of_fma_f64(2.0 * k, bottom, top_imag));
+    const double t_4 = k - 0.5;
+    const double a_2 = of_fma_f64(t, order, t_4 * t_4);
+    const double top_2 = a_2 * bottom;
+    const double bottom_3 = of_fma_f64(t_2, bottom_2, of_fma_f64((-2.0) * k_2, bottom_imag_2, top_2));
+    const double top_imag_2 = a_2 * bottom_imag;
+    const double bottom_imag_3 = of_fma_f64(t_2, bottom_imag_2, of_fma_f64(2.0 * k_2, bottom_2, top_imag_2));
+    const double t_5 = k_2 - 0.5;
+    const double a_3 = of_fma_f64(t, order, t_5 * t_5);
+    const double top_3 = a_3 * bottom_2;
+    const double bottom_4 = of_fma_f64(t_2, bottom_3, of_fma_f64((-2.0) * k_3, bottom_imag_3, top_3));
+    const double top_4 = a * bottom_4;
+    const double top_imag_3 = a_3 * bottom_imag_2;
+    const double bottom_imag_4 = of_fma_f64(t_2, bottom_imag_3, of_fma_f64(2.0 * k_3, bottom_3, top_imag_3));
+    const double top_imag_4 = a * bottom_imag_4;
+    const double t_6 = k_3 - 0.5;
+    const double a_4 = of_fma_f64(t, order, t_6 * t_6);
+    const double top_5 = a_4 * bottom_3;
+    const double bottom_5 = of_fma_f64(t_2, bottom_4, of_fma_f64((-2.0) * k_4, bottom_imag_4, top_5));
+    const double top_imag_5 = a_4 * bottom_imag_3;
+    const double bottom_imag_5 = of_fma_f64(t_2, bottom_imag_4, of_fma_f64(2.0 * k_4, bottom_4, top_imag_5));
+    *result = 0.0 < k_5;
+    *result_2 = top_4;
+    *result_3 = top_imag_4;
+    *result_4 = bottom_5;
+    *result_5 = bottom_imag_5;
+    *result_6 = k_5;
+}
+
+OF_INLINE void bessel_value_step_f64_7(int64_t count, bool running, double j, double j_next, double k, double wanted, double inverse_error, double t, double inverse, double whole, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
+{
+    (void)count, (void)running;
+    const double k_2 = k - 1.0;
+    const double k_3 = k_2 - 1.0;
+    const double k_4 = k_3 - 1.0;
+    const double k_5 = k_4 - 1.0;
+    const double ratio = of_fma_f64(k_4, inverse, of_fma_f64(k_4, inverse_error, t));
+    const double ratio_2 = of_fma_f64(k_3, inverse, of_fma_f64(k_3, inverse_error, t));
+    const double ratio_3 = of_fma_f64(k_2, inverse, of_fma_f64(k_2, inverse_error, t));
+    const double ratio_4 = of_fma_f64(k, inverse, of_fma_f64(k, inverse_error, t));
+    const double j_next_2 = of_fma_f64(ratio_4, j, -j_next);
+    const double j_next_3 = of_fma_f64(ratio_3, j_next_2, -j);
+    const double j_next_4 = of_fma_f64(ratio_2, j_next_3, -j_next_2);
+    const double j_2 = of_fma_f64(ratio, j_next_4, -j_next_3);
+    const double wanted_2 = of_select_f64(k_2 == whole, j_next_2, wanted);
+    const double wanted_3 = of_select_f64(k_3 == whole, j_next_3, wanted_2);
+    const double wanted_4 = of_select_f64(k_4 == whole, j_next_4, wanted_3);
+    const double wanted_5 = of_select_f64(k_5 == whole, j_2, wanted_4);
+    *result = 0.0 < k_5;
+    *result_2 = j_2;
+    *result_3 = j_next_4;
+    *result_4 = k_5;
+    *result_5 = wanted_5;
+}
+
+OF_INLINE void bessel_value_branch6_f64(double t, double t_2, double by_steed, double t_3, double t_4, double t_5, double order, double whole, double t_6, double second, double now, double following, double first, double total, double *result, double *result_2, double *result_3)
+{
+    const bool t_7 = t != 0.0;
+    const bool t_8 = t_2 != 0.0;
+    const bool t_9 = by_steed != 0.0;
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_9);
+    const bool t_11 = t_3 != 0.0;
+    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_7)), of_bit_not_b(t_8));
+    const double inverse = 2.0 / t_4;
+    const double k = 4.0 * of_ceil_f64(1.3 + (11.3 * inverse));
+    const bool t_13 = of_bit_and_b(t_10, of_bit_and_b(of_bit_and_b(t_12, t_9), 0.0 < k));
+    const double t_14 = 2.0 * t_4;
+    struct { bool running; double top; double top_imag; double bottom; double bottom_imag; double k; } loop = {t_13, 0.0, 0.0, 1.0, 0.0, k};
+    for (int64_t count = 0; loop.running && count < 10000; count++)
+        bessel_value_step_f64_6(count, loop.running, loop.top, loop.top_imag, loop.bottom, loop.bottom_imag, loop.k, t_5, order, t_14, &loop.running, &loop.top, &loop.top_imag, &loop.bottom, &loop.bottom_imag, &loop.k);
+    const double t_15 = of_select_f64(loop.running, of_nan_f64, loop.top);
+    const double t_16 = of_select_f64(loop.running, of_nan_f64, loop.bottom);
+    const double t_17 = of_select_f64(loop.running, of_nan_f64, loop.top_imag);
+    const double t_18 = of_select_f64(loop.running, of_nan_f64, loop.bottom_imag);
+    const double t_19 = -t_18;
+    const double real = of_fma_f64(t_15, t_16, (-t_17) * t_19);
+    const double size = 1.0 / (t_4 * of_fma_f64(t_16, t_16, t_18 * t_18));
+    const double q = of_fma_f64(real, size, 1.0);
+    const bool t_20 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_9);
+    const bool t_21 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_7)), of_bit_not_b(t_8));
+    const double t_22 = of_ceil_f64(((0.25 * maximum_f64(whole, t_4)) + 1.5) + t_6);
+    const double k_2 = 4.0 * t_22;
+    const bool t_23 = of_bit_and_b(t_20, of_bit_and_b(of_bit_and_b(t_21, t_9), 0.0 < k_2));
+    const double t_24 = 0.5 * inverse;
+    const double inverse_error = of_fma_f64(-inverse, t_4, 2.0) * t_24;
+    const double t_25 = order * inverse;
+    struct { bool running; double j; double j_next; double k; double wanted; } loop_2 = {t_23, 1.0, 0.0, k_2, 0.0};
+    for (int64_t count_2 = 0; loop_2.running && count_2 < 10000; count_2++)
+        bessel_value_step_f64_7(count_2, loop_2.running, loop_2.j, loop_2.j_next, loop_2.k, loop_2.wanted, inverse_error, t_25, inverse, whole, &loop_2.running, &loop_2.j, &loop_2.j_next, &loop_2.k, &loop_2.wanted);
+    const double t_26 = of_select_f64(loop_2.running, of_nan_f64, loop_2.j);
+    const double imag = of_fma_f64(t_15, t_19, t_17 * t_16);
+    const double p = of_fma_f64(t_24, order + 0.5, imag * size);
+    const double t_27 = of_fma_f64(-p, t_26, of_select_f64(loop_2.running, of_nan_f64, loop_2.j_next));
+    const double y = t_27 / q;
+    const double t_28 = 0.6366197723675814 / ((t_4 * q) * of_fma_f64(t_26, t_26, y * y));
+    const double norm = of_sqrt_f64(t_28);
+    const double y_2 = norm * y;
+    const double now_2 = now + (second * y_2);
+    const double y_next = norm * of_fma_f64(p, y, (-q) * t_26);
+    const double following_2 = following + (second * y_next);
+    const double j = norm * of_select_f64(loop_2.running, of_nan_f64, loop_2.wanted);
+    const double total_2 = total + (first * j);
+    *result = now_2;
+    *result_2 = following_2;
+    *result_3 = total_2;
+}
+
 OF_INLINE void bessel_value_step_f64_8(int64_t count, bool running, double order, double now, double following, double order_2, double t, double t_2, bool *result, double *result_2, double *result_3, double *result_4)
 {
     (void)count, (void)running;
@@ -255,805 +975,309 @@ OF_INLINE void bessel_value_step_f64_8(int64_t count, bool running, double order
     *result_4 = following_2;
 }
 
-OF_INLINE void bessel_value_part1_f64(double x, double v, int64_t kind, double *result, int64_t *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12)
+OF_INLINE double bessel_value_branch12_f64(double t, double t_2, double t_3, double t_4, double order, double order_2, double now, double following, double t_5, double t_6, double total)
+{
+    const bool t_7 = t != 0.0;
+    const bool t_8 = t_2 != 0.0;
+    const bool t_9 = t_3 != 0.0;
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_9);
+    const bool t_11 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_7));
+    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_11, of_bit_not_b(t_8)), t_9), 1.5 < (order - order_2));
+    struct { bool running; double order; double now; double following; } loop = {of_bit_and_b(t_10, t_12), order_2, now, following};
+    for (int64_t count = 0; loop.running && count < 10000; count++)
+        bessel_value_step_f64_8(count, loop.running, loop.order, loop.now, loop.following, order, t_5, t_6, &loop.running, &loop.order, &loop.now, &loop.following);
+    const bool t_13 = of_select_f64(loop.running, of_nan_f64, loop.order) < order;
+    const double t_14 = of_select_f64(t_13, of_select_f64(loop.running, of_nan_f64, loop.following), of_select_f64(loop.running, of_nan_f64, loop.now));
+    const double total_2 = total + t_14;
+    return total_2;
+}
+
+OF_INLINE void bessel_value_part1_f64(double x, double v, int64_t kind, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29)
 {
     const bool t = v == v;
     const bool t_2 = of_bit_and_b(x == 0.0, t);
-    const bool t_3 = isfinite_f64(x);
-    const bool t_4 = 0.0 <= x;
-    const double t_5 = of_rint_f64(v);
-    const bool is_even_or_odd = of_bit_and_b(of_bit_and_b(v == t_5, of_not_equal_i64(kind, 1)), of_less_i64(kind, 4));
-    const bool t_6 = of_bit_and_b(of_bit_and_b(isfinite_f64(v), t_3), of_bit_or_b(t_4, is_even_or_odd));
-    const bool t_7 = of_bit_not_b(t_6);
-    const double order = of_abs_f64(v);
-    const double t_8 = 0.5 * v;
-    const double t_9 = of_abs_f64(x);
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_less_i64(kind, 2), 50.0 < order), of_bit_not_b(maximum_f64(t_8 * v, 22.0) < t_9));
-    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_7)), t_10);
-    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_7)), t_10);
-    *result = of_select_f64(of_bit_and_b(t_11, t_12), 1, 0);
-    *result_2 = 0;
-    *result_3 = t_5;
-    *result_4 = of_select_f64(t_4, 1, 0);
+    const bool t_3 = of_equal_i64(kind, 0);
+    const bool t_4 = isinf_f64(v);
+    const bool is_modified = of_less_equal_i64(2, kind);
+    const bool t_5 = v < 0.0;
+    const bool t_6 = of_equal_i64(kind, 1);
+    const bool t_7 = of_less_equal_i64(4, kind);
+    const double first = of_select_f64(t_7, 0.0, 1.0);
+    const bool t_8 = of_equal_i64(kind, 3);
+    const double scaling = of_select_f64(t_8, -1.0, of_select_f64(of_equal_i64(kind, 5), 1.0, 0.0));
+    *result = of_select_f64(of_bit_not_b(t_2), 1, 0);
+    *result_2 = of_rint_f64(v);
+    *result_3 = of_select_f64(of_not_equal_i64(kind, 1), 1, 0);
+    *result_4 = of_select_f64(of_less_i64(kind, 4), 1, 0);
     *result_5 = of_select_f64(t_3, 1, 0);
-    *result_6 = of_select_f64(t, 1, 0);
-    *result_7 = t_9;
-    *result_8 = order;
-    *result_9 = of_select_f64(t_2, 1, 0);
-    *result_10 = of_select_f64(t_7, 1, 0);
-    *result_11 = of_select_f64(t_10, 1, 0);
-    *result_12 = t_8;
+    *result_6 = of_select_f64(of_equal_i64(kind, 2), 1, 0);
+    *result_7 = of_select_f64(of_equal_i64(kind, 4), 1, 0);
+    *result_8 = of_select_f64(t, 1, 0);
+    *result_9 = of_select_f64(t_4, 1, 0);
+    *result_10 = of_select_f64(of_less_i64(kind, 2), 1, 0);
+    *result_11 = of_select_f64(t_2, 1, 0);
+    *result_12 = of_select_f64(of_bit_not_b(is_modified), 1, 0);
+    *result_13 = of_select_f64(t_5, 1, 0);
+    *result_14 = of_select_f64(t_6, 1, 0);
+    *result_15 = of_select_f64(is_modified, 1, 0);
+    *result_16 = first;
+    *result_17 = of_select_f64(t_7, 1, 0);
+    *result_18 = scaling;
+    *result_19 = 1.0 + scaling;
+    *result_20 = scaling - 1.0;
+    *result_21 = scaling + 1.0;
+    *result_22 = of_select_f64(is_modified, 1.0, -1.0);
+    *result_23 = of_select_f64(t_5, 1, 0);
+    *result_24 = of_select_f64(t_4, 1, 0);
+    *result_25 = of_select_f64(t_8, 1, 0);
+    *result_26 = of_select_f64(t_3, 1, 0);
+    *result_27 = of_select_f64(t_6, 1, 0);
+    *result_28 = of_select_f64(t_7, 1, 0);
+    *result_29 = of_select_f64(t_2, 1, 0);
 }
 
-OF_INLINE double bessel_value_part3_f64(int64_t kind, double v, double t, double t_2, double t_3, double x, double t_4, double t_5, double order, double t_6, double t_7, double t_8, double t_9, double t_10)
+OF_INLINE void bessel_value_branch1_part1_f64(double v, double x, double t, double t_2, double t_3, double t_4, double t_5, double *result, double *result_2, int64_t *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13)
 {
-    const bool t_11 = t_6 != 0.0;
-    const bool t_12 = of_less_equal_i64(4, kind);
-    const bool t_13 = of_equal_i64(kind, 1);
-    const bool t_14 = v < 0.0;
-    const bool t_15 = of_bit_and_b((-of_inf_f64) < v, t_14);
-    const double t_16 = -v;
-    const double t_17 = of_select_f64((-4503599627370496.0) < v, t_16 - 0.5, t_16);
-    const double t_18 = of_ceil_f64(t_17);
-    const double t_19 = of_select_f64((t_18 - (2.0 * of_rint_f64(0.5 * t_18))) == 0.0, 1.0, -1.0);
-    const bool t_20 = of_equal_i64(kind, 0);
-    const bool t_21 = v == 0.0;
-    const double t_22 = of_floor_f64(t_16);
-    const double t_23 = of_select_f64((t_22 - (2.0 * of_rint_f64(0.5 * t_22))) == 0.0, 1.0, -1.0);
-    const bool is_pole = of_bit_and_b(t_14, v != t);
-    const double t_24 = of_select_f64(is_pole, of_inf_f64, 0.0);
-    const double t_25 = of_select_f64(t_21, 1.0, of_select_f64(t_15, t_23 * t_24, 0.0));
-    const bool t_26 = of_equal_i64(kind, 3);
-    const bool t_27 = isinf_f64(v);
-    const double t_28 = of_select_f64(of_bit_and_b(t_26, of_bit_or_b(is_pole, t_27)), of_nan_f64, t_24);
-    const double t_29 = of_select_f64(t_20, t_25, of_select_f64(t_21, 1.0, t_28));
-    const double t_30 = of_select_f64(t_13, (-of_inf_f64) * of_select_f64(t_15, t_19, 1.0), t_29);
-    const bool t_31 = t_7 != 0.0;
-    const bool t_32 = of_bit_or_b(of_equal_i64(kind, 2), of_bit_and_b(t_20, t_2 != 0.0));
-    const double t_33 = of_select_f64(of_bit_and_b(t_3 != 0.0, t_32), 0.0, of_nan_f64);
-    const bool t_34 = of_bit_and_b(of_bit_and_b(of_equal_i64(kind, 4), x == of_inf_f64), t_4 != 0.0);
-    const double t_35 = of_select_f64(t_27, t_33, of_select_f64(t_34, 0.0, of_nan_f64));
-    const bool t_36 = t_8 != 0.0;
-    const bool is_modified = of_less_equal_i64(2, kind);
-    const bool t_37 = of_bit_not_b(is_modified);
-    const bool by_hankel = of_bit_and_b(t_37, maximum_f64(order, 22.0) < t_5);
-    const bool by_steed = of_bit_and_b(of_bit_and_b(t_37, 1.5 <= t_5), of_bit_not_b(by_hankel));
-    const double first = of_select_f64(t_12, 0.0, 1.0);
-    const double t_38 = of_select_f64(t_14, order, 0.0);
-    const double whole = of_rint_f64(t_38);
+    const bool t_6 = isfinite_f64(x);
+    const bool t_7 = 0.0 <= x;
+    const bool is_even_or_odd = of_bit_and_b(of_bit_and_b(v == t, t_2 != 0.0), t_3 != 0.0);
+    const bool t_8 = of_bit_and_b(of_bit_and_b(isfinite_f64(v), t_6), of_bit_or_b(t_7, is_even_or_odd));
+    const bool t_9 = of_bit_not_b(t_8);
+    const double order = of_abs_f64(v);
+    const double t_10 = 0.5 * v;
+    const double t_11 = of_abs_f64(x);
+    const bool t_12 = of_bit_and_b(of_bit_and_b(t_4 != 0.0, 50.0 < order), of_bit_not_b(maximum_f64(t_10 * v, 22.0) < t_11));
+    const bool t_13 = t_5 != 0.0;
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_13), of_bit_not_b(t_9)), t_12);
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_9), t_12), t_14);
+    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_9), t_12), t_15);
+    *result = of_select_f64(t_16, 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(t_12)), 1, 0);
+    *result_3 = 0;
+    *result_4 = t_11;
+    *result_5 = order;
+    *result_6 = of_select_f64(t_9, 1, 0);
+    *result_7 = of_select_f64(t_12, 1, 0);
+    *result_8 = of_select_f64(t_13, 1, 0);
+    *result_9 = t_10;
+    *result_10 = of_select_f64(t_7, 1, 0);
+    *result_11 = of_select_f64(t_6, 1, 0);
+    *result_12 = of_select_f64(t_12, 1, 0);
+    *result_13 = of_select_f64(t_9, 1, 0);
+}
+
+OF_INLINE void bessel_value_branch2_part1_f64(double is_modified, double t, double t_2, double order, double first, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18)
+{
+    const bool t_5 = is_modified != 0.0;
+    const bool t_6 = t != 0.0;
+    const double t_7 = of_select_f64(t_2 != 0.0, order, 0.0);
+    const double whole = of_rint_f64(t_7);
     const double sign = of_select_f64((whole - (2.0 * of_rint_f64(0.5 * whole))) == 0.0, 1.0, -1.0);
-    const double t_39 = t_38 - whole;
-    const double t_40 = t_39 + 0.0;
-    const double t_41 = t_40 * t_40;
-    const double total = of_fma_f64(7.670039072067923e-07, t_41, -2.1900571567808637e-05);
-    const double total_2 = of_fma_f64(total, t_41, 0.00046629854815557304);
-    const double total_3 = of_fma_f64(total_2, t_41, -0.007370430214269756);
-    const double total_4 = of_fma_f64(total_3, t_41, 0.08214588653488349);
-    const double total_5 = of_fma_f64(total_4, t_41, -0.5992645293161001);
-    const double total_6 = of_fma_f64(total_5, t_41, 2.550164039877188);
-    const double total_7 = of_fma_f64(total_6, t_41, -5.167712780049968);
-    const double double_2 = of_fma_f64(total_7, t_41, 0.14159265358979323);
-    const double sine = sign * of_fma_f64(t_40, 3.0, t_40 * double_2);
-    const double u = (0.5 - of_abs_f64(t_39)) - of_select_f64(whole < t_38, 0.0, 0.0);
-    const double t_42 = u * u;
-    const double total_8 = of_fma_f64(7.670039072067923e-07, t_42, -2.1900571567808637e-05);
-    const double total_9 = of_fma_f64(total_8, t_42, 0.00046629854815557304);
-    const double total_10 = of_fma_f64(total_9, t_42, -0.007370430214269756);
-    const double total_11 = of_fma_f64(total_10, t_42, 0.08214588653488349);
-    const double total_12 = of_fma_f64(total_11, t_42, -0.5992645293161001);
-    const double total_13 = of_fma_f64(total_12, t_42, 2.550164039877188);
-    const double total_14 = of_fma_f64(total_13, t_42, -5.167712780049968);
-    const double double_3 = of_fma_f64(total_14, t_42, 0.14159265358979323);
+    const double t_8 = t_7 - whole;
+    const double t_9 = t_8 + 0.0;
+    const double t_10 = t_9 * t_9;
+    const double total = of_fma_f64(7.670039072067923e-07, t_10, -2.1900571567808637e-05);
+    const double total_2 = of_fma_f64(total, t_10, 0.00046629854815557304);
+    const double total_3 = of_fma_f64(total_2, t_10, -0.007370430214269756);
+    const double total_4 = of_fma_f64(total_3, t_10, 0.08214588653488349);
+    const double total_5 = of_fma_f64(total_4, t_10, -0.5992645293161001);
+    const double total_6 = of_fma_f64(total_5, t_10, 2.550164039877188);
+    const double total_7 = of_fma_f64(total_6, t_10, -5.167712780049968);
+    const double double_2 = of_fma_f64(total_7, t_10, 0.14159265358979323);
+    const double sine = sign * of_fma_f64(t_9, 3.0, t_9 * double_2);
+    const double u = (0.5 - of_abs_f64(t_8)) - of_select_f64(whole < t_7, 0.0, 0.0);
+    const double t_11 = u * u;
+    const double total_8 = of_fma_f64(7.670039072067923e-07, t_11, -2.1900571567808637e-05);
+    const double total_9 = of_fma_f64(total_8, t_11, 0.00046629854815557304);
+    const double total_10 = of_fma_f64(total_9, t_11, -0.007370430214269756);
+    const double total_11 = of_fma_f64(total_10, t_11, 0.08214588653488349);
+    const double total_12 = of_fma_f64(total_11, t_11, -0.5992645293161001);
+    const double total_13 = of_fma_f64(total_12, t_11, 2.550164039877188);
+    const double total_14 = of_fma_f64(total_13, t_11, -5.167712780049968);
+    const double double_3 = of_fma_f64(total_14, t_11, 0.14159265358979323);
     const double cosine = sign * of_fma_f64(u, 3.0, u * double_3);
-    const double first_2 = of_select_f64(t_13, sine, cosine);
-    const double first_3 = of_select_f64(is_modified, first, first_2);
-    const bool t_43 = first_3 != 0.0;
-    const bool is_distant = maximum_f64((0.5 * order) * order, 22.0) < t_5;
-    const double t_44 = order * order;
-    const bool t_45 = t_5 < 1.5;
-    const bool t_46 = of_select_b(is_modified, (t_44 + (t_5 * t_5)) < 625.0, t_45);
-    const bool by_series = of_bit_and_b(of_bit_and_b(t_43, of_bit_not_b(is_distant)), t_46);
-    const double t_47 = of_select_f64((order + 19.0) < t_5, 0.0, sine * 0.6366197723675814);
-    const double second = of_select_f64(t_12, 1.0, t_47);
-    const double second_2 = of_select_f64(t_13, cosine, -sine);
-    const double second_3 = of_select_f64(is_modified, second, second_2);
-    const bool t_48 = second_3 != 0.0;
-    const bool t_49 = of_select_b(is_modified, of_bit_and_b(t_5 < 0.25, order < 9.0), t_45);
-    const bool by_temme = of_bit_and_b(t_48, t_49);
-    const bool t_50 = of_bit_or_b(by_series, by_temme);
-    const double scaling = of_select_f64(t_26, -1.0, of_select_f64(of_equal_i64(kind, 5), 1.0, 0.0));
-    const double scale = of_exp_f64(scaling * t_5);
-    const double t_51 = second_3 * scale;
-    const double factor = of_select_f64(is_modified, t_51, t_51 * (-0.6366197723675814));
+    const double first_2 = of_select_f64(t_6, sine, cosine);
+    const double first_3 = of_select_f64(t_5, first, first_2);
+    const bool t_12 = first_3 != 0.0;
+    const bool is_distant = maximum_f64((0.5 * order) * order, 22.0) < t_3;
+    const double t_13 = order * order;
+    const bool t_14 = t_3 < 1.5;
+    const bool by_series = of_bit_and_b(of_bit_and_b(t_12, of_bit_not_b(is_distant)), of_select_b(t_5, (t_13 + (t_3 * t_3)) < 625.0, t_14));
+    const double t_15 = of_select_f64((order + 19.0) < t_3, 0.0, sine * 0.6366197723675814);
+    const double second = of_select_f64(t_4 != 0.0, 1.0, t_15);
+    const double second_2 = of_select_f64(t_6, cosine, -sine);
+    const double second_3 = of_select_f64(t_5, second, second_2);
+    const bool t_16 = second_3 != 0.0;
+    const bool t_17 = of_select_b(t_5, of_bit_and_b(t_3 < 0.25, order < 9.0), t_14);
+    const bool by_temme = of_bit_and_b(t_16, t_17);
+    const bool t_18 = of_bit_or_b(by_series, by_temme);
+    const bool t_19 = of_bit_or_b(of_bit_and_b(t_18, by_series), of_bit_and_b(t_18, by_temme));
+    const bool needs_i = of_bit_and_b(of_bit_and_b(t_5, t_12), of_bit_not_b(of_bit_or_b(by_series, is_distant)));
+    const bool needs_k = of_bit_and_b(of_bit_and_b(t_5, t_16), of_bit_not_b(of_bit_or_b(by_temme, is_distant)));
+    const bool t_20 = of_bit_or_b(needs_i, needs_k);
+    const bool t_21 = of_bit_or_b(of_bit_and_b(t_20, needs_k), of_bit_and_b(t_20, needs_i));
     const double whole_2 = of_select_f64(is_distant, 0.0, of_rint_f64(order));
     const double order_2 = order - whole_2;
-    const double t_52 = 0.5 * order_2;
-    const double t_53 = (0.25 * order_2) * order_2;
-    const double total_15 = of_fma_f64(7.670039072067923e-07, t_53, -2.1900571567808637e-05);
-    const double total_16 = of_fma_f64(total_15, t_53, 0.00046629854815557304);
-    const double total_17 = of_fma_f64(total_16, t_53, -0.007370430214269756);
-    const double total_18 = of_fma_f64(total_17, t_53, 0.08214588653488349);
-    const double total_19 = of_fma_f64(total_18, t_53, -0.5992645293161001);
-    const double total_20 = of_fma_f64(total_19, t_53, 2.550164039877188);
-    const double total_21 = of_fma_f64(total_20, t_53, -5.167712780049968);
-    const double double_4 = of_fma_f64(total_21, t_53, 0.14159265358979323);
-    const double t_54 = 3.0 + double_4;
-    const double turn = of_select_f64(is_modified, 0.0, t_52 * (t_54 * t_54));
-    const double octaves = of_exponent_f64(t_5) - 1.0;
-    const double product = order_2 * octaves;
-    const double whole_3 = of_rint_f64(product);
-    const double error = of_fma_f64(order_2, octaves, -product);
-    const double mantissa = of_scale_f64(t_5, (-1.0) - octaves);
-    const double logarithm = of_log_f64(mantissa);
-    const double t_55 = of_fma_f64((product - whole_3) + error, 0.6931471805599453, order_2 * logarithm);
-    const double falling = of_exp_f64(t_55) * of_power_of_two_f64(whole_3);
-    const double t_56 = -order_2;
-    const double t_57 = order_2 * order_2;
-    const double total_22 = of_fma_f64(4.860416966365708e-09, t_57, 1.1335787512188442e-06);
-    const double total_23 = of_fma_f64(total_22, t_57, -2.013498350510716e-05);
-    const double total_24 = of_fma_f64(total_23, t_57, -0.00021524165698343006);
-    const double total_25 = of_fma_f64(total_24, t_57, 0.0072189432453681176);
-    const double total_26 = of_fma_f64(total_25, t_57, -0.042197734555492354);
-    const double total_27 = of_fma_f64(total_26, t_57, -0.042002635034096174);
-    const double odd = of_fma_f64(total_27, t_57, 0.5772156649015329);
-    const double total_28 = of_fma_f64(5.170668080196048e-09, t_57, -2.0574330712806534e-07);
-    const double total_29 = of_fma_f64(total_28, t_57, -1.2504561818123079e-06);
-    const double total_30 = of_fma_f64(total_29, t_57, 0.00012805027508227027);
-    const double total_31 = of_fma_f64(total_30, t_57, -0.0011651675910215225);
-    const double total_32 = of_fma_f64(total_31, t_57, -0.009621971527931143);
-    const double total_33 = of_fma_f64(total_32, t_57, 0.16653861138229326);
-    const double total_34 = of_fma_f64(total_33, t_57, -0.6558780715202539);
-    const double even = of_fma_f64(t_57, total_34, 1.0);
-    const double q = (0.5 * falling) / of_fma_f64(t_56, odd, even);
-    const double t_58 = of_fma_f64(octaves, 0.6931471805599453, logarithm);
-    const double exponent = order_2 * t_58;
-    const double square = exponent * exponent;
-    const double total_35 = of_fma_f64(3.5821455354091795e-23, square, 1.9535788919545804e-20);
-    const double total_36 = of_fma_f64(total_35, square, 8.220641245818407e-18);
-    const double total_37 = of_fma_f64(total_36, square, 2.8114604760546223e-15);
-    const double total_38 = of_fma_f64(total_37, square, 7.64716388280892e-13);
-    const double total_39 = of_fma_f64(total_38, square, 1.605904383094717e-10);
-    const double total_40 = of_fma_f64(total_39, square, 2.5052108385005574e-08);
-    const double total_41 = of_fma_f64(total_40, square, 2.7557319223988726e-06);
-    const double total_42 = of_fma_f64(total_41, square, 0.00019841269841270232);
-    const double total_43 = of_fma_f64(total_42, square, 0.008333333333333333);
-    const double total_44 = of_fma_f64(total_43, square, 0.16666666666666666);
-    const double near = -of_fma_f64(t_58 * square, total_44, t_58);
-    const double rising = 1.0 / falling;
-    const double spread = of_select_f64(square < 4.0, near, (rising - falling) / (2.0 * order_2));
-    const double t_59 = of_fma_f64(even, spread, ((-0.5) * odd) * (rising + falling));
-    const double total_45 = of_fma_f64(7.670039072067923e-07, t_57, -2.1900571567808637e-05);
-    const double total_46 = of_fma_f64(total_45, t_57, 0.00046629854815557304);
-    const double total_47 = of_fma_f64(total_46, t_57, -0.007370430214269756);
-    const double total_48 = of_fma_f64(total_47, t_57, 0.08214588653488349);
-    const double total_49 = of_fma_f64(total_48, t_57, -0.5992645293161001);
-    const double total_50 = of_fma_f64(total_49, t_57, 2.550164039877188);
-    const double total_51 = of_fma_f64(total_50, t_57, -5.167712780049968);
-    const double double_5 = of_fma_f64(total_51, t_57, 0.14159265358979323);
-    const double f = (t_59 * 3.141592653589793) / (3.0 + double_5);
-    const double first_4 = of_fma_f64(turn, q, f);
-    const double second_4 = (0.5 * rising) / of_fma_f64(order_2, odd, even);
-    const double t_60 = of_select_f64(is_modified, 0.25 * t_5, (-0.25) * t_5);
-    const double z = t_60 * t_5;
-    struct { bool running; double k; double f; double p; double q; double total; double total_next; } loop = {true, 0.0, f, second_4, q, 0.0, 0.0};
-    OF_UNROLL(11)
-    for (int64_t count = 0; count < 11; count++)
-        bessel_value_step_f64(count, loop.running, loop.k, loop.f, loop.p, loop.q, loop.total, loop.total_next, t_56, order_2, z, turn, &loop.running, &loop.k, &loop.f, &loop.p, &loop.q, &loop.total, &loop.total_next);
-    const double now = factor * (first_4 + loop.total);
-    const double now_2 = of_select_f64(by_temme, now, 0.0);
-    const double now_3 = of_select_f64(t_50, now_2, 0.0);
-    const double size = of_sqrt_f64(10.185916357881302 / t_5) * 0.25;
-    const bool t_61 = 17592186044416.0 < t_5;
-    const bool t_62 = 8.112963841460668e+31 <= t_5;
-    const double a = t_5 * 2.220446049250313e-16;
-    const double a_2 = of_select_f64(t_62, a, t_5);
-    const bool t_63 = 8.112963841460668e+31 <= a_2;
-    const double a_3 = a_2 * 2.220446049250313e-16;
-    const double a_4 = of_select_f64(t_63, a_3, a_2);
-    const bool t_64 = 8.112963841460668e+31 <= a_4;
-    const double a_5 = a_4 * 2.220446049250313e-16;
-    const double a_6 = of_select_f64(t_64, a_5, a_4);
-    const bool t_65 = 8.112963841460668e+31 <= a_6;
-    const double a_7 = a_6 * 2.220446049250313e-16;
-    const double a_8 = of_select_f64(t_65, a_7, a_6);
-    const bool t_66 = 8.112963841460668e+31 <= a_8;
-    const double a_9 = a_8 * 2.220446049250313e-16;
-    const double a_10 = of_select_f64(t_66, a_9, a_8);
-    const bool t_67 = 8.112963841460668e+31 <= a_10;
-    const double a_11 = a_10 * 2.220446049250313e-16;
-    const double a_12 = of_select_f64(t_67, a_11, a_10);
-    const bool t_68 = 8.112963841460668e+31 <= a_12;
-    const double a_13 = a_12 * 2.220446049250313e-16;
-    const double a_14 = of_select_f64(t_68, a_13, a_12);
-    const bool t_69 = 8.112963841460668e+31 <= a_14;
-    const double a_15 = a_14 * 2.220446049250313e-16;
-    const double a_16 = of_select_f64(t_69, a_15, a_14);
-    const bool t_70 = 8.112963841460668e+31 <= a_16;
-    const double a_17 = a_16 * 2.220446049250313e-16;
-    const double a_18 = of_select_f64(t_70, a_17, a_16);
-    const bool t_71 = 8.112963841460668e+31 <= a_18;
-    const double a_19 = a_18 * 2.220446049250313e-16;
-    const double a_20 = of_select_f64(t_71, a_19, a_18);
-    const bool t_72 = 8.112963841460668e+31 <= a_20;
-    const double a_21 = a_20 * 2.220446049250313e-16;
-    const double a_22 = of_select_f64(t_72, a_21, a_20);
-    const bool t_73 = 8.112963841460668e+31 <= a_22;
-    const double a_23 = a_22 * 2.220446049250313e-16;
-    const double a_24 = of_select_f64(t_73, a_23, a_22);
-    const bool t_74 = 8.112963841460668e+31 <= a_24;
-    const double a_25 = a_24 * 2.220446049250313e-16;
-    const double a_26 = of_select_f64(t_74, a_25, a_24);
-    const bool t_75 = 8.112963841460668e+31 <= a_26;
-    const double a_27 = a_26 * 2.220446049250313e-16;
-    const double a_28 = of_select_f64(t_75, a_27, a_26);
-    const bool t_76 = 8.112963841460668e+31 <= a_28;
-    const double a_29 = a_28 * 2.220446049250313e-16;
-    const double a_30 = of_select_f64(t_76, a_29, a_28);
-    const bool t_77 = 8.112963841460668e+31 <= a_30;
-    const double a_31 = a_30 * 2.220446049250313e-16;
-    const double a_32 = of_select_f64(t_77, a_31, a_30);
-    const bool t_78 = 8.112963841460668e+31 <= a_32;
-    const double a_33 = a_32 * 2.220446049250313e-16;
-    const double a_34 = of_select_f64(t_78, a_33, a_32);
-    const bool t_79 = 8.112963841460668e+31 <= a_34;
-    const double a_35 = a_34 * 2.220446049250313e-16;
-    const double a_36 = of_select_f64(t_79, a_35, a_34);
-    const double t_80 = of_select_f64(t_62, 0.6946706394398376, 0.7886064355406663);
-    const double t_81 = of_select_f64(t_63, 0.723197091853246, t_80);
-    const double t_82 = of_select_f64(t_64, 0.4375479573982548, t_81);
-    const double t_83 = of_select_f64(t_65, 0.5490860903949826, t_82);
-    const double t_84 = of_select_f64(t_66, 0.3460209144871025, t_83);
-    const double t_85 = of_select_f64(t_67, 0.6861795098849628, t_84);
-    const double t_86 = of_select_f64(t_68, 0.8055431456739339, t_85);
-    const double t_87 = of_select_f64(t_69, 0.03827754822496332, t_86);
-    const double t_88 = of_select_f64(t_70, 0.613194361838189, t_87);
-    const double t_89 = of_select_f64(t_71, 0.9366646914275119, t_88);
-    const double t_90 = of_select_f64(t_72, 0.9997407672999243, t_89);
-    const double t_91 = of_select_f64(t_73, 0.47089164339141454, t_90);
-    const double t_92 = of_select_f64(t_74, 0.7133063915133757, t_91);
-    const double t_93 = of_select_f64(t_75, 0.3036266681694604, t_92);
-    const double t_94 = of_select_f64(t_76, 0.18733350806347948, t_93);
-    const double t_95 = of_select_f64(t_62, 0.7886064355406663, 0.603254343777091);
-    const double t_96 = of_select_f64(t_63, t_80, t_95);
-    const double t_97 = of_select_f64(t_64, t_81, t_96);
-    const double t_98 = of_select_f64(t_65, t_82, t_97);
-    const double t_99 = of_select_f64(t_66, t_83, t_98);
-    const double t_100 = of_select_f64(t_67, t_84, t_99);
-    const double t_101 = of_select_f64(t_68, t_85, t_100);
-    const double t_102 = of_select_f64(t_69, t_86, t_101);
-    const double t_103 = of_select_f64(t_70, t_87, t_102);
-    const double t_104 = of_select_f64(t_71, t_88, t_103);
-    const double t_105 = of_select_f64(t_72, t_89, t_104);
-    const double t_106 = of_select_f64(t_73, t_90, t_105);
-    const double t_107 = of_select_f64(t_74, t_91, t_106);
-    const double t_108 = of_select_f64(t_75, t_92, t_107);
-    const double t_109 = of_select_f64(t_76, t_93, t_108);
-    const double t_110 = of_select_f64(t_77, t_94, t_109);
-    const double t_111 = of_select_f64(t_62, 0.603254343777091, 0.6613751190585035);
-    const double t_112 = of_select_f64(t_63, t_95, t_111);
-    const double t_113 = of_select_f64(t_64, t_96, t_112);
-    const double t_114 = of_select_f64(t_65, t_97, t_113);
-    const double t_115 = of_select_f64(t_66, t_98, t_114);
-    const double t_116 = of_select_f64(t_67, t_99, t_115);
-    const double t_117 = of_select_f64(t_68, t_100, t_116);
-    const double t_118 = of_select_f64(t_69, t_101, t_117);
-    const double t_119 = of_select_f64(t_70, t_102, t_118);
-    const double t_120 = of_select_f64(t_71, t_103, t_119);
-    const double t_121 = of_select_f64(t_72, t_104, t_120);
-    const double t_122 = of_select_f64(t_73, t_105, t_121);
-    const double t_123 = of_select_f64(t_74, t_106, t_122);
-    const double t_124 = of_select_f64(t_75, t_107, t_123);
-    const double t_125 = of_select_f64(t_76, t_108, t_124);
-    const double t_126 = of_select_f64(t_77, t_109, t_125);
-    const double t_127 = of_select_f64(t_78, t_110, t_126);
-    const double t_128 = of_select_f64(t_62, 0.6613751190585035, 0.3183098861837905);
-    const double t_129 = of_select_f64(t_64, t_112, of_select_f64(t_63, t_111, t_128));
-    const double t_130 = of_select_f64(t_66, t_114, of_select_f64(t_65, t_113, t_129));
-    const double t_131 = of_select_f64(t_68, t_116, of_select_f64(t_67, t_115, t_130));
-    const double t_132 = of_select_f64(t_70, t_118, of_select_f64(t_69, t_117, t_131));
-    const double t_133 = of_select_f64(t_72, t_120, of_select_f64(t_71, t_119, t_132));
-    const double t_134 = of_select_f64(t_74, t_122, of_select_f64(t_73, t_121, t_133));
-    const double t_135 = of_select_f64(t_76, t_124, of_select_f64(t_75, t_123, t_134));
-    const double t_136 = of_select_f64(t_78, t_126, of_select_f64(t_77, t_125, t_135));
-    const double t_137 = of_select_f64(t_79, t_127, t_136);
-    const double part = a_36 * t_137;
-    const double t_138 = part - (2.0 * of_rint_f64(0.5 * part));
-    const double total_52 = 0.0 + t_138;
-    const double part_2 = of_fma_f64(a_36, t_137, -part);
-    const double t_139 = part_2 - (2.0 * of_rint_f64(0.5 * part_2));
-    const double total_53 = total_52 + t_139;
-    const double t_140 = a_36 * 2.220446049250313e-16;
-    const double t_141 = of_select_f64(t_77, 0.24754616894088666, t_94);
-    const double t_142 = of_select_f64(t_78, t_141, t_110);
-    const double t_143 = of_select_f64(t_79, t_142, t_127);
-    const double part_3 = t_140 * t_143;
-    const double t_144 = part_3 - (2.0 * of_rint_f64(0.5 * part_3));
-    const double total_54 = total_53 + t_144;
-    const double part_4 = of_fma_f64(t_140, t_143, -part_3);
-    const double t_145 = part_4 - (2.0 * of_rint_f64(0.5 * part_4));
-    const double total_55 = total_54 + t_145;
-    const double t_146 = a_36 * 4.930380657631324e-32;
-    const double t_147 = of_select_f64(t_78, 0.6132167077825741, t_141);
-    const double t_148 = of_select_f64(t_79, t_147, t_142);
-    const double part_5 = t_146 * t_148;
-    const double t_149 = part_5 - (2.0 * of_rint_f64(0.5 * part_5));
-    const double total_56 = total_55 + t_149;
-    const double product_2 = t_5 * 0.3183098861837907;
-    const double turns = of_select_f64(t_61, total_56, product_2);
-    const double t_150 = turns - (2.0 * of_rint_f64(0.5 * turns));
-    const double t_151 = -(t_52 - (2.0 * of_rint_f64(0.5 * t_52)));
-    const double turns_2 = t_150 + t_151;
-    const double turns_3 = turns_2 + (-0.25);
-    const double whole_4 = of_rint_f64(turns_3);
-    const double sign_2 = of_select_f64((whole_4 - (2.0 * of_rint_f64(0.5 * whole_4))) == 0.0, 1.0, -1.0);
-    const double t_152 = turns_3 - whole_4;
-    const double third_error = of_fma_f64(t_146, t_148, -part_5);
-    const double error_2 = of_fma_f64(a_36 * 1.0947644252537633e-47, of_select_f64(t_79, 0.37443527788529307, t_147), third_error);
-    const double b_part = total_52 - 0.0;
-    const double lost = (0.0 - (total_52 - b_part)) + (t_138 - b_part);
-    const double error_3 = error_2 + lost;
-    const double b_part_2 = total_53 - total_52;
-    const double lost_2 = (total_52 - (total_53 - b_part_2)) + (t_139 - b_part_2);
-    const double error_4 = error_3 + lost_2;
-    const double b_part_3 = total_54 - total_53;
-    const double lost_3 = (total_53 - (total_54 - b_part_3)) + (t_144 - b_part_3);
-    const double error_5 = error_4 + lost_3;
-    const double b_part_4 = total_55 - total_54;
-    const double lost_4 = (total_54 - (total_55 - b_part_4)) + (t_145 - b_part_4);
-    const double error_6 = error_5 + lost_4;
-    const double b_part_5 = total_56 - total_55;
-    const double lost_5 = (total_55 - (total_56 - b_part_5)) + (t_149 - b_part_5);
-    const double error_7 = error_6 + lost_5;
-    const double error_8 = of_fma_f64(t_5, 0.3183098861837907, -product_2);
-    const double error_9 = of_select_f64(t_61, error_7, of_fma_f64(t_5, -1.9678676675182486e-17, error_8));
-    const double b_part_6 = turns_2 - t_150;
-    const double lost_6 = (t_150 - (turns_2 - b_part_6)) + (t_151 - b_part_6);
-    const double b_part_7 = turns_3 - turns_2;
-    const double more = (turns_2 - (turns_3 - b_part_7)) + ((-0.25) - b_part_7);
-    const double t_153 = error_9 + (lost_6 + more);
-    const double u_2 = (0.5 - of_abs_f64(t_152)) - of_select_f64(whole_4 < turns_3, t_153, -t_153);
-    const double t_154 = u_2 * u_2;
-    const double total_57 = of_fma_f64(7.670039072067923e-07, t_154, -2.1900571567808637e-05);
-    const double total_58 = of_fma_f64(total_57, t_154, 0.00046629854815557304);
-    const double total_59 = of_fma_f64(total_58, t_154, -0.007370430214269756);
-    const double total_60 = of_fma_f64(total_59, t_154, 0.08214588653488349);
-    const double total_61 = of_fma_f64(total_60, t_154, -0.5992645293161001);
-    const double total_62 = of_fma_f64(total_61, t_154, 2.550164039877188);
-    const double total_63 = of_fma_f64(total_62, t_154, -5.167712780049968);
-    const double double_6 = of_fma_f64(total_63, t_154, 0.14159265358979323);
-    const double t_155 = sign_2 * of_fma_f64(u_2, 3.0, u_2 * double_6);
-    const double t_156 = t_152 + t_153;
-    const double t_157 = t_156 * t_156;
-    const double total_64 = of_fma_f64(7.670039072067923e-07, t_157, -2.1900571567808637e-05);
-    const double total_65 = of_fma_f64(total_64, t_157, 0.00046629854815557304);
-    const double total_66 = of_fma_f64(total_65, t_157, -0.007370430214269756);
-    const double total_67 = of_fma_f64(total_66, t_157, 0.08214588653488349);
-    const double total_68 = of_fma_f64(total_67, t_157, -0.5992645293161001);
-    const double total_69 = of_fma_f64(total_68, t_157, 2.550164039877188);
-    const double total_70 = of_fma_f64(total_69, t_157, -5.167712780049968);
-    const double double_7 = of_fma_f64(total_70, t_157, 0.14159265358979323);
-    const double t_158 = sign_2 * of_fma_f64(t_156, 3.0, t_156 * double_7);
-    const double t_159 = -second_3;
-    const double t_160 = of_fma_f64(t_155, first_3, (-t_158) * t_159);
-    const double t_161 = 1.0 / t_5;
-    const double ratio = of_fma_f64(t_57, 0.5, -0.125) * t_161;
-    const double ratio_2 = of_fma_f64(t_57, 0.25, -0.5625) * t_161;
-    const double t_162 = of_fma_f64(t_57, 0.16666666666666666, -1.0416666666666667);
-    const double ratio_3 = t_162 * t_161;
-    const double ratio_4 = of_fma_f64(t_57, 0.125, -1.53125) * t_161;
-    const double ratio_5 = of_fma_f64(t_57, 0.1, -2.025) * t_161;
-    const double t_163 = of_fma_f64(t_57, 0.08333333333333333, -2.5208333333333335);
-    const double ratio_6 = t_163 * t_161;
-    const double t_164 = of_fma_f64(t_57, 0.07142857142857142, -3.017857142857143);
-    const double ratio_7 = t_164 * t_161;
-    const double ratio_8 = of_fma_f64(t_57, 0.0625, -3.515625) * t_161;
-    const double t_165 = of_fma_f64(t_57, 0.05555555555555555, -4.013888888888889);
-    const double ratio_9 = t_165 * t_161;
-    const double ratio_10 = of_fma_f64(t_57, 0.05, -4.5125) * t_161;
-    const double t_166 = of_fma_f64(t_57, 0.045454545454545456, -5.011363636363637);
-    const double ratio_11 = t_166 * t_161;
-    const double t_167 = of_fma_f64(t_57, 0.041666666666666664, -5.510416666666667);
-    const double ratio_12 = t_167 * t_161;
-    const double t_168 = of_fma_f64(t_57, 0.038461538461538464, -6.009615384615385);
-    const double ratio_13 = t_168 * t_161;
-    const double t_169 = of_fma_f64(t_57, 0.03571428571428571, -6.508928571428571);
-    const double ratio_14 = t_169 * t_161;
-    const double t_170 = of_fma_f64(t_57, 0.03333333333333333, -7.008333333333334);
-    const double ratio_15 = t_170 * t_161;
-    const double ratio_16 = of_fma_f64(t_57, 0.03125, -7.5078125) * t_161;
-    const double t_171 = of_fma_f64(t_57, 0.029411764705882353, -8.007352941176471);
-    const double ratio_17 = t_171 * t_161;
-    const double t_172 = of_fma_f64(t_57, 0.027777777777777776, -8.506944444444445);
-    const double ratio_18 = t_172 * t_161;
-    const double t_173 = of_fma_f64(t_57, 0.02631578947368421, -9.006578947368421);
-    const double ratio_19 = t_173 * t_161;
-    const double ratio_20 = of_fma_f64(t_57, 0.025, -9.50625) * t_161;
-    const double imag = ratio_20 * 1.0;
-    const double real = of_fma_f64(-ratio_19, imag, 1.0);
-    const double imag_2 = ratio_18 * real;
-    const double real_2 = of_fma_f64(-ratio_17, imag_2, 1.0);
-    const double imag_3 = ratio_16 * real_2;
-    const double real_3 = of_fma_f64(-ratio_15, imag_3, 1.0);
-    const double imag_4 = ratio_14 * real_3;
-    const double real_4 = of_fma_f64(-ratio_13, imag_4, 1.0);
-    const double imag_5 = ratio_12 * real_4;
-    const double real_5 = of_fma_f64(-ratio_11, imag_5, 1.0);
-    const double imag_6 = ratio_10 * real_5;
-    const double real_6 = of_fma_f64(-ratio_9, imag_6, 1.0);
-    const double imag_7 = ratio_8 * real_6;
-    const double real_7 = of_fma_f64(-ratio_7, imag_7, 1.0);
-    const double imag_8 = ratio_6 * real_7;
-    const double real_8 = of_fma_f64(-ratio_5, imag_8, 1.0);
-    const double imag_9 = ratio_4 * real_8;
-    const double real_9 = of_fma_f64(-ratio_3, imag_9, 1.0);
-    const double imag_10 = ratio_2 * real_9;
-    const double real_10 = of_fma_f64(-ratio, imag_10, 1.0);
-    const double t_174 = of_fma_f64(t_155, t_159, t_158 * first_3);
-    const double real_11 = of_fma_f64(-ratio_20, 0.0, 1.0);
-    const double imag_11 = ratio_19 * real_11;
-    const double real_12 = of_fma_f64(-ratio_18, imag_11, 1.0);
-    const double imag_12 = ratio_17 * real_12;
-    const double real_13 = of_fma_f64(-ratio_16, imag_12, 1.0);
-    const double imag_13 = ratio_15 * real_13;
-    const double real_14 = of_fma_f64(-ratio_14, imag_13, 1.0);
-    const double imag_14 = ratio_13 * real_14;
-    const double real_15 = of_fma_f64(-ratio_12, imag_14, 1.0);
-    const double imag_15 = ratio_11 * real_15;
-    const double real_16 = of_fma_f64(-ratio_10, imag_15, 1.0);
-    const double imag_16 = ratio_9 * real_16;
-    const double real_17 = of_fma_f64(-ratio_8, imag_16, 1.0);
-    const double imag_17 = ratio_7 * real_17;
-    const double real_18 = of_fma_f64(-ratio_6, imag_17, 1.0);
-    const double imag_18 = ratio_5 * real_18;
-    const double real_19 = of_fma_f64(-ratio_4, imag_18, 1.0);
-    const double imag_19 = ratio_3 * real_19;
-    const double real_20 = of_fma_f64(-ratio_2, imag_19, 1.0);
-    const double imag_20 = ratio * real_20;
-    const double now_4 = now_3 + (size * of_fma_f64(t_160, real_10, (-t_174) * imag_20));
-    const double now_5 = of_select_f64(by_hankel, now_4, now_3);
-    const bool t_175 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const bool t_176 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const double inverse = 2.0 / t_5;
-    const double k = 4.0 * of_ceil_f64(1.3 + (11.3 * inverse));
-    const bool t_177 = of_bit_and_b(of_bit_and_b(t_175, by_steed), of_bit_and_b(of_bit_and_b(t_176, by_steed), 0.0 < k));
-    const double t_178 = 2.0 * t_5;
-    struct { bool running; double top; double top_imag; double bottom; double bottom_imag; double k; } loop_2 = {t_177, 0.0, 0.0, 1.0, 0.0, k};
-    for (int64_t count_2 = 0; loop_2.running && count_2 < 10000; count_2++)
-        bessel_value_step_f64_2(count_2, loop_2.running, loop_2.top, loop_2.top_imag, loop_2.bottom, loop_2.bottom_imag, loop_2.k, t_56, order_2, t_178, &loop_2.running, &loop_2.top, &loop_2.top_imag, &loop_2.bottom, &loop_2.bottom_imag, &loop_2.k);
-    const double t_179 = of_select_f64(loop_2.running, of_nan_f64, loop_2.top);
-    const double t_180 = of_select_f64(loop_2.running, of_nan_f64, loop_2.bottom);
-    const double t_181 = of_select_f64(loop_2.running, of_nan_f64, loop_2.top_imag);
-    const double t_182 = of_select_f64(loop_2.running, of_nan_f64, loop_2.bottom_imag);
-    const double t_183 = -t_182;
-    const double real_21 = of_fma_f64(t_179, t_180, (-t_181) * t_183);
-    const double size_2 = 1.0 / (t_5 * of_fma_f64(t_180, t_180, t_182 * t_182));
-    const double q_2 = of_fma_f64(real_21, size_2, 1.0);
-    const bool t_184 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const bool t_185 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const double t_186 = of_sqrt_f64(t_5);
-    const double t_187 = of_ceil_f64(((0.25 * maximum_f64(whole_2, t_5)) + 1.5) + t_186);
-    const double k_2 = 4.0 * t_187;
-    const bool t_188 = of_bit_and_b(of_bit_and_b(t_184, by_steed), of_bit_and_b(of_bit_and_b(t_185, by_steed), 0.0 < k_2));
-    const double t_189 = 0.5 * inverse;
-    const double inverse_error = of_fma_f64(-inverse, t_5, 2.0) * t_189;
-    const double t_190 = order_2 * inverse;
-    struct { bool running; double j; double j_next; double k; double wanted; } loop_3 = {t_188, 1.0, 0.0, k_2, 0.0};
-    for (int64_t count_3 = 0; loop_3.running && count_3 < 10000; count_3++)
-        bessel_value_step_f64_3(count_3, loop_3.running, loop_3.j, loop_3.j_next, loop_3.k, loop_3.wanted, inverse_error, t_190, inverse, whole_2, &loop_3.running, &loop_3.j, &loop_3.j_next, &loop_3.k, &loop_3.wanted);
-    const double t_191 = of_select_f64(loop_3.running, of_nan_f64, loop_3.j);
-    const double imag_21 = of_fma_f64(t_179, t_183, t_181 * t_180);
-    const double p = of_fma_f64(t_189, order_2 + 0.5, imag_21 * size_2);
-    const double t_192 = of_fma_f64(-p, t_191, of_select_f64(loop_3.running, of_nan_f64, loop_3.j_next));
-    const double y = t_192 / q_2;
-    const double t_193 = 0.6366197723675814 / ((t_5 * q_2) * of_fma_f64(t_191, t_191, y * y));
-    const double norm = of_sqrt_f64(t_193);
-    const double y_2 = norm * y;
-    const double now_6 = now_5 + (second_3 * y_2);
-    const double now_7 = of_select_f64(by_steed, now_6, now_5);
-    const double following = ((2.0 * factor) * (second_4 + loop.total_next)) / t_5;
-    const double following_2 = of_select_f64(by_temme, following, 0.0);
-    const double following_3 = of_select_f64(t_50, following_2, 0.0);
-    const double t_194 = order_2 + 1.0;
-    const double t_195 = t_194 * t_194;
-    const double ratio_21 = of_fma_f64(t_195, 0.5, -0.125) * t_161;
-    const double ratio_22 = of_fma_f64(t_195, 0.25, -0.5625) * t_161;
-    const double t_196 = of_fma_f64(t_195, 0.16666666666666666, -1.0416666666666667);
-    const double ratio_23 = t_196 * t_161;
-    const double ratio_24 = of_fma_f64(t_195, 0.125, -1.53125) * t_161;
-    const double ratio_25 = of_fma_f64(t_195, 0.1, -2.025) * t_161;
-    const double t_197 = of_fma_f64(t_195, 0.08333333333333333, -2.5208333333333335);
-    const double ratio_26 = t_197 * t_161;
-    const double t_198 = of_fma_f64(t_195, 0.07142857142857142, -3.017857142857143);
-    const double ratio_27 = t_198 * t_161;
-    const double ratio_28 = of_fma_f64(t_195, 0.0625, -3.515625) * t_161;
-    const double t_199 = of_fma_f64(t_195, 0.05555555555555555, -4.013888888888889);
-    const double ratio_29 = t_199 * t_161;
-    const double ratio_30 = of_fma_f64(t_195, 0.05, -4.5125) * t_161;
-    const double t_200 = of_fma_f64(t_195, 0.045454545454545456, -5.011363636363637);
-    const double ratio_31 = t_200 * t_161;
-    const double t_201 = of_fma_f64(t_195, 0.041666666666666664, -5.510416666666667);
-    const double ratio_32 = t_201 * t_161;
-    const double t_202 = of_fma_f64(t_195, 0.038461538461538464, -6.009615384615385);
-    const double ratio_33 = t_202 * t_161;
-    const double t_203 = of_fma_f64(t_195, 0.03571428571428571, -6.508928571428571);
-    const double ratio_34 = t_203 * t_161;
-    const double t_204 = of_fma_f64(t_195, 0.03333333333333333, -7.008333333333334);
-    const double ratio_35 = t_204 * t_161;
-    const double ratio_36 = of_fma_f64(t_195, 0.03125, -7.5078125) * t_161;
-    const double t_205 = of_fma_f64(t_195, 0.029411764705882353, -8.007352941176471);
-    const double ratio_37 = t_205 * t_161;
-    const double t_206 = of_fma_f64(t_195, 0.027777777777777776, -8.506944444444445);
-    const double ratio_38 = t_206 * t_161;
-    const double t_207 = of_fma_f64(t_195, 0.02631578947368421, -9.006578947368421);
-    const double ratio_39 = t_207 * t_161;
-    const double ratio_40 = of_fma_f64(t_195, 0.025, -9.50625) * t_161;
-    const double real_22 = of_fma_f64(-ratio_40, 0.0, 1.0);
-    const double imag_22 = ratio_39 * real_22;
-    const double real_23 = of_fma_f64(-ratio_38, imag_22, 1.0);
-    const double imag_23 = ratio_37 * real_23;
-    const double real_24 = of_fma_f64(-ratio_36, imag_23, 1.0);
-    const double imag_24 = ratio_35 * real_24;
-    const double real_25 = of_fma_f64(-ratio_34, imag_24, 1.0);
-    const double imag_25 = ratio_33 * real_25;
-    const double real_26 = of_fma_f64(-ratio_32, imag_25, 1.0);
-    const double imag_26 = ratio_31 * real_26;
-    const double real_27 = of_fma_f64(-ratio_30, imag_26, 1.0);
-    const double imag_27 = ratio_29 * real_27;
-    const double real_28 = of_fma_f64(-ratio_28, imag_27, 1.0);
-    const double imag_28 = ratio_27 * real_28;
-    const double real_29 = of_fma_f64(-ratio_26, imag_28, 1.0);
-    const double imag_29 = ratio_25 * real_29;
-    const double real_30 = of_fma_f64(-ratio_24, imag_29, 1.0);
-    const double imag_30 = ratio_23 * real_30;
-    const double real_31 = of_fma_f64(-ratio_22, imag_30, 1.0);
-    const double imag_31 = ratio_21 * real_31;
-    const double imag_32 = ratio_40 * 1.0;
-    const double real_32 = of_fma_f64(-ratio_39, imag_32, 1.0);
-    const double imag_33 = ratio_38 * real_32;
-    const double real_33 = of_fma_f64(-ratio_37, imag_33, 1.0);
-    const double imag_34 = ratio_36 * real_33;
-    const double real_34 = of_fma_f64(-ratio_35, imag_34, 1.0);
-    const double imag_35 = ratio_34 * real_34;
-    const double real_35 = of_fma_f64(-ratio_33, imag_35, 1.0);
-    const double imag_36 = ratio_32 * real_35;
-    const double real_36 = of_fma_f64(-ratio_31, imag_36, 1.0);
-    const double imag_37 = ratio_30 * real_36;
-    const double real_37 = of_fma_f64(-ratio_29, imag_37, 1.0);
-    const double imag_38 = ratio_28 * real_37;
-    const double real_38 = of_fma_f64(-ratio_27, imag_38, 1.0);
-    const double imag_39 = ratio_26 * real_38;
-    const double real_39 = of_fma_f64(-ratio_25, imag_39, 1.0);
-    const double imag_40 = ratio_24 * real_39;
-    const double real_40 = of_fma_f64(-ratio_23, imag_40, 1.0);
-    const double imag_41 = ratio_22 * real_40;
-    const double real_41 = of_fma_f64(-ratio_21, imag_41, 1.0);
-    const double following_4 = following_3 + (size * of_fma_f64(t_160, imag_31, t_174 * real_41));
-    const double following_5 = of_select_f64(by_hankel, following_4, following_3);
-    const double y_next = norm * of_fma_f64(p, y, (-q_2) * t_191);
-    const double following_6 = following_5 + (second_3 * y_next);
-    const double following_7 = of_select_f64(by_steed, following_6, following_5);
-    const bool t_208 = (of_abs_f64(now_7) + of_abs_f64(following_7)) != 0.0;
-    const bool needs_i = of_bit_and_b(of_bit_and_b(is_modified, t_43), of_bit_not_b(of_bit_or_b(by_series, is_distant)));
-    const bool needs_k = of_bit_and_b(of_bit_and_b(is_modified, t_48), of_bit_not_b(of_bit_or_b(by_temme, is_distant)));
-    const bool t_209 = of_bit_or_b(needs_i, needs_k);
-    const bool t_210 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const bool t_211 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const bool t_212 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_211, t_50), by_series), order_2 < order);
-    const bool t_213 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_210, t_50), by_series), t_212);
-    const bool t_214 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const bool t_215 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const double k_3 = 4.0 * of_ceil_f64((1.7 + (0.17 * t_5)) + (0.85 * t_186));
-    const bool t_216 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_215, t_50), by_series), 0.0 < k_3);
-    const bool t_217 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_214, t_50), by_series), t_216);
-    const double z_error = of_fma_f64(t_60, t_5, -z);
-    struct { bool running; double bottom; double top; double k; } loop_4 = {t_217, 1.0, 1.0, k_3};
-    for (int64_t count_4 = 0; loop_4.running && count_4 < 10000; count_4++)
-        bessel_value_step_f64_4(count_4, loop_4.running, loop_4.bottom, loop_4.top, loop_4.k, order, z_error, z, &loop_4.running, &loop_4.bottom, &loop_4.top, &loop_4.k);
-    struct { bool running; double top; double bottom; double order; } loop_5 = {t_213, of_select_f64(loop_4.running, of_nan_f64, loop_4.top), of_select_f64(loop_4.running, of_nan_f64, loop_4.bottom), order};
-    for (int64_t count_5 = 0; loop_5.running && count_5 < 10000; count_5++)
-        bessel_value_step_f64_5(count_5, loop_5.running, loop_5.top, loop_5.bottom, loop_5.order, order_2, mantissa, &loop_5.running, &loop_5.top, &loop_5.bottom, &loop_5.order);
-    const double t_218 = of_select_f64(loop_5.running, of_nan_f64, loop_5.top) / of_select_f64(loop_5.running, of_nan_f64, loop_5.bottom);
-    const double inverse_gamma = 1.0 + (order_2 * of_fma_f64(order_2, total_34, odd));
-    const double total_71 = of_scale_f64(((t_218 * inverse_gamma) * falling) * (first_3 * scale), whole_2 * octaves);
-    const double total_72 = of_select_f64(by_series, total_71, 0.0);
-    const double total_73 = of_select_f64(t_50, total_72, 0.0);
-    const bool t_219 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const bool t_220 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const bool t_221 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_219, t_209), needs_i), of_bit_and_b(of_bit_and_b(t_220, t_209), needs_i));
-    const bool t_222 = 1e+250 < order;
-    const double v_2 = of_select_f64(t_222, order * 5.960464477539063e-08, order);
-    const double t_223 = maximum_f64(t_5 * 5.960464477539063e-08, 2.2250738585072014e-308);
-    const double tame_x = of_select_f64(t_222, t_223, t_5);
-    const double tame_v = minimum_f64(v_2, maximum_f64(tame_x * 1e+250, 1e+20));
-    const double lifted = maximum_f64(tame_v, 1.0 - (0.25 * tame_x));
-    const double t_224 = maximum_f64(lifted, tame_x);
-    const double t_225 = minimum_f64(lifted, tame_x) / t_224;
-    const double t_226 = t_224 * of_sqrt_f64(1.0 + (t_225 * t_225));
-    const double t_227 = of_sqrt_f64((0.53 * t_226) + 4.7) * of_select_f64(needs_i, 1.12, 1.0);
-    const double step = 0.5 / t_227;
-    const double t_228 = of_exponent_f64(step);
-    const double step_2 = of_floor_f64(step * of_power_of_two_f64(8.0 - t_228)) * of_power_of_two_f64(t_228 - 8.0);
-    const of_f64x2 t_229 = of_f64_to_f64x2(2.0);
-    const of_f64x2 t_230 = of_f64_to_f64x2(tame_x);
-    const double t_231 = of_fma_f64(lifted, (0.5 * lifted) / ((0.5 * tame_x) + (0.5 * t_226)), lifted);
-    const bool is_tiny = tame_x < 1.499696813895631e-241;
-    const double t_232 = of_select_f64(is_tiny, tame_x * 2.037035976334486e+90, tame_x);
-    const double t_233 = of_log1p_f64(t_231 / t_232) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
-    const double c = step_2 * of_rint_f64(t_233 / step_2);
-    const of_f64x2 growth = of_expm1_f64x2(of_f64_to_f64x2(0.5 * c));
-    const of_f64x2 t_234 = of_f64_to_f64x2(1.0);
-    const of_f64x2 shrink = of_divide_f64x2(t_234, of_add_f64x2(growth, t_234));
-    const of_f64x2 sine_2 = of_multiply_f64x2(of_f64_to_f64x2(0.5), of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
-    const of_f64x2 t_235 = of_multiply_f64x2(t_230, sine_2);
-    const of_f64x2 excess = of_multiply_f64x2(t_229, of_multiply_f64x2(t_235, sine_2));
-    const double p_2 = of_f64x2_to_f64(of_add_f64x2(excess, t_230));
-    const of_f64x2 across = of_multiply_f64x2(t_229, of_multiply_f64x2(t_235, of_add_f64x2(sine_2, shrink)));
-    const of_f64x2 t_236 = of_f64_to_f64x2(tame_v);
-    const double slope = of_f64x2_to_f64(of_subtract_f64x2(across, t_236));
-    const double slope_2 = of_select_f64((of_abs_f64(slope) * step_2) < 2.0, slope, 0.0);
-    const double q_3 = of_f64x2_to_f64(across);
-    struct { bool running; double theta; double total; } loop_6 = {t_221, 0.0, 0.5};
-    for (int64_t count_6 = 0; loop_6.running && count_6 < 10000; count_6++)
-        bessel_value_step_f64_6(count_6, loop_6.running, loop_6.theta, loop_6.total, step_2, p_2, slope_2, q_3, &loop_6.running, &loop_6.theta, &loop_6.total);
-    const double terms = of_select_f64(loop_6.running, of_nan_f64, loop_6.total);
-    const double shift = minimum_f64(tame_x, 1e+307);
-    const of_f64x2 exponent_2 = of_subtract_f64x2(of_multiply_f64x2(of_f64_to_f64x2(c), t_236), excess);
-    const of_f64x2 t_237 = of_subtract_f64x2(of_f64_to_f64x2((1.0 + scaling) * shift), exponent_2);
-    const double t_238 = of_f64x2_to_f64(t_237);
-    const double rough = of_select_f64(100000.0 < t_238, 100000.0, of_select_f64(t_238 < (-100000.0), -100000.0, t_238));
-    const double octaves_2 = of_rint_f64(rough * 1.4426950408889634);
-    const of_f64x2 t_239 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
-    const of_f64x2 t_240 = of_subtract_f64x2(t_237, of_multiply_f64x2(of_f64_to_f64x2(octaves_2), t_239));
-    const double rest = of_select_f64(100000.0 < of_abs_f64(t_238), 0.0, of_f64x2_to_f64(t_240));
-    const double t_241 = ((terms * step_2) / 3.141592653589793) * of_exp_f64(rest);
-    const double t_242 = 0.0 + octaves_2;
-    const double t_243 = of_select_f64(3000.0 < t_242, 3000.0, of_select_f64(t_242 < (-3000.0), -3000.0, t_242));
-    const double total_74 = total_73 + of_scale_f64(t_241, t_243);
-    const double total_75 = of_select_f64(needs_i, total_74, total_73);
-    const bool t_244 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const bool t_245 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const bool t_246 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_244, t_209), needs_k), of_bit_and_b(of_bit_and_b(t_245, t_209), needs_k));
-    const double left = of_exp_f64(((-2.0) * tame_v) * c);
-    const double total_76 = (1.0 + left) * of_select_f64(c == 0.0, 0.5, 1.0);
-    const double t_247 = step_2 * step_2;
-    const double total_77 = of_fma_f64(1.2866801004256517e-24, t_247, 8.836344059393196e-22);
-    const double total_78 = of_fma_f64(total_77, t_247, 4.1102887559404156e-19);
-    const double total_79 = of_fma_f64(total_78, t_247, 1.5619271718305966e-16);
-    const double total_80 = of_fma_f64(total_79, t_247, 4.779477685811249e-14);
-    const double total_81 = of_fma_f64(total_80, t_247, 1.1470745585880002e-11);
-    const double total_82 = of_fma_f64(total_81, t_247, 2.087675698682739e-09);
-    const double total_83 = of_fma_f64(total_82, t_247, 2.755731922399052e-07);
-    const double total_84 = of_fma_f64(total_83, t_247, 2.4801587301588254e-05);
-    const double total_85 = of_fma_f64(total_84, t_247, 0.001388888888888889);
-    const double total_86 = of_fma_f64(total_85, t_247, 0.041666666666666664);
-    const double even_step = t_247 * of_fma_f64(t_247, total_86, 0.5);
-    const double total_87 = of_fma_f64(3.5821455354091795e-23, t_247, 1.9535788919545804e-20);
-    const double total_88 = of_fma_f64(total_87, t_247, 8.220641245818407e-18);
-    const double total_89 = of_fma_f64(total_88, t_247, 2.8114604760546223e-15);
-    const double total_90 = of_fma_f64(total_89, t_247, 7.64716388280892e-13);
-    const double total_91 = of_fma_f64(total_90, t_247, 1.605904383094717e-10);
-    const double total_92 = of_fma_f64(total_91, t_247, 2.5052108385005574e-08);
-    const double total_93 = of_fma_f64(total_92, t_247, 2.7557319223988726e-06);
-    const double total_94 = of_fma_f64(total_93, t_247, 0.00019841269841270232);
-    const double total_95 = of_fma_f64(total_94, t_247, 0.008333333333333333);
-    const double total_96 = of_fma_f64(total_95, t_247, 0.16666666666666666);
-    const double odd_step = (step_2 * t_247) * total_96;
-    const double t_248 = step_2 + odd_step;
-    const double t_249 = -p_2;
-    const double rate = minimum_f64((2.0 * tame_v) * step_2, 100.0);
-    const double fading = of_exp_f64(-rate);
-    const double growth_2 = of_exp_f64(rate);
-    struct { bool running; double even; double odd; double d; double right; double left; double total; } loop_7 = {t_246, 0.0, 0.0, 0.0, left, left, total_76};
-    for (int64_t count_7 = 0; loop_7.running && count_7 < 10000; count_7++)
-        bessel_value_step_f64_7(count_7, loop_7.running, loop_7.even, loop_7.odd, loop_7.d, loop_7.right, loop_7.left, loop_7.total, step_2, c, even_step, t_248, odd_step, slope_2, q_3, t_249, fading, growth_2, &loop_7.running, &loop_7.even, &loop_7.odd, &loop_7.d, &loop_7.right, &loop_7.left, &loop_7.total);
-    const double terms_2 = of_select_f64(loop_7.running, of_nan_f64, loop_7.total);
-    const double t_250 = scaling - 1.0;
-    const of_f64x2 t_251 = of_add_f64x2(exponent_2, of_f64_to_f64x2(t_250 * shift));
-    const double t_252 = of_f64x2_to_f64(t_251);
-    const double rough_2 = of_select_f64(100000.0 < t_252, 100000.0, of_select_f64(t_252 < (-100000.0), -100000.0, t_252));
-    const double octaves_3 = of_rint_f64(rough_2 * 1.4426950408889634);
-    const of_f64x2 t_253 = of_subtract_f64x2(t_251, of_multiply_f64x2(of_f64_to_f64x2(octaves_3), t_239));
-    const double rest_2 = of_select_f64(100000.0 < of_abs_f64(t_252), 0.0, of_f64x2_to_f64(t_253));
-    const double t_254 = (((0.5 * step_2) * terms_2) * second_3) * of_exp_f64(rest_2);
-    const double t_255 = 0.0 + octaves_3;
-    const double t_256 = of_select_f64(3000.0 < t_255, 3000.0, of_select_f64(t_255 < (-3000.0), -3000.0, t_255));
-    const double total_97 = total_75 + of_scale_f64(t_254, t_256);
-    const double total_98 = of_select_f64(needs_k, total_97, total_75);
-    const double total_99 = of_select_f64(t_209, total_98, total_73);
-    const bool t_257 = first_3 == 0.0;
-    const double t_258 = of_select_f64(t_257, 25.132741228718345, 2.5464790894703255);
-    const double size_3 = 0.25 * of_sqrt_f64(t_258 / t_5);
-    const double t_259 = maximum_f64(of_select_f64(t_257, t_250, scaling + 1.0) * t_5, -1200.0);
-    const double a_37 = minimum_f64(t_259, 1200.0);
-    const double power = of_rint_f64(a_37 * 1.4426950408889634);
-    const double t_260 = -power;
-    const double r = of_fma_f64(t_260, 2.3190468138462996e-17, of_fma_f64(t_260, 0.6931471805599453, a_37));
-    const double inverse_2 = of_select_f64(t_257, 1.0, -1.0) / t_5;
-    const double ratio_41 = of_fma_f64(t_44, 0.5, -0.125) * inverse_2;
-    const double ratio_42 = of_fma_f64(t_44, 0.25, -0.5625) * inverse_2;
-    const double t_261 = of_fma_f64(t_44, 0.16666666666666666, -1.0416666666666667);
-    const double ratio_43 = t_261 * inverse_2;
-    const double ratio_44 = of_fma_f64(t_44, 0.125, -1.53125) * inverse_2;
-    const double ratio_45 = of_fma_f64(t_44, 0.1, -2.025) * inverse_2;
-    const double t_262 = of_fma_f64(t_44, 0.08333333333333333, -2.5208333333333335);
-    const double ratio_46 = t_262 * inverse_2;
-    const double t_263 = of_fma_f64(t_44, 0.07142857142857142, -3.017857142857143);
-    const double ratio_47 = t_263 * inverse_2;
-    const double ratio_48 = of_fma_f64(t_44, 0.0625, -3.515625) * inverse_2;
-    const double t_264 = of_fma_f64(t_44, 0.05555555555555555, -4.013888888888889);
-    const double ratio_49 = t_264 * inverse_2;
-    const double ratio_50 = of_fma_f64(t_44, 0.05, -4.5125) * inverse_2;
-    const double t_265 = of_fma_f64(t_44, 0.045454545454545456, -5.011363636363637);
-    const double ratio_51 = t_265 * inverse_2;
-    const double t_266 = of_fma_f64(t_44, 0.041666666666666664, -5.510416666666667);
-    const double ratio_52 = t_266 * inverse_2;
-    const double t_267 = of_fma_f64(t_44, 0.038461538461538464, -6.009615384615385);
-    const double ratio_53 = t_267 * inverse_2;
-    const double t_268 = of_fma_f64(t_44, 0.03571428571428571, -6.508928571428571);
-    const double ratio_54 = t_268 * inverse_2;
-    const double t_269 = of_fma_f64(t_44, 0.03333333333333333, -7.008333333333334);
-    const double ratio_55 = t_269 * inverse_2;
-    const double ratio_56 = of_fma_f64(t_44, 0.03125, -7.5078125) * inverse_2;
-    const double t_270 = of_fma_f64(t_44, 0.029411764705882353, -8.007352941176471);
-    const double ratio_57 = t_270 * inverse_2;
-    const double t_271 = of_fma_f64(t_44, 0.027777777777777776, -8.506944444444445);
-    const double ratio_58 = t_271 * inverse_2;
-    const double t_272 = of_fma_f64(t_44, 0.02631578947368421, -9.006578947368421);
-    const double ratio_59 = t_272 * inverse_2;
-    const double ratio_60 = of_fma_f64(t_44, 0.025, -9.50625) * inverse_2;
-    const double excess_2 = of_fma_f64(ratio_60, 0.0, ratio_60);
-    const double excess_3 = of_fma_f64(ratio_59, excess_2, ratio_59);
-    const double excess_4 = of_fma_f64(ratio_58, excess_3, ratio_58);
-    const double excess_5 = of_fma_f64(ratio_57, excess_4, ratio_57);
-    const double excess_6 = of_fma_f64(ratio_56, excess_5, ratio_56);
-    const double excess_7 = of_fma_f64(ratio_55, excess_6, ratio_55);
-    const double excess_8 = of_fma_f64(ratio_54, excess_7, ratio_54);
-    const double excess_9 = of_fma_f64(ratio_53, excess_8, ratio_53);
-    const double excess_10 = of_fma_f64(ratio_52, excess_9, ratio_52);
-    const double excess_11 = of_fma_f64(ratio_51, excess_10, ratio_51);
-    const double excess_12 = of_fma_f64(ratio_50, excess_11, ratio_50);
-    const double excess_13 = of_fma_f64(ratio_49, excess_12, ratio_49);
-    const double excess_14 = of_fma_f64(ratio_48, excess_13, ratio_48);
-    const double excess_15 = of_fma_f64(ratio_47, excess_14, ratio_47);
-    const double excess_16 = of_fma_f64(ratio_46, excess_15, ratio_46);
-    const double excess_17 = of_fma_f64(ratio_45, excess_16, ratio_45);
-    const double excess_18 = of_fma_f64(ratio_44, excess_17, ratio_44);
-    const double excess_19 = of_fma_f64(ratio_43, excess_18, ratio_43);
-    const double excess_20 = of_fma_f64(ratio_42, excess_19, ratio_42);
-    const double excess_21 = of_fma_f64(ratio_41, excess_20, ratio_41);
-    const double total_100 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
-    const double total_101 = of_fma_f64(total_100, r, 2.7557259117012546e-07);
-    const double total_102 = of_fma_f64(total_101, r, 2.7557243661925588e-06);
-    const double total_103 = of_fma_f64(total_102, r, 2.4801587340687264e-05);
-    const double total_104 = of_fma_f64(total_103, r, 0.0001984126988666152);
-    const double total_105 = of_fma_f64(total_104, r, 0.0013888888888877427);
-    const double total_106 = of_fma_f64(total_105, r, 0.008333333333321421);
-    const double total_107 = of_fma_f64(total_106, r, 0.04166666666666668);
-    const double double_8 = of_fma_f64(total_107, r, 0.16666666666666677);
-    const double rest_3 = (r * r) * of_fma_f64(r, double_8, 0.5);
-    const double grown = of_fma_f64(size_3, r + of_fma_f64(excess_21, 1.0 + (r + rest_3), rest_3), size_3);
-    const double half = of_rint_f64(0.5 * power);
-    const double t_273 = (grown * of_power_of_two_f64(half)) * of_power_of_two_f64(power - half);
-    const double total_108 = total_99 + t_273;
-    const double total_109 = of_select_f64(of_bit_and_b(is_modified, is_distant), total_108, total_99);
-    const double j = norm * of_select_f64(loop_3.running, of_nan_f64, loop_3.wanted);
-    const double total_110 = total_109 + (first_3 * j);
-    const double total_111 = of_select_f64(by_steed, total_110, total_109);
-    const bool t_274 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const bool t_275 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_31)), of_bit_not_b(t_36));
-    const bool t_276 = of_bit_and_b(of_bit_and_b(t_275, t_208), 1.5 < (order - order_2));
-    const double t_277 = of_select_f64(is_modified, 1.0, -1.0);
-    struct { bool running; double order; double now; double following; } loop_8 = {of_bit_and_b(of_bit_and_b(t_274, t_208), t_276), order_2, now_7, following_7};
-    for (int64_t count_8 = 0; loop_8.running && count_8 < 10000; count_8++)
-        bessel_value_step_f64_8(count_8, loop_8.running, loop_8.order, loop_8.now, loop_8.following, order, t_5, t_277, &loop_8.running, &loop_8.order, &loop_8.now, &loop_8.following);
-    const bool t_278 = of_select_f64(loop_8.running, of_nan_f64, loop_8.order) < order;
-    const double t_279 = of_select_f64(loop_8.running, of_nan_f64, loop_8.following);
-    const double t_280 = of_select_f64(t_278, t_279, of_select_f64(loop_8.running, of_nan_f64, loop_8.now));
-    const double total_112 = total_111 + t_280;
-    const double total_113 = of_select_f64(t_208, total_112, total_111);
-    const double t_281 = of_select_f64((v - (2.0 * of_rint_f64(t_9))) == 0.0, 1.0, -1.0);
-    const double t_282 = of_select_f64(t_36, t_10, total_113 * of_select_f64(x < 0.0, t_281, 1.0));
-    return of_select_f64(t_11, of_select_f64(t_12, of_inf_f64, t_30), of_select_f64(t_31, t_35, t_282));
+    *result = of_select_f64(t_19, 1, 0);
+    *result_2 = of_select_f64(t_21, 1, 0);
+    *result_3 = order_2;
+    *result_4 = order_2 * order_2;
+    *result_5 = of_select_f64(t_5, 1, 0);
+    *result_6 = of_select_f64(needs_i, 1, 0);
+    *result_7 = of_select_f64(t_18, 1, 0);
+    *result_8 = of_select_f64(by_temme, 1, 0);
+    *result_9 = of_select_f64(t_5, 1, 0);
+    *result_10 = second_3;
+    *result_11 = first_3;
+    *result_12 = of_select_f64(is_distant, 1, 0);
+    *result_13 = of_select_f64(t_20, 1, 0);
+    *result_14 = of_select_f64(needs_k, 1, 0);
+    *result_15 = of_select_f64(needs_i, 1, 0);
+    *result_16 = of_select_f64(by_series, 1, 0);
+    *result_17 = whole_2;
+    *result_18 = t_13;
+}
+
+OF_INLINE void bessel_value_branch2_part4_f64(double t, double by_temme, double by_series, double t_2, double order, double t_3, double t_4, double t_5, double t_6, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14)
+{
+    const bool t_7 = t != 0.0;
+    const bool t_8 = by_series != 0.0;
+    const bool t_9 = t_3 != 0.0;
+    const bool t_10 = t_4 != 0.0;
+    const bool t_11 = t_5 != 0.0;
+    *result = of_select_f64(of_bit_and_b(t_7, by_temme != 0.0), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(t_7, t_8), 1, 0);
+    *result_3 = of_select_f64(t_2 != 0.0, 1, 0);
+    *result_4 = 0.5 * order;
+    *result_5 = -order;
+    *result_6 = of_select_f64(t_9, 1, 0);
+    *result_7 = of_select_f64(t_10, 1, 0);
+    *result_8 = of_select_f64(t_7, 1, 0);
+    *result_9 = of_select_f64(t_8, 1, 0);
+    *result_10 = of_select_f64(t_11, 1, 0);
+    *result_11 = of_sqrt_f64(t_6);
+    *result_12 = of_select_f64(t_9, 1, 0);
+    *result_13 = of_select_f64(t_10, 1, 0);
+    *result_14 = of_select_f64(t_11, 1, 0);
+}
+
+OF_INLINE void bessel_value_branch2_part7_f64(double t, double order, double t_2, double t_3, double needs_i, double by_temme, double now, double t_4, double following, double t_5, double t_6, double t_7, double by_series, double total, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11)
+{
+    const bool t_8 = t != 0.0;
+    const bool by_hankel = of_bit_and_b(t_8, maximum_f64(order, 22.0) < t_2);
+    const bool t_9 = t_3 != 0.0;
+    const bool t_10 = needs_i != 0.0;
+    const bool t_11 = t_4 != 0.0;
+    const bool t_12 = by_temme != 0.0;
+    const double now_2 = of_select_f64(t_12, now, 0.0);
+    const double now_3 = of_select_f64(t_11, now_2, 0.0);
+    const double following_2 = of_select_f64(t_12, following, 0.0);
+    const double following_3 = of_select_f64(t_11, following_2, 0.0);
+    const double total_2 = of_select_f64(by_series != 0.0, total, 0.0);
+    const double total_3 = of_select_f64(t_11, total_2, 0.0);
+    *result = of_select_f64(by_hankel, 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(t_9, t_10), 1, 0);
+    *result_3 = now_3;
+    *result_4 = following_3;
+    *result_5 = of_select_f64(t_5 != 0.0, 1, 0);
+    *result_6 = of_select_f64(t_6 != 0.0, 1, 0);
+    *result_7 = of_select_f64(t_9, 1, 0);
+    *result_8 = of_select_f64(t_10, 1, 0);
+    *result_9 = of_select_f64(t_7 != 0.0, 1, 0);
+    *result_10 = total_3;
+    *result_11 = of_select_f64(t_8, 1, 0);
+}
+
+OF_INLINE void bessel_value_branch2_part10_f64(double t, double needs_k, double t_2, double t_3, double t_4, double needs_i, double total, double total_2, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+{
+    const bool t_5 = t != 0.0;
+    const bool t_6 = needs_k != 0.0;
+    const double total_3 = of_select_f64(needs_i != 0.0, total, total_2);
+    *result = of_select_f64(of_bit_and_b(t_5, t_6), 1, 0);
+    *result_2 = of_select_f64(t_2 != 0.0, 1, 0);
+    *result_3 = of_select_f64(t_3 != 0.0, 1, 0);
+    *result_4 = of_select_f64(t_5, 1, 0);
+    *result_5 = of_select_f64(t_6, 1, 0);
+    *result_6 = of_select_f64(t_4 != 0.0, 1, 0);
+    *result_7 = total_3;
+}
+
+OF_INLINE void bessel_value_branch2_part12_f64(double t, double is_distant, double needs_k, double total, double total_2, double t_2, double total_3, double *result, double *result_2)
+{
+    const double total_4 = of_select_f64(needs_k != 0.0, total, total_2);
+    const double total_5 = of_select_f64(t_2 != 0.0, total_4, total_3);
+    *result = of_select_f64(of_bit_and_b(t != 0.0, is_distant != 0.0), 1, 0);
+    *result_2 = total_5;
+}
+
+OF_INLINE void bessel_value_branch2_part14_f64(double t, double t_2, double by_hankel, double t_3, double t_4, double t_5, double now, double now_2, double following, double following_2, double t_6, double total, double total_2, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8)
+{
+    const bool t_7 = by_hankel != 0.0;
+    const bool by_steed = of_bit_and_b(of_bit_and_b(t_2 != 0.0, 1.5 <= t), of_bit_not_b(t_7));
+    const double now_3 = of_select_f64(t_7, now, now_2);
+    const double following_3 = of_select_f64(t_7, following, following_2);
+    const double total_3 = of_select_f64(t_6 != 0.0, total, total_2);
+    *result = of_select_f64(by_steed, 1, 0);
+    *result_2 = of_select_f64(t_3 != 0.0, 1, 0);
+    *result_3 = of_select_f64(t_4 != 0.0, 1, 0);
+    *result_4 = of_select_f64(by_steed, 1, 0);
+    *result_5 = of_select_f64(t_5 != 0.0, 1, 0);
+    *result_6 = now_3;
+    *result_7 = following_3;
+    *result_8 = total_3;
+}
+
+OF_INLINE void bessel_value_branch2_part16_f64(double by_steed, double now, double now_2, double following, double following_2, double t, double t_2, double t_3, double total, double total_2, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8)
+{
+    const bool t_4 = by_steed != 0.0;
+    const double now_3 = of_select_f64(t_4, now, now_2);
+    const double following_3 = of_select_f64(t_4, following, following_2);
+    const bool t_5 = (of_abs_f64(now_3) + of_abs_f64(following_3)) != 0.0;
+    const double total_3 = of_select_f64(t_4, total, total_2);
+    *result = of_select_f64(t_5, 1, 0);
+    *result_2 = of_select_f64(t != 0.0, 1, 0);
+    *result_3 = of_select_f64(t_2 != 0.0, 1, 0);
+    *result_4 = of_select_f64(t_5, 1, 0);
+    *result_5 = of_select_f64(t_3 != 0.0, 1, 0);
+    *result_6 = now_3;
+    *result_7 = following_3;
+    *result_8 = total_3;
+}
+
+OF_INLINE double bessel_value_branch2_part18_f64(double t, double total, double total_2, double x, double t_2, double v)
+{
+    const double total_3 = of_select_f64(t != 0.0, total, total_2);
+    const double t_3 = of_select_f64((v - (2.0 * of_rint_f64(t_2))) == 0.0, 1.0, -1.0);
+    return total_3 * of_select_f64(x < 0.0, t_3, 1.0);
+}
+
+OF_INLINE double bessel_value_branch1_part4_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double x, double t_7, double t_8, double t_9, double t_10, double t_11)
+{
+    const bool t_12 = of_bit_or_b(t_2 != 0.0, of_bit_and_b(t_3 != 0.0, t_4 != 0.0));
+    const double t_13 = of_select_f64(of_bit_and_b(t_5 != 0.0, t_12), 0.0, of_nan_f64);
+    const bool t_14 = of_bit_and_b(of_bit_and_b(t_6 != 0.0, x == of_inf_f64), t_7 != 0.0);
+    const double t_15 = of_select_f64(t != 0.0, t_13, of_select_f64(t_14, 0.0, of_nan_f64));
+    return of_select_f64(t_11 != 0.0, t_15, of_select_f64(t_8 != 0.0, t_9, t_10));
+}
+
+OF_INLINE double bessel_value_part3_f64(double v, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9)
+{
+    const bool t_10 = t != 0.0;
+    const bool t_11 = of_bit_and_b((-of_inf_f64) < v, t_10);
+    const double t_12 = -v;
+    const double t_13 = of_select_f64((-4503599627370496.0) < v, t_12 - 0.5, t_12);
+    const double t_14 = of_ceil_f64(t_13);
+    const double t_15 = of_select_f64((t_14 - (2.0 * of_rint_f64(0.5 * t_14))) == 0.0, 1.0, -1.0);
+    const bool t_16 = v == 0.0;
+    const double t_17 = of_floor_f64(t_12);
+    const double t_18 = of_select_f64((t_17 - (2.0 * of_rint_f64(0.5 * t_17))) == 0.0, 1.0, -1.0);
+    const bool is_pole = of_bit_and_b(t_10, v != t_2);
+    const double t_19 = of_select_f64(is_pole, of_inf_f64, 0.0);
+    const double t_20 = of_select_f64(t_16, 1.0, of_select_f64(t_11, t_18 * t_19, 0.0));
+    const bool t_21 = of_bit_and_b(t_4 != 0.0, of_bit_or_b(is_pole, t_3 != 0.0));
+    const double t_22 = of_select_f64(t_16, 1.0, of_select_f64(t_21, of_nan_f64, t_19));
+    const double t_23 = of_select_f64(t_6 != 0.0, (-of_inf_f64) * of_select_f64(t_11, t_15, 1.0), of_select_f64(t_5 != 0.0, t_20, t_22));
+    return of_select_f64(t_8 != 0.0, of_select_f64(t_7 != 0.0, of_inf_f64, t_23), t_9);
 }
 
 OF_INLINE void bessel_value_grad_v_part1_f64(int64_t *result, int64_t *result_2)
@@ -1078,230 +1302,267 @@ OF_INLINE double bessel_value_grad_x_part3_f64(double grad, double t)
     return grad * t;
 }
 
-OF_LONG_LOOP(bessel_value_part1_f64, OF_TAKES(f64, f64, i64), OF_WRITES(f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(bessel_value_part1_f64, OF_TAKES(f64, f64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(bessel_value_branch1_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_IMPORTED_LOOP(bessel_f64, _bessel_f64)
+OF_LONG_LOOP(bessel_value_branch2_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(bessel_value_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(bessel_value_branch9_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64x2), 8)
+OF_LONG_LOOP(bessel_value_branch2_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(bessel_value_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64), 8)
 
-OF_INLINE void op_of_part1_bessel_value_part3_f64(double t, double t_2, double t_3, int64_t kind, double t_4, double order, bool *result, double *result_2, bool *result_3, bool *result_4, double *result_5, double *result_6, bool *result_7, bool *result_8, bool *result_9, bool *result_10, bool *result_11, double *result_12, double *result_13, double *result_14)
+OF_INLINE void op_of_part1_bessel_value_branch7_f64(double t, double t_2, double t_3, double by_series, double t_4, double t_5, double t_6, double z, double t_7, bool *result, double *result_2, bool *result_3, bool *result_4, bool *result_5, bool *result_6, bool *result_7, double *result_8)
+{
+    const bool t_8 = t != 0.0;
+    const bool t_9 = t_2 != 0.0;
+    const bool t_10 = t_3 != 0.0;
+    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_8), of_bit_not_b(t_9)), t_10);
+    const bool t_12 = by_series != 0.0;
+    const bool t_13 = t_4 != 0.0;
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_13), of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const double k = 4.0 * of_ceil_f64((1.7 + (0.17 * t_5)) + (0.85 * t_6));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_14, t_10), t_12), 0.0 < k);
+    const double z_error = of_fma_f64(t_7, t_5, -z);
+    *result = of_bit_and_b(of_bit_and_b(t_11, t_12), t_15);
+    *result_2 = k;
+    *result_3 = t_8;
+    *result_4 = t_9;
+    *result_5 = t_10;
+    *result_6 = t_12;
+    *result_7 = t_13;
+    *result_8 = z_error;
+}
+
+OF_INLINE void op_of_part2_bessel_value_branch7_f64(bool t, bool t_2, bool t_3, bool t_4, bool t_5, double order, double order_2, bool t_6, double t_7, double t_8, bool *result, double *result_2, double *result_3)
+{
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), t_3);
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t)), of_bit_not_b(t_2));
+    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_10, t_3), t_4), order < order_2);
+    *result = of_bit_and_b(of_bit_and_b(t_9, t_4), t_11);
+    *result_2 = of_select_f64(t_6, of_nan_f64, t_7);
+    *result_3 = of_select_f64(t_6, of_nan_f64, t_8);
+}
+
+OF_INLINE double op_of_part3_bessel_value_branch7_f64(bool t, double t_2, double t_3, double order, double total, double odd, double falling, double first, double scale, double whole, double octaves)
+{
+    const double t_4 = of_select_f64(t, of_nan_f64, t_2) / of_select_f64(t, of_nan_f64, t_3);
+    const double inverse_gamma = 1.0 + (order * of_fma_f64(order, total, odd));
+    const double total_2 = of_scale_f64(((t_4 * inverse_gamma) * falling) * (first * scale), whole * octaves);
+    return total_2;
+}
+
+OF_INLINE void of_run_group_bessel_value_branch7_f64(char *const *operands, ptrdiff_t start)
+{
+    const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
+    const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
+    const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
+    const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
+    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
+    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
+    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
+    const of_stored_f64 *input_11 = (const of_stored_f64 *)operands[10];
+    const of_stored_f64 *input_12 = (const of_stored_f64 *)operands[11];
+    const of_stored_f64 *input_13 = (const of_stored_f64 *)operands[12];
+    const of_stored_f64 *input_14 = (const of_stored_f64 *)operands[13];
+    const of_stored_f64 *input_15 = (const of_stored_f64 *)operands[14];
+    const of_stored_f64 *input_16 = (const of_stored_f64 *)operands[15];
+    const of_stored_f64 *input_17 = (const of_stored_f64 *)operands[16];
+    const of_stored_f64 *input_18 = (const of_stored_f64 *)operands[17];
+    const of_stored_f64 *input_19 = (const of_stored_f64 *)operands[18];
+    of_stored_f64 *output = (of_stored_f64 *)operands[19];
+    struct { of_group_b running; of_group_f64 bottom; of_group_f64 top; of_group_f64 k; } loop;
+    of_group_b t;
+    of_group_b t_2;
+    of_group_b t_3;
+    of_group_b t_4;
+    of_group_b t_5;
+    of_group_f64 order;
+    of_group_f64 z_error;
+    of_group_f64 z;
+    OF_EACH_LANE {
+        bool t_6; double t_7; bool t_8; bool t_9; bool t_10; bool t_11; bool t_12; double t_13;
+        op_of_part1_bessel_value_branch7_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_9, start + lane), of_load_f64(input_10, start + lane), of_load_f64(input_11, start + lane), &t_6, &t_7, &t_8, &t_9, &t_10, &t_11, &t_12, &t_13);
+        of_set_lane_b(&loop.running, lane, t_6);
+        of_set_lane_f64(&loop.bottom, lane, 1.0);
+        of_set_lane_f64(&loop.top, lane, 1.0);
+        of_set_lane_f64(&loop.k, lane, t_7);
+        of_set_lane_b(&t, lane, t_8);
+        of_set_lane_b(&t_2, lane, t_9);
+        of_set_lane_b(&t_3, lane, t_10);
+        of_set_lane_b(&t_4, lane, t_11);
+        of_set_lane_b(&t_5, lane, t_12);
+        of_set_lane_f64(&order, lane, of_load_f64(input_7, start + lane));
+        of_set_lane_f64(&z_error, lane, t_13);
+        of_set_lane_f64(&z, lane, of_load_f64(input_10, start + lane));
+    }
+    for (int64_t count = 0; of_any_lane(&loop.running) && count < 10000; count++) {
+        OF_EACH_LANE {
+            bool t_14; double t_15; double t_16; double t_17;
+            bessel_value_step_f64_2(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.bottom, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.k, lane), of_lane_f64(&order, lane), of_lane_f64(&z_error, lane), of_lane_f64(&z, lane), &t_14, &t_15, &t_16, &t_17);
+            const bool running = of_lane_b(&loop.running, lane);
+            of_set_lane_b(&loop.running, lane, of_select_b(running, t_14, of_lane_b(&loop.running, lane)));
+            of_set_lane_f64(&loop.bottom, lane, of_select_f64(running, t_15, of_lane_f64(&loop.bottom, lane)));
+            of_set_lane_f64(&loop.top, lane, of_select_f64(running, t_16, of_lane_f64(&loop.top, lane)));
+            of_set_lane_f64(&loop.k, lane, of_select_f64(running, t_17, of_lane_f64(&loop.k, lane)));
+        }
+    }
+    struct { of_group_b running; of_group_f64 top; of_group_f64 bottom; of_group_f64 order; } loop_2;
+    of_group_f64 order_2;
+    of_group_f64 mantissa;
+    OF_EACH_LANE {
+        bool t_18; double t_19; double t_20;
+        op_of_part2_bessel_value_branch7_f64(of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_b(&t_5, lane), of_load_f64(input_6, start + lane), of_lane_f64(&order, lane), of_lane_b(&loop.running, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.bottom, lane), &t_18, &t_19, &t_20);
+        of_set_lane_b(&loop_2.running, lane, t_18);
+        of_set_lane_f64(&loop_2.top, lane, t_19);
+        of_set_lane_f64(&loop_2.bottom, lane, t_20);
+        of_set_lane_f64(&loop_2.order, lane, of_lane_f64(&order, lane));
+        of_set_lane_f64(&order_2, lane, of_load_f64(input_6, start + lane));
+        of_set_lane_f64(&mantissa, lane, of_load_f64(input_12, start + lane));
+    }
+    for (int64_t count_2 = 0; of_any_lane(&loop_2.running) && count_2 < 10000; count_2++) {
+        OF_EACH_LANE {
+            bool t_21; double t_22; double t_23; double t_24;
+            bessel_value_step_f64_3(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.top, lane), of_lane_f64(&loop_2.bottom, lane), of_lane_f64(&loop_2.order, lane), of_lane_f64(&order_2, lane), of_lane_f64(&mantissa, lane), &t_21, &t_22, &t_23, &t_24);
+            const bool running_2 = of_lane_b(&loop_2.running, lane);
+            of_set_lane_b(&loop_2.running, lane, of_select_b(running_2, t_21, of_lane_b(&loop_2.running, lane)));
+            of_set_lane_f64(&loop_2.top, lane, of_select_f64(running_2, t_22, of_lane_f64(&loop_2.top, lane)));
+            of_set_lane_f64(&loop_2.bottom, lane, of_select_f64(running_2, t_23, of_lane_f64(&loop_2.bottom, lane)));
+            of_set_lane_f64(&loop_2.order, lane, of_select_f64(running_2, t_24, of_lane_f64(&loop_2.order, lane)));
+        }
+    }
+    OF_EACH_LANE {
+        double t_25;
+        t_25 = op_of_part3_bessel_value_branch7_f64(of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.top, lane), of_lane_f64(&loop_2.bottom, lane), of_lane_f64(&order_2, lane), of_load_f64(input_13, start + lane), of_load_f64(input_14, start + lane), of_load_f64(input_15, start + lane), of_load_f64(input_16, start + lane), of_load_f64(input_17, start + lane), of_load_f64(input_18, start + lane), of_load_f64(input_19, start + lane));
+        of_store_f64(output, start + lane, t_25);
+    }
+}
+
+OF_GROUP_LOOP(bessel_value_branch7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(bessel_value_branch2_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64))
+OF_LONG_LOOP(bessel_value_branch5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64), 8)
+
+OF_INLINE bool op_of_part1_bessel_value_branch8_f64(double t, double t_2, double t_3, double needs_i, double t_4)
 {
     const bool t_5 = t != 0.0;
     const bool t_6 = t_2 != 0.0;
     const bool t_7 = t_3 != 0.0;
-    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), of_bit_not_b(t_7));
-    const bool is_modified = of_less_equal_i64(2, kind);
-    const bool t_9 = of_bit_not_b(is_modified);
-    const bool by_hankel = of_bit_and_b(t_9, maximum_f64(order, 22.0) < t_4);
-    const bool by_steed = of_bit_and_b(of_bit_and_b(t_9, 1.5 <= t_4), of_bit_not_b(by_hankel));
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), of_bit_not_b(t_7));
-    const double inverse = 2.0 / t_4;
-    const double k = 4.0 * of_ceil_f64(1.3 + (11.3 * inverse));
-    const bool is_distant = maximum_f64((0.5 * order) * order, 22.0) < t_4;
-    const double whole = of_select_f64(is_distant, 0.0, of_rint_f64(order));
-    const double order_2 = order - whole;
-    *result = of_bit_and_b(of_bit_and_b(t_8, by_steed), of_bit_and_b(of_bit_and_b(t_10, by_steed), 0.0 < k));
-    *result_2 = k;
-    *result_3 = is_modified;
-    *result_4 = is_distant;
-    *result_5 = order_2;
-    *result_6 = -order_2;
-    *result_7 = by_hankel;
-    *result_8 = t_5;
-    *result_9 = t_6;
-    *result_10 = t_7;
-    *result_11 = by_steed;
-    *result_12 = whole;
-    *result_13 = inverse;
-    *result_14 = 2.0 * t_4;
+    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_7);
+    const bool t_9 = needs_i != 0.0;
+    const bool t_10 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_5));
+    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_10, of_bit_not_b(t_6)), t_7), t_9);
+    return of_bit_and_b(of_bit_and_b(t_8, t_9), t_11);
 }
 
-OF_INLINE void op_of_part2_bessel_value_part3_f64(bool t, bool t_2, bool t_3, bool by_steed, double whole, double t_4, double inverse, double order, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE double op_of_part2_bessel_value_branch8_f64(bool t, double t_2, double step, double t_3, double shift, of_f64x2 exponent, double total)
 {
-    const bool t_5 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
-    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
-    const double t_7 = of_sqrt_f64(t_4);
-    const double t_8 = of_ceil_f64(((0.25 * maximum_f64(whole, t_4)) + 1.5) + t_7);
-    const double k = 4.0 * t_8;
-    const double t_9 = 0.5 * inverse;
-    const double inverse_error = of_fma_f64(-inverse, t_4, 2.0) * t_9;
-    *result = of_bit_and_b(of_bit_and_b(t_5, by_steed), of_bit_and_b(of_bit_and_b(t_6, by_steed), 0.0 < k));
-    *result_2 = k;
-    *result_3 = t_9;
-    *result_4 = t_7;
-    *result_5 = inverse_error;
-    *result_6 = order * inverse;
+    const double terms = of_select_f64(t, of_nan_f64, t_2);
+    const of_f64x2 t_4 = of_subtract_f64x2(of_f64_to_f64x2(t_3 * shift), exponent);
+    const double t_5 = of_f64x2_to_f64(t_4);
+    const double rough = of_select_f64(100000.0 < t_5, 100000.0, of_select_f64(t_5 < (-100000.0), -100000.0, t_5));
+    const double octaves = of_rint_f64(rough * 1.4426950408889634);
+    const of_f64x2 t_6 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    const of_f64x2 t_7 = of_subtract_f64x2(t_4, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_6));
+    const double rest = of_select_f64(100000.0 < of_abs_f64(t_5), 0.0, of_f64x2_to_f64(t_7));
+    const double t_8 = 0.0 + octaves;
+    const double t_9 = of_select_f64(3000.0 < t_8, 3000.0, of_select_f64(t_8 < (-3000.0), -3000.0, t_8));
+    const double t_10 = of_scale_f64(((terms * step) / 3.141592653589793) * of_exp_f64(rest), t_9);
+    const double total_2 = total + t_10;
+    return total_2;
 }
 
-OF_INLINE void op_of_part3_bessel_value_part3_f64(bool t, bool t_2, bool t_3, int64_t kind, double v, double order, bool is_modified, bool is_distant, double t_4, double t_5, bool *result, double *result_2, bool *result_3, bool *result_4, bool *result_5, double *result_6, double *result_7, bool *result_8, bool *result_9, double *result_10, bool *result_11, bool *result_12, bool *result_13, double *result_14, double *result_15)
+OF_INLINE void of_run_group_bessel_value_branch8_f64(char *const *operands, ptrdiff_t start)
 {
-    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
-    const bool t_7 = of_less_equal_i64(4, kind);
-    const double first = of_select_f64(t_7, 0.0, 1.0);
-    const bool t_8 = of_equal_i64(kind, 1);
-    const bool t_9 = v < 0.0;
-    const double t_10 = of_select_f64(t_9, order, 0.0);
-    const double whole = of_rint_f64(t_10);
-    const double sign = of_select_f64((whole - (2.0 * of_rint_f64(0.5 * whole))) == 0.0, 1.0, -1.0);
-    const double t_11 = t_10 - whole;
-    const double t_12 = t_11 + 0.0;
-    const double t_13 = t_12 * t_12;
-    const double total = of_fma_f64(7.670039072067923e-07, t_13, -2.1900571567808637e-05);
-    const double total_2 = of_fma_f64(total, t_13, 0.00046629854815557304);
-    const double total_3 = of_fma_f64(total_2, t_13, -0.007370430214269756);
-    const double total_4 = of_fma_f64(total_3, t_13, 0.08214588653488349);
-    const double total_5 = of_fma_f64(total_4, t_13, -0.5992645293161001);
-    const double total_6 = of_fma_f64(total_5, t_13, 2.550164039877188);
-    const double total_7 = of_fma_f64(total_6, t_13, -5.167712780049968);
-    const double double_2 = of_fma_f64(total_7, t_13, 0.14159265358979323);
-    const double sine = sign * of_fma_f64(t_12, 3.0, t_12 * double_2);
-    const double u = (0.5 - of_abs_f64(t_11)) - of_select_f64(whole < t_10, 0.0, 0.0);
-    const double t_14 = u * u;
-    const double total_8 = of_fma_f64(7.670039072067923e-07, t_14, -2.1900571567808637e-05);
-    const double total_9 = of_fma_f64(total_8, t_14, 0.00046629854815557304);
-    const double total_10 = of_fma_f64(total_9, t_14, -0.007370430214269756);
-    const double total_11 = of_fma_f64(total_10, t_14, 0.08214588653488349);
-    const double total_12 = of_fma_f64(total_11, t_14, -0.5992645293161001);
-    const double total_13 = of_fma_f64(total_12, t_14, 2.550164039877188);
-    const double total_14 = of_fma_f64(total_13, t_14, -5.167712780049968);
-    const double double_3 = of_fma_f64(total_14, t_14, 0.14159265358979323);
-    const double cosine = sign * of_fma_f64(u, 3.0, u * double_3);
-    const double first_2 = of_select_f64(t_8, sine, cosine);
-    const double first_3 = of_select_f64(is_modified, first, first_2);
-    const bool t_15 = first_3 != 0.0;
-    const double t_16 = order * order;
-    const bool t_17 = t_4 < 1.5;
-    const bool t_18 = of_select_b(is_modified, (t_16 + (t_4 * t_4)) < 625.0, t_17);
-    const bool by_series = of_bit_and_b(of_bit_and_b(t_15, of_bit_not_b(is_distant)), t_18);
-    const double t_19 = of_select_f64((order + 19.0) < t_4, 0.0, sine * 0.6366197723675814);
-    const double second = of_select_f64(t_7, 1.0, t_19);
-    const double second_2 = of_select_f64(t_8, cosine, -sine);
-    const double second_3 = of_select_f64(is_modified, second, second_2);
-    const bool t_20 = second_3 != 0.0;
-    const bool t_21 = of_select_b(is_modified, of_bit_and_b(t_4 < 0.25, order < 9.0), t_17);
-    const bool by_temme = of_bit_and_b(t_20, t_21);
-    const bool t_22 = of_bit_or_b(by_series, by_temme);
-    const bool t_23 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
-    const double k = 4.0 * of_ceil_f64((1.7 + (0.17 * t_4)) + (0.85 * t_5));
-    const bool t_24 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_23, t_22), by_series), 0.0 < k);
-    const double t_25 = of_select_f64(is_modified, 0.25 * t_4, (-0.25) * t_4);
-    const double z = t_25 * t_4;
-    const double z_error = of_fma_f64(t_25, t_4, -z);
-    *result = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_6, t_22), by_series), t_24);
-    *result_2 = k;
-    *result_3 = t_9;
-    *result_4 = t_8;
-    *result_5 = t_7;
-    *result_6 = second_3;
-    *result_7 = z;
-    *result_8 = by_temme;
-    *result_9 = t_22;
-    *result_10 = first_3;
-    *result_11 = t_15;
-    *result_12 = by_series;
-    *result_13 = t_20;
-    *result_14 = t_16;
-    *result_15 = z_error;
+    const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
+    const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
+    const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
+    const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
+    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
+    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
+    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
+    const of_stored_f64 *input_11 = (const of_stored_f64 *)operands[10];
+    const of_stored_f64x2 *input_12 = (const of_stored_f64x2 *)operands[11];
+    const of_stored_f64 *input_13 = (const of_stored_f64 *)operands[12];
+    of_stored_f64 *output = (of_stored_f64 *)operands[13];
+    struct { of_group_b running; of_group_f64 theta; of_group_f64 total; } loop;
+    of_group_f64 step;
+    of_group_f64 p;
+    of_group_f64 slope;
+    of_group_f64 q;
+    OF_EACH_LANE {
+        bool t;
+        t = op_of_part1_bessel_value_branch8_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane));
+        of_set_lane_b(&loop.running, lane, t);
+        of_set_lane_f64(&loop.theta, lane, 0.0);
+        of_set_lane_f64(&loop.total, lane, 0.5);
+        of_set_lane_f64(&step, lane, of_load_f64(input_6, start + lane));
+        of_set_lane_f64(&p, lane, of_load_f64(input_7, start + lane));
+        of_set_lane_f64(&slope, lane, of_load_f64(input_8, start + lane));
+        of_set_lane_f64(&q, lane, of_load_f64(input_9, start + lane));
+    }
+    for (int64_t count = 0; of_any_lane(&loop.running) && count < 10000; count++) {
+        OF_EACH_LANE {
+            bool t_2; double t_3; double t_4;
+            bessel_value_step_f64_4(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.theta, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&step, lane), of_lane_f64(&p, lane), of_lane_f64(&slope, lane), of_lane_f64(&q, lane), &t_2, &t_3, &t_4);
+            const bool running = of_lane_b(&loop.running, lane);
+            of_set_lane_b(&loop.running, lane, of_select_b(running, t_2, of_lane_b(&loop.running, lane)));
+            of_set_lane_f64(&loop.theta, lane, of_select_f64(running, t_3, of_lane_f64(&loop.theta, lane)));
+            of_set_lane_f64(&loop.total, lane, of_select_f64(running, t_4, of_lane_f64(&loop.total, lane)));
+        }
+    }
+    OF_EACH_LANE {
+        double t_5;
+        t_5 = op_of_part2_bessel_value_branch8_f64(of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&step, lane), of_load_f64(input_10, start + lane), of_load_f64(input_11, start + lane), of_load_f64x2(input_12, start + lane), of_load_f64(input_13, start + lane));
+        of_store_f64(output, start + lane, t_5);
+    }
 }
 
-OF_INLINE void op_of_part4_bessel_value_part3_f64(bool t, bool t_2, bool t_3, bool t_4, bool by_series, double order, double order_2, bool t_5, double t_6, double t_7, double t_8, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
-{
-    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
-    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_10, t_4), by_series), order < order_2);
-    const double octaves = of_exponent_f64(t_8) - 1.0;
-    const double mantissa = of_scale_f64(t_8, (-1.0) - octaves);
-    *result = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_9, t_4), by_series), t_11);
-    *result_2 = of_select_f64(t_5, of_nan_f64, t_6);
-    *result_3 = of_select_f64(t_5, of_nan_f64, t_7);
-    *result_4 = octaves;
-    *result_5 = mantissa;
-}
+OF_GROUP_LOOP(bessel_value_branch8_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2, f64), OF_RETURNS(f64))
+OF_LOOP(bessel_value_branch2_part10_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64))
 
-OF_INLINE void op_of_part5_bessel_value_part3_f64(bool t, bool t_2, bool t_3, bool is_modified, bool t_4, bool by_series, bool is_distant, bool t_5, bool by_temme, double order, double t_6, bool *result, double *result_2, double *result_3, double *result_4, of_f64x2 *result_5, of_f64x2 *result_6, bool *result_7, bool *result_8, bool *result_9, double *result_10, double *result_11, double *result_12, double *result_13)
+OF_INLINE void op_of_part1_bessel_value_branch10_f64(double t, double t_2, double t_3, double needs_k, double t_4, double tame_v, double c, double step, double p, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
 {
-    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
-    const bool needs_i = of_bit_and_b(of_bit_and_b(is_modified, t_4), of_bit_not_b(of_bit_or_b(by_series, is_distant)));
-    const bool needs_k = of_bit_and_b(of_bit_and_b(is_modified, t_5), of_bit_not_b(of_bit_or_b(by_temme, is_distant)));
-    const bool t_8 = of_bit_or_b(needs_i, needs_k);
-    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
-    const bool t_10 = 1e+250 < order;
-    const double v = of_select_f64(t_10, order * 5.960464477539063e-08, order);
-    const double t_11 = maximum_f64(t_6 * 5.960464477539063e-08, 2.2250738585072014e-308);
-    const double tame_x = of_select_f64(t_10, t_11, t_6);
-    const double tame_v = minimum_f64(v, maximum_f64(tame_x * 1e+250, 1e+20));
-    const double lifted = maximum_f64(tame_v, 1.0 - (0.25 * tame_x));
-    const double t_12 = maximum_f64(lifted, tame_x);
-    const double t_13 = minimum_f64(lifted, tame_x) / t_12;
-    const double t_14 = t_12 * of_sqrt_f64(1.0 + (t_13 * t_13));
-    const double t_15 = of_sqrt_f64((0.53 * t_14) + 4.7) * of_select_f64(needs_i, 1.12, 1.0);
-    const double step = 0.5 / t_15;
-    const double t_16 = of_exponent_f64(step);
-    const double step_2 = of_floor_f64(step * of_power_of_two_f64(8.0 - t_16)) * of_power_of_two_f64(t_16 - 8.0);
-    const double t_17 = of_fma_f64(lifted, (0.5 * lifted) / ((0.5 * tame_x) + (0.5 * t_14)), lifted);
-    const bool is_tiny = tame_x < 1.499696813895631e-241;
-    const double t_18 = of_select_f64(is_tiny, tame_x * 2.037035976334486e+90, tame_x);
-    const double t_19 = of_log1p_f64(t_17 / t_18) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
-    const double c = step_2 * of_rint_f64(t_19 / step_2);
-    const of_f64x2 t_20 = of_f64_to_f64x2(tame_v);
-    const of_f64x2 t_21 = of_f64_to_f64x2(2.0);
-    const of_f64x2 t_22 = of_f64_to_f64x2(tame_x);
-    const of_f64x2 growth = of_expm1_f64x2(of_f64_to_f64x2(0.5 * c));
-    const of_f64x2 t_23 = of_f64_to_f64x2(1.0);
-    const of_f64x2 shrink = of_divide_f64x2(t_23, of_add_f64x2(growth, t_23));
-    const of_f64x2 sine = of_multiply_f64x2(of_f64_to_f64x2(0.5), of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
-    const of_f64x2 t_24 = of_multiply_f64x2(t_22, sine);
-    const of_f64x2 excess = of_multiply_f64x2(t_21, of_multiply_f64x2(t_24, sine));
-    const double p = of_f64x2_to_f64(of_add_f64x2(excess, t_22));
-    const of_f64x2 across = of_multiply_f64x2(t_21, of_multiply_f64x2(t_24, of_add_f64x2(sine, shrink)));
-    const double slope = of_f64x2_to_f64(of_subtract_f64x2(across, t_20));
-    const double slope_2 = of_select_f64((of_abs_f64(slope) * step_2) < 2.0, slope, 0.0);
-    const double q = of_f64x2_to_f64(across);
-    *result = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_7, t_8), needs_i), of_bit_and_b(of_bit_and_b(t_9, t_8), needs_i));
-    *result_2 = step_2;
-    *result_3 = tame_x;
-    *result_4 = c;
-    *result_5 = t_20;
-    *result_6 = excess;
-    *result_7 = needs_i;
-    *result_8 = t_8;
-    *result_9 = needs_k;
-    *result_10 = tame_v;
-    *result_11 = p;
-    *result_12 = slope_2;
-    *result_13 = q;
-}
-
-OF_INLINE void op_of_part6_bessel_value_part3_f64(bool t, bool t_2, bool t_3, bool t_4, bool needs_k, double tame_v, double c, double step, double p, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
-{
-    const bool t_5 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
-    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
+    const bool t_5 = t != 0.0;
+    const bool t_6 = t_2 != 0.0;
+    const bool t_7 = t_3 != 0.0;
+    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_7);
+    const bool t_9 = needs_k != 0.0;
+    const bool t_10 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_5));
+    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_10, of_bit_not_b(t_6)), t_7), t_9);
     const double left = of_exp_f64(((-2.0) * tame_v) * c);
     const double total = (1.0 + left) * of_select_f64(c == 0.0, 0.5, 1.0);
-    const double t_7 = step * step;
-    const double total_2 = of_fma_f64(1.2866801004256517e-24, t_7, 8.836344059393196e-22);
-    const double total_3 = of_fma_f64(total_2, t_7, 4.1102887559404156e-19);
-    const double total_4 = of_fma_f64(total_3, t_7, 1.5619271718305966e-16);
-    const double total_5 = of_fma_f64(total_4, t_7, 4.779477685811249e-14);
-    const double total_6 = of_fma_f64(total_5, t_7, 1.1470745585880002e-11);
-    const double total_7 = of_fma_f64(total_6, t_7, 2.087675698682739e-09);
-    const double total_8 = of_fma_f64(total_7, t_7, 2.755731922399052e-07);
-    const double total_9 = of_fma_f64(total_8, t_7, 2.4801587301588254e-05);
-    const double total_10 = of_fma_f64(total_9, t_7, 0.001388888888888889);
-    const double total_11 = of_fma_f64(total_10, t_7, 0.041666666666666664);
-    const double even_step = t_7 * of_fma_f64(t_7, total_11, 0.5);
-    const double total_12 = of_fma_f64(3.5821455354091795e-23, t_7, 1.9535788919545804e-20);
-    const double total_13 = of_fma_f64(total_12, t_7, 8.220641245818407e-18);
-    const double total_14 = of_fma_f64(total_13, t_7, 2.8114604760546223e-15);
-    const double total_15 = of_fma_f64(total_14, t_7, 7.64716388280892e-13);
-    const double total_16 = of_fma_f64(total_15, t_7, 1.605904383094717e-10);
-    const double total_17 = of_fma_f64(total_16, t_7, 2.5052108385005574e-08);
-    const double total_18 = of_fma_f64(total_17, t_7, 2.7557319223988726e-06);
-    const double total_19 = of_fma_f64(total_18, t_7, 0.00019841269841270232);
-    const double total_20 = of_fma_f64(total_19, t_7, 0.008333333333333333);
-    const double total_21 = of_fma_f64(total_20, t_7, 0.16666666666666666);
-    const double odd_step = (step * t_7) * total_21;
+    const double t_12 = step * step;
+    const double total_2 = of_fma_f64(1.2866801004256517e-24, t_12, 8.836344059393196e-22);
+    const double total_3 = of_fma_f64(total_2, t_12, 4.1102887559404156e-19);
+    const double total_4 = of_fma_f64(total_3, t_12, 1.5619271718305966e-16);
+    const double total_5 = of_fma_f64(total_4, t_12, 4.779477685811249e-14);
+    const double total_6 = of_fma_f64(total_5, t_12, 1.1470745585880002e-11);
+    const double total_7 = of_fma_f64(total_6, t_12, 2.087675698682739e-09);
+    const double total_8 = of_fma_f64(total_7, t_12, 2.755731922399052e-07);
+    const double total_9 = of_fma_f64(total_8, t_12, 2.4801587301588254e-05);
+    const double total_10 = of_fma_f64(total_9, t_12, 0.001388888888888889);
+    const double total_11 = of_fma_f64(total_10, t_12, 0.041666666666666664);
+    const double even_step = t_12 * of_fma_f64(t_12, total_11, 0.5);
+    const double total_12 = of_fma_f64(3.5821455354091795e-23, t_12, 1.9535788919545804e-20);
+    const double total_13 = of_fma_f64(total_12, t_12, 8.220641245818407e-18);
+    const double total_14 = of_fma_f64(total_13, t_12, 2.8114604760546223e-15);
+    const double total_15 = of_fma_f64(total_14, t_12, 7.64716388280892e-13);
+    const double total_16 = of_fma_f64(total_15, t_12, 1.605904383094717e-10);
+    const double total_17 = of_fma_f64(total_16, t_12, 2.5052108385005574e-08);
+    const double total_18 = of_fma_f64(total_17, t_12, 2.7557319223988726e-06);
+    const double total_19 = of_fma_f64(total_18, t_12, 0.00019841269841270232);
+    const double total_20 = of_fma_f64(total_19, t_12, 0.008333333333333333);
+    const double total_21 = of_fma_f64(total_20, t_12, 0.16666666666666666);
+    const double odd_step = (step * t_12) * total_21;
     const double rate = minimum_f64((2.0 * tame_v) * step, 100.0);
     const double fading = of_exp_f64(-rate);
     const double growth = of_exp_f64(rate);
-    *result = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_5, t_4), needs_k), of_bit_and_b(of_bit_and_b(t_6, t_4), needs_k));
+    *result = of_bit_and_b(of_bit_and_b(t_8, t_9), t_11);
     *result_2 = left;
     *result_3 = total;
     *result_4 = even_step;
@@ -1312,616 +1573,166 @@ OF_INLINE void op_of_part6_bessel_value_part3_f64(bool t, bool t_2, bool t_3, bo
     *result_9 = growth;
 }
 
-OF_INLINE void op_of_part7_bessel_value_part3_f64(bool t, bool t_2, bool t_3, int64_t kind, double t_4, double second, bool is_modified, double order, double octaves, double mantissa, double t_5, double z, bool by_temme, bool t_6, double first, bool by_hankel, bool t_7, double t_8, double t_9, double t_10, double t_11, bool t_12, double t_13, double t_14, double t_15, bool by_steed, double order_2, bool *result, double *result_2, double *result_3, bool *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, bool *result_11, double *result_12)
+OF_INLINE double op_of_part2_bessel_value_branch10_f64(double step, bool t, double t_2, double second, double t_3, double shift, of_f64x2 exponent, double total)
 {
-    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
-    const bool t_17 = of_equal_i64(kind, 3);
-    const double scaling = of_select_f64(t_17, -1.0, of_select_f64(of_equal_i64(kind, 5), 1.0, 0.0));
-    const double scale = of_exp_f64(scaling * t_4);
-    const double t_18 = second * scale;
-    const double factor = of_select_f64(is_modified, t_18, t_18 * (-0.6366197723675814));
-    const double t_19 = 0.5 * order;
-    const double t_20 = (0.25 * order) * order;
-    const double total = of_fma_f64(7.670039072067923e-07, t_20, -2.1900571567808637e-05);
-    const double total_2 = of_fma_f64(total, t_20, 0.00046629854815557304);
-    const double total_3 = of_fma_f64(total_2, t_20, -0.007370430214269756);
-    const double total_4 = of_fma_f64(total_3, t_20, 0.08214588653488349);
-    const double total_5 = of_fma_f64(total_4, t_20, -0.5992645293161001);
-    const double total_6 = of_fma_f64(total_5, t_20, 2.550164039877188);
-    const double total_7 = of_fma_f64(total_6, t_20, -5.167712780049968);
-    const double double_2 = of_fma_f64(total_7, t_20, 0.14159265358979323);
-    const double t_21 = 3.0 + double_2;
-    const double turn = of_select_f64(is_modified, 0.0, t_19 * (t_21 * t_21));
-    const double product = order * octaves;
-    const double whole = of_rint_f64(product);
-    const double error = of_fma_f64(order, octaves, -product);
-    const double logarithm = of_log_f64(mantissa);
-    const double t_22 = of_fma_f64((product - whole) + error, 0.6931471805599453, order * logarithm);
-    const double falling = of_exp_f64(t_22) * of_power_of_two_f64(whole);
-    const double t_23 = order * order;
-    const double total_8 = of_fma_f64(4.860416966365708e-09, t_23, 1.1335787512188442e-06);
-    const double total_9 = of_fma_f64(total_8, t_23, -2.013498350510716e-05);
-    const double total_10 = of_fma_f64(total_9, t_23, -0.00021524165698343006);
-    const double total_11 = of_fma_f64(total_10, t_23, 0.0072189432453681176);
-    const double total_12 = of_fma_f64(total_11, t_23, -0.042197734555492354);
-    const double total_13 = of_fma_f64(total_12, t_23, -0.042002635034096174);
-    const double odd = of_fma_f64(total_13, t_23, 0.5772156649015329);
-    const double total_14 = of_fma_f64(5.170668080196048e-09, t_23, -2.0574330712806534e-07);
-    const double total_15 = of_fma_f64(total_14, t_23, -1.2504561818123079e-06);
-    const double total_16 = of_fma_f64(total_15, t_23, 0.00012805027508227027);
-    const double total_17 = of_fma_f64(total_16, t_23, -0.0011651675910215225);
-    const double total_18 = of_fma_f64(total_17, t_23, -0.009621971527931143);
-    const double total_19 = of_fma_f64(total_18, t_23, 0.16653861138229326);
-    const double total_20 = of_fma_f64(total_19, t_23, -0.6558780715202539);
-    const double even = of_fma_f64(t_23, total_20, 1.0);
-    const double q = (0.5 * falling) / of_fma_f64(t_5, odd, even);
-    const double t_24 = of_fma_f64(octaves, 0.6931471805599453, logarithm);
-    const double exponent = order * t_24;
-    const double square = exponent * exponent;
-    const double total_21 = of_fma_f64(3.5821455354091795e-23, square, 1.9535788919545804e-20);
-    const double total_22 = of_fma_f64(total_21, square, 8.220641245818407e-18);
-    const double total_23 = of_fma_f64(total_22, square, 2.8114604760546223e-15);
-    const double total_24 = of_fma_f64(total_23, square, 7.64716388280892e-13);
-    const double total_25 = of_fma_f64(total_24, square, 1.605904383094717e-10);
-    const double total_26 = of_fma_f64(total_25, square, 2.5052108385005574e-08);
-    const double total_27 = of_fma_f64(total_26, square, 2.7557319223988726e-06);
-    const double total_28 = of_fma_f64(total_27, square, 0.00019841269841270232);
-    const double total_29 = of_fma_f64(total_28, square, 0.008333333333333333);
-    const double total_30 = of_fma_f64(total_29, square, 0.16666666666666666);
-    const double near = -of_fma_f64(t_24 * square, total_30, t_24);
-    const double rising = 1.0 / falling;
-    const double spread = of_select_f64(square < 4.0, near, (rising - falling) / (2.0 * order));
-    const double t_25 = of_fma_f64(even, spread, ((-0.5) * odd) * (rising + falling));
-    const double total_31 = of_fma_f64(7.670039072067923e-07, t_23, -2.1900571567808637e-05);
-    const double total_32 = of_fma_f64(total_31, t_23, 0.00046629854815557304);
-    const double total_33 = of_fma_f64(total_32, t_23, -0.007370430214269756);
-    const double total_34 = of_fma_f64(total_33, t_23, 0.08214588653488349);
-    const double total_35 = of_fma_f64(total_34, t_23, -0.5992645293161001);
-    const double total_36 = of_fma_f64(total_35, t_23, 2.550164039877188);
-    const double total_37 = of_fma_f64(total_36, t_23, -5.167712780049968);
-    const double double_3 = of_fma_f64(total_37, t_23, 0.14159265358979323);
-    const double f = (t_25 * 3.141592653589793) / (3.0 + double_3);
-    const double first_2 = of_fma_f64(turn, q, f);
-    const double second_2 = (0.5 * rising) / of_fma_f64(order, odd, even);
-    struct { bool running; double k; double f; double p; double q; double total; double total_next; } loop = {true, 0.0, f, second_2, q, 0.0, 0.0};
-    OF_UNROLL(11)
-    for (int64_t count = 0; count < 11; count++)
-        bessel_value_step_f64(count, loop.running, loop.k, loop.f, loop.p, loop.q, loop.total, loop.total_next, t_5, order, z, turn, &loop.running, &loop.k, &loop.f, &loop.p, &loop.q, &loop.total, &loop.total_next);
-    const double now = factor * (first_2 + loop.total);
-    const double now_2 = of_select_f64(by_temme, now, 0.0);
-    const double now_3 = of_select_f64(t_6, now_2, 0.0);
-    const double size = of_sqrt_f64(10.185916357881302 / t_4) * 0.25;
-    const bool t_26 = 17592186044416.0 < t_4;
-    const bool t_27 = 8.112963841460668e+31 <= t_4;
-    const double a = t_4 * 2.220446049250313e-16;
-    const double a_2 = of_select_f64(t_27, a, t_4);
-    const bool t_28 = 8.112963841460668e+31 <= a_2;
-    const double a_3 = a_2 * 2.220446049250313e-16;
-    const double a_4 = of_select_f64(t_28, a_3, a_2);
-    const bool t_29 = 8.112963841460668e+31 <= a_4;
-    const double a_5 = a_4 * 2.220446049250313e-16;
-    const double a_6 = of_select_f64(t_29, a_5, a_4);
-    const bool t_30 = 8.112963841460668e+31 <= a_6;
-    const double a_7 = a_6 * 2.220446049250313e-16;
-    const double a_8 = of_select_f64(t_30, a_7, a_6);
-    const bool t_31 = 8.112963841460668e+31 <= a_8;
-    const double a_9 = a_8 * 2.220446049250313e-16;
-    const double a_10 = of_select_f64(t_31, a_9, a_8);
-    const bool t_32 = 8.112963841460668e+31 <= a_10;
-    const double a_11 = a_10 * 2.220446049250313e-16;
-    const double a_12 = of_select_f64(t_32, a_11, a_10);
-    const bool t_33 = 8.112963841460668e+31 <= a_12;
-    const double a_13 = a_12 * 2.220446049250313e-16;
-    const double a_14 = of_select_f64(t_33, a_13, a_12);
-    const bool t_34 = 8.112963841460668e+31 <= a_14;
-    const double a_15 = a_14 * 2.220446049250313e-16;
-    const double a_16 = of_select_f64(t_34, a_15, a_14);
-    const bool t_35 = 8.112963841460668e+31 <= a_16;
-    const double a_17 = a_16 * 2.220446049250313e-16;
-    const double a_18 = of_select_f64(t_35, a_17, a_16);
-    const bool t_36 = 8.112963841460668e+31 <= a_18;
-    const double a_19 = a_18 * 2.220446049250313e-16;
-    const double a_20 = of_select_f64(t_36, a_19, a_18);
-    const bool t_37 = 8.112963841460668e+31 <= a_20;
-    const double a_21 = a_20 * 2.220446049250313e-16;
-    const double a_22 = of_select_f64(t_37, a_21, a_20);
-    const bool t_38 = 8.112963841460668e+31 <= a_22;
-    const double a_23 = a_22 * 2.220446049250313e-16;
-    const double a_24 = of_select_f64(t_38, a_23, a_22);
-    const bool t_39 = 8.112963841460668e+31 <= a_24;
-    const double a_25 = a_24 * 2.220446049250313e-16;
-    const double a_26 = of_select_f64(t_39, a_25, a_24);
-    const bool t_40 = 8.112963841460668e+31 <= a_26;
-    const double a_27 = a_26 * 2.220446049250313e-16;
-    const double a_28 = of_select_f64(t_40, a_27, a_26);
-    const bool t_41 = 8.112963841460668e+31 <= a_28;
-    const double a_29 = a_28 * 2.220446049250313e-16;
-    const double a_30 = of_select_f64(t_41, a_29, a_28);
-    const bool t_42 = 8.112963841460668e+31 <= a_30;
-    const double a_31 = a_30 * 2.220446049250313e-16;
-    const double a_32 = of_select_f64(t_42, a_31, a_30);
-    const bool t_43 = 8.112963841460668e+31 <= a_32;
-    const double a_33 = a_32 * 2.220446049250313e-16;
-    const double a_34 = of_select_f64(t_43, a_33, a_32);
-    const bool t_44 = 8.112963841460668e+31 <= a_34;
-    const double a_35 = a_34 * 2.220446049250313e-16;
-    const double a_36 = of_select_f64(t_44, a_35, a_34);
-    const double t_45 = of_select_f64(t_27, 0.6946706394398376, 0.7886064355406663);
-    const double t_46 = of_select_f64(t_28, 0.723197091853246, t_45);
-    const double t_47 = of_select_f64(t_29, 0.4375479573982548, t_46);
-    const double t_48 = of_select_f64(t_30, 0.5490860903949826, t_47);
-    const double t_49 = of_select_f64(t_31, 0.3460209144871025, t_48);
-    const double t_50 = of_select_f64(t_32, 0.6861795098849628, t_49);
-    const double t_51 = of_select_f64(t_33, 0.8055431456739339, t_50);
-    const double t_52 = of_select_f64(t_34, 0.03827754822496332, t_51);
-    const double t_53 = of_select_f64(t_35, 0.613194361838189, t_52);
-    const double t_54 = of_select_f64(t_36, 0.9366646914275119, t_53);
-    const double t_55 = of_select_f64(t_37, 0.9997407672999243, t_54);
-    const double t_56 = of_select_f64(t_38, 0.47089164339141454, t_55);
-    const double t_57 = of_select_f64(t_39, 0.7133063915133757, t_56);
-    const double t_58 = of_select_f64(t_40, 0.3036266681694604, t_57);
-    const double t_59 = of_select_f64(t_41, 0.18733350806347948, t_58);
-    const double t_60 = of_select_f64(t_27, 0.7886064355406663, 0.603254343777091);
-    const double t_61 = of_select_f64(t_28, t_45, t_60);
-    const double t_62 = of_select_f64(t_29, t_46, t_61);
-    const double t_63 = of_select_f64(t_30, t_47, t_62);
-    const double t_64 = of_select_f64(t_31, t_48, t_63);
-    const double t_65 = of_select_f64(t_32, t_49, t_64);
-    const double t_66 = of_select_f64(t_33, t_50, t_65);
-    const double t_67 = of_select_f64(t_34, t_51, t_66);
-    const double t_68 = of_select_f64(t_35, t_52, t_67);
-    const double t_69 = of_select_f64(t_36, t_53, t_68);
-    const double t_70 = of_select_f64(t_37, t_54, t_69);
-    const double t_71 = of_select_f64(t_38, t_55, t_70);
-    const double t_72 = of_select_f64(t_39, t_56, t_71);
-    const double t_73 = of_select_f64(t_40, t_57, t_72);
-    const double t_74 = of_select_f64(t_41, t_58, t_73);
-    const double t_75 = of_select_f64(t_42, t_59, t_74);
-    const double t_76 = of_select_f64(t_27, 0.603254343777091, 0.6613751190585035);
-    const double t_77 = of_select_f64(t_28, t_60, t_76);
-    const double t_78 = of_select_f64(t_29, t_61, t_77);
-    const double t_79 = of_select_f64(t_30, t_62, t_78);
-    const double t_80 = of_select_f64(t_31, t_63, t_79);
-    const double t_81 = of_select_f64(t_32, t_64, t_80);
-    const double t_82 = of_select_f64(t_33, t_65, t_81);
-    const double t_83 = of_select_f64(t_34, t_66, t_82);
-    const double t_84 = of_select_f64(t_35, t_67, t_83);
-    const double t_85 = of_select_f64(t_36, t_68, t_84);
-    const double t_86 = of_select_f64(t_37, t_69, t_85);
-    const double t_87 = of_select_f64(t_38, t_70, t_86);
-    const double t_88 = of_select_f64(t_39, t_71, t_87);
-    const double t_89 = of_select_f64(t_40, t_72, t_88);
-    const double t_90 = of_select_f64(t_41, t_73, t_89);
-    const double t_91 = of_select_f64(t_42, t_74, t_90);
-    const double t_92 = of_select_f64(t_43, t_75, t_91);
-    const double t_93 = of_select_f64(t_27, 0.6613751190585035, 0.3183098861837905);
-    const double t_94 = of_select_f64(t_29, t_77, of_select_f64(t_28, t_76, t_93));
-    const double t_95 = of_select_f64(t_31, t_79, of_select_f64(t_30, t_78, t_94));
-    const double t_96 = of_select_f64(t_33, t_81, of_select_f64(t_32, t_80, t_95));
-    const double t_97 = of_select_f64(t_35, t_83, of_select_f64(t_34, t_82, t_96));
-    const double t_98 = of_select_f64(t_37, t_85, of_select_f64(t_36, t_84, t_97));
-    const double t_99 = of_select_f64(t_39, t_87, of_select_f64(t_38, t_86, t_98));
-    const double t_100 = of_select_f64(t_41, t_89, of_select_f64(t_40, t_88, t_99));
-    const double t_101 = of_select_f64(t_43, t_91, of_select_f64(t_42, t_90, t_100));
-    const double t_102 = of_select_f64(t_44, t_92, t_101);
-    const double part = a_36 * t_102;
-    const double t_103 = part - (2.0 * of_rint_f64(0.5 * part));
-    const double total_38 = 0.0 + t_103;
-    const double part_2 = of_fma_f64(a_36, t_102, -part);
-    const double t_104 = part_2 - (2.0 * of_rint_f64(0.5 * part_2));
-    const double total_39 = total_38 + t_104;
-    const double t_105 = a_36 * 2.220446049250313e-16;
-    const double t_106 = of_select_f64(t_42, 0.24754616894088666, t_59);
-    const double t_107 = of_select_f64(t_43, t_106, t_75);
-    const double t_108 = of_select_f64(t_44, t_107, t_92);
-    const double part_3 = t_105 * t_108;
-    const double t_109 = part_3 - (2.0 * of_rint_f64(0.5 * part_3));
-    const double total_40 = total_39 + t_109;
-    const double part_4 = of_fma_f64(t_105, t_108, -part_3);
-    const double t_110 = part_4 - (2.0 * of_rint_f64(0.5 * part_4));
-    const double total_41 = total_40 + t_110;
-    const double t_111 = a_36 * 4.930380657631324e-32;
-    const double t_112 = of_select_f64(t_43, 0.6132167077825741, t_106);
-    const double t_113 = of_select_f64(t_44, t_112, t_107);
-    const double part_5 = t_111 * t_113;
-    const double t_114 = part_5 - (2.0 * of_rint_f64(0.5 * part_5));
-    const double total_42 = total_41 + t_114;
-    const double product_2 = t_4 * 0.3183098861837907;
-    const double turns = of_select_f64(t_26, total_42, product_2);
-    const double t_115 = turns - (2.0 * of_rint_f64(0.5 * turns));
-    const double t_116 = -(t_19 - (2.0 * of_rint_f64(0.5 * t_19)));
-    const double turns_2 = t_115 + t_116;
-    const double turns_3 = turns_2 + (-0.25);
-    const double whole_2 = of_rint_f64(turns_3);
-    const double sign = of_select_f64((whole_2 - (2.0 * of_rint_f64(0.5 * whole_2))) == 0.0, 1.0, -1.0);
-    const double t_117 = turns_3 - whole_2;
-    const double third_error = of_fma_f64(t_111, t_113, -part_5);
-    const double error_2 = of_fma_f64(a_36 * 1.0947644252537633e-47, of_select_f64(t_44, 0.37443527788529307, t_112), third_error);
-    const double b_part = total_38 - 0.0;
-    const double lost = (0.0 - (total_38 - b_part)) + (t_103 - b_part);
-    const double error_3 = error_2 + lost;
-    const double b_part_2 = total_39 - total_38;
-    const double lost_2 = (total_38 - (total_39 - b_part_2)) + (t_104 - b_part_2);
-    const double error_4 = error_3 + lost_2;
-    const double b_part_3 = total_40 - total_39;
-    const double lost_3 = (total_39 - (total_40 - b_part_3)) + (t_109 - b_part_3);
-    const double error_5 = error_4 + lost_3;
-    const double b_part_4 = total_41 - total_40;
-    const double lost_4 = (total_40 - (total_41 - b_part_4)) + (t_110 - b_part_4);
-    const double error_6 = error_5 + lost_4;
-    const double b_part_5 = total_42 - total_41;
-    const double lost_5 = (total_41 - (total_42 - b_part_5)) + (t_114 - b_part_5);
-    const double error_7 = error_6 + lost_5;
-    const double error_8 = of_fma_f64(t_4, 0.3183098861837907, -product_2);
-    const double error_9 = of_select_f64(t_26, error_7, of_fma_f64(t_4, -1.9678676675182486e-17, error_8));
-    const double b_part_6 = turns_2 - t_115;
-    const double lost_6 = (t_115 - (turns_2 - b_part_6)) + (t_116 - b_part_6);
-    const double b_part_7 = turns_3 - turns_2;
-    const double more = (turns_2 - (turns_3 - b_part_7)) + ((-0.25) - b_part_7);
-    const double t_118 = error_9 + (lost_6 + more);
-    const double u = (0.5 - of_abs_f64(t_117)) - of_select_f64(whole_2 < turns_3, t_118, -t_118);
-    const double t_119 = u * u;
-    const double total_43 = of_fma_f64(7.670039072067923e-07, t_119, -2.1900571567808637e-05);
-    const double total_44 = of_fma_f64(total_43, t_119, 0.00046629854815557304);
-    const double total_45 = of_fma_f64(total_44, t_119, -0.007370430214269756);
-    const double total_46 = of_fma_f64(total_45, t_119, 0.08214588653488349);
-    const double total_47 = of_fma_f64(total_46, t_119, -0.5992645293161001);
-    const double total_48 = of_fma_f64(total_47, t_119, 2.550164039877188);
-    const double total_49 = of_fma_f64(total_48, t_119, -5.167712780049968);
-    const double double_4 = of_fma_f64(total_49, t_119, 0.14159265358979323);
-    const double t_120 = sign * of_fma_f64(u, 3.0, u * double_4);
-    const double t_121 = t_117 + t_118;
-    const double t_122 = t_121 * t_121;
-    const double total_50 = of_fma_f64(7.670039072067923e-07, t_122, -2.1900571567808637e-05);
-    const double total_51 = of_fma_f64(total_50, t_122, 0.00046629854815557304);
-    const double total_52 = of_fma_f64(total_51, t_122, -0.007370430214269756);
-    const double total_53 = of_fma_f64(total_52, t_122, 0.08214588653488349);
-    const double total_54 = of_fma_f64(total_53, t_122, -0.5992645293161001);
-    const double total_55 = of_fma_f64(total_54, t_122, 2.550164039877188);
-    const double total_56 = of_fma_f64(total_55, t_122, -5.167712780049968);
-    const double double_5 = of_fma_f64(total_56, t_122, 0.14159265358979323);
-    const double t_123 = sign * of_fma_f64(t_121, 3.0, t_121 * double_5);
-    const double t_124 = -second;
-    const double t_125 = of_fma_f64(t_120, first, (-t_123) * t_124);
-    const double t_126 = 1.0 / t_4;
-    const double ratio = of_fma_f64(t_23, 0.5, -0.125) * t_126;
-    const double ratio_2 = of_fma_f64(t_23, 0.25, -0.5625) * t_126;
-    const double t_127 = of_fma_f64(t_23, 0.16666666666666666, -1.0416666666666667);
-    const double ratio_3 = t_127 * t_126;
-    const double ratio_4 = of_fma_f64(t_23, 0.125, -1.53125) * t_126;
-    const double ratio_5 = of_fma_f64(t_23, 0.1, -2.025) * t_126;
-    const double t_128 = of_fma_f64(t_23, 0.08333333333333333, -2.5208333333333335);
-    const double ratio_6 = t_128 * t_126;
-    const double t_129 = of_fma_f64(t_23, 0.07142857142857142, -3.017857142857143);
-    const double ratio_7 = t_129 * t_126;
-    const double ratio_8 = of_fma_f64(t_23, 0.0625, -3.515625) * t_126;
-    const double t_130 = of_fma_f64(t_23, 0.05555555555555555, -4.013888888888889);
-    const double ratio_9 = t_130 * t_126;
-    const double ratio_10 = of_fma_f64(t_23, 0.05, -4.5125) * t_126;
-    const double t_131 = of_fma_f64(t_23, 0.045454545454545456, -5.011363636363637);
-    const double ratio_11 = t_131 * t_126;
-    const double t_132 = of_fma_f64(t_23, 0.041666666666666664, -5.510416666666667);
-    const double ratio_12 = t_132 * t_126;
-    const double t_133 = of_fma_f64(t_23, 0.038461538461538464, -6.009615384615385);
-    const double ratio_13 = t_133 * t_126;
-    const double t_134 = of_fma_f64(t_23, 0.03571428571428571, -6.508928571428571);
-    const double ratio_14 = t_134 * t_126;
-    const double t_135 = of_fma_f64(t_23, 0.03333333333333333, -7.008333333333334);
-    const double ratio_15 = t_135 * t_126;
-    const double ratio_16 = of_fma_f64(t_23, 0.03125, -7.5078125) * t_126;
-    const double t_136 = of_fma_f64(t_23, 0.029411764705882353, -8.007352941176471);
-    const double ratio_17 = t_136 * t_126;
-    const double t_137 = of_fma_f64(t_23, 0.027777777777777776, -8.506944444444445);
-    const double ratio_18 = t_137 * t_126;
-    const double t_138 = of_fma_f64(t_23, 0.02631578947368421, -9.006578947368421);
-    const double ratio_19 = t_138 * t_126;
-    const double ratio_20 = of_fma_f64(t_23, 0.025, -9.50625) * t_126;
-    const double imag = ratio_20 * 1.0;
-    const double real = of_fma_f64(-ratio_19, imag, 1.0);
-    const double imag_2 = ratio_18 * real;
-    const double real_2 = of_fma_f64(-ratio_17, imag_2, 1.0);
-    const double imag_3 = ratio_16 * real_2;
-    const double real_3 = of_fma_f64(-ratio_15, imag_3, 1.0);
-    const double imag_4 = ratio_14 * real_3;
-    const double real_4 = of_fma_f64(-ratio_13, imag_4, 1.0);
-    const double imag_5 = ratio_12 * real_4;
-    const double real_5 = of_fma_f64(-ratio_11, imag_5, 1.0);
-    const double imag_6 = ratio_10 * real_5;
-    const double real_6 = of_fma_f64(-ratio_9, imag_6, 1.0);
-    const double imag_7 = ratio_8 * real_6;
-    const double real_7 = of_fma_f64(-ratio_7, imag_7, 1.0);
-    const double imag_8 = ratio_6 * real_7;
-    const double real_8 = of_fma_f64(-ratio_5, imag_8, 1.0);
-    const double imag_9 = ratio_4 * real_8;
-    const double real_9 = of_fma_f64(-ratio_3, imag_9, 1.0);
-    const double imag_10 = ratio_2 * real_9;
-    const double real_10 = of_fma_f64(-ratio, imag_10, 1.0);
-    const double t_139 = of_fma_f64(t_120, t_124, t_123 * first);
-    const double real_11 = of_fma_f64(-ratio_20, 0.0, 1.0);
-    const double imag_11 = ratio_19 * real_11;
-    const double real_12 = of_fma_f64(-ratio_18, imag_11, 1.0);
-    const double imag_12 = ratio_17 * real_12;
-    const double real_13 = of_fma_f64(-ratio_16, imag_12, 1.0);
-    const double imag_13 = ratio_15 * real_13;
-    const double real_14 = of_fma_f64(-ratio_14, imag_13, 1.0);
-    const double imag_14 = ratio_13 * real_14;
-    const double real_15 = of_fma_f64(-ratio_12, imag_14, 1.0);
-    const double imag_15 = ratio_11 * real_15;
-    const double real_16 = of_fma_f64(-ratio_10, imag_15, 1.0);
-    const double imag_16 = ratio_9 * real_16;
-    const double real_17 = of_fma_f64(-ratio_8, imag_16, 1.0);
-    const double imag_17 = ratio_7 * real_17;
-    const double real_18 = of_fma_f64(-ratio_6, imag_17, 1.0);
-    const double imag_18 = ratio_5 * real_18;
-    const double real_19 = of_fma_f64(-ratio_4, imag_18, 1.0);
-    const double imag_19 = ratio_3 * real_19;
-    const double real_20 = of_fma_f64(-ratio_2, imag_19, 1.0);
-    const double imag_20 = ratio * real_20;
-    const double now_4 = now_3 + (size * of_fma_f64(t_125, real_10, (-t_139) * imag_20));
-    const double now_5 = of_select_f64(by_hankel, now_4, now_3);
-    const double t_140 = of_select_f64(t_7, of_nan_f64, t_8);
-    const double t_141 = of_select_f64(t_7, of_nan_f64, t_9);
-    const double t_142 = of_select_f64(t_7, of_nan_f64, t_10);
-    const double t_143 = of_select_f64(t_7, of_nan_f64, t_11);
-    const double t_144 = -t_143;
-    const double real_21 = of_fma_f64(t_140, t_141, (-t_142) * t_144);
-    const double size_2 = 1.0 / (t_4 * of_fma_f64(t_141, t_141, t_143 * t_143));
-    const double q_2 = of_fma_f64(real_21, size_2, 1.0);
-    const double t_145 = of_select_f64(t_12, of_nan_f64, t_13);
-    const double imag_21 = of_fma_f64(t_140, t_144, t_142 * t_141);
-    const double p = of_fma_f64(t_14, order + 0.5, imag_21 * size_2);
-    const double t_146 = of_fma_f64(-p, t_145, of_select_f64(t_12, of_nan_f64, t_15));
-    const double y = t_146 / q_2;
-    const double t_147 = 0.6366197723675814 / ((t_4 * q_2) * of_fma_f64(t_145, t_145, y * y));
-    const double norm = of_sqrt_f64(t_147);
+    const double terms = of_select_f64(t, of_nan_f64, t_2);
+    const of_f64x2 t_4 = of_add_f64x2(exponent, of_f64_to_f64x2(t_3 * shift));
+    const double t_5 = of_f64x2_to_f64(t_4);
+    const double rough = of_select_f64(100000.0 < t_5, 100000.0, of_select_f64(t_5 < (-100000.0), -100000.0, t_5));
+    const double octaves = of_rint_f64(rough * 1.4426950408889634);
+    const of_f64x2 t_6 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    const of_f64x2 t_7 = of_subtract_f64x2(t_4, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_6));
+    const double rest = of_select_f64(100000.0 < of_abs_f64(t_5), 0.0, of_f64x2_to_f64(t_7));
+    const double t_8 = 0.0 + octaves;
+    const double t_9 = of_select_f64(3000.0 < t_8, 3000.0, of_select_f64(t_8 < (-3000.0), -3000.0, t_8));
+    const double t_10 = of_scale_f64((((0.5 * step) * terms) * second) * of_exp_f64(rest), t_9);
+    const double total_2 = total + t_10;
+    return total_2;
+}
+
+OF_INLINE void of_run_group_bessel_value_branch10_f64(char *const *operands, ptrdiff_t start)
+{
+    const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
+    const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
+    const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
+    const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
+    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
+    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
+    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
+    const of_stored_f64 *input_11 = (const of_stored_f64 *)operands[10];
+    const of_stored_f64 *input_12 = (const of_stored_f64 *)operands[11];
+    const of_stored_f64 *input_13 = (const of_stored_f64 *)operands[12];
+    const of_stored_f64 *input_14 = (const of_stored_f64 *)operands[13];
+    const of_stored_f64x2 *input_15 = (const of_stored_f64x2 *)operands[14];
+    const of_stored_f64 *input_16 = (const of_stored_f64 *)operands[15];
+    of_stored_f64 *output = (of_stored_f64 *)operands[16];
+    struct { of_group_b running; of_group_f64 even; of_group_f64 odd; of_group_f64 d; of_group_f64 right; of_group_f64 left; of_group_f64 total; } loop;
+    of_group_f64 step;
+    of_group_f64 c;
+    of_group_f64 even_step;
+    of_group_f64 t;
+    of_group_f64 odd_step;
+    of_group_f64 slope;
+    of_group_f64 q;
+    of_group_f64 t_2;
+    of_group_f64 fading;
+    of_group_f64 growth;
+    OF_EACH_LANE {
+        bool t_3; double t_4; double t_5; double t_6; double t_7; double t_8; double t_9; double t_10; double t_11;
+        op_of_part1_bessel_value_branch10_f64(of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input, start + lane), of_load_f64(input_9, start + lane), &t_3, &t_4, &t_5, &t_6, &t_7, &t_8, &t_9, &t_10, &t_11);
+        of_set_lane_b(&loop.running, lane, t_3);
+        of_set_lane_f64(&loop.even, lane, 0.0);
+        of_set_lane_f64(&loop.odd, lane, 0.0);
+        of_set_lane_f64(&loop.d, lane, 0.0);
+        of_set_lane_f64(&loop.right, lane, t_4);
+        of_set_lane_f64(&loop.left, lane, t_4);
+        of_set_lane_f64(&loop.total, lane, t_5);
+        of_set_lane_f64(&step, lane, of_load_f64(input, start + lane));
+        of_set_lane_f64(&c, lane, of_load_f64(input_8, start + lane));
+        of_set_lane_f64(&even_step, lane, t_6);
+        of_set_lane_f64(&t, lane, t_7);
+        of_set_lane_f64(&odd_step, lane, t_8);
+        of_set_lane_f64(&slope, lane, of_load_f64(input_10, start + lane));
+        of_set_lane_f64(&q, lane, of_load_f64(input_11, start + lane));
+        of_set_lane_f64(&t_2, lane, t_9);
+        of_set_lane_f64(&fading, lane, t_10);
+        of_set_lane_f64(&growth, lane, t_11);
+    }
+    for (int64_t count = 0; of_any_lane(&loop.running) && count < 10000; count++) {
+        OF_EACH_LANE {
+            bool t_12; double t_13; double t_14; double t_15; double t_16; double t_17; double t_18;
+            bessel_value_step_f64_5(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.even, lane), of_lane_f64(&loop.odd, lane), of_lane_f64(&loop.d, lane), of_lane_f64(&loop.right, lane), of_lane_f64(&loop.left, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&step, lane), of_lane_f64(&c, lane), of_lane_f64(&even_step, lane), of_lane_f64(&t, lane), of_lane_f64(&odd_step, lane), of_lane_f64(&slope, lane), of_lane_f64(&q, lane), of_lane_f64(&t_2, lane), of_lane_f64(&fading, lane), of_lane_f64(&growth, lane), &t_12, &t_13, &t_14, &t_15, &t_16, &t_17, &t_18);
+            const bool running = of_lane_b(&loop.running, lane);
+            of_set_lane_b(&loop.running, lane, of_select_b(running, t_12, of_lane_b(&loop.running, lane)));
+            of_set_lane_f64(&loop.even, lane, of_select_f64(running, t_13, of_lane_f64(&loop.even, lane)));
+            of_set_lane_f64(&loop.odd, lane, of_select_f64(running, t_14, of_lane_f64(&loop.odd, lane)));
+            of_set_lane_f64(&loop.d, lane, of_select_f64(running, t_15, of_lane_f64(&loop.d, lane)));
+            of_set_lane_f64(&loop.right, lane, of_select_f64(running, t_16, of_lane_f64(&loop.right, lane)));
+            of_set_lane_f64(&loop.left, lane, of_select_f64(running, t_17, of_lane_f64(&loop.left, lane)));
+            of_set_lane_f64(&loop.total, lane, of_select_f64(running, t_18, of_lane_f64(&loop.total, lane)));
+        }
+    }
+    OF_EACH_LANE {
+        double t_19;
+        t_19 = op_of_part2_bessel_value_branch10_f64(of_lane_f64(&step, lane), of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_load_f64(input_12, start + lane), of_load_f64(input_13, start + lane), of_load_f64(input_14, start + lane), of_load_f64x2(input_15, start + lane), of_load_f64(input_16, start + lane));
+        of_store_f64(output, start + lane, t_19);
+    }
+}
+
+OF_GROUP_LOOP(bessel_value_branch10_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2, f64), OF_RETURNS(f64))
+OF_LOOP(bessel_value_branch2_part12_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64))
+OF_LONG_LOOP(bessel_value_branch11_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LOOP(bessel_value_branch2_part14_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64))
+
+OF_INLINE void op_of_part1_bessel_value_branch6_f64(double t, double t_2, double by_steed, double t_3, double t_4, bool *result, double *result_2, bool *result_3, bool *result_4, bool *result_5, bool *result_6, double *result_7, double *result_8)
+{
+    const bool t_5 = t != 0.0;
+    const bool t_6 = t_2 != 0.0;
+    const bool t_7 = by_steed != 0.0;
+    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_7);
+    const bool t_9 = t_3 != 0.0;
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(t_5)), of_bit_not_b(t_6));
+    const double inverse = 2.0 / t_4;
+    const double k = 4.0 * of_ceil_f64(1.3 + (11.3 * inverse));
+    *result = of_bit_and_b(t_8, of_bit_and_b(of_bit_and_b(t_10, t_7), 0.0 < k));
+    *result_2 = k;
+    *result_3 = t_5;
+    *result_4 = t_6;
+    *result_5 = t_7;
+    *result_6 = t_9;
+    *result_7 = inverse;
+    *result_8 = 2.0 * t_4;
+}
+
+OF_INLINE void op_of_part2_bessel_value_branch6_f64(bool t, bool t_2, bool t_3, bool t_4, double whole, double t_5, double t_6, double inverse, double order, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
+{
+    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), t_3);
+    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t)), of_bit_not_b(t_2));
+    const double t_9 = of_ceil_f64(((0.25 * maximum_f64(whole, t_5)) + 1.5) + t_6);
+    const double k = 4.0 * t_9;
+    const double t_10 = 0.5 * inverse;
+    const double inverse_error = of_fma_f64(-inverse, t_5, 2.0) * t_10;
+    *result = of_bit_and_b(t_7, of_bit_and_b(of_bit_and_b(t_8, t_3), 0.0 < k));
+    *result_2 = k;
+    *result_3 = t_10;
+    *result_4 = inverse_error;
+    *result_5 = order * inverse;
+}
+
+OF_INLINE void op_of_part3_bessel_value_branch6_f64(bool t, double t_2, double t_3, double t_4, double t_5, double t_6, bool t_7, double t_8, double order, double t_9, double t_10, double second, double now, double following, double t_11, double first, double total, double *result, double *result_2, double *result_3)
+{
+    const double t_12 = of_select_f64(t, of_nan_f64, t_2);
+    const double t_13 = of_select_f64(t, of_nan_f64, t_3);
+    const double t_14 = of_select_f64(t, of_nan_f64, t_4);
+    const double t_15 = of_select_f64(t, of_nan_f64, t_5);
+    const double t_16 = -t_15;
+    const double real = of_fma_f64(t_12, t_13, (-t_14) * t_16);
+    const double size = 1.0 / (t_6 * of_fma_f64(t_13, t_13, t_15 * t_15));
+    const double q = of_fma_f64(real, size, 1.0);
+    const double t_17 = of_select_f64(t_7, of_nan_f64, t_8);
+    const double imag = of_fma_f64(t_12, t_16, t_14 * t_13);
+    const double p = of_fma_f64(t_9, order + 0.5, imag * size);
+    const double t_18 = of_fma_f64(-p, t_17, of_select_f64(t_7, of_nan_f64, t_10));
+    const double y = t_18 / q;
+    const double t_19 = 0.6366197723675814 / ((t_6 * q) * of_fma_f64(t_17, t_17, y * y));
+    const double norm = of_sqrt_f64(t_19);
     const double y_2 = norm * y;
-    const double now_6 = now_5 + (second * y_2);
-    const double now_7 = of_select_f64(by_steed, now_6, now_5);
-    const double following = ((2.0 * factor) * (second_2 + loop.total_next)) / t_4;
-    const double following_2 = of_select_f64(by_temme, following, 0.0);
-    const double following_3 = of_select_f64(t_6, following_2, 0.0);
-    const double t_148 = order + 1.0;
-    const double t_149 = t_148 * t_148;
-    const double ratio_21 = of_fma_f64(t_149, 0.5, -0.125) * t_126;
-    const double ratio_22 = of_fma_f64(t_149, 0.25, -0.5625) * t_126;
-    const double t_150 = of_fma_f64(t_149, 0.16666666666666666, -1.0416666666666667);
-    const double ratio_23 = t_150 * t_126;
-    const double ratio_24 = of_fma_f64(t_149, 0.125, -1.53125) * t_126;
-    const double ratio_25 = of_fma_f64(t_149, 0.1, -2.025) * t_126;
-    const double t_151 = of_fma_f64(t_149, 0.08333333333333333, -2.5208333333333335);
-    const double ratio_26 = t_151 * t_126;
-    const double t_152 = of_fma_f64(t_149, 0.07142857142857142, -3.017857142857143);
-    const double ratio_27 = t_152 * t_126;
-    const double ratio_28 = of_fma_f64(t_149, 0.0625, -3.515625) * t_126;
-    const double t_153 = of_fma_f64(t_149, 0.05555555555555555, -4.013888888888889);
-    const double ratio_29 = t_153 * t_126;
-    const double ratio_30 = of_fma_f64(t_149, 0.05, -4.5125) * t_126;
-    const double t_154 = of_fma_f64(t_149, 0.045454545454545456, -5.011363636363637);
-    const double ratio_31 = t_154 * t_126;
-    const double t_155 = of_fma_f64(t_149, 0.041666666666666664, -5.510416666666667);
-    const double ratio_32 = t_155 * t_126;
-    const double t_156 = of_fma_f64(t_149, 0.038461538461538464, -6.009615384615385);
-    const double ratio_33 = t_156 * t_126;
-    const double t_157 = of_fma_f64(t_149, 0.03571428571428571, -6.508928571428571);
-    const double ratio_34 = t_157 * t_126;
-    const double t_158 = of_fma_f64(t_149, 0.03333333333333333, -7.008333333333334);
-    const double ratio_35 = t_158 * t_126;
-    const double ratio_36 = of_fma_f64(t_149, 0.03125, -7.5078125) * t_126;
-    const double t_159 = of_fma_f64(t_149, 0.029411764705882353, -8.007352941176471);
-    const double ratio_37 = t_159 * t_126;
-    const double t_160 = of_fma_f64(t_149, 0.027777777777777776, -8.506944444444445);
-    const double ratio_38 = t_160 * t_126;
-    const double t_161 = of_fma_f64(t_149, 0.02631578947368421, -9.006578947368421);
-    const double ratio_39 = t_161 * t_126;
-    const double ratio_40 = of_fma_f64(t_149, 0.025, -9.50625) * t_126;
-    const double real_22 = of_fma_f64(-ratio_40, 0.0, 1.0);
-    const double imag_22 = ratio_39 * real_22;
-    const double real_23 = of_fma_f64(-ratio_38, imag_22, 1.0);
-    const double imag_23 = ratio_37 * real_23;
-    const double real_24 = of_fma_f64(-ratio_36, imag_23, 1.0);
-    const double imag_24 = ratio_35 * real_24;
-    const double real_25 = of_fma_f64(-ratio_34, imag_24, 1.0);
-    const double imag_25 = ratio_33 * real_25;
-    const double real_26 = of_fma_f64(-ratio_32, imag_25, 1.0);
-    const double imag_26 = ratio_31 * real_26;
-    const double real_27 = of_fma_f64(-ratio_30, imag_26, 1.0);
-    const double imag_27 = ratio_29 * real_27;
-    const double real_28 = of_fma_f64(-ratio_28, imag_27, 1.0);
-    const double imag_28 = ratio_27 * real_28;
-    const double real_29 = of_fma_f64(-ratio_26, imag_28, 1.0);
-    const double imag_29 = ratio_25 * real_29;
-    const double real_30 = of_fma_f64(-ratio_24, imag_29, 1.0);
-    const double imag_30 = ratio_23 * real_30;
-    const double real_31 = of_fma_f64(-ratio_22, imag_30, 1.0);
-    const double imag_31 = ratio_21 * real_31;
-    const double imag_32 = ratio_40 * 1.0;
-    const double real_32 = of_fma_f64(-ratio_39, imag_32, 1.0);
-    const double imag_33 = ratio_38 * real_32;
-    const double real_33 = of_fma_f64(-ratio_37, imag_33, 1.0);
-    const double imag_34 = ratio_36 * real_33;
-    const double real_34 = of_fma_f64(-ratio_35, imag_34, 1.0);
-    const double imag_35 = ratio_34 * real_34;
-    const double real_35 = of_fma_f64(-ratio_33, imag_35, 1.0);
-    const double imag_36 = ratio_32 * real_35;
-    const double real_36 = of_fma_f64(-ratio_31, imag_36, 1.0);
-    const double imag_37 = ratio_30 * real_36;
-    const double real_37 = of_fma_f64(-ratio_29, imag_37, 1.0);
-    const double imag_38 = ratio_28 * real_37;
-    const double real_38 = of_fma_f64(-ratio_27, imag_38, 1.0);
-    const double imag_39 = ratio_26 * real_38;
-    const double real_39 = of_fma_f64(-ratio_25, imag_39, 1.0);
-    const double imag_40 = ratio_24 * real_39;
-    const double real_40 = of_fma_f64(-ratio_23, imag_40, 1.0);
-    const double imag_41 = ratio_22 * real_40;
-    const double real_41 = of_fma_f64(-ratio_21, imag_41, 1.0);
-    const double following_4 = following_3 + (size * of_fma_f64(t_125, imag_31, t_139 * real_41));
-    const double following_5 = of_select_f64(by_hankel, following_4, following_3);
-    const double y_next = norm * of_fma_f64(p, y, (-q_2) * t_145);
-    const double following_6 = following_5 + (second * y_next);
-    const double following_7 = of_select_f64(by_steed, following_6, following_5);
-    const bool t_162 = (of_abs_f64(now_7) + of_abs_f64(following_7)) != 0.0;
-    const bool t_163 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
-    const bool t_164 = of_bit_and_b(of_bit_and_b(t_163, t_162), 1.5 < (order_2 - order));
-    *result = of_bit_and_b(of_bit_and_b(t_16, t_162), t_164);
-    *result_2 = now_7;
-    *result_3 = following_7;
-    *result_4 = t_17;
-    *result_5 = total_20;
-    *result_6 = odd;
-    *result_7 = falling;
-    *result_8 = scale;
-    *result_9 = scaling;
-    *result_10 = norm;
-    *result_11 = t_162;
-    *result_12 = of_select_f64(is_modified, 1.0, -1.0);
+    const double now_2 = now + (second * y_2);
+    const double y_next = norm * of_fma_f64(p, y, (-q) * t_17);
+    const double following_2 = following + (second * y_next);
+    const double j = norm * of_select_f64(t_7, of_nan_f64, t_11);
+    const double total_2 = total + (first * j);
+    *result = now_2;
+    *result_2 = following_2;
+    *result_3 = total_2;
 }
 
-OF_INLINE double op_of_part8_bessel_value_part3_f64(double v, bool t, int64_t kind, double t_2, bool t_3, bool t_4, bool t_5, double t_6, double t_7, double x, double t_8, bool is_modified, bool is_distant, bool t_9, double t_10, double t_11, double order, double total, double odd, double falling, double first, double scale, double whole, double octaves, bool by_series, bool t_12, bool t_13, double t_14, double step, double scaling, double tame_x, double c, of_f64x2 t_15, of_f64x2 excess, bool needs_i, bool t_16, double t_17, double second, bool needs_k, bool t_18, double t_19, double t_20, bool t_21, double t_22, double norm, bool by_steed, bool t_23, double t_24, double order_2, double t_25, double t_26, bool t_27, double t_28, bool t_29, double t_30, bool t_31, bool t_32)
+OF_INLINE void of_run_group_bessel_value_branch6_f64(char *const *operands, ptrdiff_t start)
 {
-    const bool t_33 = of_bit_and_b((-of_inf_f64) < v, t);
-    const double t_34 = -v;
-    const double t_35 = of_select_f64((-4503599627370496.0) < v, t_34 - 0.5, t_34);
-    const double t_36 = of_ceil_f64(t_35);
-    const double t_37 = of_select_f64((t_36 - (2.0 * of_rint_f64(0.5 * t_36))) == 0.0, 1.0, -1.0);
-    const bool t_38 = of_equal_i64(kind, 0);
-    const bool t_39 = v == 0.0;
-    const double t_40 = of_floor_f64(t_34);
-    const double t_41 = of_select_f64((t_40 - (2.0 * of_rint_f64(0.5 * t_40))) == 0.0, 1.0, -1.0);
-    const bool is_pole = of_bit_and_b(t, v != t_2);
-    const double t_42 = of_select_f64(is_pole, of_inf_f64, 0.0);
-    const double t_43 = of_select_f64(t_39, 1.0, of_select_f64(t_33, t_41 * t_42, 0.0));
-    const bool t_44 = isinf_f64(v);
-    const double t_45 = of_select_f64(of_bit_and_b(t_3, of_bit_or_b(is_pole, t_44)), of_nan_f64, t_42);
-    const double t_46 = of_select_f64(t_38, t_43, of_select_f64(t_39, 1.0, t_45));
-    const double t_47 = of_select_f64(t_4, (-of_inf_f64) * of_select_f64(t_33, t_37, 1.0), t_46);
-    const bool t_48 = of_bit_or_b(of_equal_i64(kind, 2), of_bit_and_b(t_38, t_7 != 0.0));
-    const double t_49 = of_select_f64(of_bit_and_b(t_6 != 0.0, t_48), 0.0, of_nan_f64);
-    const bool t_50 = of_bit_and_b(of_bit_and_b(of_equal_i64(kind, 4), x == of_inf_f64), t_8 != 0.0);
-    const double t_51 = of_select_f64(t_44, t_49, of_select_f64(t_50, 0.0, of_nan_f64));
-    const double t_52 = of_select_f64(t_9, of_nan_f64, t_10) / of_select_f64(t_9, of_nan_f64, t_11);
-    const double inverse_gamma = 1.0 + (order * of_fma_f64(order, total, odd));
-    const double total_2 = of_scale_f64(((t_52 * inverse_gamma) * falling) * (first * scale), whole * octaves);
-    const double total_3 = of_select_f64(by_series, total_2, 0.0);
-    const double total_4 = of_select_f64(t_12, total_3, 0.0);
-    const double terms = of_select_f64(t_13, of_nan_f64, t_14);
-    const double shift = minimum_f64(tame_x, 1e+307);
-    const of_f64x2 exponent = of_subtract_f64x2(of_multiply_f64x2(of_f64_to_f64x2(c), t_15), excess);
-    const of_f64x2 t_53 = of_subtract_f64x2(of_f64_to_f64x2((1.0 + scaling) * shift), exponent);
-    const double t_54 = of_f64x2_to_f64(t_53);
-    const double rough = of_select_f64(100000.0 < t_54, 100000.0, of_select_f64(t_54 < (-100000.0), -100000.0, t_54));
-    const double octaves_2 = of_rint_f64(rough * 1.4426950408889634);
-    const of_f64x2 t_55 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
-    const of_f64x2 t_56 = of_subtract_f64x2(t_53, of_multiply_f64x2(of_f64_to_f64x2(octaves_2), t_55));
-    const double rest = of_select_f64(100000.0 < of_abs_f64(t_54), 0.0, of_f64x2_to_f64(t_56));
-    const double t_57 = 0.0 + octaves_2;
-    const double t_58 = of_select_f64(3000.0 < t_57, 3000.0, of_select_f64(t_57 < (-3000.0), -3000.0, t_57));
-    const double t_59 = of_scale_f64(((terms * step) / 3.141592653589793) * of_exp_f64(rest), t_58);
-    const double total_5 = total_4 + t_59;
-    const double total_6 = of_select_f64(needs_i, total_5, total_4);
-    const double terms_2 = of_select_f64(t_16, of_nan_f64, t_17);
-    const double t_60 = scaling - 1.0;
-    const of_f64x2 t_61 = of_add_f64x2(exponent, of_f64_to_f64x2(t_60 * shift));
-    const double t_62 = of_f64x2_to_f64(t_61);
-    const double rough_2 = of_select_f64(100000.0 < t_62, 100000.0, of_select_f64(t_62 < (-100000.0), -100000.0, t_62));
-    const double octaves_3 = of_rint_f64(rough_2 * 1.4426950408889634);
-    const of_f64x2 t_63 = of_subtract_f64x2(t_61, of_multiply_f64x2(of_f64_to_f64x2(octaves_3), t_55));
-    const double rest_2 = of_select_f64(100000.0 < of_abs_f64(t_62), 0.0, of_f64x2_to_f64(t_63));
-    const double t_64 = 0.0 + octaves_3;
-    const double t_65 = of_select_f64(3000.0 < t_64, 3000.0, of_select_f64(t_64 < (-3000.0), -3000.0, t_64));
-    const double t_66 = of_scale_f64((((0.5 * step) * terms_2) * second) * of_exp_f64(rest_2), t_65);
-    const double total_7 = total_6 + t_66;
-    const double total_8 = of_select_f64(needs_k, total_7, total_6);
-    const double total_9 = of_select_f64(t_18, total_8, total_4);
-    const bool t_67 = first == 0.0;
-    const double t_68 = of_select_f64(t_67, 25.132741228718345, 2.5464790894703255);
-    const double size = 0.25 * of_sqrt_f64(t_68 / t_19);
-    const double t_69 = maximum_f64(of_select_f64(t_67, t_60, scaling + 1.0) * t_19, -1200.0);
-    const double a = minimum_f64(t_69, 1200.0);
-    const double power = of_rint_f64(a * 1.4426950408889634);
-    const double t_70 = -power;
-    const double r = of_fma_f64(t_70, 2.3190468138462996e-17, of_fma_f64(t_70, 0.6931471805599453, a));
-    const double inverse = of_select_f64(t_67, 1.0, -1.0) / t_19;
-    const double ratio = of_fma_f64(t_20, 0.5, -0.125) * inverse;
-    const double ratio_2 = of_fma_f64(t_20, 0.25, -0.5625) * inverse;
-    const double t_71 = of_fma_f64(t_20, 0.16666666666666666, -1.0416666666666667);
-    const double ratio_3 = t_71 * inverse;
-    const double ratio_4 = of_fma_f64(t_20, 0.125, -1.53125) * inverse;
-    const double ratio_5 = of_fma_f64(t_20, 0.1, -2.025) * inverse;
-    const double t_72 = of_fma_f64(t_20, 0.08333333333333333, -2.5208333333333335);
-    const double ratio_6 = t_72 * inverse;
-    const double t_73 = of_fma_f64(t_20, 0.07142857142857142, -3.017857142857143);
-    const double ratio_7 = t_73 * inverse;
-    const double ratio_8 = of_fma_f64(t_20, 0.0625, -3.515625) * inverse;
-    const double t_74 = of_fma_f64(t_20, 0.05555555555555555, -4.013888888888889);
-    const double ratio_9 = t_74 * inverse;
-    const double ratio_10 = of_fma_f64(t_20, 0.05, -4.5125) * inverse;
-    const double t_75 = of_fma_f64(t_20, 0.045454545454545456, -5.011363636363637);
-    const double ratio_11 = t_75 * inverse;
-    const double t_76 = of_fma_f64(t_20, 0.041666666666666664, -5.510416666666667);
-    const double ratio_12 = t_76 * inverse;
-    const double t_77 = of_fma_f64(t_20, 0.038461538461538464, -6.009615384615385);
-    const double ratio_13 = t_77 * inverse;
-    const double t_78 = of_fma_f64(t_20, 0.03571428571428571, -6.508928571428571);
-    const double ratio_14 = t_78 * inverse;
-    const double t_79 = of_fma_f64(t_20, 0.03333333333333333, -7.008333333333334);
-    const double ratio_15 = t_79 * inverse;
-    const double ratio_16 = of_fma_f64(t_20, 0.03125, -7.5078125) * inverse;
-    const double t_80 = of_fma_f64(t_20, 0.029411764705882353, -8.007352941176471);
-    const double ratio_17 = t_80 * inverse;
-    const double t_81 = of_fma_f64(t_20, 0.027777777777777776, -8.506944444444445);
-    const double ratio_18 = t_81 * inverse;
-    const double t_82 = of_fma_f64(t_20, 0.02631578947368421, -9.006578947368421);
-    const double ratio_19 = t_82 * inverse;
-    const double ratio_20 = of_fma_f64(t_20, 0.025, -9.50625) * inverse;
-    const double excess_2 = of_fma_f64(ratio_20, 0.0, ratio_20);
-    const double excess_3 = of_fma_f64(ratio_19, excess_2, ratio_19);
-    const double excess_4 = of_fma_f64(ratio_18, excess_3, ratio_18);
-    const double excess_5 = of_fma_f64(ratio_17, excess_4, ratio_17);
-    const double excess_6 = of_fma_f64(ratio_16, excess_5, ratio_16);
-    const double excess_7 = of_fma_f64(ratio_15, excess_6, ratio_15);
-    const double excess_8 = of_fma_f64(ratio_14, excess_7, ratio_14);
-    const double excess_9 = of_fma_f64(ratio_13, excess_8, ratio_13);
-    const double excess_10 = of_fma_f64(ratio_12, excess_9, ratio_12);
-    const double excess_11 = of_fma_f64(ratio_11, excess_10, ratio_11);
-    const double excess_12 = of_fma_f64(ratio_10, excess_11, ratio_10);
-    const double excess_13 = of_fma_f64(ratio_9, excess_12, ratio_9);
-    const double excess_14 = of_fma_f64(ratio_8, excess_13, ratio_8);
-    const double excess_15 = of_fma_f64(ratio_7, excess_14, ratio_7);
-    const double excess_16 = of_fma_f64(ratio_6, excess_15, ratio_6);
-    const double excess_17 = of_fma_f64(ratio_5, excess_16, ratio_5);
-    const double excess_18 = of_fma_f64(ratio_4, excess_17, ratio_4);
-    const double excess_19 = of_fma_f64(ratio_3, excess_18, ratio_3);
-    const double excess_20 = of_fma_f64(ratio_2, excess_19, ratio_2);
-    const double excess_21 = of_fma_f64(ratio, excess_20, ratio);
-    const double total_10 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
-    const double total_11 = of_fma_f64(total_10, r, 2.7557259117012546e-07);
-    const double total_12 = of_fma_f64(total_11, r, 2.7557243661925588e-06);
-    const double total_13 = of_fma_f64(total_12, r, 2.4801587340687264e-05);
-    const double total_14 = of_fma_f64(total_13, r, 0.0001984126988666152);
-    const double total_15 = of_fma_f64(total_14, r, 0.0013888888888877427);
-    const double total_16 = of_fma_f64(total_15, r, 0.008333333333321421);
-    const double total_17 = of_fma_f64(total_16, r, 0.04166666666666668);
-    const double double_2 = of_fma_f64(total_17, r, 0.16666666666666677);
-    const double rest_3 = (r * r) * of_fma_f64(r, double_2, 0.5);
-    const double grown = of_fma_f64(size, r + of_fma_f64(excess_21, 1.0 + (r + rest_3), rest_3), size);
-    const double half = of_rint_f64(0.5 * power);
-    const double t_83 = (grown * of_power_of_two_f64(half)) * of_power_of_two_f64(power - half);
-    const double total_18 = total_9 + t_83;
-    const double total_19 = of_select_f64(of_bit_and_b(is_modified, is_distant), total_18, total_9);
-    const double j = norm * of_select_f64(t_21, of_nan_f64, t_22);
-    const double total_20 = total_19 + (first * j);
-    const double total_21 = of_select_f64(by_steed, total_20, total_19);
-    const double t_84 = of_select_f64(of_select_f64(t_23, of_nan_f64, t_24) < order_2, of_select_f64(t_23, of_nan_f64, t_25), of_select_f64(t_23, of_nan_f64, t_26));
-    const double total_22 = total_21 + t_84;
-    const double total_23 = of_select_f64(t_27, total_22, total_21);
-    const double t_85 = of_select_f64((v - (2.0 * of_rint_f64(t_28))) == 0.0, 1.0, -1.0);
-    const double t_86 = of_select_f64(t_29, t_30, total_23 * of_select_f64(x < 0.0, t_85, 1.0));
-    return of_select_f64(t_32, of_select_f64(t_5, of_inf_f64, t_47), of_select_f64(t_31, t_51, t_86));
-}
-
-OF_INLINE void of_run_group_bessel_value_part3_f64(char *const *operands, ptrdiff_t start)
-{
-    const of_stored_i64 *input = (const of_stored_i64 *)operands[0];
+    const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
     const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
     const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
     const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
@@ -1936,284 +1747,348 @@ OF_INLINE void of_run_group_bessel_value_part3_f64(char *const *operands, ptrdif
     const of_stored_f64 *input_13 = (const of_stored_f64 *)operands[12];
     const of_stored_f64 *input_14 = (const of_stored_f64 *)operands[13];
     of_stored_f64 *output = (of_stored_f64 *)operands[14];
+    of_stored_f64 *output_2 = (of_stored_f64 *)operands[15];
+    of_stored_f64 *output_3 = (of_stored_f64 *)operands[16];
     struct { of_group_b running; of_group_f64 top; of_group_f64 top_imag; of_group_f64 bottom; of_group_f64 bottom_imag; of_group_f64 k; } loop;
-    of_group_b is_modified;
-    of_group_b is_distant;
-    of_group_f64 order;
-    of_group_f64 t;
-    of_group_b by_hankel;
+    of_group_b t;
     of_group_b t_2;
     of_group_b t_3;
     of_group_b t_4;
-    of_group_b by_steed;
-    of_group_f64 whole;
     of_group_f64 inverse;
     of_group_f64 t_5;
+    of_group_f64 order;
+    of_group_f64 t_6;
     OF_EACH_LANE {
-        bool t_6; double t_7; bool t_8; bool t_9; double t_10; double t_11; bool t_12; bool t_13; bool t_14; bool t_15; bool t_16; double t_17; double t_18; double t_19;
-        op_of_part1_bessel_value_part3_f64(of_load_f64(input_10, start + lane), of_load_f64(input_11, start + lane), of_load_f64(input_12, start + lane), of_load_i64(input, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_9, start + lane), &t_6, &t_7, &t_8, &t_9, &t_10, &t_11, &t_12, &t_13, &t_14, &t_15, &t_16, &t_17, &t_18, &t_19);
-        of_set_lane_b(&loop.running, lane, t_6);
+        bool t_7; double t_8; bool t_9; bool t_10; bool t_11; bool t_12; double t_13; double t_14;
+        op_of_part1_bessel_value_branch6_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), &t_7, &t_8, &t_9, &t_10, &t_11, &t_12, &t_13, &t_14);
+        of_set_lane_b(&loop.running, lane, t_7);
         of_set_lane_f64(&loop.top, lane, 0.0);
         of_set_lane_f64(&loop.top_imag, lane, 0.0);
         of_set_lane_f64(&loop.bottom, lane, 1.0);
         of_set_lane_f64(&loop.bottom_imag, lane, 0.0);
-        of_set_lane_f64(&loop.k, lane, t_7);
-        of_set_lane_b(&is_modified, lane, t_8);
-        of_set_lane_b(&is_distant, lane, t_9);
-        of_set_lane_f64(&order, lane, t_10);
-        of_set_lane_f64(&t, lane, t_11);
-        of_set_lane_b(&by_hankel, lane, t_12);
-        of_set_lane_b(&t_2, lane, t_13);
-        of_set_lane_b(&t_3, lane, t_14);
-        of_set_lane_b(&t_4, lane, t_15);
-        of_set_lane_b(&by_steed, lane, t_16);
-        of_set_lane_f64(&whole, lane, t_17);
-        of_set_lane_f64(&inverse, lane, t_18);
-        of_set_lane_f64(&t_5, lane, t_19);
+        of_set_lane_f64(&loop.k, lane, t_8);
+        of_set_lane_b(&t, lane, t_9);
+        of_set_lane_b(&t_2, lane, t_10);
+        of_set_lane_b(&t_3, lane, t_11);
+        of_set_lane_b(&t_4, lane, t_12);
+        of_set_lane_f64(&inverse, lane, t_13);
+        of_set_lane_f64(&t_5, lane, of_load_f64(input_6, start + lane));
+        of_set_lane_f64(&order, lane, of_load_f64(input_7, start + lane));
+        of_set_lane_f64(&t_6, lane, t_14);
     }
     for (int64_t count = 0; of_any_lane(&loop.running) && count < 10000; count++) {
         OF_EACH_LANE {
-            bool t_20; double t_21; double t_22; double t_23; double t_24; double t_25;
-            bessel_value_step_f64_2(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.top_imag, lane), of_lane_f64(&loop.bottom, lane), of_lane_f64(&loop.bottom_imag, lane), of_lane_f64(&loop.k, lane), of_lane_f64(&t, lane), of_lane_f64(&order, lane), of_lane_f64(&t_5, lane), &t_20, &t_21, &t_22, &t_23, &t_24, &t_25);
+            bool t_15; double t_16; double t_17; double t_18; double t_19; double t_20;
+            bessel_value_step_f64_6(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.top_imag, lane), of_lane_f64(&loop.bottom, lane), of_lane_f64(&loop.bottom_imag, lane), of_lane_f64(&loop.k, lane), of_lane_f64(&t_5, lane), of_lane_f64(&order, lane), of_lane_f64(&t_6, lane), &t_15, &t_16, &t_17, &t_18, &t_19, &t_20);
             const bool running = of_lane_b(&loop.running, lane);
-            of_set_lane_b(&loop.running, lane, of_select_b(running, t_20, of_lane_b(&loop.running, lane)));
-            of_set_lane_f64(&loop.top, lane, of_select_f64(running, t_21, of_lane_f64(&loop.top, lane)));
-            of_set_lane_f64(&loop.top_imag, lane, of_select_f64(running, t_22, of_lane_f64(&loop.top_imag, lane)));
-            of_set_lane_f64(&loop.bottom, lane, of_select_f64(running, t_23, of_lane_f64(&loop.bottom, lane)));
-            of_set_lane_f64(&loop.bottom_imag, lane, of_select_f64(running, t_24, of_lane_f64(&loop.bottom_imag, lane)));
-            of_set_lane_f64(&loop.k, lane, of_select_f64(running, t_25, of_lane_f64(&loop.k, lane)));
+            of_set_lane_b(&loop.running, lane, of_select_b(running, t_15, of_lane_b(&loop.running, lane)));
+            of_set_lane_f64(&loop.top, lane, of_select_f64(running, t_16, of_lane_f64(&loop.top, lane)));
+            of_set_lane_f64(&loop.top_imag, lane, of_select_f64(running, t_17, of_lane_f64(&loop.top_imag, lane)));
+            of_set_lane_f64(&loop.bottom, lane, of_select_f64(running, t_18, of_lane_f64(&loop.bottom, lane)));
+            of_set_lane_f64(&loop.bottom_imag, lane, of_select_f64(running, t_19, of_lane_f64(&loop.bottom_imag, lane)));
+            of_set_lane_f64(&loop.k, lane, of_select_f64(running, t_20, of_lane_f64(&loop.k, lane)));
         }
     }
     struct { of_group_b running; of_group_f64 j; of_group_f64 j_next; of_group_f64 k; of_group_f64 wanted; } loop_2;
-    of_group_f64 t_26;
-    of_group_f64 t_27;
+    of_group_f64 t_21;
     of_group_f64 inverse_error;
-    of_group_f64 t_28;
+    of_group_f64 t_22;
+    of_group_f64 whole;
     OF_EACH_LANE {
-        bool t_29; double t_30; double t_31; double t_32; double t_33; double t_34;
-        op_of_part2_bessel_value_part3_f64(of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_b(&by_steed, lane), of_lane_f64(&whole, lane), of_load_f64(input_8, start + lane), of_lane_f64(&inverse, lane), of_lane_f64(&order, lane), &t_29, &t_30, &t_31, &t_32, &t_33, &t_34);
-        of_set_lane_b(&loop_2.running, lane, t_29);
+        bool t_23; double t_24; double t_25; double t_26; double t_27;
+        op_of_part2_bessel_value_branch6_f64(of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_load_f64(input_8, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_9, start + lane), of_lane_f64(&inverse, lane), of_lane_f64(&order, lane), &t_23, &t_24, &t_25, &t_26, &t_27);
+        of_set_lane_b(&loop_2.running, lane, t_23);
         of_set_lane_f64(&loop_2.j, lane, 1.0);
         of_set_lane_f64(&loop_2.j_next, lane, 0.0);
-        of_set_lane_f64(&loop_2.k, lane, t_30);
+        of_set_lane_f64(&loop_2.k, lane, t_24);
         of_set_lane_f64(&loop_2.wanted, lane, 0.0);
-        of_set_lane_f64(&t_26, lane, t_31);
-        of_set_lane_f64(&t_27, lane, t_32);
-        of_set_lane_f64(&inverse_error, lane, t_33);
-        of_set_lane_f64(&t_28, lane, t_34);
+        of_set_lane_f64(&t_21, lane, t_25);
+        of_set_lane_f64(&inverse_error, lane, t_26);
+        of_set_lane_f64(&t_22, lane, t_27);
+        of_set_lane_f64(&whole, lane, of_load_f64(input_8, start + lane));
     }
     for (int64_t count_2 = 0; of_any_lane(&loop_2.running) && count_2 < 10000; count_2++) {
         OF_EACH_LANE {
-            bool t_35; double t_36; double t_37; double t_38; double t_39;
-            bessel_value_step_f64_3(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.j, lane), of_lane_f64(&loop_2.j_next, lane), of_lane_f64(&loop_2.k, lane), of_lane_f64(&loop_2.wanted, lane), of_lane_f64(&inverse_error, lane), of_lane_f64(&t_28, lane), of_lane_f64(&inverse, lane), of_lane_f64(&whole, lane), &t_35, &t_36, &t_37, &t_38, &t_39);
+            bool t_28; double t_29; double t_30; double t_31; double t_32;
+            bessel_value_step_f64_7(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.j, lane), of_lane_f64(&loop_2.j_next, lane), of_lane_f64(&loop_2.k, lane), of_lane_f64(&loop_2.wanted, lane), of_lane_f64(&inverse_error, lane), of_lane_f64(&t_22, lane), of_lane_f64(&inverse, lane), of_lane_f64(&whole, lane), &t_28, &t_29, &t_30, &t_31, &t_32);
             const bool running_2 = of_lane_b(&loop_2.running, lane);
-            of_set_lane_b(&loop_2.running, lane, of_select_b(running_2, t_35, of_lane_b(&loop_2.running, lane)));
-            of_set_lane_f64(&loop_2.j, lane, of_select_f64(running_2, t_36, of_lane_f64(&loop_2.j, lane)));
-            of_set_lane_f64(&loop_2.j_next, lane, of_select_f64(running_2, t_37, of_lane_f64(&loop_2.j_next, lane)));
-            of_set_lane_f64(&loop_2.k, lane, of_select_f64(running_2, t_38, of_lane_f64(&loop_2.k, lane)));
-            of_set_lane_f64(&loop_2.wanted, lane, of_select_f64(running_2, t_39, of_lane_f64(&loop_2.wanted, lane)));
-        }
-    }
-    struct { of_group_b running; of_group_f64 bottom; of_group_f64 top; of_group_f64 k; } loop_3;
-    of_group_b t_40;
-    of_group_b t_41;
-    of_group_b t_42;
-    of_group_f64 second;
-    of_group_f64 z;
-    of_group_b by_temme;
-    of_group_b t_43;
-    of_group_f64 first;
-    of_group_b t_44;
-    of_group_b by_series;
-    of_group_b t_45;
-    of_group_f64 t_46;
-    of_group_f64 order_2;
-    of_group_f64 z_error;
-    OF_EACH_LANE {
-        bool t_47; double t_48; bool t_49; bool t_50; bool t_51; double t_52; double t_53; bool t_54; bool t_55; double t_56; bool t_57; bool t_58; bool t_59; double t_60; double t_61;
-        op_of_part3_bessel_value_part3_f64(of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_load_i64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_9, start + lane), of_lane_b(&is_modified, lane), of_lane_b(&is_distant, lane), of_load_f64(input_8, start + lane), of_lane_f64(&t_27, lane), &t_47, &t_48, &t_49, &t_50, &t_51, &t_52, &t_53, &t_54, &t_55, &t_56, &t_57, &t_58, &t_59, &t_60, &t_61);
-        of_set_lane_b(&loop_3.running, lane, t_47);
-        of_set_lane_f64(&loop_3.bottom, lane, 1.0);
-        of_set_lane_f64(&loop_3.top, lane, 1.0);
-        of_set_lane_f64(&loop_3.k, lane, t_48);
-        of_set_lane_b(&t_40, lane, t_49);
-        of_set_lane_b(&t_41, lane, t_50);
-        of_set_lane_b(&t_42, lane, t_51);
-        of_set_lane_f64(&second, lane, t_52);
-        of_set_lane_f64(&z, lane, t_53);
-        of_set_lane_b(&by_temme, lane, t_54);
-        of_set_lane_b(&t_43, lane, t_55);
-        of_set_lane_f64(&first, lane, t_56);
-        of_set_lane_b(&t_44, lane, t_57);
-        of_set_lane_b(&by_series, lane, t_58);
-        of_set_lane_b(&t_45, lane, t_59);
-        of_set_lane_f64(&t_46, lane, t_60);
-        of_set_lane_f64(&order_2, lane, of_load_f64(input_9, start + lane));
-        of_set_lane_f64(&z_error, lane, t_61);
-    }
-    for (int64_t count_3 = 0; of_any_lane(&loop_3.running) && count_3 < 10000; count_3++) {
-        OF_EACH_LANE {
-            bool t_62; double t_63; double t_64; double t_65;
-            bessel_value_step_f64_4(count_3, of_lane_b(&loop_3.running, lane), of_lane_f64(&loop_3.bottom, lane), of_lane_f64(&loop_3.top, lane), of_lane_f64(&loop_3.k, lane), of_lane_f64(&order_2, lane), of_lane_f64(&z_error, lane), of_lane_f64(&z, lane), &t_62, &t_63, &t_64, &t_65);
-            const bool running_3 = of_lane_b(&loop_3.running, lane);
-            of_set_lane_b(&loop_3.running, lane, of_select_b(running_3, t_62, of_lane_b(&loop_3.running, lane)));
-            of_set_lane_f64(&loop_3.bottom, lane, of_select_f64(running_3, t_63, of_lane_f64(&loop_3.bottom, lane)));
-            of_set_lane_f64(&loop_3.top, lane, of_select_f64(running_3, t_64, of_lane_f64(&loop_3.top, lane)));
-            of_set_lane_f64(&loop_3.k, lane, of_select_f64(running_3, t_65, of_lane_f64(&loop_3.k, lane)));
-        }
-    }
-    struct { of_group_b running; of_group_f64 top; of_group_f64 bottom; of_group_f64 order; } loop_4;
-    of_group_f64 octaves;
-    of_group_f64 mantissa;
-    OF_EACH_LANE {
-        bool t_66; double t_67; double t_68; double t_69; double t_70;
-        op_of_part4_bessel_value_part3_f64(of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_b(&t_43, lane), of_lane_b(&by_series, lane), of_lane_f64(&order, lane), of_lane_f64(&order_2, lane), of_lane_b(&loop_3.running, lane), of_lane_f64(&loop_3.top, lane), of_lane_f64(&loop_3.bottom, lane), of_load_f64(input_8, start + lane), &t_66, &t_67, &t_68, &t_69, &t_70);
-        of_set_lane_b(&loop_4.running, lane, t_66);
-        of_set_lane_f64(&loop_4.top, lane, t_67);
-        of_set_lane_f64(&loop_4.bottom, lane, t_68);
-        of_set_lane_f64(&loop_4.order, lane, of_lane_f64(&order_2, lane));
-        of_set_lane_f64(&octaves, lane, t_69);
-        of_set_lane_f64(&mantissa, lane, t_70);
-    }
-    for (int64_t count_4 = 0; of_any_lane(&loop_4.running) && count_4 < 10000; count_4++) {
-        OF_EACH_LANE {
-            bool t_71; double t_72; double t_73; double t_74;
-            bessel_value_step_f64_5(count_4, of_lane_b(&loop_4.running, lane), of_lane_f64(&loop_4.top, lane), of_lane_f64(&loop_4.bottom, lane), of_lane_f64(&loop_4.order, lane), of_lane_f64(&order, lane), of_lane_f64(&mantissa, lane), &t_71, &t_72, &t_73, &t_74);
-            const bool running_4 = of_lane_b(&loop_4.running, lane);
-            of_set_lane_b(&loop_4.running, lane, of_select_b(running_4, t_71, of_lane_b(&loop_4.running, lane)));
-            of_set_lane_f64(&loop_4.top, lane, of_select_f64(running_4, t_72, of_lane_f64(&loop_4.top, lane)));
-            of_set_lane_f64(&loop_4.bottom, lane, of_select_f64(running_4, t_73, of_lane_f64(&loop_4.bottom, lane)));
-            of_set_lane_f64(&loop_4.order, lane, of_select_f64(running_4, t_74, of_lane_f64(&loop_4.order, lane)));
-        }
-    }
-    struct { of_group_b running; of_group_f64 theta; of_group_f64 total; } loop_5;
-    of_group_f64 step;
-    of_group_f64 tame_x;
-    of_group_f64 c;
-    of_group_f64x2 t_75;
-    of_group_f64x2 excess;
-    of_group_b needs_i;
-    of_group_b t_76;
-    of_group_b needs_k;
-    of_group_f64 tame_v;
-    of_group_f64 p;
-    of_group_f64 slope;
-    of_group_f64 q;
-    OF_EACH_LANE {
-        bool t_77; double t_78; double t_79; double t_80; of_f64x2 t_81; of_f64x2 t_82; bool t_83; bool t_84; bool t_85; double t_86; double t_87; double t_88; double t_89;
-        op_of_part5_bessel_value_part3_f64(of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_b(&is_modified, lane), of_lane_b(&t_44, lane), of_lane_b(&by_series, lane), of_lane_b(&is_distant, lane), of_lane_b(&t_45, lane), of_lane_b(&by_temme, lane), of_lane_f64(&order_2, lane), of_load_f64(input_8, start + lane), &t_77, &t_78, &t_79, &t_80, &t_81, &t_82, &t_83, &t_84, &t_85, &t_86, &t_87, &t_88, &t_89);
-        of_set_lane_b(&loop_5.running, lane, t_77);
-        of_set_lane_f64(&loop_5.theta, lane, 0.0);
-        of_set_lane_f64(&loop_5.total, lane, 0.5);
-        of_set_lane_f64(&step, lane, t_78);
-        of_set_lane_f64(&tame_x, lane, t_79);
-        of_set_lane_f64(&c, lane, t_80);
-        of_set_lane_f64x2(&t_75, lane, t_81);
-        of_set_lane_f64x2(&excess, lane, t_82);
-        of_set_lane_b(&needs_i, lane, t_83);
-        of_set_lane_b(&t_76, lane, t_84);
-        of_set_lane_b(&needs_k, lane, t_85);
-        of_set_lane_f64(&tame_v, lane, t_86);
-        of_set_lane_f64(&p, lane, t_87);
-        of_set_lane_f64(&slope, lane, t_88);
-        of_set_lane_f64(&q, lane, t_89);
-    }
-    for (int64_t count_5 = 0; of_any_lane(&loop_5.running) && count_5 < 10000; count_5++) {
-        OF_EACH_LANE {
-            bool t_90; double t_91; double t_92;
-            bessel_value_step_f64_6(count_5, of_lane_b(&loop_5.running, lane), of_lane_f64(&loop_5.theta, lane), of_lane_f64(&loop_5.total, lane), of_lane_f64(&step, lane), of_lane_f64(&p, lane), of_lane_f64(&slope, lane), of_lane_f64(&q, lane), &t_90, &t_91, &t_92);
-            const bool running_5 = of_lane_b(&loop_5.running, lane);
-            of_set_lane_b(&loop_5.running, lane, of_select_b(running_5, t_90, of_lane_b(&loop_5.running, lane)));
-            of_set_lane_f64(&loop_5.theta, lane, of_select_f64(running_5, t_91, of_lane_f64(&loop_5.theta, lane)));
-            of_set_lane_f64(&loop_5.total, lane, of_select_f64(running_5, t_92, of_lane_f64(&loop_5.total, lane)));
-        }
-    }
-    struct { of_group_b running; of_group_f64 even; of_group_f64 odd; of_group_f64 d; of_group_f64 right; of_group_f64 left; of_group_f64 total; } loop_6;
-    of_group_f64 even_step;
-    of_group_f64 t_93;
-    of_group_f64 odd_step;
-    of_group_f64 t_94;
-    of_group_f64 fading;
-    of_group_f64 growth;
-    OF_EACH_LANE {
-        bool t_95; double t_96; double t_97; double t_98; double t_99; double t_100; double t_101; double t_102; double t_103;
-        op_of_part6_bessel_value_part3_f64(of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_b(&t_76, lane), of_lane_b(&needs_k, lane), of_lane_f64(&tame_v, lane), of_lane_f64(&c, lane), of_lane_f64(&step, lane), of_lane_f64(&p, lane), &t_95, &t_96, &t_97, &t_98, &t_99, &t_100, &t_101, &t_102, &t_103);
-        of_set_lane_b(&loop_6.running, lane, t_95);
-        of_set_lane_f64(&loop_6.even, lane, 0.0);
-        of_set_lane_f64(&loop_6.odd, lane, 0.0);
-        of_set_lane_f64(&loop_6.d, lane, 0.0);
-        of_set_lane_f64(&loop_6.right, lane, t_96);
-        of_set_lane_f64(&loop_6.left, lane, t_96);
-        of_set_lane_f64(&loop_6.total, lane, t_97);
-        of_set_lane_f64(&even_step, lane, t_98);
-        of_set_lane_f64(&t_93, lane, t_99);
-        of_set_lane_f64(&odd_step, lane, t_100);
-        of_set_lane_f64(&t_94, lane, t_101);
-        of_set_lane_f64(&fading, lane, t_102);
-        of_set_lane_f64(&growth, lane, t_103);
-    }
-    for (int64_t count_6 = 0; of_any_lane(&loop_6.running) && count_6 < 10000; count_6++) {
-        OF_EACH_LANE {
-            bool t_104; double t_105; double t_106; double t_107; double t_108; double t_109; double t_110;
-            bessel_value_step_f64_7(count_6, of_lane_b(&loop_6.running, lane), of_lane_f64(&loop_6.even, lane), of_lane_f64(&loop_6.odd, lane), of_lane_f64(&loop_6.d, lane), of_lane_f64(&loop_6.right, lane), of_lane_f64(&loop_6.left, lane), of_lane_f64(&loop_6.total, lane), of_lane_f64(&step, lane), of_lane_f64(&c, lane), of_lane_f64(&even_step, lane), of_lane_f64(&t_93, lane), of_lane_f64(&odd_step, lane), of_lane_f64(&slope, lane), of_lane_f64(&q, lane), of_lane_f64(&t_94, lane), of_lane_f64(&fading, lane), of_lane_f64(&growth, lane), &t_104, &t_105, &t_106, &t_107, &t_108, &t_109, &t_110);
-            const bool running_6 = of_lane_b(&loop_6.running, lane);
-            of_set_lane_b(&loop_6.running, lane, of_select_b(running_6, t_104, of_lane_b(&loop_6.running, lane)));
-            of_set_lane_f64(&loop_6.even, lane, of_select_f64(running_6, t_105, of_lane_f64(&loop_6.even, lane)));
-            of_set_lane_f64(&loop_6.odd, lane, of_select_f64(running_6, t_106, of_lane_f64(&loop_6.odd, lane)));
-            of_set_lane_f64(&loop_6.d, lane, of_select_f64(running_6, t_107, of_lane_f64(&loop_6.d, lane)));
-            of_set_lane_f64(&loop_6.right, lane, of_select_f64(running_6, t_108, of_lane_f64(&loop_6.right, lane)));
-            of_set_lane_f64(&loop_6.left, lane, of_select_f64(running_6, t_109, of_lane_f64(&loop_6.left, lane)));
-            of_set_lane_f64(&loop_6.total, lane, of_select_f64(running_6, t_110, of_lane_f64(&loop_6.total, lane)));
-        }
-    }
-    struct { of_group_b running; of_group_f64 order; of_group_f64 now; of_group_f64 following; } loop_7;
-    of_group_b t_111;
-    of_group_f64 total;
-    of_group_f64 odd;
-    of_group_f64 falling;
-    of_group_f64 scale;
-    of_group_f64 scaling;
-    of_group_f64 norm;
-    of_group_b t_112;
-    of_group_f64 t_113;
-    of_group_f64 t_114;
-    OF_EACH_LANE {
-        bool t_115; double t_116; double t_117; bool t_118; double t_119; double t_120; double t_121; double t_122; double t_123; double t_124; bool t_125; double t_126;
-        op_of_part7_bessel_value_part3_f64(of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_load_i64(input, start + lane), of_load_f64(input_8, start + lane), of_lane_f64(&second, lane), of_lane_b(&is_modified, lane), of_lane_f64(&order, lane), of_lane_f64(&octaves, lane), of_lane_f64(&mantissa, lane), of_lane_f64(&t, lane), of_lane_f64(&z, lane), of_lane_b(&by_temme, lane), of_lane_b(&t_43, lane), of_lane_f64(&first, lane), of_lane_b(&by_hankel, lane), of_lane_b(&loop.running, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.bottom, lane), of_lane_f64(&loop.top_imag, lane), of_lane_f64(&loop.bottom_imag, lane), of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.j, lane), of_lane_f64(&t_26, lane), of_lane_f64(&loop_2.j_next, lane), of_lane_b(&by_steed, lane), of_lane_f64(&order_2, lane), &t_115, &t_116, &t_117, &t_118, &t_119, &t_120, &t_121, &t_122, &t_123, &t_124, &t_125, &t_126);
-        of_set_lane_b(&loop_7.running, lane, t_115);
-        of_set_lane_f64(&loop_7.order, lane, of_lane_f64(&order, lane));
-        of_set_lane_f64(&loop_7.now, lane, t_116);
-        of_set_lane_f64(&loop_7.following, lane, t_117);
-        of_set_lane_b(&t_111, lane, t_118);
-        of_set_lane_f64(&total, lane, t_119);
-        of_set_lane_f64(&odd, lane, t_120);
-        of_set_lane_f64(&falling, lane, t_121);
-        of_set_lane_f64(&scale, lane, t_122);
-        of_set_lane_f64(&scaling, lane, t_123);
-        of_set_lane_f64(&norm, lane, t_124);
-        of_set_lane_b(&t_112, lane, t_125);
-        of_set_lane_f64(&t_113, lane, of_load_f64(input_8, start + lane));
-        of_set_lane_f64(&t_114, lane, t_126);
-    }
-    for (int64_t count_7 = 0; of_any_lane(&loop_7.running) && count_7 < 10000; count_7++) {
-        OF_EACH_LANE {
-            bool t_127; double t_128; double t_129; double t_130;
-            bessel_value_step_f64_8(count_7, of_lane_b(&loop_7.running, lane), of_lane_f64(&loop_7.order, lane), of_lane_f64(&loop_7.now, lane), of_lane_f64(&loop_7.following, lane), of_lane_f64(&order_2, lane), of_lane_f64(&t_113, lane), of_lane_f64(&t_114, lane), &t_127, &t_128, &t_129, &t_130);
-            const bool running_7 = of_lane_b(&loop_7.running, lane);
-            of_set_lane_b(&loop_7.running, lane, of_select_b(running_7, t_127, of_lane_b(&loop_7.running, lane)));
-            of_set_lane_f64(&loop_7.order, lane, of_select_f64(running_7, t_128, of_lane_f64(&loop_7.order, lane)));
-            of_set_lane_f64(&loop_7.now, lane, of_select_f64(running_7, t_129, of_lane_f64(&loop_7.now, lane)));
-            of_set_lane_f64(&loop_7.following, lane, of_select_f64(running_7, t_130, of_lane_f64(&loop_7.following, lane)));
+            of_set_lane_b(&loop_2.running, lane, of_select_b(running_2, t_28, of_lane_b(&loop_2.running, lane)));
+            of_set_lane_f64(&loop_2.j, lane, of_select_f64(running_2, t_29, of_lane_f64(&loop_2.j, lane)));
+            of_set_lane_f64(&loop_2.j_next, lane, of_select_f64(running_2, t_30, of_lane_f64(&loop_2.j_next, lane)));
+            of_set_lane_f64(&loop_2.k, lane, of_select_f64(running_2, t_31, of_lane_f64(&loop_2.k, lane)));
+            of_set_lane_f64(&loop_2.wanted, lane, of_select_f64(running_2, t_32, of_lane_f64(&loop_2.wanted, lane)));
         }
     }
     OF_EACH_LANE {
-        double t_131;
-        t_131 = op_of_part8_bessel_value_part3_f64(of_load_f64(input_2, start + lane), of_lane_b(&t_40, lane), of_load_i64(input, start + lane), of_load_f64(input_3, start + lane), of_lane_b(&t_111, lane), of_lane_b(&t_41, lane), of_lane_b(&t_42, lane), of_load_f64(input_5, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_lane_b(&is_modified, lane), of_lane_b(&is_distant, lane), of_lane_b(&loop_4.running, lane), of_lane_f64(&loop_4.top, lane), of_lane_f64(&loop_4.bottom, lane), of_lane_f64(&order, lane), of_lane_f64(&total, lane), of_lane_f64(&odd, lane), of_lane_f64(&falling, lane), of_lane_f64(&first, lane), of_lane_f64(&scale, lane), of_lane_f64(&whole, lane), of_lane_f64(&octaves, lane), of_lane_b(&by_series, lane), of_lane_b(&t_43, lane), of_lane_b(&loop_5.running, lane), of_lane_f64(&loop_5.total, lane), of_lane_f64(&step, lane), of_lane_f64(&scaling, lane), of_lane_f64(&tame_x, lane), of_lane_f64(&c, lane), of_lane_f64x2(&t_75, lane), of_lane_f64x2(&excess, lane), of_lane_b(&needs_i, lane), of_lane_b(&loop_6.running, lane), of_lane_f64(&loop_6.total, lane), of_lane_f64(&second, lane), of_lane_b(&needs_k, lane), of_lane_b(&t_76, lane), of_lane_f64(&t_113, lane), of_lane_f64(&t_46, lane), of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.wanted, lane), of_lane_f64(&norm, lane), of_lane_b(&by_steed, lane), of_lane_b(&loop_7.running, lane), of_lane_f64(&loop_7.order, lane), of_lane_f64(&order_2, lane), of_lane_f64(&loop_7.following, lane), of_lane_f64(&loop_7.now, lane), of_lane_b(&t_112, lane), of_load_f64(input_13, start + lane), of_lane_b(&t_4, lane), of_load_f64(input_14, start + lane), of_lane_b(&t_3, lane), of_lane_b(&t_2, lane));
-        of_store_f64(output, start + lane, t_131);
+        double t_33; double t_34; double t_35;
+        op_of_part3_bessel_value_branch6_f64(of_lane_b(&loop.running, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.bottom, lane), of_lane_f64(&loop.top_imag, lane), of_lane_f64(&loop.bottom_imag, lane), of_load_f64(input_5, start + lane), of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.j, lane), of_lane_f64(&order, lane), of_lane_f64(&t_21, lane), of_lane_f64(&loop_2.j_next, lane), of_load_f64(input_10, start + lane), of_load_f64(input_11, start + lane), of_load_f64(input_12, start + lane), of_lane_f64(&loop_2.wanted, lane), of_load_f64(input_13, start + lane), of_load_f64(input_14, start + lane), &t_33, &t_34, &t_35);
+        of_store_f64(output, start + lane, t_33);
+        of_store_f64(output_2, start + lane, t_34);
+        of_store_f64(output_3, start + lane, t_35);
     }
 }
 
-OF_GROUP_LOOP(bessel_value_part3_f64, OF_TAKES(i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(bessel_value_branch6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64))
+OF_LOOP(bessel_value_branch2_part16_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64))
+
+OF_INLINE bool op_of_part1_bessel_value_branch12_f64(double t, double t_2, double t_3, double t_4, double order, double order_2)
+{
+    const bool t_5 = t != 0.0;
+    const bool t_6 = t_2 != 0.0;
+    const bool t_7 = t_3 != 0.0;
+    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_7);
+    const bool t_9 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_5));
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_9, of_bit_not_b(t_6)), t_7), 1.5 < (order - order_2));
+    return of_bit_and_b(t_8, t_10);
+}
+
+OF_INLINE double op_of_part2_bessel_value_branch12_f64(bool t, double t_2, double order, double t_3, double t_4, double total)
+{
+    const double t_5 = of_select_f64(of_select_f64(t, of_nan_f64, t_2) < order, of_select_f64(t, of_nan_f64, t_3), of_select_f64(t, of_nan_f64, t_4));
+    const double total_2 = total + t_5;
+    return total_2;
+}
+
+OF_INLINE void of_run_group_bessel_value_branch12_f64(char *const *operands, ptrdiff_t start)
+{
+    const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
+    const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
+    const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
+    const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
+    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
+    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
+    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
+    const of_stored_f64 *input_11 = (const of_stored_f64 *)operands[10];
+    of_stored_f64 *output = (of_stored_f64 *)operands[11];
+    struct { of_group_b running; of_group_f64 order; of_group_f64 now; of_group_f64 following; } loop;
+    of_group_f64 order;
+    of_group_f64 t;
+    of_group_f64 t_2;
+    OF_EACH_LANE {
+        bool t_3;
+        t_3 = op_of_part1_bessel_value_branch12_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane));
+        of_set_lane_b(&loop.running, lane, t_3);
+        of_set_lane_f64(&loop.order, lane, of_load_f64(input_6, start + lane));
+        of_set_lane_f64(&loop.now, lane, of_load_f64(input_7, start + lane));
+        of_set_lane_f64(&loop.following, lane, of_load_f64(input_8, start + lane));
+        of_set_lane_f64(&order, lane, of_load_f64(input_5, start + lane));
+        of_set_lane_f64(&t, lane, of_load_f64(input_9, start + lane));
+        of_set_lane_f64(&t_2, lane, of_load_f64(input_10, start + lane));
+    }
+    for (int64_t count = 0; of_any_lane(&loop.running) && count < 10000; count++) {
+        OF_EACH_LANE {
+            bool t_4; double t_5; double t_6; double t_7;
+            bessel_value_step_f64_8(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.order, lane), of_lane_f64(&loop.now, lane), of_lane_f64(&loop.following, lane), of_lane_f64(&order, lane), of_lane_f64(&t, lane), of_lane_f64(&t_2, lane), &t_4, &t_5, &t_6, &t_7);
+            const bool running = of_lane_b(&loop.running, lane);
+            of_set_lane_b(&loop.running, lane, of_select_b(running, t_4, of_lane_b(&loop.running, lane)));
+            of_set_lane_f64(&loop.order, lane, of_select_f64(running, t_5, of_lane_f64(&loop.order, lane)));
+            of_set_lane_f64(&loop.now, lane, of_select_f64(running, t_6, of_lane_f64(&loop.now, lane)));
+            of_set_lane_f64(&loop.following, lane, of_select_f64(running, t_7, of_lane_f64(&loop.following, lane)));
+        }
+    }
+    OF_EACH_LANE {
+        double t_8;
+        t_8 = op_of_part2_bessel_value_branch12_f64(of_lane_b(&loop.running, lane), of_lane_f64(&loop.order, lane), of_lane_f64(&order, lane), of_lane_f64(&loop.following, lane), of_lane_f64(&loop.now, lane), of_load_f64(input_11, start + lane));
+        of_store_f64(output, start + lane, t_8);
+    }
+}
+
+OF_GROUP_LOOP(bessel_value_branch12_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(bessel_value_branch2_part18_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+
+static void of_stages_bessel_value_branch2_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const t = operands[0];
+    char *const t_2 = operands[1];
+    char *const order = operands[2];
+    char *const is_modified = operands[3];
+    char *const t_3 = operands[4];
+    char *const t_4 = operands[5];
+    char *const first = operands[6];
+    char *const t_5 = operands[7];
+    char *const scaling = operands[8];
+    char *const t_6 = operands[9];
+    char *const t_7 = operands[10];
+    char *const t_8 = operands[11];
+    char *const t_9 = operands[12];
+    char *const t_10 = operands[13];
+    char *const t_11 = operands[14];
+    char *const t_12 = operands[15];
+    char *const x = operands[16];
+    char *const t_13 = operands[17];
+    char *const v = operands[18];
+    char *const result = operands[19];
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(order_2, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, f64)
+    OF_BUFFER(by_temme, f64)
+    OF_BUFFER(t_20, f64)
+    OF_BUFFER(second, f64)
+    OF_BUFFER(first_2, f64)
+    OF_BUFFER(is_distant, f64)
+    OF_BUFFER(t_21, f64)
+    OF_BUFFER(needs_k, f64)
+    OF_BUFFER(needs_i, f64)
+    OF_BUFFER(by_series, f64)
+    OF_BUFFER(whole, f64)
+    OF_BUFFER(t_22, f64)
+    OF_BUFFER(scale, f64)
+    OF_BUFFER(octaves, f64)
+    OF_BUFFER(mantissa, f64)
+    OF_BUFFER(logarithm, f64)
+    OF_BUFFER(falling, f64)
+    OF_BUFFER(odd, f64)
+    OF_BUFFER(total, f64)
+    OF_BUFFER(t_23, f64)
+    OF_BUFFER(z, f64)
+    char *const tame_v = t_14;
+    char *const step = t_17;
+    OF_BUFFER(c, f64)
+    OF_BUFFER(p, f64)
+    OF_BUFFER(slope, f64)
+    OF_BUFFER(q, f64)
+    OF_BUFFER(shift, f64)
+    OF_BUFFER(exponent, f64x2)
+    char *const t_24 = t_15;
+    char *const t_25 = t_18;
+    OF_BUFFER(t_26, f64)
+    OF_BUFFER(t_27, f64)
+    OF_BUFFER(t_28, f64)
+    OF_BUFFER(t_29, f64)
+    OF_BUFFER(t_30, f64)
+    OF_BUFFER(t_31, f64)
+    OF_BUFFER(t_32, f64)
+    OF_BUFFER(t_33, f64)
+    OF_BUFFER(t_34, f64)
+    OF_BUFFER(t_35, f64)
+    OF_BUFFER(t_36, f64)
+    OF_BUFFER(t_37, f64)
+    OF_BUFFER(now, f64)
+    OF_BUFFER(following, f64)
+    char *const total_2 = t_15;
+    char *const by_hankel = t_18;
+    char *const t_38 = scale;
+    char *const now_2 = octaves;
+    char *const following_2 = mantissa;
+    char *const t_39 = logarithm;
+    char *const t_40 = falling;
+    char *const t_41 = odd;
+    char *const t_42 = total;
+    char *const t_43 = t_23;
+    char *const total_3 = z;
+    char *const t_44 = t_26;
+    char *const now_3 = t_15;
+    char *const following_3 = t_19;
+    char *const total_4 = t_16;
+    char *const t_45 = by_temme;
+    char *const t_46 = by_series;
+    char *const t_47 = scale;
+    char *const t_48 = logarithm;
+    char *const t_49 = falling;
+    char *const t_50 = odd;
+    char *const total_5 = total;
+    char *const total_6 = t_16;
+    char *const t_51 = t_14;
+    char *const total_7 = t_17;
+    char *const total_8 = t_16;
+    char *const by_steed = by_temme;
+    char *const t_52 = t_20;
+    char *const t_53 = is_distant;
+    char *const t_54 = t_21;
+    char *const t_55 = needs_k;
+    char *const now_4 = needs_i;
+    char *const following_4 = by_series;
+    char *const total_9 = t_22;
+    char *const now_5 = t_14;
+    char *const following_5 = t_15;
+    char *const total_10 = t_16;
+    char *const t_56 = t_17;
+    char *const t_57 = t_18;
+    char *const t_58 = t_19;
+    char *const t_59 = t_20;
+    char *const t_60 = second;
+    char *const now_6 = first_2;
+    char *const following_6 = is_distant;
+    char *const total_11 = t_21;
+    char *const total_12 = t_14;
+    OF_STAGE(bessel_value_branch2_part1_f64, is_modified, t_3, t_4, order, first, t_2, t_5, t_14, t_15, order_2, t_16, t_17, t_18, t_19, by_temme, t_20, second, first_2, is_distant, t_21, needs_k, needs_i, by_series, whole, t_22)
+    OF_BRANCH(t_14, f64, bessel_value_branch3_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 5, 8, true, scaling, t_2, order_2, t_16, t_17, scale, octaves, mantissa, logarithm, falling, odd, total, t_23, z)
+    OF_BRANCH(t_15, f64, bessel_value_branch9_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2), 3, 8, true, order, t_2, t_18, tame_v, step, c, p, slope, q, shift, exponent)
+    OF_STAGE(bessel_value_branch2_part4_f64, t_19, by_temme, by_series, t_20, order_2, t_6, t_7, t_8, t_2, t_24, t_25, t_26, t_27, t_28, t_29, t_30, t_31, t_32, t_33, t_34, t_35, t_36, t_37)
+    OF_BRANCH(t_24, f64, bessel_value_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 14, 8, true, second, scale, t_26, order_2, t_27, falling, t_16, total, t_28, odd, octaves, logarithm, z, t_2, now, following)
+    OF_BRANCH(t_25, f64, bessel_value_branch7_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 19, 32, false, t_29, t_30, t_31, t_32, t_33, order_2, order, t_2, t_34, z, t_23, mantissa, total, odd, falling, first_2, scale, whole, octaves, total_2)
+    OF_STAGE(bessel_value_branch2_part7_f64, t, order, t_2, t_21, needs_i, by_temme, now, t_19, following, t_35, t_36, t_37, by_series, total_2, by_hankel, t_38, now_2, following_2, t_39, t_40, t_41, t_42, t_43, total_3, t_44)
+    OF_BRANCH(by_hankel, f64, bessel_value_branch5_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8, 8, true, t_2, t_27, second, first_2, t_16, now_2, order_2, following_2, now_3, following_3)
+    OF_BRANCH(t_38, f64, bessel_value_branch8_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2, f64, f64), 13, 32, false, t_39, t_40, t_41, t_42, t_43, step, p, slope, q, t_9, shift, exponent, total_3, total_4)
+    OF_STAGE(bessel_value_branch2_part10_f64, t_21, needs_k, t_35, t_36, t_37, needs_i, total_4, total_3, t_45, t_46, t_47, t_48, t_49, t_50, total_5)
+    OF_BRANCH(t_45, f64, bessel_value_branch10_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2, f64, f64), 16, 32, false, step, t_46, t_47, t_48, t_49, t_50, tame_v, c, p, slope, q, second, t_10, shift, exponent, total_5, total_6)
+    OF_STAGE(bessel_value_branch2_part12_f64, t_20, is_distant, needs_k, total_6, total_5, t_21, total_3, t_51, total_7)
+    OF_BRANCH(t_51, f64, bessel_value_branch11_f64, (f64, f64, f64, f64, f64, f64, f64), 6, 8, true, first_2, t_2, t_10, t_11, t_22, total_7, total_8)
+    OF_STAGE(bessel_value_branch2_part14_f64, t_2, t_44, by_hankel, t_35, t_36, t_37, now_3, now_2, following_3, following_2, t_51, total_8, total_7, by_steed, t_52, t_53, t_54, t_55, now_4, following_4, total_9)
+    OF_BRANCH(by_steed, f64, bessel_value_branch6_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 14, 32, false, t_52, t_53, t_54, t_55, t_2, t_28, order_2, whole, t_34, second, now_4, following_4, first_2, total_9, now_5, following_5, total_10)
+    OF_STAGE(bessel_value_branch2_part16_f64, by_steed, now_5, now_4, following_5, following_4, t_35, t_36, t_37, total_10, total_9, t_56, t_57, t_58, t_59, t_60, now_6, following_6, total_11)
+    OF_BRANCH(t_56, f64, bessel_value_branch12_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 11, 32, false, t_57, t_58, t_59, t_60, order, order_2, now_6, following_6, t_2, t_12, total_11, total_12)
+    OF_STAGE(bessel_value_branch2_part18_f64, t_56, total_12, total_11, x, t_13, v, result)
+}
+OF_STAGED_LOOP(bessel_value_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(bessel_value_branch1_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+
+static void of_stages_bessel_value_branch1_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const v = operands[0];
+    char *const x = operands[1];
+    char *const t = operands[2];
+    char *const t_2 = operands[3];
+    char *const t_3 = operands[4];
+    char *const t_4 = operands[5];
+    char *const t_5 = operands[6];
+    char *const t_6 = operands[7];
+    char *const t_7 = operands[8];
+    char *const t_8 = operands[9];
+    char *const t_9 = operands[10];
+    char *const t_10 = operands[11];
+    char *const kind = operands[12];
+    char *const t_11 = operands[13];
+    char *const t_12 = operands[14];
+    char *const t_13 = operands[15];
+    char *const is_modified = operands[16];
+    char *const first = operands[17];
+    char *const t_14 = operands[18];
+    char *const scaling = operands[19];
+    char *const t_15 = operands[20];
+    char *const t_16 = operands[21];
+    char *const t_17 = operands[22];
+    char *const t_18 = operands[23];
+    char *const result = operands[24];
+    OF_BUFFER(t_19, f64)
+    OF_BUFFER(t_20, f64)
+    OF_BUFFER(t_21, i64)
+    OF_BUFFER(t_22, f64)
+    OF_BUFFER(order, f64)
+    OF_BUFFER(t_23, f64)
+    OF_BUFFER(t_24, f64)
+    OF_BUFFER(t_25, f64)
+    OF_BUFFER(t_26, f64)
+    OF_BUFFER(t_27, f64)
+    OF_BUFFER(t_28, f64)
+    OF_BUFFER(t_29, f64)
+    OF_BUFFER(t_30, f64)
+    OF_BUFFER(t_31, f64)
+    char *const t_32 = t_19;
+    OF_STAGE(bessel_value_branch1_part1_f64, v, x, t, t_2, t_3, t_9, t_10, t_19, t_20, t_21, t_22, order, t_23, t_24, t_25, t_26, t_27, t_28, t_29, t_30)
+    OF_BRANCH(t_19, f64, bessel_f64, (f64, f64, i64, i64, i64, f64), 5, 8, false, v, x, t_21, t_21, kind, t_31)
+    OF_BRANCH(t_20, f64, bessel_value_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 19, 8, false, t_11, t_22, order, is_modified, t_13, t_12, first, t_14, scaling, t_23, t_24, t_25, t_15, t_16, t_17, t_18, x, t_26, v, t_32)
+    OF_STAGE(bessel_value_branch1_part4_f64, t_8, t_5, t_4, t_27, t_28, t_6, x, t_7, t_29, t_31, t_32, t_30, result)
+}
+OF_STAGED_LOOP(bessel_value_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(bessel_value_part3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(bessel_value_grad_v_part1_f64, OF_TAKES_NOTHING, OF_WRITES(i64, i64))
 OF_LOOP(bessel_value_grad_v_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(bessel_value_grad_x_part1_f64, OF_TAKES_NOTHING, OF_WRITES(i64, i64))
@@ -2226,21 +2101,38 @@ static void of_stages_bessel_value_f64(ptrdiff_t n, char *const *operands)
     char *const kind = operands[2];
     char *const result = operands[3];
     OF_BUFFER(t, f64)
-    OF_BUFFER(t_2, i64)
+    OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(order, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
-    OF_STAGE(bessel_value_part1_f64, x, v, kind, t, t_2, t_3, t_4, t_5, t_6, t_7, order, t_8, t_9, t_10, t_11)
-    OF_BRANCH(t, f64, bessel_f64, (f64, f64, i64, i64, i64, f64), 5, 8, false, v, x, t_2, t_2, kind, t_12)
-    OF_STAGE(bessel_value_part3_f64, kind, v, t_3, t_4, t_5, x, t_6, t_7, order, t_8, t_9, t_10, t_11, t_12, result)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(first, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(scaling, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, f64)
+    OF_BUFFER(t_20, f64)
+    OF_BUFFER(t_21, f64)
+    OF_BUFFER(t_22, f64)
+    OF_BUFFER(t_23, f64)
+    OF_BUFFER(t_24, f64)
+    OF_BUFFER(t_25, f64)
+    OF_BUFFER(t_26, f64)
+    OF_BUFFER(t_27, f64)
+    OF_BUFFER(t_28, f64)
+    OF_STAGE(bessel_value_part1_f64, x, v, kind, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, first, t_16, scaling, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, t_26, t_27)
+    OF_BRANCH(t, f64, bessel_value_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 24, 8, false, v, x, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, kind, t_12, t_13, t_14, t_15, first, t_16, scaling, t_17, t_18, t_19, t_20, t_28)
+    OF_STAGE(bessel_value_part3_f64, v, t_21, t_2, t_22, t_23, t_24, t_25, t_26, t_27, t_28, result)
 }
 OF_STAGED_LOOP(bessel_value_f64, OF_TAKES(f64, f64, i64), OF_RETURNS(f64))
 
@@ -2284,4 +2176,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_bessel_value_op) = {"a2bfedf5dd85d846", loops};
+const of_op_loops OF_LOOPS(_bessel_value_op) = {"dc6fdef60171bdc3", loops};

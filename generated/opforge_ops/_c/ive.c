@@ -199,4 +199,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(ive_op) = {"ca124324e5c2e542", loops};
+const of_op_loops OF_LOOPS(ive_op) = {"9813435e631281fd", loops};

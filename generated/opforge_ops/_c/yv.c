@@ -191,4 +191,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(yv_op) = {"6ecc89a07cf76d89", loops};
+const of_op_loops OF_LOOPS(yv_op) = {"9a089aabbb6fedb8", loops};

@@ -6,6 +6,35 @@ from opforge_ops import _ops
 from opforge_core._registration import assembler as _assembler, extended as _extended, iteration as _iteration, primitives as _prim
 
 
+def _bessel_value_branch3(scaling, t, order, t_2, t_3):
+    scale = _prim.exp(scaling * t)
+    octaves = _prim.exponent(t) - 1.0
+    mantissa = _prim.scale(t, (-1.0) - octaves)
+    logarithm = _prim.log(mantissa)
+    product = order * octaves
+    whole = _prim.rint(product)
+    error = _prim.fma(order, octaves, -product)
+    t_4 = _prim.fma((product - whole) + error, _np.float64(0.6931471805599453), order * logarithm)
+    falling = _prim.exp(t_4) * _prim.power_of_two(whole)
+    total = _prim.fma(_np.float64(4.860416966365708e-09), t_2, _np.float64(1.1335787512188442e-06))
+    total_2 = _prim.fma(total, t_2, _np.float64(-2.013498350510716e-05))
+    total_3 = _prim.fma(total_2, t_2, _np.float64(-0.00021524165698343006))
+    total_4 = _prim.fma(total_3, t_2, _np.float64(0.0072189432453681176))
+    total_5 = _prim.fma(total_4, t_2, _np.float64(-0.042197734555492354))
+    total_6 = _prim.fma(total_5, t_2, _np.float64(-0.042002635034096174))
+    odd = _prim.fma(total_6, t_2, _np.float64(0.5772156649015329))
+    total_7 = _prim.fma(_np.float64(5.170668080196048e-09), t_2, _np.float64(-2.0574330712806534e-07))
+    total_8 = _prim.fma(total_7, t_2, _np.float64(-1.2504561818123079e-06))
+    total_9 = _prim.fma(total_8, t_2, _np.float64(0.00012805027508227027))
+    total_10 = _prim.fma(total_9, t_2, _np.float64(-0.0011651675910215225))
+    total_11 = _prim.fma(total_10, t_2, _np.float64(-0.009621971527931143))
+    total_12 = _prim.fma(total_11, t_2, _np.float64(0.16653861138229326))
+    total_13 = _prim.fma(total_12, t_2, _np.float64(-0.6558780715202539))
+    t_5 = _prim.select(t_3 != 0.0, 0.25 * t, (-0.25) * t)
+    z = t_5 * t
+    return scale, octaves, mantissa, logarithm, falling, odd, total_13, t_5, z
+
+
 def _bessel_value_step_f64(count, running, k, f, p, q, total, total_next, t, order, z, turn):
     k_2 = k + 1.0
     ratio = z / (k_2 * _prim.fma(t, order, k_2 * k_2))
@@ -18,59 +47,451 @@ def _bessel_value_step_f64(count, running, k, f, p, q, total, total_next, t, ord
     return running, k_2, f_2, p_2, q_2, total_2, total_next_2
 
 
-def _bessel_value_step_f64_2(count, running, top, top_imag, bottom, bottom_imag, k, t, order, t_2):
-    k_2 = k - 1.0
-    k_3 = k_2 - 1.0
-    k_4 = k_3 - 1.0
-    k_5 = k_4 - 1.0
-    t_3 = k_4 - 0.5
-    a = _prim.fma(t, order, t_3 * t_3)
-    bottom_2 = _prim.fma(t_2, bottom, _prim.fma((-2.0) * k, bottom_imag, top))
-    bottom_imag_2 = _prim.fma(t_2, bottom_imag, _prim.fma(2.0 * k, bottom, top_imag))
-    t_4 = k - 0.5
-    a_2 = _prim.fma(t, order, t_4 * t_4)
-    top_2 = a_2 * bottom
-    bottom_3 = _prim.fma(t_2, bottom_2, _prim.fma((-2.0) * k_2, bottom_imag_2, top_2))
-    top_imag_2 = a_2 * bottom_imag
-    bottom_imag_3 = _prim.fma(t_2, bottom_imag_2, _prim.fma(2.0 * k_2, bottom_2, top_imag_2))
-    t_5 = k_2 - 0.5
-    a_3 = _prim.fma(t, order, t_5 * t_5)
-    top_3 = a_3 * bottom_2
-    bottom_4 = _prim.fma(t_2, bottom_3, _prim.fma((-2.0) * k_3, bottom_imag_3, top_3))
-    top_4 = a * bottom_4
-    top_imag_3 = a_3 * bottom_imag_2
-    bottom_imag_4 = _prim.fma(t_2, bottom_imag_3, _prim.fma(2.0 * k_3, bottom_3, top_imag_3))
-    top_imag_4 = a * bottom_imag_4
-    t_6 = k_3 - 0.5
-    a_4 = _prim.fma(t, order, t_6 * t_6)
-    top_5 = a_4 * bottom_3
-    bottom_5 = _prim.fma(t_2, bottom_4, _prim.fma((-2.0) * k_4, bottom_imag_4, top_5))
-    top_imag_5 = a_4 * bottom_imag_3
-    bottom_imag_5 = _prim.fma(t_2, bottom_imag_4, _prim.fma(2.0 * k_4, bottom_4, top_imag_5))
-    return 0.0 < k_5, top_4, top_imag_4, bottom_5, bottom_imag_5, k_5
+def _bessel_value_branch4(second, scale, t, order, t_2, falling, t_3, total, t_4, odd, octaves, logarithm, z, t_5):
+    t_6 = t != 0.0
+    t_7 = second * scale
+    factor = _prim.select(t_6, t_7, t_7 * (-0.6366197723675814))
+    t_8 = (0.25 * order) * order
+    total_2 = _prim.fma(_np.float64(7.670039072067923e-07), t_8, _np.float64(-2.1900571567808637e-05))
+    total_3 = _prim.fma(total_2, t_8, _np.float64(0.00046629854815557304))
+    total_4 = _prim.fma(total_3, t_8, _np.float64(-0.007370430214269756))
+    total_5 = _prim.fma(total_4, t_8, _np.float64(0.08214588653488349))
+    total_6 = _prim.fma(total_5, t_8, _np.float64(-0.5992645293161001))
+    total_7 = _prim.fma(total_6, t_8, _np.float64(2.550164039877188))
+    total_8 = _prim.fma(total_7, t_8, _np.float64(-5.167712780049968))
+    double = _prim.fma(total_8, t_8, _np.float64(0.14159265358979323))
+    t_9 = 3.0 + double
+    turn = _prim.select(t_6, _np.float64(0.0), t_2 * (t_9 * t_9))
+    even = _prim.fma(t_3, total, _np.float64(1.0))
+    q = (0.5 * falling) / _prim.fma(t_4, odd, even)
+    t_10 = _prim.fma(octaves, _np.float64(0.6931471805599453), logarithm)
+    exponent = order * t_10
+    square = exponent * exponent
+    total_9 = _prim.fma(_np.float64(3.5821455354091795e-23), square, _np.float64(1.9535788919545804e-20))
+    total_10 = _prim.fma(total_9, square, _np.float64(8.220641245818407e-18))
+    total_11 = _prim.fma(total_10, square, _np.float64(2.8114604760546223e-15))
+    total_12 = _prim.fma(total_11, square, _np.float64(7.64716388280892e-13))
+    total_13 = _prim.fma(total_12, square, _np.float64(1.605904383094717e-10))
+    total_14 = _prim.fma(total_13, square, _np.float64(2.5052108385005574e-08))
+    total_15 = _prim.fma(total_14, square, _np.float64(2.7557319223988726e-06))
+    total_16 = _prim.fma(total_15, square, _np.float64(0.00019841269841270232))
+    total_17 = _prim.fma(total_16, square, _np.float64(0.008333333333333333))
+    total_18 = _prim.fma(total_17, square, _np.float64(0.16666666666666666))
+    near = -_prim.fma(t_10 * square, total_18, t_10)
+    rising = 1.0 / falling
+    spread = _prim.select(square < 4.0, near, (rising - falling) / (2.0 * order))
+    t_11 = _prim.fma(even, spread, ((-0.5) * odd) * (rising + falling))
+    total_19 = _prim.fma(_np.float64(7.670039072067923e-07), t_3, _np.float64(-2.1900571567808637e-05))
+    total_20 = _prim.fma(total_19, t_3, _np.float64(0.00046629854815557304))
+    total_21 = _prim.fma(total_20, t_3, _np.float64(-0.007370430214269756))
+    total_22 = _prim.fma(total_21, t_3, _np.float64(0.08214588653488349))
+    total_23 = _prim.fma(total_22, t_3, _np.float64(-0.5992645293161001))
+    total_24 = _prim.fma(total_23, t_3, _np.float64(2.550164039877188))
+    total_25 = _prim.fma(total_24, t_3, _np.float64(-5.167712780049968))
+    double_2 = _prim.fma(total_25, t_3, _np.float64(0.14159265358979323))
+    f = (t_11 * 3.141592653589793) / (3.0 + double_2)
+    first = _prim.fma(turn, q, f)
+    second_2 = (0.5 * rising) / _prim.fma(order, odd, even)
+    loop = _iteration.repeat(_bessel_value_step_f64, 11, (_np.bool(True), _np.float64(0.0), f, second_2, q, _np.float64(0.0), _np.float64(0.0)), (t_4, order, z, turn))
+    now = factor * (first + loop[5])
+    following = ((2.0 * factor) * (second_2 + loop[6])) / t_5
+    return now, following
 
 
-def _bessel_value_step_f64_3(count, running, j, j_next, k, wanted, inverse_error, t, inverse, whole):
-    k_2 = k - 1.0
-    k_3 = k_2 - 1.0
-    k_4 = k_3 - 1.0
-    k_5 = k_4 - 1.0
-    ratio = _prim.fma(k_4, inverse, _prim.fma(k_4, inverse_error, t))
-    ratio_2 = _prim.fma(k_3, inverse, _prim.fma(k_3, inverse_error, t))
-    ratio_3 = _prim.fma(k_2, inverse, _prim.fma(k_2, inverse_error, t))
-    ratio_4 = _prim.fma(k, inverse, _prim.fma(k, inverse_error, t))
-    j_next_2 = _prim.fma(ratio_4, j, -j_next)
-    j_next_3 = _prim.fma(ratio_3, j_next_2, -j)
-    j_next_4 = _prim.fma(ratio_2, j_next_3, -j_next_2)
-    j_2 = _prim.fma(ratio, j_next_4, -j_next_3)
-    wanted_2 = _prim.select(k_2 == whole, j_next_2, wanted)
-    wanted_3 = _prim.select(k_3 == whole, j_next_3, wanted_2)
-    wanted_4 = _prim.select(k_4 == whole, j_next_4, wanted_3)
-    wanted_5 = _prim.select(k_5 == whole, j_2, wanted_4)
-    return 0.0 < k_5, j_2, j_next_4, k_5, wanted_5
+def _bessel_value_branch5(t, t_2, second, first, t_3, now, order, following):
+    size = _prim.sqrt(10.185916357881302 / t) * 0.25
+    t_4 = 17592186044416.0 < t
+    t_5 = 8.112963841460668e+31 <= t
+    a = t * 2.220446049250313e-16
+    a_2 = _prim.select(t_5, a, t)
+    t_6 = 8.112963841460668e+31 <= a_2
+    a_3 = a_2 * 2.220446049250313e-16
+    a_4 = _prim.select(t_6, a_3, a_2)
+    t_7 = 8.112963841460668e+31 <= a_4
+    a_5 = a_4 * 2.220446049250313e-16
+    a_6 = _prim.select(t_7, a_5, a_4)
+    t_8 = 8.112963841460668e+31 <= a_6
+    a_7 = a_6 * 2.220446049250313e-16
+    a_8 = _prim.select(t_8, a_7, a_6)
+    t_9 = 8.112963841460668e+31 <= a_8
+    a_9 = a_8 * 2.220446049250313e-16
+    a_10 = _prim.select(t_9, a_9, a_8)
+    t_10 = 8.112963841460668e+31 <= a_10
+    a_11 = a_10 * 2.220446049250313e-16
+    a_12 = _prim.select(t_10, a_11, a_10)
+    t_11 = 8.112963841460668e+31 <= a_12
+    a_13 = a_12 * 2.220446049250313e-16
+    a_14 = _prim.select(t_11, a_13, a_12)
+    t_12 = 8.112963841460668e+31 <= a_14
+    a_15 = a_14 * 2.220446049250313e-16
+    a_16 = _prim.select(t_12, a_15, a_14)
+    t_13 = 8.112963841460668e+31 <= a_16
+    a_17 = a_16 * 2.220446049250313e-16
+    a_18 = _prim.select(t_13, a_17, a_16)
+    t_14 = 8.112963841460668e+31 <= a_18
+    a_19 = a_18 * 2.220446049250313e-16
+    a_20 = _prim.select(t_14, a_19, a_18)
+    t_15 = 8.112963841460668e+31 <= a_20
+    a_21 = a_20 * 2.220446049250313e-16
+    a_22 = _prim.select(t_15, a_21, a_20)
+    t_16 = 8.112963841460668e+31 <= a_22
+    a_23 = a_22 * 2.220446049250313e-16
+    a_24 = _prim.select(t_16, a_23, a_22)
+    t_17 = 8.112963841460668e+31 <= a_24
+    a_25 = a_24 * 2.220446049250313e-16
+    a_26 = _prim.select(t_17, a_25, a_24)
+    t_18 = 8.112963841460668e+31 <= a_26
+    a_27 = a_26 * 2.220446049250313e-16
+    a_28 = _prim.select(t_18, a_27, a_26)
+    t_19 = 8.112963841460668e+31 <= a_28
+    a_29 = a_28 * 2.220446049250313e-16
+    a_30 = _prim.select(t_19, a_29, a_28)
+    t_20 = 8.112963841460668e+31 <= a_30
+    a_31 = a_30 * 2.220446049250313e-16
+    a_32 = _prim.select(t_20, a_31, a_30)
+    t_21 = 8.112963841460668e+31 <= a_32
+    a_33 = a_32 * 2.220446049250313e-16
+    a_34 = _prim.select(t_21, a_33, a_32)
+    t_22 = 8.112963841460668e+31 <= a_34
+    a_35 = a_34 * 2.220446049250313e-16
+    a_36 = _prim.select(t_22, a_35, a_34)
+    t_23 = _prim.select(t_5, _np.float64(0.6946706394398376), _np.float64(0.7886064355406663))
+    t_24 = _prim.select(t_6, _np.float64(0.723197091853246), t_23)
+    t_25 = _prim.select(t_7, _np.float64(0.4375479573982548), t_24)
+    t_26 = _prim.select(t_8, _np.float64(0.5490860903949826), t_25)
+    t_27 = _prim.select(t_9, _np.float64(0.3460209144871025), t_26)
+    t_28 = _prim.select(t_10, _np.float64(0.6861795098849628), t_27)
+    t_29 = _prim.select(t_11, _np.float64(0.8055431456739339), t_28)
+    t_30 = _prim.select(t_12, _np.float64(0.03827754822496332), t_29)
+    t_31 = _prim.select(t_13, _np.float64(0.613194361838189), t_30)
+    t_32 = _prim.select(t_14, _np.float64(0.9366646914275119), t_31)
+    t_33 = _prim.select(t_15, _np.float64(0.9997407672999243), t_32)
+    t_34 = _prim.select(t_16, _np.float64(0.47089164339141454), t_33)
+    t_35 = _prim.select(t_17, _np.float64(0.7133063915133757), t_34)
+    t_36 = _prim.select(t_18, _np.float64(0.3036266681694604), t_35)
+    t_37 = _prim.select(t_19, _np.float64(0.18733350806347948), t_36)
+    t_38 = _prim.select(t_5, _np.float64(0.7886064355406663), _np.float64(0.603254343777091))
+    t_39 = _prim.select(t_6, t_23, t_38)
+    t_40 = _prim.select(t_7, t_24, t_39)
+    t_41 = _prim.select(t_8, t_25, t_40)
+    t_42 = _prim.select(t_9, t_26, t_41)
+    t_43 = _prim.select(t_10, t_27, t_42)
+    t_44 = _prim.select(t_11, t_28, t_43)
+    t_45 = _prim.select(t_12, t_29, t_44)
+    t_46 = _prim.select(t_13, t_30, t_45)
+    t_47 = _prim.select(t_14, t_31, t_46)
+    t_48 = _prim.select(t_15, t_32, t_47)
+    t_49 = _prim.select(t_16, t_33, t_48)
+    t_50 = _prim.select(t_17, t_34, t_49)
+    t_51 = _prim.select(t_18, t_35, t_50)
+    t_52 = _prim.select(t_19, t_36, t_51)
+    t_53 = _prim.select(t_20, t_37, t_52)
+    t_54 = _prim.select(t_5, _np.float64(0.603254343777091), _np.float64(0.6613751190585035))
+    t_55 = _prim.select(t_6, t_38, t_54)
+    t_56 = _prim.select(t_7, t_39, t_55)
+    t_57 = _prim.select(t_8, t_40, t_56)
+    t_58 = _prim.select(t_9, t_41, t_57)
+    t_59 = _prim.select(t_10, t_42, t_58)
+    t_60 = _prim.select(t_11, t_43, t_59)
+    t_61 = _prim.select(t_12, t_44, t_60)
+    t_62 = _prim.select(t_13, t_45, t_61)
+    t_63 = _prim.select(t_14, t_46, t_62)
+    t_64 = _prim.select(t_15, t_47, t_63)
+    t_65 = _prim.select(t_16, t_48, t_64)
+    t_66 = _prim.select(t_17, t_49, t_65)
+    t_67 = _prim.select(t_18, t_50, t_66)
+    t_68 = _prim.select(t_19, t_51, t_67)
+    t_69 = _prim.select(t_20, t_52, t_68)
+    t_70 = _prim.select(t_21, t_53, t_69)
+    t_71 = _prim.select(t_5, _np.float64(0.6613751190585035), _np.float64(0.3183098861837905))
+    t_72 = _prim.select(t_8, t_56, _prim.select(t_7, t_55, _prim.select(t_6, t_54, t_71)))
+    t_73 = _prim.select(t_11, t_59, _prim.select(t_10, t_58, _prim.select(t_9, t_57, t_72)))
+    t_74 = _prim.select(t_14, t_62, _prim.select(t_13, t_61, _prim.select(t_12, t_60, t_73)))
+    t_75 = _prim.select(t_17, t_65, _prim.select(t_16, t_64, _prim.select(t_15, t_63, t_74)))
+    t_76 = _prim.select(t_20, t_68, _prim.select(t_19, t_67, _prim.select(t_18, t_66, t_75)))
+    t_77 = _prim.select(t_22, t_70, _prim.select(t_21, t_69, t_76))
+    part = a_36 * t_77
+    t_78 = part - (2.0 * _prim.rint(0.5 * part))
+    total = 0.0 + t_78
+    part_2 = _prim.fma(a_36, t_77, -part)
+    t_79 = part_2 - (2.0 * _prim.rint(0.5 * part_2))
+    total_2 = total + t_79
+    t_80 = a_36 * 2.220446049250313e-16
+    t_81 = _prim.select(t_20, _np.float64(0.24754616894088666), t_37)
+    t_82 = _prim.select(t_21, t_81, t_53)
+    t_83 = _prim.select(t_22, t_82, t_70)
+    part_3 = t_80 * t_83
+    t_84 = part_3 - (2.0 * _prim.rint(0.5 * part_3))
+    total_3 = total_2 + t_84
+    part_4 = _prim.fma(t_80, t_83, -part_3)
+    t_85 = part_4 - (2.0 * _prim.rint(0.5 * part_4))
+    total_4 = total_3 + t_85
+    t_86 = a_36 * 4.930380657631324e-32
+    t_87 = _prim.select(t_21, _np.float64(0.6132167077825741), t_81)
+    t_88 = _prim.select(t_22, t_87, t_82)
+    part_5 = t_86 * t_88
+    t_89 = part_5 - (2.0 * _prim.rint(0.5 * part_5))
+    total_5 = total_4 + t_89
+    product = t * 0.3183098861837907
+    turns = _prim.select(t_4, total_5, product)
+    t_90 = turns - (2.0 * _prim.rint(0.5 * turns))
+    t_91 = -(t_2 - (2.0 * _prim.rint(0.5 * t_2)))
+    turns_2 = t_90 + t_91
+    turns_3 = turns_2 + (-0.25)
+    whole = _prim.rint(turns_3)
+    sign = _prim.select((whole - (2.0 * _prim.rint(0.5 * whole))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
+    t_92 = turns_3 - whole
+    t_93 = _prim.select(t_22, _np.float64(0.37443527788529307), t_87)
+    third_error = _prim.fma(t_86, t_88, -part_5)
+    error = _prim.fma(a_36 * 1.0947644252537633e-47, t_93, third_error)
+    b_part = total - 0.0
+    lost = (0.0 - (total - b_part)) + (t_78 - b_part)
+    error_2 = error + lost
+    b_part_2 = total_2 - total
+    lost_2 = (total - (total_2 - b_part_2)) + (t_79 - b_part_2)
+    error_3 = error_2 + lost_2
+    b_part_3 = total_3 - total_2
+    lost_3 = (total_2 - (total_3 - b_part_3)) + (t_84 - b_part_3)
+    error_4 = error_3 + lost_3
+    b_part_4 = total_4 - total_3
+    lost_4 = (total_3 - (total_4 - b_part_4)) + (t_85 - b_part_4)
+    error_5 = error_4 + lost_4
+    b_part_5 = total_5 - total_4
+    lost_5 = (total_4 - (total_5 - b_part_5)) + (t_89 - b_part_5)
+    error_6 = error_5 + lost_5
+    error_7 = _prim.fma(t, _np.float64(0.3183098861837907), -product)
+    t_94 = _prim.fma(t, _np.float64(-1.9678676675182486e-17), error_7)
+    error_8 = _prim.select(t_4, error_6, t_94)
+    b_part_6 = turns_2 - t_90
+    lost_6 = (t_90 - (turns_2 - b_part_6)) + (t_91 - b_part_6)
+    b_part_7 = turns_3 - turns_2
+    more = (turns_2 - (turns_3 - b_part_7)) + ((-0.25) - b_part_7)
+    t_95 = error_8 + (lost_6 + more)
+    u = (0.5 - _prim.abs(t_92)) - _prim.select(whole < turns_3, t_95, -t_95)
+    t_96 = u * u
+    total_6 = _prim.fma(_np.float64(7.670039072067923e-07), t_96, _np.float64(-2.1900571567808637e-05))
+    total_7 = _prim.fma(total_6, t_96, _np.float64(0.00046629854815557304))
+    total_8 = _prim.fma(total_7, t_96, _np.float64(-0.007370430214269756))
+    total_9 = _prim.fma(total_8, t_96, _np.float64(0.08214588653488349))
+    total_10 = _prim.fma(total_9, t_96, _np.float64(-0.5992645293161001))
+    total_11 = _prim.fma(total_10, t_96, _np.float64(2.550164039877188))
+    total_12 = _prim.fma(total_11, t_96, _np.float64(-5.167712780049968))
+    double = _prim.fma(total_12, t_96, _np.float64(0.14159265358979323))
+    t_97 = sign * _prim.fma(u, _np.float64(3.0), u * double)
+    t_98 = t_92 + t_95
+    t_99 = t_98 * t_98
+    total_13 = _prim.fma(_np.float64(7.670039072067923e-07), t_99, _np.float64(-2.1900571567808637e-05))
+    total_14 = _prim.fma(total_13, t_99, _np.float64(0.00046629854815557304))
+    total_15 = _prim.fma(total_14, t_99, _np.float64(-0.007370430214269756))
+    total_16 = _prim.fma(total_15, t_99, _np.float64(0.08214588653488349))
+    total_17 = _prim.fma(total_16, t_99, _np.float64(-0.5992645293161001))
+    total_18 = _prim.fma(total_17, t_99, _np.float64(2.550164039877188))
+    total_19 = _prim.fma(total_18, t_99, _np.float64(-5.167712780049968))
+    double_2 = _prim.fma(total_19, t_99, _np.float64(0.14159265358979323))
+    t_100 = sign * _prim.fma(t_98, _np.float64(3.0), t_98 * double_2)
+    t_101 = -second
+    t_102 = _prim.fma(t_97, first, (-t_100) * t_101)
+    t_103 = 1.0 / t
+    ratio = _prim.fma(t_3, _np.float64(0.5), _np.float64(-0.125)) * t_103
+    ratio_2 = _prim.fma(t_3, _np.float64(0.25), _np.float64(-0.5625)) * t_103
+    t_104 = _prim.fma(t_3, _np.float64(0.16666666666666666), _np.float64(-1.0416666666666667))
+    ratio_3 = t_104 * t_103
+    t_105 = _prim.fma(t_3, _np.float64(0.125), _np.float64(-1.53125))
+    ratio_4 = t_105 * t_103
+    ratio_5 = _prim.fma(t_3, _np.float64(0.1), _np.float64(-2.025)) * t_103
+    t_106 = _prim.fma(t_3, _np.float64(0.08333333333333333), _np.float64(-2.5208333333333335))
+    ratio_6 = t_106 * t_103
+    t_107 = _prim.fma(t_3, _np.float64(0.07142857142857142), _np.float64(-3.017857142857143))
+    ratio_7 = t_107 * t_103
+    t_108 = _prim.fma(t_3, _np.float64(0.0625), _np.float64(-3.515625))
+    ratio_8 = t_108 * t_103
+    t_109 = _prim.fma(t_3, _np.float64(0.05555555555555555), _np.float64(-4.013888888888889))
+    ratio_9 = t_109 * t_103
+    ratio_10 = _prim.fma(t_3, _np.float64(0.05), _np.float64(-4.5125)) * t_103
+    t_110 = _prim.fma(t_3, _np.float64(0.045454545454545456), _np.float64(-5.011363636363637))
+    ratio_11 = t_110 * t_103
+    t_111 = _prim.fma(t_3, _np.float64(0.041666666666666664), _np.float64(-5.510416666666667))
+    ratio_12 = t_111 * t_103
+    t_112 = _prim.fma(t_3, _np.float64(0.038461538461538464), _np.float64(-6.009615384615385))
+    ratio_13 = t_112 * t_103
+    t_113 = _prim.fma(t_3, _np.float64(0.03571428571428571), _np.float64(-6.508928571428571))
+    ratio_14 = t_113 * t_103
+    t_114 = _prim.fma(t_3, _np.float64(0.03333333333333333), _np.float64(-7.008333333333334))
+    ratio_15 = t_114 * t_103
+    t_115 = _prim.fma(t_3, _np.float64(0.03125), _np.float64(-7.5078125))
+    ratio_16 = t_115 * t_103
+    t_116 = _prim.fma(t_3, _np.float64(0.029411764705882353), _np.float64(-8.007352941176471))
+    ratio_17 = t_116 * t_103
+    t_117 = _prim.fma(t_3, _np.float64(0.027777777777777776), _np.float64(-8.506944444444445))
+    ratio_18 = t_117 * t_103
+    t_118 = _prim.fma(t_3, _np.float64(0.02631578947368421), _np.float64(-9.006578947368421))
+    ratio_19 = t_118 * t_103
+    t_119 = _prim.fma(t_3, _np.float64(0.025), _np.float64(-9.50625))
+    ratio_20 = t_119 * t_103
+    imag = ratio_20 * 1.0
+    real = _prim.fma(-ratio_19, imag, _np.float64(1.0))
+    imag_2 = ratio_18 * real
+    real_2 = _prim.fma(-ratio_17, imag_2, _np.float64(1.0))
+    imag_3 = ratio_16 * real_2
+    real_3 = _prim.fma(-ratio_15, imag_3, _np.float64(1.0))
+    imag_4 = ratio_14 * real_3
+    real_4 = _prim.fma(-ratio_13, imag_4, _np.float64(1.0))
+    imag_5 = ratio_12 * real_4
+    real_5 = _prim.fma(-ratio_11, imag_5, _np.float64(1.0))
+    imag_6 = ratio_10 * real_5
+    real_6 = _prim.fma(-ratio_9, imag_6, _np.float64(1.0))
+    imag_7 = ratio_8 * real_6
+    real_7 = _prim.fma(-ratio_7, imag_7, _np.float64(1.0))
+    imag_8 = ratio_6 * real_7
+    real_8 = _prim.fma(-ratio_5, imag_8, _np.float64(1.0))
+    imag_9 = ratio_4 * real_8
+    real_9 = _prim.fma(-ratio_3, imag_9, _np.float64(1.0))
+    imag_10 = ratio_2 * real_9
+    real_10 = _prim.fma(-ratio, imag_10, _np.float64(1.0))
+    t_120 = _prim.fma(t_97, t_101, t_100 * first)
+    real_11 = _prim.fma(-ratio_20, _np.float64(0.0), _np.float64(1.0))
+    imag_11 = ratio_19 * real_11
+    real_12 = _prim.fma(-ratio_18, imag_11, _np.float64(1.0))
+    imag_12 = ratio_17 * real_12
+    real_13 = _prim.fma(-ratio_16, imag_12, _np.float64(1.0))
+    imag_13 = ratio_15 * real_13
+    real_14 = _prim.fma(-ratio_14, imag_13, _np.float64(1.0))
+    imag_14 = ratio_13 * real_14
+    real_15 = _prim.fma(-ratio_12, imag_14, _np.float64(1.0))
+    imag_15 = ratio_11 * real_15
+    real_16 = _prim.fma(-ratio_10, imag_15, _np.float64(1.0))
+    imag_16 = ratio_9 * real_16
+    real_17 = _prim.fma(-ratio_8, imag_16, _np.float64(1.0))
+    imag_17 = ratio_7 * real_17
+    real_18 = _prim.fma(-ratio_6, imag_17, _np.float64(1.0))
+    imag_18 = ratio_5 * real_18
+    real_19 = _prim.fma(-ratio_4, imag_18, _np.float64(1.0))
+    imag_19 = ratio_3 * real_19
+    real_20 = _prim.fma(-ratio_2, imag_19, _np.float64(1.0))
+    imag_20 = ratio * real_20
+    now_2 = now + (size * _prim.fma(t_102, real_10, (-t_120) * imag_20))
+    t_121 = order + 1.0
+    t_122 = t_121 * t_121
+    ratio_21 = _prim.fma(t_122, _np.float64(0.5), _np.float64(-0.125)) * t_103
+    t_123 = _prim.fma(t_122, _np.float64(0.25), _np.float64(-0.5625))
+    ratio_22 = t_123 * t_103
+    t_124 = _prim.fma(t_122, _np.float64(0.16666666666666666), _np.float64(-1.0416666666666667))
+    ratio_23 = t_124 * t_103
+    t_125 = _prim.fma(t_122, _np.float64(0.125), _np.float64(-1.53125))
+    ratio_24 = t_125 * t_103
+    ratio_25 = _prim.fma(t_122, _np.float64(0.1), _np.float64(-2.025)) * t_103
+    t_126 = _prim.fma(t_122, _np.float64(0.08333333333333333), _np.float64(-2.5208333333333335))
+    ratio_26 = t_126 * t_103
+    t_127 = _prim.fma(t_122, _np.float64(0.07142857142857142), _np.float64(-3.017857142857143))
+    ratio_27 = t_127 * t_103
+    t_128 = _prim.fma(t_122, _np.float64(0.0625), _np.float64(-3.515625))
+    ratio_28 = t_128 * t_103
+    t_129 = _prim.fma(t_122, _np.float64(0.05555555555555555), _np.float64(-4.013888888888889))
+    ratio_29 = t_129 * t_103
+    t_130 = _prim.fma(t_122, _np.float64(0.05), _np.float64(-4.5125))
+    ratio_30 = t_130 * t_103
+    t_131 = _prim.fma(t_122, _np.float64(0.045454545454545456), _np.float64(-5.011363636363637))
+    ratio_31 = t_131 * t_103
+    t_132 = _prim.fma(t_122, _np.float64(0.041666666666666664), _np.float64(-5.510416666666667))
+    ratio_32 = t_132 * t_103
+    t_133 = _prim.fma(t_122, _np.float64(0.038461538461538464), _np.float64(-6.009615384615385))
+    ratio_33 = t_133 * t_103
+    t_134 = _prim.fma(t_122, _np.float64(0.03571428571428571), _np.float64(-6.508928571428571))
+    ratio_34 = t_134 * t_103
+    t_135 = _prim.fma(t_122, _np.float64(0.03333333333333333), _np.float64(-7.008333333333334))
+    ratio_35 = t_135 * t_103
+    t_136 = _prim.fma(t_122, _np.float64(0.03125), _np.float64(-7.5078125))
+    ratio_36 = t_136 * t_103
+    t_137 = _prim.fma(t_122, _np.float64(0.029411764705882353), _np.float64(-8.007352941176471))
+    ratio_37 = t_137 * t_103
+    t_138 = _prim.fma(t_122, _np.float64(0.027777777777777776), _np.float64(-8.506944444444445))
+    ratio_38 = t_138 * t_103
+    t_139 = _prim.fma(t_122, _np.float64(0.02631578947368421), _np.float64(-9.006578947368421))
+    ratio_39 = t_139 * t_103
+    t_140 = _prim.fma(t_122, _np.float64(0.025), _np.float64(-9.50625))
+    ratio_40 = t_140 * t_103
+    real_21 = _prim.fma(-ratio_40, _np.float64(0.0), _np.float64(1.0))
+    imag_21 = ratio_39 * real_21
+    real_22 = _prim.fma(-ratio_38, imag_21, _np.float64(1.0))
+    imag_22 = ratio_37 * real_22
+    real_23 = _prim.fma(-ratio_36, imag_22, _np.float64(1.0))
+    imag_23 = ratio_35 * real_23
+    real_24 = _prim.fma(-ratio_34, imag_23, _np.float64(1.0))
+    imag_24 = ratio_33 * real_24
+    real_25 = _prim.fma(-ratio_32, imag_24, _np.float64(1.0))
+    imag_25 = ratio_31 * real_25
+    real_26 = _prim.fma(-ratio_30, imag_25, _np.float64(1.0))
+    imag_26 = ratio_29 * real_26
+    real_27 = _prim.fma(-ratio_28, imag_26, _np.float64(1.0))
+    imag_27 = ratio_27 * real_27
+    real_28 = _prim.fma(-ratio_26, imag_27, _np.float64(1.0))
+    imag_28 = ratio_25 * real_28
+    real_29 = _prim.fma(-ratio_24, imag_28, _np.float64(1.0))
+    imag_29 = ratio_23 * real_29
+    real_30 = _prim.fma(-ratio_22, imag_29, _np.float64(1.0))
+    imag_30 = ratio_21 * real_30
+    imag_31 = ratio_40 * 1.0
+    real_31 = _prim.fma(-ratio_39, imag_31, _np.float64(1.0))
+    imag_32 = ratio_38 * real_31
+    real_32 = _prim.fma(-ratio_37, imag_32, _np.float64(1.0))
+    imag_33 = ratio_36 * real_32
+    real_33 = _prim.fma(-ratio_35, imag_33, _np.float64(1.0))
+    imag_34 = ratio_34 * real_33
+    real_34 = _prim.fma(-ratio_33, imag_34, _np.float64(1.0))
+    imag_35 = ratio_32 * real_34
+    real_35 = _prim.fma(-ratio_31, imag_35, _np.float64(1.0))
+    imag_36 = ratio_30 * real_35
+    real_36 = _prim.fma(-ratio_29, imag_36, _np.float64(1.0))
+    imag_37 = ratio_28 * real_36
+    real_37 = _prim.fma(-ratio_27, imag_37, _np.float64(1.0))
+    imag_38 = ratio_26 * real_37
+    real_38 = _prim.fma(-ratio_25, imag_38, _np.float64(1.0))
+    imag_39 = ratio_24 * real_38
+    real_39 = _prim.fma(-ratio_23, imag_39, _np.float64(1.0))
+    imag_40 = ratio_22 * real_39
+    real_40 = _prim.fma(-ratio_21, imag_40, _np.float64(1.0))
+    following_2 = following + (size * _prim.fma(t_102, imag_30, t_120 * real_40))
+    return now_2, following_2
 
 
-def _bessel_value_step_f64_4(count, running, bottom, top, k, order, z_error, z):
+def _bessel_value_branch9(order, t, needs_i):
+    t_2 = 1e+250 < order
+    v = _prim.select(t_2, order * 5.960464477539063e-08, order)
+    t_3 = _ops.maximum._maximum_real(t * 5.960464477539063e-08, _np.float64(2.2250738585072014e-308))
+    tame_x = _prim.select(t_2, t_3, t)
+    t_4 = _ops.maximum._maximum_real(tame_x * 1e+250, _np.float64(1e+20))
+    tame_v = _ops.minimum._minimum_real(v, t_4)
+    lifted = _ops.maximum._maximum_real(tame_v, 1.0 - (0.25 * tame_x))
+    t_5 = _ops.maximum._maximum_real(lifted, tame_x)
+    t_6 = _ops.minimum._minimum_real(lifted, tame_x) / t_5
+    t_7 = t_5 * _prim.sqrt(1.0 + (t_6 * t_6))
+    t_8 = _prim.select(needs_i != 0.0, _np.float64(1.12), _np.float64(1.0))
+    step = 0.5 / (_prim.sqrt((0.53 * t_7) + 4.7) * t_8)
+    t_9 = _prim.exponent(step)
+    step_2 = _prim.floor(step * _prim.power_of_two(8.0 - t_9)) * _prim.power_of_two(t_9 - 8.0)
+    t_10 = _prim.fma(lifted, (0.5 * lifted) / ((0.5 * tame_x) + (0.5 * t_7)), lifted)
+    is_tiny = tame_x < 1.499696813895631e-241
+    t_11 = _prim.select(is_tiny, tame_x * 2.037035976334486e+90, tame_x)
+    t_12 = _prim.select(is_tiny, _np.float64(207.94415416798358), _np.float64(0.0))
+    c = step_2 * _prim.rint((_prim.log1p(t_10 / t_11) + t_12) / step_2)
+    t_13 = _extended.Doubled.of(tame_x)
+    growth = _extended.expm1(_extended.Doubled.of(0.5 * c))
+    shrink = _extended.Doubled.of(1.0) / (growth + _extended.Doubled.of(1.0))
+    sine = _extended.Doubled.of(0.5) * (growth + (growth * shrink))
+    t_14 = t_13 * sine
+    excess = _extended.Doubled.of(2.0) * (t_14 * sine)
+    p = _extended.rounded(excess + t_13, _np.float64)
+    across = _extended.Doubled.of(2.0) * (t_14 * (sine + shrink))
+    t_15 = _extended.Doubled.of(tame_v)
+    slope = _extended.rounded(across - t_15, _np.float64)
+    slope_2 = _prim.select((_prim.abs(slope) * step_2) < 2.0, slope, _np.float64(0.0))
+    q = _extended.rounded(across, _np.float64)
+    shift = _ops.minimum._minimum_real(tame_x, _np.float64(1e+307))
+    exponent = (_extended.Doubled.of(c) * t_15) - excess
+    return tame_v, step_2, c, p, slope_2, q, shift, exponent
+
+
+def _bessel_value_step_f64_2(count, running, bottom, top, k, order, z_error, z):
     k_2 = k - 1.0
     k_3 = k_2 - 1.0
     k_4 = k_3 - 1.0
@@ -86,14 +507,38 @@ def _bessel_value_step_f64_4(count, running, bottom, top, k, order, z_error, z):
     return 0.0 < k_5, bottom_5, top_5, k_5
 
 
-def _bessel_value_step_f64_5(count, running, top, bottom, order, order_2, mantissa):
+def _bessel_value_step_f64_3(count, running, top, bottom, order, order_2, mantissa):
     order_3 = order - 1.0
     top_2 = top * mantissa
     bottom_2 = bottom * order
     return order_2 < order_3, top_2, bottom_2, order_3
 
 
-def _bessel_value_step_f64_6(count, running, theta, total, step, p, slope, q):
+def _bessel_value_branch7(t, t_2, t_3, by_series, t_4, order, order_2, t_5, t_6, z, t_7, mantissa, total, odd, falling, first, scale, whole, octaves):
+    t_8 = t != 0.0
+    t_9 = t_2 != 0.0
+    t_10 = t_3 != 0.0
+    t_11 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_10)
+    t_12 = by_series != 0.0
+    t_13 = t_4 != 0.0
+    t_14 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_13), _prim.bit_not(t_8)), _prim.bit_not(t_9))
+    t_15 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_14, t_10), t_12), order < order_2)
+    t_16 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_10)
+    t_17 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_13), _prim.bit_not(t_8)), _prim.bit_not(t_9))
+    k = 4.0 * _prim.ceil((1.7 + (0.17 * t_5)) + (0.85 * t_6))
+    t_18 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_17, t_10), t_12), 0.0 < k)
+    z_error = _prim.fma(t_7, t_5, -z)
+    loop = _iteration.repeat(_bessel_value_step_f64_2, 10000, (_prim.bit_and(_prim.bit_and(t_16, t_12), t_18), _np.float64(1.0), _np.float64(1.0), k), (order_2, z_error, z))
+    loop_2 = _iteration.repeat(_bessel_value_step_f64_3, 10000, (_prim.bit_and(_prim.bit_and(t_11, t_12), t_15), _prim.select(loop[0], _np.float64(_math.nan), loop[2]), _prim.select(loop[0], _np.float64(_math.nan), loop[1]), order_2), (order, mantissa))
+    t_19 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[1])
+    t_20 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[2])
+    inverse_gamma = 1.0 + (order * _prim.fma(order, total, odd))
+    t_21 = (((t_19 / t_20) * inverse_gamma) * falling) * (first * scale)
+    total_2 = _prim.scale(t_21, whole * octaves)
+    return total_2
+
+
+def _bessel_value_step_f64_4(count, running, theta, total, step, p, slope, q):
     theta_2 = theta + step
     t = (-theta_2) * theta_2
     total_2 = _prim.fma(_np.float64(1.2866801004256517e-24), t, _np.float64(8.836344059393196e-22))
@@ -150,7 +595,33 @@ def _bessel_value_step_f64_6(count, running, theta, total, step, p, slope, q):
     return (-35.5) < power, theta_2, total_40
 
 
-def _bessel_value_step_f64_7(count, running, even, odd, d, right, left, total, step, c, even_step, t, odd_step, slope, q, t_2, fading, growth):
+def _bessel_value_branch8(t, t_2, t_3, needs_i, t_4, step, p, slope, q, t_5, shift, exponent, total):
+    t_6 = t != 0.0
+    t_7 = t_2 != 0.0
+    t_8 = t_3 != 0.0
+    t_9 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_7)), t_8)
+    t_10 = needs_i != 0.0
+    t_11 = _prim.bit_and(_prim.bit_not(t_4 != 0.0), _prim.bit_not(t_6))
+    t_12 = _prim.bit_and(_prim.bit_and(t_11, _prim.bit_not(t_7)), t_8)
+    t_13 = _prim.bit_and(_prim.bit_and(t_9, t_10), _prim.bit_and(t_12, t_10))
+    loop = _iteration.repeat(_bessel_value_step_f64_4, 10000, (t_13, _np.float64(0.0), _np.float64(0.5)), (step, p, slope, q))
+    terms = _prim.select(loop[0], _np.float64(_math.nan), loop[2])
+    t_14 = _extended.Doubled.of(t_5 * shift) - exponent
+    t_15 = _extended.rounded(t_14, _np.float64)
+    t_16 = _prim.select(t_15 < (-100000.0), _np.float64(-100000.0), t_15)
+    rough = _prim.select(100000.0 < t_15, _np.float64(100000.0), t_16)
+    octaves = _prim.rint(rough * 1.4426950408889634)
+    t_17 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
+    t_18 = _extended.rounded(t_14 - (_extended.Doubled.of(octaves) * t_17), _np.float64)
+    rest = _prim.select(100000.0 < _prim.abs(t_15), _np.float64(0.0), t_18)
+    t_19 = 0.0 + octaves
+    t_20 = _prim.select(t_19 < (-3000.0), _np.float64(-3000.0), t_19)
+    t_21 = _prim.scale(((terms * step) / 3.141592653589793) * _prim.exp(rest), _prim.select(3000.0 < t_19, _np.float64(3000.0), t_20))
+    total_2 = total + t_21
+    return total_2
+
+
+def _bessel_value_step_f64_5(count, running, even, odd, d, right, left, total, step, c, even_step, t, odd_step, slope, q, t_2, fading, growth):
     d_2 = d + step
     t_3 = d_2 < c
     t_4 = d + odd
@@ -196,6 +667,244 @@ def _bessel_value_step_f64_7(count, running, even, odd, d, right, left, total, s
     return (-36.0) < highest, even_2, odd_2, d_2, right_2, left_2, total_18
 
 
+def _bessel_value_branch10(step, t, t_2, t_3, needs_k, t_4, tame_v, c, p, slope, q, second, t_5, shift, exponent, total):
+    t_6 = t != 0.0
+    t_7 = t_2 != 0.0
+    t_8 = t_3 != 0.0
+    t_9 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_7)), t_8)
+    t_10 = needs_k != 0.0
+    t_11 = _prim.bit_and(_prim.bit_not(t_4 != 0.0), _prim.bit_not(t_6))
+    t_12 = _prim.bit_and(_prim.bit_and(t_11, _prim.bit_not(t_7)), t_8)
+    t_13 = _prim.bit_and(_prim.bit_and(t_9, t_10), _prim.bit_and(t_12, t_10))
+    left = _prim.exp(((-2.0) * tame_v) * c)
+    t_14 = _prim.select(c == 0.0, _np.float64(0.5), _np.float64(1.0))
+    total_2 = (1.0 + left) * t_14
+    t_15 = step * step
+    total_3 = _prim.fma(_np.float64(1.2866801004256517e-24), t_15, _np.float64(8.836344059393196e-22))
+    total_4 = _prim.fma(total_3, t_15, _np.float64(4.1102887559404156e-19))
+    total_5 = _prim.fma(total_4, t_15, _np.float64(1.5619271718305966e-16))
+    total_6 = _prim.fma(total_5, t_15, _np.float64(4.779477685811249e-14))
+    total_7 = _prim.fma(total_6, t_15, _np.float64(1.1470745585880002e-11))
+    total_8 = _prim.fma(total_7, t_15, _np.float64(2.087675698682739e-09))
+    total_9 = _prim.fma(total_8, t_15, _np.float64(2.755731922399052e-07))
+    total_10 = _prim.fma(total_9, t_15, _np.float64(2.4801587301588254e-05))
+    total_11 = _prim.fma(total_10, t_15, _np.float64(0.001388888888888889))
+    total_12 = _prim.fma(total_11, t_15, _np.float64(0.041666666666666664))
+    even_step = t_15 * _prim.fma(t_15, total_12, _np.float64(0.5))
+    total_13 = _prim.fma(_np.float64(3.5821455354091795e-23), t_15, _np.float64(1.9535788919545804e-20))
+    total_14 = _prim.fma(total_13, t_15, _np.float64(8.220641245818407e-18))
+    total_15 = _prim.fma(total_14, t_15, _np.float64(2.8114604760546223e-15))
+    total_16 = _prim.fma(total_15, t_15, _np.float64(7.64716388280892e-13))
+    total_17 = _prim.fma(total_16, t_15, _np.float64(1.605904383094717e-10))
+    total_18 = _prim.fma(total_17, t_15, _np.float64(2.5052108385005574e-08))
+    total_19 = _prim.fma(total_18, t_15, _np.float64(2.7557319223988726e-06))
+    total_20 = _prim.fma(total_19, t_15, _np.float64(0.00019841269841270232))
+    total_21 = _prim.fma(total_20, t_15, _np.float64(0.008333333333333333))
+    total_22 = _prim.fma(total_21, t_15, _np.float64(0.16666666666666666))
+    odd_step = (step * t_15) * total_22
+    t_16 = step + odd_step
+    t_17 = -p
+    rate = _ops.minimum._minimum_real((2.0 * tame_v) * step, _np.float64(100.0))
+    fading = _prim.exp(-rate)
+    growth = _prim.exp(rate)
+    loop = _iteration.repeat(_bessel_value_step_f64_5, 10000, (t_13, _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), left, left, total_2), (step, c, even_step, t_16, odd_step, slope, q, t_17, fading, growth))
+    terms = _prim.select(loop[0], _np.float64(_math.nan), loop[6])
+    t_18 = exponent + _extended.Doubled.of(t_5 * shift)
+    t_19 = _extended.rounded(t_18, _np.float64)
+    t_20 = _prim.select(t_19 < (-100000.0), _np.float64(-100000.0), t_19)
+    rough = _prim.select(100000.0 < t_19, _np.float64(100000.0), t_20)
+    octaves = _prim.rint(rough * 1.4426950408889634)
+    t_21 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
+    t_22 = _extended.rounded(t_18 - (_extended.Doubled.of(octaves) * t_21), _np.float64)
+    rest = _prim.select(100000.0 < _prim.abs(t_19), _np.float64(0.0), t_22)
+    t_23 = 0.0 + octaves
+    t_24 = _prim.select(t_23 < (-3000.0), _np.float64(-3000.0), t_23)
+    t_25 = _prim.scale((((0.5 * step) * terms) * second) * _prim.exp(rest), _prim.select(3000.0 < t_23, _np.float64(3000.0), t_24))
+    total_23 = total + t_25
+    return total_23
+
+
+def _bessel_value_branch11(first, t, t_2, t_3, t_4, total):
+    t_5 = first == 0.0
+    t_6 = _prim.select(t_5, _np.float64(25.132741228718345), _np.float64(2.5464790894703255))
+    size = 0.25 * _prim.sqrt(t_6 / t)
+    t_7 = _ops.maximum._maximum_real(_prim.select(t_5, t_2, t_3) * t, -_np.float64(1200.0))
+    a = _ops.minimum._minimum_real(t_7, _np.float64(1200.0))
+    power = _prim.rint(a * 1.4426950408889634)
+    t_8 = -power
+    r = _prim.fma(t_8, _np.float64(2.3190468138462996e-17), _prim.fma(t_8, _np.float64(0.6931471805599453), a))
+    inverse = _prim.select(t_5, _np.float64(1.0), _np.float64(-1.0)) / t
+    ratio = _prim.fma(t_4, _np.float64(0.5), _np.float64(-0.125)) * inverse
+    ratio_2 = _prim.fma(t_4, _np.float64(0.25), _np.float64(-0.5625)) * inverse
+    t_9 = _prim.fma(t_4, _np.float64(0.16666666666666666), _np.float64(-1.0416666666666667))
+    ratio_3 = t_9 * inverse
+    t_10 = _prim.fma(t_4, _np.float64(0.125), _np.float64(-1.53125))
+    ratio_4 = t_10 * inverse
+    ratio_5 = _prim.fma(t_4, _np.float64(0.1), _np.float64(-2.025)) * inverse
+    t_11 = _prim.fma(t_4, _np.float64(0.08333333333333333), _np.float64(-2.5208333333333335))
+    ratio_6 = t_11 * inverse
+    t_12 = _prim.fma(t_4, _np.float64(0.07142857142857142), _np.float64(-3.017857142857143))
+    ratio_7 = t_12 * inverse
+    t_13 = _prim.fma(t_4, _np.float64(0.0625), _np.float64(-3.515625))
+    ratio_8 = t_13 * inverse
+    t_14 = _prim.fma(t_4, _np.float64(0.05555555555555555), _np.float64(-4.013888888888889))
+    ratio_9 = t_14 * inverse
+    ratio_10 = _prim.fma(t_4, _np.float64(0.05), _np.float64(-4.5125)) * inverse
+    t_15 = _prim.fma(t_4, _np.float64(0.045454545454545456), _np.float64(-5.011363636363637))
+    ratio_11 = t_15 * inverse
+    t_16 = _prim.fma(t_4, _np.float64(0.041666666666666664), _np.float64(-5.510416666666667))
+    ratio_12 = t_16 * inverse
+    t_17 = _prim.fma(t_4, _np.float64(0.038461538461538464), _np.float64(-6.009615384615385))
+    ratio_13 = t_17 * inverse
+    t_18 = _prim.fma(t_4, _np.float64(0.03571428571428571), _np.float64(-6.508928571428571))
+    ratio_14 = t_18 * inverse
+    t_19 = _prim.fma(t_4, _np.float64(0.03333333333333333), _np.float64(-7.008333333333334))
+    ratio_15 = t_19 * inverse
+    t_20 = _prim.fma(t_4, _np.float64(0.03125), _np.float64(-7.5078125))
+    ratio_16 = t_20 * inverse
+    t_21 = _prim.fma(t_4, _np.float64(0.029411764705882353), _np.float64(-8.007352941176471))
+    ratio_17 = t_21 * inverse
+    t_22 = _prim.fma(t_4, _np.float64(0.027777777777777776), _np.float64(-8.506944444444445))
+    ratio_18 = t_22 * inverse
+    t_23 = _prim.fma(t_4, _np.float64(0.02631578947368421), _np.float64(-9.006578947368421))
+    ratio_19 = t_23 * inverse
+    t_24 = _prim.fma(t_4, _np.float64(0.025), _np.float64(-9.50625))
+    ratio_20 = t_24 * inverse
+    excess = _prim.fma(ratio_20, _np.float64(0.0), ratio_20)
+    excess_2 = _prim.fma(ratio_19, excess, ratio_19)
+    excess_3 = _prim.fma(ratio_18, excess_2, ratio_18)
+    excess_4 = _prim.fma(ratio_17, excess_3, ratio_17)
+    excess_5 = _prim.fma(ratio_16, excess_4, ratio_16)
+    excess_6 = _prim.fma(ratio_15, excess_5, ratio_15)
+    excess_7 = _prim.fma(ratio_14, excess_6, ratio_14)
+    excess_8 = _prim.fma(ratio_13, excess_7, ratio_13)
+    excess_9 = _prim.fma(ratio_12, excess_8, ratio_12)
+    excess_10 = _prim.fma(ratio_11, excess_9, ratio_11)
+    excess_11 = _prim.fma(ratio_10, excess_10, ratio_10)
+    excess_12 = _prim.fma(ratio_9, excess_11, ratio_9)
+    excess_13 = _prim.fma(ratio_8, excess_12, ratio_8)
+    excess_14 = _prim.fma(ratio_7, excess_13, ratio_7)
+    excess_15 = _prim.fma(ratio_6, excess_14, ratio_6)
+    excess_16 = _prim.fma(ratio_5, excess_15, ratio_5)
+    excess_17 = _prim.fma(ratio_4, excess_16, ratio_4)
+    excess_18 = _prim.fma(ratio_3, excess_17, ratio_3)
+    excess_19 = _prim.fma(ratio_2, excess_18, ratio_2)
+    excess_20 = _prim.fma(ratio, excess_19, ratio)
+    total_2 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
+    total_3 = _prim.fma(total_2, r, _np.float64(2.7557259117012546e-07))
+    total_4 = _prim.fma(total_3, r, _np.float64(2.7557243661925588e-06))
+    total_5 = _prim.fma(total_4, r, _np.float64(2.4801587340687264e-05))
+    total_6 = _prim.fma(total_5, r, _np.float64(0.0001984126988666152))
+    total_7 = _prim.fma(total_6, r, _np.float64(0.0013888888888877427))
+    total_8 = _prim.fma(total_7, r, _np.float64(0.008333333333321421))
+    total_9 = _prim.fma(total_8, r, _np.float64(0.04166666666666668))
+    double = _prim.fma(total_9, r, _np.float64(0.16666666666666677))
+    rest = (r * r) * _prim.fma(r, double, _np.float64(0.5))
+    grown = _prim.fma(size, r + _prim.fma(excess_20, 1.0 + (r + rest), rest), size)
+    half = _prim.rint(0.5 * power)
+    t_25 = (grown * _prim.power_of_two(half)) * _prim.power_of_two(power - half)
+    total_10 = total + t_25
+    return total_10
+
+
+def _bessel_value_step_f64_6(count, running, top, top_imag, bottom, bottom_imag, k, t, order, t_2):
+    k_2 = k - 1.0
+    k_3 = k_2 - 1.0
+    k_4 = k_3 - 1.0
+    k_5 = k_4 - 1.0
+    t_3 = k_4 - 0.5
+    a = _prim.fma(t, order, t_3 * t_3)
+    bottom_2 = _prim.fma(t_2, bottom, _prim.fma((-2.0) * k, bottom_imag, top))
+    bottom_imag_2 = _prim.fma(t_2, bottom_imag, _prim.fma(2.0 * k, bottom, top_imag))
+    t_4 = k - 0.5
+    a_2 = _prim.fma(t, order, t_4 * t_4)
+    top_2 = a_2 * bottom
+    bottom_3 = _prim.fma(t_2, bottom_2, _prim.fma((-2.0) * k_2, bottom_imag_2, top_2))
+    top_imag_2 = a_2 * bottom_imag
+    bottom_imag_3 = _prim.fma(t_2, bottom_imag_2, _prim.fma(2.0 * k_2, bottom_2, top_imag_2))
+    t_5 = k_2 - 0.5
+    a_3 = _prim.fma(t, order, t_5 * t_5)
+    top_3 = a_3 * bottom_2
+    bottom_4 = _prim.fma(t_2, bottom_3, _prim.fma((-2.0) * k_3, bottom_imag_3, top_3))
+    top_4 = a * bottom_4
+    top_imag_3 = a_3 * bottom_imag_2
+    bottom_imag_4 = _prim.fma(t_2, bottom_imag_3, _prim.fma(2.0 * k_3, bottom_3, top_imag_3))
+    top_imag_4 = a * bottom_imag_4
+    t_6 = k_3 - 0.5
+    a_4 = _prim.fma(t, order, t_6 * t_6)
+    top_5 = a_4 * bottom_3
+    bottom_5 = _prim.fma(t_2, bottom_4, _prim.fma((-2.0) * k_4, bottom_imag_4, top_5))
+    top_imag_5 = a_4 * bottom_imag_3
+    bottom_imag_5 = _prim.fma(t_2, bottom_imag_4, _prim.fma(2.0 * k_4, bottom_4, top_imag_5))
+    return 0.0 < k_5, top_4, top_imag_4, bottom_5, bottom_imag_5, k_5
+
+
+def _bessel_value_step_f64_7(count, running, j, j_next, k, wanted, inverse_error, t, inverse, whole):
+    k_2 = k - 1.0
+    k_3 = k_2 - 1.0
+    k_4 = k_3 - 1.0
+    k_5 = k_4 - 1.0
+    ratio = _prim.fma(k_4, inverse, _prim.fma(k_4, inverse_error, t))
+    ratio_2 = _prim.fma(k_3, inverse, _prim.fma(k_3, inverse_error, t))
+    ratio_3 = _prim.fma(k_2, inverse, _prim.fma(k_2, inverse_error, t))
+    ratio_4 = _prim.fma(k, inverse, _prim.fma(k, inverse_error, t))
+    j_next_2 = _prim.fma(ratio_4, j, -j_next)
+    j_next_3 = _prim.fma(ratio_3, j_next_2, -j)
+    j_next_4 = _prim.fma(ratio_2, j_next_3, -j_next_2)
+    j_2 = _prim.fma(ratio, j_next_4, -j_next_3)
+    wanted_2 = _prim.select(k_2 == whole, j_next_2, wanted)
+    wanted_3 = _prim.select(k_3 == whole, j_next_3, wanted_2)
+    wanted_4 = _prim.select(k_4 == whole, j_next_4, wanted_3)
+    wanted_5 = _prim.select(k_5 == whole, j_2, wanted_4)
+    return 0.0 < k_5, j_2, j_next_4, k_5, wanted_5
+
+
+def _bessel_value_branch6(t, t_2, by_steed, t_3, t_4, t_5, order, whole, t_6, second, now, following, first, total):
+    t_7 = t != 0.0
+    t_8 = t_2 != 0.0
+    t_9 = by_steed != 0.0
+    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_8)), t_9)
+    t_11 = t_3 != 0.0
+    t_12 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_11), _prim.bit_not(t_7)), _prim.bit_not(t_8))
+    inverse = 2.0 / t_4
+    k = 4.0 * _prim.ceil(1.3 + (11.3 * inverse))
+    t_13 = _prim.bit_and(t_10, _prim.bit_and(_prim.bit_and(t_12, t_9), 0.0 < k))
+    t_14 = 2.0 * t_4
+    loop = _iteration.repeat(_bessel_value_step_f64_6, 10000, (t_13, _np.float64(0.0), _np.float64(0.0), _np.float64(1.0), _np.float64(0.0), k), (t_5, order, t_14))
+    t_15 = _prim.select(loop[0], _np.float64(_math.nan), loop[1])
+    t_16 = _prim.select(loop[0], _np.float64(_math.nan), loop[3])
+    t_17 = _prim.select(loop[0], _np.float64(_math.nan), loop[2])
+    t_18 = _prim.select(loop[0], _np.float64(_math.nan), loop[4])
+    t_19 = -t_18
+    real = _prim.fma(t_15, t_16, (-t_17) * t_19)
+    size = 1.0 / (t_4 * _prim.fma(t_16, t_16, t_18 * t_18))
+    q = _prim.fma(real, size, _np.float64(1.0))
+    t_20 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_8)), t_9)
+    t_21 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_11), _prim.bit_not(t_7)), _prim.bit_not(t_8))
+    t_22 = ((0.25 * _ops.maximum._maximum_real(whole, t_4)) + 1.5) + t_6
+    k_2 = 4.0 * _prim.ceil(t_22)
+    t_23 = _prim.bit_and(t_20, _prim.bit_and(_prim.bit_and(t_21, t_9), 0.0 < k_2))
+    t_24 = 0.5 * inverse
+    inverse_error = _prim.fma(-inverse, t_4, _np.float64(2.0)) * t_24
+    t_25 = order * inverse
+    loop_2 = _iteration.repeat(_bessel_value_step_f64_7, 10000, (t_23, _np.float64(1.0), _np.float64(0.0), k_2, _np.float64(0.0)), (inverse_error, t_25, inverse, whole))
+    t_26 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[1])
+    imag = _prim.fma(t_15, t_19, t_17 * t_16)
+    p = _prim.fma(t_24, order + 0.5, imag * size)
+    t_27 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[2])
+    y = _prim.fma(-p, t_26, t_27) / q
+    t_28 = 0.6366197723675814 / ((t_4 * q) * _prim.fma(t_26, t_26, y * y))
+    norm = _prim.sqrt(t_28)
+    y_2 = norm * y
+    now_2 = now + (second * y_2)
+    y_next = norm * _prim.fma(p, y, (-q) * t_26)
+    following_2 = following + (second * y_next)
+    t_29 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[4])
+    j = norm * t_29
+    total_2 = total + (first * j)
+    return now_2, following_2, total_2
+
+
 def _bessel_value_step_f64_8(count, running, order, now, following, order_2, t, t_2):
     order_3 = order + 1.0
     order_4 = order_3 + 1.0
@@ -204,6 +913,141 @@ def _bessel_value_step_f64_8(count, running, order, now, following, order_2, t, 
     after_2 = _prim.fma((2.0 * order_4) / t, now_2, t_2 * following)
     following_2 = _prim.select(_ops.isinf._isinf_real(now_2), now_2, after_2)
     return 1.5 < (order_2 - order_4), order_4, now_2, following_2
+
+
+def _bessel_value_branch12(t, t_2, t_3, t_4, order, order_2, now, following, t_5, t_6, total):
+    t_7 = t != 0.0
+    t_8 = t_2 != 0.0
+    t_9 = t_3 != 0.0
+    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_8)), t_9)
+    t_11 = _prim.bit_and(_prim.bit_not(t_4 != 0.0), _prim.bit_not(t_7))
+    t_12 = _prim.bit_and(_prim.bit_and(t_11, _prim.bit_not(t_8)), t_9)
+    t_13 = _prim.bit_and(t_10, _prim.bit_and(t_12, 1.5 < (order - order_2)))
+    loop = _iteration.repeat(_bessel_value_step_f64_8, 10000, (t_13, order_2, now, following), (order, t_5, t_6))
+    t_14 = _prim.select(loop[0], _np.float64(_math.nan), loop[1]) < order
+    t_15 = _prim.select(t_14, _prim.select(loop[0], _np.float64(_math.nan), loop[3]), _prim.select(loop[0], _np.float64(_math.nan), loop[2]))
+    total_2 = total + t_15
+    return total_2
+
+
+def _bessel_value_branch2(t, t_2, order, is_modified, t_3, t_4, first, t_5, scaling, t_6, t_7, t_8, t_9, t_10, t_11, t_12, x, t_13, v):
+    t_14 = t != 0.0
+    t_15 = _ops.maximum._maximum_real(order, _np.float64(22.0)) < t_2
+    by_hankel = _prim.bit_and(t_14, t_15)
+    by_steed = _prim.bit_and(_prim.bit_and(t_14, 1.5 <= t_2), _prim.bit_not(by_hankel))
+    t_16 = t_6 != 0.0
+    t_17 = t_7 != 0.0
+    t_18 = t_8 != 0.0
+    t_19 = _ops.maximum._maximum_real((0.5 * order) * order, _np.float64(22.0))
+    is_distant = t_19 < t_2
+    whole = _prim.select(is_distant, _np.float64(0.0), _prim.rint(order))
+    order_2 = order - whole
+    t_20 = -order_2
+    t_21 = _prim.sqrt(t_2)
+    t_22 = is_modified != 0.0
+    t_23 = _prim.select(t_4 != 0.0, order, _np.float64(0.0))
+    whole_2 = _prim.rint(t_23)
+    sign = _prim.select((whole_2 - (2.0 * _prim.rint(0.5 * whole_2))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
+    t_24 = t_23 - whole_2
+    t_25 = t_24 + 0.0
+    t_26 = t_25 * t_25
+    total = _prim.fma(_np.float64(7.670039072067923e-07), t_26, _np.float64(-2.1900571567808637e-05))
+    total_2 = _prim.fma(total, t_26, _np.float64(0.00046629854815557304))
+    total_3 = _prim.fma(total_2, t_26, _np.float64(-0.007370430214269756))
+    total_4 = _prim.fma(total_3, t_26, _np.float64(0.08214588653488349))
+    total_5 = _prim.fma(total_4, t_26, _np.float64(-0.5992645293161001))
+    total_6 = _prim.fma(total_5, t_26, _np.float64(2.550164039877188))
+    total_7 = _prim.fma(total_6, t_26, _np.float64(-5.167712780049968))
+    double = _prim.fma(total_7, t_26, _np.float64(0.14159265358979323))
+    sine = sign * _prim.fma(t_25, _np.float64(3.0), t_25 * double)
+    t_27 = _prim.select((order + 19.0) < t_2, _np.float64(0.0), sine * 0.6366197723675814)
+    second = _prim.select(t_5 != 0.0, _np.float64(1.0), t_27)
+    t_28 = t_3 != 0.0
+    t_29 = _prim.select(whole_2 < t_23, _np.float64(0.0), _np.float64(0.0))
+    u = (0.5 - _prim.abs(t_24)) - t_29
+    t_30 = u * u
+    total_8 = _prim.fma(_np.float64(7.670039072067923e-07), t_30, _np.float64(-2.1900571567808637e-05))
+    total_9 = _prim.fma(total_8, t_30, _np.float64(0.00046629854815557304))
+    total_10 = _prim.fma(total_9, t_30, _np.float64(-0.007370430214269756))
+    total_11 = _prim.fma(total_10, t_30, _np.float64(0.08214588653488349))
+    total_12 = _prim.fma(total_11, t_30, _np.float64(-0.5992645293161001))
+    total_13 = _prim.fma(total_12, t_30, _np.float64(2.550164039877188))
+    total_14 = _prim.fma(total_13, t_30, _np.float64(-5.167712780049968))
+    double_2 = _prim.fma(total_14, t_30, _np.float64(0.14159265358979323))
+    cosine = sign * _prim.fma(u, _np.float64(3.0), u * double_2)
+    second_2 = _prim.select(t_28, cosine, -sine)
+    second_3 = _prim.select(t_22, second, second_2)
+    t_31 = 0.5 * order_2
+    first_2 = _prim.select(t_28, sine, cosine)
+    first_3 = _prim.select(t_22, first, first_2)
+    t_32 = order_2 * order_2
+    t_33 = first_3 != 0.0
+    t_34 = order * order
+    t_35 = t_2 < 1.5
+    by_series = _prim.bit_and(_prim.bit_and(t_33, _prim.bit_not(is_distant)), _prim.select(t_22, (t_34 + (t_2 * t_2)) < 625.0, t_35))
+    t_36 = second_3 != 0.0
+    t_37 = _prim.select(t_22, _prim.bit_and(t_2 < 0.25, order < 9.0), t_35)
+    by_temme = _prim.bit_and(t_36, t_37)
+    t_38 = _prim.bit_or(by_series, by_temme)
+    t_39 = _prim.bit_or(_prim.bit_and(t_38, by_series), _prim.bit_and(t_38, by_temme))
+    branch = _iteration.branch(_bessel_value_branch3, t_39, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), scaling, t_2, order_2, t_32, _np.float64(t_22))
+    branch_2 = _iteration.branch(_bessel_value_branch4, _prim.bit_and(t_38, by_temme), (_np.float64(0.0), _np.float64(0.0)), second_3, branch[1], _np.float64(t_22), order_2, t_31, branch[5], t_32, branch[7], t_20, branch[6], branch[2], branch[4], branch[9], t_2)
+    now = _prim.select(by_temme, branch_2[1], _np.float64(0.0))
+    now_2 = _prim.select(t_38, now, _np.float64(0.0))
+    following = _prim.select(by_temme, branch_2[2], _np.float64(0.0))
+    following_2 = _prim.select(t_38, following, _np.float64(0.0))
+    branch_3 = _iteration.branch(_bessel_value_branch5, by_hankel, (_np.float64(0.0), _np.float64(0.0)), t_2, t_31, second_3, first_3, t_32, now_2, order_2, following_2)
+    now_3 = _prim.select(by_hankel, branch_3[1], now_2)
+    following_3 = _prim.select(by_hankel, branch_3[2], following_2)
+    t_40 = _prim.bit_and(t_22, is_distant)
+    needs_i = _prim.bit_and(_prim.bit_and(t_22, t_33), _prim.bit_not(_prim.bit_or(by_series, is_distant)))
+    needs_k = _prim.bit_and(_prim.bit_and(t_22, t_36), _prim.bit_not(_prim.bit_or(by_temme, is_distant)))
+    t_41 = _prim.bit_or(needs_i, needs_k)
+    t_42 = _prim.bit_or(_prim.bit_and(t_41, needs_k), _prim.bit_and(t_41, needs_i))
+    branch_4 = _iteration.branch(_bessel_value_branch9, t_42, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _extended.Doubled.of(0)), order, t_2, _np.float64(needs_i))
+    branch_5 = _iteration.branch(_bessel_value_branch7, _prim.bit_and(t_38, by_series), (_np.float64(0.0),), _np.float64(t_16), _np.float64(t_17), _np.float64(t_38), _np.float64(by_series), _np.float64(t_18), order_2, order, t_2, t_21, branch[9], branch[8], branch[3], branch[7], branch[6], branch[5], first_3, branch[1], whole, branch[2])
+    total_15 = _prim.select(by_series, branch_5[1], _np.float64(0.0))
+    total_16 = _prim.select(t_38, total_15, _np.float64(0.0))
+    branch_6 = _iteration.branch(_bessel_value_branch8, _prim.bit_and(t_41, needs_i), (_np.float64(0.0),), _np.float64(t_16), _np.float64(t_17), _np.float64(t_41), _np.float64(needs_i), _np.float64(t_18), branch_4[2], branch_4[4], branch_4[5], branch_4[6], t_9, branch_4[7], branch_4[8], total_16)
+    total_17 = _prim.select(needs_i, branch_6[1], total_16)
+    branch_7 = _iteration.branch(_bessel_value_branch10, _prim.bit_and(t_41, needs_k), (_np.float64(0.0),), branch_4[2], _np.float64(t_16), _np.float64(t_17), _np.float64(t_41), _np.float64(needs_k), _np.float64(t_18), branch_4[1], branch_4[3], branch_4[4], branch_4[5], branch_4[6], second_3, t_10, branch_4[7], branch_4[8], total_17)
+    total_18 = _prim.select(needs_k, branch_7[1], total_17)
+    total_19 = _prim.select(t_41, total_18, total_16)
+    branch_8 = _iteration.branch(_bessel_value_branch11, t_40, (_np.float64(0.0),), first_3, t_2, t_10, t_11, t_34, total_19)
+    total_20 = _prim.select(t_40, branch_8[1], total_19)
+    branch_9 = _iteration.branch(_bessel_value_branch6, by_steed, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), _np.float64(t_16), _np.float64(t_17), _np.float64(by_steed), _np.float64(t_18), t_2, t_20, order_2, whole, t_21, second_3, now_3, following_3, first_3, total_20)
+    now_4 = _prim.select(by_steed, branch_9[1], now_3)
+    following_4 = _prim.select(by_steed, branch_9[2], following_3)
+    t_43 = (_prim.abs(now_4) + _prim.abs(following_4)) != 0.0
+    total_21 = _prim.select(by_steed, branch_9[3], total_20)
+    branch_10 = _iteration.branch(_bessel_value_branch12, t_43, (_np.float64(0.0),), _np.float64(t_16), _np.float64(t_17), _np.float64(t_43), _np.float64(t_18), order, order_2, now_4, following_4, t_2, t_12, total_21)
+    total_22 = _prim.select(t_43, branch_10[1], total_21)
+    t_44 = _prim.select((v - (2.0 * _prim.rint(t_13))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
+    return total_22 * _prim.select(x < 0.0, t_44, _np.float64(1.0))
+
+
+def _bessel_value_branch1(v, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, kind, t_11, t_12, t_13, is_modified, first, t_14, scaling, t_15, t_16, t_17, t_18):
+    t_19 = _ops.isfinite._isfinite_real(x)
+    t_20 = 0.0 <= x
+    is_even_or_odd = _prim.bit_and(_prim.bit_and(v == t, t_2 != 0.0), t_3 != 0.0)
+    t_21 = _prim.bit_and(_prim.bit_and(_ops.isfinite._isfinite_real(v), t_19), _prim.bit_or(t_20, is_even_or_odd))
+    t_22 = _prim.bit_not(t_21)
+    t_23 = _prim.bit_or(t_5 != 0.0, _prim.bit_and(t_4 != 0.0, t_20))
+    t_24 = _prim.select(_prim.bit_and(t_19, t_23), _np.float64(0.0), _np.float64(_math.nan))
+    t_25 = _prim.bit_and(_prim.bit_and(t_6 != 0.0, x == _math.inf), t_7 != 0.0)
+    t_26 = _prim.select(t_25, _np.float64(0.0), _np.float64(_math.nan))
+    order = _prim.abs(v)
+    t_27 = 0.5 * v
+    t_28 = _prim.abs(x)
+    t_29 = _ops.maximum._maximum_real(t_27 * v, _np.float64(22.0)) < t_28
+    t_30 = _prim.bit_and(_prim.bit_and(t_9 != 0.0, 50.0 < order), _prim.bit_not(t_29))
+    t_31 = t_10 != 0.0
+    t_32 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_31), _prim.bit_not(t_22)), t_30)
+    t_33 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_22), t_30), t_32)
+    t_34 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_22), t_30), t_33)
+    branch = _iteration.branch(_ops._bessel._bessel, t_34, (_np.float64(0.0),), v, x, _np.int64(0), _np.int64(0), kind)
+    branch_2 = _iteration.branch(_bessel_value_branch2, _prim.bit_and(_prim.bit_not(t_22), _prim.bit_not(t_30)), (_np.float64(0.0),), t_11, t_28, order, is_modified, t_13, t_12, first, t_14, scaling, _np.float64(t_22), _np.float64(t_30), _np.float64(t_31), t_15, t_16, t_17, t_18, x, t_27, v)
+    return _prim.select(t_22, _prim.select(t_8 != 0.0, t_24, t_26), _prim.select(t_30, branch[1], branch_2[1]))
 
 
 def _bessel_value(v, x, kind):
@@ -229,778 +1073,13 @@ def _bessel_value(v, x, kind):
     t_19 = _prim.select(_prim.bit_and(t_17, _prim.bit_or(is_pole, t_18)), _np.float64(_math.nan), t_15)
     t_20 = _prim.select(t_10, t_16, _prim.select(t_11, _np.float64(1.0), t_19))
     t_21 = _prim.select(t_4, (-_math.inf) * _prim.select(t_6, t_9, _np.float64(1.0)), t_20)
-    t_22 = _ops.isfinite._isfinite_real(x)
-    t_23 = 0.0 <= x
-    t_24 = _prim.bit_and(v == t_14, _prim.not_equal(kind, _np.int64(1)))
-    is_even_or_odd = _prim.bit_and(t_24, _prim.less(kind, _np.int64(4)))
-    t_25 = _prim.bit_and(_prim.bit_and(_ops.isfinite._isfinite_real(v), t_22), _prim.bit_or(t_23, is_even_or_odd))
-    t_26 = _prim.bit_not(t_25)
-    t_27 = _prim.bit_or(_prim.equal(kind, _np.int64(2)), _prim.bit_and(t_10, t_23))
-    t_28 = _prim.select(_prim.bit_and(t_22, t_27), _np.float64(0.0), _np.float64(_math.nan))
-    t_29 = _prim.bit_and(_prim.equal(kind, _np.int64(4)), x == _math.inf)
-    t_30 = _prim.select(_prim.bit_and(t_29, t), _np.float64(0.0), _np.float64(_math.nan))
-    order = _prim.abs(v)
-    t_31 = _prim.bit_and(_prim.less(kind, _np.int64(2)), 50.0 < order)
-    t_32 = 0.5 * v
-    t_33 = _prim.abs(x)
-    t_34 = _ops.maximum._maximum_real(t_32 * v, _np.float64(22.0)) < t_33
-    t_35 = _prim.bit_and(t_31, _prim.bit_not(t_34))
-    t_36 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), t_35)
-    t_37 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), t_35)
-    branch = _iteration.branch(_ops._bessel._bessel, _prim.bit_and(t_36, t_37), (_np.float64(0.0),), v, x, _np.int64(0), _np.int64(0), kind)
     is_modified = _prim.less_equal(_np.int64(2), kind)
-    t_38 = _prim.bit_not(is_modified)
-    t_39 = _ops.maximum._maximum_real(order, _np.float64(22.0)) < t_33
-    by_hankel = _prim.bit_and(t_38, t_39)
-    by_steed = _prim.bit_and(_prim.bit_and(t_38, 1.5 <= t_33), _prim.bit_not(by_hankel))
     first = _prim.select(t_3, _np.float64(0.0), _np.float64(1.0))
-    t_40 = _prim.select(t_5, order, _np.float64(0.0))
-    whole = _prim.rint(t_40)
-    sign = _prim.select((whole - (2.0 * _prim.rint(0.5 * whole))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
-    t_41 = t_40 - whole
-    t_42 = t_41 + 0.0
-    t_43 = t_42 * t_42
-    total = _prim.fma(_np.float64(7.670039072067923e-07), t_43, _np.float64(-2.1900571567808637e-05))
-    total_2 = _prim.fma(total, t_43, _np.float64(0.00046629854815557304))
-    total_3 = _prim.fma(total_2, t_43, _np.float64(-0.007370430214269756))
-    total_4 = _prim.fma(total_3, t_43, _np.float64(0.08214588653488349))
-    total_5 = _prim.fma(total_4, t_43, _np.float64(-0.5992645293161001))
-    total_6 = _prim.fma(total_5, t_43, _np.float64(2.550164039877188))
-    total_7 = _prim.fma(total_6, t_43, _np.float64(-5.167712780049968))
-    double = _prim.fma(total_7, t_43, _np.float64(0.14159265358979323))
-    sine = sign * _prim.fma(t_42, _np.float64(3.0), t_42 * double)
-    t_44 = _prim.select(whole < t_40, _np.float64(0.0), _np.float64(0.0))
-    u = (0.5 - _prim.abs(t_41)) - t_44
-    t_45 = u * u
-    total_8 = _prim.fma(_np.float64(7.670039072067923e-07), t_45, _np.float64(-2.1900571567808637e-05))
-    total_9 = _prim.fma(total_8, t_45, _np.float64(0.00046629854815557304))
-    total_10 = _prim.fma(total_9, t_45, _np.float64(-0.007370430214269756))
-    total_11 = _prim.fma(total_10, t_45, _np.float64(0.08214588653488349))
-    total_12 = _prim.fma(total_11, t_45, _np.float64(-0.5992645293161001))
-    total_13 = _prim.fma(total_12, t_45, _np.float64(2.550164039877188))
-    total_14 = _prim.fma(total_13, t_45, _np.float64(-5.167712780049968))
-    double_2 = _prim.fma(total_14, t_45, _np.float64(0.14159265358979323))
-    cosine = sign * _prim.fma(u, _np.float64(3.0), u * double_2)
-    first_2 = _prim.select(t_4, sine, cosine)
-    first_3 = _prim.select(is_modified, first, first_2)
-    t_46 = first_3 != 0.0
-    t_47 = _ops.maximum._maximum_real((0.5 * order) * order, _np.float64(22.0))
-    is_distant = t_47 < t_33
-    t_48 = order * order
-    t_49 = t_33 < 1.5
-    t_50 = _prim.select(is_modified, (t_48 + (t_33 * t_33)) < 625.0, t_49)
-    by_series = _prim.bit_and(_prim.bit_and(t_46, _prim.bit_not(is_distant)), t_50)
-    t_51 = _prim.select((order + 19.0) < t_33, _np.float64(0.0), sine * 0.6366197723675814)
-    second = _prim.select(t_3, _np.float64(1.0), t_51)
-    second_2 = _prim.select(t_4, cosine, -sine)
-    second_3 = _prim.select(is_modified, second, second_2)
-    t_52 = second_3 != 0.0
-    t_53 = _prim.select(is_modified, _prim.bit_and(t_33 < 0.25, order < 9.0), t_49)
-    by_temme = _prim.bit_and(t_52, t_53)
-    t_54 = _prim.bit_or(by_series, by_temme)
-    t_55 = _prim.select(_prim.equal(kind, _np.int64(5)), _np.float64(1.0), _np.float64(0.0))
-    scaling = _prim.select(t_17, _np.float64(-1.0), t_55)
-    scale = _prim.exp(scaling * t_33)
-    t_56 = second_3 * scale
-    factor = _prim.select(is_modified, t_56, t_56 * (-0.6366197723675814))
-    whole_2 = _prim.select(is_distant, _np.float64(0.0), _prim.rint(order))
-    order_2 = order - whole_2
-    t_57 = 0.5 * order_2
-    t_58 = (0.25 * order_2) * order_2
-    total_15 = _prim.fma(_np.float64(7.670039072067923e-07), t_58, _np.float64(-2.1900571567808637e-05))
-    total_16 = _prim.fma(total_15, t_58, _np.float64(0.00046629854815557304))
-    total_17 = _prim.fma(total_16, t_58, _np.float64(-0.007370430214269756))
-    total_18 = _prim.fma(total_17, t_58, _np.float64(0.08214588653488349))
-    total_19 = _prim.fma(total_18, t_58, _np.float64(-0.5992645293161001))
-    total_20 = _prim.fma(total_19, t_58, _np.float64(2.550164039877188))
-    total_21 = _prim.fma(total_20, t_58, _np.float64(-5.167712780049968))
-    double_3 = _prim.fma(total_21, t_58, _np.float64(0.14159265358979323))
-    t_59 = 3.0 + double_3
-    turn = _prim.select(is_modified, _np.float64(0.0), t_57 * (t_59 * t_59))
-    octaves = _prim.exponent(t_33) - 1.0
-    product = order_2 * octaves
-    whole_3 = _prim.rint(product)
-    error = _prim.fma(order_2, octaves, -product)
-    mantissa = _prim.scale(t_33, (-1.0) - octaves)
-    logarithm = _prim.log(mantissa)
-    t_60 = _prim.fma((product - whole_3) + error, _np.float64(0.6931471805599453), order_2 * logarithm)
-    falling = _prim.exp(t_60) * _prim.power_of_two(whole_3)
-    t_61 = -order_2
-    t_62 = order_2 * order_2
-    total_22 = _prim.fma(_np.float64(4.860416966365708e-09), t_62, _np.float64(1.1335787512188442e-06))
-    total_23 = _prim.fma(total_22, t_62, _np.float64(-2.013498350510716e-05))
-    total_24 = _prim.fma(total_23, t_62, _np.float64(-0.00021524165698343006))
-    total_25 = _prim.fma(total_24, t_62, _np.float64(0.0072189432453681176))
-    total_26 = _prim.fma(total_25, t_62, _np.float64(-0.042197734555492354))
-    total_27 = _prim.fma(total_26, t_62, _np.float64(-0.042002635034096174))
-    odd = _prim.fma(total_27, t_62, _np.float64(0.5772156649015329))
-    total_28 = _prim.fma(_np.float64(5.170668080196048e-09), t_62, _np.float64(-2.0574330712806534e-07))
-    total_29 = _prim.fma(total_28, t_62, _np.float64(-1.2504561818123079e-06))
-    total_30 = _prim.fma(total_29, t_62, _np.float64(0.00012805027508227027))
-    total_31 = _prim.fma(total_30, t_62, _np.float64(-0.0011651675910215225))
-    total_32 = _prim.fma(total_31, t_62, _np.float64(-0.009621971527931143))
-    total_33 = _prim.fma(total_32, t_62, _np.float64(0.16653861138229326))
-    total_34 = _prim.fma(total_33, t_62, _np.float64(-0.6558780715202539))
-    even = _prim.fma(t_62, total_34, _np.float64(1.0))
-    q = (0.5 * falling) / _prim.fma(t_61, odd, even)
-    t_63 = _prim.fma(octaves, _np.float64(0.6931471805599453), logarithm)
-    exponent = order_2 * t_63
-    square = exponent * exponent
-    total_35 = _prim.fma(_np.float64(3.5821455354091795e-23), square, _np.float64(1.9535788919545804e-20))
-    total_36 = _prim.fma(total_35, square, _np.float64(8.220641245818407e-18))
-    total_37 = _prim.fma(total_36, square, _np.float64(2.8114604760546223e-15))
-    total_38 = _prim.fma(total_37, square, _np.float64(7.64716388280892e-13))
-    total_39 = _prim.fma(total_38, square, _np.float64(1.605904383094717e-10))
-    total_40 = _prim.fma(total_39, square, _np.float64(2.5052108385005574e-08))
-    total_41 = _prim.fma(total_40, square, _np.float64(2.7557319223988726e-06))
-    total_42 = _prim.fma(total_41, square, _np.float64(0.00019841269841270232))
-    total_43 = _prim.fma(total_42, square, _np.float64(0.008333333333333333))
-    total_44 = _prim.fma(total_43, square, _np.float64(0.16666666666666666))
-    near = -_prim.fma(t_63 * square, total_44, t_63)
-    rising = 1.0 / falling
-    spread = _prim.select(square < 4.0, near, (rising - falling) / (2.0 * order_2))
-    t_64 = _prim.fma(even, spread, ((-0.5) * odd) * (rising + falling))
-    total_45 = _prim.fma(_np.float64(7.670039072067923e-07), t_62, _np.float64(-2.1900571567808637e-05))
-    total_46 = _prim.fma(total_45, t_62, _np.float64(0.00046629854815557304))
-    total_47 = _prim.fma(total_46, t_62, _np.float64(-0.007370430214269756))
-    total_48 = _prim.fma(total_47, t_62, _np.float64(0.08214588653488349))
-    total_49 = _prim.fma(total_48, t_62, _np.float64(-0.5992645293161001))
-    total_50 = _prim.fma(total_49, t_62, _np.float64(2.550164039877188))
-    total_51 = _prim.fma(total_50, t_62, _np.float64(-5.167712780049968))
-    double_4 = _prim.fma(total_51, t_62, _np.float64(0.14159265358979323))
-    f = (t_64 * 3.141592653589793) / (3.0 + double_4)
-    first_4 = _prim.fma(turn, q, f)
-    second_4 = (0.5 * rising) / _prim.fma(order_2, odd, even)
-    t_65 = _prim.select(is_modified, 0.25 * t_33, (-0.25) * t_33)
-    z = t_65 * t_33
-    loop = _iteration.repeat(_bessel_value_step_f64, 11, (_np.bool(True), _np.float64(0.0), f, second_4, q, _np.float64(0.0), _np.float64(0.0)), (t_61, order_2, z, turn))
-    now = factor * (first_4 + loop[5])
-    now_2 = _prim.select(by_temme, now, _np.float64(0.0))
-    now_3 = _prim.select(t_54, now_2, _np.float64(0.0))
-    size = _prim.sqrt(10.185916357881302 / t_33) * 0.25
-    t_66 = 17592186044416.0 < t_33
-    t_67 = 8.112963841460668e+31 <= t_33
-    a = t_33 * 2.220446049250313e-16
-    a_2 = _prim.select(t_67, a, t_33)
-    t_68 = 8.112963841460668e+31 <= a_2
-    a_3 = a_2 * 2.220446049250313e-16
-    a_4 = _prim.select(t_68, a_3, a_2)
-    t_69 = 8.112963841460668e+31 <= a_4
-    a_5 = a_4 * 2.220446049250313e-16
-    a_6 = _prim.select(t_69, a_5, a_4)
-    t_70 = 8.112963841460668e+31 <= a_6
-    a_7 = a_6 * 2.220446049250313e-16
-    a_8 = _prim.select(t_70, a_7, a_6)
-    t_71 = 8.112963841460668e+31 <= a_8
-    a_9 = a_8 * 2.220446049250313e-16
-    a_10 = _prim.select(t_71, a_9, a_8)
-    t_72 = 8.112963841460668e+31 <= a_10
-    a_11 = a_10 * 2.220446049250313e-16
-    a_12 = _prim.select(t_72, a_11, a_10)
-    t_73 = 8.112963841460668e+31 <= a_12
-    a_13 = a_12 * 2.220446049250313e-16
-    a_14 = _prim.select(t_73, a_13, a_12)
-    t_74 = 8.112963841460668e+31 <= a_14
-    a_15 = a_14 * 2.220446049250313e-16
-    a_16 = _prim.select(t_74, a_15, a_14)
-    t_75 = 8.112963841460668e+31 <= a_16
-    a_17 = a_16 * 2.220446049250313e-16
-    a_18 = _prim.select(t_75, a_17, a_16)
-    t_76 = 8.112963841460668e+31 <= a_18
-    a_19 = a_18 * 2.220446049250313e-16
-    a_20 = _prim.select(t_76, a_19, a_18)
-    t_77 = 8.112963841460668e+31 <= a_20
-    a_21 = a_20 * 2.220446049250313e-16
-    a_22 = _prim.select(t_77, a_21, a_20)
-    t_78 = 8.112963841460668e+31 <= a_22
-    a_23 = a_22 * 2.220446049250313e-16
-    a_24 = _prim.select(t_78, a_23, a_22)
-    t_79 = 8.112963841460668e+31 <= a_24
-    a_25 = a_24 * 2.220446049250313e-16
-    a_26 = _prim.select(t_79, a_25, a_24)
-    t_80 = 8.112963841460668e+31 <= a_26
-    a_27 = a_26 * 2.220446049250313e-16
-    a_28 = _prim.select(t_80, a_27, a_26)
-    t_81 = 8.112963841460668e+31 <= a_28
-    a_29 = a_28 * 2.220446049250313e-16
-    a_30 = _prim.select(t_81, a_29, a_28)
-    t_82 = 8.112963841460668e+31 <= a_30
-    a_31 = a_30 * 2.220446049250313e-16
-    a_32 = _prim.select(t_82, a_31, a_30)
-    t_83 = 8.112963841460668e+31 <= a_32
-    a_33 = a_32 * 2.220446049250313e-16
-    a_34 = _prim.select(t_83, a_33, a_32)
-    t_84 = 8.112963841460668e+31 <= a_34
-    a_35 = a_34 * 2.220446049250313e-16
-    a_36 = _prim.select(t_84, a_35, a_34)
-    t_85 = _prim.select(t_67, _np.float64(0.6946706394398376), _np.float64(0.7886064355406663))
-    t_86 = _prim.select(t_68, _np.float64(0.723197091853246), t_85)
-    t_87 = _prim.select(t_69, _np.float64(0.4375479573982548), t_86)
-    t_88 = _prim.select(t_70, _np.float64(0.5490860903949826), t_87)
-    t_89 = _prim.select(t_71, _np.float64(0.3460209144871025), t_88)
-    t_90 = _prim.select(t_72, _np.float64(0.6861795098849628), t_89)
-    t_91 = _prim.select(t_73, _np.float64(0.8055431456739339), t_90)
-    t_92 = _prim.select(t_74, _np.float64(0.03827754822496332), t_91)
-    t_93 = _prim.select(t_75, _np.float64(0.613194361838189), t_92)
-    t_94 = _prim.select(t_76, _np.float64(0.9366646914275119), t_93)
-    t_95 = _prim.select(t_77, _np.float64(0.9997407672999243), t_94)
-    t_96 = _prim.select(t_78, _np.float64(0.47089164339141454), t_95)
-    t_97 = _prim.select(t_79, _np.float64(0.7133063915133757), t_96)
-    t_98 = _prim.select(t_80, _np.float64(0.3036266681694604), t_97)
-    t_99 = _prim.select(t_81, _np.float64(0.18733350806347948), t_98)
-    t_100 = _prim.select(t_67, _np.float64(0.7886064355406663), _np.float64(0.603254343777091))
-    t_101 = _prim.select(t_68, t_85, t_100)
-    t_102 = _prim.select(t_69, t_86, t_101)
-    t_103 = _prim.select(t_70, t_87, t_102)
-    t_104 = _prim.select(t_71, t_88, t_103)
-    t_105 = _prim.select(t_72, t_89, t_104)
-    t_106 = _prim.select(t_73, t_90, t_105)
-    t_107 = _prim.select(t_74, t_91, t_106)
-    t_108 = _prim.select(t_75, t_92, t_107)
-    t_109 = _prim.select(t_76, t_93, t_108)
-    t_110 = _prim.select(t_77, t_94, t_109)
-    t_111 = _prim.select(t_78, t_95, t_110)
-    t_112 = _prim.select(t_79, t_96, t_111)
-    t_113 = _prim.select(t_80, t_97, t_112)
-    t_114 = _prim.select(t_81, t_98, t_113)
-    t_115 = _prim.select(t_82, t_99, t_114)
-    t_116 = _prim.select(t_67, _np.float64(0.603254343777091), _np.float64(0.6613751190585035))
-    t_117 = _prim.select(t_68, t_100, t_116)
-    t_118 = _prim.select(t_69, t_101, t_117)
-    t_119 = _prim.select(t_70, t_102, t_118)
-    t_120 = _prim.select(t_71, t_103, t_119)
-    t_121 = _prim.select(t_72, t_104, t_120)
-    t_122 = _prim.select(t_73, t_105, t_121)
-    t_123 = _prim.select(t_74, t_106, t_122)
-    t_124 = _prim.select(t_75, t_107, t_123)
-    t_125 = _prim.select(t_76, t_108, t_124)
-    t_126 = _prim.select(t_77, t_109, t_125)
-    t_127 = _prim.select(t_78, t_110, t_126)
-    t_128 = _prim.select(t_79, t_111, t_127)
-    t_129 = _prim.select(t_80, t_112, t_128)
-    t_130 = _prim.select(t_81, t_113, t_129)
-    t_131 = _prim.select(t_82, t_114, t_130)
-    t_132 = _prim.select(t_83, t_115, t_131)
-    t_133 = _prim.select(t_67, _np.float64(0.6613751190585035), _np.float64(0.3183098861837905))
-    t_134 = _prim.select(t_69, t_117, _prim.select(t_68, t_116, t_133))
-    t_135 = _prim.select(t_71, t_119, _prim.select(t_70, t_118, t_134))
-    t_136 = _prim.select(t_73, t_121, _prim.select(t_72, t_120, t_135))
-    t_137 = _prim.select(t_75, t_123, _prim.select(t_74, t_122, t_136))
-    t_138 = _prim.select(t_77, t_125, _prim.select(t_76, t_124, t_137))
-    t_139 = _prim.select(t_79, t_127, _prim.select(t_78, t_126, t_138))
-    t_140 = _prim.select(t_81, t_129, _prim.select(t_80, t_128, t_139))
-    t_141 = _prim.select(t_83, t_131, _prim.select(t_82, t_130, t_140))
-    t_142 = _prim.select(t_84, t_132, t_141)
-    part = a_36 * t_142
-    t_143 = part - (2.0 * _prim.rint(0.5 * part))
-    total_52 = 0.0 + t_143
-    part_2 = _prim.fma(a_36, t_142, -part)
-    t_144 = part_2 - (2.0 * _prim.rint(0.5 * part_2))
-    total_53 = total_52 + t_144
-    t_145 = a_36 * 2.220446049250313e-16
-    t_146 = _prim.select(t_82, _np.float64(0.24754616894088666), t_99)
-    t_147 = _prim.select(t_83, t_146, t_115)
-    t_148 = _prim.select(t_84, t_147, t_132)
-    part_3 = t_145 * t_148
-    t_149 = part_3 - (2.0 * _prim.rint(0.5 * part_3))
-    total_54 = total_53 + t_149
-    part_4 = _prim.fma(t_145, t_148, -part_3)
-    t_150 = part_4 - (2.0 * _prim.rint(0.5 * part_4))
-    total_55 = total_54 + t_150
-    t_151 = a_36 * 4.930380657631324e-32
-    t_152 = _prim.select(t_83, _np.float64(0.6132167077825741), t_146)
-    t_153 = _prim.select(t_84, t_152, t_147)
-    part_5 = t_151 * t_153
-    t_154 = part_5 - (2.0 * _prim.rint(0.5 * part_5))
-    total_56 = total_55 + t_154
-    product_2 = t_33 * 0.3183098861837907
-    turns = _prim.select(t_66, total_56, product_2)
-    t_155 = turns - (2.0 * _prim.rint(0.5 * turns))
-    t_156 = -(t_57 - (2.0 * _prim.rint(0.5 * t_57)))
-    turns_2 = t_155 + t_156
-    turns_3 = turns_2 + (-0.25)
-    whole_4 = _prim.rint(turns_3)
-    sign_2 = _prim.select((whole_4 - (2.0 * _prim.rint(0.5 * whole_4))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
-    t_157 = turns_3 - whole_4
-    t_158 = _prim.select(t_84, _np.float64(0.37443527788529307), t_152)
-    third_error = _prim.fma(t_151, t_153, -part_5)
-    error_2 = _prim.fma(a_36 * 1.0947644252537633e-47, t_158, third_error)
-    b_part = total_52 - 0.0
-    lost = (0.0 - (total_52 - b_part)) + (t_143 - b_part)
-    error_3 = error_2 + lost
-    b_part_2 = total_53 - total_52
-    lost_2 = (total_52 - (total_53 - b_part_2)) + (t_144 - b_part_2)
-    error_4 = error_3 + lost_2
-    b_part_3 = total_54 - total_53
-    lost_3 = (total_53 - (total_54 - b_part_3)) + (t_149 - b_part_3)
-    error_5 = error_4 + lost_3
-    b_part_4 = total_55 - total_54
-    lost_4 = (total_54 - (total_55 - b_part_4)) + (t_150 - b_part_4)
-    error_6 = error_5 + lost_4
-    b_part_5 = total_56 - total_55
-    lost_5 = (total_55 - (total_56 - b_part_5)) + (t_154 - b_part_5)
-    error_7 = error_6 + lost_5
-    error_8 = _prim.fma(t_33, _np.float64(0.3183098861837907), -product_2)
-    t_159 = _prim.fma(t_33, _np.float64(-1.9678676675182486e-17), error_8)
-    error_9 = _prim.select(t_66, error_7, t_159)
-    b_part_6 = turns_2 - t_155
-    lost_6 = (t_155 - (turns_2 - b_part_6)) + (t_156 - b_part_6)
-    b_part_7 = turns_3 - turns_2
-    more = (turns_2 - (turns_3 - b_part_7)) + ((-0.25) - b_part_7)
-    t_160 = error_9 + (lost_6 + more)
-    u_2 = (0.5 - _prim.abs(t_157)) - _prim.select(whole_4 < turns_3, t_160, -t_160)
-    t_161 = u_2 * u_2
-    total_57 = _prim.fma(_np.float64(7.670039072067923e-07), t_161, _np.float64(-2.1900571567808637e-05))
-    total_58 = _prim.fma(total_57, t_161, _np.float64(0.00046629854815557304))
-    total_59 = _prim.fma(total_58, t_161, _np.float64(-0.007370430214269756))
-    total_60 = _prim.fma(total_59, t_161, _np.float64(0.08214588653488349))
-    total_61 = _prim.fma(total_60, t_161, _np.float64(-0.5992645293161001))
-    total_62 = _prim.fma(total_61, t_161, _np.float64(2.550164039877188))
-    total_63 = _prim.fma(total_62, t_161, _np.float64(-5.167712780049968))
-    double_5 = _prim.fma(total_63, t_161, _np.float64(0.14159265358979323))
-    t_162 = sign_2 * _prim.fma(u_2, _np.float64(3.0), u_2 * double_5)
-    t_163 = t_157 + t_160
-    t_164 = t_163 * t_163
-    total_64 = _prim.fma(_np.float64(7.670039072067923e-07), t_164, _np.float64(-2.1900571567808637e-05))
-    total_65 = _prim.fma(total_64, t_164, _np.float64(0.00046629854815557304))
-    total_66 = _prim.fma(total_65, t_164, _np.float64(-0.007370430214269756))
-    total_67 = _prim.fma(total_66, t_164, _np.float64(0.08214588653488349))
-    total_68 = _prim.fma(total_67, t_164, _np.float64(-0.5992645293161001))
-    total_69 = _prim.fma(total_68, t_164, _np.float64(2.550164039877188))
-    total_70 = _prim.fma(total_69, t_164, _np.float64(-5.167712780049968))
-    double_6 = _prim.fma(total_70, t_164, _np.float64(0.14159265358979323))
-    t_165 = sign_2 * _prim.fma(t_163, _np.float64(3.0), t_163 * double_6)
-    t_166 = -second_3
-    t_167 = _prim.fma(t_162, first_3, (-t_165) * t_166)
-    t_168 = 1.0 / t_33
-    ratio = _prim.fma(t_62, _np.float64(0.5), _np.float64(-0.125)) * t_168
-    ratio_2 = _prim.fma(t_62, _np.float64(0.25), _np.float64(-0.5625)) * t_168
-    t_169 = _prim.fma(t_62, _np.float64(0.16666666666666666), _np.float64(-1.0416666666666667))
-    ratio_3 = t_169 * t_168
-    t_170 = _prim.fma(t_62, _np.float64(0.125), _np.float64(-1.53125))
-    ratio_4 = t_170 * t_168
-    ratio_5 = _prim.fma(t_62, _np.float64(0.1), _np.float64(-2.025)) * t_168
-    t_171 = _prim.fma(t_62, _np.float64(0.08333333333333333), _np.float64(-2.5208333333333335))
-    ratio_6 = t_171 * t_168
-    t_172 = _prim.fma(t_62, _np.float64(0.07142857142857142), _np.float64(-3.017857142857143))
-    ratio_7 = t_172 * t_168
-    t_173 = _prim.fma(t_62, _np.float64(0.0625), _np.float64(-3.515625))
-    ratio_8 = t_173 * t_168
-    t_174 = _prim.fma(t_62, _np.float64(0.05555555555555555), _np.float64(-4.013888888888889))
-    ratio_9 = t_174 * t_168
-    ratio_10 = _prim.fma(t_62, _np.float64(0.05), _np.float64(-4.5125)) * t_168
-    t_175 = _prim.fma(t_62, _np.float64(0.045454545454545456), _np.float64(-5.011363636363637))
-    ratio_11 = t_175 * t_168
-    t_176 = _prim.fma(t_62, _np.float64(0.041666666666666664), _np.float64(-5.510416666666667))
-    ratio_12 = t_176 * t_168
-    t_177 = _prim.fma(t_62, _np.float64(0.038461538461538464), _np.float64(-6.009615384615385))
-    ratio_13 = t_177 * t_168
-    t_178 = _prim.fma(t_62, _np.float64(0.03571428571428571), _np.float64(-6.508928571428571))
-    ratio_14 = t_178 * t_168
-    t_179 = _prim.fma(t_62, _np.float64(0.03333333333333333), _np.float64(-7.008333333333334))
-    ratio_15 = t_179 * t_168
-    t_180 = _prim.fma(t_62, _np.float64(0.03125), _np.float64(-7.5078125))
-    ratio_16 = t_180 * t_168
-    t_181 = _prim.fma(t_62, _np.float64(0.029411764705882353), _np.float64(-8.007352941176471))
-    ratio_17 = t_181 * t_168
-    t_182 = _prim.fma(t_62, _np.float64(0.027777777777777776), _np.float64(-8.506944444444445))
-    ratio_18 = t_182 * t_168
-    t_183 = _prim.fma(t_62, _np.float64(0.02631578947368421), _np.float64(-9.006578947368421))
-    ratio_19 = t_183 * t_168
-    t_184 = _prim.fma(t_62, _np.float64(0.025), _np.float64(-9.50625))
-    ratio_20 = t_184 * t_168
-    imag = ratio_20 * 1.0
-    real = _prim.fma(-ratio_19, imag, _np.float64(1.0))
-    imag_2 = ratio_18 * real
-    real_2 = _prim.fma(-ratio_17, imag_2, _np.float64(1.0))
-    imag_3 = ratio_16 * real_2
-    real_3 = _prim.fma(-ratio_15, imag_3, _np.float64(1.0))
-    imag_4 = ratio_14 * real_3
-    real_4 = _prim.fma(-ratio_13, imag_4, _np.float64(1.0))
-    imag_5 = ratio_12 * real_4
-    real_5 = _prim.fma(-ratio_11, imag_5, _np.float64(1.0))
-    imag_6 = ratio_10 * real_5
-    real_6 = _prim.fma(-ratio_9, imag_6, _np.float64(1.0))
-    imag_7 = ratio_8 * real_6
-    real_7 = _prim.fma(-ratio_7, imag_7, _np.float64(1.0))
-    imag_8 = ratio_6 * real_7
-    real_8 = _prim.fma(-ratio_5, imag_8, _np.float64(1.0))
-    imag_9 = ratio_4 * real_8
-    real_9 = _prim.fma(-ratio_3, imag_9, _np.float64(1.0))
-    imag_10 = ratio_2 * real_9
-    real_10 = _prim.fma(-ratio, imag_10, _np.float64(1.0))
-    t_185 = _prim.fma(t_162, t_166, t_165 * first_3)
-    real_11 = _prim.fma(-ratio_20, _np.float64(0.0), _np.float64(1.0))
-    imag_11 = ratio_19 * real_11
-    real_12 = _prim.fma(-ratio_18, imag_11, _np.float64(1.0))
-    imag_12 = ratio_17 * real_12
-    real_13 = _prim.fma(-ratio_16, imag_12, _np.float64(1.0))
-    imag_13 = ratio_15 * real_13
-    real_14 = _prim.fma(-ratio_14, imag_13, _np.float64(1.0))
-    imag_14 = ratio_13 * real_14
-    real_15 = _prim.fma(-ratio_12, imag_14, _np.float64(1.0))
-    imag_15 = ratio_11 * real_15
-    real_16 = _prim.fma(-ratio_10, imag_15, _np.float64(1.0))
-    imag_16 = ratio_9 * real_16
-    real_17 = _prim.fma(-ratio_8, imag_16, _np.float64(1.0))
-    imag_17 = ratio_7 * real_17
-    real_18 = _prim.fma(-ratio_6, imag_17, _np.float64(1.0))
-    imag_18 = ratio_5 * real_18
-    real_19 = _prim.fma(-ratio_4, imag_18, _np.float64(1.0))
-    imag_19 = ratio_3 * real_19
-    real_20 = _prim.fma(-ratio_2, imag_19, _np.float64(1.0))
-    imag_20 = ratio * real_20
-    now_4 = now_3 + (size * _prim.fma(t_167, real_10, (-t_185) * imag_20))
-    now_5 = _prim.select(by_hankel, now_4, now_3)
-    t_186 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_187 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    inverse = 2.0 / t_33
-    k = 4.0 * _prim.ceil(1.3 + (11.3 * inverse))
-    t_188 = _prim.bit_and(_prim.bit_and(t_186, by_steed), _prim.bit_and(_prim.bit_and(t_187, by_steed), 0.0 < k))
-    t_189 = 2.0 * t_33
-    loop_2 = _iteration.repeat(_bessel_value_step_f64_2, 10000, (t_188, _np.float64(0.0), _np.float64(0.0), _np.float64(1.0), _np.float64(0.0), k), (t_61, order_2, t_189))
-    t_190 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[1])
-    t_191 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[3])
-    t_192 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[2])
-    t_193 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[4])
-    t_194 = -t_193
-    real_21 = _prim.fma(t_190, t_191, (-t_192) * t_194)
-    size_2 = 1.0 / (t_33 * _prim.fma(t_191, t_191, t_193 * t_193))
-    q_2 = _prim.fma(real_21, size_2, _np.float64(1.0))
-    t_195 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_196 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_197 = _prim.sqrt(t_33)
-    t_198 = ((0.25 * _ops.maximum._maximum_real(whole_2, t_33)) + 1.5) + t_197
-    k_2 = 4.0 * _prim.ceil(t_198)
-    t_199 = _prim.bit_and(_prim.bit_and(t_195, by_steed), _prim.bit_and(_prim.bit_and(t_196, by_steed), 0.0 < k_2))
-    t_200 = 0.5 * inverse
-    inverse_error = _prim.fma(-inverse, t_33, _np.float64(2.0)) * t_200
-    t_201 = order_2 * inverse
-    loop_3 = _iteration.repeat(_bessel_value_step_f64_3, 10000, (t_199, _np.float64(1.0), _np.float64(0.0), k_2, _np.float64(0.0)), (inverse_error, t_201, inverse, whole_2))
-    t_202 = _prim.select(loop_3[0], _np.float64(_math.nan), loop_3[1])
-    imag_21 = _prim.fma(t_190, t_194, t_192 * t_191)
-    p = _prim.fma(t_200, order_2 + 0.5, imag_21 * size_2)
-    t_203 = _prim.select(loop_3[0], _np.float64(_math.nan), loop_3[2])
-    y = _prim.fma(-p, t_202, t_203) / q_2
-    t_204 = 0.6366197723675814 / ((t_33 * q_2) * _prim.fma(t_202, t_202, y * y))
-    norm = _prim.sqrt(t_204)
-    y_2 = norm * y
-    now_6 = now_5 + (second_3 * y_2)
-    now_7 = _prim.select(by_steed, now_6, now_5)
-    following = ((2.0 * factor) * (second_4 + loop[6])) / t_33
-    following_2 = _prim.select(by_temme, following, _np.float64(0.0))
-    following_3 = _prim.select(t_54, following_2, _np.float64(0.0))
-    t_205 = order_2 + 1.0
-    t_206 = t_205 * t_205
-    ratio_21 = _prim.fma(t_206, _np.float64(0.5), _np.float64(-0.125)) * t_168
-    t_207 = _prim.fma(t_206, _np.float64(0.25), _np.float64(-0.5625))
-    ratio_22 = t_207 * t_168
-    t_208 = _prim.fma(t_206, _np.float64(0.16666666666666666), _np.float64(-1.0416666666666667))
-    ratio_23 = t_208 * t_168
-    t_209 = _prim.fma(t_206, _np.float64(0.125), _np.float64(-1.53125))
-    ratio_24 = t_209 * t_168
-    ratio_25 = _prim.fma(t_206, _np.float64(0.1), _np.float64(-2.025)) * t_168
-    t_210 = _prim.fma(t_206, _np.float64(0.08333333333333333), _np.float64(-2.5208333333333335))
-    ratio_26 = t_210 * t_168
-    t_211 = _prim.fma(t_206, _np.float64(0.07142857142857142), _np.float64(-3.017857142857143))
-    ratio_27 = t_211 * t_168
-    t_212 = _prim.fma(t_206, _np.float64(0.0625), _np.float64(-3.515625))
-    ratio_28 = t_212 * t_168
-    t_213 = _prim.fma(t_206, _np.float64(0.05555555555555555), _np.float64(-4.013888888888889))
-    ratio_29 = t_213 * t_168
-    t_214 = _prim.fma(t_206, _np.float64(0.05), _np.float64(-4.5125))
-    ratio_30 = t_214 * t_168
-    t_215 = _prim.fma(t_206, _np.float64(0.045454545454545456), _np.float64(-5.011363636363637))
-    ratio_31 = t_215 * t_168
-    t_216 = _prim.fma(t_206, _np.float64(0.041666666666666664), _np.float64(-5.510416666666667))
-    ratio_32 = t_216 * t_168
-    t_217 = _prim.fma(t_206, _np.float64(0.038461538461538464), _np.float64(-6.009615384615385))
-    ratio_33 = t_217 * t_168
-    t_218 = _prim.fma(t_206, _np.float64(0.03571428571428571), _np.float64(-6.508928571428571))
-    ratio_34 = t_218 * t_168
-    t_219 = _prim.fma(t_206, _np.float64(0.03333333333333333), _np.float64(-7.008333333333334))
-    ratio_35 = t_219 * t_168
-    t_220 = _prim.fma(t_206, _np.float64(0.03125), _np.float64(-7.5078125))
-    ratio_36 = t_220 * t_168
-    t_221 = _prim.fma(t_206, _np.float64(0.029411764705882353), _np.float64(-8.007352941176471))
-    ratio_37 = t_221 * t_168
-    t_222 = _prim.fma(t_206, _np.float64(0.027777777777777776), _np.float64(-8.506944444444445))
-    ratio_38 = t_222 * t_168
-    t_223 = _prim.fma(t_206, _np.float64(0.02631578947368421), _np.float64(-9.006578947368421))
-    ratio_39 = t_223 * t_168
-    t_224 = _prim.fma(t_206, _np.float64(0.025), _np.float64(-9.50625))
-    ratio_40 = t_224 * t_168
-    real_22 = _prim.fma(-ratio_40, _np.float64(0.0), _np.float64(1.0))
-    imag_22 = ratio_39 * real_22
-    real_23 = _prim.fma(-ratio_38, imag_22, _np.float64(1.0))
-    imag_23 = ratio_37 * real_23
-    real_24 = _prim.fma(-ratio_36, imag_23, _np.float64(1.0))
-    imag_24 = ratio_35 * real_24
-    real_25 = _prim.fma(-ratio_34, imag_24, _np.float64(1.0))
-    imag_25 = ratio_33 * real_25
-    real_26 = _prim.fma(-ratio_32, imag_25, _np.float64(1.0))
-    imag_26 = ratio_31 * real_26
-    real_27 = _prim.fma(-ratio_30, imag_26, _np.float64(1.0))
-    imag_27 = ratio_29 * real_27
-    real_28 = _prim.fma(-ratio_28, imag_27, _np.float64(1.0))
-    imag_28 = ratio_27 * real_28
-    real_29 = _prim.fma(-ratio_26, imag_28, _np.float64(1.0))
-    imag_29 = ratio_25 * real_29
-    real_30 = _prim.fma(-ratio_24, imag_29, _np.float64(1.0))
-    imag_30 = ratio_23 * real_30
-    real_31 = _prim.fma(-ratio_22, imag_30, _np.float64(1.0))
-    imag_31 = ratio_21 * real_31
-    imag_32 = ratio_40 * 1.0
-    real_32 = _prim.fma(-ratio_39, imag_32, _np.float64(1.0))
-    imag_33 = ratio_38 * real_32
-    real_33 = _prim.fma(-ratio_37, imag_33, _np.float64(1.0))
-    imag_34 = ratio_36 * real_33
-    real_34 = _prim.fma(-ratio_35, imag_34, _np.float64(1.0))
-    imag_35 = ratio_34 * real_34
-    real_35 = _prim.fma(-ratio_33, imag_35, _np.float64(1.0))
-    imag_36 = ratio_32 * real_35
-    real_36 = _prim.fma(-ratio_31, imag_36, _np.float64(1.0))
-    imag_37 = ratio_30 * real_36
-    real_37 = _prim.fma(-ratio_29, imag_37, _np.float64(1.0))
-    imag_38 = ratio_28 * real_37
-    real_38 = _prim.fma(-ratio_27, imag_38, _np.float64(1.0))
-    imag_39 = ratio_26 * real_38
-    real_39 = _prim.fma(-ratio_25, imag_39, _np.float64(1.0))
-    imag_40 = ratio_24 * real_39
-    real_40 = _prim.fma(-ratio_23, imag_40, _np.float64(1.0))
-    imag_41 = ratio_22 * real_40
-    real_41 = _prim.fma(-ratio_21, imag_41, _np.float64(1.0))
-    following_4 = following_3 + (size * _prim.fma(t_167, imag_31, t_185 * real_41))
-    following_5 = _prim.select(by_hankel, following_4, following_3)
-    y_next = norm * _prim.fma(p, y, (-q_2) * t_202)
-    following_6 = following_5 + (second_3 * y_next)
-    following_7 = _prim.select(by_steed, following_6, following_5)
-    t_225 = (_prim.abs(now_7) + _prim.abs(following_7)) != 0.0
-    needs_i = _prim.bit_and(_prim.bit_and(is_modified, t_46), _prim.bit_not(_prim.bit_or(by_series, is_distant)))
-    needs_k = _prim.bit_and(_prim.bit_and(is_modified, t_52), _prim.bit_not(_prim.bit_or(by_temme, is_distant)))
-    t_226 = _prim.bit_or(needs_i, needs_k)
-    t_227 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_228 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_229 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_228, t_54), by_series), order_2 < order)
-    t_230 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_227, t_54), by_series), t_229)
-    t_231 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_232 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    k_3 = 4.0 * _prim.ceil((1.7 + (0.17 * t_33)) + (0.85 * t_197))
-    t_233 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_232, t_54), by_series), 0.0 < k_3)
-    t_234 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_231, t_54), by_series), t_233)
-    z_error = _prim.fma(t_65, t_33, -z)
-    loop_4 = _iteration.repeat(_bessel_value_step_f64_4, 10000, (t_234, _np.float64(1.0), _np.float64(1.0), k_3), (order, z_error, z))
-    t_235 = _prim.select(loop_4[0], _np.float64(_math.nan), loop_4[2])
-    t_236 = _prim.select(loop_4[0], _np.float64(_math.nan), loop_4[1])
-    loop_5 = _iteration.repeat(_bessel_value_step_f64_5, 10000, (t_230, t_235, t_236, order), (order_2, mantissa))
-    t_237 = _prim.select(loop_5[0], _np.float64(_math.nan), loop_5[1])
-    t_238 = _prim.select(loop_5[0], _np.float64(_math.nan), loop_5[2])
-    inverse_gamma = 1.0 + (order_2 * _prim.fma(order_2, total_34, odd))
-    t_239 = (((t_237 / t_238) * inverse_gamma) * falling) * (first_3 * scale)
-    total_71 = _prim.scale(t_239, whole_2 * octaves)
-    total_72 = _prim.select(by_series, total_71, _np.float64(0.0))
-    total_73 = _prim.select(t_54, total_72, _np.float64(0.0))
-    t_240 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_241 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_242 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_240, t_226), needs_i), _prim.bit_and(_prim.bit_and(t_241, t_226), needs_i))
-    t_243 = 1e+250 < order
-    v_2 = _prim.select(t_243, order * 5.960464477539063e-08, order)
-    t_244 = _ops.maximum._maximum_real(t_33 * 5.960464477539063e-08, _np.float64(2.2250738585072014e-308))
-    tame_x = _prim.select(t_243, t_244, t_33)
-    t_245 = _ops.maximum._maximum_real(tame_x * 1e+250, _np.float64(1e+20))
-    tame_v = _ops.minimum._minimum_real(v_2, t_245)
-    lifted = _ops.maximum._maximum_real(tame_v, 1.0 - (0.25 * tame_x))
-    t_246 = _ops.maximum._maximum_real(lifted, tame_x)
-    t_247 = _ops.minimum._minimum_real(lifted, tame_x) / t_246
-    t_248 = t_246 * _prim.sqrt(1.0 + (t_247 * t_247))
-    t_249 = _prim.select(needs_i, _np.float64(1.12), _np.float64(1.0))
-    step = 0.5 / (_prim.sqrt((0.53 * t_248) + 4.7) * t_249)
-    t_250 = _prim.exponent(step)
-    step_2 = _prim.floor(step * _prim.power_of_two(8.0 - t_250)) * _prim.power_of_two(t_250 - 8.0)
-    t_251 = _extended.Doubled.of(tame_x)
-    t_252 = _prim.fma(lifted, (0.5 * lifted) / ((0.5 * tame_x) + (0.5 * t_248)), lifted)
-    is_tiny = tame_x < 1.499696813895631e-241
-    t_253 = _prim.select(is_tiny, tame_x * 2.037035976334486e+90, tame_x)
-    t_254 = _prim.select(is_tiny, _np.float64(207.94415416798358), _np.float64(0.0))
-    t_255 = _prim.rint((_prim.log1p(t_252 / t_253) + t_254) / step_2)
-    c = step_2 * t_255
-    growth = _extended.expm1(_extended.Doubled.of(0.5 * c))
-    shrink = _extended.Doubled.of(1.0) / (growth + _extended.Doubled.of(1.0))
-    sine_2 = _extended.Doubled.of(0.5) * (growth + (growth * shrink))
-    t_256 = t_251 * sine_2
-    excess = _extended.Doubled.of(2.0) * (t_256 * sine_2)
-    p_2 = _extended.rounded(excess + t_251, _np.float64)
-    across = _extended.Doubled.of(2.0) * (t_256 * (sine_2 + shrink))
-    t_257 = _extended.Doubled.of(tame_v)
-    slope = _extended.rounded(across - t_257, _np.float64)
-    slope_2 = _prim.select((_prim.abs(slope) * step_2) < 2.0, slope, _np.float64(0.0))
-    q_3 = _extended.rounded(across, _np.float64)
-    loop_6 = _iteration.repeat(_bessel_value_step_f64_6, 10000, (t_242, _np.float64(0.0), _np.float64(0.5)), (step_2, p_2, slope_2, q_3))
-    terms = _prim.select(loop_6[0], _np.float64(_math.nan), loop_6[2])
-    shift = _ops.minimum._minimum_real(tame_x, _np.float64(1e+307))
-    exponent_2 = (_extended.Doubled.of(c) * t_257) - excess
-    t_258 = _extended.Doubled.of((1.0 + scaling) * shift) - exponent_2
-    t_259 = _extended.rounded(t_258, _np.float64)
-    t_260 = _prim.select(t_259 < (-100000.0), _np.float64(-100000.0), t_259)
-    rough = _prim.select(100000.0 < t_259, _np.float64(100000.0), t_260)
-    octaves_2 = _prim.rint(rough * 1.4426950408889634)
-    t_261 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
-    t_262 = _extended.rounded(t_258 - (_extended.Doubled.of(octaves_2) * t_261), _np.float64)
-    rest = _prim.select(100000.0 < _prim.abs(t_259), _np.float64(0.0), t_262)
-    t_263 = 0.0 + octaves_2
-    t_264 = _prim.select(t_263 < (-3000.0), _np.float64(-3000.0), t_263)
-    t_265 = _prim.scale(((terms * step_2) / 3.141592653589793) * _prim.exp(rest), _prim.select(3000.0 < t_263, _np.float64(3000.0), t_264))
-    total_74 = total_73 + t_265
-    total_75 = _prim.select(needs_i, total_74, total_73)
-    t_266 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_267 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_268 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_266, t_226), needs_k), _prim.bit_and(_prim.bit_and(t_267, t_226), needs_k))
-    left = _prim.exp(((-2.0) * tame_v) * c)
-    t_269 = _prim.select(c == 0.0, _np.float64(0.5), _np.float64(1.0))
-    total_76 = (1.0 + left) * t_269
-    t_270 = step_2 * step_2
-    total_77 = _prim.fma(_np.float64(1.2866801004256517e-24), t_270, _np.float64(8.836344059393196e-22))
-    total_78 = _prim.fma(total_77, t_270, _np.float64(4.1102887559404156e-19))
-    total_79 = _prim.fma(total_78, t_270, _np.float64(1.5619271718305966e-16))
-    total_80 = _prim.fma(total_79, t_270, _np.float64(4.779477685811249e-14))
-    total_81 = _prim.fma(total_80, t_270, _np.float64(1.1470745585880002e-11))
-    total_82 = _prim.fma(total_81, t_270, _np.float64(2.087675698682739e-09))
-    total_83 = _prim.fma(total_82, t_270, _np.float64(2.755731922399052e-07))
-    total_84 = _prim.fma(total_83, t_270, _np.float64(2.4801587301588254e-05))
-    total_85 = _prim.fma(total_84, t_270, _np.float64(0.001388888888888889))
-    total_86 = _prim.fma(total_85, t_270, _np.float64(0.041666666666666664))
-    even_step = t_270 * _prim.fma(t_270, total_86, _np.float64(0.5))
-    total_87 = _prim.fma(_np.float64(3.5821455354091795e-23), t_270, _np.float64(1.9535788919545804e-20))
-    total_88 = _prim.fma(total_87, t_270, _np.float64(8.220641245818407e-18))
-    total_89 = _prim.fma(total_88, t_270, _np.float64(2.8114604760546223e-15))
-    total_90 = _prim.fma(total_89, t_270, _np.float64(7.64716388280892e-13))
-    total_91 = _prim.fma(total_90, t_270, _np.float64(1.605904383094717e-10))
-    total_92 = _prim.fma(total_91, t_270, _np.float64(2.5052108385005574e-08))
-    total_93 = _prim.fma(total_92, t_270, _np.float64(2.7557319223988726e-06))
-    total_94 = _prim.fma(total_93, t_270, _np.float64(0.00019841269841270232))
-    total_95 = _prim.fma(total_94, t_270, _np.float64(0.008333333333333333))
-    total_96 = _prim.fma(total_95, t_270, _np.float64(0.16666666666666666))
-    odd_step = (step_2 * t_270) * total_96
-    t_271 = step_2 + odd_step
-    t_272 = -p_2
-    rate = _ops.minimum._minimum_real((2.0 * tame_v) * step_2, _np.float64(100.0))
-    fading = _prim.exp(-rate)
-    growth_2 = _prim.exp(rate)
-    loop_7 = _iteration.repeat(_bessel_value_step_f64_7, 10000, (t_268, _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), left, left, total_76), (step_2, c, even_step, t_271, odd_step, slope_2, q_3, t_272, fading, growth_2))
-    terms_2 = _prim.select(loop_7[0], _np.float64(_math.nan), loop_7[6])
-    t_273 = scaling - 1.0
-    t_274 = exponent_2 + _extended.Doubled.of(t_273 * shift)
-    t_275 = _extended.rounded(t_274, _np.float64)
-    t_276 = _prim.select(t_275 < (-100000.0), _np.float64(-100000.0), t_275)
-    rough_2 = _prim.select(100000.0 < t_275, _np.float64(100000.0), t_276)
-    octaves_3 = _prim.rint(rough_2 * 1.4426950408889634)
-    t_277 = _extended.rounded(t_274 - (_extended.Doubled.of(octaves_3) * t_261), _np.float64)
-    rest_2 = _prim.select(100000.0 < _prim.abs(t_275), _np.float64(0.0), t_277)
-    t_278 = (((0.5 * step_2) * terms_2) * second_3) * _prim.exp(rest_2)
-    t_279 = 0.0 + octaves_3
-    t_280 = _prim.select(t_279 < (-3000.0), _np.float64(-3000.0), t_279)
-    t_281 = _prim.scale(t_278, _prim.select(3000.0 < t_279, _np.float64(3000.0), t_280))
-    total_97 = total_75 + t_281
-    total_98 = _prim.select(needs_k, total_97, total_75)
-    total_99 = _prim.select(t_226, total_98, total_73)
-    t_282 = first_3 == 0.0
-    t_283 = _prim.select(t_282, _np.float64(25.132741228718345), _np.float64(2.5464790894703255))
-    size_3 = 0.25 * _prim.sqrt(t_283 / t_33)
-    t_284 = _ops.maximum._maximum_real(_prim.select(t_282, t_273, scaling + 1.0) * t_33, -_np.float64(1200.0))
-    a_37 = _ops.minimum._minimum_real(t_284, _np.float64(1200.0))
-    power = _prim.rint(a_37 * 1.4426950408889634)
-    t_285 = -power
-    r = _prim.fma(t_285, _np.float64(2.3190468138462996e-17), _prim.fma(t_285, _np.float64(0.6931471805599453), a_37))
-    inverse_2 = _prim.select(t_282, _np.float64(1.0), _np.float64(-1.0)) / t_33
-    ratio_41 = _prim.fma(t_48, _np.float64(0.5), _np.float64(-0.125)) * inverse_2
-    ratio_42 = _prim.fma(t_48, _np.float64(0.25), _np.float64(-0.5625)) * inverse_2
-    t_286 = _prim.fma(t_48, _np.float64(0.16666666666666666), _np.float64(-1.0416666666666667))
-    ratio_43 = t_286 * inverse_2
-    t_287 = _prim.fma(t_48, _np.float64(0.125), _np.float64(-1.53125))
-    ratio_44 = t_287 * inverse_2
-    ratio_45 = _prim.fma(t_48, _np.float64(0.1), _np.float64(-2.025)) * inverse_2
-    t_288 = _prim.fma(t_48, _np.float64(0.08333333333333333), _np.float64(-2.5208333333333335))
-    ratio_46 = t_288 * inverse_2
-    t_289 = _prim.fma(t_48, _np.float64(0.07142857142857142), _np.float64(-3.017857142857143))
-    ratio_47 = t_289 * inverse_2
-    t_290 = _prim.fma(t_48, _np.float64(0.0625), _np.float64(-3.515625))
-    ratio_48 = t_290 * inverse_2
-    t_291 = _prim.fma(t_48, _np.float64(0.05555555555555555), _np.float64(-4.013888888888889))
-    ratio_49 = t_291 * inverse_2
-    ratio_50 = _prim.fma(t_48, _np.float64(0.05), _np.float64(-4.5125)) * inverse_2
-    t_292 = _prim.fma(t_48, _np.float64(0.045454545454545456), _np.float64(-5.011363636363637))
-    ratio_51 = t_292 * inverse_2
-    t_293 = _prim.fma(t_48, _np.float64(0.041666666666666664), _np.float64(-5.510416666666667))
-    ratio_52 = t_293 * inverse_2
-    t_294 = _prim.fma(t_48, _np.float64(0.038461538461538464), _np.float64(-6.009615384615385))
-    ratio_53 = t_294 * inverse_2
-    t_295 = _prim.fma(t_48, _np.float64(0.03571428571428571), _np.float64(-6.508928571428571))
-    ratio_54 = t_295 * inverse_2
-    t_296 = _prim.fma(t_48, _np.float64(0.03333333333333333), _np.float64(-7.008333333333334))
-    ratio_55 = t_296 * inverse_2
-    t_297 = _prim.fma(t_48, _np.float64(0.03125), _np.float64(-7.5078125))
-    ratio_56 = t_297 * inverse_2
-    t_298 = _prim.fma(t_48, _np.float64(0.029411764705882353), _np.float64(-8.007352941176471))
-    ratio_57 = t_298 * inverse_2
-    t_299 = _prim.fma(t_48, _np.float64(0.027777777777777776), _np.float64(-8.506944444444445))
-    ratio_58 = t_299 * inverse_2
-    t_300 = _prim.fma(t_48, _np.float64(0.02631578947368421), _np.float64(-9.006578947368421))
-    ratio_59 = t_300 * inverse_2
-    t_301 = _prim.fma(t_48, _np.float64(0.025), _np.float64(-9.50625))
-    ratio_60 = t_301 * inverse_2
-    excess_2 = _prim.fma(ratio_60, _np.float64(0.0), ratio_60)
-    excess_3 = _prim.fma(ratio_59, excess_2, ratio_59)
-    excess_4 = _prim.fma(ratio_58, excess_3, ratio_58)
-    excess_5 = _prim.fma(ratio_57, excess_4, ratio_57)
-    excess_6 = _prim.fma(ratio_56, excess_5, ratio_56)
-    excess_7 = _prim.fma(ratio_55, excess_6, ratio_55)
-    excess_8 = _prim.fma(ratio_54, excess_7, ratio_54)
-    excess_9 = _prim.fma(ratio_53, excess_8, ratio_53)
-    excess_10 = _prim.fma(ratio_52, excess_9, ratio_52)
-    excess_11 = _prim.fma(ratio_51, excess_10, ratio_51)
-    excess_12 = _prim.fma(ratio_50, excess_11, ratio_50)
-    excess_13 = _prim.fma(ratio_49, excess_12, ratio_49)
-    excess_14 = _prim.fma(ratio_48, excess_13, ratio_48)
-    excess_15 = _prim.fma(ratio_47, excess_14, ratio_47)
-    excess_16 = _prim.fma(ratio_46, excess_15, ratio_46)
-    excess_17 = _prim.fma(ratio_45, excess_16, ratio_45)
-    excess_18 = _prim.fma(ratio_44, excess_17, ratio_44)
-    excess_19 = _prim.fma(ratio_43, excess_18, ratio_43)
-    excess_20 = _prim.fma(ratio_42, excess_19, ratio_42)
-    excess_21 = _prim.fma(ratio_41, excess_20, ratio_41)
-    total_100 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    total_101 = _prim.fma(total_100, r, _np.float64(2.7557259117012546e-07))
-    total_102 = _prim.fma(total_101, r, _np.float64(2.7557243661925588e-06))
-    total_103 = _prim.fma(total_102, r, _np.float64(2.4801587340687264e-05))
-    total_104 = _prim.fma(total_103, r, _np.float64(0.0001984126988666152))
-    total_105 = _prim.fma(total_104, r, _np.float64(0.0013888888888877427))
-    total_106 = _prim.fma(total_105, r, _np.float64(0.008333333333321421))
-    total_107 = _prim.fma(total_106, r, _np.float64(0.04166666666666668))
-    double_7 = _prim.fma(total_107, r, _np.float64(0.16666666666666677))
-    rest_3 = (r * r) * _prim.fma(r, double_7, _np.float64(0.5))
-    grown = _prim.fma(size_3, r + _prim.fma(excess_21, 1.0 + (r + rest_3), rest_3), size_3)
-    half = _prim.rint(0.5 * power)
-    t_302 = (grown * _prim.power_of_two(half)) * _prim.power_of_two(power - half)
-    total_108 = total_99 + t_302
-    total_109 = _prim.select(_prim.bit_and(is_modified, is_distant), total_108, total_99)
-    t_303 = _prim.select(loop_3[0], _np.float64(_math.nan), loop_3[4])
-    j = norm * t_303
-    total_110 = total_109 + (first_3 * j)
-    total_111 = _prim.select(by_steed, total_110, total_109)
-    t_304 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_305 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_26)), _prim.bit_not(t_35))
-    t_306 = _prim.bit_and(_prim.bit_and(t_305, t_225), 1.5 < (order - order_2))
-    t_307 = _prim.select(is_modified, _np.float64(1.0), _np.float64(-1.0))
-    loop_8 = _iteration.repeat(_bessel_value_step_f64_8, 10000, (_prim.bit_and(_prim.bit_and(t_304, t_225), t_306), order_2, now_7, following_7), (order, t_33, t_307))
-    t_308 = _prim.select(loop_8[0], _np.float64(_math.nan), loop_8[1])
-    t_309 = _prim.select(loop_8[0], _np.float64(_math.nan), loop_8[3])
-    t_310 = _prim.select(loop_8[0], _np.float64(_math.nan), loop_8[2])
-    total_112 = total_111 + _prim.select(t_308 < order, t_309, t_310)
-    total_113 = _prim.select(t_225, total_112, total_111)
-    t_311 = _prim.select((v - (2.0 * _prim.rint(t_32))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
-    t_312 = total_113 * _prim.select(x < 0.0, t_311, _np.float64(1.0))
-    t_313 = _prim.select(t_26, _prim.select(t_18, t_28, t_30), _prim.select(t_35, branch[1], t_312))
-    return _prim.select(t_2, _prim.select(t_3, _np.float64(_math.inf), t_21), t_313)
+    t_22 = _prim.select(_prim.equal(kind, _np.int64(5)), _np.float64(1.0), _np.float64(0.0))
+    scaling = _prim.select(t_17, _np.float64(-1.0), t_22)
+    t_23 = _prim.select(is_modified, _np.float64(1.0), _np.float64(-1.0))
+    branch = _iteration.branch(_bessel_value_branch1, _prim.bit_not(t_2), (_np.float64(0.0),), v, x, t_14, _np.float64(_prim.not_equal(kind, _np.int64(1))), _np.float64(_prim.less(kind, _np.int64(4))), _np.float64(t_10), _np.float64(_prim.equal(kind, _np.int64(2))), _np.float64(_prim.equal(kind, _np.int64(4))), _np.float64(t), _np.float64(t_18), _np.float64(_prim.less(kind, _np.int64(2))), _np.float64(t_2), kind, _np.float64(_prim.bit_not(is_modified)), _np.float64(t_5), _np.float64(t_4), _np.float64(is_modified), first, _np.float64(t_3), scaling, 1.0 + scaling, scaling - 1.0, scaling + 1.0, t_23)
+    return _prim.select(t_2, _prim.select(t_3, _np.float64(_math.inf), t_21), branch[1])
 
 
 def _bessel_value_grad_v(grad, v, x, kind):
@@ -1021,7 +1100,7 @@ def _formula_grad_x(grad, v, x, kind):
     return grad * _own._bessel(v, x, m=0, n=1, kind=kind)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a2bfedf5dd85d846")
+_op = _assembler.Definer(__name__, "elementwise", digest="dc6fdef60171bdc3")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("kind", "scalar", "int", default=0)
