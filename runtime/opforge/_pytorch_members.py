@@ -37,7 +37,8 @@ def _times(x: Tensor, alpha: complex, other: Any) -> Any:
 
 def reshape(x: Tensor, shape: Any, copy: Any = None, *lengths: int) -> Tensor:
     """opforge.reshape, which here also takes the lengths one by one, as in `x.reshape(3, 2)`."""
-    if lengths or not isinstance(copy, bool | np.bool | None):
+    is_length = not isinstance(copy, bool | np.bool | None)
+    if lengths or is_length:
         return ops.reshape(x, (shape, copy, *lengths))
     return ops.reshape(x, shape, copy)
 
