@@ -24,7 +24,7 @@ polygamma = _pack.op(
 
 beta = _pack.op(
     "beta",
-    "gamma(a) * gamma(b) / gamma(a + b), in range wherever the quotient is. Within 2 ulp for positive arguments, and 8 ulp for others.\n"
+    "gamma(a) * gamma(b) / gamma(a + b), in range wherever the quotient is. Within 2 ulp for positive arguments, and 8 ulp for others. Mixed derivatives lose digits where both arguments are near poles.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
     module=__name__,
@@ -32,7 +32,7 @@ beta = _pack.op(
 
 betaln = _pack.op(
     "betaln",
-    "log(abs(beta(a, b))), accurate for very unequal arguments too. Within 4 ulp; where the result is below 1 in size, in ulps of 1.\n"
+    "log(abs(beta(a, b))), accurate for very unequal arguments too. Within 4 ulp; where the result is below 1 in size, in ulps of 1. Beside (1, 1) it is as accurate as log(a) + log(b).\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
     module=__name__,

@@ -76,13 +76,13 @@ def polygamma(n: _t.Operand, x: _t.Operand, *, out: _t.Tensor | None = ...) -> _
     """
 
 def beta(a: _t.Operand, b: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """gamma(a) * gamma(b) / gamma(a + b), in range wherever the quotient is. Within 2 ulp for positive arguments, and 8 ulp for others.
+    """gamma(a) * gamma(b) / gamma(a + b), in range wherever the quotient is. Within 2 ulp for positive arguments, and 8 ulp for others. Mixed derivatives lose digits where both arguments are near poles.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """
 
 def betaln(a: _t.Operand, b: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """log(abs(beta(a, b))), accurate for very unequal arguments too. Within 4 ulp; where the result is below 1 in size, in ulps of 1.
+    """log(abs(beta(a, b))), accurate for very unequal arguments too. Within 4 ulp; where the result is below 1 in size, in ulps of 1. Beside (1, 1) it is as accurate as log(a) + log(b).
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """

@@ -17,7 +17,8 @@ helpers:
     if large > 2.5:
         rise = gamma_plus(beta_rise((large, 0), small, gamma_log(total)), gamma_correction(total[0]) - gamma_correction(large))
     else:
-        nudge = total[1] * prim.log(total[0] + 0.53) - total[1] / total[0]
+        # A rough digamma, but exact at 2, which keeps the digits beside betaln(1, 1) = 0.
+        nudge = total[1] * prim.log(total[0] + 0.5162868309393636) - total[1] / total[0]
         rise = gamma_less(gamma_plus(gammaln_pair(total[0]), nudge), gammaln_pair(large))
     value = gamma_less(gammaln_pair(small), rise)
     value, error = two_sum(value[0], value[1])
@@ -64,23 +65,49 @@ helpers:
         return (-inf if low > 0 else inf, 0), 1.0 if low > 0 else gamma_parity(prim.floor(low))
     value, sign
 
+  # a + b less the nearest integer, without the sum's rounding, where the sum is negative.
+  beta_offset(a, b): (a - round(a + b)) + b if a < b else (b - round(a + b)) + a
+
   # digamma(a + b) - digamma(a), accurate for a small b, and by DLMF 5.5.4 below 0.
   digamma_step(a, b): |
+    offset = beta_offset(a, b)
     if (a > 0) != (a + b > 0):
-        return digamma(a + b) - digamma(a)
+        cotangent = pi * cos(pi * offset) / sin(pi * offset) if a > 0 else 0
+        return digamma(1 - (a + b) if a > 0 else a + b) - digamma(a) - cotangent
     step = _polygamma_step(a if a > 0 else 1 - a, b if a > 0 else -b, 0)
     if a > 0:
         return step
     f, g = a - round(a), b - round(b)
-    step + pi * sin(pi * g) / sin(pi * f) / sin(pi * (f + g - round(f + g))) * (1 - 2 * abs(round(f + g)))
+    step + pi * sin(pi * g) / sin(pi * f) / sin(pi * offset) * (1 - 2 * abs(round(f + g - offset)))
 
-  # The derivative of beta(a, b) in a. Where a + b is near a pole, as a product of smooth factors.
+  # The derivative of beta(t, c) in t or in c, for a tiny t. The pole 1 / t is kept apart, since it would
+  # cancel in mixed derivatives: log(t beta(t, c)) = m0 t + m1 t^2 + ... (DLMF 5.7.3).
+  beta_slope_near_zero(t, c, is_by_t): |
+    psi1, psi2, psi3 = -_polygamma_step(c, inf, 1), -_polygamma_step(c, inf, 2) / 2, -_polygamma_step(c, inf, 3) / 6
+    m0, m1 = -0.5772156649015329 - digamma(c), (pi ** 2 / 6 - psi1) / 2
+    m2, m3 = (-1.2020569031595942 - psi2) / 3, (pi ** 4 / 90 - psi3) / 4
+    if is_by_t:
+        last = m3 + m1 * m1 / 2 + m0 * (m2 + m0 * (m1 / 2 + m0 * m0 / 24))
+        return polynomial(t, (m1 + m0 * m0 / 2, 2 * (m2 + m0 * (m1 + m0 * m0 / 6)), 3 * last)) - (1 / t) / t
+    -exp(t * polynomial(t, (m0, m1, m2, m3))) * polynomial(t, (psi1, psi2, psi3, -_polygamma_step(c, inf, 4) / 24))
+  # Likewise in a where both are tiny: beta(a, b) - 1 / a - 1 / b is a series in a + b and a b.
+  beta_slope_near_origin(a, b): |
+    s, first, second = a + b, 7 * pi ** 4 / 360, 3.0142321054406658  # zeta(5) + zeta(2) zeta(3)
+    by_sum = polynomial(s, (-pi ** 2 / 6, 2 * 1.2020569031595942, -pi ** 4 / 30, 4 * 1.03692775514337))
+    (by_sum + b * (a * (first - 2 * second * s) + s * (first - second * s))) - (1 / a) / a
+  # The derivative of beta(a, b) in a. Where a + b is far nearer to a pole than a is, as a product of smooth factors.
   beta_slope(a, b, value): |
-    whole = round(a + b)
-    if whole <= 0 and abs(a + b - whole) < minimum(-minimum(a, b), 1) / 64:
+    whole, offset = round(a + b), beta_offset(a, b)
+    low, high = (a, b) if a < b else (b, a)
+    if low != 0 and high != 0 and maximum(-low, high) < 2.0 ** -10:
+        return beta_slope_near_origin(a, b)
+    is_tiny = low != 0 and high > 0 and abs(low) * (1 / high + log1p(high)) < 2.0 ** -14
+    if is_tiny:  # On whole tensors the other elements come here too, so they get a cheap point.
+        return beta_slope_near_zero(low, high if is_tiny else 1, a < b)
+    if whole <= 0 and abs(offset) < (1 / 64 if a > 0.5 else abs(a - round(a)) / 32):
         turns = whole + minimum(floor(a), 0) + minimum(floor(b), 0)
         size = (1 - 2 * abs(turns - 2 * round(0.5 * turns))) * exp(gammaln(a) + gammaln(b) + gammaln(1 - (a + b)))
-        angle = pi * (a + b - whole)
+        angle = pi * offset
         return size * (cos(angle) + sin(angle) * (digamma(a) - digamma(1 - (a + b))) / pi)
     -value * digamma_step(a, b)
 
@@ -121,7 +148,7 @@ ops:
     <<: *special
     doc: >-
       gamma(a) * gamma(b) / gamma(a + b), in range wherever the quotient is. Within 2 ulp for positive
-      arguments, and 8 ulp for others.
+      arguments, and 8 ulp for others. Mixed derivatives lose digits where both arguments are near poles.
     kernel:
       real: |
         logarithm, sign = beta_parts(a, b)
@@ -138,7 +165,7 @@ ops:
     <<: *special
     doc: >-
       log(abs(beta(a, b))), accurate for very unequal arguments too. Within 4 ulp; where the result is
-      below 1 in size, in ulps of 1.
+      below 1 in size, in ulps of 1. Beside (1, 1) it is as accurate as log(a) + log(b).
     kernel:
       real: gamma_rounded(beta_parts(a, b)[0])
       float32: betaln(gamma_double(a), gamma_double(b))

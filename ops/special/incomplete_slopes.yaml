@@ -99,10 +99,13 @@ helpers:
   gammainc_density_slope(density, a, x, drop): |
     is_tiny = a < incomplete_tiny
     gammainc_scored(density, a + 1 if is_tiny else a, x) + (_gamma_density(a + 1, x, drop + 1) if is_tiny else 0)
+  # A density of 0 outweighs any score. But at the end where the logarithm is 0, the product has a slope.
+  betainc_scored(density, score, logarithm): |
+    0 if density == 0 and not (logarithm == 0 and abs(score) < inf) else density * score
   betainc_density_slope(density, a, b, logarithm, at_next_shape): |
     is_tiny = a < incomplete_tiny and a < b
     score = digamma(a + b) - digamma(a + 1) if is_tiny else _polygamma_step(a, b, 0)
-    (0 if density == 0 else density * (logarithm + score)) + (at_next_shape / (a + b) if is_tiny else 0)
+    betainc_scored(density, logarithm + score, logarithm) + (at_next_shape / (a + b) if is_tiny else 0)
   # The density's second derivative in a, over the density. For a small a, its terms in 1 / a^2 cancel.
   betainc_second_score(score, a, b, logarithm): |
     if a < 0.125 and a < b:
@@ -223,8 +226,9 @@ ops:
       x: |
         density = _beta_density(a, b, x, 1, 1)
         p, q = log(x) + _polygamma_step(a, b, 0), log1p(-x) + _polygamma_step(b, a, 0)
-        mixed = grad.by_ab * (p * q + _digamma_derivative(a + b, 1))
-        pure = grad.by_aa * betainc_second_score(p, a, b, log(x)) + grad.by_bb * betainc_second_score(q, b, a, log1p(-x))
-        0 if density == 0 else density * (pure + mixed)
+        by_aa = betainc_scored(density, betainc_second_score(p, a, b, log(x)), log(x))
+        by_bb = betainc_scored(density, betainc_second_score(q, b, a, log1p(-x)), log1p(-x))
+        by_ab = 0 if density == 0 else density * (p * q + _digamma_derivative(a + b, 1))
+        grad.by_aa * by_aa + grad.by_ab * by_ab + grad.by_bb * by_bb
     reference: opforge_testing.references.special.incomplete.betainc_curvatures
     domain: {a: [0, inf], b: [0, inf], x: [0, 1]}

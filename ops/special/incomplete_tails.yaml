@@ -1,10 +1,14 @@
-# The incomplete gamma and beta functions, as a weight times a series, a continued fraction or an integral.
+# The incomplete gamma and beta functions, as a weight times a series, a continued fraction, an expansion
+# or an integral.
 # Each finds the tail on the side away from the mean, so that the other follows from it without loss.
 helpers:
   # Below this x, or (a + b) x, the continued fractions of the upper tails are too slow.
   incomplete_cut: 0.75
-  # From this shape on, series and continued fractions are too long.
-  incomplete_large: 400
+  # From these shapes on, series and continued fractions are too long near the mean.
+  gammainc_large: 30
+  betainc_large: 400
+  # Below this exponent of the weight, the tail underflows.
+  incomplete_is_negligible(exponent): gamma_rounded(exponent) < -900
 
   # 1 / gamma(1 + a) = factor exp(-correction), times (e / a)^a if a > 2.5.
   incomplete_shape(a): |
@@ -95,23 +99,34 @@ helpers:
   incomplete_unit(size): prim.power_of_two(-minimum(prim.exponent(size), 1022))
   incomplete_count(steps): astype(steps, "int64")
 
-  # gammainc(a, x) over its weight, for x < max(a, 1) (DLMF 8.7.1).
+  # gammainc(a, x) over its weight, for x < max(a, 1), or 0.31 a if a is large (DLMF 8.7.1).
   gammainc_series(a, x): |
-    count, unit = prim.floor(13 + 9 * prim.sqrt(x)), incomplete_unit(a + 1)
+    count, unit = prim.floor(13 + 9 * prim.sqrt(x)) if a < gammainc_large else 34, incomplete_unit(a + 1)
     top, bottom, k = 1.0, 1.0, count
     for _ in range(incomplete_count(count)):
         bottom *= (a + k) * unit
         top, k = prim.fma(x * unit, top, bottom), k - 1
     top / bottom
-  # gammaincc(a, x) over its weight, for x >= a: Legendre's fraction, the even part of DLMF 8.9.2.
+  # gammaincc(a, x) over its weight, for x >= a, or 2.3 a if a is large: Legendre's fraction, the even
+  # part of DLMF 8.9.2.
   gammainc_fraction(a, x): |
-    count = prim.floor(10 + 100 / x + 3.3 * prim.sqrt(a))
+    count = prim.floor(10 + 100 / x + 3.3 * prim.sqrt(a)) if a < gammainc_large else 16
     unit = incomplete_unit(x - a + count)
     top, bottom, k = 1.0, 0.0, count
     for _ in range(incomplete_count(count)):
         partial = prim.fma(k, 2 * unit, (x - a - 1) * unit)
         top, bottom, k = prim.fma(partial, top, (k * unit * unit) * (a - k) * bottom), top, k - 1
     a * (bottom / top * unit)
+  # The tail on one side over the weight, for a large a and |eta| < 1, from depth = a eta^2 / 2. This is
+  # DLMF 8.12.3, summed in powers of eta as by Gil, Segura and Temme (2012).
+  gammainc_uniform(a, depth, side): |
+    eta, inverse = side * prim.sqrt(2 * (depth / a)), 1 / a
+    total, term, above, m = 0.0, 0.0, 0.0, 30
+    for coefficient in gammainc_temme[::-1]:
+        term, above, m = prim.fma((m + 1) * inverse, above, coefficient), term, m - 1
+        total = prim.fma(total, eta, term)
+    root = 2 * prim.sqrt(0.125 * pi * a)
+    prim.fma(prim.fma(above * inverse, root, root), erfcx(prim.sqrt(depth)), side * total)
   # gammaincc(a, x) for a small a and x, from the part of DLMF 8.7.3 that isn't 1.
   gammainc_complement(a, x): |
     f = a - prim.rint(a)
@@ -132,8 +147,11 @@ helpers:
         return gammainc_complement(a, x)
     is_below = x < a or x < incomplete_cut
     exponent, factor = gammainc_weight(a, x)
-    if a >= incomplete_large:
-        ratio = a * incomplete_integral((-1 if is_below else 1, abs(x - a), x, 0, False))
+    if incomplete_is_negligible(exponent):
+        ratio = 0.0
+    elif a >= gammainc_large and 0.31 * a < x < 2.3 * a:
+        depth = abs(gamma_rounded(gamma_plus(exponent, gamma_correction(a))))
+        ratio = gammainc_uniform(a, depth, -1.0 if is_below else 1.0)
     elif is_below:
         ratio = gammainc_series(a, x)
     else:
@@ -188,10 +206,14 @@ helpers:
     lead, size, smaller = betainc_lead(a, b, x), (a + b) * x, minimum(a, b)
     is_below = lead > 0 or size < incomplete_cut
     exponent, factor = betainc_weight(a, b, x)
-    if smaller >= incomplete_large:
+    deviations = abs(lead) / prim.sqrt(size * (1 - x))
+    if incomplete_is_negligible(exponent):
+        ratio = 0.0
+    elif smaller >= betainc_large and deviations < 3:
         ratio = a * (b / (a + b)) * incomplete_integral((-1 if is_below else 1, abs(lead), a + b, x, True))
     else:
-        count = prim.floor(12 + 4 * prim.sqrt(smaller) + (0 if is_below else 100 / size))
+        count = 12 + 4 * prim.sqrt(smaller) + (0 if is_below else 100 / size)
+        count = prim.floor(count if smaller < betainc_large else 16 + 450 / deviations / deviations)
         p, q, z, rest = (a, b, x, 1 - x) if is_below else (b, a, 1 - x, x)
         ratio = q / (a + b) * betainc_fraction(p, q, z, rest, lead if is_below else -lead, count)
     tail = minimum(gamma_exp(exponent, factor * ratio), 1)

@@ -32,3 +32,18 @@ def test_every_caller_gets_the_variant_of_its_dtype(pack, dtype, gap):
     x = of.asarray(np.ones(1, dtype))
     assert (pack.gap(x).item(), pack.caller(x).item()) == (gap, 3 * gap)
     assert pack.gap(x).dtype == x.dtype
+
+
+@pytest.mark.parametrize(
+    ("variants", "backward", "message"),
+    [
+        ("real: x, float32: 2 * x", "auto", "'auto' can't follow the float32 variant"),
+        ("default: x, complex64: 2 * x", "auto", "'auto' can't follow the complex64 variant"),
+        ("real: x, float32: f(x)", "none", "without end: f -> f"),
+        ("real: f(x), float32: 'f(astype(x, \"float64\"))'", "none", "without end: f -> f -> f"),
+    ],
+)
+def test_mistakes(run, write, variants, backward, message):
+    entry = f"doc: Test., args: [x], dtypes: floats, kernel: {{{variants}}}, backward: {backward}"
+    write(f"format: 1\npack: mistaken\nops:\n  f: {{{entry}}}\n")
+    assert message in run("check", "p.yaml")[2]

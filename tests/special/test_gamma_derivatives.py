@@ -67,7 +67,25 @@ def test_beta(name, point):
 def test_beta_where_its_terms_cancel():
     assert_derivatives("beta", (1.5, -3.5), (1, 0), (0, 1), (1, 1))
     assert_derivatives("beta", (-0.125, 0.125), (1, 0), (0, 2))
+    assert_derivatives("beta", (1 + 1e-9, -5 + 2e-9), (2, 0), (1, 1))
+    assert_derivatives("betaln", (1, -2.5), (3, 0), tolerance=1e-12)
     assert_derivatives("betaln", (-1067.874, 1e-12), (1, 0))
+
+
+@pytest.mark.parametrize("name", ["beta", "betaln"])
+@pytest.mark.parametrize(
+    "point",
+    [(1 + 1e-9, -5 + 2e-9), (-3 + 1e-5, 1 + 1e-11), (0.49999999, -5.5000001), (-0.3, -2.7000001)],
+)
+def test_beta_beside_the_poles_of_its_terms(name, point):
+    assert_derivatives(name, point, (1, 0), (0, 1))
+
+
+@pytest.mark.parametrize(
+    "point", [(1e-8, 2), (0.3, -1e-12), (3e-5, 1), (1e9, 1e-6), (1e-8, 1e-7), (-1e-5, 2e-5)]
+)
+def test_beta_at_a_tiny_argument(point):
+    assert_derivatives("beta", point, (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), tolerance=2e-12)
 
 
 @pytest.mark.parametrize(
@@ -118,6 +136,10 @@ def test_whole_shapes_are_smooth_at_the_ends():
         found = [derivative("betainc", (2, 2, x), (0, 0, n)) for n in range(1, 5)]
         assert found == pytest.approx(expected, abs=1e-14)
     assert derivative("betainc", (2, 2, 0), (1, 1, 0)) == 0
+    # betainc(2, b, x) = b (b + 1) x^2 / 2 + ...
+    for order, expected in (1, 7), (2, 2):
+        assert derivative("betainc", (2, 3, 0), (0, order, 2)) == pytest.approx(expected, 1e-14)
+        assert derivative("betainc", (3, 2, 1), (order, 0, 2)) == pytest.approx(-expected, 1e-14)
 
 
 @pytest.mark.parametrize(

@@ -120,6 +120,11 @@ def test_beta(name):
     assert_within(4, name, -draw.decades(-20, 12), draw.signed(-20, 12), envelope=envelope)
 
 
+def test_betaln_keeps_its_digits_beside_its_zero():
+    b = 1 + Draws().signed(-15, -1)
+    np.testing.assert_allclose(call("betaln", 1.0, b), -np.log(b), 1e-15)
+
+
 @pytest.mark.parametrize("name", ["gammainc", "gammaincc"])
 def test_incomplete_gamma(name):
     draw = Draws()
@@ -128,6 +133,8 @@ def test_incomplete_gamma(name):
     assert_within(12, name, draw.decades(-1, 3), draw.decades(0, 2.8))
     a = draw.decades(1, 3.5)
     assert_within(12, name, a, abs(a + np.sqrt(a) * draw.signed(-2, 1.4)))
+    a = draw.among(30, 30.5, 47.3, 300)  # the uniform expansion, and both sides of its ends
+    assert_within(12, name, a, a * draw.among(0.31, 1, 2.3) * (1 + draw.signed(-17, -0.5)))
 
 
 def test_incomplete_beta():
@@ -151,7 +158,7 @@ def tail_by_quadrature(log_density, x, width):
 
 
 @pytest.mark.parametrize(
-    ("a", "sigmas"), list(itertools.product([1e7, 1e12, 1e24], [-30, -0.5, 1, 12]))
+    ("a", "sigmas"), list(itertools.product([1e7, 1e12, 1e24], [-30, -3.01, -0.5, 1, 3.01, 5, 12]))
 )
 def test_vast_shapes(a, sigmas):
     x, b = a + sigmas * math.sqrt(a), 10 * a

@@ -379,50 +379,48 @@ OF_INLINE double beta_density_part4_f64(double limit, double t, double t_2, doub
     return of_select_f64(t_6 != 0.0, 0.0 * limit, of_select_f64(t_4 != 0.0, t_7, t_5));
 }
 
-OF_INLINE void beta_density_grad_a_part1_f64(double result, double a, double b, int64_t drop_a, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, double *result_10)
+OF_INLINE void beta_density_grad_a_part1_f64(double a, double b, int64_t drop_a, double *result, double *result_2, double *result_3, double *result_4, int64_t *result_5, int64_t *result_6)
 {
-    const bool t = result == 0.0;
     const bool is_tiny = of_bit_and_b(a < 9.5367431640625e-07, a < b);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t), is_tiny), 1, 0);
-    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t), is_tiny), 1, 0);
-    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(is_tiny)), 1, 0);
-    *result_5 = of_select_f64(is_tiny, 1, 0);
-    *result_6 = a + b;
-    *result_7 = a + 1.0;
-    *result_8 = 0;
-    *result_9 = of_add_i64(drop_a, 1);
-    *result_10 = of_select_f64(t, 1, 0);
+    *result = of_select_f64(is_tiny, 1, 0);
+    *result_2 = of_select_f64(of_bit_not_b(is_tiny), 1, 0);
+    *result_3 = a + b;
+    *result_4 = a + 1.0;
+    *result_5 = 0;
+    *result_6 = of_add_i64(drop_a, 1);
 }
 
-OF_INLINE double beta_density_grad_a_part6_f64(double x, double t, double t_2, double is_tiny, double t_3, double result, double t_4, double t_5, double t_6, double grad)
+OF_INLINE double beta_density_grad_a_part6_f64(double result, double x, double t, double t_2, double is_tiny, double t_3, double t_4, double t_5, double grad)
 {
+    const double t_6 = of_log_f64(x);
     const bool t_7 = is_tiny != 0.0;
     const double score = of_select_f64(t_7, t - t_2, t_3);
-    const double t_8 = of_select_f64(t_4 != 0.0, 0.0, result * (of_log_f64(x) + score));
-    return grad * (t_8 + of_select_f64(t_7, t_5 / t_6, 0.0));
+    const double t_8 = t_6 + score;
+    const bool t_9 = of_bit_not_b(of_bit_and_b(t_6 == 0.0, of_abs_f64(t_8) < of_inf_f64));
+    const double t_10 = of_select_f64(of_bit_and_b(result == 0.0, t_9), 0.0, result * t_8);
+    return grad * (t_10 + of_select_f64(t_7, t_4 / t_5, 0.0));
 }
 
-OF_INLINE void beta_density_grad_b_part1_f64(double result, double b, double a, int64_t drop_b, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, double *result_10)
+OF_INLINE void beta_density_grad_b_part1_f64(double b, double a, int64_t drop_b, double *result, double *result_2, double *result_3, double *result_4, int64_t *result_5, int64_t *result_6)
 {
-    const bool t = result == 0.0;
     const bool is_tiny = of_bit_and_b(b < 9.5367431640625e-07, b < a);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t), is_tiny), 1, 0);
-    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t), is_tiny), 1, 0);
-    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(is_tiny)), 1, 0);
-    *result_5 = of_select_f64(is_tiny, 1, 0);
-    *result_6 = b + a;
-    *result_7 = b + 1.0;
-    *result_8 = 0;
-    *result_9 = of_add_i64(drop_b, 1);
-    *result_10 = of_select_f64(t, 1, 0);
+    *result = of_select_f64(is_tiny, 1, 0);
+    *result_2 = of_select_f64(of_bit_not_b(is_tiny), 1, 0);
+    *result_3 = b + a;
+    *result_4 = b + 1.0;
+    *result_5 = 0;
+    *result_6 = of_add_i64(drop_b, 1);
 }
 
-OF_INLINE double beta_density_grad_b_part6_f64(double x, double t, double t_2, double is_tiny, double t_3, double result, double t_4, double t_5, double t_6, double grad)
+OF_INLINE double beta_density_grad_b_part6_f64(double result, double x, double t, double t_2, double is_tiny, double t_3, double t_4, double t_5, double grad)
 {
+    const double t_6 = of_log1p_f64(-x);
     const bool t_7 = is_tiny != 0.0;
     const double score = of_select_f64(t_7, t - t_2, t_3);
-    const double t_8 = of_select_f64(t_4 != 0.0, 0.0, result * (of_log1p_f64(-x) + score));
-    return grad * (t_8 + of_select_f64(t_7, t_5 / t_6, 0.0));
+    const double t_8 = t_6 + score;
+    const bool t_9 = of_bit_not_b(of_bit_and_b(t_6 == 0.0, of_abs_f64(t_8) < of_inf_f64));
+    const double t_10 = of_select_f64(of_bit_and_b(result == 0.0, t_9), 0.0, result * t_8);
+    return grad * (t_10 + of_select_f64(t_7, t_4 / t_5, 0.0));
 }
 
 OF_INLINE void beta_density_grad_x_part1_f64(double a, double b, double x, int64_t drop_a, int64_t drop_b, double *result, double *result_2, int64_t *result_3, int64_t *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10)
@@ -458,7 +456,7 @@ OF_LONG_LOOP(beta_density_part1_f64, OF_TAKES(f64, f64, f64, i64, i64), OF_WRITE
 OF_IMPORTED_LOOP(beta_f64, beta_f64)
 OF_SLOW_PATH_LOOP(beta_density_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, i64, i64), OF_RETURNS(f64), 8, u64)
 OF_LONG_LOOP(beta_density_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
-OF_LOOP(beta_density_grad_a_part1_f64, OF_TAKES(f64, f64, f64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, i64, i64, f64))
+OF_LOOP(beta_density_grad_a_part1_f64, OF_TAKES(f64, f64, i64), OF_WRITES(f64, f64, f64, f64, i64, i64))
 OF_IMPORTED_LOOP(digamma_f64, digamma_f64)
 OF_IMPORTED_LOOP(polygamma_step_f64, _polygamma_step_f64)
 
@@ -491,9 +489,9 @@ static void of_stages_beta_density_f64(ptrdiff_t n, char *const *operands)
     OF_STAGE(beta_density_part4_f64, limit, t_9, t_5, t_6, t_7, t_10, t_8, result)
 }
 OF_STAGED_LOOP(beta_density_f64, OF_TAKES(f64, f64, f64, i64, i64), OF_RETURNS(f64))
-OF_LONG_LOOP(beta_density_grad_a_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
-OF_LOOP(beta_density_grad_b_part1_f64, OF_TAKES(f64, f64, f64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, i64, i64, f64))
-OF_LONG_LOOP(beta_density_grad_b_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(beta_density_grad_a_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LOOP(beta_density_grad_b_part1_f64, OF_TAKES(f64, f64, i64), OF_WRITES(f64, f64, f64, f64, i64, i64))
+OF_LONG_LOOP(beta_density_grad_b_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(beta_density_grad_x_part1_f64, OF_TAKES(f64, f64, f64, i64, i64), OF_WRITES(f64, f64, i64, i64, f64, f64, f64, f64, f64, f64))
 OF_LONG_LOOP(beta_density_grad_x_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
@@ -507,25 +505,22 @@ static void of_stages_beta_density_grad_a_f64(ptrdiff_t n, char *const *operands
     char *const drop_b = operands[5];
     char *const result = operands[6];
     char *const result_2 = operands[7];
+    OF_BUFFER(is_tiny, f64)
     OF_BUFFER(t, f64)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
-    OF_BUFFER(is_tiny, f64)
-    OF_BUFFER(t_4, f64)
-    OF_BUFFER(t_5, f64)
-    OF_BUFFER(t_6, i64)
-    OF_BUFFER(t_7, i64)
+    OF_BUFFER(t_4, i64)
+    OF_BUFFER(t_5, i64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
-    char *const t_10 = t;
-    char *const t_11 = t_2;
-    char *const t_12 = t_3;
-    OF_STAGE(beta_density_grad_a_part1_f64, result, a, b, drop_a, t, t_2, t_3, is_tiny, t_4, t_5, t_6, t_7, t_8)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_9)
-    OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_10)
-    OF_BRANCH(t_3, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, a, b, t_6, t_11)
-    OF_BRANCH(is_tiny, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, t_5, b, x, t_7, drop_b, t_12)
-    OF_STAGE(beta_density_grad_a_part6_f64, x, t_9, t_10, is_tiny, t_11, result, t_8, t_12, t_4, grad, result_2)
+    char *const t_9 = t;
+    OF_STAGE(beta_density_grad_a_part1_f64, a, b, drop_a, is_tiny, t, t_2, t_3, t_4, t_5)
+    OF_BRANCH(is_tiny, f64, digamma_f64, (f64, f64), 1, 8, true, t_2, t_6)
+    OF_BRANCH(is_tiny, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_7)
+    OF_BRANCH(t, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, a, b, t_4, t_8)
+    OF_BRANCH(is_tiny, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, t_3, b, x, t_5, drop_b, t_9)
+    OF_STAGE(beta_density_grad_a_part6_f64, result, x, t_6, t_7, is_tiny, t_8, t_9, t_2, grad, result_2)
 }
 OF_STAGED_LOOP(beta_density_grad_a_f64, OF_TAKES(f64, f64, f64, f64, i64, i64, f64), OF_RETURNS(f64))
 
@@ -539,25 +534,22 @@ static void of_stages_beta_density_grad_b_f64(ptrdiff_t n, char *const *operands
     char *const drop_b = operands[5];
     char *const result = operands[6];
     char *const result_2 = operands[7];
+    OF_BUFFER(is_tiny, f64)
     OF_BUFFER(t, f64)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
-    OF_BUFFER(is_tiny, f64)
-    OF_BUFFER(t_4, f64)
-    OF_BUFFER(t_5, f64)
-    OF_BUFFER(t_6, i64)
-    OF_BUFFER(t_7, i64)
+    OF_BUFFER(t_4, i64)
+    OF_BUFFER(t_5, i64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
-    char *const t_10 = t;
-    char *const t_11 = t_2;
-    char *const t_12 = t_3;
-    OF_STAGE(beta_density_grad_b_part1_f64, result, b, a, drop_b, t, t_2, t_3, is_tiny, t_4, t_5, t_6, t_7, t_8)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_9)
-    OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_10)
-    OF_BRANCH(t_3, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, b, a, t_6, t_11)
-    OF_BRANCH(is_tiny, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, a, t_5, x, drop_a, t_7, t_12)
-    OF_STAGE(beta_density_grad_b_part6_f64, x, t_9, t_10, is_tiny, t_11, result, t_8, t_12, t_4, grad, result_2)
+    char *const t_9 = t;
+    OF_STAGE(beta_density_grad_b_part1_f64, b, a, drop_b, is_tiny, t, t_2, t_3, t_4, t_5)
+    OF_BRANCH(is_tiny, f64, digamma_f64, (f64, f64), 1, 8, true, t_2, t_6)
+    OF_BRANCH(is_tiny, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_7)
+    OF_BRANCH(t, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, b, a, t_4, t_8)
+    OF_BRANCH(is_tiny, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, a, t_3, x, drop_a, t_5, t_9)
+    OF_STAGE(beta_density_grad_b_part6_f64, result, x, t_6, t_7, is_tiny, t_8, t_9, t_2, grad, result_2)
 }
 OF_STAGED_LOOP(beta_density_grad_b_f64, OF_TAKES(f64, f64, f64, f64, i64, i64, f64), OF_RETURNS(f64))
 
@@ -599,4 +591,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_beta_density_op) = {"a7c07192def680de", loops};
+const of_op_loops OF_LOOPS(_beta_density_op) = {"aed81e115f0afd06", loops};

@@ -880,52 +880,50 @@ OF_INLINE void betainc_curvatures_part7_f64(double limit, double size, double x,
     *result_3 = of_select_f64(t_38, t_39, t_186);
 }
 
-OF_INLINE int64_t betainc_curvatures_grad_x_part1_f64(void)
+OF_INLINE void betainc_curvatures_grad_x_part1_f64(double a, double b, double *result, double *result_2, double *result_3, double *result_4, int64_t *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
 {
-    return 1;
+    const bool t = of_bit_and_b(a < 0.125, a < b);
+    const bool t_2 = of_bit_and_b(b < 0.125, b < a);
+    *result = of_select_f64(t, 1, 0);
+    *result_2 = of_select_f64(of_bit_not_b(t), 1, 0);
+    *result_3 = of_select_f64(t_2, 1, 0);
+    *result_4 = of_select_f64(of_bit_not_b(t_2), 1, 0);
+    *result_5 = 1;
+    *result_6 = a + b;
+    *result_7 = a + 1.0;
+    *result_8 = b + a;
+    *result_9 = b + 1.0;
 }
 
-OF_INLINE void betainc_curvatures_grad_x_part3_f64(double density, double a, double b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, int64_t *result_15, int64_t *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21)
+OF_INLINE void betainc_curvatures_grad_x_part12_f64(double density, double t, double t_2, double *result, double *result_2, double *result_3, int64_t *result_4, int64_t *result_5, double *result_6)
 {
-    const bool t = density == 0.0;
-    const bool t_2 = of_bit_and_b(a < 0.125, a < b);
-    const bool t_3 = of_bit_and_b(b < 0.125, b < a);
-    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_2), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_2), 1, 0);
-    *result_3 = of_select_f64(of_bit_not_b(t), 1, 0);
-    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_2), 1, 0);
-    *result_5 = of_select_f64(of_bit_not_b(t), 1, 0);
-    *result_6 = of_select_f64(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), 1, 0);
-    *result_7 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_3), 1, 0);
-    *result_8 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_3), 1, 0);
-    *result_9 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_3), 1, 0);
-    *result_10 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_3), 1, 0);
-    *result_11 = of_select_f64(of_bit_not_b(t), 1, 0);
-    *result_12 = of_select_f64(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_3)), 1, 0);
-    *result_13 = a + b;
-    *result_14 = a + 1.0;
-    *result_15 = 1;
-    *result_16 = 0;
-    *result_17 = b + a;
-    *result_18 = b + 1.0;
-    *result_19 = of_select_f64(t_2, 1, 0);
-    *result_20 = of_select_f64(t_3, 1, 0);
-    *result_21 = of_select_f64(t, 1, 0);
+    const bool t_3 = density == 0.0;
+    const bool t_4 = t != 0.0;
+    *result = of_select_f64(of_bit_or_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_2 = of_select_f64(of_bit_or_b(of_bit_not_b(t_3), of_bit_not_b(t_4)), 1, 0);
+    *result_3 = of_select_f64(of_bit_or_b(of_bit_not_b(t_2 != 0.0), of_bit_not_b(t_3)), 1, 0);
+    *result_4 = 1;
+    *result_5 = 0;
+    *result_6 = of_select_f64(t_3, 1, 0);
 }
 
-OF_INLINE double betainc_curvatures_grad_x_part16_f64(double x, double t, double t_2, double a, double t_3, double t_4, double t_5, double t_6, double t_7, double grad_by_aa, double t_8, double t_9, double b, double t_10, double t_11, double t_12, double t_13, double t_14, double grad_by_bb, double grad_by_ab, double density, double t_15)
+OF_INLINE double betainc_curvatures_grad_x_part16_f64(double x, double t, double t_2, double a, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double density, double grad_by_aa, double t_9, double grad_by_ab, double t_10, double t_11, double b, double t_12, double t_13, double t_14, double t_15, double grad_by_bb)
 {
-    const double t_16 = of_log_f64(x);
-    const double rest = t_16 + (t - t_2);
-    const double p = t_16 + t_5;
-    const double t_17 = of_select_f64(t_7 != 0.0, (rest * (rest + (2.0 / a))) + (t_3 - t_4), (p * p) + t_6);
-    const double t_18 = of_log1p_f64(-x);
-    const double rest_2 = t_18 + (t_8 - t_9);
-    const double q = t_18 + t_12;
-    const double t_19 = of_select_f64(t_14 != 0.0, (rest_2 * (rest_2 + (2.0 / b))) + (t_10 - t_11), (q * q) + t_13);
-    const double pure = (grad_by_aa * t_17) + (grad_by_bb * t_19);
-    const double mixed = grad_by_ab * ((p * q) + t_3);
-    return of_select_f64(t_15 != 0.0, 0.0, density * (pure + mixed));
+    const bool t_16 = t_8 != 0.0;
+    const double t_17 = of_log_f64(x);
+    const double rest = t_17 + (t - t_2);
+    const double p = t_17 + t_5;
+    const double t_18 = of_select_f64(t_7 != 0.0, (rest * (rest + (2.0 / a))) + (t_3 - t_4), (p * p) + t_6);
+    const bool t_19 = of_bit_not_b(of_bit_and_b(t_17 == 0.0, of_abs_f64(t_18) < of_inf_f64));
+    const double by_aa = of_select_f64(of_bit_and_b(t_16, t_19), 0.0, density * t_18);
+    const double t_20 = of_log1p_f64(-x);
+    const double q = t_20 + t_9;
+    const double by_ab = of_select_f64(t_16, 0.0, density * ((p * q) + t_3));
+    const double rest_2 = t_20 + (t_10 - t_11);
+    const double t_21 = of_select_f64(t_15 != 0.0, (rest_2 * (rest_2 + (2.0 / b))) + (t_12 - t_13), (q * q) + t_14);
+    const bool t_22 = of_bit_not_b(of_bit_and_b(t_20 == 0.0, of_abs_f64(t_21) < of_inf_f64));
+    const double by_bb = of_select_f64(of_bit_and_b(t_16, t_22), 0.0, density * t_21);
+    return ((grad_by_aa * by_aa) + (grad_by_ab * by_ab)) + (grad_by_bb * by_bb);
 }
 
 OF_LONG_LOOP(betainc_curvatures_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
@@ -1150,11 +1148,11 @@ OF_GROUP_LOOP(betainc_curvatures_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, 
 OF_IMPORTED_LOOP(polygamma_step_f64, _polygamma_step_f64)
 OF_LONG_LOOP(betainc_curvatures_branch3_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(betainc_curvatures_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 8)
-OF_LOOP(betainc_curvatures_grad_x_part1_f64, OF_TAKES_NOTHING, OF_RETURNS(i64))
+OF_LOOP(betainc_curvatures_grad_x_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, i64, f64, f64, f64, f64))
 OF_IMPORTED_LOOP(beta_density_f64, _beta_density_f64)
-OF_LONG_LOOP(betainc_curvatures_grad_x_part3_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, i64, f64, f64, f64, f64, f64), 8)
 OF_IMPORTED_LOOP(digamma_f64, digamma_f64)
 OF_IMPORTED_LOOP(digamma_derivative_f64, _digamma_derivative_f64)
+OF_LOOP(betainc_curvatures_grad_x_part12_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, i64, i64, f64))
 OF_LONG_LOOP(betainc_curvatures_grad_x_part16_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_betainc_curvatures_f64(ptrdiff_t n, char *const *operands)
@@ -1239,57 +1237,50 @@ static void of_stages_betainc_curvatures_grad_x_f64(ptrdiff_t n, char *const *op
     char *const b = operands[4];
     char *const x = operands[5];
     char *const result = operands[6];
-    OF_BUFFER(t, i64)
-    OF_BUFFER(density, f64)
+    OF_BUFFER(t, f64)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
-    OF_BUFFER(t_5, f64)
+    OF_BUFFER(t_5, i64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
+    OF_BUFFER(density, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, f64)
-    OF_BUFFER(t_14, f64)
+    char *const t_13 = t_7;
+    char *const t_14 = t_2;
     OF_BUFFER(t_15, f64)
-    char *const t_16 = t;
-    OF_BUFFER(t_17, i64)
-    OF_BUFFER(t_18, f64)
-    OF_BUFFER(t_19, f64)
+    OF_BUFFER(t_16, f64)
+    char *const t_17 = t_8;
+    char *const t_18 = t_9;
+    char *const t_19 = t_4;
     OF_BUFFER(t_20, f64)
     OF_BUFFER(t_21, f64)
-    OF_BUFFER(t_22, f64)
-    OF_BUFFER(t_23, f64)
-    char *const t_24 = t_2;
-    char *const t_25 = t_3;
+    char *const t_22 = t_5;
+    OF_BUFFER(t_23, i64)
+    OF_BUFFER(t_24, f64)
+    OF_BUFFER(t_25, f64)
     char *const t_26 = t_4;
-    char *const t_27 = t_5;
-    char *const t_28 = t_6;
-    char *const t_29 = t_7;
-    char *const t_30 = t_8;
-    char *const t_31 = t_9;
-    char *const t_32 = t_10;
-    char *const t_33 = t_11;
-    char *const t_34 = t_12;
-    OF_STAGE(betainc_curvatures_grad_x_part1_f64, t)
-    OF_STAGE(beta_density_f64, a, b, x, t, t, density)
-    OF_STAGE(betainc_curvatures_grad_x_part3_f64, density, a, b, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22)
-    OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_14, t_23)
-    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, t_15, t_24)
-    OF_BRANCH(t_4, f64, digamma_derivative_f64, (f64, i64, f64), 2, 8, false, t_14, t_16, t_25)
-    OF_BRANCH(t_5, f64, digamma_derivative_f64, (f64, i64, f64), 2, 8, false, t_15, t_16, t_26)
-    OF_BRANCH(t_6, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, a, b, t_17, t_27)
-    OF_BRANCH(t_7, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, a, b, t_16, t_28)
-    OF_BRANCH(t_8, f64, digamma_f64, (f64, f64), 1, 8, true, t_18, t_29)
-    OF_BRANCH(t_9, f64, digamma_f64, (f64, f64), 1, 8, true, t_19, t_30)
-    OF_BRANCH(t_10, f64, digamma_derivative_f64, (f64, i64, f64), 2, 8, false, t_18, t_16, t_31)
-    OF_BRANCH(t_11, f64, digamma_derivative_f64, (f64, i64, f64), 2, 8, false, t_19, t_16, t_32)
-    OF_BRANCH(t_12, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, b, a, t_17, t_33)
-    OF_BRANCH(t_13, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, b, a, t_16, t_34)
-    OF_STAGE(betainc_curvatures_grad_x_part16_f64, x, t_23, t_24, a, t_25, t_26, t_27, t_28, t_20, grad_by_aa, t_29, t_30, b, t_31, t_32, t_33, t_34, t_21, grad_by_bb, grad_by_ab, density, t_22, result)
+    char *const t_27 = t_6;
+    OF_STAGE(betainc_curvatures_grad_x_part1_f64, a, b, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9)
+    OF_STAGE(beta_density_f64, a, b, x, t_5, t_5, density)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_6, t_10)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_7, t_11)
+    OF_BRANCH(t, f64, digamma_derivative_f64, (f64, i64, f64), 2, 8, false, t_7, t_5, t_12)
+    OF_BRANCH(t_2, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, a, b, t_5, t_13)
+    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, t_8, t_14)
+    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, t_9, t_15)
+    OF_BRANCH(t_3, f64, digamma_derivative_f64, (f64, i64, f64), 2, 8, false, t_8, t_5, t_16)
+    OF_BRANCH(t_3, f64, digamma_derivative_f64, (f64, i64, f64), 2, 8, false, t_9, t_5, t_17)
+    OF_BRANCH(t_4, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, b, a, t_5, t_18)
+    OF_STAGE(betainc_curvatures_grad_x_part12_f64, density, t, t_3, t_19, t_20, t_21, t_22, t_23, t_24)
+    OF_BRANCH(t_19, f64, digamma_derivative_f64, (f64, i64, f64), 2, 8, false, t_6, t_22, t_25)
+    OF_BRANCH(t_20, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, a, b, t_23, t_26)
+    OF_BRANCH(t_21, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, b, a, t_23, t_27)
+    OF_STAGE(betainc_curvatures_grad_x_part16_f64, x, t_10, t_11, a, t_25, t_12, t_26, t_13, t, t_24, density, grad_by_aa, t_27, grad_by_ab, t_14, t_15, b, t_16, t_17, t_18, t_3, grad_by_bb, result)
 }
 OF_STAGED_LOOP(betainc_curvatures_grad_x_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_EXPORT_LOOP(betainc_curvatures_f64, _betainc_curvatures_f64)
@@ -1300,4 +1291,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_betainc_curvatures_op) = {"41ee007a39d76f1f", loops};
+const of_op_loops OF_LOOPS(_betainc_curvatures_op) = {"3ad2519f4cb4aeec", loops};

@@ -780,90 +780,78 @@ OF_INLINE double betainc_slopes_grad_b_part2_f64(double grad_by_a, double t, dou
     return (grad_by_a * t) + (grad_by_b * t_2);
 }
 
-OF_INLINE void betainc_slopes_grad_x_part1_f64(double a, double b, double *result, double *result_2, int64_t *result_3, double *result_4, int64_t *result_5, double *result_6)
+OF_INLINE void betainc_slopes_grad_x_part1_f64(double a, double b, double *result, double *result_2, double *result_3, double *result_4, int64_t *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, double *result_10, double *result_11)
 {
     const bool is_tiny = of_bit_and_b(a < 9.5367431640625e-07, a < b);
     const bool is_tiny_2 = of_bit_and_b(b < 9.5367431640625e-07, b < a);
     *result = of_select_f64(is_tiny, 1, 0);
-    *result_2 = of_select_f64(is_tiny_2, 1, 0);
-    *result_3 = 1;
-    *result_4 = a + 1.0;
-    *result_5 = 2;
-    *result_6 = b + 1.0;
-}
-
-OF_INLINE void betainc_slopes_grad_x_part5_f64(double density, double is_tiny, double is_tiny_2, double a, double b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, double *result_9, double *result_10)
-{
-    const bool t = density == 0.0;
-    const bool t_2 = is_tiny != 0.0;
-    const bool t_3 = is_tiny_2 != 0.0;
-    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_2), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_2), 1, 0);
-    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), 1, 0);
-    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_3), 1, 0);
-    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_3), 1, 0);
-    *result_6 = of_select_f64(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_3)), 1, 0);
-    *result_7 = a + b;
+    *result_2 = of_select_f64(of_bit_not_b(is_tiny), 1, 0);
+    *result_3 = of_select_f64(is_tiny_2, 1, 0);
+    *result_4 = of_select_f64(of_bit_not_b(is_tiny_2), 1, 0);
+    *result_5 = 1;
+    *result_6 = a + b;
+    *result_7 = a + 1.0;
     *result_8 = 0;
-    *result_9 = b + a;
-    *result_10 = of_select_f64(t, 1, 0);
+    *result_9 = 2;
+    *result_10 = b + a;
+    *result_11 = b + 1.0;
 }
 
-OF_INLINE double betainc_slopes_grad_x_part12_f64(double x, double t, double t_2, double is_tiny, double t_3, double density, double t_4, double t_5, double t_6, double grad_by_a, double t_7, double t_8, double is_tiny_2, double t_9, double t_10, double t_11, double grad_by_b)
+OF_INLINE double betainc_slopes_grad_x_part11_f64(double density, double x, double t, double t_2, double is_tiny, double t_3, double t_4, double t_5, double grad_by_a, double t_6, double t_7, double is_tiny_2, double t_8, double t_9, double t_10, double grad_by_b)
 {
-    const bool t_12 = t_4 != 0.0;
+    const bool t_11 = density == 0.0;
+    const double t_12 = of_log_f64(x);
     const bool t_13 = is_tiny != 0.0;
     const double score = of_select_f64(t_13, t - t_2, t_3);
-    const double t_14 = of_select_f64(t_12, 0.0, density * (of_log_f64(x) + score));
-    const bool t_15 = is_tiny_2 != 0.0;
-    const double score_2 = of_select_f64(t_15, t_7 - t_8, t_9);
-    const double t_16 = of_select_f64(t_12, 0.0, density * (of_log1p_f64(-x) + score_2));
-    const double t_17 = grad_by_b * (t_16 + of_select_f64(t_15, t_10 / t_11, 0.0));
-    return (grad_by_a * (t_14 + of_select_f64(t_13, t_5 / t_6, 0.0))) + t_17;
+    const double t_14 = t_12 + score;
+    const bool t_15 = of_bit_not_b(of_bit_and_b(t_12 == 0.0, of_abs_f64(t_14) < of_inf_f64));
+    const double t_16 = of_select_f64(of_bit_and_b(t_11, t_15), 0.0, density * t_14);
+    const double t_17 = of_log1p_f64(-x);
+    const bool t_18 = is_tiny_2 != 0.0;
+    const double score_2 = of_select_f64(t_18, t_6 - t_7, t_8);
+    const double t_19 = t_17 + score_2;
+    const bool t_20 = of_bit_not_b(of_bit_and_b(t_17 == 0.0, of_abs_f64(t_19) < of_inf_f64));
+    const double t_21 = of_select_f64(of_bit_and_b(t_11, t_20), 0.0, density * t_19);
+    const double t_22 = grad_by_b * (t_21 + of_select_f64(t_18, t_9 / t_10, 0.0));
+    return (grad_by_a * (t_16 + of_select_f64(t_13, t_4 / t_5, 0.0))) + t_22;
 }
 
-OF_INLINE void betainc_slopes_grads_part1_f64(double a, double b, double *result, double *result_2, int64_t *result_3, double *result_4, int64_t *result_5, double *result_6)
+OF_INLINE void betainc_slopes_grads_part1_f64(double a, double b, double *result, double *result_2, double *result_3, double *result_4, int64_t *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, double *result_10, double *result_11)
 {
     const bool is_tiny = of_bit_and_b(a < 9.5367431640625e-07, a < b);
     const bool is_tiny_2 = of_bit_and_b(b < 9.5367431640625e-07, b < a);
     *result = of_select_f64(is_tiny, 1, 0);
-    *result_2 = of_select_f64(is_tiny_2, 1, 0);
-    *result_3 = 1;
-    *result_4 = a + 1.0;
-    *result_5 = 2;
-    *result_6 = b + 1.0;
-}
-
-OF_INLINE void betainc_slopes_grads_part6_f64(double density, double is_tiny, double is_tiny_2, double a, double b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, double *result_9, double *result_10)
-{
-    const bool t = density == 0.0;
-    const bool t_2 = is_tiny != 0.0;
-    const bool t_3 = is_tiny_2 != 0.0;
-    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_2), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_2), 1, 0);
-    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), 1, 0);
-    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_3), 1, 0);
-    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_3), 1, 0);
-    *result_6 = of_select_f64(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_3)), 1, 0);
-    *result_7 = a + b;
+    *result_2 = of_select_f64(of_bit_not_b(is_tiny), 1, 0);
+    *result_3 = of_select_f64(is_tiny_2, 1, 0);
+    *result_4 = of_select_f64(of_bit_not_b(is_tiny_2), 1, 0);
+    *result_5 = 1;
+    *result_6 = a + b;
+    *result_7 = a + 1.0;
     *result_8 = 0;
-    *result_9 = b + a;
-    *result_10 = of_select_f64(t, 1, 0);
+    *result_9 = 2;
+    *result_10 = b + a;
+    *result_11 = b + 1.0;
 }
 
-OF_INLINE void betainc_slopes_grads_part13_f64(double grad_by_a, double t, double grad_by_b, double t_2, double t_3, double x, double t_4, double t_5, double is_tiny, double t_6, double density, double t_7, double t_8, double t_9, double t_10, double t_11, double is_tiny_2, double t_12, double t_13, double t_14, double *result, double *result_2, double *result_3)
+OF_INLINE void betainc_slopes_grads_part12_f64(double grad_by_a, double t, double grad_by_b, double t_2, double t_3, double density, double x, double t_4, double t_5, double is_tiny, double t_6, double t_7, double t_8, double t_9, double t_10, double is_tiny_2, double t_11, double t_12, double t_13, double *result, double *result_2, double *result_3)
 {
-    const bool t_15 = t_7 != 0.0;
+    const bool t_14 = density == 0.0;
+    const double t_15 = of_log_f64(x);
     const bool t_16 = is_tiny != 0.0;
     const double score = of_select_f64(t_16, t_4 - t_5, t_6);
-    const double t_17 = of_select_f64(t_15, 0.0, density * (of_log_f64(x) + score));
-    const bool t_18 = is_tiny_2 != 0.0;
-    const double score_2 = of_select_f64(t_18, t_10 - t_11, t_12);
-    const double t_19 = of_select_f64(t_15, 0.0, density * (of_log1p_f64(-x) + score_2));
-    const double t_20 = grad_by_b * (t_19 + of_select_f64(t_18, t_13 / t_14, 0.0));
+    const double t_17 = t_15 + score;
+    const bool t_18 = of_bit_not_b(of_bit_and_b(t_15 == 0.0, of_abs_f64(t_17) < of_inf_f64));
+    const double t_19 = of_select_f64(of_bit_and_b(t_14, t_18), 0.0, density * t_17);
+    const double t_20 = of_log1p_f64(-x);
+    const bool t_21 = is_tiny_2 != 0.0;
+    const double score_2 = of_select_f64(t_21, t_9 - t_10, t_11);
+    const double t_22 = t_20 + score_2;
+    const bool t_23 = of_bit_not_b(of_bit_and_b(t_20 == 0.0, of_abs_f64(t_22) < of_inf_f64));
+    const double t_24 = of_select_f64(of_bit_and_b(t_14, t_23), 0.0, density * t_22);
+    const double t_25 = grad_by_b * (t_24 + of_select_f64(t_21, t_12 / t_13, 0.0));
     *result = (grad_by_a * t) + (grad_by_b * t_2);
     *result_2 = (grad_by_a * t_2) + (grad_by_b * t_3);
-    *result_3 = (grad_by_a * (t_17 + of_select_f64(t_16, t_8 / t_9, 0.0))) + t_20;
+    *result_3 = (grad_by_a * (t_19 + of_select_f64(t_16, t_7 / t_8, 0.0))) + t_25;
 }
 
 OF_LONG_LOOP(betainc_slopes_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
@@ -1044,15 +1032,13 @@ OF_LONG_LOOP(betainc_slopes_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f6
 OF_IMPORTED_LOOP(betainc_curvatures_f64, _betainc_curvatures_f64)
 OF_LOOP(betainc_slopes_grad_a_part2_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(betainc_slopes_grad_b_part2_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(betainc_slopes_grad_x_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, i64, f64, i64, f64))
+OF_LOOP(betainc_slopes_grad_x_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, i64, f64, f64, i64, i64, f64, f64))
 OF_IMPORTED_LOOP(beta_density_f64, _beta_density_f64)
-OF_LOOP(betainc_slopes_grad_x_part5_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, f64, f64))
 OF_IMPORTED_LOOP(digamma_f64, digamma_f64)
 OF_IMPORTED_LOOP(polygamma_step_f64, _polygamma_step_f64)
-OF_LONG_LOOP(betainc_slopes_grad_x_part12_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
-OF_LOOP(betainc_slopes_grads_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, i64, f64, i64, f64))
-OF_LOOP(betainc_slopes_grads_part6_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, f64, f64))
-OF_LONG_LOOP(betainc_slopes_grads_part13_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 8)
+OF_LONG_LOOP(betainc_slopes_grad_x_part11_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LOOP(betainc_slopes_grads_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, i64, f64, f64, i64, i64, f64, f64))
+OF_LONG_LOOP(betainc_slopes_grads_part12_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 8)
 
 static void of_stages_betainc_slopes_f64(ptrdiff_t n, char *const *operands)
 {
@@ -1145,42 +1131,36 @@ static void of_stages_betainc_slopes_grad_x_f64(ptrdiff_t n, char *const *operan
     char *const x = operands[4];
     char *const result = operands[5];
     OF_BUFFER(is_tiny, f64)
+    OF_BUFFER(t, f64)
     OF_BUFFER(is_tiny_2, f64)
-    OF_BUFFER(t, i64)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, i64)
     OF_BUFFER(t_4, f64)
-    OF_BUFFER(density, f64)
     OF_BUFFER(t_5, f64)
-    OF_BUFFER(t_6, f64)
-    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_6, i64)
+    OF_BUFFER(t_7, i64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
+    OF_BUFFER(density, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, f64)
-    char *const t_14 = t;
+    char *const t_13 = t;
+    char *const t_14 = t_5;
     OF_BUFFER(t_15, f64)
     OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, f64)
-    char *const t_18 = t_7;
-    char *const t_19 = t_2;
-    char *const t_20 = t_8;
-    char *const t_21 = t_9;
-    char *const t_22 = t_4;
-    OF_STAGE(betainc_slopes_grad_x_part1_f64, a, b, is_tiny, is_tiny_2, t, t_2, t_3, t_4)
-    OF_STAGE(beta_density_f64, a, b, x, t, t, density)
-    OF_BRANCH(is_tiny, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, t_2, b, x, t_3, t, t_5)
-    OF_BRANCH(is_tiny_2, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, a, t_4, x, t, t_3, t_6)
-    OF_STAGE(betainc_slopes_grad_x_part5_f64, density, is_tiny, is_tiny_2, a, b, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16)
-    OF_BRANCH(t_7, f64, digamma_f64, (f64, f64), 1, 8, true, t_13, t_17)
-    OF_BRANCH(t_8, f64, digamma_f64, (f64, f64), 1, 8, true, t_2, t_18)
-    OF_BRANCH(t_9, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, a, b, t_14, t_19)
-    OF_BRANCH(t_10, f64, digamma_f64, (f64, f64), 1, 8, true, t_15, t_20)
-    OF_BRANCH(t_11, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_21)
-    OF_BRANCH(t_12, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, b, a, t_14, t_22)
-    OF_STAGE(betainc_slopes_grad_x_part12_f64, x, t_17, t_18, is_tiny, t_19, density, t_16, t_5, t_13, grad_by_a, t_20, t_21, is_tiny_2, t_22, t_6, t_15, grad_by_b, result)
+    char *const t_17 = t_2;
+    OF_STAGE(betainc_slopes_grad_x_part1_f64, a, b, is_tiny, t, is_tiny_2, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9)
+    OF_STAGE(beta_density_f64, a, b, x, t_3, t_3, density)
+    OF_BRANCH(is_tiny, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_10)
+    OF_BRANCH(is_tiny, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_11)
+    OF_BRANCH(t, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, a, b, t_6, t_12)
+    OF_BRANCH(is_tiny, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, t_5, b, x, t_7, t_3, t_13)
+    OF_BRANCH(is_tiny_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_8, t_14)
+    OF_BRANCH(is_tiny_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_9, t_15)
+    OF_BRANCH(t_2, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, b, a, t_6, t_16)
+    OF_BRANCH(is_tiny_2, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, a, t_9, x, t_3, t_7, t_17)
+    OF_STAGE(betainc_slopes_grad_x_part11_f64, density, x, t_10, t_11, is_tiny, t_12, t_13, t_4, grad_by_a, t_14, t_15, is_tiny_2, t_16, t_17, t_8, grad_by_b, result)
 }
 OF_STAGED_LOOP(betainc_slopes_grad_x_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
@@ -1195,46 +1175,40 @@ static void of_stages_betainc_slopes_grads_f64(ptrdiff_t n, char *const *operand
     char *const result_2 = operands[6];
     char *const result_3 = operands[7];
     OF_BUFFER(is_tiny, f64)
+    OF_BUFFER(t, f64)
     OF_BUFFER(is_tiny_2, f64)
-    OF_BUFFER(t, i64)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, i64)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
-    OF_BUFFER(t_6, f64)
-    OF_BUFFER(t_7, f64)
-    OF_BUFFER(density, f64)
+    OF_BUFFER(t_6, i64)
+    OF_BUFFER(t_7, i64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
+    OF_BUFFER(density, f64)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
-    char *const t_17 = t;
+    char *const t_16 = t;
+    char *const t_17 = t_5;
     OF_BUFFER(t_18, f64)
     OF_BUFFER(t_19, f64)
-    OF_BUFFER(t_20, f64)
-    char *const t_21 = t_10;
-    char *const t_22 = t_2;
-    char *const t_23 = t_11;
-    char *const t_24 = t_12;
-    char *const t_25 = t_4;
-    OF_STAGE(betainc_slopes_grads_part1_f64, a, b, is_tiny, is_tiny_2, t, t_2, t_3, t_4)
-    OF_STAGE(betainc_curvatures_f64, a, b, x, t_5, t_6, t_7)
-    OF_STAGE(beta_density_f64, a, b, x, t, t, density)
-    OF_BRANCH(is_tiny, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, t_2, b, x, t_3, t, t_8)
-    OF_BRANCH(is_tiny_2, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, a, t_4, x, t, t_3, t_9)
-    OF_STAGE(betainc_slopes_grads_part6_f64, density, is_tiny, is_tiny_2, a, b, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19)
-    OF_BRANCH(t_10, f64, digamma_f64, (f64, f64), 1, 8, true, t_16, t_20)
-    OF_BRANCH(t_11, f64, digamma_f64, (f64, f64), 1, 8, true, t_2, t_21)
-    OF_BRANCH(t_12, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, a, b, t_17, t_22)
-    OF_BRANCH(t_13, f64, digamma_f64, (f64, f64), 1, 8, true, t_18, t_23)
-    OF_BRANCH(t_14, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_24)
-    OF_BRANCH(t_15, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, b, a, t_17, t_25)
-    OF_STAGE(betainc_slopes_grads_part13_f64, grad_by_a, t_5, grad_by_b, t_6, t_7, x, t_20, t_21, is_tiny, t_22, density, t_19, t_8, t_16, t_23, t_24, is_tiny_2, t_25, t_9, t_18, result, result_2, result_3)
+    char *const t_20 = t_2;
+    OF_STAGE(betainc_slopes_grads_part1_f64, a, b, is_tiny, t, is_tiny_2, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9)
+    OF_STAGE(betainc_curvatures_f64, a, b, x, t_10, t_11, t_12)
+    OF_STAGE(beta_density_f64, a, b, x, t_3, t_3, density)
+    OF_BRANCH(is_tiny, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_13)
+    OF_BRANCH(is_tiny, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_14)
+    OF_BRANCH(t, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, a, b, t_6, t_15)
+    OF_BRANCH(is_tiny, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, t_5, b, x, t_7, t_3, t_16)
+    OF_BRANCH(is_tiny_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_8, t_17)
+    OF_BRANCH(is_tiny_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_9, t_18)
+    OF_BRANCH(t_2, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, b, a, t_6, t_19)
+    OF_BRANCH(is_tiny_2, f64, beta_density_f64, (f64, f64, f64, i64, i64, f64), 5, 8, false, a, t_9, x, t_3, t_7, t_20)
+    OF_STAGE(betainc_slopes_grads_part12_f64, grad_by_a, t_10, grad_by_b, t_11, t_12, density, x, t_13, t_14, is_tiny, t_15, t_16, t_4, t_17, t_18, is_tiny_2, t_19, t_20, t_8, result, result_2, result_3)
 }
 OF_STAGED_LOOP(betainc_slopes_grads_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64))
 OF_EXPORT_LOOP(betainc_slopes_f64, _betainc_slopes_f64)
@@ -1248,4 +1222,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_betainc_slopes_op) = {"fd5fbf1690738af6", loops};
+const of_op_loops OF_LOOPS(_betainc_slopes_op) = {"379e7646f81617a6", loops};

@@ -240,7 +240,7 @@ OF_INLINE void beta_branch4_f64(double total, double t, double error, double lar
     const double t_24 = -t_20;
     const double total_28 = product_4 + t_24;
     const double t_25 = of_select_f64(t_4, total_11, total_28);
-    const double nudge = (error * of_log_f64(total + 0.53)) - (error / total);
+    const double nudge = (error * of_log_f64(total + 0.5162868309393636)) - (error / total);
     const double total_29 = t_25 + nudge;
     const bool t_26 = t_3 != 0.0;
     const double whole_2 = of_rint_f64(large);
@@ -481,60 +481,168 @@ OF_INLINE void beta_branch6_f64(double total, double t, double t_2, double is_li
     *result_10 = total_15;
 }
 
-OF_INLINE void beta_grad_a_branch2_f32(double t, double t_2, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
+OF_INLINE double beta_grad_a_branch2_f32(double coefficient, double total, double coefficient_2, double coefficient_3, double low)
+{
+    const double t = coefficient_2 * coefficient_2;
+    const double t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)));
+    const double last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2);
+    const double total_2 = 3.0 * last;
+    const double t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)));
+    const double coefficient_4 = 2.0 * t_3;
+    const double total_3 = (total_2 * low) + coefficient_4;
+    const double coefficient_5 = coefficient + (t / 2.0);
+    const double total_4 = (total_3 * low) + coefficient_5;
+    return total_4 - ((1.0 / low) / low);
+}
+
+OF_INLINE void beta_grad_a_branch4_f32(double t, double t_2, double f, double t_3, double offset, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
 {
     const double g = t_2 - of_rint_f64(t_2);
-    const double t_3 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
-    const double f = t - of_rint_f64(t);
-    const double t_4 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
-    const double t_5 = f + g;
-    const double t_6 = of_rint_f64(t_5);
-    const double t_7 = of_sin_with_slow_path_f64(3.141592653589793 * (t_5 - t_6), slow_path);
+    const double t_4 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
+    const double t_5 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
     *result = 1.0 - t;
     *result_2 = -t_2;
-    *result_3 = (((3.141592653589793 * t_3) / t_4) / t_7) * (1.0 - (2.0 * of_abs_f64(t_6)));
+    *result_3 = (((3.141592653589793 * t_4) / t_5) / t_3) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((f + g) - offset))));
 }
 
-OF_INLINE void beta_grad_b_branch2_f32(double t, double t_2, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
+OF_INLINE double beta_grad_b_branch2_f32(double coefficient, double total, double coefficient_2, double coefficient_3, double low)
+{
+    const double t = coefficient_2 * coefficient_2;
+    const double t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)));
+    const double last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2);
+    const double total_2 = 3.0 * last;
+    const double t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)));
+    const double coefficient_4 = 2.0 * t_3;
+    const double total_3 = (total_2 * low) + coefficient_4;
+    const double coefficient_5 = coefficient + (t / 2.0);
+    const double total_4 = (total_3 * low) + coefficient_5;
+    return total_4 - ((1.0 / low) / low);
+}
+
+OF_INLINE void beta_grad_b_branch4_f32(double t, double t_2, double g, double t_3, double offset, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
 {
     const double f = t_2 - of_rint_f64(t_2);
-    const double t_3 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
-    const double g = t - of_rint_f64(t);
-    const double t_4 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
-    const double t_5 = g + f;
-    const double t_6 = of_rint_f64(t_5);
-    const double t_7 = of_sin_with_slow_path_f64(3.141592653589793 * (t_5 - t_6), slow_path);
+    const double t_4 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
+    const double t_5 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
     *result = 1.0 - t;
     *result_2 = -t_2;
-    *result_3 = (((3.141592653589793 * t_3) / t_4) / t_7) * (1.0 - (2.0 * of_abs_f64(t_6)));
+    *result_3 = (((3.141592653589793 * t_4) / t_5) / t_3) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((g + f) - offset))));
 }
 
-OF_INLINE void beta_grad_a_branch2_f64(double a, double b, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
+OF_INLINE double beta_grads_branch2_f32(double coefficient, double total, double coefficient_2, double coefficient_3, double low)
 {
-    const double g = b - of_rint_f64(b);
-    const double t = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
-    const double f = a - of_rint_f64(a);
-    const double t_2 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
-    const double t_3 = f + g;
-    const double t_4 = of_rint_f64(t_3);
-    const double t_5 = of_sin_with_slow_path_f64(3.141592653589793 * (t_3 - t_4), slow_path);
-    *result = 1.0 - a;
-    *result_2 = -b;
-    *result_3 = (((3.141592653589793 * t) / t_2) / t_5) * (1.0 - (2.0 * of_abs_f64(t_4)));
+    const double t = coefficient_2 * coefficient_2;
+    const double t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)));
+    const double last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2);
+    const double total_2 = 3.0 * last;
+    const double t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)));
+    const double coefficient_4 = 2.0 * t_3;
+    const double total_3 = (total_2 * low) + coefficient_4;
+    const double coefficient_5 = coefficient + (t / 2.0);
+    const double total_4 = (total_3 * low) + coefficient_5;
+    return total_4 - ((1.0 / low) / low);
 }
 
-OF_INLINE void beta_grad_b_branch2_f64(double b, double a, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
+OF_INLINE void beta_grads_branch4_f32(double g, double f, of_slow_path *slow_path, double *result, double *result_2)
 {
-    const double f = a - of_rint_f64(a);
-    const double t = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
+    *result = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
+    *result_2 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
+}
+
+OF_INLINE double beta_grads_branch6_f32(double coefficient, double total, double coefficient_2, double coefficient_3, double low)
+{
+    const double t = coefficient_2 * coefficient_2;
+    const double t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)));
+    const double last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2);
+    const double total_2 = 3.0 * last;
+    const double t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)));
+    const double coefficient_4 = 2.0 * t_3;
+    const double total_3 = (total_2 * low) + coefficient_4;
+    const double coefficient_5 = coefficient + (t / 2.0);
+    const double total_4 = (total_3 * low) + coefficient_5;
+    return total_4 - ((1.0 / low) / low);
+}
+
+OF_INLINE double beta_grad_a_branch2_f64(double coefficient, double total, double coefficient_2, double coefficient_3, double low)
+{
+    const double t = coefficient_2 * coefficient_2;
+    const double t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)));
+    const double last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2);
+    const double total_2 = 3.0 * last;
+    const double t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)));
+    const double coefficient_4 = 2.0 * t_3;
+    const double total_3 = (total_2 * low) + coefficient_4;
+    const double coefficient_5 = coefficient + (t / 2.0);
+    const double total_4 = (total_3 * low) + coefficient_5;
+    return total_4 - ((1.0 / low) / low);
+}
+
+OF_INLINE void beta_grad_a_branch4_f64(double a, double b, double f, double t, double offset, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
+{
     const double g = b - of_rint_f64(b);
     const double t_2 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
-    const double t_3 = g + f;
-    const double t_4 = of_rint_f64(t_3);
-    const double t_5 = of_sin_with_slow_path_f64(3.141592653589793 * (t_3 - t_4), slow_path);
+    const double t_3 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
+    *result = 1.0 - a;
+    *result_2 = -b;
+    *result_3 = (((3.141592653589793 * t_2) / t_3) / t) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((f + g) - offset))));
+}
+
+OF_INLINE double beta_grad_b_branch2_f64(double coefficient, double total, double coefficient_2, double coefficient_3, double low)
+{
+    const double t = coefficient_2 * coefficient_2;
+    const double t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)));
+    const double last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2);
+    const double total_2 = 3.0 * last;
+    const double t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)));
+    const double coefficient_4 = 2.0 * t_3;
+    const double total_3 = (total_2 * low) + coefficient_4;
+    const double coefficient_5 = coefficient + (t / 2.0);
+    const double total_4 = (total_3 * low) + coefficient_5;
+    return total_4 - ((1.0 / low) / low);
+}
+
+OF_INLINE void beta_grad_b_branch4_f64(double b, double a, double g, double t, double offset, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
+{
+    const double f = a - of_rint_f64(a);
+    const double t_2 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
+    const double t_3 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
     *result = 1.0 - b;
     *result_2 = -a;
-    *result_3 = (((3.141592653589793 * t) / t_2) / t_5) * (1.0 - (2.0 * of_abs_f64(t_4)));
+    *result_3 = (((3.141592653589793 * t_2) / t_3) / t) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((g + f) - offset))));
+}
+
+OF_INLINE double beta_grads_branch2_f64(double coefficient, double total, double coefficient_2, double coefficient_3, double low)
+{
+    const double t = coefficient_2 * coefficient_2;
+    const double t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)));
+    const double last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2);
+    const double total_2 = 3.0 * last;
+    const double t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)));
+    const double coefficient_4 = 2.0 * t_3;
+    const double total_3 = (total_2 * low) + coefficient_4;
+    const double coefficient_5 = coefficient + (t / 2.0);
+    const double total_4 = (total_3 * low) + coefficient_5;
+    return total_4 - ((1.0 / low) / low);
+}
+
+OF_INLINE void beta_grads_branch4_f64(double g, double f, of_slow_path *slow_path, double *result, double *result_2)
+{
+    *result = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
+    *result_2 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
+}
+
+OF_INLINE double beta_grads_branch6_f64(double coefficient, double total, double coefficient_2, double coefficient_3, double low)
+{
+    const double t = coefficient_2 * coefficient_2;
+    const double t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)));
+    const double last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2);
+    const double total_2 = 3.0 * last;
+    const double t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)));
+    const double coefficient_4 = 2.0 * t_3;
+    const double total_3 = (total_2 * low) + coefficient_4;
+    const double coefficient_5 = coefficient + (t / 2.0);
+    const double total_4 = (total_3 * low) + coefficient_5;
+    return total_4 - ((1.0 / low) / low);
 }
 
 OF_INLINE void beta_part1_f32(float a, float b, double *result, double *result_2)
@@ -949,436 +1057,1245 @@ OF_INLINE float beta_part3_f32(double t)
     return (float)(t);
 }
 
-OF_INLINE void beta_grad_a_part1_f32(float a, float b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11)
+OF_INLINE void beta_grad_a_part1_f32(float a, float b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15)
 {
     const double t = (double)(a);
     const double t_2 = (double)(b);
-    const double t_3 = t + t_2;
-    const double whole = of_rint_f64(t_3);
-    const double t_4 = t_3 - whole;
-    const bool t_5 = of_abs_f64(t_4) < (minimum_f64(-minimum_f64(t, t_2), 1.0) / 64.0);
-    const bool t_6 = of_bit_and_b(whole <= 0.0, t_5);
-    const bool t_7 = 0.0 < t;
-    const bool t_8 = of_not_equal_b(t_7, 0.0 < t_3);
-    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_8)), of_bit_not_b(t_7));
-    *result = of_select_f64(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_6), t_8), t_6), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_6), t_8), 1, 0);
-    *result_3 = of_select_f64(t_9, 1, 0);
-    *result_4 = t;
-    *result_5 = t_3;
-    *result_6 = t_2;
-    *result_7 = of_select_f64(t_6, 1, 0);
-    *result_8 = whole;
-    *result_9 = t_4;
-    *result_10 = of_select_f64(t_8, 1, 0);
-    *result_11 = of_select_f64(t_7, 1, 0);
+    const bool t_3 = t < t_2;
+    const double low = of_select_f64(t_3, t, t_2);
+    const bool t_4 = low != 0.0;
+    const double high = of_select_f64(t_3, t_2, t);
+    const bool t_5 = of_bit_and_b(of_bit_and_b(t_4, high != 0.0), maximum_f64(-low, high) < 0.0009765625);
+    const bool t_6 = (of_abs_f64(low) * ((1.0 / high) + of_log1p_f64(high))) < 6.103515625e-05;
+    const bool is_tiny = of_bit_and_b(of_bit_and_b(t_4, 0.0 < high), t_6);
+    const double s = t + t_2;
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), is_tiny), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(is_tiny)), 1, 0);
+    *result_3 = of_select_f64(t_5, 1, 0);
+    *result_4 = of_select_f64(is_tiny, 1, 0);
+    *result_5 = high;
+    *result_6 = low;
+    *result_7 = of_select_f64(t_3, 1, 0);
+    *result_8 = s;
+    *result_9 = t;
+    *result_10 = t_2;
+    *result_11 = of_select_f64(t_3, 1, 0);
+    *result_12 = of_select_f64(t_5, 1, 0);
+    *result_13 = of_select_f64(is_tiny, 1, 0);
+    *result_14 = of_select_f64(is_tiny, 1, 0);
+    *result_15 = of_select_f64(t_5, 1, 0);
 }
 
-OF_INLINE void beta_grad_a_part5_f32(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double *result, double *result_2, double *result_3, int64_t *result_4)
+OF_INLINE void beta_grad_a_branch1_part1_f32(double t, double is_tiny, double t_2, double high, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, int64_t *result_10, int64_t *result_11, double *result_12)
 {
-    const bool t_8 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const bool t_9 = t_3 != 0.0;
-    *result = of_select_f64(t_8, 1, 0);
-    *result_2 = of_select_f64(t_9, t_4, t_5);
-    *result_3 = of_select_f64(t_9, t_6, t_7);
+    const bool t_3 = t != 0.0;
+    const bool t_4 = is_tiny != 0.0;
+    const bool t_5 = t_2 != 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_4), of_bit_not_b(t_5));
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), t_6), 1, 0);
+    *result_6 = of_select_f64(t_4, high, 1.0);
+    *result_7 = of_inf_f64;
+    *result_8 = 1;
+    *result_9 = 3;
+    *result_10 = 2;
+    *result_11 = 4;
+    *result_12 = of_select_f64(t_5, 1, 0);
+}
+
+OF_INLINE void beta_grad_a_branch1_part7_f32(double t, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+{
+    const double coefficient = -t;
+    const double coefficient_2 = (1.6449340668482264 - coefficient) / 2.0;
+    const double coefficient_3 = (-t_2) / 6.0;
+    const double total = (1.082323233711138 - coefficient_3) / 4.0;
+    const double coefficient_4 = (-0.5772156649015329) - t_3;
+    const double coefficient_5 = (-t_4) / 2.0;
+    const double coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0;
+    *result = coefficient_2;
+    *result_2 = total;
+    *result_3 = coefficient_4;
+    *result_4 = coefficient_6;
+    *result_5 = coefficient_3;
+    *result_6 = coefficient_5;
+    *result_7 = coefficient;
+}
+
+OF_INLINE double beta_grad_a_branch1_part9_f32(double total, double low, double coefficient, double coefficient_2, double coefficient_3, double t, double coefficient_4, double coefficient_5, double coefficient_6, double t_2, double t_3)
+{
+    const double total_2 = (total * low) + coefficient;
+    const double total_3 = (total_2 * low) + coefficient_2;
+    const double total_4 = (total_3 * low) + coefficient_3;
+    const double total_5 = (-t) / 24.0;
+    const double total_6 = (total_5 * low) + coefficient_4;
+    const double total_7 = (total_6 * low) + coefficient_5;
+    const double total_8 = (total_7 * low) + coefficient_6;
+    return of_select_f64(t_2 != 0.0, t_3, (-of_exp_f64(low * total_4)) * total_8);
+}
+
+OF_INLINE void beta_grad_a_branch3_part1_f32(double s, double t, double t_2, double t_3, double t_4, double is_tiny, of_slow_path *slow_path, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19)
+{
+    const double whole = of_rint_f64(s);
+    const double offset = of_select_f64(t != 0.0, (t_2 - whole) + t_3, (t_3 - whole) + t_2);
+    const double f = t_2 - of_rint_f64(t_2);
+    const bool t_5 = of_abs_f64(offset) < of_select_f64(0.5 < t_2, 0.015625, of_abs_f64(f) / 32.0);
+    const bool t_6 = of_bit_and_b(whole <= 0.0, t_5);
+    const bool t_7 = t_4 != 0.0;
+    const bool t_8 = is_tiny != 0.0;
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_6);
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_6);
+    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_6);
+    const bool t_12 = 0.0 < t_2;
+    const bool t_13 = of_not_equal_b(t_12, 0.0 < s);
+    const bool t_14 = of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(t_14, of_bit_not_b(t_6)), t_13);
+    const bool t_16 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_6), t_13), t_6), of_bit_or_b(t_15, of_bit_and_b(t_14, t_6)));
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_6);
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), of_bit_not_b(t_6));
+    const bool t_19 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), t_13), of_bit_and_b(t_18, t_13));
+    const bool t_20 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_13)), of_bit_not_b(t_12));
+    const double t_21 = 1.0 - s;
+    const double angle = 3.141592653589793 * offset;
+    *result = of_select_f64(of_bit_and_b(t_6, t_9), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(t_6, t_10), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_6, t_11), 1, 0);
+    *result_4 = of_select_f64(t_16, 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(t_6, t_17), 1, 0);
+    *result_6 = of_select_f64(t_19, 1, 0);
+    *result_7 = of_select_f64(t_20, 1, 0);
+    *result_8 = t_21;
+    *result_9 = of_select_f64(t_12, t_21, s);
+    *result_10 = f;
+    *result_11 = of_sin_with_slow_path_f64(angle, slow_path);
+    *result_12 = offset;
+    *result_13 = whole;
+    *result_14 = angle;
+    *result_15 = of_select_f64(t_12, 1, 0);
+    *result_16 = of_select_f64(t_6, 1, 0);
+    *result_17 = of_select_f64(t_13, 1, 0);
+    *result_18 = of_select_f64(t_7, 1, 0);
+    *result_19 = of_select_f64(t_8, 1, 0);
+}
+
+OF_INLINE void beta_grad_a_branch3_part9_f32(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double *result, double *result_2, double *result_3, int64_t *result_4)
+{
+    const bool t_10 = t != 0.0;
+    const bool t_11 = t_2 != 0.0;
+    const bool t_12 = of_bit_and_b(of_bit_not_b(t_3 != 0.0), of_bit_not_b(t_4 != 0.0));
+    const bool t_13 = of_bit_and_b(of_bit_and_b(t_12, of_bit_not_b(t_10)), of_bit_not_b(t_11));
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_10), of_bit_not_b(t_11)), t_13);
+    const bool t_15 = t_5 != 0.0;
+    *result = of_select_f64(t_14, 1, 0);
+    *result_2 = of_select_f64(t_15, t_6, t_7);
+    *result_3 = of_select_f64(t_15, t_8, t_9);
     *result_4 = 0;
 }
 
-OF_INLINE double beta_grad_a_branch1_part1_f32(double t)
-{
-    return 1.0 - t;
-}
-
-OF_INLINE double beta_grad_a_branch1_part6_f32(double t, double whole, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, of_slow_path *slow_path)
+OF_INLINE double beta_grad_a_branch3_part11_f32(double t, double whole, double t_2, double t_3, double t_4, double t_5, double angle, double t_6, double t_7, double t_8, float result, double t_9, double t_10, double step, double t_11, double t_12, double t_13, of_slow_path *slow_path)
 {
     const double turns = (whole + minimum_f64(of_floor_f64(t), 0.0)) + minimum_f64(of_floor_f64(t_2), 0.0);
-    const double t_9 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
-    const double size = (1.0 - t_9) * of_exp_f64((t_3 + t_4) + t_5);
-    const double angle = 3.141592653589793 * t_6;
-    const double t_10 = of_sin_with_slow_path_f64(angle, slow_path) * (t_7 - t_8);
-    const double t_11 = of_cos_with_slow_path_f64(angle, slow_path) + (t_10 / 3.141592653589793);
-    return size * t_11;
+    const double t_14 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
+    const double size = (1.0 - t_14) * of_exp_f64((t_3 + t_4) + t_5);
+    const double t_15 = of_cos_with_slow_path_f64(angle, slow_path);
+    const double t_16 = size * (t_15 + ((t_8 * (t_6 - t_7)) / 3.141592653589793));
+    const bool t_17 = t_10 != 0.0;
+    const double cotangent = of_select_f64(t_17, (3.141592653589793 * t_15) / t_8, 0.0);
+    const double t_18 = of_select_f64(t_12 != 0.0, (t_9 - t_6) - cotangent, of_select_f64(t_17, step, step + t_11));
+    return of_select_f64(t_13 != 0.0, t_16, (double)(-result) * t_18);
 }
 
-OF_INLINE float beta_grad_a_part8_f32(float grad, float result, double t, double t_2, double step, double t_3, double t_4, double t_5, double t_6, double t_7)
+OF_INLINE float beta_grad_a_part4_f32(float grad, double s, double t, double t_2, double is_tiny, double t_3, double t_4, double t_5)
 {
-    const double t_8 = of_select_f64(t_5 != 0.0, t - t_2, of_select_f64(t_4 != 0.0, step, step + t_3));
-    const double t_9 = (double)(grad) * of_select_f64(t_6 != 0.0, t_7, (double)(-result) * t_8);
-    return (float)(t_9);
+    const double total = (4.14771102057348 * s) + (-3.246969701133414);
+    const double total_2 = (total * s) + 2.4041138063191885;
+    const double by_sum = (total_2 * s) + (-1.6449340668482264);
+    const double t_6 = (t * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)));
+    const double t_7 = of_select_f64(t_5 != 0.0, (by_sum + (t_2 * t_6)) - ((1.0 / t) / t), of_select_f64(is_tiny != 0.0, t_3, t_4));
+    return (float)((double)(grad) * t_7);
 }
 
-OF_INLINE void beta_grad_b_part1_f32(float b, float a, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11)
+OF_INLINE void beta_grad_b_part1_f32(float b, float a, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15)
 {
     const double t = (double)(b);
     const double t_2 = (double)(a);
-    const double t_3 = t + t_2;
-    const double whole = of_rint_f64(t_3);
-    const double t_4 = t_3 - whole;
-    const bool t_5 = of_abs_f64(t_4) < (minimum_f64(-minimum_f64(t, t_2), 1.0) / 64.0);
-    const bool t_6 = of_bit_and_b(whole <= 0.0, t_5);
-    const bool t_7 = 0.0 < t;
-    const bool t_8 = of_not_equal_b(t_7, 0.0 < t_3);
-    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_8)), of_bit_not_b(t_7));
-    *result = of_select_f64(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_6), t_8), t_6), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_6), t_8), 1, 0);
-    *result_3 = of_select_f64(t_9, 1, 0);
-    *result_4 = t;
-    *result_5 = t_3;
-    *result_6 = t_2;
-    *result_7 = of_select_f64(t_6, 1, 0);
-    *result_8 = whole;
-    *result_9 = t_4;
-    *result_10 = of_select_f64(t_8, 1, 0);
-    *result_11 = of_select_f64(t_7, 1, 0);
+    const bool t_3 = t < t_2;
+    const double low = of_select_f64(t_3, t, t_2);
+    const bool t_4 = low != 0.0;
+    const double high = of_select_f64(t_3, t_2, t);
+    const bool t_5 = of_bit_and_b(of_bit_and_b(t_4, high != 0.0), maximum_f64(-low, high) < 0.0009765625);
+    const bool t_6 = (of_abs_f64(low) * ((1.0 / high) + of_log1p_f64(high))) < 6.103515625e-05;
+    const bool is_tiny = of_bit_and_b(of_bit_and_b(t_4, 0.0 < high), t_6);
+    const double s = t + t_2;
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), is_tiny), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(is_tiny)), 1, 0);
+    *result_3 = of_select_f64(t_5, 1, 0);
+    *result_4 = of_select_f64(is_tiny, 1, 0);
+    *result_5 = high;
+    *result_6 = low;
+    *result_7 = of_select_f64(t_3, 1, 0);
+    *result_8 = s;
+    *result_9 = t;
+    *result_10 = t_2;
+    *result_11 = of_select_f64(t_3, 1, 0);
+    *result_12 = of_select_f64(t_5, 1, 0);
+    *result_13 = of_select_f64(is_tiny, 1, 0);
+    *result_14 = of_select_f64(is_tiny, 1, 0);
+    *result_15 = of_select_f64(t_5, 1, 0);
 }
 
-OF_INLINE void beta_grad_b_part5_f32(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double *result, double *result_2, double *result_3, int64_t *result_4)
+OF_INLINE void beta_grad_b_branch1_part1_f32(double t, double is_tiny, double t_2, double high, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, int64_t *result_10, int64_t *result_11, double *result_12)
 {
-    const bool t_8 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const bool t_9 = t_3 != 0.0;
-    *result = of_select_f64(t_8, 1, 0);
-    *result_2 = of_select_f64(t_9, t_4, t_5);
-    *result_3 = of_select_f64(t_9, t_6, t_7);
+    const bool t_3 = t != 0.0;
+    const bool t_4 = is_tiny != 0.0;
+    const bool t_5 = t_2 != 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_4), of_bit_not_b(t_5));
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), t_6), 1, 0);
+    *result_6 = of_select_f64(t_4, high, 1.0);
+    *result_7 = of_inf_f64;
+    *result_8 = 1;
+    *result_9 = 3;
+    *result_10 = 2;
+    *result_11 = 4;
+    *result_12 = of_select_f64(t_5, 1, 0);
+}
+
+OF_INLINE void beta_grad_b_branch1_part7_f32(double t, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+{
+    const double coefficient = -t;
+    const double coefficient_2 = (1.6449340668482264 - coefficient) / 2.0;
+    const double coefficient_3 = (-t_2) / 6.0;
+    const double total = (1.082323233711138 - coefficient_3) / 4.0;
+    const double coefficient_4 = (-0.5772156649015329) - t_3;
+    const double coefficient_5 = (-t_4) / 2.0;
+    const double coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0;
+    *result = coefficient_2;
+    *result_2 = total;
+    *result_3 = coefficient_4;
+    *result_4 = coefficient_6;
+    *result_5 = coefficient_3;
+    *result_6 = coefficient_5;
+    *result_7 = coefficient;
+}
+
+OF_INLINE double beta_grad_b_branch1_part9_f32(double total, double low, double coefficient, double coefficient_2, double coefficient_3, double t, double coefficient_4, double coefficient_5, double coefficient_6, double t_2, double t_3)
+{
+    const double total_2 = (total * low) + coefficient;
+    const double total_3 = (total_2 * low) + coefficient_2;
+    const double total_4 = (total_3 * low) + coefficient_3;
+    const double total_5 = (-t) / 24.0;
+    const double total_6 = (total_5 * low) + coefficient_4;
+    const double total_7 = (total_6 * low) + coefficient_5;
+    const double total_8 = (total_7 * low) + coefficient_6;
+    return of_select_f64(t_2 != 0.0, t_3, (-of_exp_f64(low * total_4)) * total_8);
+}
+
+OF_INLINE void beta_grad_b_branch3_part1_f32(double s, double t, double t_2, double t_3, double t_4, double is_tiny, of_slow_path *slow_path, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19)
+{
+    const double whole = of_rint_f64(s);
+    const double offset = of_select_f64(t != 0.0, (t_2 - whole) + t_3, (t_3 - whole) + t_2);
+    const double g = t_2 - of_rint_f64(t_2);
+    const bool t_5 = of_abs_f64(offset) < of_select_f64(0.5 < t_2, 0.015625, of_abs_f64(g) / 32.0);
+    const bool t_6 = of_bit_and_b(whole <= 0.0, t_5);
+    const bool t_7 = t_4 != 0.0;
+    const bool t_8 = is_tiny != 0.0;
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_6);
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_6);
+    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_6);
+    const bool t_12 = 0.0 < t_2;
+    const bool t_13 = of_not_equal_b(t_12, 0.0 < s);
+    const bool t_14 = of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(t_14, of_bit_not_b(t_6)), t_13);
+    const bool t_16 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_6), t_13), t_6), of_bit_or_b(t_15, of_bit_and_b(t_14, t_6)));
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_6);
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), of_bit_not_b(t_6));
+    const bool t_19 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), t_13), of_bit_and_b(t_18, t_13));
+    const bool t_20 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_13)), of_bit_not_b(t_12));
+    const double t_21 = 1.0 - s;
+    const double angle = 3.141592653589793 * offset;
+    *result = of_select_f64(of_bit_and_b(t_6, t_9), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(t_6, t_10), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_6, t_11), 1, 0);
+    *result_4 = of_select_f64(t_16, 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(t_6, t_17), 1, 0);
+    *result_6 = of_select_f64(t_19, 1, 0);
+    *result_7 = of_select_f64(t_20, 1, 0);
+    *result_8 = t_21;
+    *result_9 = of_select_f64(t_12, t_21, s);
+    *result_10 = g;
+    *result_11 = of_sin_with_slow_path_f64(angle, slow_path);
+    *result_12 = offset;
+    *result_13 = whole;
+    *result_14 = angle;
+    *result_15 = of_select_f64(t_12, 1, 0);
+    *result_16 = of_select_f64(t_6, 1, 0);
+    *result_17 = of_select_f64(t_13, 1, 0);
+    *result_18 = of_select_f64(t_7, 1, 0);
+    *result_19 = of_select_f64(t_8, 1, 0);
+}
+
+OF_INLINE void beta_grad_b_branch3_part9_f32(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, double *result, double *result_2, double *result_3, int64_t *result_4)
+{
+    const bool t_10 = t != 0.0;
+    const bool t_11 = t_2 != 0.0;
+    const bool t_12 = of_bit_and_b(of_bit_not_b(t_3 != 0.0), of_bit_not_b(t_4 != 0.0));
+    const bool t_13 = of_bit_and_b(of_bit_and_b(t_12, of_bit_not_b(t_10)), of_bit_not_b(t_11));
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_10), of_bit_not_b(t_11)), t_13);
+    const bool t_15 = t_5 != 0.0;
+    *result = of_select_f64(t_14, 1, 0);
+    *result_2 = of_select_f64(t_15, t_6, t_7);
+    *result_3 = of_select_f64(t_15, t_8, t_9);
     *result_4 = 0;
 }
 
-OF_INLINE double beta_grad_b_branch1_part1_f32(double t)
-{
-    return 1.0 - t;
-}
-
-OF_INLINE double beta_grad_b_branch1_part6_f32(double t, double whole, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, of_slow_path *slow_path)
+OF_INLINE double beta_grad_b_branch3_part11_f32(double t, double whole, double t_2, double t_3, double t_4, double t_5, double angle, double t_6, double t_7, double t_8, float result, double t_9, double t_10, double step, double t_11, double t_12, double t_13, of_slow_path *slow_path)
 {
     const double turns = (whole + minimum_f64(of_floor_f64(t), 0.0)) + minimum_f64(of_floor_f64(t_2), 0.0);
-    const double t_9 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
-    const double size = (1.0 - t_9) * of_exp_f64((t_3 + t_4) + t_5);
-    const double angle = 3.141592653589793 * t_6;
-    const double t_10 = of_sin_with_slow_path_f64(angle, slow_path) * (t_7 - t_8);
-    const double t_11 = of_cos_with_slow_path_f64(angle, slow_path) + (t_10 / 3.141592653589793);
-    return size * t_11;
+    const double t_14 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
+    const double size = (1.0 - t_14) * of_exp_f64((t_3 + t_4) + t_5);
+    const double t_15 = of_cos_with_slow_path_f64(angle, slow_path);
+    const double t_16 = size * (t_15 + ((t_8 * (t_6 - t_7)) / 3.141592653589793));
+    const bool t_17 = t_10 != 0.0;
+    const double cotangent = of_select_f64(t_17, (3.141592653589793 * t_15) / t_8, 0.0);
+    const double t_18 = of_select_f64(t_12 != 0.0, (t_9 - t_6) - cotangent, of_select_f64(t_17, step, step + t_11));
+    return of_select_f64(t_13 != 0.0, t_16, (double)(-result) * t_18);
 }
 
-OF_INLINE float beta_grad_b_part8_f32(float grad, float result, double t, double t_2, double step, double t_3, double t_4, double t_5, double t_6, double t_7)
+OF_INLINE float beta_grad_b_part4_f32(float grad, double s, double t, double t_2, double is_tiny, double t_3, double t_4, double t_5)
 {
-    const double t_8 = of_select_f64(t_5 != 0.0, t - t_2, of_select_f64(t_4 != 0.0, step, step + t_3));
-    const double t_9 = (double)(grad) * of_select_f64(t_6 != 0.0, t_7, (double)(-result) * t_8);
-    return (float)(t_9);
+    const double total = (4.14771102057348 * s) + (-3.246969701133414);
+    const double total_2 = (total * s) + 2.4041138063191885;
+    const double by_sum = (total_2 * s) + (-1.6449340668482264);
+    const double t_6 = (t * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)));
+    const double t_7 = of_select_f64(t_5 != 0.0, (by_sum + (t_2 * t_6)) - ((1.0 / t) / t), of_select_f64(is_tiny != 0.0, t_3, t_4));
+    return (float)((double)(grad) * t_7);
 }
 
-OF_INLINE void beta_grads_part1_f32(float b, float a, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, int64_t *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27)
+OF_INLINE void beta_grads_part1_f32(float a, float b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31)
 {
-    const double t = (double)(b);
-    const double t_2 = (double)(a);
-    const double t_3 = t + t_2;
-    const double whole = of_rint_f64(t_3);
-    const double t_4 = t_3 - whole;
-    const bool t_5 = of_abs_f64(t_4) < (minimum_f64(-minimum_f64(t, t_2), 1.0) / 64.0);
-    const bool t_6 = of_bit_and_b(whole <= 0.0, t_5);
-    const double t_7 = t_2 + t;
-    const double whole_2 = of_rint_f64(t_7);
-    const double t_8 = t_7 - whole_2;
-    const bool t_9 = of_abs_f64(t_8) < (minimum_f64(-minimum_f64(t_2, t), 1.0) / 64.0);
-    const bool t_10 = of_bit_and_b(whole_2 <= 0.0, t_9);
-    const bool t_11 = 0.0 < t_2;
-    const bool t_12 = of_not_equal_b(t_11, 0.0 < t_7);
-    const bool t_13 = of_bit_or_b(of_bit_and_b(of_bit_not_b(t_10), t_12), t_10);
-    const bool t_14 = 0.0 < t;
-    const bool t_15 = of_not_equal_b(t_14, 0.0 < t_3);
-    *result = of_select_f64(of_bit_or_b(t_6, t_10), 1, 0);
-    *result_2 = of_select_f64(of_bit_or_b(t_6, t_10), 1, 0);
-    *result_3 = of_select_f64(t_13, 1, 0);
-    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t_10), t_12), 1, 0);
-    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_10), of_bit_not_b(t_12)), 1, 0);
-    *result_6 = of_select_f64(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_6), t_15), t_6), 1, 0);
-    *result_7 = of_select_f64(of_bit_and_b(of_bit_not_b(t_6), t_15), 1, 0);
-    *result_8 = of_select_f64(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_15)), 1, 0);
-    *result_9 = t_2;
-    *result_10 = t;
-    *result_11 = t_7;
-    *result_12 = of_select_f64(t_11, t_2, 1.0 - t_2);
-    *result_13 = of_select_f64(t_11, t, -t);
-    *result_14 = 0;
-    *result_15 = t_3;
-    *result_16 = of_select_f64(t_14, t, 1.0 - t);
-    *result_17 = of_select_f64(t_14, t_2, -t_2);
-    *result_18 = of_select_f64(t_10, 1, 0);
-    *result_19 = whole_2;
-    *result_20 = t_8;
-    *result_21 = of_select_f64(t_11, 1, 0);
-    *result_22 = of_select_f64(t_12, 1, 0);
-    *result_23 = of_select_f64(t_6, 1, 0);
-    *result_24 = whole;
-    *result_25 = t_4;
-    *result_26 = of_select_f64(t_14, 1, 0);
-    *result_27 = of_select_f64(t_15, 1, 0);
+    const double t = (double)(a);
+    const double t_2 = (double)(b);
+    const bool t_3 = t < t_2;
+    const double low = of_select_f64(t_3, t, t_2);
+    const bool t_4 = low != 0.0;
+    const double high = of_select_f64(t_3, t_2, t);
+    const bool t_5 = of_bit_and_b(of_bit_and_b(t_4, high != 0.0), maximum_f64(-low, high) < 0.0009765625);
+    const bool t_6 = (of_abs_f64(low) * ((1.0 / high) + of_log1p_f64(high))) < 6.103515625e-05;
+    const bool is_tiny = of_bit_and_b(of_bit_and_b(t_4, 0.0 < high), t_6);
+    const bool t_7 = t_2 < t;
+    const double low_2 = of_select_f64(t_7, t_2, t);
+    const bool t_8 = low_2 != 0.0;
+    const double high_2 = of_select_f64(t_7, t, t_2);
+    const bool t_9 = of_bit_and_b(of_bit_and_b(t_8, high_2 != 0.0), maximum_f64(-low_2, high_2) < 0.0009765625);
+    const double t_10 = of_abs_f64(low_2) * ((1.0 / high_2) + of_log1p_f64(high_2));
+    const bool is_tiny_2 = of_bit_and_b(of_bit_and_b(t_8, 0.0 < high_2), t_10 < 6.103515625e-05);
+    const bool t_11 = of_bit_or_b(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(is_tiny_2)), of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(is_tiny)));
+    const double s = t_2 + t;
+    const double whole = of_rint_f64(s);
+    const double offset = of_select_f64(t_7, (t_2 - whole) + t, (t - whole) + t_2);
+    const double g = t_2 - of_rint_f64(t_2);
+    const bool t_12 = of_abs_f64(offset) < of_select_f64(0.5 < t_2, 0.015625, of_abs_f64(g) / 32.0);
+    const bool t_13 = of_bit_and_b(whole <= 0.0, t_12);
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(is_tiny_2)), t_13);
+    const double s_2 = t + t_2;
+    const double whole_2 = of_rint_f64(s_2);
+    const double offset_2 = of_select_f64(t_3, (t - whole_2) + t_2, (t_2 - whole_2) + t);
+    const double f = t - of_rint_f64(t);
+    const bool t_15 = of_abs_f64(offset_2) < of_select_f64(0.5 < t, 0.015625, of_abs_f64(f) / 32.0);
+    const bool t_16 = of_bit_and_b(whole_2 <= 0.0, t_15);
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(is_tiny)), t_16);
+    const bool t_18 = of_bit_or_b(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(is_tiny_2)), of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(is_tiny)));
+    const bool t_19 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(is_tiny_2)), t_13);
+    const bool t_20 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(is_tiny)), t_16);
+    const bool t_21 = of_bit_or_b(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(is_tiny_2)), of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(is_tiny)));
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), is_tiny), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(t_11, of_bit_or_b(t_14, t_17)), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_18, of_bit_or_b(t_19, t_20)), 1, 0);
+    *result_4 = of_select_f64(t_21, 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_9), is_tiny_2), 1, 0);
+    *result_6 = of_select_f64(t_5, 1, 0);
+    *result_7 = of_select_f64(is_tiny, 1, 0);
+    *result_8 = high;
+    *result_9 = low;
+    *result_10 = of_select_f64(t_3, 1, 0);
+    *result_11 = t;
+    *result_12 = t_2;
+    *result_13 = g;
+    *result_14 = f;
+    *result_15 = of_select_f64(t_9, 1, 0);
+    *result_16 = of_select_f64(is_tiny_2, 1, 0);
+    *result_17 = high_2;
+    *result_18 = low_2;
+    *result_19 = of_select_f64(t_7, 1, 0);
+    *result_20 = s_2;
+    *result_21 = of_select_f64(t_5, 1, 0);
+    *result_22 = of_select_f64(is_tiny, 1, 0);
+    *result_23 = of_select_f64(t_16, 1, 0);
+    *result_24 = whole_2;
+    *result_25 = offset_2;
+    *result_26 = s;
+    *result_27 = of_select_f64(t_9, 1, 0);
+    *result_28 = of_select_f64(is_tiny_2, 1, 0);
+    *result_29 = of_select_f64(t_13, 1, 0);
+    *result_30 = whole;
+    *result_31 = offset;
 }
 
-OF_INLINE void beta_grads_part10_f32(double t, double t_2, double *result, double *result_2)
+OF_INLINE void beta_grads_branch1_part1_f32(double t, double is_tiny, double t_2, double high, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, int64_t *result_10, int64_t *result_11, double *result_12)
 {
-    *result = minimum_f64(of_floor_f64(t), 0.0);
-    *result_2 = minimum_f64(of_floor_f64(t_2), 0.0);
+    const bool t_3 = t != 0.0;
+    const bool t_4 = is_tiny != 0.0;
+    const bool t_5 = t_2 != 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_4), of_bit_not_b(t_5));
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), t_6), 1, 0);
+    *result_6 = of_select_f64(t_4, high, 1.0);
+    *result_7 = of_inf_f64;
+    *result_8 = 1;
+    *result_9 = 3;
+    *result_10 = 2;
+    *result_11 = 4;
+    *result_12 = of_select_f64(t_5, 1, 0);
 }
 
-OF_INLINE double beta_grads_branch1_part1_f32(double t)
+OF_INLINE void beta_grads_branch1_part7_f32(double t, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
-    return 1.0 - t;
+    const double coefficient = -t;
+    const double coefficient_2 = (1.6449340668482264 - coefficient) / 2.0;
+    const double coefficient_3 = (-t_2) / 6.0;
+    const double total = (1.082323233711138 - coefficient_3) / 4.0;
+    const double coefficient_4 = (-0.5772156649015329) - t_3;
+    const double coefficient_5 = (-t_4) / 2.0;
+    const double coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0;
+    *result = coefficient_2;
+    *result_2 = total;
+    *result_3 = coefficient_4;
+    *result_4 = coefficient_6;
+    *result_5 = coefficient_3;
+    *result_6 = coefficient_5;
+    *result_7 = coefficient;
 }
 
-OF_INLINE double beta_grads_branch1_part4_f32(double whole, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, of_slow_path *slow_path)
+OF_INLINE double beta_grads_branch1_part9_f32(double total, double low, double coefficient, double coefficient_2, double coefficient_3, double t, double coefficient_4, double coefficient_5, double coefficient_6, double t_2, double t_3)
+{
+    const double total_2 = (total * low) + coefficient;
+    const double total_3 = (total_2 * low) + coefficient_2;
+    const double total_4 = (total_3 * low) + coefficient_3;
+    const double total_5 = (-t) / 24.0;
+    const double total_6 = (total_5 * low) + coefficient_4;
+    const double total_7 = (total_6 * low) + coefficient_5;
+    const double total_8 = (total_7 * low) + coefficient_6;
+    return of_select_f64(t_2 != 0.0, t_3, (-of_exp_f64(low * total_4)) * total_8);
+}
+
+OF_INLINE void beta_grads_branch5_part1_f32(double t, double is_tiny, double t_2, double high, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, int64_t *result_10, int64_t *result_11, double *result_12)
+{
+    const bool t_3 = t != 0.0;
+    const bool t_4 = is_tiny != 0.0;
+    const bool t_5 = t_2 != 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_4), of_bit_not_b(t_5));
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), t_6), 1, 0);
+    *result_6 = of_select_f64(t_4, high, 1.0);
+    *result_7 = of_inf_f64;
+    *result_8 = 1;
+    *result_9 = 3;
+    *result_10 = 2;
+    *result_11 = 4;
+    *result_12 = of_select_f64(t_5, 1, 0);
+}
+
+OF_INLINE void beta_grads_branch5_part7_f32(double t, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+{
+    const double coefficient = -t;
+    const double coefficient_2 = (1.6449340668482264 - coefficient) / 2.0;
+    const double coefficient_3 = (-t_2) / 6.0;
+    const double total = (1.082323233711138 - coefficient_3) / 4.0;
+    const double coefficient_4 = (-0.5772156649015329) - t_3;
+    const double coefficient_5 = (-t_4) / 2.0;
+    const double coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0;
+    *result = coefficient_2;
+    *result_2 = total;
+    *result_3 = coefficient_4;
+    *result_4 = coefficient_6;
+    *result_5 = coefficient_3;
+    *result_6 = coefficient_5;
+    *result_7 = coefficient;
+}
+
+OF_INLINE double beta_grads_branch5_part9_f32(double total, double low, double coefficient, double coefficient_2, double coefficient_3, double t, double coefficient_4, double coefficient_5, double coefficient_6, double t_2, double t_3)
+{
+    const double total_2 = (total * low) + coefficient;
+    const double total_3 = (total_2 * low) + coefficient_2;
+    const double total_4 = (total_3 * low) + coefficient_3;
+    const double total_5 = (-t) / 24.0;
+    const double total_6 = (total_5 * low) + coefficient_4;
+    const double total_7 = (total_6 * low) + coefficient_5;
+    const double total_8 = (total_7 * low) + coefficient_6;
+    return of_select_f64(t_2 != 0.0, t_3, (-of_exp_f64(low * total_4)) * total_8);
+}
+
+OF_INLINE void beta_grads_part7_f32(double t, double is_tiny, double t_2, double is_tiny_2, double t_3, double t_4, double t_5, float result, double t_6, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12)
+{
+    const bool t_7 = t != 0.0;
+    const bool t_8 = is_tiny != 0.0;
+    const bool t_9 = t_2 != 0.0;
+    const bool t_10 = is_tiny_2 != 0.0;
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(t_10)), 1, 0);
+    *result_4 = minimum_f64(of_floor_f64(t_3), 0.0);
+    *result_5 = minimum_f64(of_floor_f64(t_4), 0.0);
+    *result_6 = of_select_f64(t_7, 1, 0);
+    *result_7 = of_select_f64(t_8, 1, 0);
+    *result_8 = of_select_f64(t_5 != 0.0, 1, 0);
+    *result_9 = (double)(-result);
+    *result_10 = of_select_f64(t_9, 1, 0);
+    *result_11 = of_select_f64(t_10, 1, 0);
+    *result_12 = of_select_f64(t_6 != 0.0, 1, 0);
+}
+
+OF_INLINE void beta_grads_branch3_part1_f32(double t, double t_2, double is_tiny, double t_3, double s, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, int64_t *result_10, double *result_11, double *result_12, double *result_13)
+{
+    const bool t_5 = t != 0.0;
+    const bool t_6 = t_2 != 0.0;
+    const bool t_7 = is_tiny != 0.0;
+    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), t_5);
+    const bool t_9 = 0.0 < t_3;
+    const bool t_10 = of_not_equal_b(t_9, 0.0 < s);
+    const bool t_11 = of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7));
+    const bool t_12 = of_bit_and_b(of_bit_and_b(t_11, of_bit_not_b(t_5)), t_10);
+    const bool t_13 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_5), t_10), t_5), of_bit_or_b(t_12, of_bit_and_b(t_11, t_5)));
+    const bool t_14 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_5), t_10), t_5), t_13);
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), t_5);
+    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), of_bit_not_b(t_5));
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), t_10), of_bit_and_b(t_16, t_10));
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), t_10), t_17);
+    const bool t_19 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), of_bit_not_b(t_5));
+    const bool t_20 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_10)), of_bit_and_b(t_19, of_bit_not_b(t_10)));
+    const bool t_21 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_10)), t_20);
+    const double t_22 = 1.0 - s;
+    *result = of_select_f64(of_bit_and_b(t_5, of_bit_and_b(t_5, t_8)), 1, 0);
+    *result_2 = of_select_f64(t_14, 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_5, of_bit_and_b(t_5, t_15)), 1, 0);
+    *result_4 = of_select_f64(t_18, 1, 0);
+    *result_5 = of_select_f64(t_21, 1, 0);
+    *result_6 = t_22;
+    *result_7 = of_select_f64(t_9, t_22, s);
+    *result_8 = of_select_f64(t_9, t_3, 1.0 - t_3);
+    *result_9 = of_select_f64(t_9, t_4, -t_4);
+    *result_10 = 0;
+    *result_11 = of_select_f64(t_9, 1, 0);
+    *result_12 = of_select_f64(t_10, 1, 0);
+    *result_13 = of_select_f64(t_5, 1, 0);
+}
+
+OF_INLINE double beta_grads_branch3_part7_f32(double whole, double t, double t_2, double t_3, double t_4, double t_5, double offset, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double f, double g, double step, double t_12, double t_13, double t_14, of_slow_path *slow_path)
 {
     const double turns = (whole + t) + t_2;
-    const double t_9 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
-    const double size = (1.0 - t_9) * of_exp_f64((t_3 + t_4) + t_5);
-    const double angle = 3.141592653589793 * t_6;
-    const double t_10 = of_sin_with_slow_path_f64(angle, slow_path) * (t_7 - t_8);
-    const double t_11 = of_cos_with_slow_path_f64(angle, slow_path) + (t_10 / 3.141592653589793);
-    return size * t_11;
+    const double t_15 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
+    const double size = (1.0 - t_15) * of_exp_f64((t_3 + t_4) + t_5);
+    const double angle = 3.141592653589793 * offset;
+    const double t_16 = of_cos_with_slow_path_f64(angle, slow_path);
+    const double t_17 = of_sin_with_slow_path_f64(angle, slow_path);
+    const double t_18 = size * (t_16 + ((t_17 * (t_6 - t_7)) / 3.141592653589793));
+    const bool t_19 = t_9 != 0.0;
+    const double cotangent = of_select_f64(t_19, (3.141592653589793 * t_16) / t_17, 0.0);
+    const double t_20 = (((3.141592653589793 * t_10) / t_11) / t_17) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((f + g) - offset))));
+    const double t_21 = of_select_f64(t_12 != 0.0, (t_8 - t_6) - cotangent, of_select_f64(t_19, step, step + t_20));
+    return of_select_f64(t_14 != 0.0, t_18, t_13 * t_21);
 }
 
-OF_INLINE double beta_grads_branch2_part1_f32(double t)
+OF_INLINE void beta_grads_branch7_part1_f32(double t, double t_2, double is_tiny, double t_3, double s, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, int64_t *result_10, double *result_11, double *result_12, double *result_13)
 {
-    return 1.0 - t;
+    const bool t_5 = t != 0.0;
+    const bool t_6 = t_2 != 0.0;
+    const bool t_7 = is_tiny != 0.0;
+    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), t_5);
+    const bool t_9 = 0.0 < t_3;
+    const bool t_10 = of_not_equal_b(t_9, 0.0 < s);
+    const bool t_11 = of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7));
+    const bool t_12 = of_bit_and_b(of_bit_and_b(t_11, of_bit_not_b(t_5)), t_10);
+    const bool t_13 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_5), t_10), t_5), of_bit_or_b(t_12, of_bit_and_b(t_11, t_5)));
+    const bool t_14 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_5), t_10), t_5), t_13);
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), t_5);
+    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), of_bit_not_b(t_5));
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), t_10), of_bit_and_b(t_16, t_10));
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), t_10), t_17);
+    const bool t_19 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), of_bit_not_b(t_5));
+    const bool t_20 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_10)), of_bit_and_b(t_19, of_bit_not_b(t_10)));
+    const bool t_21 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_10)), t_20);
+    const double t_22 = 1.0 - s;
+    *result = of_select_f64(of_bit_and_b(t_5, of_bit_and_b(t_5, t_8)), 1, 0);
+    *result_2 = of_select_f64(t_14, 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_5, of_bit_and_b(t_5, t_15)), 1, 0);
+    *result_4 = of_select_f64(t_18, 1, 0);
+    *result_5 = of_select_f64(t_21, 1, 0);
+    *result_6 = t_22;
+    *result_7 = of_select_f64(t_9, t_22, s);
+    *result_8 = of_select_f64(t_9, t_3, 1.0 - t_3);
+    *result_9 = of_select_f64(t_9, t_4, -t_4);
+    *result_10 = 0;
+    *result_11 = of_select_f64(t_9, 1, 0);
+    *result_12 = of_select_f64(t_10, 1, 0);
+    *result_13 = of_select_f64(t_5, 1, 0);
 }
 
-OF_INLINE double beta_grads_branch2_part4_f32(double whole, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, of_slow_path *slow_path)
+OF_INLINE double beta_grads_branch7_part7_f32(double whole, double t, double t_2, double t_3, double t_4, double t_5, double offset, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double g, double f, double step, double t_12, double t_13, double t_14, of_slow_path *slow_path)
 {
     const double turns = (whole + t) + t_2;
-    const double t_9 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
-    const double size = (1.0 - t_9) * of_exp_f64((t_3 + t_4) + t_5);
-    const double angle = 3.141592653589793 * t_6;
-    const double t_10 = of_sin_with_slow_path_f64(angle, slow_path) * (t_7 - t_8);
-    const double t_11 = of_cos_with_slow_path_f64(angle, slow_path) + (t_10 / 3.141592653589793);
-    return size * t_11;
+    const double t_15 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
+    const double size = (1.0 - t_15) * of_exp_f64((t_3 + t_4) + t_5);
+    const double angle = 3.141592653589793 * offset;
+    const double t_16 = of_cos_with_slow_path_f64(angle, slow_path);
+    const double t_17 = of_sin_with_slow_path_f64(angle, slow_path);
+    const double t_18 = size * (t_16 + ((t_17 * (t_6 - t_7)) / 3.141592653589793));
+    const bool t_19 = t_9 != 0.0;
+    const double cotangent = of_select_f64(t_19, (3.141592653589793 * t_16) / t_17, 0.0);
+    const double t_20 = (((3.141592653589793 * t_10) / t_11) / t_17) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((g + f) - offset))));
+    const double t_21 = of_select_f64(t_12 != 0.0, (t_8 - t_6) - cotangent, of_select_f64(t_19, step, step + t_20));
+    return of_select_f64(t_14 != 0.0, t_18, t_13 * t_21);
 }
 
-OF_INLINE void beta_grads_part13_f32(float grad, float result, double t, double t_2, double t_3, double t_4, double step, double t_5, double t_6, double t_7, double t_8, double t_9, double t_10, double step_2, double t_11, double t_12, double t_13, double t_14, of_slow_path *slow_path, float *result_2, float *result_3)
+OF_INLINE void beta_grads_part10_f32(float grad, double s, double t, double t_2, double is_tiny, double t_3, double t_4, double t_5, double s_2, double is_tiny_2, double t_6, double t_7, double t_8, float *result, float *result_2)
 {
-    const double t_15 = (double)(grad);
-    const double t_16 = (double)(-result);
-    const double g = t_3 - of_rint_f64(t_3);
-    const double t_17 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
-    const double f = t_4 - of_rint_f64(t_4);
-    const double t_18 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
-    const double t_19 = f + g;
-    const double t_20 = of_rint_f64(t_19);
-    const double t_21 = of_sin_with_slow_path_f64(3.141592653589793 * (t_19 - t_20), slow_path);
-    const double t_22 = (((3.141592653589793 * t_17) / t_18) / t_21) * (1.0 - (2.0 * of_abs_f64(t_20)));
-    const double t_23 = of_select_f64(t_6 != 0.0, t - t_2, of_select_f64(t_5 != 0.0, step, step + t_22));
-    const double t_24 = g + f;
-    const double t_25 = of_rint_f64(t_24);
-    const double t_26 = of_sin_with_slow_path_f64(3.141592653589793 * (t_24 - t_25), slow_path);
-    const double t_27 = (((3.141592653589793 * t_18) / t_17) / t_26) * (1.0 - (2.0 * of_abs_f64(t_25)));
-    const double t_28 = of_select_f64(t_12 != 0.0, t_9 - t_10, of_select_f64(t_11 != 0.0, step_2, step_2 + t_27));
-    *result_2 = (float)(t_15 * of_select_f64(t_7 != 0.0, t_8, t_16 * t_23));
-    *result_3 = (float)(t_15 * of_select_f64(t_13 != 0.0, t_14, t_16 * t_28));
+    const double t_9 = (double)(grad);
+    const double total = (4.14771102057348 * s) + (-3.246969701133414);
+    const double total_2 = (total * s) + 2.4041138063191885;
+    const double by_sum = (total_2 * s) + (-1.6449340668482264);
+    const double t_10 = (t * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)));
+    const double t_11 = of_select_f64(t_5 != 0.0, (by_sum + (t_2 * t_10)) - ((1.0 / t) / t), of_select_f64(is_tiny != 0.0, t_3, t_4));
+    const double total_3 = (4.14771102057348 * s_2) + (-3.246969701133414);
+    const double total_4 = (total_3 * s_2) + 2.4041138063191885;
+    const double by_sum_2 = (total_4 * s_2) + (-1.6449340668482264);
+    const double t_12 = (t_2 * (1.8940656589944915 - (6.0284642108813316 * s_2))) + (s_2 * (1.8940656589944915 - (3.0142321054406658 * s_2)));
+    const double t_13 = of_select_f64(t_8 != 0.0, (by_sum_2 + (t * t_12)) - ((1.0 / t_2) / t_2), of_select_f64(is_tiny_2 != 0.0, t_6, t_7));
+    *result = (float)(t_9 * t_11);
+    *result_2 = (float)(t_9 * t_13);
 }
 
-OF_INLINE void beta_grad_a_part1_f64(double a, double b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
+OF_INLINE void beta_grad_a_part1_f64(double a, double b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13)
 {
-    const double t = a + b;
-    const double whole = of_rint_f64(t);
-    const double t_2 = t - whole;
-    const bool t_3 = of_abs_f64(t_2) < (minimum_f64(-minimum_f64(a, b), 1.0) / 64.0);
+    const bool t = a < b;
+    const double low = of_select_f64(t, a, b);
+    const bool t_2 = low != 0.0;
+    const double high = of_select_f64(t, b, a);
+    const bool t_3 = of_bit_and_b(of_bit_and_b(t_2, high != 0.0), maximum_f64(-low, high) < 0.0009765625);
+    const bool t_4 = (of_abs_f64(low) * ((1.0 / high) + of_log1p_f64(high))) < 6.103515625e-05;
+    const bool is_tiny = of_bit_and_b(of_bit_and_b(t_2, 0.0 < high), t_4);
+    const double s = a + b;
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), is_tiny), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(is_tiny)), 1, 0);
+    *result_3 = of_select_f64(t_3, 1, 0);
+    *result_4 = of_select_f64(is_tiny, 1, 0);
+    *result_5 = high;
+    *result_6 = low;
+    *result_7 = of_select_f64(t, 1, 0);
+    *result_8 = s;
+    *result_9 = of_select_f64(t, 1, 0);
+    *result_10 = of_select_f64(t_3, 1, 0);
+    *result_11 = of_select_f64(is_tiny, 1, 0);
+    *result_12 = of_select_f64(is_tiny, 1, 0);
+    *result_13 = of_select_f64(t_3, 1, 0);
+}
+
+OF_INLINE void beta_grad_a_branch1_part1_f64(double t, double is_tiny, double t_2, double high, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, int64_t *result_10, int64_t *result_11, double *result_12)
+{
+    const bool t_3 = t != 0.0;
+    const bool t_4 = is_tiny != 0.0;
+    const bool t_5 = t_2 != 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_4), of_bit_not_b(t_5));
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), t_6), 1, 0);
+    *result_6 = of_select_f64(t_4, high, 1.0);
+    *result_7 = of_inf_f64;
+    *result_8 = 1;
+    *result_9 = 3;
+    *result_10 = 2;
+    *result_11 = 4;
+    *result_12 = of_select_f64(t_5, 1, 0);
+}
+
+OF_INLINE void beta_grad_a_branch1_part7_f64(double t, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+{
+    const double coefficient = -t;
+    const double coefficient_2 = (1.6449340668482264 - coefficient) / 2.0;
+    const double coefficient_3 = (-t_2) / 6.0;
+    const double total = (1.082323233711138 - coefficient_3) / 4.0;
+    const double coefficient_4 = (-0.5772156649015329) - t_3;
+    const double coefficient_5 = (-t_4) / 2.0;
+    const double coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0;
+    *result = coefficient_2;
+    *result_2 = total;
+    *result_3 = coefficient_4;
+    *result_4 = coefficient_6;
+    *result_5 = coefficient_3;
+    *result_6 = coefficient_5;
+    *result_7 = coefficient;
+}
+
+OF_INLINE double beta_grad_a_branch1_part9_f64(double total, double low, double coefficient, double coefficient_2, double coefficient_3, double t, double coefficient_4, double coefficient_5, double coefficient_6, double t_2, double t_3)
+{
+    const double total_2 = (total * low) + coefficient;
+    const double total_3 = (total_2 * low) + coefficient_2;
+    const double total_4 = (total_3 * low) + coefficient_3;
+    const double total_5 = (-t) / 24.0;
+    const double total_6 = (total_5 * low) + coefficient_4;
+    const double total_7 = (total_6 * low) + coefficient_5;
+    const double total_8 = (total_7 * low) + coefficient_6;
+    return of_select_f64(t_2 != 0.0, t_3, (-of_exp_f64(low * total_4)) * total_8);
+}
+
+OF_INLINE void beta_grad_a_branch3_part1_f64(double s, double t, double a, double b, double t_2, double is_tiny, of_slow_path *slow_path, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19)
+{
+    const double whole = of_rint_f64(s);
+    const double offset = of_select_f64(t != 0.0, (a - whole) + b, (b - whole) + a);
+    const double f = a - of_rint_f64(a);
+    const bool t_3 = of_abs_f64(offset) < of_select_f64(0.5 < a, 0.015625, of_abs_f64(f) / 32.0);
     const bool t_4 = of_bit_and_b(whole <= 0.0, t_3);
-    const bool t_5 = 0.0 < a;
-    const bool t_6 = of_not_equal_b(t_5, 0.0 < t);
-    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_6)), of_bit_not_b(t_5));
-    *result = of_select_f64(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_4), t_6), t_4), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_4), t_6), 1, 0);
-    *result_3 = of_select_f64(t_7, 1, 0);
-    *result_4 = t;
-    *result_5 = of_select_f64(t_4, 1, 0);
-    *result_6 = whole;
-    *result_7 = t_2;
-    *result_8 = of_select_f64(t_6, 1, 0);
-    *result_9 = of_select_f64(t_5, 1, 0);
+    const bool t_5 = t_2 != 0.0;
+    const bool t_6 = is_tiny != 0.0;
+    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_4);
+    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_4);
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_4);
+    const bool t_10 = 0.0 < a;
+    const bool t_11 = of_not_equal_b(t_10, 0.0 < s);
+    const bool t_12 = of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6));
+    const bool t_13 = of_bit_and_b(of_bit_and_b(t_12, of_bit_not_b(t_4)), t_11);
+    const bool t_14 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_4), t_11), t_4), of_bit_or_b(t_13, of_bit_and_b(t_12, t_4)));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_4);
+    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), of_bit_not_b(t_4));
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), t_11), of_bit_and_b(t_16, t_11));
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_11)), of_bit_not_b(t_10));
+    const double t_19 = 1.0 - s;
+    const double angle = 3.141592653589793 * offset;
+    *result = of_select_f64(of_bit_and_b(t_4, t_7), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(t_4, t_8), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_4, t_9), 1, 0);
+    *result_4 = of_select_f64(t_14, 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(t_4, t_15), 1, 0);
+    *result_6 = of_select_f64(t_17, 1, 0);
+    *result_7 = of_select_f64(t_18, 1, 0);
+    *result_8 = t_19;
+    *result_9 = of_select_f64(t_10, t_19, s);
+    *result_10 = f;
+    *result_11 = of_sin_with_slow_path_f64(angle, slow_path);
+    *result_12 = offset;
+    *result_13 = whole;
+    *result_14 = angle;
+    *result_15 = of_select_f64(t_10, 1, 0);
+    *result_16 = of_select_f64(t_4, 1, 0);
+    *result_17 = of_select_f64(t_11, 1, 0);
+    *result_18 = of_select_f64(t_5, 1, 0);
+    *result_19 = of_select_f64(t_6, 1, 0);
 }
 
-OF_INLINE void beta_grad_a_part5_f64(double t, double t_2, double t_3, double a, double t_4, double b, double t_5, double *result, double *result_2, double *result_3, int64_t *result_4)
+OF_INLINE void beta_grad_a_branch3_part9_f64(double t, double t_2, double t_3, double t_4, double t_5, double a, double t_6, double b, double t_7, double *result, double *result_2, double *result_3, int64_t *result_4)
 {
-    const bool t_6 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const bool t_7 = t_3 != 0.0;
-    *result = of_select_f64(t_6, 1, 0);
-    *result_2 = of_select_f64(t_7, a, t_4);
-    *result_3 = of_select_f64(t_7, b, t_5);
+    const bool t_8 = t != 0.0;
+    const bool t_9 = t_2 != 0.0;
+    const bool t_10 = of_bit_and_b(of_bit_not_b(t_3 != 0.0), of_bit_not_b(t_4 != 0.0));
+    const bool t_11 = of_bit_and_b(of_bit_and_b(t_10, of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_8), of_bit_not_b(t_9)), t_11);
+    const bool t_13 = t_5 != 0.0;
+    *result = of_select_f64(t_12, 1, 0);
+    *result_2 = of_select_f64(t_13, a, t_6);
+    *result_3 = of_select_f64(t_13, b, t_7);
     *result_4 = 0;
 }
 
-OF_INLINE double beta_grad_a_branch1_part1_f64(double t)
-{
-    return 1.0 - t;
-}
-
-OF_INLINE double beta_grad_a_branch1_part6_f64(double a, double whole, double b, double t, double t_2, double t_3, double t_4, double t_5, double t_6, of_slow_path *slow_path)
+OF_INLINE double beta_grad_a_branch3_part11_f64(double a, double whole, double b, double t, double t_2, double t_3, double angle, double t_4, double t_5, double t_6, double result, double t_7, double t_8, double step, double t_9, double t_10, double t_11, of_slow_path *slow_path)
 {
     const double turns = (whole + minimum_f64(of_floor_f64(a), 0.0)) + minimum_f64(of_floor_f64(b), 0.0);
-    const double t_7 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
-    const double size = (1.0 - t_7) * of_exp_f64((t + t_2) + t_3);
-    const double angle = 3.141592653589793 * t_4;
-    const double t_8 = of_sin_with_slow_path_f64(angle, slow_path) * (t_5 - t_6);
-    const double t_9 = of_cos_with_slow_path_f64(angle, slow_path) + (t_8 / 3.141592653589793);
-    return size * t_9;
+    const double t_12 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
+    const double size = (1.0 - t_12) * of_exp_f64((t + t_2) + t_3);
+    const double t_13 = of_cos_with_slow_path_f64(angle, slow_path);
+    const double t_14 = size * (t_13 + ((t_6 * (t_4 - t_5)) / 3.141592653589793));
+    const bool t_15 = t_8 != 0.0;
+    const double cotangent = of_select_f64(t_15, (3.141592653589793 * t_13) / t_6, 0.0);
+    const double t_16 = of_select_f64(t_10 != 0.0, (t_7 - t_4) - cotangent, of_select_f64(t_15, step, step + t_9));
+    return of_select_f64(t_11 != 0.0, t_14, (-result) * t_16);
 }
 
-OF_INLINE double beta_grad_a_part8_f64(double result, double t, double t_2, double step, double t_3, double t_4, double t_5, double t_6, double t_7, double grad)
+OF_INLINE double beta_grad_a_part4_f64(double s, double a, double b, double is_tiny, double t, double t_2, double t_3, double grad)
 {
-    const double t_8 = of_select_f64(t_5 != 0.0, t - t_2, of_select_f64(t_4 != 0.0, step, step + t_3));
-    return grad * of_select_f64(t_6 != 0.0, t_7, (-result) * t_8);
+    const double total = (4.14771102057348 * s) + (-3.246969701133414);
+    const double total_2 = (total * s) + 2.4041138063191885;
+    const double by_sum = (total_2 * s) + (-1.6449340668482264);
+    const double t_4 = (a * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)));
+    const double t_5 = of_select_f64(t_3 != 0.0, (by_sum + (b * t_4)) - ((1.0 / a) / a), of_select_f64(is_tiny != 0.0, t, t_2));
+    return grad * t_5;
 }
 
-OF_INLINE void beta_grad_b_part1_f64(double b, double a, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
+OF_INLINE void beta_grad_b_part1_f64(double b, double a, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13)
 {
-    const double t = b + a;
-    const double whole = of_rint_f64(t);
-    const double t_2 = t - whole;
-    const bool t_3 = of_abs_f64(t_2) < (minimum_f64(-minimum_f64(b, a), 1.0) / 64.0);
+    const bool t = b < a;
+    const double low = of_select_f64(t, b, a);
+    const bool t_2 = low != 0.0;
+    const double high = of_select_f64(t, a, b);
+    const bool t_3 = of_bit_and_b(of_bit_and_b(t_2, high != 0.0), maximum_f64(-low, high) < 0.0009765625);
+    const bool t_4 = (of_abs_f64(low) * ((1.0 / high) + of_log1p_f64(high))) < 6.103515625e-05;
+    const bool is_tiny = of_bit_and_b(of_bit_and_b(t_2, 0.0 < high), t_4);
+    const double s = b + a;
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), is_tiny), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(is_tiny)), 1, 0);
+    *result_3 = of_select_f64(t_3, 1, 0);
+    *result_4 = of_select_f64(is_tiny, 1, 0);
+    *result_5 = high;
+    *result_6 = low;
+    *result_7 = of_select_f64(t, 1, 0);
+    *result_8 = s;
+    *result_9 = of_select_f64(t, 1, 0);
+    *result_10 = of_select_f64(t_3, 1, 0);
+    *result_11 = of_select_f64(is_tiny, 1, 0);
+    *result_12 = of_select_f64(is_tiny, 1, 0);
+    *result_13 = of_select_f64(t_3, 1, 0);
+}
+
+OF_INLINE void beta_grad_b_branch1_part1_f64(double t, double is_tiny, double t_2, double high, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, int64_t *result_10, int64_t *result_11, double *result_12)
+{
+    const bool t_3 = t != 0.0;
+    const bool t_4 = is_tiny != 0.0;
+    const bool t_5 = t_2 != 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_4), of_bit_not_b(t_5));
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), t_6), 1, 0);
+    *result_6 = of_select_f64(t_4, high, 1.0);
+    *result_7 = of_inf_f64;
+    *result_8 = 1;
+    *result_9 = 3;
+    *result_10 = 2;
+    *result_11 = 4;
+    *result_12 = of_select_f64(t_5, 1, 0);
+}
+
+OF_INLINE void beta_grad_b_branch1_part7_f64(double t, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+{
+    const double coefficient = -t;
+    const double coefficient_2 = (1.6449340668482264 - coefficient) / 2.0;
+    const double coefficient_3 = (-t_2) / 6.0;
+    const double total = (1.082323233711138 - coefficient_3) / 4.0;
+    const double coefficient_4 = (-0.5772156649015329) - t_3;
+    const double coefficient_5 = (-t_4) / 2.0;
+    const double coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0;
+    *result = coefficient_2;
+    *result_2 = total;
+    *result_3 = coefficient_4;
+    *result_4 = coefficient_6;
+    *result_5 = coefficient_3;
+    *result_6 = coefficient_5;
+    *result_7 = coefficient;
+}
+
+OF_INLINE double beta_grad_b_branch1_part9_f64(double total, double low, double coefficient, double coefficient_2, double coefficient_3, double t, double coefficient_4, double coefficient_5, double coefficient_6, double t_2, double t_3)
+{
+    const double total_2 = (total * low) + coefficient;
+    const double total_3 = (total_2 * low) + coefficient_2;
+    const double total_4 = (total_3 * low) + coefficient_3;
+    const double total_5 = (-t) / 24.0;
+    const double total_6 = (total_5 * low) + coefficient_4;
+    const double total_7 = (total_6 * low) + coefficient_5;
+    const double total_8 = (total_7 * low) + coefficient_6;
+    return of_select_f64(t_2 != 0.0, t_3, (-of_exp_f64(low * total_4)) * total_8);
+}
+
+OF_INLINE void beta_grad_b_branch3_part1_f64(double s, double t, double b, double a, double t_2, double is_tiny, of_slow_path *slow_path, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19)
+{
+    const double whole = of_rint_f64(s);
+    const double offset = of_select_f64(t != 0.0, (b - whole) + a, (a - whole) + b);
+    const double g = b - of_rint_f64(b);
+    const bool t_3 = of_abs_f64(offset) < of_select_f64(0.5 < b, 0.015625, of_abs_f64(g) / 32.0);
     const bool t_4 = of_bit_and_b(whole <= 0.0, t_3);
-    const bool t_5 = 0.0 < b;
-    const bool t_6 = of_not_equal_b(t_5, 0.0 < t);
-    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_6)), of_bit_not_b(t_5));
-    *result = of_select_f64(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_4), t_6), t_4), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_4), t_6), 1, 0);
-    *result_3 = of_select_f64(t_7, 1, 0);
-    *result_4 = t;
-    *result_5 = of_select_f64(t_4, 1, 0);
-    *result_6 = whole;
-    *result_7 = t_2;
-    *result_8 = of_select_f64(t_6, 1, 0);
-    *result_9 = of_select_f64(t_5, 1, 0);
+    const bool t_5 = t_2 != 0.0;
+    const bool t_6 = is_tiny != 0.0;
+    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_4);
+    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_4);
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_4);
+    const bool t_10 = 0.0 < b;
+    const bool t_11 = of_not_equal_b(t_10, 0.0 < s);
+    const bool t_12 = of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6));
+    const bool t_13 = of_bit_and_b(of_bit_and_b(t_12, of_bit_not_b(t_4)), t_11);
+    const bool t_14 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_4), t_11), t_4), of_bit_or_b(t_13, of_bit_and_b(t_12, t_4)));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_4);
+    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), of_bit_not_b(t_4));
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), t_11), of_bit_and_b(t_16, t_11));
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_11)), of_bit_not_b(t_10));
+    const double t_19 = 1.0 - s;
+    const double angle = 3.141592653589793 * offset;
+    *result = of_select_f64(of_bit_and_b(t_4, t_7), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(t_4, t_8), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_4, t_9), 1, 0);
+    *result_4 = of_select_f64(t_14, 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(t_4, t_15), 1, 0);
+    *result_6 = of_select_f64(t_17, 1, 0);
+    *result_7 = of_select_f64(t_18, 1, 0);
+    *result_8 = t_19;
+    *result_9 = of_select_f64(t_10, t_19, s);
+    *result_10 = g;
+    *result_11 = of_sin_with_slow_path_f64(angle, slow_path);
+    *result_12 = offset;
+    *result_13 = whole;
+    *result_14 = angle;
+    *result_15 = of_select_f64(t_10, 1, 0);
+    *result_16 = of_select_f64(t_4, 1, 0);
+    *result_17 = of_select_f64(t_11, 1, 0);
+    *result_18 = of_select_f64(t_5, 1, 0);
+    *result_19 = of_select_f64(t_6, 1, 0);
 }
 
-OF_INLINE void beta_grad_b_part5_f64(double t, double t_2, double t_3, double b, double t_4, double a, double t_5, double *result, double *result_2, double *result_3, int64_t *result_4)
+OF_INLINE void beta_grad_b_branch3_part9_f64(double t, double t_2, double t_3, double t_4, double t_5, double b, double t_6, double a, double t_7, double *result, double *result_2, double *result_3, int64_t *result_4)
 {
-    const bool t_6 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const bool t_7 = t_3 != 0.0;
-    *result = of_select_f64(t_6, 1, 0);
-    *result_2 = of_select_f64(t_7, b, t_4);
-    *result_3 = of_select_f64(t_7, a, t_5);
+    const bool t_8 = t != 0.0;
+    const bool t_9 = t_2 != 0.0;
+    const bool t_10 = of_bit_and_b(of_bit_not_b(t_3 != 0.0), of_bit_not_b(t_4 != 0.0));
+    const bool t_11 = of_bit_and_b(of_bit_and_b(t_10, of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_8), of_bit_not_b(t_9)), t_11);
+    const bool t_13 = t_5 != 0.0;
+    *result = of_select_f64(t_12, 1, 0);
+    *result_2 = of_select_f64(t_13, b, t_6);
+    *result_3 = of_select_f64(t_13, a, t_7);
     *result_4 = 0;
 }
 
-OF_INLINE double beta_grad_b_branch1_part1_f64(double t)
-{
-    return 1.0 - t;
-}
-
-OF_INLINE double beta_grad_b_branch1_part6_f64(double b, double whole, double a, double t, double t_2, double t_3, double t_4, double t_5, double t_6, of_slow_path *slow_path)
+OF_INLINE double beta_grad_b_branch3_part11_f64(double b, double whole, double a, double t, double t_2, double t_3, double angle, double t_4, double t_5, double t_6, double result, double t_7, double t_8, double step, double t_9, double t_10, double t_11, of_slow_path *slow_path)
 {
     const double turns = (whole + minimum_f64(of_floor_f64(b), 0.0)) + minimum_f64(of_floor_f64(a), 0.0);
-    const double t_7 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
-    const double size = (1.0 - t_7) * of_exp_f64((t + t_2) + t_3);
-    const double angle = 3.141592653589793 * t_4;
-    const double t_8 = of_sin_with_slow_path_f64(angle, slow_path) * (t_5 - t_6);
-    const double t_9 = of_cos_with_slow_path_f64(angle, slow_path) + (t_8 / 3.141592653589793);
-    return size * t_9;
+    const double t_12 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
+    const double size = (1.0 - t_12) * of_exp_f64((t + t_2) + t_3);
+    const double t_13 = of_cos_with_slow_path_f64(angle, slow_path);
+    const double t_14 = size * (t_13 + ((t_6 * (t_4 - t_5)) / 3.141592653589793));
+    const bool t_15 = t_8 != 0.0;
+    const double cotangent = of_select_f64(t_15, (3.141592653589793 * t_13) / t_6, 0.0);
+    const double t_16 = of_select_f64(t_10 != 0.0, (t_7 - t_4) - cotangent, of_select_f64(t_15, step, step + t_9));
+    return of_select_f64(t_11 != 0.0, t_14, (-result) * t_16);
 }
 
-OF_INLINE double beta_grad_b_part8_f64(double result, double t, double t_2, double step, double t_3, double t_4, double t_5, double t_6, double t_7, double grad)
+OF_INLINE double beta_grad_b_part4_f64(double s, double b, double a, double is_tiny, double t, double t_2, double t_3, double grad)
 {
-    const double t_8 = of_select_f64(t_5 != 0.0, t - t_2, of_select_f64(t_4 != 0.0, step, step + t_3));
-    return grad * of_select_f64(t_6 != 0.0, t_7, (-result) * t_8);
+    const double total = (4.14771102057348 * s) + (-3.246969701133414);
+    const double total_2 = (total * s) + 2.4041138063191885;
+    const double by_sum = (total_2 * s) + (-1.6449340668482264);
+    const double t_4 = (b * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)));
+    const double t_5 = of_select_f64(t_3 != 0.0, (by_sum + (a * t_4)) - ((1.0 / b) / b), of_select_f64(is_tiny != 0.0, t, t_2));
+    return grad * t_5;
 }
 
-OF_INLINE void beta_grads_part1_f64(double b, double a, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, int64_t *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25)
+OF_INLINE void beta_grads_part1_f64(double a, double b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29)
 {
-    const double t = b + a;
-    const double whole = of_rint_f64(t);
-    const double t_2 = t - whole;
-    const bool t_3 = of_abs_f64(t_2) < (minimum_f64(-minimum_f64(b, a), 1.0) / 64.0);
-    const bool t_4 = of_bit_and_b(whole <= 0.0, t_3);
-    const double t_5 = a + b;
-    const double whole_2 = of_rint_f64(t_5);
-    const double t_6 = t_5 - whole_2;
-    const bool t_7 = of_abs_f64(t_6) < (minimum_f64(-minimum_f64(a, b), 1.0) / 64.0);
-    const bool t_8 = of_bit_and_b(whole_2 <= 0.0, t_7);
-    const bool t_9 = 0.0 < a;
-    const bool t_10 = of_not_equal_b(t_9, 0.0 < t_5);
-    const bool t_11 = 0.0 < b;
-    const bool t_12 = of_not_equal_b(t_11, 0.0 < t);
-    *result = of_select_f64(of_bit_or_b(t_4, t_8), 1, 0);
-    *result_2 = of_select_f64(of_bit_or_b(t_4, t_8), 1, 0);
-    *result_3 = of_select_f64(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_8), t_10), t_8), 1, 0);
-    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t_8), t_10), 1, 0);
-    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_8), of_bit_not_b(t_10)), 1, 0);
-    *result_6 = of_select_f64(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_4), t_12), t_4), 1, 0);
-    *result_7 = of_select_f64(of_bit_and_b(of_bit_not_b(t_4), t_12), 1, 0);
-    *result_8 = of_select_f64(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_12)), 1, 0);
-    *result_9 = t_5;
-    *result_10 = of_select_f64(t_9, a, 1.0 - a);
-    *result_11 = of_select_f64(t_9, b, -b);
-    *result_12 = 0;
-    *result_13 = t;
-    *result_14 = of_select_f64(t_11, b, 1.0 - b);
-    *result_15 = of_select_f64(t_11, a, -a);
-    *result_16 = of_select_f64(t_8, 1, 0);
-    *result_17 = whole_2;
-    *result_18 = t_6;
-    *result_19 = of_select_f64(t_9, 1, 0);
-    *result_20 = of_select_f64(t_10, 1, 0);
-    *result_21 = of_select_f64(t_4, 1, 0);
-    *result_22 = whole;
-    *result_23 = t_2;
-    *result_24 = of_select_f64(t_11, 1, 0);
-    *result_25 = of_select_f64(t_12, 1, 0);
-}
-
-OF_INLINE void beta_grads_part10_f64(double a, double b, double *result, double *result_2)
-{
-    *result = minimum_f64(of_floor_f64(a), 0.0);
-    *result_2 = minimum_f64(of_floor_f64(b), 0.0);
-}
-
-OF_INLINE double beta_grads_branch1_part1_f64(double t)
-{
-    return 1.0 - t;
-}
-
-OF_INLINE double beta_grads_branch1_part4_f64(double whole, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, of_slow_path *slow_path)
-{
-    const double turns = (whole + t) + t_2;
-    const double t_9 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
-    const double size = (1.0 - t_9) * of_exp_f64((t_3 + t_4) + t_5);
-    const double angle = 3.141592653589793 * t_6;
-    const double t_10 = of_sin_with_slow_path_f64(angle, slow_path) * (t_7 - t_8);
-    const double t_11 = of_cos_with_slow_path_f64(angle, slow_path) + (t_10 / 3.141592653589793);
-    return size * t_11;
-}
-
-OF_INLINE double beta_grads_branch2_part1_f64(double t)
-{
-    return 1.0 - t;
-}
-
-OF_INLINE double beta_grads_branch2_part4_f64(double whole, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, of_slow_path *slow_path)
-{
-    const double turns = (whole + t) + t_2;
-    const double t_9 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
-    const double size = (1.0 - t_9) * of_exp_f64((t_3 + t_4) + t_5);
-    const double angle = 3.141592653589793 * t_6;
-    const double t_10 = of_sin_with_slow_path_f64(angle, slow_path) * (t_7 - t_8);
-    const double t_11 = of_cos_with_slow_path_f64(angle, slow_path) + (t_10 / 3.141592653589793);
-    return size * t_11;
-}
-
-OF_INLINE void beta_grads_part13_f64(double result, double t, double t_2, double b, double a, double step, double t_3, double t_4, double t_5, double t_6, double grad, double t_7, double t_8, double step_2, double t_9, double t_10, double t_11, double t_12, of_slow_path *slow_path, double *result_2, double *result_3)
-{
-    const double t_13 = -result;
+    const bool t = a < b;
+    const double low = of_select_f64(t, a, b);
+    const bool t_2 = low != 0.0;
+    const double high = of_select_f64(t, b, a);
+    const bool t_3 = of_bit_and_b(of_bit_and_b(t_2, high != 0.0), maximum_f64(-low, high) < 0.0009765625);
+    const bool t_4 = (of_abs_f64(low) * ((1.0 / high) + of_log1p_f64(high))) < 6.103515625e-05;
+    const bool is_tiny = of_bit_and_b(of_bit_and_b(t_2, 0.0 < high), t_4);
+    const bool t_5 = b < a;
+    const double low_2 = of_select_f64(t_5, b, a);
+    const bool t_6 = low_2 != 0.0;
+    const double high_2 = of_select_f64(t_5, a, b);
+    const bool t_7 = of_bit_and_b(of_bit_and_b(t_6, high_2 != 0.0), maximum_f64(-low_2, high_2) < 0.0009765625);
+    const double t_8 = of_abs_f64(low_2) * ((1.0 / high_2) + of_log1p_f64(high_2));
+    const bool is_tiny_2 = of_bit_and_b(of_bit_and_b(t_6, 0.0 < high_2), t_8 < 6.103515625e-05);
+    const bool t_9 = of_bit_or_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(is_tiny_2)), of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(is_tiny)));
+    const double s = b + a;
+    const double whole = of_rint_f64(s);
+    const double offset = of_select_f64(t_5, (b - whole) + a, (a - whole) + b);
     const double g = b - of_rint_f64(b);
-    const double t_14 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
+    const bool t_10 = of_abs_f64(offset) < of_select_f64(0.5 < b, 0.015625, of_abs_f64(g) / 32.0);
+    const bool t_11 = of_bit_and_b(whole <= 0.0, t_10);
+    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(is_tiny_2)), t_11);
+    const double s_2 = a + b;
+    const double whole_2 = of_rint_f64(s_2);
+    const double offset_2 = of_select_f64(t, (a - whole_2) + b, (b - whole_2) + a);
     const double f = a - of_rint_f64(a);
-    const double t_15 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
-    const double t_16 = f + g;
-    const double t_17 = of_rint_f64(t_16);
-    const double t_18 = of_sin_with_slow_path_f64(3.141592653589793 * (t_16 - t_17), slow_path);
-    const double t_19 = (((3.141592653589793 * t_14) / t_15) / t_18) * (1.0 - (2.0 * of_abs_f64(t_17)));
-    const double t_20 = of_select_f64(t_4 != 0.0, t - t_2, of_select_f64(t_3 != 0.0, step, step + t_19));
-    const double t_21 = g + f;
-    const double t_22 = of_rint_f64(t_21);
-    const double t_23 = of_sin_with_slow_path_f64(3.141592653589793 * (t_21 - t_22), slow_path);
-    const double t_24 = (((3.141592653589793 * t_15) / t_14) / t_23) * (1.0 - (2.0 * of_abs_f64(t_22)));
-    const double t_25 = of_select_f64(t_10 != 0.0, t_7 - t_8, of_select_f64(t_9 != 0.0, step_2, step_2 + t_24));
-    *result_2 = grad * of_select_f64(t_5 != 0.0, t_6, t_13 * t_20);
-    *result_3 = grad * of_select_f64(t_11 != 0.0, t_12, t_13 * t_25);
+    const bool t_13 = of_abs_f64(offset_2) < of_select_f64(0.5 < a, 0.015625, of_abs_f64(f) / 32.0);
+    const bool t_14 = of_bit_and_b(whole_2 <= 0.0, t_13);
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(is_tiny)), t_14);
+    const bool t_16 = of_bit_or_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(is_tiny_2)), of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(is_tiny)));
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(is_tiny_2)), t_11);
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(is_tiny)), t_14);
+    const bool t_19 = of_bit_or_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(is_tiny_2)), of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(is_tiny)));
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), is_tiny), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(t_9, of_bit_or_b(t_12, t_15)), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_16, of_bit_or_b(t_17, t_18)), 1, 0);
+    *result_4 = of_select_f64(t_19, 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_7), is_tiny_2), 1, 0);
+    *result_6 = of_select_f64(t_3, 1, 0);
+    *result_7 = of_select_f64(is_tiny, 1, 0);
+    *result_8 = high;
+    *result_9 = low;
+    *result_10 = of_select_f64(t, 1, 0);
+    *result_11 = g;
+    *result_12 = f;
+    *result_13 = of_select_f64(t_7, 1, 0);
+    *result_14 = of_select_f64(is_tiny_2, 1, 0);
+    *result_15 = high_2;
+    *result_16 = low_2;
+    *result_17 = of_select_f64(t_5, 1, 0);
+    *result_18 = s_2;
+    *result_19 = of_select_f64(t_3, 1, 0);
+    *result_20 = of_select_f64(is_tiny, 1, 0);
+    *result_21 = of_select_f64(t_14, 1, 0);
+    *result_22 = whole_2;
+    *result_23 = offset_2;
+    *result_24 = s;
+    *result_25 = of_select_f64(t_7, 1, 0);
+    *result_26 = of_select_f64(is_tiny_2, 1, 0);
+    *result_27 = of_select_f64(t_11, 1, 0);
+    *result_28 = whole;
+    *result_29 = offset;
+}
+
+OF_INLINE void beta_grads_branch1_part1_f64(double t, double is_tiny, double t_2, double high, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, int64_t *result_10, int64_t *result_11, double *result_12)
+{
+    const bool t_3 = t != 0.0;
+    const bool t_4 = is_tiny != 0.0;
+    const bool t_5 = t_2 != 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_4), of_bit_not_b(t_5));
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), t_6), 1, 0);
+    *result_6 = of_select_f64(t_4, high, 1.0);
+    *result_7 = of_inf_f64;
+    *result_8 = 1;
+    *result_9 = 3;
+    *result_10 = 2;
+    *result_11 = 4;
+    *result_12 = of_select_f64(t_5, 1, 0);
+}
+
+OF_INLINE void beta_grads_branch1_part7_f64(double t, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+{
+    const double coefficient = -t;
+    const double coefficient_2 = (1.6449340668482264 - coefficient) / 2.0;
+    const double coefficient_3 = (-t_2) / 6.0;
+    const double total = (1.082323233711138 - coefficient_3) / 4.0;
+    const double coefficient_4 = (-0.5772156649015329) - t_3;
+    const double coefficient_5 = (-t_4) / 2.0;
+    const double coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0;
+    *result = coefficient_2;
+    *result_2 = total;
+    *result_3 = coefficient_4;
+    *result_4 = coefficient_6;
+    *result_5 = coefficient_3;
+    *result_6 = coefficient_5;
+    *result_7 = coefficient;
+}
+
+OF_INLINE double beta_grads_branch1_part9_f64(double total, double low, double coefficient, double coefficient_2, double coefficient_3, double t, double coefficient_4, double coefficient_5, double coefficient_6, double t_2, double t_3)
+{
+    const double total_2 = (total * low) + coefficient;
+    const double total_3 = (total_2 * low) + coefficient_2;
+    const double total_4 = (total_3 * low) + coefficient_3;
+    const double total_5 = (-t) / 24.0;
+    const double total_6 = (total_5 * low) + coefficient_4;
+    const double total_7 = (total_6 * low) + coefficient_5;
+    const double total_8 = (total_7 * low) + coefficient_6;
+    return of_select_f64(t_2 != 0.0, t_3, (-of_exp_f64(low * total_4)) * total_8);
+}
+
+OF_INLINE void beta_grads_branch5_part1_f64(double t, double is_tiny, double t_2, double high, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, int64_t *result_9, int64_t *result_10, int64_t *result_11, double *result_12)
+{
+    const bool t_3 = t != 0.0;
+    const bool t_4 = is_tiny != 0.0;
+    const bool t_5 = t_2 != 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_4), of_bit_not_b(t_5));
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_5 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), t_6), 1, 0);
+    *result_6 = of_select_f64(t_4, high, 1.0);
+    *result_7 = of_inf_f64;
+    *result_8 = 1;
+    *result_9 = 3;
+    *result_10 = 2;
+    *result_11 = 4;
+    *result_12 = of_select_f64(t_5, 1, 0);
+}
+
+OF_INLINE void beta_grads_branch5_part7_f64(double t, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+{
+    const double coefficient = -t;
+    const double coefficient_2 = (1.6449340668482264 - coefficient) / 2.0;
+    const double coefficient_3 = (-t_2) / 6.0;
+    const double total = (1.082323233711138 - coefficient_3) / 4.0;
+    const double coefficient_4 = (-0.5772156649015329) - t_3;
+    const double coefficient_5 = (-t_4) / 2.0;
+    const double coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0;
+    *result = coefficient_2;
+    *result_2 = total;
+    *result_3 = coefficient_4;
+    *result_4 = coefficient_6;
+    *result_5 = coefficient_3;
+    *result_6 = coefficient_5;
+    *result_7 = coefficient;
+}
+
+OF_INLINE double beta_grads_branch5_part9_f64(double total, double low, double coefficient, double coefficient_2, double coefficient_3, double t, double coefficient_4, double coefficient_5, double coefficient_6, double t_2, double t_3)
+{
+    const double total_2 = (total * low) + coefficient;
+    const double total_3 = (total_2 * low) + coefficient_2;
+    const double total_4 = (total_3 * low) + coefficient_3;
+    const double total_5 = (-t) / 24.0;
+    const double total_6 = (total_5 * low) + coefficient_4;
+    const double total_7 = (total_6 * low) + coefficient_5;
+    const double total_8 = (total_7 * low) + coefficient_6;
+    return of_select_f64(t_2 != 0.0, t_3, (-of_exp_f64(low * total_4)) * total_8);
+}
+
+OF_INLINE void beta_grads_part7_f64(double t, double is_tiny, double t_2, double is_tiny_2, double a, double b, double t_3, double result, double t_4, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12)
+{
+    const bool t_5 = t != 0.0;
+    const bool t_6 = is_tiny != 0.0;
+    const bool t_7 = t_2 != 0.0;
+    const bool t_8 = is_tiny_2 != 0.0;
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), 1, 0);
+    *result_4 = minimum_f64(of_floor_f64(a), 0.0);
+    *result_5 = minimum_f64(of_floor_f64(b), 0.0);
+    *result_6 = of_select_f64(t_5, 1, 0);
+    *result_7 = of_select_f64(t_6, 1, 0);
+    *result_8 = of_select_f64(t_3 != 0.0, 1, 0);
+    *result_9 = -result;
+    *result_10 = of_select_f64(t_7, 1, 0);
+    *result_11 = of_select_f64(t_8, 1, 0);
+    *result_12 = of_select_f64(t_4 != 0.0, 1, 0);
+}
+
+OF_INLINE void beta_grads_branch3_part1_f64(double t, double t_2, double is_tiny, double a, double s, double b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, int64_t *result_10, double *result_11, double *result_12, double *result_13)
+{
+    const bool t_3 = t != 0.0;
+    const bool t_4 = t_2 != 0.0;
+    const bool t_5 = is_tiny != 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_5)), t_3);
+    const bool t_7 = 0.0 < a;
+    const bool t_8 = of_not_equal_b(t_7, 0.0 < s);
+    const bool t_9 = of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_5));
+    const bool t_10 = of_bit_or_b(of_bit_and_b(of_bit_and_b(t_9, of_bit_not_b(t_3)), t_8), of_bit_and_b(t_9, t_3));
+    const bool t_11 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_3), t_8), t_3), t_10);
+    const bool t_12 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_3), t_8), t_3), t_11);
+    const bool t_13 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_5)), t_3);
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_5)), of_bit_not_b(t_3));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_8), of_bit_and_b(t_14, t_8));
+    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_5)), of_bit_not_b(t_3));
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_8)), of_bit_and_b(t_16, of_bit_not_b(t_8)));
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_8)), t_17);
+    const double t_19 = 1.0 - s;
+    *result = of_select_f64(of_bit_and_b(t_3, of_bit_and_b(t_3, t_6)), 1, 0);
+    *result_2 = of_select_f64(t_12, 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_3, of_bit_and_b(t_3, t_13)), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_8), t_15), 1, 0);
+    *result_5 = of_select_f64(t_18, 1, 0);
+    *result_6 = t_19;
+    *result_7 = of_select_f64(t_7, t_19, s);
+    *result_8 = of_select_f64(t_7, a, 1.0 - a);
+    *result_9 = of_select_f64(t_7, b, -b);
+    *result_10 = 0;
+    *result_11 = of_select_f64(t_7, 1, 0);
+    *result_12 = of_select_f64(t_8, 1, 0);
+    *result_13 = of_select_f64(t_3, 1, 0);
+}
+
+OF_INLINE double beta_grads_branch3_part7_f64(double whole, double t, double t_2, double t_3, double t_4, double t_5, double offset, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double f, double g, double step, double t_12, double t_13, double t_14, of_slow_path *slow_path)
+{
+    const double turns = (whole + t) + t_2;
+    const double t_15 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
+    const double size = (1.0 - t_15) * of_exp_f64((t_3 + t_4) + t_5);
+    const double angle = 3.141592653589793 * offset;
+    const double t_16 = of_cos_with_slow_path_f64(angle, slow_path);
+    const double t_17 = of_sin_with_slow_path_f64(angle, slow_path);
+    const double t_18 = size * (t_16 + ((t_17 * (t_6 - t_7)) / 3.141592653589793));
+    const bool t_19 = t_9 != 0.0;
+    const double cotangent = of_select_f64(t_19, (3.141592653589793 * t_16) / t_17, 0.0);
+    const double t_20 = (((3.141592653589793 * t_10) / t_11) / t_17) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((f + g) - offset))));
+    const double t_21 = of_select_f64(t_12 != 0.0, (t_8 - t_6) - cotangent, of_select_f64(t_19, step, step + t_20));
+    return of_select_f64(t_14 != 0.0, t_18, t_13 * t_21);
+}
+
+OF_INLINE void beta_grads_branch7_part1_f64(double t, double t_2, double is_tiny, double b, double s, double a, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, int64_t *result_10, double *result_11, double *result_12, double *result_13)
+{
+    const bool t_3 = t != 0.0;
+    const bool t_4 = t_2 != 0.0;
+    const bool t_5 = is_tiny != 0.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_5)), t_3);
+    const bool t_7 = 0.0 < b;
+    const bool t_8 = of_not_equal_b(t_7, 0.0 < s);
+    const bool t_9 = of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_5));
+    const bool t_10 = of_bit_or_b(of_bit_and_b(of_bit_and_b(t_9, of_bit_not_b(t_3)), t_8), of_bit_and_b(t_9, t_3));
+    const bool t_11 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_3), t_8), t_3), t_10);
+    const bool t_12 = of_bit_and_b(of_bit_or_b(of_bit_and_b(of_bit_not_b(t_3), t_8), t_3), t_11);
+    const bool t_13 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_5)), t_3);
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_5)), of_bit_not_b(t_3));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_8), of_bit_and_b(t_14, t_8));
+    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_5)), of_bit_not_b(t_3));
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_8)), of_bit_and_b(t_16, of_bit_not_b(t_8)));
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_8)), t_17);
+    const double t_19 = 1.0 - s;
+    *result = of_select_f64(of_bit_and_b(t_3, of_bit_and_b(t_3, t_6)), 1, 0);
+    *result_2 = of_select_f64(t_12, 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_3, of_bit_and_b(t_3, t_13)), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), t_8), t_15), 1, 0);
+    *result_5 = of_select_f64(t_18, 1, 0);
+    *result_6 = t_19;
+    *result_7 = of_select_f64(t_7, t_19, s);
+    *result_8 = of_select_f64(t_7, b, 1.0 - b);
+    *result_9 = of_select_f64(t_7, a, -a);
+    *result_10 = 0;
+    *result_11 = of_select_f64(t_7, 1, 0);
+    *result_12 = of_select_f64(t_8, 1, 0);
+    *result_13 = of_select_f64(t_3, 1, 0);
+}
+
+OF_INLINE double beta_grads_branch7_part7_f64(double whole, double t, double t_2, double t_3, double t_4, double t_5, double offset, double t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double g, double f, double step, double t_12, double t_13, double t_14, of_slow_path *slow_path)
+{
+    const double turns = (whole + t) + t_2;
+    const double t_15 = 2.0 * of_abs_f64(turns - (2.0 * of_rint_f64(0.5 * turns)));
+    const double size = (1.0 - t_15) * of_exp_f64((t_3 + t_4) + t_5);
+    const double angle = 3.141592653589793 * offset;
+    const double t_16 = of_cos_with_slow_path_f64(angle, slow_path);
+    const double t_17 = of_sin_with_slow_path_f64(angle, slow_path);
+    const double t_18 = size * (t_16 + ((t_17 * (t_6 - t_7)) / 3.141592653589793));
+    const bool t_19 = t_9 != 0.0;
+    const double cotangent = of_select_f64(t_19, (3.141592653589793 * t_16) / t_17, 0.0);
+    const double t_20 = (((3.141592653589793 * t_10) / t_11) / t_17) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((g + f) - offset))));
+    const double t_21 = of_select_f64(t_12 != 0.0, (t_8 - t_6) - cotangent, of_select_f64(t_19, step, step + t_20));
+    return of_select_f64(t_14 != 0.0, t_18, t_13 * t_21);
+}
+
+OF_INLINE void beta_grads_part10_f64(double s, double a, double b, double is_tiny, double t, double t_2, double t_3, double grad, double s_2, double is_tiny_2, double t_4, double t_5, double t_6, double *result, double *result_2)
+{
+    const double total = (4.14771102057348 * s) + (-3.246969701133414);
+    const double total_2 = (total * s) + 2.4041138063191885;
+    const double by_sum = (total_2 * s) + (-1.6449340668482264);
+    const double t_7 = (a * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)));
+    const double t_8 = of_select_f64(t_3 != 0.0, (by_sum + (b * t_7)) - ((1.0 / a) / a), of_select_f64(is_tiny != 0.0, t, t_2));
+    const double total_3 = (4.14771102057348 * s_2) + (-3.246969701133414);
+    const double total_4 = (total_3 * s_2) + 2.4041138063191885;
+    const double by_sum_2 = (total_4 * s_2) + (-1.6449340668482264);
+    const double t_9 = (b * (1.8940656589944915 - (6.0284642108813316 * s_2))) + (s_2 * (1.8940656589944915 - (3.0142321054406658 * s_2)));
+    const double t_10 = of_select_f64(t_6 != 0.0, (by_sum_2 + (a * t_9)) - ((1.0 / b) / b), of_select_f64(is_tiny_2 != 0.0, t_4, t_5));
+    *result = grad * t_8;
+    *result_2 = grad * t_10;
 }
 
 OF_LOOP(beta_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64))
@@ -1517,96 +2434,338 @@ static void of_stages_beta_f64(ptrdiff_t n, char *const *operands)
 }
 OF_STAGED_LOOP(beta_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(beta_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
-OF_LONG_LOOP(beta_grad_a_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16)
+OF_LONG_LOOP(beta_grad_a_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16)
+OF_LOOP(beta_grad_a_branch1_part1_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, i64, i64, i64, f64))
+OF_IMPORTED_LOOP(polygamma_step_f64, _polygamma_step_f64)
 OF_IMPORTED_LOOP(digamma_f64, digamma_f64)
-OF_SLOW_PATH_LOOP(beta_grad_a_branch2_f32, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
-OF_LOOP(beta_grad_a_part5_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_LOOP(beta_grad_a_branch1_part1_f32, OF_TAKES(f64), OF_RETURNS(f64))
-OF_IMPORTED_LOOP(gammaln_f64, gammaln_f64)
-OF_SLOW_PATH_LOOP(beta_grad_a_branch1_part6_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_LONG_LOOP(beta_grad_a_branch1_part7_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(beta_grad_a_branch2_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(beta_grad_a_branch1_part9_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_beta_grad_a_branch1_f32(ptrdiff_t n, char *const *operands)
 {
     char *const t = operands[0];
-    char *const whole = operands[1];
+    char *const is_tiny = operands[1];
+    char *const high = operands[2];
+    char *const low = operands[3];
+    char *const t_2 = operands[4];
+    char *const result = operands[5];
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, i64)
+    OF_BUFFER(t_11, i64)
+    OF_BUFFER(t_12, i64)
+    OF_BUFFER(t_13, i64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    char *const t_16 = t_3;
+    char *const t_17 = t_4;
+    char *const t_18 = t_5;
+    char *const t_19 = t_6;
+    char *const coefficient = t_7;
+    char *const total = t_8;
+    char *const coefficient_2 = t_9;
+    OF_BUFFER(coefficient_3, f64)
+    OF_BUFFER(coefficient_4, f64)
+    OF_BUFFER(coefficient_5, f64)
+    OF_BUFFER(coefficient_6, f64)
+    char *const t_20 = t_3;
+    OF_STAGE(beta_grad_a_branch1_part1_f32, t, is_tiny, t_2, high, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14)
+    OF_BRANCH(t_3, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_10, t_15)
+    OF_BRANCH(t_4, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_11, t_16)
+    OF_BRANCH(t_5, f64, digamma_f64, (f64, f64), 1, 8, true, t_8, t_17)
+    OF_BRANCH(t_6, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_12, t_18)
+    OF_BRANCH(t_7, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_13, t_19)
+    OF_STAGE(beta_grad_a_branch1_part7_f32, t_15, t_16, t_17, t_18, coefficient, total, coefficient_2, coefficient_3, coefficient_4, coefficient_5, coefficient_6)
+    OF_BRANCH(t_14, f64, beta_grad_a_branch2_f32, (f64, f64, f64, f64, f64, f64), 5, 8, true, coefficient, total, coefficient_2, coefficient_3, low, t_20)
+    OF_STAGE(beta_grad_a_branch1_part9_f32, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
+}
+OF_STAGED_LOOP(beta_grad_a_branch1_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_SLOW_PATH_LOOP(beta_grad_a_branch3_part1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_IMPORTED_LOOP(gammaln_f64, gammaln_f64)
+OF_UPDATING_LOOP(beta_grad_a_branch4_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
+OF_LOOP(beta_grad_a_branch3_part9_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
+OF_SLOW_PATH_LOOP(beta_grad_a_branch3_part11_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f32, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 32, u16)
+
+static void of_stages_beta_grad_a_branch3_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const s = operands[0];
+    char *const t = operands[1];
     char *const t_2 = operands[2];
     char *const t_3 = operands[3];
     char *const t_4 = operands[4];
-    char *const t_5 = operands[5];
+    char *const is_tiny = operands[5];
     char *const result = operands[6];
+    char *const result_2 = operands[7];
+    OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
-    OF_STAGE(beta_grad_a_branch1_part1_f32, t_3, t_6)
-    OF_STAGE(gammaln_f64, t, t_7)
-    OF_STAGE(gammaln_f64, t_2, t_8)
-    OF_STAGE(gammaln_f64, t_6, t_9)
-    OF_STAGE(digamma_f64, t_6, t_10)
-    OF_STAGE(beta_grad_a_branch1_part6_f32, t, whole, t_2, t_7, t_8, t_9, t_4, t_5, t_10, result)
+    OF_BUFFER(t_11, f64)
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(f, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(offset, f64)
+    OF_BUFFER(whole, f64)
+    OF_BUFFER(angle, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, f64)
+    OF_BUFFER(t_20, f64)
+    char *const t_21 = t_5;
+    char *const t_22 = t_6;
+    char *const t_23 = t_7;
+    char *const t_24 = t_8;
+    char *const t_25 = t_9;
+    char *const t_26 = t_10;
+    char *const t_27 = t_12;
+    char *const t_28 = t_13;
+    char *const t_29 = t_11;
+    char *const t_30 = f;
+    char *const t_31 = offset;
+    OF_BUFFER(t_32, i64)
+    char *const step = t_10;
+    OF_STAGE(beta_grad_a_branch3_part1_f32, s, t_3, t, t_2, t_4, is_tiny, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, f, t_14, offset, whole, angle, t_15, t_16, t_17, t_18, t_19)
+    OF_BRANCH(t_5, f64, gammaln_f64, (f64, f64), 1, 8, true, t, t_20)
+    OF_BRANCH(t_6, f64, gammaln_f64, (f64, f64), 1, 8, true, t_2, t_21)
+    OF_BRANCH(t_7, f64, gammaln_f64, (f64, f64), 1, 8, true, t_12, t_22)
+    OF_BRANCH(t_8, f64, digamma_f64, (f64, f64), 1, 8, true, t, t_23)
+    OF_BRANCH(t_9, f64, digamma_f64, (f64, f64), 1, 8, true, t_12, t_24)
+    OF_BRANCH(t_10, f64, digamma_f64, (f64, f64), 1, 8, true, t_13, t_25)
+    OF_BRANCH(t_11, f64, beta_grad_a_branch4_f32, (f64, f64, f64, f64, f64, f64, f64, f64), 5, 16, false, t, t_2, f, t_14, offset, t_26, t_27, t_28)
+    OF_STAGE(beta_grad_a_branch3_part9_f32, t_16, t_17, t_18, t_19, t_15, t, t_26, t_2, t_27, t_29, t_30, t_31, t_32)
+    OF_BRANCH(t_29, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_30, t_31, t_32, step)
+    OF_STAGE(beta_grad_a_branch3_part11_f32, t, whole, t_2, t_20, t_21, t_22, angle, t_23, t_24, t_14, result, t_25, t_15, step, t_28, t_17, t_16, result_2)
 }
-OF_STAGED_LOOP(beta_grad_a_branch1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_IMPORTED_LOOP(polygamma_step_f64, _polygamma_step_f64)
-OF_LOOP(beta_grad_a_part8_f32, OF_TAKES(f32, f32, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32))
-OF_LONG_LOOP(beta_grad_b_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16)
-OF_SLOW_PATH_LOOP(beta_grad_b_branch2_f32, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
-OF_LOOP(beta_grad_b_part5_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_LOOP(beta_grad_b_branch1_part1_f32, OF_TAKES(f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(beta_grad_b_branch1_part6_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_STAGED_LOOP(beta_grad_a_branch3_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f32), OF_RETURNS(f64))
+OF_LONG_LOOP(beta_grad_a_part4_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32), 16)
+OF_LONG_LOOP(beta_grad_b_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16)
+OF_LOOP(beta_grad_b_branch1_part1_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, i64, i64, i64, f64))
+OF_LONG_LOOP(beta_grad_b_branch1_part7_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(beta_grad_b_branch2_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(beta_grad_b_branch1_part9_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_beta_grad_b_branch1_f32(ptrdiff_t n, char *const *operands)
 {
     char *const t = operands[0];
-    char *const whole = operands[1];
+    char *const is_tiny = operands[1];
+    char *const high = operands[2];
+    char *const low = operands[3];
+    char *const t_2 = operands[4];
+    char *const result = operands[5];
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, i64)
+    OF_BUFFER(t_11, i64)
+    OF_BUFFER(t_12, i64)
+    OF_BUFFER(t_13, i64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    char *const t_16 = t_3;
+    char *const t_17 = t_4;
+    char *const t_18 = t_5;
+    char *const t_19 = t_6;
+    char *const coefficient = t_7;
+    char *const total = t_8;
+    char *const coefficient_2 = t_9;
+    OF_BUFFER(coefficient_3, f64)
+    OF_BUFFER(coefficient_4, f64)
+    OF_BUFFER(coefficient_5, f64)
+    OF_BUFFER(coefficient_6, f64)
+    char *const t_20 = t_3;
+    OF_STAGE(beta_grad_b_branch1_part1_f32, t, is_tiny, t_2, high, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14)
+    OF_BRANCH(t_3, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_10, t_15)
+    OF_BRANCH(t_4, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_11, t_16)
+    OF_BRANCH(t_5, f64, digamma_f64, (f64, f64), 1, 8, true, t_8, t_17)
+    OF_BRANCH(t_6, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_12, t_18)
+    OF_BRANCH(t_7, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_13, t_19)
+    OF_STAGE(beta_grad_b_branch1_part7_f32, t_15, t_16, t_17, t_18, coefficient, total, coefficient_2, coefficient_3, coefficient_4, coefficient_5, coefficient_6)
+    OF_BRANCH(t_14, f64, beta_grad_b_branch2_f32, (f64, f64, f64, f64, f64, f64), 5, 8, true, coefficient, total, coefficient_2, coefficient_3, low, t_20)
+    OF_STAGE(beta_grad_b_branch1_part9_f32, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
+}
+OF_STAGED_LOOP(beta_grad_b_branch1_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_SLOW_PATH_LOOP(beta_grad_b_branch3_part1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_UPDATING_LOOP(beta_grad_b_branch4_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
+OF_LOOP(beta_grad_b_branch3_part9_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
+OF_SLOW_PATH_LOOP(beta_grad_b_branch3_part11_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f32, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 32, u16)
+
+static void of_stages_beta_grad_b_branch3_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const s = operands[0];
+    char *const t = operands[1];
     char *const t_2 = operands[2];
     char *const t_3 = operands[3];
     char *const t_4 = operands[4];
-    char *const t_5 = operands[5];
+    char *const is_tiny = operands[5];
     char *const result = operands[6];
+    char *const result_2 = operands[7];
+    OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
-    OF_STAGE(beta_grad_b_branch1_part1_f32, t_3, t_6)
-    OF_STAGE(gammaln_f64, t, t_7)
-    OF_STAGE(gammaln_f64, t_2, t_8)
-    OF_STAGE(gammaln_f64, t_6, t_9)
-    OF_STAGE(digamma_f64, t_6, t_10)
-    OF_STAGE(beta_grad_b_branch1_part6_f32, t, whole, t_2, t_7, t_8, t_9, t_4, t_5, t_10, result)
+    OF_BUFFER(t_11, f64)
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(g, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(offset, f64)
+    OF_BUFFER(whole, f64)
+    OF_BUFFER(angle, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, f64)
+    OF_BUFFER(t_20, f64)
+    char *const t_21 = t_5;
+    char *const t_22 = t_6;
+    char *const t_23 = t_7;
+    char *const t_24 = t_8;
+    char *const t_25 = t_9;
+    char *const t_26 = t_10;
+    char *const t_27 = t_12;
+    char *const t_28 = t_13;
+    char *const t_29 = t_11;
+    char *const t_30 = g;
+    char *const t_31 = offset;
+    OF_BUFFER(t_32, i64)
+    char *const step = t_10;
+    OF_STAGE(beta_grad_b_branch3_part1_f32, s, t_3, t, t_2, t_4, is_tiny, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, g, t_14, offset, whole, angle, t_15, t_16, t_17, t_18, t_19)
+    OF_BRANCH(t_5, f64, gammaln_f64, (f64, f64), 1, 8, true, t, t_20)
+    OF_BRANCH(t_6, f64, gammaln_f64, (f64, f64), 1, 8, true, t_2, t_21)
+    OF_BRANCH(t_7, f64, gammaln_f64, (f64, f64), 1, 8, true, t_12, t_22)
+    OF_BRANCH(t_8, f64, digamma_f64, (f64, f64), 1, 8, true, t, t_23)
+    OF_BRANCH(t_9, f64, digamma_f64, (f64, f64), 1, 8, true, t_12, t_24)
+    OF_BRANCH(t_10, f64, digamma_f64, (f64, f64), 1, 8, true, t_13, t_25)
+    OF_BRANCH(t_11, f64, beta_grad_b_branch4_f32, (f64, f64, f64, f64, f64, f64, f64, f64), 5, 16, false, t, t_2, g, t_14, offset, t_26, t_27, t_28)
+    OF_STAGE(beta_grad_b_branch3_part9_f32, t_16, t_17, t_18, t_19, t_15, t, t_26, t_2, t_27, t_29, t_30, t_31, t_32)
+    OF_BRANCH(t_29, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_30, t_31, t_32, step)
+    OF_STAGE(beta_grad_b_branch3_part11_f32, t, whole, t_2, t_20, t_21, t_22, angle, t_23, t_24, t_14, result, t_25, t_15, step, t_28, t_17, t_16, result_2)
 }
-OF_STAGED_LOOP(beta_grad_b_branch1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(beta_grad_b_part8_f32, OF_TAKES(f32, f32, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32))
-OF_LONG_LOOP(beta_grads_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16)
-OF_LOOP(beta_grads_part10_f32, OF_TAKES(f64, f64), OF_WRITES(f64, f64))
-OF_LOOP(beta_grads_branch1_part1_f32, OF_TAKES(f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(beta_grads_branch1_part4_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_STAGED_LOOP(beta_grad_b_branch3_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f32), OF_RETURNS(f64))
+OF_LONG_LOOP(beta_grad_b_part4_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32), 16)
+OF_LONG_LOOP(beta_grads_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16)
+OF_LOOP(beta_grads_branch1_part1_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, i64, i64, i64, f64))
+OF_LONG_LOOP(beta_grads_branch1_part7_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(beta_grads_branch2_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(beta_grads_branch1_part9_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_beta_grads_branch1_f32(ptrdiff_t n, char *const *operands)
 {
-    char *const whole = operands[0];
-    char *const t = operands[1];
-    char *const t_2 = operands[2];
-    char *const t_3 = operands[3];
-    char *const t_4 = operands[4];
-    char *const t_5 = operands[5];
-    char *const t_6 = operands[6];
-    char *const t_7 = operands[7];
-    char *const result = operands[8];
+    char *const t = operands[0];
+    char *const is_tiny = operands[1];
+    char *const high = operands[2];
+    char *const low = operands[3];
+    char *const t_2 = operands[4];
+    char *const result = operands[5];
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
-    OF_STAGE(beta_grads_branch1_part1_f32, t_5, t_8)
-    OF_STAGE(gammaln_f64, t_8, t_9)
-    OF_STAGE(digamma_f64, t_8, t_10)
-    OF_STAGE(beta_grads_branch1_part4_f32, whole, t, t_2, t_3, t_4, t_9, t_6, t_7, t_10, result)
+    OF_BUFFER(t_10, i64)
+    OF_BUFFER(t_11, i64)
+    OF_BUFFER(t_12, i64)
+    OF_BUFFER(t_13, i64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    char *const t_16 = t_3;
+    char *const t_17 = t_4;
+    char *const t_18 = t_5;
+    char *const t_19 = t_6;
+    char *const coefficient = t_7;
+    char *const total = t_8;
+    char *const coefficient_2 = t_9;
+    OF_BUFFER(coefficient_3, f64)
+    OF_BUFFER(coefficient_4, f64)
+    OF_BUFFER(coefficient_5, f64)
+    OF_BUFFER(coefficient_6, f64)
+    char *const t_20 = t_3;
+    OF_STAGE(beta_grads_branch1_part1_f32, t, is_tiny, t_2, high, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14)
+    OF_BRANCH(t_3, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_10, t_15)
+    OF_BRANCH(t_4, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_11, t_16)
+    OF_BRANCH(t_5, f64, digamma_f64, (f64, f64), 1, 8, true, t_8, t_17)
+    OF_BRANCH(t_6, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_12, t_18)
+    OF_BRANCH(t_7, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_13, t_19)
+    OF_STAGE(beta_grads_branch1_part7_f32, t_15, t_16, t_17, t_18, coefficient, total, coefficient_2, coefficient_3, coefficient_4, coefficient_5, coefficient_6)
+    OF_BRANCH(t_14, f64, beta_grads_branch2_f32, (f64, f64, f64, f64, f64, f64), 5, 8, true, coefficient, total, coefficient_2, coefficient_3, low, t_20)
+    OF_STAGE(beta_grads_branch1_part9_f32, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
 }
-OF_STAGED_LOOP(beta_grads_branch1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(beta_grads_branch2_part1_f32, OF_TAKES(f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(beta_grads_branch2_part4_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_STAGED_LOOP(beta_grads_branch1_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_UPDATING_LOOP(beta_grads_branch4_f32, OF_TAKES(f64, f64), OF_WRITES(f64, f64), 16, u32)
+OF_LOOP(beta_grads_branch5_part1_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, i64, i64, i64, f64))
+OF_LONG_LOOP(beta_grads_branch5_part7_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(beta_grads_branch6_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(beta_grads_branch5_part9_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
-static void of_stages_beta_grads_branch2_f32(ptrdiff_t n, char *const *operands)
+static void of_stages_beta_grads_branch5_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const t = operands[0];
+    char *const is_tiny = operands[1];
+    char *const high = operands[2];
+    char *const low = operands[3];
+    char *const t_2 = operands[4];
+    char *const result = operands[5];
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, i64)
+    OF_BUFFER(t_11, i64)
+    OF_BUFFER(t_12, i64)
+    OF_BUFFER(t_13, i64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    char *const t_16 = t_3;
+    char *const t_17 = t_4;
+    char *const t_18 = t_5;
+    char *const t_19 = t_6;
+    char *const coefficient = t_7;
+    char *const total = t_8;
+    char *const coefficient_2 = t_9;
+    OF_BUFFER(coefficient_3, f64)
+    OF_BUFFER(coefficient_4, f64)
+    OF_BUFFER(coefficient_5, f64)
+    OF_BUFFER(coefficient_6, f64)
+    char *const t_20 = t_3;
+    OF_STAGE(beta_grads_branch5_part1_f32, t, is_tiny, t_2, high, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14)
+    OF_BRANCH(t_3, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_10, t_15)
+    OF_BRANCH(t_4, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_11, t_16)
+    OF_BRANCH(t_5, f64, digamma_f64, (f64, f64), 1, 8, true, t_8, t_17)
+    OF_BRANCH(t_6, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_12, t_18)
+    OF_BRANCH(t_7, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_13, t_19)
+    OF_STAGE(beta_grads_branch5_part7_f32, t_15, t_16, t_17, t_18, coefficient, total, coefficient_2, coefficient_3, coefficient_4, coefficient_5, coefficient_6)
+    OF_BRANCH(t_14, f64, beta_grads_branch6_f32, (f64, f64, f64, f64, f64, f64), 5, 8, true, coefficient, total, coefficient_2, coefficient_3, low, t_20)
+    OF_STAGE(beta_grads_branch5_part9_f32, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
+}
+OF_STAGED_LOOP(beta_grads_branch5_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(beta_grads_part7_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f32, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64))
+OF_LONG_LOOP(beta_grads_branch3_part1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64), 8)
+OF_SLOW_PATH_LOOP(beta_grads_branch3_part7_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+
+static void of_stages_beta_grads_branch3_f32(ptrdiff_t n, char *const *operands)
 {
     char *const whole = operands[0];
     char *const t = operands[1];
@@ -1614,106 +2773,425 @@ static void of_stages_beta_grads_branch2_f32(ptrdiff_t n, char *const *operands)
     char *const t_3 = operands[3];
     char *const t_4 = operands[4];
     char *const t_5 = operands[5];
-    char *const t_6 = operands[6];
-    char *const t_7 = operands[7];
-    char *const result = operands[8];
-    OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
-    OF_STAGE(beta_grads_branch2_part1_f32, t_5, t_8)
-    OF_STAGE(gammaln_f64, t_8, t_9)
-    OF_STAGE(digamma_f64, t_8, t_10)
-    OF_STAGE(beta_grads_branch2_part4_f32, whole, t, t_2, t_3, t_4, t_9, t_6, t_7, t_10, result)
+    char *const is_tiny = operands[6];
+    char *const t_6 = operands[7];
+    char *const s = operands[8];
+    char *const offset = operands[9];
+    char *const t_7 = operands[10];
+    char *const t_8 = operands[11];
+    char *const t_9 = operands[12];
+    char *const t_10 = operands[13];
+    char *const f = operands[14];
+    char *const g = operands[15];
+    char *const t_11 = operands[16];
+    char *const result = operands[17];
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, f64)
+    OF_BUFFER(t_20, f64)
+    OF_BUFFER(t_21, i64)
+    OF_BUFFER(t_22, f64)
+    OF_BUFFER(t_23, f64)
+    OF_BUFFER(t_24, f64)
+    OF_BUFFER(t_25, f64)
+    char *const t_26 = t_12;
+    char *const t_27 = t_13;
+    char *const t_28 = t_14;
+    char *const step = t_15;
+    OF_STAGE(beta_grads_branch3_part1_f32, t_6, t_5, is_tiny, t_7, s, t_8, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24)
+    OF_BRANCH(t_12, f64, gammaln_f64, (f64, f64), 1, 8, true, t_17, t_25)
+    OF_BRANCH(t_13, f64, digamma_f64, (f64, f64), 1, 8, true, t_7, t_26)
+    OF_BRANCH(t_14, f64, digamma_f64, (f64, f64), 1, 8, true, t_17, t_27)
+    OF_BRANCH(t_15, f64, digamma_f64, (f64, f64), 1, 8, true, t_18, t_28)
+    OF_BRANCH(t_16, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_19, t_20, t_21, step)
+    OF_STAGE(beta_grads_branch3_part7_f32, whole, t, t_2, t_3, t_4, t_25, offset, t_26, t_27, t_28, t_22, t_9, t_10, f, g, step, t_23, t_11, t_24, result)
 }
-OF_STAGED_LOOP(beta_grads_branch2_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_UPDATING_LOOP(beta_grads_part13_f32, OF_TAKES(f32, f32, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f32, f32), 32, u16)
-OF_LONG_LOOP(beta_grad_a_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
-OF_SLOW_PATH_LOOP(beta_grad_a_branch2_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
-OF_LOOP(beta_grad_a_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_LOOP(beta_grad_a_branch1_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(beta_grad_a_branch1_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_STAGED_LOOP(beta_grads_branch3_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(beta_grads_branch7_part1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64), 8)
+OF_SLOW_PATH_LOOP(beta_grads_branch7_part7_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+
+static void of_stages_beta_grads_branch7_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const whole = operands[0];
+    char *const t = operands[1];
+    char *const t_2 = operands[2];
+    char *const t_3 = operands[3];
+    char *const t_4 = operands[4];
+    char *const t_5 = operands[5];
+    char *const is_tiny = operands[6];
+    char *const t_6 = operands[7];
+    char *const s = operands[8];
+    char *const offset = operands[9];
+    char *const t_7 = operands[10];
+    char *const t_8 = operands[11];
+    char *const t_9 = operands[12];
+    char *const t_10 = operands[13];
+    char *const g = operands[14];
+    char *const f = operands[15];
+    char *const t_11 = operands[16];
+    char *const result = operands[17];
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, f64)
+    OF_BUFFER(t_20, f64)
+    OF_BUFFER(t_21, i64)
+    OF_BUFFER(t_22, f64)
+    OF_BUFFER(t_23, f64)
+    OF_BUFFER(t_24, f64)
+    OF_BUFFER(t_25, f64)
+    char *const t_26 = t_12;
+    char *const t_27 = t_13;
+    char *const t_28 = t_14;
+    char *const step = t_15;
+    OF_STAGE(beta_grads_branch7_part1_f32, t_6, t_5, is_tiny, t_7, s, t_8, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24)
+    OF_BRANCH(t_12, f64, gammaln_f64, (f64, f64), 1, 8, true, t_17, t_25)
+    OF_BRANCH(t_13, f64, digamma_f64, (f64, f64), 1, 8, true, t_7, t_26)
+    OF_BRANCH(t_14, f64, digamma_f64, (f64, f64), 1, 8, true, t_17, t_27)
+    OF_BRANCH(t_15, f64, digamma_f64, (f64, f64), 1, 8, true, t_18, t_28)
+    OF_BRANCH(t_16, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_19, t_20, t_21, step)
+    OF_STAGE(beta_grads_branch7_part7_f32, whole, t, t_2, t_3, t_4, t_25, offset, t_26, t_27, t_28, t_22, t_9, t_10, g, f, step, t_23, t_11, t_24, result)
+}
+OF_STAGED_LOOP(beta_grads_branch7_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(beta_grads_part10_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f32, f32), 16)
+OF_LONG_LOOP(beta_grad_a_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LOOP(beta_grad_a_branch1_part1_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, i64, i64, i64, f64))
+OF_LONG_LOOP(beta_grad_a_branch1_part7_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(beta_grad_a_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(beta_grad_a_branch1_part9_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_beta_grad_a_branch1_f64(ptrdiff_t n, char *const *operands)
 {
-    char *const a = operands[0];
-    char *const whole = operands[1];
+    char *const t = operands[0];
+    char *const is_tiny = operands[1];
+    char *const high = operands[2];
+    char *const low = operands[3];
+    char *const t_2 = operands[4];
+    char *const result = operands[5];
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, i64)
+    OF_BUFFER(t_11, i64)
+    OF_BUFFER(t_12, i64)
+    OF_BUFFER(t_13, i64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    char *const t_16 = t_3;
+    char *const t_17 = t_4;
+    char *const t_18 = t_5;
+    char *const t_19 = t_6;
+    char *const coefficient = t_7;
+    char *const total = t_8;
+    char *const coefficient_2 = t_9;
+    OF_BUFFER(coefficient_3, f64)
+    OF_BUFFER(coefficient_4, f64)
+    OF_BUFFER(coefficient_5, f64)
+    OF_BUFFER(coefficient_6, f64)
+    char *const t_20 = t_3;
+    OF_STAGE(beta_grad_a_branch1_part1_f64, t, is_tiny, t_2, high, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14)
+    OF_BRANCH(t_3, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_10, t_15)
+    OF_BRANCH(t_4, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_11, t_16)
+    OF_BRANCH(t_5, f64, digamma_f64, (f64, f64), 1, 8, true, t_8, t_17)
+    OF_BRANCH(t_6, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_12, t_18)
+    OF_BRANCH(t_7, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_13, t_19)
+    OF_STAGE(beta_grad_a_branch1_part7_f64, t_15, t_16, t_17, t_18, coefficient, total, coefficient_2, coefficient_3, coefficient_4, coefficient_5, coefficient_6)
+    OF_BRANCH(t_14, f64, beta_grad_a_branch2_f64, (f64, f64, f64, f64, f64, f64), 5, 8, true, coefficient, total, coefficient_2, coefficient_3, low, t_20)
+    OF_STAGE(beta_grad_a_branch1_part9_f64, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
+}
+OF_STAGED_LOOP(beta_grad_a_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_SLOW_PATH_LOOP(beta_grad_a_branch3_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_UPDATING_LOOP(beta_grad_a_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
+OF_LOOP(beta_grad_a_branch3_part9_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
+OF_SLOW_PATH_LOOP(beta_grad_a_branch3_part11_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+
+static void of_stages_beta_grad_a_branch3_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const s = operands[0];
+    char *const a = operands[1];
     char *const b = operands[2];
     char *const t = operands[3];
     char *const t_2 = operands[4];
-    char *const t_3 = operands[5];
+    char *const is_tiny = operands[5];
     char *const result = operands[6];
+    char *const result_2 = operands[7];
+    OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
-    OF_STAGE(beta_grad_a_branch1_part1_f64, t, t_4)
-    OF_STAGE(gammaln_f64, a, t_5)
-    OF_STAGE(gammaln_f64, b, t_6)
-    OF_STAGE(gammaln_f64, t_4, t_7)
-    OF_STAGE(digamma_f64, t_4, t_8)
-    OF_STAGE(beta_grad_a_branch1_part6_f64, a, whole, b, t_5, t_6, t_7, t_2, t_3, t_8, result)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, f64)
+    OF_BUFFER(t_11, f64)
+    OF_BUFFER(f, f64)
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(offset, f64)
+    OF_BUFFER(whole, f64)
+    OF_BUFFER(angle, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    char *const t_19 = t_3;
+    char *const t_20 = t_4;
+    char *const t_21 = t_5;
+    char *const t_22 = t_6;
+    char *const t_23 = t_7;
+    char *const t_24 = t_8;
+    char *const t_25 = t_10;
+    char *const t_26 = t_11;
+    char *const t_27 = t_9;
+    char *const t_28 = f;
+    char *const t_29 = offset;
+    OF_BUFFER(t_30, i64)
+    char *const step = t_8;
+    OF_STAGE(beta_grad_a_branch3_part1_f64, s, t, a, b, t_2, is_tiny, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, f, t_12, offset, whole, angle, t_13, t_14, t_15, t_16, t_17)
+    OF_BRANCH(t_3, f64, gammaln_f64, (f64, f64), 1, 8, true, a, t_18)
+    OF_BRANCH(t_4, f64, gammaln_f64, (f64, f64), 1, 8, true, b, t_19)
+    OF_BRANCH(t_5, f64, gammaln_f64, (f64, f64), 1, 8, true, t_10, t_20)
+    OF_BRANCH(t_6, f64, digamma_f64, (f64, f64), 1, 8, true, a, t_21)
+    OF_BRANCH(t_7, f64, digamma_f64, (f64, f64), 1, 8, true, t_10, t_22)
+    OF_BRANCH(t_8, f64, digamma_f64, (f64, f64), 1, 8, true, t_11, t_23)
+    OF_BRANCH(t_9, f64, beta_grad_a_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64), 5, 16, false, a, b, f, t_12, offset, t_24, t_25, t_26)
+    OF_STAGE(beta_grad_a_branch3_part9_f64, t_14, t_15, t_16, t_17, t_13, a, t_24, b, t_25, t_27, t_28, t_29, t_30)
+    OF_BRANCH(t_27, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_28, t_29, t_30, step)
+    OF_STAGE(beta_grad_a_branch3_part11_f64, a, whole, b, t_18, t_19, t_20, angle, t_21, t_22, t_12, result, t_23, t_13, step, t_26, t_15, t_14, result_2)
 }
-OF_STAGED_LOOP(beta_grad_a_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(beta_grad_a_part8_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(beta_grad_b_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
-OF_SLOW_PATH_LOOP(beta_grad_b_branch2_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
-OF_LOOP(beta_grad_b_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_LOOP(beta_grad_b_branch1_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(beta_grad_b_branch1_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_STAGED_LOOP(beta_grad_a_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(beta_grad_a_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(beta_grad_b_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LOOP(beta_grad_b_branch1_part1_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, i64, i64, i64, f64))
+OF_LONG_LOOP(beta_grad_b_branch1_part7_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(beta_grad_b_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(beta_grad_b_branch1_part9_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_beta_grad_b_branch1_f64(ptrdiff_t n, char *const *operands)
 {
-    char *const b = operands[0];
-    char *const whole = operands[1];
-    char *const a = operands[2];
-    char *const t = operands[3];
+    char *const t = operands[0];
+    char *const is_tiny = operands[1];
+    char *const high = operands[2];
+    char *const low = operands[3];
     char *const t_2 = operands[4];
-    char *const t_3 = operands[5];
-    char *const result = operands[6];
+    char *const result = operands[5];
+    OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
-    OF_STAGE(beta_grad_b_branch1_part1_f64, t, t_4)
-    OF_STAGE(gammaln_f64, b, t_5)
-    OF_STAGE(gammaln_f64, a, t_6)
-    OF_STAGE(gammaln_f64, t_4, t_7)
-    OF_STAGE(digamma_f64, t_4, t_8)
-    OF_STAGE(beta_grad_b_branch1_part6_f64, b, whole, a, t_5, t_6, t_7, t_2, t_3, t_8, result)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, i64)
+    OF_BUFFER(t_11, i64)
+    OF_BUFFER(t_12, i64)
+    OF_BUFFER(t_13, i64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    char *const t_16 = t_3;
+    char *const t_17 = t_4;
+    char *const t_18 = t_5;
+    char *const t_19 = t_6;
+    char *const coefficient = t_7;
+    char *const total = t_8;
+    char *const coefficient_2 = t_9;
+    OF_BUFFER(coefficient_3, f64)
+    OF_BUFFER(coefficient_4, f64)
+    OF_BUFFER(coefficient_5, f64)
+    OF_BUFFER(coefficient_6, f64)
+    char *const t_20 = t_3;
+    OF_STAGE(beta_grad_b_branch1_part1_f64, t, is_tiny, t_2, high, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14)
+    OF_BRANCH(t_3, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_10, t_15)
+    OF_BRANCH(t_4, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_11, t_16)
+    OF_BRANCH(t_5, f64, digamma_f64, (f64, f64), 1, 8, true, t_8, t_17)
+    OF_BRANCH(t_6, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_12, t_18)
+    OF_BRANCH(t_7, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_13, t_19)
+    OF_STAGE(beta_grad_b_branch1_part7_f64, t_15, t_16, t_17, t_18, coefficient, total, coefficient_2, coefficient_3, coefficient_4, coefficient_5, coefficient_6)
+    OF_BRANCH(t_14, f64, beta_grad_b_branch2_f64, (f64, f64, f64, f64, f64, f64), 5, 8, true, coefficient, total, coefficient_2, coefficient_3, low, t_20)
+    OF_STAGE(beta_grad_b_branch1_part9_f64, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
 }
-OF_STAGED_LOOP(beta_grad_b_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(beta_grad_b_part8_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(beta_grads_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
-OF_LOOP(beta_grads_part10_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64))
-OF_LOOP(beta_grads_branch1_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(beta_grads_branch1_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_STAGED_LOOP(beta_grad_b_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_SLOW_PATH_LOOP(beta_grad_b_branch3_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_UPDATING_LOOP(beta_grad_b_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
+OF_LOOP(beta_grad_b_branch3_part9_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
+OF_SLOW_PATH_LOOP(beta_grad_b_branch3_part11_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+
+static void of_stages_beta_grad_b_branch3_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const s = operands[0];
+    char *const b = operands[1];
+    char *const a = operands[2];
+    char *const t = operands[3];
+    char *const t_2 = operands[4];
+    char *const is_tiny = operands[5];
+    char *const result = operands[6];
+    char *const result_2 = operands[7];
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, f64)
+    OF_BUFFER(t_11, f64)
+    OF_BUFFER(g, f64)
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(offset, f64)
+    OF_BUFFER(whole, f64)
+    OF_BUFFER(angle, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    char *const t_19 = t_3;
+    char *const t_20 = t_4;
+    char *const t_21 = t_5;
+    char *const t_22 = t_6;
+    char *const t_23 = t_7;
+    char *const t_24 = t_8;
+    char *const t_25 = t_10;
+    char *const t_26 = t_11;
+    char *const t_27 = t_9;
+    char *const t_28 = g;
+    char *const t_29 = offset;
+    OF_BUFFER(t_30, i64)
+    char *const step = t_8;
+    OF_STAGE(beta_grad_b_branch3_part1_f64, s, t, b, a, t_2, is_tiny, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, g, t_12, offset, whole, angle, t_13, t_14, t_15, t_16, t_17)
+    OF_BRANCH(t_3, f64, gammaln_f64, (f64, f64), 1, 8, true, b, t_18)
+    OF_BRANCH(t_4, f64, gammaln_f64, (f64, f64), 1, 8, true, a, t_19)
+    OF_BRANCH(t_5, f64, gammaln_f64, (f64, f64), 1, 8, true, t_10, t_20)
+    OF_BRANCH(t_6, f64, digamma_f64, (f64, f64), 1, 8, true, b, t_21)
+    OF_BRANCH(t_7, f64, digamma_f64, (f64, f64), 1, 8, true, t_10, t_22)
+    OF_BRANCH(t_8, f64, digamma_f64, (f64, f64), 1, 8, true, t_11, t_23)
+    OF_BRANCH(t_9, f64, beta_grad_b_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64), 5, 16, false, b, a, g, t_12, offset, t_24, t_25, t_26)
+    OF_STAGE(beta_grad_b_branch3_part9_f64, t_14, t_15, t_16, t_17, t_13, b, t_24, a, t_25, t_27, t_28, t_29, t_30)
+    OF_BRANCH(t_27, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_28, t_29, t_30, step)
+    OF_STAGE(beta_grad_b_branch3_part11_f64, b, whole, a, t_18, t_19, t_20, angle, t_21, t_22, t_12, result, t_23, t_13, step, t_26, t_15, t_14, result_2)
+}
+OF_STAGED_LOOP(beta_grad_b_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(beta_grad_b_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(beta_grads_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LOOP(beta_grads_branch1_part1_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, i64, i64, i64, f64))
+OF_LONG_LOOP(beta_grads_branch1_part7_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(beta_grads_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(beta_grads_branch1_part9_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_beta_grads_branch1_f64(ptrdiff_t n, char *const *operands)
 {
-    char *const whole = operands[0];
-    char *const t = operands[1];
-    char *const t_2 = operands[2];
-    char *const t_3 = operands[3];
-    char *const t_4 = operands[4];
-    char *const t_5 = operands[5];
-    char *const t_6 = operands[6];
-    char *const t_7 = operands[7];
-    char *const result = operands[8];
+    char *const t = operands[0];
+    char *const is_tiny = operands[1];
+    char *const high = operands[2];
+    char *const low = operands[3];
+    char *const t_2 = operands[4];
+    char *const result = operands[5];
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
-    OF_STAGE(beta_grads_branch1_part1_f64, t_5, t_8)
-    OF_STAGE(gammaln_f64, t_8, t_9)
-    OF_STAGE(digamma_f64, t_8, t_10)
-    OF_STAGE(beta_grads_branch1_part4_f64, whole, t, t_2, t_3, t_4, t_9, t_6, t_7, t_10, result)
+    OF_BUFFER(t_10, i64)
+    OF_BUFFER(t_11, i64)
+    OF_BUFFER(t_12, i64)
+    OF_BUFFER(t_13, i64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    char *const t_16 = t_3;
+    char *const t_17 = t_4;
+    char *const t_18 = t_5;
+    char *const t_19 = t_6;
+    char *const coefficient = t_7;
+    char *const total = t_8;
+    char *const coefficient_2 = t_9;
+    OF_BUFFER(coefficient_3, f64)
+    OF_BUFFER(coefficient_4, f64)
+    OF_BUFFER(coefficient_5, f64)
+    OF_BUFFER(coefficient_6, f64)
+    char *const t_20 = t_3;
+    OF_STAGE(beta_grads_branch1_part1_f64, t, is_tiny, t_2, high, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14)
+    OF_BRANCH(t_3, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_10, t_15)
+    OF_BRANCH(t_4, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_11, t_16)
+    OF_BRANCH(t_5, f64, digamma_f64, (f64, f64), 1, 8, true, t_8, t_17)
+    OF_BRANCH(t_6, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_12, t_18)
+    OF_BRANCH(t_7, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_13, t_19)
+    OF_STAGE(beta_grads_branch1_part7_f64, t_15, t_16, t_17, t_18, coefficient, total, coefficient_2, coefficient_3, coefficient_4, coefficient_5, coefficient_6)
+    OF_BRANCH(t_14, f64, beta_grads_branch2_f64, (f64, f64, f64, f64, f64, f64), 5, 8, true, coefficient, total, coefficient_2, coefficient_3, low, t_20)
+    OF_STAGE(beta_grads_branch1_part9_f64, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
 }
-OF_STAGED_LOOP(beta_grads_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(beta_grads_branch2_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(beta_grads_branch2_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_STAGED_LOOP(beta_grads_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_UPDATING_LOOP(beta_grads_branch4_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64), 16, u32)
+OF_LOOP(beta_grads_branch5_part1_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, i64, i64, i64, f64))
+OF_LONG_LOOP(beta_grads_branch5_part7_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(beta_grads_branch6_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(beta_grads_branch5_part9_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
-static void of_stages_beta_grads_branch2_f64(ptrdiff_t n, char *const *operands)
+static void of_stages_beta_grads_branch5_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const t = operands[0];
+    char *const is_tiny = operands[1];
+    char *const high = operands[2];
+    char *const low = operands[3];
+    char *const t_2 = operands[4];
+    char *const result = operands[5];
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, i64)
+    OF_BUFFER(t_11, i64)
+    OF_BUFFER(t_12, i64)
+    OF_BUFFER(t_13, i64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    char *const t_16 = t_3;
+    char *const t_17 = t_4;
+    char *const t_18 = t_5;
+    char *const t_19 = t_6;
+    char *const coefficient = t_7;
+    char *const total = t_8;
+    char *const coefficient_2 = t_9;
+    OF_BUFFER(coefficient_3, f64)
+    OF_BUFFER(coefficient_4, f64)
+    OF_BUFFER(coefficient_5, f64)
+    OF_BUFFER(coefficient_6, f64)
+    char *const t_20 = t_3;
+    OF_STAGE(beta_grads_branch5_part1_f64, t, is_tiny, t_2, high, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14)
+    OF_BRANCH(t_3, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_10, t_15)
+    OF_BRANCH(t_4, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_11, t_16)
+    OF_BRANCH(t_5, f64, digamma_f64, (f64, f64), 1, 8, true, t_8, t_17)
+    OF_BRANCH(t_6, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_12, t_18)
+    OF_BRANCH(t_7, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_8, t_9, t_13, t_19)
+    OF_STAGE(beta_grads_branch5_part7_f64, t_15, t_16, t_17, t_18, coefficient, total, coefficient_2, coefficient_3, coefficient_4, coefficient_5, coefficient_6)
+    OF_BRANCH(t_14, f64, beta_grads_branch6_f64, (f64, f64, f64, f64, f64, f64), 5, 8, true, coefficient, total, coefficient_2, coefficient_3, low, t_20)
+    OF_STAGE(beta_grads_branch5_part9_f64, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
+}
+OF_STAGED_LOOP(beta_grads_branch5_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(beta_grads_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64))
+OF_LONG_LOOP(beta_grads_branch3_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64), 8)
+OF_SLOW_PATH_LOOP(beta_grads_branch3_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+
+static void of_stages_beta_grads_branch3_f64(ptrdiff_t n, char *const *operands)
 {
     char *const whole = operands[0];
     char *const t = operands[1];
@@ -1721,19 +3199,96 @@ static void of_stages_beta_grads_branch2_f64(ptrdiff_t n, char *const *operands)
     char *const t_3 = operands[3];
     char *const t_4 = operands[4];
     char *const t_5 = operands[5];
-    char *const t_6 = operands[6];
-    char *const t_7 = operands[7];
-    char *const result = operands[8];
-    OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
+    char *const is_tiny = operands[6];
+    char *const t_6 = operands[7];
+    char *const s = operands[8];
+    char *const offset = operands[9];
+    char *const a = operands[10];
+    char *const b = operands[11];
+    char *const t_7 = operands[12];
+    char *const t_8 = operands[13];
+    char *const f = operands[14];
+    char *const g = operands[15];
+    char *const t_9 = operands[16];
+    char *const result = operands[17];
     OF_BUFFER(t_10, f64)
-    OF_STAGE(beta_grads_branch2_part1_f64, t_5, t_8)
-    OF_STAGE(gammaln_f64, t_8, t_9)
-    OF_STAGE(digamma_f64, t_8, t_10)
-    OF_STAGE(beta_grads_branch2_part4_f64, whole, t, t_2, t_3, t_4, t_9, t_6, t_7, t_10, result)
+    OF_BUFFER(t_11, f64)
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, i64)
+    OF_BUFFER(t_20, f64)
+    OF_BUFFER(t_21, f64)
+    OF_BUFFER(t_22, f64)
+    OF_BUFFER(t_23, f64)
+    char *const t_24 = t_10;
+    char *const t_25 = t_11;
+    char *const t_26 = t_12;
+    char *const step = t_13;
+    OF_STAGE(beta_grads_branch3_part1_f64, t_6, t_5, is_tiny, a, s, b, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22)
+    OF_BRANCH(t_10, f64, gammaln_f64, (f64, f64), 1, 8, true, t_15, t_23)
+    OF_BRANCH(t_11, f64, digamma_f64, (f64, f64), 1, 8, true, a, t_24)
+    OF_BRANCH(t_12, f64, digamma_f64, (f64, f64), 1, 8, true, t_15, t_25)
+    OF_BRANCH(t_13, f64, digamma_f64, (f64, f64), 1, 8, true, t_16, t_26)
+    OF_BRANCH(t_14, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_17, t_18, t_19, step)
+    OF_STAGE(beta_grads_branch3_part7_f64, whole, t, t_2, t_3, t_4, t_23, offset, t_24, t_25, t_26, t_20, t_7, t_8, f, g, step, t_21, t_9, t_22, result)
 }
-OF_STAGED_LOOP(beta_grads_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_UPDATING_LOOP(beta_grads_part13_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64), 16, u32)
+OF_STAGED_LOOP(beta_grads_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(beta_grads_branch7_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64), 8)
+OF_SLOW_PATH_LOOP(beta_grads_branch7_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+
+static void of_stages_beta_grads_branch7_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const whole = operands[0];
+    char *const t = operands[1];
+    char *const t_2 = operands[2];
+    char *const t_3 = operands[3];
+    char *const t_4 = operands[4];
+    char *const t_5 = operands[5];
+    char *const is_tiny = operands[6];
+    char *const t_6 = operands[7];
+    char *const s = operands[8];
+    char *const offset = operands[9];
+    char *const b = operands[10];
+    char *const a = operands[11];
+    char *const t_7 = operands[12];
+    char *const t_8 = operands[13];
+    char *const g = operands[14];
+    char *const f = operands[15];
+    char *const t_9 = operands[16];
+    char *const result = operands[17];
+    OF_BUFFER(t_10, f64)
+    OF_BUFFER(t_11, f64)
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, i64)
+    OF_BUFFER(t_20, f64)
+    OF_BUFFER(t_21, f64)
+    OF_BUFFER(t_22, f64)
+    OF_BUFFER(t_23, f64)
+    char *const t_24 = t_10;
+    char *const t_25 = t_11;
+    char *const t_26 = t_12;
+    char *const step = t_13;
+    OF_STAGE(beta_grads_branch7_part1_f64, t_6, t_5, is_tiny, b, s, a, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22)
+    OF_BRANCH(t_10, f64, gammaln_f64, (f64, f64), 1, 8, true, t_15, t_23)
+    OF_BRANCH(t_11, f64, digamma_f64, (f64, f64), 1, 8, true, b, t_24)
+    OF_BRANCH(t_12, f64, digamma_f64, (f64, f64), 1, 8, true, t_15, t_25)
+    OF_BRANCH(t_13, f64, digamma_f64, (f64, f64), 1, 8, true, t_16, t_26)
+    OF_BRANCH(t_14, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_17, t_18, t_19, step)
+    OF_STAGE(beta_grads_branch7_part7_f64, whole, t, t_2, t_3, t_4, t_23, offset, t_24, t_25, t_26, t_20, t_7, t_8, g, f, step, t_21, t_9, t_22, result)
+}
+OF_STAGED_LOOP(beta_grads_branch7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(beta_grads_part10_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64), 8)
 
 static void of_stages_beta_f32(ptrdiff_t n, char *const *operands)
 {
@@ -1760,32 +3315,23 @@ static void of_stages_beta_grad_a_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
+    OF_BUFFER(high, f64)
+    OF_BUFFER(low, f64)
     OF_BUFFER(t_5, f64)
+    OF_BUFFER(s, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(whole, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
+    OF_BUFFER(is_tiny, f64)
     OF_BUFFER(t_11, f64)
-    char *const t_12 = t;
-    char *const t_13 = t_2;
-    OF_BUFFER(t_14, f64)
-    OF_BUFFER(t_15, f64)
-    char *const t_16 = t_3;
-    OF_BUFFER(t_17, f64)
-    OF_BUFFER(t_18, f64)
-    OF_BUFFER(t_19, i64)
-    char *const t_20 = t_2;
-    char *const step = t_4;
-    OF_STAGE(beta_grad_a_part1_f32, a, b, t, t_2, t_3, t_4, t_5, t_6, t_7, whole, t_8, t_9, t_10)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_11)
-    OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_12)
-    OF_BRANCH(t_3, f64, beta_grad_a_branch2_f32, (f64, f64, f64, f64, f64), 2, 16, false, t_4, t_6, t_13, t_14, t_15)
-    OF_STAGE(beta_grad_a_part5_f32, t_7, t_9, t_10, t_4, t_13, t_6, t_14, t_16, t_17, t_18, t_19)
-    OF_BRANCH(t_7, f64, beta_grad_a_branch1_f32, (f64, f64, f64, f64, f64, f64, f64), 6, 8, false, t_4, whole, t_6, t_5, t_8, t_11, t_20)
-    OF_BRANCH(t_16, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_17, t_18, t_19, step)
-    OF_STAGE(beta_grad_a_part8_f32, grad, result, t_12, t_11, step, t_15, t_10, t_9, t_7, t_20, result_2)
+    OF_BUFFER(t_12, f64)
+    char *const t_13 = t;
+    OF_STAGE(beta_grad_a_part1_f32, a, b, t, t_2, t_3, t_4, high, low, t_5, s, t_6, t_7, t_8, t_9, t_10, is_tiny, t_11)
+    OF_BRANCH(t, f64, beta_grad_a_branch1_f32, (f64, f64, f64, f64, f64, f64), 5, 8, false, t_3, t_4, high, low, t_5, t_12)
+    OF_BRANCH(t_2, f64, beta_grad_a_branch3_f32, (f64, f64, f64, f64, f64, f64, f32, f64), 7, 16, false, s, t_6, t_7, t_8, t_9, t_10, result, t_13)
+    OF_STAGE(beta_grad_a_part4_f32, grad, s, t_6, t_7, is_tiny, t_12, t_13, t_11, result_2)
 }
 OF_STAGED_LOOP(beta_grad_a_f32, OF_TAKES(f32, f32, f32, f32), OF_RETURNS(f32))
 
@@ -1800,32 +3346,23 @@ static void of_stages_beta_grad_b_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
+    OF_BUFFER(high, f64)
+    OF_BUFFER(low, f64)
     OF_BUFFER(t_5, f64)
+    OF_BUFFER(s, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(whole, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
+    OF_BUFFER(is_tiny, f64)
     OF_BUFFER(t_11, f64)
-    char *const t_12 = t;
-    char *const t_13 = t_2;
-    OF_BUFFER(t_14, f64)
-    OF_BUFFER(t_15, f64)
-    char *const t_16 = t_3;
-    OF_BUFFER(t_17, f64)
-    OF_BUFFER(t_18, f64)
-    OF_BUFFER(t_19, i64)
-    char *const t_20 = t_2;
-    char *const step = t_4;
-    OF_STAGE(beta_grad_b_part1_f32, b, a, t, t_2, t_3, t_4, t_5, t_6, t_7, whole, t_8, t_9, t_10)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_11)
-    OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_12)
-    OF_BRANCH(t_3, f64, beta_grad_b_branch2_f32, (f64, f64, f64, f64, f64), 2, 16, false, t_4, t_6, t_13, t_14, t_15)
-    OF_STAGE(beta_grad_b_part5_f32, t_7, t_9, t_10, t_4, t_13, t_6, t_14, t_16, t_17, t_18, t_19)
-    OF_BRANCH(t_7, f64, beta_grad_b_branch1_f32, (f64, f64, f64, f64, f64, f64, f64), 6, 8, false, t_4, whole, t_6, t_5, t_8, t_11, t_20)
-    OF_BRANCH(t_16, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_17, t_18, t_19, step)
-    OF_STAGE(beta_grad_b_part8_f32, grad, result, t_12, t_11, step, t_15, t_10, t_9, t_7, t_20, result_2)
+    OF_BUFFER(t_12, f64)
+    char *const t_13 = t;
+    OF_STAGE(beta_grad_b_part1_f32, b, a, t, t_2, t_3, t_4, high, low, t_5, s, t_6, t_7, t_8, t_9, t_10, is_tiny, t_11)
+    OF_BRANCH(t, f64, beta_grad_b_branch1_f32, (f64, f64, f64, f64, f64, f64), 5, 8, false, t_3, t_4, high, low, t_5, t_12)
+    OF_BRANCH(t_2, f64, beta_grad_b_branch3_f32, (f64, f64, f64, f64, f64, f64, f32, f64), 7, 16, false, s, t_6, t_7, t_8, t_9, t_10, result, t_13)
+    OF_STAGE(beta_grad_b_part4_f32, grad, s, t_6, t_7, is_tiny, t_12, t_13, t_11, result_2)
 }
 OF_STAGED_LOOP(beta_grad_b_f32, OF_TAKES(f32, f32, f32, f32), OF_RETURNS(f32))
 
@@ -1844,51 +3381,59 @@ static void of_stages_beta_grads_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
+    OF_BUFFER(high, f64)
+    OF_BUFFER(low, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
+    OF_BUFFER(g, f64)
+    OF_BUFFER(f, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
+    OF_BUFFER(high_2, f64)
+    OF_BUFFER(low_2, f64)
     OF_BUFFER(t_13, f64)
-    OF_BUFFER(t_14, i64)
+    OF_BUFFER(s, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(is_tiny, f64)
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, f64)
-    OF_BUFFER(t_18, f64)
     OF_BUFFER(whole, f64)
-    OF_BUFFER(t_19, f64)
-    OF_BUFFER(t_20, f64)
-    OF_BUFFER(t_21, f64)
-    OF_BUFFER(t_22, f64)
+    OF_BUFFER(offset, f64)
+    OF_BUFFER(s_2, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(is_tiny_2, f64)
+    OF_BUFFER(t_17, f64)
     OF_BUFFER(whole_2, f64)
-    OF_BUFFER(t_23, f64)
-    OF_BUFFER(t_24, f64)
-    OF_BUFFER(t_25, f64)
-    OF_BUFFER(t_26, f64)
-    char *const t_27 = t;
-    char *const t_28 = t_2;
-    char *const t_29 = t_3;
-    char *const step = t_4;
-    char *const t_30 = t_5;
-    char *const t_31 = t_6;
-    char *const step_2 = t_7;
-    char *const t_32 = t_8;
-    char *const t_33 = t_12;
-    char *const t_34 = t_13;
-    char *const t_35 = t_11;
-    OF_STAGE(beta_grads_part1_f32, b, a, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, whole, t_19, t_20, t_21, t_22, whole_2, t_23, t_24, t_25)
-    OF_BRANCH(t, f64, gammaln_f64, (f64, f64), 1, 8, true, t_9, t_26)
-    OF_BRANCH(t_2, f64, gammaln_f64, (f64, f64), 1, 8, true, t_10, t_27)
-    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, t_9, t_28)
-    OF_BRANCH(t_4, f64, digamma_f64, (f64, f64), 1, 8, true, t_11, t_29)
-    OF_BRANCH(t_5, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_12, t_13, t_14, step)
-    OF_BRANCH(t_6, f64, digamma_f64, (f64, f64), 1, 8, true, t_10, t_30)
-    OF_BRANCH(t_7, f64, digamma_f64, (f64, f64), 1, 8, true, t_15, t_31)
-    OF_BRANCH(t_8, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_16, t_17, t_14, step_2)
-    OF_STAGE(beta_grads_part10_f32, t_9, t_10, t_32, t_33)
-    OF_BRANCH(t_18, f64, beta_grads_branch1_f32, (f64, f64, f64, f64, f64, f64, f64, f64, f64), 8, 8, false, whole, t_32, t_33, t_26, t_27, t_11, t_19, t_28, t_34)
-    OF_BRANCH(t_22, f64, beta_grads_branch2_f32, (f64, f64, f64, f64, f64, f64, f64, f64, f64), 8, 8, false, whole_2, t_33, t_32, t_27, t_26, t_15, t_23, t_30, t_35)
-    OF_STAGE(beta_grads_part13_f32, grad, result, t_29, t_28, t_10, t_9, step, t_20, t_21, t_18, t_34, t_31, t_30, step_2, t_24, t_25, t_22, t_35, result_2, result_3)
+    OF_BUFFER(offset_2, f64)
+    OF_BUFFER(t_18, f64)
+    char *const t_19 = t;
+    char *const t_20 = t_2;
+    char *const t_21 = t_3;
+    char *const t_22 = t_6;
+    char *const t_23 = t_4;
+    char *const t_24 = t_5;
+    char *const t_25 = t_7;
+    char *const t_26 = high;
+    char *const t_27 = low;
+    char *const t_28 = t_8;
+    char *const t_29 = t_11;
+    char *const t_30 = t_12;
+    char *const t_31 = high_2;
+    char *const t_32 = low_2;
+    char *const t_33 = t_13;
+    OF_BUFFER(t_34, f64)
+    char *const t_35 = t_15;
+    char *const t_36 = t_5;
+    OF_STAGE(beta_grads_part1_f32, a, b, t, t_2, t_3, t_4, t_5, t_6, t_7, high, low, t_8, t_9, t_10, g, f, t_11, t_12, high_2, low_2, t_13, s, t_14, is_tiny, t_15, whole, offset, s_2, t_16, is_tiny_2, t_17, whole_2, offset_2)
+    OF_BRANCH(t, f64, beta_grads_branch1_f32, (f64, f64, f64, f64, f64, f64), 5, 8, false, t_6, t_7, high, low, t_8, t_18)
+    OF_BRANCH(t_2, f64, gammaln_f64, (f64, f64), 1, 8, true, t_9, t_19)
+    OF_BRANCH(t_3, f64, gammaln_f64, (f64, f64), 1, 8, true, t_10, t_20)
+    OF_BRANCH(t_4, f64, beta_grads_branch4_f32, (f64, f64, f64, f64), 2, 16, false, g, f, t_21, t_22)
+    OF_BRANCH(t_5, f64, beta_grads_branch5_f32, (f64, f64, f64, f64, f64, f64), 5, 8, false, t_11, t_12, high_2, low_2, t_13, t_23)
+    OF_STAGE(beta_grads_part7_f32, t_14, is_tiny, t_16, is_tiny_2, t_9, t_10, t_15, result, t_17, t_24, t_25, t_26, t_27, t_28, t_29, t_30, t_31, t_32, t_33, t_34)
+    OF_BRANCH(t_24, f64, beta_grads_branch3_f32, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 17, 8, false, whole, t_26, t_27, t_19, t_20, t_28, t_29, t_30, s, offset, t_9, t_10, t_21, t_22, f, g, t_31, t_35)
+    OF_BRANCH(t_25, f64, beta_grads_branch7_f32, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 17, 8, false, whole_2, t_27, t_26, t_20, t_19, t_32, t_33, t_34, s_2, offset_2, t_10, t_9, t_22, t_21, g, f, t_31, t_36)
+    OF_STAGE(beta_grads_part10_f32, grad, s, t_9, t_10, is_tiny, t_18, t_35, t_14, s_2, is_tiny_2, t_23, t_36, t_16, result_2, result_3)
 }
 OF_STAGED_LOOP(beta_grads_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32))
 
@@ -1903,30 +3448,21 @@ static void of_stages_beta_grad_a_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
+    OF_BUFFER(high, f64)
+    OF_BUFFER(low, f64)
     OF_BUFFER(t_5, f64)
-    OF_BUFFER(whole, f64)
+    OF_BUFFER(s, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
+    OF_BUFFER(is_tiny, f64)
     OF_BUFFER(t_9, f64)
-    char *const t_10 = t;
-    char *const t_11 = t_2;
-    OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, f64)
-    char *const t_14 = t_3;
-    OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, i64)
-    char *const t_18 = t_2;
-    char *const step = t_4;
-    OF_STAGE(beta_grad_a_part1_f64, a, b, t, t_2, t_3, t_4, t_5, whole, t_6, t_7, t_8)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, a, t_9)
-    OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_10)
-    OF_BRANCH(t_3, f64, beta_grad_a_branch2_f64, (f64, f64, f64, f64, f64), 2, 16, false, a, b, t_11, t_12, t_13)
-    OF_STAGE(beta_grad_a_part5_f64, t_5, t_7, t_8, a, t_11, b, t_12, t_14, t_15, t_16, t_17)
-    OF_BRANCH(t_5, f64, beta_grad_a_branch1_f64, (f64, f64, f64, f64, f64, f64, f64), 6, 8, false, a, whole, b, t_4, t_6, t_9, t_18)
-    OF_BRANCH(t_14, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_15, t_16, t_17, step)
-    OF_STAGE(beta_grad_a_part8_f64, result, t_10, t_9, step, t_13, t_8, t_7, t_5, t_18, grad, result_2)
+    OF_BUFFER(t_10, f64)
+    char *const t_11 = t;
+    OF_STAGE(beta_grad_a_part1_f64, a, b, t, t_2, t_3, t_4, high, low, t_5, s, t_6, t_7, t_8, is_tiny, t_9)
+    OF_BRANCH(t, f64, beta_grad_a_branch1_f64, (f64, f64, f64, f64, f64, f64), 5, 8, false, t_3, t_4, high, low, t_5, t_10)
+    OF_BRANCH(t_2, f64, beta_grad_a_branch3_f64, (f64, f64, f64, f64, f64, f64, f64, f64), 7, 8, false, s, a, b, t_6, t_7, t_8, result, t_11)
+    OF_STAGE(beta_grad_a_part4_f64, s, a, b, is_tiny, t_10, t_11, t_9, grad, result_2)
 }
 OF_STAGED_LOOP(beta_grad_a_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
 
@@ -1941,30 +3477,21 @@ static void of_stages_beta_grad_b_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
+    OF_BUFFER(high, f64)
+    OF_BUFFER(low, f64)
     OF_BUFFER(t_5, f64)
-    OF_BUFFER(whole, f64)
+    OF_BUFFER(s, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
+    OF_BUFFER(is_tiny, f64)
     OF_BUFFER(t_9, f64)
-    char *const t_10 = t;
-    char *const t_11 = t_2;
-    OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, f64)
-    char *const t_14 = t_3;
-    OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, i64)
-    char *const t_18 = t_2;
-    char *const step = t_4;
-    OF_STAGE(beta_grad_b_part1_f64, b, a, t, t_2, t_3, t_4, t_5, whole, t_6, t_7, t_8)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, b, t_9)
-    OF_BRANCH(t_2, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_10)
-    OF_BRANCH(t_3, f64, beta_grad_b_branch2_f64, (f64, f64, f64, f64, f64), 2, 16, false, b, a, t_11, t_12, t_13)
-    OF_STAGE(beta_grad_b_part5_f64, t_5, t_7, t_8, b, t_11, a, t_12, t_14, t_15, t_16, t_17)
-    OF_BRANCH(t_5, f64, beta_grad_b_branch1_f64, (f64, f64, f64, f64, f64, f64, f64), 6, 8, false, b, whole, a, t_4, t_6, t_9, t_18)
-    OF_BRANCH(t_14, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_15, t_16, t_17, step)
-    OF_STAGE(beta_grad_b_part8_f64, result, t_10, t_9, step, t_13, t_8, t_7, t_5, t_18, grad, result_2)
+    OF_BUFFER(t_10, f64)
+    char *const t_11 = t;
+    OF_STAGE(beta_grad_b_part1_f64, b, a, t, t_2, t_3, t_4, high, low, t_5, s, t_6, t_7, t_8, is_tiny, t_9)
+    OF_BRANCH(t, f64, beta_grad_b_branch1_f64, (f64, f64, f64, f64, f64, f64), 5, 8, false, t_3, t_4, high, low, t_5, t_10)
+    OF_BRANCH(t_2, f64, beta_grad_b_branch3_f64, (f64, f64, f64, f64, f64, f64, f64, f64), 7, 8, false, s, b, a, t_6, t_7, t_8, result, t_11)
+    OF_STAGE(beta_grad_b_part4_f64, s, b, a, is_tiny, t_10, t_11, t_9, grad, result_2)
 }
 OF_STAGED_LOOP(beta_grad_b_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64))
 
@@ -1983,49 +3510,57 @@ static void of_stages_beta_grads_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
+    OF_BUFFER(high, f64)
+    OF_BUFFER(low, f64)
     OF_BUFFER(t_8, f64)
+    OF_BUFFER(g, f64)
+    OF_BUFFER(f, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
+    OF_BUFFER(high_2, f64)
+    OF_BUFFER(low_2, f64)
     OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, i64)
+    OF_BUFFER(s, f64)
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(is_tiny, f64)
     OF_BUFFER(t_13, f64)
-    OF_BUFFER(t_14, f64)
-    OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
     OF_BUFFER(whole, f64)
-    OF_BUFFER(t_17, f64)
-    OF_BUFFER(t_18, f64)
-    OF_BUFFER(t_19, f64)
-    OF_BUFFER(t_20, f64)
+    OF_BUFFER(offset, f64)
+    OF_BUFFER(s_2, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(is_tiny_2, f64)
+    OF_BUFFER(t_15, f64)
     OF_BUFFER(whole_2, f64)
-    OF_BUFFER(t_21, f64)
-    OF_BUFFER(t_22, f64)
-    OF_BUFFER(t_23, f64)
-    OF_BUFFER(t_24, f64)
-    char *const t_25 = t;
-    char *const t_26 = t_2;
-    char *const t_27 = t_3;
-    char *const step = t_4;
-    char *const t_28 = t_5;
-    char *const t_29 = t_6;
-    char *const step_2 = t_7;
-    char *const t_30 = t_8;
-    char *const t_31 = t_10;
-    char *const t_32 = t_11;
-    char *const t_33 = t_9;
-    OF_STAGE(beta_grads_part1_f64, b, a, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, whole, t_17, t_18, t_19, t_20, whole_2, t_21, t_22, t_23)
-    OF_BRANCH(t, f64, gammaln_f64, (f64, f64), 1, 8, true, a, t_24)
-    OF_BRANCH(t_2, f64, gammaln_f64, (f64, f64), 1, 8, true, b, t_25)
-    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, a, t_26)
-    OF_BRANCH(t_4, f64, digamma_f64, (f64, f64), 1, 8, true, t_9, t_27)
-    OF_BRANCH(t_5, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_10, t_11, t_12, step)
-    OF_BRANCH(t_6, f64, digamma_f64, (f64, f64), 1, 8, true, b, t_28)
-    OF_BRANCH(t_7, f64, digamma_f64, (f64, f64), 1, 8, true, t_13, t_29)
-    OF_BRANCH(t_8, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_14, t_15, t_12, step_2)
-    OF_STAGE(beta_grads_part10_f64, a, b, t_30, t_31)
-    OF_BRANCH(t_16, f64, beta_grads_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64), 8, 8, false, whole, t_30, t_31, t_24, t_25, t_9, t_17, t_26, t_32)
-    OF_BRANCH(t_20, f64, beta_grads_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64), 8, 8, false, whole_2, t_31, t_30, t_25, t_24, t_13, t_21, t_28, t_33)
-    OF_STAGE(beta_grads_part13_f64, result, t_27, t_26, b, a, step, t_18, t_19, t_16, t_32, grad, t_29, t_28, step_2, t_22, t_23, t_20, t_33, result_2, result_3)
+    OF_BUFFER(offset_2, f64)
+    OF_BUFFER(t_16, f64)
+    char *const t_17 = t;
+    char *const t_18 = t_2;
+    char *const t_19 = t_3;
+    char *const t_20 = t_6;
+    char *const t_21 = t_4;
+    char *const t_22 = t_5;
+    char *const t_23 = t_7;
+    char *const t_24 = high;
+    char *const t_25 = low;
+    char *const t_26 = t_8;
+    char *const t_27 = t_9;
+    char *const t_28 = t_10;
+    char *const t_29 = high_2;
+    char *const t_30 = low_2;
+    char *const t_31 = t_11;
+    OF_BUFFER(t_32, f64)
+    char *const t_33 = t_13;
+    char *const t_34 = t_5;
+    OF_STAGE(beta_grads_part1_f64, a, b, t, t_2, t_3, t_4, t_5, t_6, t_7, high, low, t_8, g, f, t_9, t_10, high_2, low_2, t_11, s, t_12, is_tiny, t_13, whole, offset, s_2, t_14, is_tiny_2, t_15, whole_2, offset_2)
+    OF_BRANCH(t, f64, beta_grads_branch1_f64, (f64, f64, f64, f64, f64, f64), 5, 8, false, t_6, t_7, high, low, t_8, t_16)
+    OF_BRANCH(t_2, f64, gammaln_f64, (f64, f64), 1, 8, true, a, t_17)
+    OF_BRANCH(t_3, f64, gammaln_f64, (f64, f64), 1, 8, true, b, t_18)
+    OF_BRANCH(t_4, f64, beta_grads_branch4_f64, (f64, f64, f64, f64), 2, 16, false, g, f, t_19, t_20)
+    OF_BRANCH(t_5, f64, beta_grads_branch5_f64, (f64, f64, f64, f64, f64, f64), 5, 8, false, t_9, t_10, high_2, low_2, t_11, t_21)
+    OF_STAGE(beta_grads_part7_f64, t_12, is_tiny, t_14, is_tiny_2, a, b, t_13, result, t_15, t_22, t_23, t_24, t_25, t_26, t_27, t_28, t_29, t_30, t_31, t_32)
+    OF_BRANCH(t_22, f64, beta_grads_branch3_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 17, 8, false, whole, t_24, t_25, t_17, t_18, t_26, t_27, t_28, s, offset, a, b, t_19, t_20, f, g, t_29, t_33)
+    OF_BRANCH(t_23, f64, beta_grads_branch7_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 17, 8, false, whole_2, t_25, t_24, t_18, t_17, t_30, t_31, t_32, s_2, offset_2, b, a, t_20, t_19, g, f, t_29, t_34)
+    OF_STAGE(beta_grads_part10_f64, s, a, b, is_tiny, t_16, t_33, t_12, grad, s_2, is_tiny_2, t_21, t_34, t_14, result_2, result_3)
 }
 OF_STAGED_LOOP(beta_grads_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64))
 OF_EXPORT_LOOP(beta_f32, beta_f32)
@@ -2043,4 +3578,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(beta_op) = {"8a5130e5470d1293", loops};
+const of_op_loops OF_LOOPS(beta_op) = {"671022d63068fa3e", loops};

@@ -142,21 +142,18 @@ OF_INLINE void betainc_step_f64_2(int64_t count, bool running, double total, dou
     *result_2 = total_18;
 }
 
-OF_INLINE double betainc_branch1_f64(double b, double size, double a, double lead, double size_2, double t, double is_below, double t_2, double x)
+OF_INLINE double betainc_branch1_f64(double b, double size, double a, double rate, double t, double is_below, double t_2, double t_3, double x, double curvature)
 {
-    const double rate = of_abs_f64(lead);
-    const double curvature = size_2 * t;
-    const double t_3 = (0.5 * rate) + ((0.5 * of_sqrt_f64(19.0)) * of_sqrt_f64(curvature));
-    const double reach = (38.0 / t_3) * 0.5;
+    const double reach = (38.0 / ((0.5 * rate) + ((0.5 * of_sqrt_f64(19.0)) * t))) * 0.5;
     const double side = of_select_f64(is_below != 0.0, -1.0, 1.0);
     struct { bool running; double reach; } loop = {true, reach};
     OF_UNROLL(3)
     for (int64_t count = 0; count < 3; count++)
-        betainc_step_f64(count, loop.running, loop.reach, rate, side, t_2, t, x, size, curvature, &loop.running, &loop.reach);
+        betainc_step_f64(count, loop.running, loop.reach, rate, side, t_2, t_3, x, size, curvature, &loop.running, &loop.reach);
     const double t_4 = 0.125 * loop.reach;
     struct { bool running; double total; } loop_2 = {true, 0.0};
     for (int64_t count_2 = 0; loop_2.running && count_2 < 32; count_2++)
-        betainc_step_f64_2(count_2, loop_2.running, loop_2.total, t_4, loop.reach, side, t_2, t, x, size, rate, &loop_2.running, &loop_2.total);
+        betainc_step_f64_2(count_2, loop_2.running, loop_2.total, t_4, loop.reach, side, t_2, t_3, x, size, rate, &loop_2.running, &loop_2.total);
     const double ratio = (a * (b / size)) * (loop_2.total * loop.reach);
     return ratio;
 }
@@ -180,14 +177,15 @@ OF_INLINE void betainc_step_f64_3(int64_t count, bool running, double top, doubl
     *result_5 = n_2;
 }
 
-OF_INLINE double betainc_branch2_f64(double is_below, double b, double a, double size, double x, double t, double t_2, double size_2, double lead)
+OF_INLINE double betainc_branch2_f64(double is_below, double b, double a, double size, double x, double t, double smaller, double t_2, double size_2, double deviations, double lead)
 {
     const bool t_3 = is_below != 0.0;
     const double q = of_select_f64(t_3, b, a);
     const double p = of_select_f64(t_3, a, b);
     const double t_4 = p + q;
     const double z = of_select_f64(t_3, x, t);
-    const double t_5 = (12.0 + (4.0 * t_2)) + of_select_f64(t_3, 0.0, 100.0 / size_2);
+    const double count = (12.0 + (4.0 * t_2)) + of_select_f64(t_3, 0.0, 100.0 / size_2);
+    const double t_5 = of_select_f64(smaller < 400.0, count, 16.0 + ((450.0 / deviations) / deviations));
     const double n = of_floor_f64(t_5);
     const bool t_6 = of_bit_and_b((-9.223372036854776e+18) <= n, n < 9.223372036854776e+18);
     const int64_t t_7 = of_f64_to_i64(of_select_f64(t_6, n, 0.0));
@@ -200,8 +198,8 @@ OF_INLINE double betainc_branch2_f64(double is_below, double b, double a, double
     const double t_12 = minimum_f64(of_exponent_f64(of_abs_f64(t_10) + n), 1022.0);
     const double unit = of_power_of_two_f64(-t_12);
     struct { bool running; double top; double bottom; double later; double n; } loop = {of_less_i64(0, t_7), 1.0, 0.0, later, n};
-    for (int64_t count = 0; loop.running; count++)
-        betainc_step_f64_3(count, loop.running, loop.top, loop.bottom, loop.later, loop.n, t_8, p, t_9, t_11, q, z, unit, t_4, &loop.running, &loop.top, &loop.bottom, &loop.later, &loop.n);
+    for (int64_t count_2 = 0; loop.running; count_2++)
+        betainc_step_f64_3(count_2, loop.running, loop.top, loop.bottom, loop.later, loop.n, t_8, p, t_9, t_11, q, z, unit, t_4, &loop.running, &loop.top, &loop.bottom, &loop.later, &loop.n);
     const double t_13 = of_fma_f64(((t_4 * z) * loop.later) * (((q - 1.0) * z) * unit), loop.bottom / loop.top, t_11);
     const double ratio = (q / size) * ((p + 1.0) / t_13);
     return ratio;
@@ -501,7 +499,7 @@ OF_INLINE void betainc_part1_f32(float a, float b, float x, double *result, doub
     *result_3 = (double)(x);
 }
 
-OF_INLINE void betainc_part1_f64(double a, double b, double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21)
+OF_INLINE void betainc_part1_f64(double a, double b, double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31, double *result_32)
 {
     const bool t = of_bit_and_b(of_bit_and_b(0.0 <= a, 0.0 <= b), of_bit_and_b(0.0 <= x, x <= 1.0));
     const bool t_2 = a == b;
@@ -539,344 +537,369 @@ OF_INLINE void betainc_part1_f64(double a, double b, double x, double *result, d
     const bool t_18 = of_not_equal_b(is_below, t_10);
     const bool t_19 = of_bit_and_b(t_9, of_bit_not_b(t_18));
     const bool t_20 = of_bit_or_b(of_bit_or_b(of_bit_and_b(t_9, t_18), t_19), of_bit_and_b(t_19, t_17));
+    const bool t_21 = 2.5 < size;
+    const double t_22 = of_select_f64(t_21, size, 1.0);
+    const double product = t_22 * x_2;
+    const bool t_23 = 2.5 < a_2;
+    const double base_a = of_select_f64(t_23, a_2, 1.0);
+    const double t_24 = -base_a;
+    const double total_2 = product + t_24;
+    const double b_part_3 = total_2 - product;
+    const double error_3 = (product - (total_2 - b_part_3)) + (t_24 - b_part_3);
+    const double t_25 = of_select_f64(t_21, t_15, 0.0);
+    const double t_26 = -product;
+    const double error_4 = of_fma_f64(t_22, x_2, t_26);
+    const double t_27 = of_fma_f64(t_25, x_2, error_4);
+    const double t_28 = error_3 + t_27;
+    const double total_3 = total_2 + t_28;
+    const bool is_near = of_abs_f64(total_3) < (0.29 * base_a);
+    const bool t_29 = product < 1e-200;
+    const double lifted = of_select_f64(t_29, 3.402823669209385e+38, 1.0);
+    const double t_30 = x_2 * lifted;
+    const double product_2 = t_22 * t_30;
+    const double t_31 = of_select_f64(is_near, total_3, product_2);
+    const double quotient = t_31 / base_a;
+    const bool t_32 = 0.0 < quotient;
+    const double t_33 = 2.2250738585072014e-308 * 2.220446049250313e-16;
+    const double t_34 = of_select_f64(t_32, quotient, t_33);
+    const bool t_35 = t_34 < 1.0;
+    const double lifted_2 = of_select_f64(t_35, 1.8446744073709552e+19, 0.0625);
+    const double t_36 = t_34 * lifted_2;
+    const double power = of_exponent_f64(t_36 * 1.4142135623730951);
+    const double lift = of_select_f64(t_35, 64.0, -4.0);
+    const double k = power - lift;
+    const double t_37 = of_select_f64(is_near, 0.0, k);
+    const double octaves = 0.6931471805599453 * t_37;
+    const double factor_2 = of_power_of_two_f64(-power);
+    const double t_38 = of_select_f64(is_near, quotient, (t_36 * factor_2) - 1.0);
+    const double t_39 = 0.5 * t_38;
+    const double mean = 1.0 + t_39;
+    const double inverse = 1.0 / mean;
+    const double t_40 = t_38 * inverse;
+    const double product_3 = t_40 * t_40;
+    const double cube = product_3 * t_40;
+    const double twelfth = cube * 0.08333333333333333;
+    const double head = t_40 + twelfth;
+    const double total_4 = octaves + head;
+    const double total_5 = of_fma_f64(1.0093772548605633e-06, product_3, 4.044553777824889e-06);
+    const double total_6 = of_fma_f64(total_5, product_3, 1.8782852036357498e-05);
+    const double total_7 = of_fma_f64(total_6, product_3, 8.877822758017654e-05);
+    const double total_8 = of_fma_f64(total_7, product_3, 0.0004340277843425624);
+    const double total_9 = of_fma_f64(total_8, product_3, 0.002232142857022102);
+    const double double_2 = of_fma_f64(total_9, product_3, 0.012500000000000849);
+    const double error_5 = of_fma_f64(product_3, t_40, -cube);
+    const double cube_error = of_fma_f64(of_fma_f64(t_40, t_40, -product_3), t_40, error_5);
+    const double t_41 = -t_40;
+    const double t_42 = -quotient;
+    const double b_part_4 = total_3 - total_2;
+    const double error_6 = of_fma_f64(t_22, t_30, -product_2);
+    const double t_43 = of_select_f64(is_near, (total_2 - (total_3 - b_part_4)) + (t_28 - b_part_4), of_fma_f64(t_25, t_30, error_6));
+    const double t_44 = of_fma_f64(t_42, 0.0, of_fma_f64(t_42, base_a, t_31) + t_43);
+    const double t_45 = t_44 / base_a;
+    const double t_46 = of_select_f64(is_near, t_45, (of_select_f64(t_32, t_45, 0.0) * lifted_2) * factor_2);
+    const double mean_error = (1.0 - mean) + t_39;
+    const double t_47 = of_fma_f64(t_41, of_fma_f64(0.5, t_46, mean_error), of_fma_f64(t_41, mean, t_38) + t_46);
+    const double t_error = t_47 * inverse;
+    const double small = of_fma_f64(of_fma_f64(-12.0, twelfth, cube) + cube_error, 0.08333333333333333, of_fma_f64(0.25 * product_3, t_error, t_error));
+    const double head_error = (t_40 - head) + twelfth;
+    const double error_7 = (octaves - total_4) + head;
+    const double error_8 = of_fma_f64(0.6931471805599453, t_37, -octaves);
+    const double octaves_error = of_fma_f64(2.3190468138462996e-17, t_37, error_8);
+    const double t_48 = of_fma_f64(cube * product_3, double_2, small) + (head_error + (error_7 + octaves_error));
+    const double t_49 = total_4 + t_48;
+    const double lift_2 = of_select_f64(t_29, 128.0, 0.0);
+    const double t_50 = -(lift_2 * 0.6931471805599453);
+    const double total_10 = t_49 + t_50;
+    const double product_4 = total_10 * a_2;
+    const bool t_51 = 2.5 < b_2;
+    const double total_11 = t_22 + (-1.0);
+    const double t_52 = of_select_f64(t_51, a_2, total_11);
+    const double total_12 = t_52 + t_26;
+    const double b_part_5 = total_12 - t_52;
+    const double error_9 = (t_52 - (total_12 - b_part_5)) + (t_26 - b_part_5);
+    const double b_part_6 = total_11 - t_22;
+    const double error_10 = (t_22 - (total_11 - b_part_6)) + ((-1.0) - b_part_6);
+    const double t_53 = error_9 + (of_select_f64(t_51, 0.0, error_10 + t_25) + (-t_27));
+    const double total_13 = total_12 + t_53;
+    const double base_b = of_select_f64(t_51, b_2, 1.0);
+    const bool is_near_2 = of_abs_f64(total_13) < (0.29 * base_b);
+    const double t_54 = -x_2;
+    const double t_55 = 1.0 + t_54;
+    const double product_5 = t_22 * t_55;
+    const double t_56 = of_select_f64(is_near_2, total_13, product_5);
+    const double quotient_2 = t_56 / base_b;
+    const bool t_57 = 0.0 < quotient_2;
+    const double t_58 = of_select_f64(t_57, quotient_2, t_33);
+    const bool t_59 = t_58 < 1.0;
+    const double lifted_3 = of_select_f64(t_59, 1.8446744073709552e+19, 0.0625);
+    const double t_60 = t_58 * lifted_3;
+    const double power_2 = of_exponent_f64(t_60 * 1.4142135623730951);
+    const double lift_3 = of_select_f64(t_59, 64.0, -4.0);
+    const double k_2 = power_2 - lift_3;
+    const double t_61 = of_select_f64(is_near_2, 0.0, k_2);
+    const double octaves_2 = 0.6931471805599453 * t_61;
+    const double factor_3 = of_power_of_two_f64(-power_2);
+    const double t_62 = of_select_f64(is_near_2, quotient_2, (t_60 * factor_3) - 1.0);
+    const double t_63 = 0.5 * t_62;
+    const double mean_2 = 1.0 + t_63;
+    const double inverse_2 = 1.0 / mean_2;
+    const double t_64 = t_62 * inverse_2;
+    const double product_6 = t_64 * t_64;
+    const double cube_2 = product_6 * t_64;
+    const double twelfth_2 = cube_2 * 0.08333333333333333;
+    const double head_2 = t_64 + twelfth_2;
+    const double total_14 = octaves_2 + head_2;
+    const double total_15 = of_fma_f64(1.0093772548605633e-06, product_6, 4.044553777824889e-06);
+    const double total_16 = of_fma_f64(total_15, product_6, 1.8782852036357498e-05);
+    const double total_17 = of_fma_f64(total_16, product_6, 8.877822758017654e-05);
+    const double total_18 = of_fma_f64(total_17, product_6, 0.0004340277843425624);
+    const double total_19 = of_fma_f64(total_18, product_6, 0.002232142857022102);
+    const double double_3 = of_fma_f64(total_19, product_6, 0.012500000000000849);
+    const double error_11 = of_fma_f64(product_6, t_64, -cube_2);
+    const double cube_error_2 = of_fma_f64(of_fma_f64(t_64, t_64, -product_6), t_64, error_11);
+    const double t_65 = -t_64;
+    const double t_66 = -quotient_2;
+    const double b_part_7 = total_13 - total_12;
+    const double error_12 = of_fma_f64(t_22, t_55, -product_5);
+    const double t_67 = of_fma_f64(t_22, (1.0 - t_55) + t_54, of_fma_f64(t_25, t_55, error_12));
+    const double t_68 = of_select_f64(is_near_2, (total_12 - (total_13 - b_part_7)) + (t_53 - b_part_7), t_67);
+    const double t_69 = of_fma_f64(t_66, 0.0, of_fma_f64(t_66, base_b, t_56) + t_68);
+    const double t_70 = t_69 / base_b;
+    const double t_71 = of_select_f64(is_near_2, t_70, (of_select_f64(t_57, t_70, 0.0) * lifted_3) * factor_3);
+    const double mean_error_2 = (1.0 - mean_2) + t_63;
+    const double t_72 = of_fma_f64(t_65, of_fma_f64(0.5, t_71, mean_error_2), of_fma_f64(t_65, mean_2, t_62) + t_71);
+    const double t_error_2 = t_72 * inverse_2;
+    const double small_2 = of_fma_f64(of_fma_f64(-12.0, twelfth_2, cube_2) + cube_error_2, 0.08333333333333333, of_fma_f64(0.25 * product_6, t_error_2, t_error_2));
+    const double head_error_2 = (t_64 - head_2) + twelfth_2;
+    const double error_13 = (octaves_2 - total_14) + head_2;
+    const double error_14 = of_fma_f64(0.6931471805599453, t_61, -octaves_2);
+    const double octaves_error_2 = of_fma_f64(2.3190468138462996e-17, t_61, error_14);
+    const double t_73 = of_fma_f64(cube_2 * product_6, double_3, small_2) + (head_error_2 + (error_13 + octaves_error_2));
+    const double t_74 = total_14 + t_73;
+    const double product_7 = t_74 * b_2;
+    const double total_20 = product_4 + product_7;
+    const double t_75 = of_select_f64(t_23, 0.0, a_2);
+    const double t_76 = of_select_f64(t_51, 0.0, b_2);
+    const double total_21 = t_75 + t_76;
+    const double t_77 = -of_select_f64(t_21, total_21, 0.0);
+    const double total_22 = total_20 + t_77;
+    const double t_78 = 1.0 / size;
+    const double total_23 = of_fma_f64(-0.0017741156282730275, t_78, 0.006816330520414662);
+    const double total_24 = of_fma_f64(total_23, t_78, -0.011684545013071816);
+    const double total_25 = of_fma_f64(total_24, t_78, 0.011335260924575425);
+    const double total_26 = of_fma_f64(total_25, t_78, -0.006161928824331466);
+    const double total_27 = of_fma_f64(total_26, t_78, 0.0010990331957194998);
+    const double total_28 = of_fma_f64(total_27, t_78, 0.0006354065820875096);
+    const double total_29 = of_fma_f64(total_28, t_78, 2.8473424145119095e-05);
+    const double total_30 = of_fma_f64(total_29, t_78, -0.000598112525495288);
+    const double total_31 = of_fma_f64(total_30, t_78, 2.0835664120522707e-07);
+    const double total_32 = of_fma_f64(total_31, t_78, 0.0007936403098459938);
+    const double total_33 = of_fma_f64(total_32, t_78, 3.46721910116905e-10);
+    const double total_34 = of_fma_f64(total_33, t_78, -0.0027777777846715044);
+    const double total_35 = of_fma_f64(total_34, t_78, 7.021102550574031e-14);
+    const double double_4 = of_fma_f64(total_35, t_78, 0.08333333333333308);
+    const double t_79 = maximum_f64(a_2, b_2);
+    const bool t_80 = 2.5 < t_79;
+    const double t_81 = 1.0 / t_79;
+    const double total_36 = of_fma_f64(-0.0017741156282730275, t_81, 0.006816330520414662);
+    const double total_37 = of_fma_f64(total_36, t_81, -0.011684545013071816);
+    const double total_38 = of_fma_f64(total_37, t_81, 0.011335260924575425);
+    const double total_39 = of_fma_f64(total_38, t_81, -0.006161928824331466);
+    const double total_40 = of_fma_f64(total_39, t_81, 0.0010990331957194998);
+    const double total_41 = of_fma_f64(total_40, t_81, 0.0006354065820875096);
+    const double total_42 = of_fma_f64(total_41, t_81, 2.8473424145119095e-05);
+    const double total_43 = of_fma_f64(total_42, t_81, -0.000598112525495288);
+    const double total_44 = of_fma_f64(total_43, t_81, 2.0835664120522707e-07);
+    const double total_45 = of_fma_f64(total_44, t_81, 0.0007936403098459938);
+    const double total_46 = of_fma_f64(total_45, t_81, 3.46721910116905e-10);
+    const double total_47 = of_fma_f64(total_46, t_81, -0.0027777777846715044);
+    const double total_48 = of_fma_f64(total_47, t_81, 7.021102550574031e-14);
+    const double double_5 = of_fma_f64(total_48, t_81, 0.08333333333333308);
+    const double t_82 = of_select_f64(t_21, t_78 * double_4, 0.0) - of_select_f64(t_80, t_81 * double_5, 0.0);
     const double smaller = minimum_f64(a_2, b_2);
-    const bool t_21 = 400.0 <= smaller;
-    const bool t_22 = of_bit_not_b(t_8);
-    const bool t_23 = of_bit_and_b(t_22, of_bit_not_b(t_18));
-    const bool t_24 = of_bit_or_b(of_bit_or_b(of_bit_and_b(t_22, t_18), t_23), of_bit_and_b(t_23, t_17));
-    *result = of_select_f64(of_bit_and_b(t_20, t_21), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(t_24, of_bit_not_b(t_21)), 1, 0);
+    const bool t_83 = 2.5 < smaller;
+    const double t_84 = 1.0 / smaller;
+    const double total_49 = of_fma_f64(-0.0017741156282730275, t_84, 0.006816330520414662);
+    const double total_50 = of_fma_f64(total_49, t_84, -0.011684545013071816);
+    const double total_51 = of_fma_f64(total_50, t_84, 0.011335260924575425);
+    const double total_52 = of_fma_f64(total_51, t_84, -0.006161928824331466);
+    const double total_53 = of_fma_f64(total_52, t_84, 0.0010990331957194998);
+    const double total_54 = of_fma_f64(total_53, t_84, 0.0006354065820875096);
+    const double total_55 = of_fma_f64(total_54, t_84, 2.8473424145119095e-05);
+    const double total_56 = of_fma_f64(total_55, t_84, -0.000598112525495288);
+    const double total_57 = of_fma_f64(total_56, t_84, 2.0835664120522707e-07);
+    const double total_58 = of_fma_f64(total_57, t_84, 0.0007936403098459938);
+    const double total_59 = of_fma_f64(total_58, t_84, 3.46721910116905e-10);
+    const double total_60 = of_fma_f64(total_59, t_84, -0.0027777777846715044);
+    const double total_61 = of_fma_f64(total_60, t_84, 7.021102550574031e-14);
+    const double double_6 = of_fma_f64(total_61, t_84, 0.08333333333333308);
+    const double t_85 = t_82 - of_select_f64(t_83, t_84 * double_6, 0.0);
+    const double total_62 = total_22 + t_85;
+    const double b_part_8 = total_62 - total_22;
+    const double error_15 = (total_22 - (total_62 - b_part_8)) + (t_85 - b_part_8);
+    const double b_part_9 = total_22 - total_20;
+    const double error_16 = (total_20 - (total_22 - b_part_9)) + (t_77 - b_part_9);
+    const double b_part_10 = total_20 - product_4;
+    const double error_17 = (product_4 - (total_20 - b_part_10)) + (product_7 - b_part_10);
+    const double b_part_11 = total_10 - t_49;
+    const double error_18 = (t_49 - (total_10 - b_part_11)) + (t_50 - b_part_11);
+    const double t_86 = ((total_4 - t_49) + t_48) + (-(lift_2 * 2.3190468138462996e-17));
+    const double error_19 = of_fma_f64(total_10, a_2, -product_4);
+    const double error_20 = of_fma_f64(t_74, b_2, -product_7);
+    const double t_87 = of_fma_f64(error_18 + t_86, a_2, error_19) + of_fma_f64((total_14 - t_74) + t_73, b_2, error_20);
+    const double b_part_12 = total_21 - t_75;
+    const double t_88 = of_select_f64(t_21, (t_75 - (total_21 - b_part_12)) + (t_76 - b_part_12), 0.0);
+    const double t_89 = error_15 + (error_16 + ((error_17 + t_87) + (-t_88)));
+    const double a_3 = total_62 + t_89;
+    const double t_90 = of_select_f64(of_abs_f64(total_62) < of_inf_f64, a_3, total_62);
+    const bool t_91 = t_90 < (-900.0);
+    const double rate = of_abs_f64(lead);
+    const double t_92 = 1.0 - x_2;
+    const double curvature = size_2 * t_92;
+    const double t_93 = of_sqrt_f64(curvature);
+    const double deviations = rate / t_93;
+    const bool t_94 = of_bit_and_b(400.0 <= smaller, deviations < 3.0);
+    const bool t_95 = of_bit_and_b(of_bit_and_b(t_20, of_bit_not_b(t_91)), t_94);
+    const bool t_96 = of_bit_not_b(t_8);
+    const bool t_97 = of_bit_and_b(t_96, of_bit_not_b(t_18));
+    const bool t_98 = of_bit_or_b(of_bit_or_b(of_bit_and_b(t_96, t_18), t_97), of_bit_and_b(t_97, t_17));
+    const bool t_99 = of_bit_and_b(of_bit_and_b(t_98, of_bit_not_b(t_91)), of_bit_not_b(t_94));
+    *result = of_select_f64(t_95, 1, 0);
+    *result_2 = of_select_f64(t_99, 1, 0);
     *result_3 = b_2;
     *result_4 = size;
     *result_5 = a_2;
-    *result_6 = lead;
-    *result_7 = size_2;
-    *result_8 = 1.0 - x_2;
-    *result_9 = of_select_f64(is_below, 1, 0);
-    *result_10 = -x_2;
+    *result_6 = rate;
+    *result_7 = t_93;
+    *result_8 = of_select_f64(is_below, 1, 0);
+    *result_9 = t_54;
+    *result_10 = t_92;
     *result_11 = x_2;
-    *result_12 = of_select_f64(is_below, 1, 0);
-    *result_13 = of_sqrt_f64(smaller);
-    *result_14 = t_15;
-    *result_15 = smaller;
-    *result_16 = of_select_f64(t_21, 1, 0);
-    *result_17 = of_select_f64(t_17, 1, 0);
-    *result_18 = of_select_f64(t_8, 1, 0);
-    *result_19 = of_select_f64(t_18, 1, 0);
-    *result_20 = t_14;
-    *result_21 = limit;
+    *result_12 = curvature;
+    *result_13 = of_select_f64(is_below, 1, 0);
+    *result_14 = smaller;
+    *result_15 = of_sqrt_f64(smaller);
+    *result_16 = size_2;
+    *result_17 = deviations;
+    *result_18 = lead;
+    *result_19 = a_3;
+    *result_20 = total_62;
+    *result_21 = of_select_f64(t_83, 1, 0);
+    *result_22 = t_79;
+    *result_23 = of_select_f64(t_80, 1, 0);
+    *result_24 = of_select_f64(t_21, 1, 0);
+    *result_25 = of_select_f64(t_94, 1, 0);
+    *result_26 = of_select_f64(t_91, 1, 0);
+    *result_27 = t_89;
+    *result_28 = of_select_f64(t_17, 1, 0);
+    *result_29 = of_select_f64(t_8, 1, 0);
+    *result_30 = of_select_f64(t_18, 1, 0);
+    *result_31 = t_14;
+    *result_32 = limit;
 }
 
-OF_INLINE void betainc_part4_f64(double t, double t_2, double size, double x, double a, double t_3, double b, double t_4, double smaller, double t_5, double t_6, double ratio, double ratio_2, double t_7, double *result, double *result_2, double *result_3)
+OF_INLINE void betainc_part4_f64(double t, double t_2, double a, double total, double smaller, double t_3, double t_4, double t_5, double t_6, double size, double t_7, double t_8, double ratio, double ratio_2, double t_9, double t_10, double t_11, double *result, double *result_2, double *result_3)
 {
-    const bool t_8 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const bool t_9 = 2.5 < size;
-    const double t_10 = of_select_f64(t_9, size, 1.0);
-    const double product = t_10 * x;
-    const bool t_11 = 2.5 < a;
-    const double base_a = of_select_f64(t_11, a, 1.0);
-    const double t_12 = -base_a;
-    const double total = product + t_12;
-    const double b_part = total - product;
-    const double error = (product - (total - b_part)) + (t_12 - b_part);
-    const double t_13 = of_select_f64(t_9, t_3, 0.0);
-    const double t_14 = -product;
-    const double error_2 = of_fma_f64(t_10, x, t_14);
-    const double t_15 = of_fma_f64(t_13, x, error_2);
-    const double t_16 = error + t_15;
-    const double total_2 = total + t_16;
-    const bool is_near = of_abs_f64(total_2) < (0.29 * base_a);
-    const bool t_17 = product < 1e-200;
-    const double lifted = of_select_f64(t_17, 3.402823669209385e+38, 1.0);
-    const double t_18 = x * lifted;
-    const double product_2 = t_10 * t_18;
-    const double t_19 = of_select_f64(is_near, total_2, product_2);
-    const double quotient = t_19 / base_a;
-    const bool t_20 = 0.0 < quotient;
-    const double t_21 = 2.2250738585072014e-308 * 2.220446049250313e-16;
-    const double t_22 = of_select_f64(t_20, quotient, t_21);
-    const bool t_23 = t_22 < 1.0;
-    const double lifted_2 = of_select_f64(t_23, 1.8446744073709552e+19, 0.0625);
-    const double t_24 = t_22 * lifted_2;
-    const double power = of_exponent_f64(t_24 * 1.4142135623730951);
-    const double lift = of_select_f64(t_23, 64.0, -4.0);
-    const double k = power - lift;
-    const double t_25 = of_select_f64(is_near, 0.0, k);
-    const double octaves = 0.6931471805599453 * t_25;
-    const double factor = of_power_of_two_f64(-power);
-    const double t_26 = of_select_f64(is_near, quotient, (t_24 * factor) - 1.0);
-    const double t_27 = 0.5 * t_26;
-    const double mean = 1.0 + t_27;
-    const double inverse = 1.0 / mean;
-    const double t_28 = t_26 * inverse;
-    const double product_3 = t_28 * t_28;
-    const double cube = product_3 * t_28;
-    const double twelfth = cube * 0.08333333333333333;
-    const double head = t_28 + twelfth;
-    const double total_3 = octaves + head;
-    const double total_4 = of_fma_f64(1.0093772548605633e-06, product_3, 4.044553777824889e-06);
-    const double total_5 = of_fma_f64(total_4, product_3, 1.8782852036357498e-05);
-    const double total_6 = of_fma_f64(total_5, product_3, 8.877822758017654e-05);
-    const double total_7 = of_fma_f64(total_6, product_3, 0.0004340277843425624);
-    const double total_8 = of_fma_f64(total_7, product_3, 0.002232142857022102);
-    const double double_2 = of_fma_f64(total_8, product_3, 0.012500000000000849);
-    const double error_3 = of_fma_f64(product_3, t_28, -cube);
-    const double cube_error = of_fma_f64(of_fma_f64(t_28, t_28, -product_3), t_28, error_3);
-    const double t_29 = -t_28;
-    const double t_30 = -quotient;
-    const double b_part_2 = total_2 - total;
-    const double error_4 = of_fma_f64(t_10, t_18, -product_2);
-    const double t_31 = of_select_f64(is_near, (total - (total_2 - b_part_2)) + (t_16 - b_part_2), of_fma_f64(t_13, t_18, error_4));
-    const double t_32 = of_fma_f64(t_30, 0.0, of_fma_f64(t_30, base_a, t_19) + t_31);
-    const double t_33 = t_32 / base_a;
-    const double t_34 = of_select_f64(is_near, t_33, (of_select_f64(t_20, t_33, 0.0) * lifted_2) * factor);
-    const double mean_error = (1.0 - mean) + t_27;
-    const double t_35 = of_fma_f64(t_29, of_fma_f64(0.5, t_34, mean_error), of_fma_f64(t_29, mean, t_26) + t_34);
-    const double t_error = t_35 * inverse;
-    const double small = of_fma_f64(of_fma_f64(-12.0, twelfth, cube) + cube_error, 0.08333333333333333, of_fma_f64(0.25 * product_3, t_error, t_error));
-    const double head_error = (t_28 - head) + twelfth;
-    const double error_5 = (octaves - total_3) + head;
-    const double error_6 = of_fma_f64(0.6931471805599453, t_25, -octaves);
-    const double octaves_error = of_fma_f64(2.3190468138462996e-17, t_25, error_6);
-    const double t_36 = of_fma_f64(cube * product_3, double_2, small) + (head_error + (error_5 + octaves_error));
-    const double t_37 = total_3 + t_36;
-    const double lift_2 = of_select_f64(t_17, 128.0, 0.0);
-    const double t_38 = -(lift_2 * 0.6931471805599453);
-    const double total_9 = t_37 + t_38;
-    const double product_4 = total_9 * a;
-    const bool t_39 = 2.5 < b;
-    const double total_10 = t_10 + (-1.0);
-    const double t_40 = of_select_f64(t_39, a, total_10);
-    const double total_11 = t_40 + t_14;
-    const double b_part_3 = total_11 - t_40;
-    const double error_7 = (t_40 - (total_11 - b_part_3)) + (t_14 - b_part_3);
-    const double b_part_4 = total_10 - t_10;
-    const double error_8 = (t_10 - (total_10 - b_part_4)) + ((-1.0) - b_part_4);
-    const double t_41 = error_7 + (of_select_f64(t_39, 0.0, error_8 + t_13) + (-t_15));
-    const double total_12 = total_11 + t_41;
-    const double base_b = of_select_f64(t_39, b, 1.0);
-    const bool is_near_2 = of_abs_f64(total_12) < (0.29 * base_b);
-    const double t_42 = 1.0 + t_4;
-    const double product_5 = t_10 * t_42;
-    const double t_43 = of_select_f64(is_near_2, total_12, product_5);
-    const double quotient_2 = t_43 / base_b;
-    const bool t_44 = 0.0 < quotient_2;
-    const double t_45 = of_select_f64(t_44, quotient_2, t_21);
-    const bool t_46 = t_45 < 1.0;
-    const double lifted_3 = of_select_f64(t_46, 1.8446744073709552e+19, 0.0625);
-    const double t_47 = t_45 * lifted_3;
-    const double power_2 = of_exponent_f64(t_47 * 1.4142135623730951);
-    const double lift_3 = of_select_f64(t_46, 64.0, -4.0);
-    const double k_2 = power_2 - lift_3;
-    const double t_48 = of_select_f64(is_near_2, 0.0, k_2);
-    const double octaves_2 = 0.6931471805599453 * t_48;
-    const double factor_2 = of_power_of_two_f64(-power_2);
-    const double t_49 = of_select_f64(is_near_2, quotient_2, (t_47 * factor_2) - 1.0);
-    const double t_50 = 0.5 * t_49;
-    const double mean_2 = 1.0 + t_50;
-    const double inverse_2 = 1.0 / mean_2;
-    const double t_51 = t_49 * inverse_2;
-    const double product_6 = t_51 * t_51;
-    const double cube_2 = product_6 * t_51;
-    const double twelfth_2 = cube_2 * 0.08333333333333333;
-    const double head_2 = t_51 + twelfth_2;
-    const double total_13 = octaves_2 + head_2;
-    const double total_14 = of_fma_f64(1.0093772548605633e-06, product_6, 4.044553777824889e-06);
-    const double total_15 = of_fma_f64(total_14, product_6, 1.8782852036357498e-05);
-    const double total_16 = of_fma_f64(total_15, product_6, 8.877822758017654e-05);
-    const double total_17 = of_fma_f64(total_16, product_6, 0.0004340277843425624);
-    const double total_18 = of_fma_f64(total_17, product_6, 0.002232142857022102);
-    const double double_3 = of_fma_f64(total_18, product_6, 0.012500000000000849);
-    const double error_9 = of_fma_f64(product_6, t_51, -cube_2);
-    const double cube_error_2 = of_fma_f64(of_fma_f64(t_51, t_51, -product_6), t_51, error_9);
-    const double t_52 = -t_51;
-    const double t_53 = -quotient_2;
-    const double b_part_5 = total_12 - total_11;
-    const double error_10 = of_fma_f64(t_10, t_42, -product_5);
-    const double t_54 = of_fma_f64(t_10, (1.0 - t_42) + t_4, of_fma_f64(t_13, t_42, error_10));
-    const double t_55 = of_select_f64(is_near_2, (total_11 - (total_12 - b_part_5)) + (t_41 - b_part_5), t_54);
-    const double t_56 = of_fma_f64(t_53, 0.0, of_fma_f64(t_53, base_b, t_43) + t_55);
-    const double t_57 = t_56 / base_b;
-    const double t_58 = of_select_f64(is_near_2, t_57, (of_select_f64(t_44, t_57, 0.0) * lifted_3) * factor_2);
-    const double mean_error_2 = (1.0 - mean_2) + t_50;
-    const double t_59 = of_fma_f64(t_52, of_fma_f64(0.5, t_58, mean_error_2), of_fma_f64(t_52, mean_2, t_49) + t_58);
-    const double t_error_2 = t_59 * inverse_2;
-    const double small_2 = of_fma_f64(of_fma_f64(-12.0, twelfth_2, cube_2) + cube_error_2, 0.08333333333333333, of_fma_f64(0.25 * product_6, t_error_2, t_error_2));
-    const double head_error_2 = (t_51 - head_2) + twelfth_2;
-    const double error_11 = (octaves_2 - total_13) + head_2;
-    const double error_12 = of_fma_f64(0.6931471805599453, t_48, -octaves_2);
-    const double octaves_error_2 = of_fma_f64(2.3190468138462996e-17, t_48, error_12);
-    const double t_60 = of_fma_f64(cube_2 * product_6, double_3, small_2) + (head_error_2 + (error_11 + octaves_error_2));
-    const double t_61 = total_13 + t_60;
-    const double product_7 = t_61 * b;
-    const double total_19 = product_4 + product_7;
-    const double t_62 = of_select_f64(t_11, 0.0, a);
-    const double t_63 = of_select_f64(t_39, 0.0, b);
-    const double total_20 = t_62 + t_63;
-    const double t_64 = -of_select_f64(t_9, total_20, 0.0);
-    const double total_21 = total_19 + t_64;
-    const double t_65 = 1.0 / size;
-    const double total_22 = of_fma_f64(-0.0017741156282730275, t_65, 0.006816330520414662);
-    const double total_23 = of_fma_f64(total_22, t_65, -0.011684545013071816);
-    const double total_24 = of_fma_f64(total_23, t_65, 0.011335260924575425);
-    const double total_25 = of_fma_f64(total_24, t_65, -0.006161928824331466);
-    const double total_26 = of_fma_f64(total_25, t_65, 0.0010990331957194998);
-    const double total_27 = of_fma_f64(total_26, t_65, 0.0006354065820875096);
-    const double total_28 = of_fma_f64(total_27, t_65, 2.8473424145119095e-05);
-    const double total_29 = of_fma_f64(total_28, t_65, -0.000598112525495288);
-    const double total_30 = of_fma_f64(total_29, t_65, 2.0835664120522707e-07);
-    const double total_31 = of_fma_f64(total_30, t_65, 0.0007936403098459938);
-    const double total_32 = of_fma_f64(total_31, t_65, 3.46721910116905e-10);
-    const double total_33 = of_fma_f64(total_32, t_65, -0.0027777777846715044);
-    const double total_34 = of_fma_f64(total_33, t_65, 7.021102550574031e-14);
-    const double double_4 = of_fma_f64(total_34, t_65, 0.08333333333333308);
-    const double t_66 = maximum_f64(a, b);
-    const bool t_67 = 2.5 < t_66;
-    const double t_68 = 1.0 / t_66;
-    const double total_35 = of_fma_f64(-0.0017741156282730275, t_68, 0.006816330520414662);
-    const double total_36 = of_fma_f64(total_35, t_68, -0.011684545013071816);
-    const double total_37 = of_fma_f64(total_36, t_68, 0.011335260924575425);
-    const double total_38 = of_fma_f64(total_37, t_68, -0.006161928824331466);
-    const double total_39 = of_fma_f64(total_38, t_68, 0.0010990331957194998);
-    const double total_40 = of_fma_f64(total_39, t_68, 0.0006354065820875096);
-    const double total_41 = of_fma_f64(total_40, t_68, 2.8473424145119095e-05);
-    const double total_42 = of_fma_f64(total_41, t_68, -0.000598112525495288);
-    const double total_43 = of_fma_f64(total_42, t_68, 2.0835664120522707e-07);
-    const double total_44 = of_fma_f64(total_43, t_68, 0.0007936403098459938);
-    const double total_45 = of_fma_f64(total_44, t_68, 3.46721910116905e-10);
-    const double total_46 = of_fma_f64(total_45, t_68, -0.0027777777846715044);
-    const double total_47 = of_fma_f64(total_46, t_68, 7.021102550574031e-14);
-    const double double_5 = of_fma_f64(total_47, t_68, 0.08333333333333308);
-    const double t_69 = of_select_f64(t_9, t_65 * double_4, 0.0) - of_select_f64(t_67, t_68 * double_5, 0.0);
-    const bool t_70 = 2.5 < smaller;
-    const double t_71 = 1.0 / smaller;
-    const double total_48 = of_fma_f64(-0.0017741156282730275, t_71, 0.006816330520414662);
-    const double total_49 = of_fma_f64(total_48, t_71, -0.011684545013071816);
-    const double total_50 = of_fma_f64(total_49, t_71, 0.011335260924575425);
-    const double total_51 = of_fma_f64(total_50, t_71, -0.006161928824331466);
-    const double total_52 = of_fma_f64(total_51, t_71, 0.0010990331957194998);
-    const double total_53 = of_fma_f64(total_52, t_71, 0.0006354065820875096);
-    const double total_54 = of_fma_f64(total_53, t_71, 2.8473424145119095e-05);
-    const double total_55 = of_fma_f64(total_54, t_71, -0.000598112525495288);
-    const double total_56 = of_fma_f64(total_55, t_71, 2.0835664120522707e-07);
-    const double total_57 = of_fma_f64(total_56, t_71, 0.0007936403098459938);
-    const double total_58 = of_fma_f64(total_57, t_71, 3.46721910116905e-10);
-    const double total_59 = of_fma_f64(total_58, t_71, -0.0027777777846715044);
-    const double total_60 = of_fma_f64(total_59, t_71, 7.021102550574031e-14);
-    const double double_6 = of_fma_f64(total_60, t_71, 0.08333333333333308);
-    const double t_72 = t_69 - of_select_f64(t_70, t_71 * double_6, 0.0);
-    const double total_61 = total_21 + t_72;
-    const double b_part_6 = total_61 - total_21;
-    const double error_13 = (total_21 - (total_61 - b_part_6)) + (t_72 - b_part_6);
-    const double b_part_7 = total_21 - total_19;
-    const double error_14 = (total_19 - (total_21 - b_part_7)) + (t_64 - b_part_7);
-    const double b_part_8 = total_19 - product_4;
-    const double error_15 = (product_4 - (total_19 - b_part_8)) + (product_7 - b_part_8);
-    const double b_part_9 = total_9 - t_37;
-    const double error_16 = (t_37 - (total_9 - b_part_9)) + (t_38 - b_part_9);
-    const double t_73 = ((total_3 - t_37) + t_36) + (-(lift_2 * 2.3190468138462996e-17));
-    const double error_17 = of_fma_f64(total_9, a, -product_4);
-    const double error_18 = of_fma_f64(t_61, b, -product_7);
-    const double t_74 = of_fma_f64(error_16 + t_73, a, error_17) + of_fma_f64((total_13 - t_61) + t_60, b, error_18);
-    const double b_part_10 = total_20 - t_62;
-    const double t_75 = of_select_f64(t_9, (t_62 - (total_20 - b_part_10)) + (t_63 - b_part_10), 0.0);
-    const double t_76 = error_13 + (error_14 + ((error_15 + t_74) + (-t_75)));
-    const double a_2 = total_61 + t_76;
-    const bool t_77 = of_abs_f64(a_2) < 2200.0;
-    const double t_78 = of_select_f64(a_2 == a_2, a_2, total_61) * 2200.0;
-    const double t_79 = -2200.0;
-    const double t_80 = of_select_f64(2200.0 < t_78, 2200.0, of_select_f64(t_78 < t_79, t_79, t_78));
-    const double a_3 = of_select_f64(t_77, a_2, t_80);
-    const double power_3 = of_rint_f64(a_3 * 1.4426950408889634);
-    const double t_81 = -power_3;
-    const double r = of_fma_f64(t_81, 0.6931471805599453, a_3);
-    const double head_3 = 1.0 + r;
+    const bool t_12 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_13 = of_abs_f64(a) < 2200.0;
+    const double t_14 = of_select_f64(a == a, a, total) * 2200.0;
+    const double t_15 = -2200.0;
+    const double t_16 = of_select_f64(2200.0 < t_14, 2200.0, of_select_f64(t_14 < t_15, t_15, t_14));
+    const double a_2 = of_select_f64(t_13, a, t_16);
+    const double power = of_rint_f64(a_2 * 1.4426950408889634);
+    const double t_17 = -power;
+    const double r = of_fma_f64(t_17, 0.6931471805599453, a_2);
+    const double head = 1.0 + r;
+    const bool t_18 = t_3 != 0.0;
     const double whole = of_rint_f64(smaller);
-    const double t_82 = smaller - whole;
-    const double total_62 = of_fma_f64(5.233385708757611e-09, t_82, 4.860416966365708e-09);
-    const double total_63 = of_fma_f64(total_62, t_82, -2.0580291549617408e-07);
-    const double total_64 = of_fma_f64(total_63, t_82, 1.1335787512188442e-06);
-    const double total_65 = of_fma_f64(total_64, t_82, -1.250433550081338e-06);
-    const double total_66 = of_fma_f64(total_65, t_82, -2.013498350510716e-05);
-    const double total_67 = of_fma_f64(total_66, t_82, 0.00012805027072697168);
-    const double total_68 = of_fma_f64(total_67, t_82, -0.00021524165698343006);
-    const double total_69 = of_fma_f64(total_68, t_82, -0.001165167590578783);
-    const double total_70 = of_fma_f64(total_69, t_82, 0.0072189432453681176);
-    const double total_71 = of_fma_f64(total_70, t_82, -0.009621971527953308);
-    const double total_72 = of_fma_f64(total_71, t_82, -0.042197734555492354);
-    const double total_73 = of_fma_f64(total_72, t_82, 0.16653861138229367);
-    const double total_74 = of_fma_f64(total_73, t_82, -0.042002635034096174);
-    const double total_75 = of_fma_f64(total_74, t_82, -0.6558780715202539);
-    const double double_7 = of_fma_f64(total_75, t_82, 0.5772156649015329);
-    const double inverse_3 = of_fma_f64(t_82, double_7, 1.0);
-    const double top = of_select_f64(t_70, 0.3989422804014327, inverse_3);
-    const double t_83 = of_select_f64(whole == 1.0, smaller, smaller * (smaller - 1.0));
-    const double t_84 = of_select_f64(t_70, t_5, of_select_f64(whole == 0.0, 1.0, t_83));
-    const double whole_2 = of_rint_f64(t_66);
-    const double t_85 = t_66 - whole_2;
-    const double total_76 = of_fma_f64(5.233385708757611e-09, t_85, 4.860416966365708e-09);
-    const double total_77 = of_fma_f64(total_76, t_85, -2.0580291549617408e-07);
-    const double total_78 = of_fma_f64(total_77, t_85, 1.1335787512188442e-06);
-    const double total_79 = of_fma_f64(total_78, t_85, -1.250433550081338e-06);
-    const double total_80 = of_fma_f64(total_79, t_85, -2.013498350510716e-05);
-    const double total_81 = of_fma_f64(total_80, t_85, 0.00012805027072697168);
-    const double total_82 = of_fma_f64(total_81, t_85, -0.00021524165698343006);
-    const double total_83 = of_fma_f64(total_82, t_85, -0.001165167590578783);
-    const double total_84 = of_fma_f64(total_83, t_85, 0.0072189432453681176);
-    const double total_85 = of_fma_f64(total_84, t_85, -0.009621971527953308);
-    const double total_86 = of_fma_f64(total_85, t_85, -0.042197734555492354);
-    const double total_87 = of_fma_f64(total_86, t_85, 0.16653861138229367);
-    const double total_88 = of_fma_f64(total_87, t_85, -0.042002635034096174);
-    const double total_89 = of_fma_f64(total_88, t_85, -0.6558780715202539);
-    const double double_8 = of_fma_f64(total_89, t_85, 0.5772156649015329);
-    const double inverse_4 = of_fma_f64(t_85, double_8, 1.0);
-    const double top_2 = of_select_f64(t_67, 0.3989422804014327, inverse_4);
-    const double t_86 = of_select_f64(whole_2 == 0.0, 1.0, of_select_f64(whole_2 == 1.0, t_66, t_66 * (t_66 - 1.0)));
+    const double t_19 = smaller - whole;
+    const double total_2 = of_fma_f64(5.233385708757611e-09, t_19, 4.860416966365708e-09);
+    const double total_3 = of_fma_f64(total_2, t_19, -2.0580291549617408e-07);
+    const double total_4 = of_fma_f64(total_3, t_19, 1.1335787512188442e-06);
+    const double total_5 = of_fma_f64(total_4, t_19, -1.250433550081338e-06);
+    const double total_6 = of_fma_f64(total_5, t_19, -2.013498350510716e-05);
+    const double total_7 = of_fma_f64(total_6, t_19, 0.00012805027072697168);
+    const double total_8 = of_fma_f64(total_7, t_19, -0.00021524165698343006);
+    const double total_9 = of_fma_f64(total_8, t_19, -0.001165167590578783);
+    const double total_10 = of_fma_f64(total_9, t_19, 0.0072189432453681176);
+    const double total_11 = of_fma_f64(total_10, t_19, -0.009621971527953308);
+    const double total_12 = of_fma_f64(total_11, t_19, -0.042197734555492354);
+    const double total_13 = of_fma_f64(total_12, t_19, 0.16653861138229367);
+    const double total_14 = of_fma_f64(total_13, t_19, -0.042002635034096174);
+    const double total_15 = of_fma_f64(total_14, t_19, -0.6558780715202539);
+    const double double_2 = of_fma_f64(total_15, t_19, 0.5772156649015329);
+    const double inverse = of_fma_f64(t_19, double_2, 1.0);
+    const double top = of_select_f64(t_18, 0.3989422804014327, inverse);
+    const double t_20 = of_select_f64(whole == 1.0, smaller, smaller * (smaller - 1.0));
+    const double t_21 = of_select_f64(t_18, t_4, of_select_f64(whole == 0.0, 1.0, t_20));
+    const bool t_22 = t_6 != 0.0;
+    const double whole_2 = of_rint_f64(t_5);
+    const double t_23 = t_5 - whole_2;
+    const double total_16 = of_fma_f64(5.233385708757611e-09, t_23, 4.860416966365708e-09);
+    const double total_17 = of_fma_f64(total_16, t_23, -2.0580291549617408e-07);
+    const double total_18 = of_fma_f64(total_17, t_23, 1.1335787512188442e-06);
+    const double total_19 = of_fma_f64(total_18, t_23, -1.250433550081338e-06);
+    const double total_20 = of_fma_f64(total_19, t_23, -2.013498350510716e-05);
+    const double total_21 = of_fma_f64(total_20, t_23, 0.00012805027072697168);
+    const double total_22 = of_fma_f64(total_21, t_23, -0.00021524165698343006);
+    const double total_23 = of_fma_f64(total_22, t_23, -0.001165167590578783);
+    const double total_24 = of_fma_f64(total_23, t_23, 0.0072189432453681176);
+    const double total_25 = of_fma_f64(total_24, t_23, -0.009621971527953308);
+    const double total_26 = of_fma_f64(total_25, t_23, -0.042197734555492354);
+    const double total_27 = of_fma_f64(total_26, t_23, 0.16653861138229367);
+    const double total_28 = of_fma_f64(total_27, t_23, -0.042002635034096174);
+    const double total_29 = of_fma_f64(total_28, t_23, -0.6558780715202539);
+    const double double_3 = of_fma_f64(total_29, t_23, 0.5772156649015329);
+    const double inverse_2 = of_fma_f64(t_23, double_3, 1.0);
+    const double top_2 = of_select_f64(t_22, 0.3989422804014327, inverse_2);
+    const double t_24 = of_select_f64(whole_2 == 0.0, 1.0, of_select_f64(whole_2 == 1.0, t_5, t_5 * (t_5 - 1.0)));
+    const bool t_25 = t_7 != 0.0;
     const double whole_3 = of_rint_f64(size);
-    const double t_87 = size - whole_3;
-    const double total_90 = of_fma_f64(5.233385708757611e-09, t_87, 4.860416966365708e-09);
-    const double total_91 = of_fma_f64(total_90, t_87, -2.0580291549617408e-07);
-    const double total_92 = of_fma_f64(total_91, t_87, 1.1335787512188442e-06);
-    const double total_93 = of_fma_f64(total_92, t_87, -1.250433550081338e-06);
-    const double total_94 = of_fma_f64(total_93, t_87, -2.013498350510716e-05);
-    const double total_95 = of_fma_f64(total_94, t_87, 0.00012805027072697168);
-    const double total_96 = of_fma_f64(total_95, t_87, -0.00021524165698343006);
-    const double total_97 = of_fma_f64(total_96, t_87, -0.001165167590578783);
-    const double total_98 = of_fma_f64(total_97, t_87, 0.0072189432453681176);
-    const double total_99 = of_fma_f64(total_98, t_87, -0.009621971527953308);
-    const double total_100 = of_fma_f64(total_99, t_87, -0.042197734555492354);
-    const double total_101 = of_fma_f64(total_100, t_87, 0.16653861138229367);
-    const double total_102 = of_fma_f64(total_101, t_87, -0.042002635034096174);
-    const double total_103 = of_fma_f64(total_102, t_87, -0.6558780715202539);
-    const double double_9 = of_fma_f64(total_103, t_87, 0.5772156649015329);
-    const double inverse_5 = of_fma_f64(t_87, double_9, 1.0);
-    const double top_3 = of_select_f64(t_9, 0.3989422804014327, inverse_5);
-    const double t_88 = of_select_f64(whole_3 == 0.0, 1.0, of_select_f64(whole_3 == 1.0, size, size * (size - 1.0)));
-    const double t_89 = (top_2 / of_select_f64(t_67, of_sqrt_f64(t_66), t_86)) / (top_3 / of_select_f64(t_9, of_sqrt_f64(size), t_88));
-    const double factor_3 = (top / t_84) * t_89;
-    const double ratio_3 = of_select_f64(t_6 != 0.0, ratio, ratio_2);
-    const double t_90 = factor_3 * ratio_3;
-    const double b_part_11 = a_2 - total_61;
-    const double a_error = (total_61 - (a_2 - b_part_11)) + (t_76 - b_part_11);
-    const double a_error_2 = of_select_f64(t_77, a_error, 0.0);
-    const double total_104 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
-    const double total_105 = of_fma_f64(total_104, r, 2.7557259117012546e-07);
-    const double total_106 = of_fma_f64(total_105, r, 2.7557243661925588e-06);
-    const double total_107 = of_fma_f64(total_106, r, 2.4801587340687264e-05);
-    const double total_108 = of_fma_f64(total_107, r, 0.0001984126988666152);
-    const double total_109 = of_fma_f64(total_108, r, 0.0013888888888877427);
-    const double total_110 = of_fma_f64(total_109, r, 0.008333333333321421);
-    const double total_111 = of_fma_f64(total_110, r, 0.04166666666666668);
-    const double double_10 = of_fma_f64(total_111, r, 0.16666666666666677);
-    const double head_error_3 = (1.0 - head_3) + r;
-    const double tail = of_fma_f64(r * r, of_fma_f64(r, double_10, 0.5), head_error_3);
-    const double tail_2 = of_fma_f64(of_fma_f64(t_81, 2.3190468138462996e-17, a_error_2), head_3 + tail, tail);
-    const double t_91 = of_scale_f64(of_fma_f64(head_3, t_90, tail_2 * t_90), power_3);
-    const double tail_3 = minimum_f64(t_91, 1.0);
-    const bool t_92 = of_bit_and_b(t_7 != 0.0, 0.6 < tail_3);
-    *result = of_select_f64(of_bit_and_b(t_8, t_92), 1, 0);
+    const double t_26 = size - whole_3;
+    const double total_30 = of_fma_f64(5.233385708757611e-09, t_26, 4.860416966365708e-09);
+    const double total_31 = of_fma_f64(total_30, t_26, -2.0580291549617408e-07);
+    const double total_32 = of_fma_f64(total_31, t_26, 1.1335787512188442e-06);
+    const double total_33 = of_fma_f64(total_32, t_26, -1.250433550081338e-06);
+    const double total_34 = of_fma_f64(total_33, t_26, -2.013498350510716e-05);
+    const double total_35 = of_fma_f64(total_34, t_26, 0.00012805027072697168);
+    const double total_36 = of_fma_f64(total_35, t_26, -0.00021524165698343006);
+    const double total_37 = of_fma_f64(total_36, t_26, -0.001165167590578783);
+    const double total_38 = of_fma_f64(total_37, t_26, 0.0072189432453681176);
+    const double total_39 = of_fma_f64(total_38, t_26, -0.009621971527953308);
+    const double total_40 = of_fma_f64(total_39, t_26, -0.042197734555492354);
+    const double total_41 = of_fma_f64(total_40, t_26, 0.16653861138229367);
+    const double total_42 = of_fma_f64(total_41, t_26, -0.042002635034096174);
+    const double total_43 = of_fma_f64(total_42, t_26, -0.6558780715202539);
+    const double double_4 = of_fma_f64(total_43, t_26, 0.5772156649015329);
+    const double inverse_3 = of_fma_f64(t_26, double_4, 1.0);
+    const double top_3 = of_select_f64(t_25, 0.3989422804014327, inverse_3);
+    const double t_27 = of_select_f64(whole_3 == 0.0, 1.0, of_select_f64(whole_3 == 1.0, size, size * (size - 1.0)));
+    const double t_28 = (top_2 / of_select_f64(t_22, of_sqrt_f64(t_5), t_24)) / (top_3 / of_select_f64(t_25, of_sqrt_f64(size), t_27));
+    const double factor = (top / t_21) * t_28;
+    const double ratio_3 = of_select_f64(t_8 != 0.0, ratio, ratio_2);
+    const double ratio_4 = of_select_f64(t_9 != 0.0, 0.0, ratio_3);
+    const double t_29 = factor * ratio_4;
+    const double b_part = a - total;
+    const double a_error = (total - (a - b_part)) + (t_10 - b_part);
+    const double a_error_2 = of_select_f64(t_13, a_error, 0.0);
+    const double total_44 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double total_45 = of_fma_f64(total_44, r, 2.7557259117012546e-07);
+    const double total_46 = of_fma_f64(total_45, r, 2.7557243661925588e-06);
+    const double total_47 = of_fma_f64(total_46, r, 2.4801587340687264e-05);
+    const double total_48 = of_fma_f64(total_47, r, 0.0001984126988666152);
+    const double total_49 = of_fma_f64(total_48, r, 0.0013888888888877427);
+    const double total_50 = of_fma_f64(total_49, r, 0.008333333333321421);
+    const double total_51 = of_fma_f64(total_50, r, 0.04166666666666668);
+    const double double_5 = of_fma_f64(total_51, r, 0.16666666666666677);
+    const double head_error = (1.0 - head) + r;
+    const double tail = of_fma_f64(r * r, of_fma_f64(r, double_5, 0.5), head_error);
+    const double tail_2 = of_fma_f64(of_fma_f64(t_17, 2.3190468138462996e-17, a_error_2), head + tail, tail);
+    const double t_30 = of_scale_f64(of_fma_f64(head, t_29, tail_2 * t_29), power);
+    const double tail_3 = minimum_f64(t_30, 1.0);
+    const bool t_31 = of_bit_and_b(t_11 != 0.0, 0.6 < tail_3);
+    *result = of_select_f64(of_bit_and_b(t_12, t_31), 1, 0);
     *result_2 = tail_3;
-    *result_3 = of_select_f64(t_92, 1, 0);
+    *result_3 = of_select_f64(t_31, 1, 0);
 }
 
 OF_INLINE double betainc_part6_f64(double tail, double t, double t_2, double t_3, double t_4, double limit)
@@ -976,23 +999,19 @@ OF_INLINE void betainc_grads_part4_f64(double grad, double t, double t_2, double
 }
 
 OF_LOOP(betainc_part1_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f64, f64, f64))
-OF_LONG_LOOP(betainc_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(betainc_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 
-OF_INLINE void op_of_part1_betainc_branch1_f64(double lead, double size, double t, double is_below, double t_2, double x, double size_2, double *result, double *result_2, double *result_3, double *result_4)
+OF_INLINE void op_of_part1_betainc_branch1_f64(double rate, double t, double is_below, double t_2, double t_3, double x, double size, double curvature, double *result, double *result_2, double *result_3)
 {
-    const double rate = of_abs_f64(lead);
-    const double curvature = size * t;
-    const double t_3 = (0.5 * rate) + ((0.5 * of_sqrt_f64(19.0)) * of_sqrt_f64(curvature));
-    const double reach = (38.0 / t_3) * 0.5;
+    const double reach = (38.0 / ((0.5 * rate) + ((0.5 * of_sqrt_f64(19.0)) * t))) * 0.5;
     const double side = of_select_f64(is_below != 0.0, -1.0, 1.0);
     struct { bool running; double reach; } loop = {true, reach};
     OF_UNROLL(3)
     for (int64_t count = 0; count < 3; count++)
-        betainc_step_f64(count, loop.running, loop.reach, rate, side, t_2, t, x, size_2, curvature, &loop.running, &loop.reach);
+        betainc_step_f64(count, loop.running, loop.reach, rate, side, t_2, t_3, x, size, curvature, &loop.running, &loop.reach);
     *result = loop.reach;
     *result_2 = 0.125 * loop.reach;
     *result_3 = side;
-    *result_4 = rate;
 }
 
 OF_INLINE double op_of_part2_betainc_branch1_f64(double b, double size, double a, double t, double reach)
@@ -1012,7 +1031,8 @@ OF_INLINE void of_run_group_betainc_branch1_f64(char *const *operands, ptrdiff_t
     const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
     const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
     const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
-    of_stored_f64 *output = (of_stored_f64 *)operands[9];
+    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
+    of_stored_f64 *output = (of_stored_f64 *)operands[10];
     struct { of_group_b running; of_group_f64 total; } loop;
     of_group_f64 reach;
     of_group_f64 t;
@@ -1023,39 +1043,40 @@ OF_INLINE void of_run_group_betainc_branch1_f64(char *const *operands, ptrdiff_t
     of_group_f64 size;
     of_group_f64 rate;
     OF_EACH_LANE {
-        double t_4; double t_5; double t_6; double t_7;
-        op_of_part1_betainc_branch1_f64(of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_9, start + lane), of_load_f64(input_2, start + lane), &t_4, &t_5, &t_6, &t_7);
+        double t_4; double t_5; double t_6;
+        op_of_part1_betainc_branch1_f64(of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_9, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_10, start + lane), &t_4, &t_5, &t_6);
         of_set_lane_b(&loop.running, lane, true);
         of_set_lane_f64(&loop.total, lane, 0.0);
         of_set_lane_f64(&reach, lane, t_4);
         of_set_lane_f64(&t, lane, t_5);
         of_set_lane_f64(&side, lane, t_6);
-        of_set_lane_f64(&t_2, lane, of_load_f64(input_8, start + lane));
-        of_set_lane_f64(&t_3, lane, of_load_f64(input_6, start + lane));
+        of_set_lane_f64(&t_2, lane, of_load_f64(input_7, start + lane));
+        of_set_lane_f64(&t_3, lane, of_load_f64(input_8, start + lane));
         of_set_lane_f64(&x, lane, of_load_f64(input_9, start + lane));
         of_set_lane_f64(&size, lane, of_load_f64(input_2, start + lane));
-        of_set_lane_f64(&rate, lane, t_7);
+        of_set_lane_f64(&rate, lane, of_load_f64(input_4, start + lane));
     }
     for (int64_t count = 0; count < 32; count++) {
         OF_EACH_LANE {
-            bool t_8; double t_9;
-            betainc_step_f64_2(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&t, lane), of_lane_f64(&reach, lane), of_lane_f64(&side, lane), of_lane_f64(&t_2, lane), of_lane_f64(&t_3, lane), of_lane_f64(&x, lane), of_lane_f64(&size, lane), of_lane_f64(&rate, lane), &t_8, &t_9);
-            of_set_lane_f64(&loop.total, lane, t_9);
+            bool t_7; double t_8;
+            betainc_step_f64_2(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&t, lane), of_lane_f64(&reach, lane), of_lane_f64(&side, lane), of_lane_f64(&t_2, lane), of_lane_f64(&t_3, lane), of_lane_f64(&x, lane), of_lane_f64(&size, lane), of_lane_f64(&rate, lane), &t_7, &t_8);
+            of_set_lane_f64(&loop.total, lane, t_8);
         }
     }
     OF_EACH_LANE {
-        double t_10;
-        t_10 = op_of_part2_betainc_branch1_f64(of_load_f64(input, start + lane), of_lane_f64(&size, lane), of_load_f64(input_3, start + lane), of_lane_f64(&loop.total, lane), of_lane_f64(&reach, lane));
-        of_store_f64(output, start + lane, t_10);
+        double t_9;
+        t_9 = op_of_part2_betainc_branch1_f64(of_load_f64(input, start + lane), of_lane_f64(&size, lane), of_load_f64(input_3, start + lane), of_lane_f64(&loop.total, lane), of_lane_f64(&reach, lane));
+        of_store_f64(output, start + lane, t_9);
     }
 }
 
-OF_GROUP_LOOP(betainc_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(betainc_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
-OF_INLINE void op_of_part1_betainc_branch2_f64(double t, double is_below, double size, double a, double b, double x, double t_2, double lead, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, int64_t *result_10, double *result_11)
+OF_INLINE void op_of_part1_betainc_branch2_f64(double smaller, double t, double is_below, double size, double deviations, double a, double b, double x, double t_2, double lead, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, int64_t *result_10, double *result_11)
 {
     const bool t_3 = is_below != 0.0;
-    const double t_4 = (12.0 + (4.0 * t)) + of_select_f64(t_3, 0.0, 100.0 / size);
+    const double count = (12.0 + (4.0 * t)) + of_select_f64(t_3, 0.0, 100.0 / size);
+    const double t_4 = of_select_f64(smaller < 400.0, count, 16.0 + ((450.0 / deviations) / deviations));
     const double n = of_floor_f64(t_4);
     const bool t_5 = of_bit_and_b((-9.223372036854776e+18) <= n, n < 9.223372036854776e+18);
     const int64_t t_6 = of_f64_to_i64(of_select_f64(t_5, n, 0.0));
@@ -1098,7 +1119,9 @@ OF_INLINE void of_run_group_betainc_branch2_f64(char *const *operands, ptrdiff_t
     const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
     const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
     const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
-    of_stored_f64 *output = (of_stored_f64 *)operands[9];
+    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
+    const of_stored_f64 *input_11 = (const of_stored_f64 *)operands[10];
+    of_stored_f64 *output = (of_stored_f64 *)operands[11];
     struct { of_group_b running; of_group_f64 top; of_group_f64 bottom; of_group_f64 later; of_group_f64 n; } loop;
     of_group_f64 q;
     of_group_f64 p;
@@ -1110,7 +1133,7 @@ OF_INLINE void of_run_group_betainc_branch2_f64(char *const *operands, ptrdiff_t
     of_group_f64 t_4;
     OF_EACH_LANE {
         bool t_5; double t_6; double t_7; double t_8; double t_9; double t_10; double t_11; double t_12; double t_13; int64_t t_14; double t_15;
-        op_of_part1_betainc_branch2_f64(of_load_f64(input_7, start + lane), of_load_f64(input, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_9, start + lane), &t_5, &t_6, &t_7, &t_8, &t_9, &t_10, &t_11, &t_12, &t_13, &t_14, &t_15);
+        op_of_part1_betainc_branch2_f64(of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input, start + lane), of_load_f64(input_9, start + lane), of_load_f64(input_10, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_11, start + lane), &t_5, &t_6, &t_7, &t_8, &t_9, &t_10, &t_11, &t_12, &t_13, &t_14, &t_15);
         of_set_lane_b(&loop.running, lane, t_5);
         of_set_lane_f64(&loop.top, lane, 1.0);
         of_set_lane_f64(&loop.bottom, lane, 0.0);
@@ -1144,8 +1167,8 @@ OF_INLINE void of_run_group_betainc_branch2_f64(char *const *operands, ptrdiff_t
     }
 }
 
-OF_GROUP_LOOP(betainc_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(betainc_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 8)
+OF_GROUP_LOOP(betainc_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(betainc_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 8)
 
 OF_INLINE void op_of_part1_betainc_branch3_f64(double x, bool *result, int64_t *result_2)
 {
@@ -1464,34 +1487,45 @@ static void of_stages_betainc_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(b_2, f64)
     OF_BUFFER(size, f64)
     OF_BUFFER(a_2, f64)
-    OF_BUFFER(lead, f64)
-    OF_BUFFER(size_2, f64)
+    OF_BUFFER(rate, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
-    OF_BUFFER(x_2, f64)
     OF_BUFFER(t_6, f64)
+    OF_BUFFER(x_2, f64)
+    OF_BUFFER(curvature, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
     OF_BUFFER(smaller, f64)
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(size_2, f64)
+    OF_BUFFER(deviations, f64)
+    OF_BUFFER(lead, f64)
+    OF_BUFFER(a_3, f64)
+    OF_BUFFER(total, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, f64)
     OF_BUFFER(limit, f64)
     OF_BUFFER(ratio, f64)
     char *const ratio_2 = t;
-    char *const t_14 = t_2;
-    char *const tail = lead;
-    char *const t_15 = size_2;
-    char *const t_16 = t;
-    OF_STAGE(betainc_part1_f64, a, b, x, t, t_2, b_2, size, a_2, lead, size_2, t_3, t_4, t_5, x_2, t_6, t_7, t_8, smaller, t_9, t_10, t_11, t_12, t_13, limit)
-    OF_BRANCH(t, f64, betainc_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 32, false, b_2, size, a_2, lead, size_2, t_3, t_4, t_5, x_2, ratio)
-    OF_BRANCH(t_2, f64, betainc_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 32, false, t_6, b_2, a_2, size, x_2, t_3, t_7, size_2, lead, ratio_2)
-    OF_STAGE(betainc_part4_f64, t_11, t_12, size, x_2, a_2, t_8, b_2, t_5, smaller, t_7, t_9, ratio, ratio_2, t_10, t_14, tail, t_15)
-    OF_BRANCH(t_14, f64, betainc_branch3_f64, (f64, f64, f64, f64, f64), 4, 32, false, b_2, a_2, x_2, t_13, t_16)
-    OF_STAGE(betainc_part6_f64, tail, t_15, t_16, t_12, t_11, limit, result)
+    char *const t_20 = t_2;
+    char *const tail = rate;
+    char *const t_21 = t_3;
+    char *const t_22 = t;
+    OF_STAGE(betainc_part1_f64, a, b, x, t, t_2, b_2, size, a_2, rate, t_3, t_4, t_5, t_6, x_2, curvature, t_7, smaller, t_8, size_2, deviations, lead, a_3, total, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, limit)
+    OF_BRANCH(t, f64, betainc_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 10, 32, false, b_2, size, a_2, rate, t_3, t_4, t_5, t_6, x_2, curvature, ratio)
+    OF_BRANCH(t_2, f64, betainc_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 11, 32, false, t_7, b_2, a_2, size, x_2, t_6, smaller, t_8, size_2, deviations, lead, ratio_2)
+    OF_STAGE(betainc_part4_f64, t_17, t_18, a_3, total, smaller, t_9, t_8, t_10, t_11, size, t_12, t_13, ratio, ratio_2, t_14, t_15, t_16, t_20, tail, t_21)
+    OF_BRANCH(t_20, f64, betainc_branch3_f64, (f64, f64, f64, f64, f64), 4, 32, false, b_2, a_2, x_2, t_19, t_22)
+    OF_STAGE(betainc_part6_f64, tail, t_21, t_22, t_18, t_17, limit, result)
 }
 OF_STAGED_LOOP(betainc_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(betainc_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
@@ -1684,4 +1718,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(betainc_op) = {"ab7814408fcc2de6", loops};
+const of_op_loops OF_LOOPS(betainc_op) = {"27e24984e417f04e", loops};

@@ -240,7 +240,7 @@ OF_INLINE void betaln_branch4_f64(double total, double t, double error, double l
     const double t_24 = -t_20;
     const double total_28 = product_4 + t_24;
     const double t_25 = of_select_f64(t_4, total_11, total_28);
-    const double nudge = (error * of_log_f64(total + 0.53)) - (error / total);
+    const double nudge = (error * of_log_f64(total + 0.5162868309393636)) - (error / total);
     const double total_29 = t_25 + nudge;
     const bool t_26 = t_3 != 0.0;
     const double whole_2 = of_rint_f64(large);
@@ -504,60 +504,48 @@ OF_INLINE void betaln_branch6_f64(double total, double t, double t_2, double is_
     *result_10 = total_22;
 }
 
-OF_INLINE void betaln_grad_a_branch1_f32(double t, double t_2, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
+OF_INLINE void betaln_grad_a_branch1_f32(double t, double t_2, double t_3, double offset, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
 {
     const double g = t_2 - of_rint_f64(t_2);
-    const double t_3 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
+    const double t_4 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
     const double f = t - of_rint_f64(t);
-    const double t_4 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
-    const double t_5 = f + g;
-    const double t_6 = of_rint_f64(t_5);
-    const double t_7 = of_sin_with_slow_path_f64(3.141592653589793 * (t_5 - t_6), slow_path);
+    const double t_5 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
     *result = 1.0 - t;
     *result_2 = -t_2;
-    *result_3 = (((3.141592653589793 * t_3) / t_4) / t_7) * (1.0 - (2.0 * of_abs_f64(t_6)));
+    *result_3 = (((3.141592653589793 * t_4) / t_5) / t_3) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((f + g) - offset))));
 }
 
-OF_INLINE void betaln_grad_b_branch1_f32(double t, double t_2, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
+OF_INLINE void betaln_grad_b_branch1_f32(double t, double t_2, double t_3, double offset, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
 {
     const double f = t_2 - of_rint_f64(t_2);
-    const double t_3 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
+    const double t_4 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
     const double g = t - of_rint_f64(t);
-    const double t_4 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
-    const double t_5 = g + f;
-    const double t_6 = of_rint_f64(t_5);
-    const double t_7 = of_sin_with_slow_path_f64(3.141592653589793 * (t_5 - t_6), slow_path);
+    const double t_5 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
     *result = 1.0 - t;
     *result_2 = -t_2;
-    *result_3 = (((3.141592653589793 * t_3) / t_4) / t_7) * (1.0 - (2.0 * of_abs_f64(t_6)));
+    *result_3 = (((3.141592653589793 * t_4) / t_5) / t_3) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((g + f) - offset))));
 }
 
-OF_INLINE void betaln_grad_a_branch1_f64(double a, double b, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
+OF_INLINE void betaln_grad_a_branch1_f64(double a, double b, double t, double offset, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
 {
-    const double g = b - of_rint_f64(b);
-    const double t = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
-    const double f = a - of_rint_f64(a);
-    const double t_2 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
-    const double t_3 = f + g;
-    const double t_4 = of_rint_f64(t_3);
-    const double t_5 = of_sin_with_slow_path_f64(3.141592653589793 * (t_3 - t_4), slow_path);
-    *result = 1.0 - a;
-    *result_2 = -b;
-    *result_3 = (((3.141592653589793 * t) / t_2) / t_5) * (1.0 - (2.0 * of_abs_f64(t_4)));
-}
-
-OF_INLINE void betaln_grad_b_branch1_f64(double b, double a, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
-{
-    const double f = a - of_rint_f64(a);
-    const double t = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
     const double g = b - of_rint_f64(b);
     const double t_2 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
-    const double t_3 = g + f;
-    const double t_4 = of_rint_f64(t_3);
-    const double t_5 = of_sin_with_slow_path_f64(3.141592653589793 * (t_3 - t_4), slow_path);
+    const double f = a - of_rint_f64(a);
+    const double t_3 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
+    *result = 1.0 - a;
+    *result_2 = -b;
+    *result_3 = (((3.141592653589793 * t_2) / t_3) / t) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((f + g) - offset))));
+}
+
+OF_INLINE void betaln_grad_b_branch1_f64(double b, double a, double t, double offset, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
+{
+    const double f = a - of_rint_f64(a);
+    const double t_2 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
+    const double g = b - of_rint_f64(b);
+    const double t_3 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
     *result = 1.0 - b;
     *result_2 = -a;
-    *result_3 = (((3.141592653589793 * t) / t_2) / t_5) * (1.0 - (2.0 * of_abs_f64(t_4)));
+    *result_3 = (((3.141592653589793 * t_2) / t_3) / t) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((g + f) - offset))));
 }
 
 OF_INLINE void betaln_part1_f32(float a, float b, double *result, double *result_2)
@@ -908,19 +896,25 @@ OF_INLINE float betaln_part3_f32(double t)
     return (float)(t);
 }
 
-OF_INLINE void betaln_grad_a_part1_f32(float a, float b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE void betaln_grad_a_part1_f32(float a, float b, of_slow_path *slow_path, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
 {
     const double t = (double)(a);
     const bool t_2 = 0.0 < t;
     const double t_3 = (double)(b);
     const double t_4 = t + t_3;
     const bool t_5 = of_not_equal_b(t_2, 0.0 < t_4);
+    const double t_6 = of_rint_f64(t_4);
+    const double offset = of_select_f64(t < t_3, (t - t_6) + t_3, (t_3 - t_6) + t);
+    const double t_7 = 3.141592653589793 * offset;
     *result = of_select_f64(t_5, 1, 0);
     *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_2)), 1, 0);
-    *result_3 = t_4;
+    *result_3 = of_select_f64(t_2, 1.0 - t_4, t_4);
     *result_4 = t;
     *result_5 = t_3;
-    *result_6 = of_select_f64(t_2, 1, 0);
+    *result_6 = of_sin_with_slow_path_f64(t_7, slow_path);
+    *result_7 = offset;
+    *result_8 = t_7;
+    *result_9 = of_select_f64(t_2, 1, 0);
 }
 
 OF_INLINE void betaln_grad_a_part5_f32(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double *result, double *result_2, double *result_3, int64_t *result_4)
@@ -932,25 +926,34 @@ OF_INLINE void betaln_grad_a_part5_f32(double t, double t_2, double t_3, double 
     *result_4 = 0;
 }
 
-OF_INLINE float betaln_grad_a_part7_f32(float grad, double t, double t_2, double step, double t_3, double t_4, double t_5)
+OF_INLINE float betaln_grad_a_part7_f32(float grad, double t, double t_2, double t_3, double t_4, double t_5, double step, double t_6, double t_7, of_slow_path *slow_path)
 {
-    const double t_6 = of_select_f64(t_5 != 0.0, t - t_2, of_select_f64(t_4 != 0.0, step, step + t_3));
-    return (float)((double)(-grad) * t_6);
+    const bool t_8 = t_5 != 0.0;
+    const double t_9 = 3.141592653589793 * of_cos_with_slow_path_f64(t_3, slow_path);
+    const double cotangent = of_select_f64(t_8, t_9 / t_4, 0.0);
+    const double t_10 = of_select_f64(t_7 != 0.0, (t - t_2) - cotangent, of_select_f64(t_8, step, step + t_6));
+    return (float)((double)(-grad) * t_10);
 }
 
-OF_INLINE void betaln_grad_b_part1_f32(float b, float a, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE void betaln_grad_b_part1_f32(float b, float a, of_slow_path *slow_path, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
 {
     const double t = (double)(b);
     const bool t_2 = 0.0 < t;
     const double t_3 = (double)(a);
     const double t_4 = t + t_3;
     const bool t_5 = of_not_equal_b(t_2, 0.0 < t_4);
+    const double t_6 = of_rint_f64(t_4);
+    const double offset = of_select_f64(t < t_3, (t - t_6) + t_3, (t_3 - t_6) + t);
+    const double t_7 = 3.141592653589793 * offset;
     *result = of_select_f64(t_5, 1, 0);
     *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_2)), 1, 0);
-    *result_3 = t_4;
+    *result_3 = of_select_f64(t_2, 1.0 - t_4, t_4);
     *result_4 = t;
     *result_5 = t_3;
-    *result_6 = of_select_f64(t_2, 1, 0);
+    *result_6 = of_sin_with_slow_path_f64(t_7, slow_path);
+    *result_7 = offset;
+    *result_8 = t_7;
+    *result_9 = of_select_f64(t_2, 1, 0);
 }
 
 OF_INLINE void betaln_grad_b_part5_f32(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double *result, double *result_2, double *result_3, int64_t *result_4)
@@ -962,13 +965,16 @@ OF_INLINE void betaln_grad_b_part5_f32(double t, double t_2, double t_3, double 
     *result_4 = 0;
 }
 
-OF_INLINE float betaln_grad_b_part7_f32(float grad, double t, double t_2, double step, double t_3, double t_4, double t_5)
+OF_INLINE float betaln_grad_b_part7_f32(float grad, double t, double t_2, double t_3, double t_4, double t_5, double step, double t_6, double t_7, of_slow_path *slow_path)
 {
-    const double t_6 = of_select_f64(t_5 != 0.0, t - t_2, of_select_f64(t_4 != 0.0, step, step + t_3));
-    return (float)((double)(-grad) * t_6);
+    const bool t_8 = t_5 != 0.0;
+    const double t_9 = 3.141592653589793 * of_cos_with_slow_path_f64(t_3, slow_path);
+    const double cotangent = of_select_f64(t_8, t_9 / t_4, 0.0);
+    const double t_10 = of_select_f64(t_7 != 0.0, (t - t_2) - cotangent, of_select_f64(t_8, step, step + t_6));
+    return (float)((double)(-grad) * t_10);
 }
 
-OF_INLINE void betaln_grads_part1_f32(float a, float b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, int64_t *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15)
+OF_INLINE void betaln_grads_part1_f32(float a, float b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, int64_t *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17)
 {
     const double t = (double)(a);
     const bool t_2 = 0.0 < t;
@@ -982,49 +988,66 @@ OF_INLINE void betaln_grads_part1_f32(float a, float b, double *result, double *
     *result_2 = of_select_f64(of_bit_not_b(t_5), 1, 0);
     *result_3 = of_select_f64(t_8, 1, 0);
     *result_4 = of_select_f64(of_bit_not_b(t_8), 1, 0);
-    *result_5 = t_4;
+    *result_5 = of_select_f64(t_2, 1.0 - t_4, t_4);
     *result_6 = t;
     *result_7 = of_select_f64(t_2, t, 1.0 - t);
     *result_8 = of_select_f64(t_2, t_3, -t_3);
     *result_9 = 0;
-    *result_10 = t_7;
+    *result_10 = of_select_f64(t_6, 1.0 - t_7, t_7);
     *result_11 = t_3;
     *result_12 = of_select_f64(t_6, t_3, 1.0 - t_3);
     *result_13 = of_select_f64(t_6, t, -t);
-    *result_14 = of_select_f64(t_2, 1, 0);
-    *result_15 = of_select_f64(t_6, 1, 0);
+    *result_14 = t_4;
+    *result_15 = of_select_f64(t_2, 1, 0);
+    *result_16 = t_7;
+    *result_17 = of_select_f64(t_6, 1, 0);
 }
 
-OF_INLINE void betaln_grads_part8_f32(float grad, double t, double t_2, double t_3, double t_4, double step, double t_5, double t_6, double t_7, double t_8, double step_2, double t_9, double t_10, of_slow_path *slow_path, float *result, float *result_2)
+OF_INLINE void betaln_grads_part8_f32(float grad, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double step, double t_7, double t_8, double t_9, double t_10, double t_11, double step_2, double t_12, of_slow_path *slow_path, float *result, float *result_2)
 {
-    const double t_11 = (double)(-grad);
-    const double g = t_3 - of_rint_f64(t_3);
-    const double t_12 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
-    const double f = t_4 - of_rint_f64(t_4);
-    const double t_13 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
-    const double t_14 = f + g;
-    const double t_15 = of_rint_f64(t_14);
-    const double t_16 = of_sin_with_slow_path_f64(3.141592653589793 * (t_14 - t_15), slow_path);
-    const double t_17 = (((3.141592653589793 * t_12) / t_13) / t_16) * (1.0 - (2.0 * of_abs_f64(t_15)));
-    const double t_18 = of_select_f64(t_6 != 0.0, t - t_2, of_select_f64(t_5 != 0.0, step, step + t_17));
-    const double t_19 = g + f;
-    const double t_20 = of_rint_f64(t_19);
-    const double t_21 = of_sin_with_slow_path_f64(3.141592653589793 * (t_19 - t_20), slow_path);
-    const double t_22 = (((3.141592653589793 * t_13) / t_12) / t_21) * (1.0 - (2.0 * of_abs_f64(t_20)));
-    const double t_23 = of_select_f64(t_10 != 0.0, t_7 - t_8, of_select_f64(t_9 != 0.0, step_2, step_2 + t_22));
-    *result = (float)(t_11 * t_18);
-    *result_2 = (float)(t_11 * t_23);
+    const double t_13 = (double)(-grad);
+    const bool t_14 = t_6 != 0.0;
+    const double t_15 = of_rint_f64(t_5);
+    const double offset = of_select_f64(t_3 < t_4, (t_3 - t_15) + t_4, (t_4 - t_15) + t_3);
+    const double t_16 = 3.141592653589793 * offset;
+    const double t_17 = 3.141592653589793 * of_cos_with_slow_path_f64(t_16, slow_path);
+    const double t_18 = of_sin_with_slow_path_f64(t_16, slow_path);
+    const double cotangent = of_select_f64(t_14, t_17 / t_18, 0.0);
+    const double g = t_4 - of_rint_f64(t_4);
+    const double t_19 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
+    const double f = t_3 - of_rint_f64(t_3);
+    const double t_20 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
+    const double t_21 = (((3.141592653589793 * t_19) / t_20) / t_18) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((f + g) - offset))));
+    const double t_22 = of_select_f64(t_7 != 0.0, (t - t_2) - cotangent, of_select_f64(t_14, step, step + t_21));
+    const bool t_23 = t_11 != 0.0;
+    const double t_24 = of_rint_f64(t_10);
+    const double offset_2 = of_select_f64(t_4 < t_3, (t_4 - t_24) + t_3, (t_3 - t_24) + t_4);
+    const double t_25 = 3.141592653589793 * offset_2;
+    const double t_26 = 3.141592653589793 * of_cos_with_slow_path_f64(t_25, slow_path);
+    const double t_27 = of_sin_with_slow_path_f64(t_25, slow_path);
+    const double cotangent_2 = of_select_f64(t_23, t_26 / t_27, 0.0);
+    const double t_28 = 1.0 - (2.0 * of_abs_f64(of_rint_f64((g + f) - offset_2)));
+    const double t_29 = step_2 + ((((3.141592653589793 * t_20) / t_19) / t_27) * t_28);
+    const double t_30 = of_select_f64(t_12 != 0.0, (t_8 - t_9) - cotangent_2, of_select_f64(t_23, step_2, t_29));
+    *result = (float)(t_13 * t_22);
+    *result_2 = (float)(t_13 * t_30);
 }
 
-OF_INLINE void betaln_grad_a_part1_f64(double a, double b, double *result, double *result_2, double *result_3, double *result_4)
+OF_INLINE void betaln_grad_a_part1_f64(double a, double b, of_slow_path *slow_path, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
     const bool t = 0.0 < a;
     const double t_2 = a + b;
     const bool t_3 = of_not_equal_b(t, 0.0 < t_2);
+    const double t_4 = of_rint_f64(t_2);
+    const double offset = of_select_f64(a < b, (a - t_4) + b, (b - t_4) + a);
+    const double t_5 = 3.141592653589793 * offset;
     *result = of_select_f64(t_3, 1, 0);
     *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t)), 1, 0);
-    *result_3 = t_2;
-    *result_4 = of_select_f64(t, 1, 0);
+    *result_3 = of_select_f64(t, 1.0 - t_2, t_2);
+    *result_4 = of_sin_with_slow_path_f64(t_5, slow_path);
+    *result_5 = offset;
+    *result_6 = t_5;
+    *result_7 = of_select_f64(t, 1, 0);
 }
 
 OF_INLINE void betaln_grad_a_part5_f64(double t, double t_2, double a, double t_3, double b, double t_4, double *result, double *result_2, double *result_3, int64_t *result_4)
@@ -1036,21 +1059,30 @@ OF_INLINE void betaln_grad_a_part5_f64(double t, double t_2, double a, double t_
     *result_4 = 0;
 }
 
-OF_INLINE double betaln_grad_a_part7_f64(double grad, double t, double t_2, double step, double t_3, double t_4, double t_5)
+OF_INLINE double betaln_grad_a_part7_f64(double grad, double t, double t_2, double t_3, double t_4, double t_5, double step, double t_6, double t_7, of_slow_path *slow_path)
 {
-    const double t_6 = of_select_f64(t_5 != 0.0, t - t_2, of_select_f64(t_4 != 0.0, step, step + t_3));
-    return (-grad) * t_6;
+    const bool t_8 = t_5 != 0.0;
+    const double t_9 = 3.141592653589793 * of_cos_with_slow_path_f64(t_3, slow_path);
+    const double cotangent = of_select_f64(t_8, t_9 / t_4, 0.0);
+    const double t_10 = of_select_f64(t_7 != 0.0, (t - t_2) - cotangent, of_select_f64(t_8, step, step + t_6));
+    return (-grad) * t_10;
 }
 
-OF_INLINE void betaln_grad_b_part1_f64(double b, double a, double *result, double *result_2, double *result_3, double *result_4)
+OF_INLINE void betaln_grad_b_part1_f64(double b, double a, of_slow_path *slow_path, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
     const bool t = 0.0 < b;
     const double t_2 = b + a;
     const bool t_3 = of_not_equal_b(t, 0.0 < t_2);
+    const double t_4 = of_rint_f64(t_2);
+    const double offset = of_select_f64(b < a, (b - t_4) + a, (a - t_4) + b);
+    const double t_5 = 3.141592653589793 * offset;
     *result = of_select_f64(t_3, 1, 0);
     *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t)), 1, 0);
-    *result_3 = t_2;
-    *result_4 = of_select_f64(t, 1, 0);
+    *result_3 = of_select_f64(t, 1.0 - t_2, t_2);
+    *result_4 = of_sin_with_slow_path_f64(t_5, slow_path);
+    *result_5 = offset;
+    *result_6 = t_5;
+    *result_7 = of_select_f64(t, 1, 0);
 }
 
 OF_INLINE void betaln_grad_b_part5_f64(double t, double t_2, double b, double t_3, double a, double t_4, double *result, double *result_2, double *result_3, int64_t *result_4)
@@ -1062,13 +1094,16 @@ OF_INLINE void betaln_grad_b_part5_f64(double t, double t_2, double b, double t_
     *result_4 = 0;
 }
 
-OF_INLINE double betaln_grad_b_part7_f64(double grad, double t, double t_2, double step, double t_3, double t_4, double t_5)
+OF_INLINE double betaln_grad_b_part7_f64(double grad, double t, double t_2, double t_3, double t_4, double t_5, double step, double t_6, double t_7, of_slow_path *slow_path)
 {
-    const double t_6 = of_select_f64(t_5 != 0.0, t - t_2, of_select_f64(t_4 != 0.0, step, step + t_3));
-    return (-grad) * t_6;
+    const bool t_8 = t_5 != 0.0;
+    const double t_9 = 3.141592653589793 * of_cos_with_slow_path_f64(t_3, slow_path);
+    const double cotangent = of_select_f64(t_8, t_9 / t_4, 0.0);
+    const double t_10 = of_select_f64(t_7 != 0.0, (t - t_2) - cotangent, of_select_f64(t_8, step, step + t_6));
+    return (-grad) * t_10;
 }
 
-OF_INLINE void betaln_grads_part1_f64(double a, double b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13)
+OF_INLINE void betaln_grads_part1_f64(double a, double b, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, int64_t *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15)
 {
     const bool t = 0.0 < a;
     const double t_2 = a + b;
@@ -1080,36 +1115,47 @@ OF_INLINE void betaln_grads_part1_f64(double a, double b, double *result, double
     *result_2 = of_select_f64(of_bit_not_b(t_3), 1, 0);
     *result_3 = of_select_f64(t_6, 1, 0);
     *result_4 = of_select_f64(of_bit_not_b(t_6), 1, 0);
-    *result_5 = t_2;
+    *result_5 = of_select_f64(t, 1.0 - t_2, t_2);
     *result_6 = of_select_f64(t, a, 1.0 - a);
     *result_7 = of_select_f64(t, b, -b);
     *result_8 = 0;
-    *result_9 = t_5;
+    *result_9 = of_select_f64(t_4, 1.0 - t_5, t_5);
     *result_10 = of_select_f64(t_4, b, 1.0 - b);
     *result_11 = of_select_f64(t_4, a, -a);
-    *result_12 = of_select_f64(t, 1, 0);
-    *result_13 = of_select_f64(t_4, 1, 0);
+    *result_12 = t_2;
+    *result_13 = of_select_f64(t, 1, 0);
+    *result_14 = t_5;
+    *result_15 = of_select_f64(t_4, 1, 0);
 }
 
-OF_INLINE void betaln_grads_part8_f64(double grad, double t, double t_2, double b, double a, double step, double t_3, double t_4, double t_5, double t_6, double step_2, double t_7, double t_8, of_slow_path *slow_path, double *result, double *result_2)
+OF_INLINE void betaln_grads_part8_f64(double grad, double t, double t_2, double a, double b, double t_3, double t_4, double step, double t_5, double t_6, double t_7, double t_8, double t_9, double step_2, double t_10, of_slow_path *slow_path, double *result, double *result_2)
 {
-    const double t_9 = -grad;
+    const double t_11 = -grad;
+    const bool t_12 = t_4 != 0.0;
+    const double t_13 = of_rint_f64(t_3);
+    const double offset = of_select_f64(a < b, (a - t_13) + b, (b - t_13) + a);
+    const double t_14 = 3.141592653589793 * offset;
+    const double t_15 = 3.141592653589793 * of_cos_with_slow_path_f64(t_14, slow_path);
+    const double t_16 = of_sin_with_slow_path_f64(t_14, slow_path);
+    const double cotangent = of_select_f64(t_12, t_15 / t_16, 0.0);
     const double g = b - of_rint_f64(b);
-    const double t_10 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
+    const double t_17 = of_sin_with_slow_path_f64(3.141592653589793 * g, slow_path);
     const double f = a - of_rint_f64(a);
-    const double t_11 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
-    const double t_12 = f + g;
-    const double t_13 = of_rint_f64(t_12);
-    const double t_14 = of_sin_with_slow_path_f64(3.141592653589793 * (t_12 - t_13), slow_path);
-    const double t_15 = (((3.141592653589793 * t_10) / t_11) / t_14) * (1.0 - (2.0 * of_abs_f64(t_13)));
-    const double t_16 = of_select_f64(t_4 != 0.0, t - t_2, of_select_f64(t_3 != 0.0, step, step + t_15));
-    const double t_17 = g + f;
-    const double t_18 = of_rint_f64(t_17);
-    const double t_19 = of_sin_with_slow_path_f64(3.141592653589793 * (t_17 - t_18), slow_path);
-    const double t_20 = (((3.141592653589793 * t_11) / t_10) / t_19) * (1.0 - (2.0 * of_abs_f64(t_18)));
-    const double t_21 = of_select_f64(t_8 != 0.0, t_5 - t_6, of_select_f64(t_7 != 0.0, step_2, step_2 + t_20));
-    *result = t_9 * t_16;
-    *result_2 = t_9 * t_21;
+    const double t_18 = of_sin_with_slow_path_f64(3.141592653589793 * f, slow_path);
+    const double t_19 = (((3.141592653589793 * t_17) / t_18) / t_16) * (1.0 - (2.0 * of_abs_f64(of_rint_f64((f + g) - offset))));
+    const double t_20 = of_select_f64(t_5 != 0.0, (t - t_2) - cotangent, of_select_f64(t_12, step, step + t_19));
+    const bool t_21 = t_9 != 0.0;
+    const double t_22 = of_rint_f64(t_8);
+    const double offset_2 = of_select_f64(b < a, (b - t_22) + a, (a - t_22) + b);
+    const double t_23 = 3.141592653589793 * offset_2;
+    const double t_24 = 3.141592653589793 * of_cos_with_slow_path_f64(t_23, slow_path);
+    const double t_25 = of_sin_with_slow_path_f64(t_23, slow_path);
+    const double cotangent_2 = of_select_f64(t_21, t_24 / t_25, 0.0);
+    const double t_26 = 1.0 - (2.0 * of_abs_f64(of_rint_f64((g + f) - offset_2)));
+    const double t_27 = step_2 + ((((3.141592653589793 * t_18) / t_17) / t_25) * t_26);
+    const double t_28 = of_select_f64(t_10 != 0.0, (t_6 - t_7) - cotangent_2, of_select_f64(t_21, step_2, t_27));
+    *result = t_11 * t_20;
+    *result_2 = t_11 * t_28;
 }
 
 OF_LOOP(betaln_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64))
@@ -1244,28 +1290,28 @@ static void of_stages_betaln_f64(ptrdiff_t n, char *const *operands)
 }
 OF_STAGED_LOOP(betaln_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(betaln_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
-OF_LOOP(betaln_grad_a_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64))
+OF_SLOW_PATH_LOOP(betaln_grad_a_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64), 32, u16)
 OF_IMPORTED_LOOP(digamma_f64, digamma_f64)
-OF_SLOW_PATH_LOOP(betaln_grad_a_branch1_f32, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
+OF_UPDATING_LOOP(betaln_grad_a_branch1_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(betaln_grad_a_part5_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
 OF_IMPORTED_LOOP(polygamma_step_f64, _polygamma_step_f64)
-OF_LOOP(betaln_grad_a_part7_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32))
-OF_LOOP(betaln_grad_b_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64))
-OF_SLOW_PATH_LOOP(betaln_grad_b_branch1_f32, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
+OF_SLOW_PATH_LOOP(betaln_grad_a_part7_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32), 32, u16)
+OF_SLOW_PATH_LOOP(betaln_grad_b_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64), 32, u16)
+OF_UPDATING_LOOP(betaln_grad_b_branch1_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(betaln_grad_b_part5_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_LOOP(betaln_grad_b_part7_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32))
-OF_LOOP(betaln_grads_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64))
-OF_UPDATING_LOOP(betaln_grads_part8_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f32, f32), 32, u16)
-OF_LOOP(betaln_grad_a_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64))
-OF_SLOW_PATH_LOOP(betaln_grad_a_branch1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
+OF_SLOW_PATH_LOOP(betaln_grad_b_part7_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32), 32, u16)
+OF_LOOP(betaln_grads_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64))
+OF_UPDATING_LOOP(betaln_grads_part8_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f32, f32), 32, u16)
+OF_SLOW_PATH_LOOP(betaln_grad_a_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_UPDATING_LOOP(betaln_grad_a_branch1_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(betaln_grad_a_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_LOOP(betaln_grad_a_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(betaln_grad_b_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64))
-OF_SLOW_PATH_LOOP(betaln_grad_b_branch1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
+OF_SLOW_PATH_LOOP(betaln_grad_a_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_SLOW_PATH_LOOP(betaln_grad_b_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_UPDATING_LOOP(betaln_grad_b_branch1_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(betaln_grad_b_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_LOOP(betaln_grad_b_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(betaln_grads_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64))
-OF_UPDATING_LOOP(betaln_grads_part8_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64), 16, u32)
+OF_SLOW_PATH_LOOP(betaln_grad_b_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_LOOP(betaln_grads_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64))
+OF_UPDATING_LOOP(betaln_grads_part8_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64), 16, u32)
 
 static void of_stages_betaln_f32(ptrdiff_t n, char *const *operands)
 {
@@ -1293,23 +1339,26 @@ static void of_stages_betaln_grad_a_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
+    OF_BUFFER(offset, f64)
     OF_BUFFER(t_7, f64)
-    char *const t_8 = t_3;
+    OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
+    char *const t_10 = t_3;
     OF_BUFFER(t_11, f64)
-    char *const t_12 = t_2;
+    OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
-    OF_BUFFER(t_14, f64)
-    OF_BUFFER(t_15, i64)
+    char *const t_14 = t_2;
+    char *const t_15 = offset;
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, i64)
     char *const step = t_4;
-    OF_STAGE(betaln_grad_a_part1_f32, a, b, t, t_2, t_3, t_4, t_5, t_6)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_7)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_8)
-    OF_BRANCH(t_2, f64, betaln_grad_a_branch1_f32, (f64, f64, f64, f64, f64), 2, 16, false, t_4, t_5, t_9, t_10, t_11)
-    OF_STAGE(betaln_grad_a_part5_f32, t, t_6, t_4, t_9, t_5, t_10, t_12, t_13, t_14, t_15)
-    OF_BRANCH(t_12, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_13, t_14, t_15, step)
-    OF_STAGE(betaln_grad_a_part7_f32, grad, t_7, t_8, step, t_11, t_6, t, result)
+    OF_STAGE(betaln_grad_a_part1_f32, a, b, t, t_2, t_3, t_4, t_5, t_6, offset, t_7, t_8)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_9)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_10)
+    OF_BRANCH(t_2, f64, betaln_grad_a_branch1_f32, (f64, f64, f64, f64, f64, f64, f64), 4, 16, false, t_4, t_5, t_6, offset, t_11, t_12, t_13)
+    OF_STAGE(betaln_grad_a_part5_f32, t, t_8, t_4, t_11, t_5, t_12, t_14, t_15, t_16, t_17)
+    OF_BRANCH(t_14, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_15, t_16, t_17, step)
+    OF_STAGE(betaln_grad_a_part7_f32, grad, t_9, t_10, t_7, t_6, t_8, step, t_13, t, result)
 }
 OF_STAGED_LOOP(betaln_grad_a_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
 
@@ -1325,23 +1374,26 @@ static void of_stages_betaln_grad_b_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
+    OF_BUFFER(offset, f64)
     OF_BUFFER(t_7, f64)
-    char *const t_8 = t_3;
+    OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
+    char *const t_10 = t_3;
     OF_BUFFER(t_11, f64)
-    char *const t_12 = t_2;
+    OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
-    OF_BUFFER(t_14, f64)
-    OF_BUFFER(t_15, i64)
+    char *const t_14 = t_2;
+    char *const t_15 = offset;
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, i64)
     char *const step = t_4;
-    OF_STAGE(betaln_grad_b_part1_f32, b, a, t, t_2, t_3, t_4, t_5, t_6)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_7)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_8)
-    OF_BRANCH(t_2, f64, betaln_grad_b_branch1_f32, (f64, f64, f64, f64, f64), 2, 16, false, t_4, t_5, t_9, t_10, t_11)
-    OF_STAGE(betaln_grad_b_part5_f32, t, t_6, t_4, t_9, t_5, t_10, t_12, t_13, t_14, t_15)
-    OF_BRANCH(t_12, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_13, t_14, t_15, step)
-    OF_STAGE(betaln_grad_b_part7_f32, grad, t_7, t_8, step, t_11, t_6, t, result)
+    OF_STAGE(betaln_grad_b_part1_f32, b, a, t, t_2, t_3, t_4, t_5, t_6, offset, t_7, t_8)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_9)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_4, t_10)
+    OF_BRANCH(t_2, f64, betaln_grad_b_branch1_f32, (f64, f64, f64, f64, f64, f64, f64), 4, 16, false, t_4, t_5, t_6, offset, t_11, t_12, t_13)
+    OF_STAGE(betaln_grad_b_part5_f32, t, t_8, t_4, t_11, t_5, t_12, t_14, t_15, t_16, t_17)
+    OF_BRANCH(t_14, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_15, t_16, t_17, step)
+    OF_STAGE(betaln_grad_b_part7_f32, grad, t_9, t_10, t_7, t_6, t_8, step, t_13, t, result)
 }
 OF_STAGED_LOOP(betaln_grad_b_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
 
@@ -1368,19 +1420,21 @@ static void of_stages_betaln_grads_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
     OF_BUFFER(t_16, f64)
-    char *const t_17 = t_5;
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    char *const t_19 = t_5;
     OF_BUFFER(step, f64)
-    char *const t_18 = t_2;
-    char *const t_19 = t_7;
+    char *const t_20 = t_2;
+    char *const t_21 = t_7;
     char *const step_2 = t_8;
-    OF_STAGE(betaln_grads_part1_f32, a, b, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_16)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_6, t_17)
+    OF_STAGE(betaln_grads_part1_f32, a, b, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_18)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_6, t_19)
     OF_BRANCH(t_2, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_7, t_8, t_9, step)
-    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, t_10, t_18)
-    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, t_11, t_19)
+    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, t_10, t_20)
+    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, t_11, t_21)
     OF_BRANCH(t_4, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_12, t_13, t_9, step_2)
-    OF_STAGE(betaln_grads_part8_f32, grad, t_16, t_17, t_11, t_6, step, t_14, t, t_18, t_19, step_2, t_15, t_3, result, result_2)
+    OF_STAGE(betaln_grads_part8_f32, grad, t_18, t_19, t_6, t_11, t_14, t_15, step, t, t_20, t_21, t_16, t_17, step_2, t_3, result, result_2)
 }
 OF_STAGED_LOOP(betaln_grads_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f32, f32))
 
@@ -1394,23 +1448,26 @@ static void of_stages_betaln_grad_a_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
+    OF_BUFFER(offset, f64)
     OF_BUFFER(t_5, f64)
-    char *const t_6 = t_3;
+    OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
+    char *const t_8 = t_3;
     OF_BUFFER(t_9, f64)
-    char *const t_10 = t_2;
+    OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, i64)
-    char *const step = t_7;
-    OF_STAGE(betaln_grad_a_part1_f64, a, b, t, t_2, t_3, t_4)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_5)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, a, t_6)
-    OF_BRANCH(t_2, f64, betaln_grad_a_branch1_f64, (f64, f64, f64, f64, f64), 2, 16, false, a, b, t_7, t_8, t_9)
-    OF_STAGE(betaln_grad_a_part5_f64, t, t_4, a, t_7, b, t_8, t_10, t_11, t_12, t_13)
-    OF_BRANCH(t_10, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_11, t_12, t_13, step)
-    OF_STAGE(betaln_grad_a_part7_f64, grad, t_5, t_6, step, t_9, t_4, t, result)
+    char *const t_12 = t_2;
+    char *const t_13 = offset;
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, i64)
+    char *const step = t_9;
+    OF_STAGE(betaln_grad_a_part1_f64, a, b, t, t_2, t_3, t_4, offset, t_5, t_6)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_7)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, a, t_8)
+    OF_BRANCH(t_2, f64, betaln_grad_a_branch1_f64, (f64, f64, f64, f64, f64, f64, f64), 4, 16, false, a, b, t_4, offset, t_9, t_10, t_11)
+    OF_STAGE(betaln_grad_a_part5_f64, t, t_6, a, t_9, b, t_10, t_12, t_13, t_14, t_15)
+    OF_BRANCH(t_12, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_13, t_14, t_15, step)
+    OF_STAGE(betaln_grad_a_part7_f64, grad, t_7, t_8, t_5, t_4, t_6, step, t_11, t, result)
 }
 OF_STAGED_LOOP(betaln_grad_a_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 
@@ -1424,23 +1481,26 @@ static void of_stages_betaln_grad_b_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
+    OF_BUFFER(offset, f64)
     OF_BUFFER(t_5, f64)
-    char *const t_6 = t_3;
+    OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
+    char *const t_8 = t_3;
     OF_BUFFER(t_9, f64)
-    char *const t_10 = t_2;
+    OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, i64)
-    char *const step = t_7;
-    OF_STAGE(betaln_grad_b_part1_f64, b, a, t, t_2, t_3, t_4)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_5)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, b, t_6)
-    OF_BRANCH(t_2, f64, betaln_grad_b_branch1_f64, (f64, f64, f64, f64, f64), 2, 16, false, b, a, t_7, t_8, t_9)
-    OF_STAGE(betaln_grad_b_part5_f64, t, t_4, b, t_7, a, t_8, t_10, t_11, t_12, t_13)
-    OF_BRANCH(t_10, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_11, t_12, t_13, step)
-    OF_STAGE(betaln_grad_b_part7_f64, grad, t_5, t_6, step, t_9, t_4, t, result)
+    char *const t_12 = t_2;
+    char *const t_13 = offset;
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, i64)
+    char *const step = t_9;
+    OF_STAGE(betaln_grad_b_part1_f64, b, a, t, t_2, t_3, t_4, offset, t_5, t_6)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_3, t_7)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, b, t_8)
+    OF_BRANCH(t_2, f64, betaln_grad_b_branch1_f64, (f64, f64, f64, f64, f64, f64, f64), 4, 16, false, b, a, t_4, offset, t_9, t_10, t_11)
+    OF_STAGE(betaln_grad_b_part5_f64, t, t_6, b, t_9, a, t_10, t_12, t_13, t_14, t_15)
+    OF_BRANCH(t_12, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_13, t_14, t_15, step)
+    OF_STAGE(betaln_grad_b_part7_f64, grad, t_7, t_8, t_5, t_4, t_6, step, t_11, t, result)
 }
 OF_STAGED_LOOP(betaln_grad_b_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 
@@ -1465,19 +1525,21 @@ static void of_stages_betaln_grads_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_12, f64)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
-    char *const t_15 = t_5;
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    char *const t_17 = t_5;
     OF_BUFFER(step, f64)
-    char *const t_16 = t_2;
-    char *const t_17 = t_6;
+    char *const t_18 = t_2;
+    char *const t_19 = t_6;
     char *const step_2 = t_7;
-    OF_STAGE(betaln_grads_part1_f64, a, b, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_14)
-    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, a, t_15)
+    OF_STAGE(betaln_grads_part1_f64, a, b, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, t_5, t_16)
+    OF_BRANCH(t, f64, digamma_f64, (f64, f64), 1, 8, true, a, t_17)
     OF_BRANCH(t_2, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_6, t_7, t_8, step)
-    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, t_9, t_16)
-    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, b, t_17)
+    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, t_9, t_18)
+    OF_BRANCH(t_3, f64, digamma_f64, (f64, f64), 1, 8, true, b, t_19)
     OF_BRANCH(t_4, f64, polygamma_step_f64, (f64, f64, i64, f64), 3, 8, false, t_10, t_11, t_8, step_2)
-    OF_STAGE(betaln_grads_part8_f64, grad, t_14, t_15, b, a, step, t_12, t, t_16, t_17, step_2, t_13, t_3, result, result_2)
+    OF_STAGE(betaln_grads_part8_f64, grad, t_16, t_17, a, b, t_12, t_13, step, t, t_18, t_19, t_14, t_15, step_2, t_3, result, result_2)
 }
 OF_STAGED_LOOP(betaln_grads_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64))
 OF_EXPORT_LOOP(betaln_f32, betaln_f32)
@@ -1495,4 +1557,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(betaln_op) = {"de9c6592f06f222d", loops};
+const of_op_loops OF_LOOPS(betaln_op) = {"8c404735e042b78d", loops};

@@ -26,132 +26,7 @@ OF_INLINE double gammainc_branch1_f64(double x, double a, double double_2, doubl
     return -t_6;
 }
 
-OF_INLINE void gammainc_step_f64_2(int64_t count, bool running, double reach, double rate, double side, double x, bool *result, double *result_2)
-{
-    (void)count;
-    const double t = side * reach;
-    const double k = of_rint_f64(t * 1.4426950408889634);
-    const double power = of_power_of_two_f64(k);
-    const double t_2 = -k;
-    const double r = of_fma_f64(t_2, 2.3190468138462996e-17, of_fma_f64(t_2, 0.6931471805599453, t));
-    const double total = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
-    const double total_2 = of_fma_f64(total, r, 2.7557259117012546e-07);
-    const double total_3 = of_fma_f64(total_2, r, 2.7557243661925588e-06);
-    const double total_4 = of_fma_f64(total_3, r, 2.4801587340687264e-05);
-    const double total_5 = of_fma_f64(total_4, r, 0.0001984126988666152);
-    const double total_6 = of_fma_f64(total_5, r, 0.0013888888888877427);
-    const double total_7 = of_fma_f64(total_6, r, 0.008333333333321421);
-    const double total_8 = of_fma_f64(total_7, r, 0.04166666666666668);
-    const double double_2 = of_fma_f64(total_8, r, 0.16666666666666677);
-    const double t_3 = of_fma_f64(power * (r * r), of_fma_f64(r, double_2, 0.5), of_fma_f64(power, r, (power - 1.0) - t));
-    const double fall = (rate * reach) + (x * t_3);
-    const double growth = of_expm1_f64(t);
-    const double t_4 = ((reach * x) * of_abs_f64(growth)) / (1.0 + (0.0 * growth));
-    const double steepness = (reach * rate) + t_4;
-    const double reach_2 = reach * of_exp_f64((of_log_f64(38.0 / fall) * fall) / steepness);
-    *result = running;
-    *result_2 = reach_2;
-}
-
-OF_INLINE void gammainc_step_f64_3(int64_t count, bool running, double total, double t, double reach, double side, double x, double rate, bool *result, double *result_2)
-{
-    const bool t_2 = of_less_i64(count, 16);
-    const int64_t index = of_select_i64(t_2, count, of_subtract_i64(31, count));
-    const bool t_3 = of_equal_i64(index, 15);
-    const bool t_4 = of_equal_i64(index, 14);
-    const bool t_5 = of_equal_i64(index, 13);
-    const bool t_6 = of_equal_i64(index, 12);
-    const bool t_7 = of_equal_i64(index, 11);
-    const bool t_8 = of_equal_i64(index, 10);
-    const bool t_9 = of_equal_i64(index, 9);
-    const bool t_10 = of_equal_i64(index, 8);
-    const bool t_11 = of_equal_i64(index, 7);
-    const bool t_12 = of_equal_i64(index, 6);
-    const bool t_13 = of_equal_i64(index, 5);
-    const bool t_14 = of_equal_i64(index, 4);
-    const bool t_15 = of_equal_i64(index, 3);
-    const bool t_16 = of_equal_i64(index, 2);
-    const bool t_17 = of_equal_i64(index, 1);
-    const bool t_18 = of_equal_i64(index, 0);
-    const double chosen = of_select_f64(t_18, 0.003509305004735048, 0.003509305004735048);
-    const double chosen_2 = of_select_f64(t_17, 0.008137197365452835, chosen);
-    const double chosen_3 = of_select_f64(t_16, 0.01269603265463103, chosen_2);
-    const double chosen_4 = of_select_f64(t_15, 0.017136931456510716, chosen_3);
-    const double chosen_5 = of_select_f64(t_14, 0.02141794901111334, chosen_4);
-    const double chosen_6 = of_select_f64(t_13, 0.025499029631188087, chosen_5);
-    const double chosen_7 = of_select_f64(t_12, 0.029342046739267772, chosen_6);
-    const double chosen_8 = of_select_f64(t_11, 0.032911111388180925, chosen_7);
-    const double chosen_9 = of_select_f64(t_10, 0.03617289705442425, chosen_8);
-    const double chosen_10 = of_select_f64(t_9, 0.039096947893535156, chosen_9);
-    const double chosen_11 = of_select_f64(t_8, 0.041655962113473374, chosen_10);
-    const double chosen_12 = of_select_f64(t_7, 0.043826046502201906, chosen_11);
-    const double chosen_13 = of_select_f64(t_6, 0.045586939347881945, chosen_12);
-    const double chosen_14 = of_select_f64(t_5, 0.04692219954040228, chosen_13);
-    const double chosen_15 = of_select_f64(t_4, 0.04781936003963743, chosen_14);
-    const double chosen_16 = of_select_f64(t_3, 0.0482700442573639, chosen_15);
-    const double chosen_17 = of_select_f64(t_18, 0.0013680690752592183, 0.0013680690752592183);
-    const double chosen_18 = of_select_f64(t_17, 0.007194244227365833, chosen_17);
-    const double chosen_19 = of_select_f64(t_16, 0.017618872206246784, chosen_18);
-    const double chosen_20 = of_select_f64(t_15, 0.03254696203113015, chosen_19);
-    const double chosen_21 = of_select_f64(t_14, 0.05183942211697394, chosen_20);
-    const double chosen_22 = of_select_f64(t_13, 0.07531619313371501, chosen_21);
-    const double chosen_23 = of_select_f64(t_12, 0.1027581020160288, chosen_22);
-    const double chosen_24 = of_select_f64(t_11, 0.13390894062985517, chosen_23);
-    const double chosen_25 = of_select_f64(t_10, 0.1684778665348924, chosen_24);
-    const double chosen_26 = of_select_f64(t_9, 0.20614212137961885, chosen_25);
-    const double chosen_27 = of_select_f64(t_8, 0.2465500455338853, chosen_26);
-    const double chosen_28 = of_select_f64(t_7, 0.2893243619346823, chosen_27);
-    const double chosen_29 = of_select_f64(t_6, 0.33406569885893617, chosen_28);
-    const double chosen_30 = of_select_f64(t_5, 0.38035631887393145, chosen_29);
-    const double chosen_31 = of_select_f64(t_4, 0.42776401920860174, chosen_30);
-    const double node = of_select_f64(t_3, 0.4758461671561308, chosen_31);
-    const double t_19 = 1.0 - node;
-    const double rest = of_select_f64(t_2, node, t_19);
-    const double squeeze = 1.0 / of_fma_f64(t, rest, 1.0);
-    const double weight = chosen_16 * (squeeze * of_fma_f64(t, squeeze, squeeze));
-    const double place = of_select_f64(t_2, t_19, node);
-    const double v = (reach * place) * squeeze;
-    const double t_20 = side * v;
-    const double k = of_rint_f64(t_20 * 1.4426950408889634);
-    const double power = of_power_of_two_f64(k);
-    const double t_21 = -k;
-    const double r = of_fma_f64(t_21, 2.3190468138462996e-17, of_fma_f64(t_21, 0.6931471805599453, t_20));
-    const double total_2 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
-    const double total_3 = of_fma_f64(total_2, r, 2.7557259117012546e-07);
-    const double total_4 = of_fma_f64(total_3, r, 2.7557243661925588e-06);
-    const double total_5 = of_fma_f64(total_4, r, 2.4801587340687264e-05);
-    const double total_6 = of_fma_f64(total_5, r, 0.0001984126988666152);
-    const double total_7 = of_fma_f64(total_6, r, 0.0013888888888877427);
-    const double total_8 = of_fma_f64(total_7, r, 0.008333333333321421);
-    const double total_9 = of_fma_f64(total_8, r, 0.04166666666666668);
-    const double double_2 = of_fma_f64(total_9, r, 0.16666666666666677);
-    const double bend = of_fma_f64(power * (r * r), of_fma_f64(r, double_2, 0.5), of_fma_f64(power, r, (power - 1.0) - t_20));
-    const double total_10 = total + (weight * of_exp_f64(-of_fma_f64(rate, v, x * bend)));
-    *result = running;
-    *result_2 = total_10;
-}
-
-OF_INLINE double gammainc_branch3_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double is_below, double x, double a)
-{
-    const bool t_7 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const bool t_8 = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_3 != 0.0)), t_4 != 0.0);
-    const double rate = of_abs_f64(t_5);
-    const double t_9 = 38.0 / ((0.5 * rate) + ((0.5 * of_sqrt_f64(19.0)) * t_6));
-    const double reach = t_9 * 0.5;
-    const double side = of_select_f64(is_below != 0.0, -1.0, 1.0);
-    struct { bool running; double reach; } loop = {true, reach};
-    OF_UNROLL(3)
-    for (int64_t count = 0; count < 3; count++)
-        gammainc_step_f64_2(count, loop.running, loop.reach, rate, side, x, &loop.running, &loop.reach);
-    const double t_10 = 0.125 * loop.reach;
-    struct { bool running; double total; } loop_2 = {t_8, 0.0};
-    for (int64_t count_2 = 0; loop_2.running && count_2 < 32; count_2++)
-        gammainc_step_f64_3(count_2, loop_2.running, loop_2.total, t_10, loop.reach, side, x, rate, &loop_2.running, &loop_2.total);
-    const double ratio = a * (loop_2.total * loop.reach);
-    return ratio;
-}
-
-OF_INLINE void gammainc_step_f64_4(int64_t count, bool running, double bottom, double top, double k, int64_t t, double a, double unit, double t_2, bool *result, double *result_2, double *result_3, double *result_4)
+OF_INLINE void gammainc_step_f64_2(int64_t count, bool running, double bottom, double top, double k, int64_t t, double a, double unit, double t_2, bool *result, double *result_2, double *result_3, double *result_4)
 {
     (void)running;
     const double bottom_2 = bottom * ((a + k) * unit);
@@ -163,25 +38,25 @@ OF_INLINE void gammainc_step_f64_4(int64_t count, bool running, double bottom, d
     *result_4 = k_2;
 }
 
-OF_INLINE double gammainc_branch4_f64(double t, double t_2, double t_3, double t_4, double is_below, double t_5, double a, double x)
+OF_INLINE double gammainc_branch4_f64(double t, double t_2, double t_3, double t_4, double t_5, double is_below, double x, double t_6, double a)
 {
-    const bool t_6 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const bool t_7 = of_bit_and_b(of_bit_and_b(t_6, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
-    const double k = of_floor_f64(13.0 + (9.0 * t_5));
-    const bool t_8 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_9 = of_f64_to_i64(of_select_f64(t_8, k, 0.0));
-    const bool t_10 = of_bit_and_b(of_bit_and_b(t_7, is_below != 0.0), of_less_i64(0, t_9));
-    const int64_t t_11 = of_subtract_i64(t_9, 1);
+    const bool t_7 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_8 = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const bool t_9 = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(t_5 != 0.0)), is_below != 0.0);
+    const double k = of_select_f64(t_6 != 0.0, of_floor_f64(13.0 + (9.0 * of_sqrt_f64(x))), 34.0);
+    const bool t_10 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
+    const int64_t t_11 = of_f64_to_i64(of_select_f64(t_10, k, 0.0));
+    const int64_t t_12 = of_subtract_i64(t_11, 1);
     const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(a + 1.0), 1022.0));
-    const double t_12 = x * unit;
-    struct { bool running; double bottom; double top; double k; } loop = {t_10, 1.0, 1.0, k};
+    const double t_13 = x * unit;
+    struct { bool running; double bottom; double top; double k; } loop = {of_bit_and_b(t_9, of_less_i64(0, t_11)), 1.0, 1.0, k};
     for (int64_t count = 0; loop.running; count++)
-        gammainc_step_f64_4(count, loop.running, loop.bottom, loop.top, loop.k, t_11, a, unit, t_12, &loop.running, &loop.bottom, &loop.top, &loop.k);
+        gammainc_step_f64_2(count, loop.running, loop.bottom, loop.top, loop.k, t_12, a, unit, t_13, &loop.running, &loop.bottom, &loop.top, &loop.k);
     const double ratio = loop.top / loop.bottom;
     return ratio;
 }
 
-OF_INLINE void gammainc_step_f64_5(int64_t count, bool running, double top, double bottom, double k, int64_t t, double t_2, double t_3, double unit, double a, bool *result, double *result_2, double *result_3, double *result_4)
+OF_INLINE void gammainc_step_f64_3(int64_t count, bool running, double top, double bottom, double k, int64_t t, double t_2, double t_3, double unit, double a, bool *result, double *result_2, double *result_3, double *result_4)
 {
     (void)running;
     const double partial = of_fma_f64(k, t_2, t_3);
@@ -193,21 +68,22 @@ OF_INLINE void gammainc_step_f64_5(int64_t count, bool running, double top, doub
     *result_4 = k_2;
 }
 
-OF_INLINE double gammainc_branch5_f64(double t, double t_2, double t_3, double t_4, double is_below, double x, double t_5, double t_6, double a)
+OF_INLINE double gammainc_branch5_f64(double t, double t_2, double t_3, double t_4, double t_5, double is_below, double x, double t_6, double t_7, double a)
 {
-    const bool t_7 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const bool t_8 = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
-    const double k = of_floor_f64((10.0 + (100.0 / x)) + (3.3 * t_5));
-    const bool t_9 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_10 = of_f64_to_i64(of_select_f64(t_9, k, 0.0));
-    const bool t_11 = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(is_below != 0.0)), of_less_i64(0, t_10));
-    const int64_t t_12 = of_subtract_i64(t_10, 1);
-    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_6 + k), 1022.0));
-    const double t_13 = 2.0 * unit;
-    const double t_14 = (t_6 - 1.0) * unit;
-    struct { bool running; double top; double bottom; double k; } loop = {t_11, 1.0, 0.0, k};
+    const bool t_8 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_9 = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const bool t_10 = of_bit_and_b(of_bit_and_b(t_9, of_bit_not_b(t_5 != 0.0)), of_bit_not_b(is_below != 0.0));
+    const double k = of_select_f64(t_7 != 0.0, of_floor_f64((10.0 + (100.0 / x)) + (3.3 * t_6)), 16.0);
+    const bool t_11 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
+    const int64_t t_12 = of_f64_to_i64(of_select_f64(t_11, k, 0.0));
+    const int64_t t_13 = of_subtract_i64(t_12, 1);
+    const double t_14 = x - a;
+    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_14 + k), 1022.0));
+    const double t_15 = 2.0 * unit;
+    const double t_16 = (t_14 - 1.0) * unit;
+    struct { bool running; double top; double bottom; double k; } loop = {of_bit_and_b(t_10, of_less_i64(0, t_12)), 1.0, 0.0, k};
     for (int64_t count = 0; loop.running; count++)
-        gammainc_step_f64_5(count, loop.running, loop.top, loop.bottom, loop.k, t_12, t_13, t_14, unit, a, &loop.running, &loop.top, &loop.bottom, &loop.k);
+        gammainc_step_f64_3(count, loop.running, loop.top, loop.bottom, loop.k, t_13, t_15, t_16, unit, a, &loop.running, &loop.top, &loop.bottom, &loop.k);
     const double ratio = a * ((loop.bottom / loop.top) * unit);
     return ratio;
 }
@@ -266,156 +142,258 @@ OF_INLINE void gammainc_part1_f64(double a, double x, double *result, double *re
     *result_16 = of_select_f64(t_5, 1, 0);
 }
 
-OF_INLINE void gammainc_branch2_part1_f64(double a, double x, double t, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22)
+OF_INLINE void gammainc_branch2_part1_f64(double a, double x, double t, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31, double *result_32, double *result_33)
 {
-    const bool t_5 = 400.0 <= a;
-    const bool is_below = of_bit_or_b(x < a, t != 0.0);
-    const bool t_6 = t_2 != 0.0;
-    const bool t_7 = t_3 != 0.0;
-    const bool t_8 = t_4 != 0.0;
-    *result = of_select_f64(t_5, 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), is_below), 1, 0);
-    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(is_below)), 1, 0);
-    *result_4 = of_select_f64(t_6, 1, 0);
-    *result_5 = of_select_f64(t_7, 1, 0);
-    *result_6 = of_select_f64(t_8, 1, 0);
-    *result_7 = of_select_f64(t_5, 1, 0);
-    *result_8 = x - a;
-    *result_9 = of_sqrt_f64(x);
-    *result_10 = of_select_f64(is_below, 1, 0);
-    *result_11 = of_select_f64(t_6, 1, 0);
-    *result_12 = of_select_f64(t_7, 1, 0);
-    *result_13 = of_select_f64(t_8, 1, 0);
-    *result_14 = of_select_f64(t_5, 1, 0);
-    *result_15 = of_select_f64(is_below, 1, 0);
-    *result_16 = of_select_f64(t_6, 1, 0);
-    *result_17 = of_select_f64(t_7, 1, 0);
-    *result_18 = of_select_f64(t_8, 1, 0);
-    *result_19 = of_select_f64(t_5, 1, 0);
-    *result_20 = of_select_f64(is_below, 1, 0);
-    *result_21 = of_sqrt_f64(a);
-    *result_22 = of_select_f64(is_below, 1, 0);
-}
-
-OF_INLINE double gammainc_branch2_part5_f64(double is_below, double a, double x, double f, double double_2, double whole, double t, double ratio, double ratio_2, double t_2, double ratio_3)
-{
-    const bool t_3 = is_below != 0.0;
-    const bool t_4 = 2.5 < a;
-    const double base = of_select_f64(t_4, a, 1.0);
-    const double t_5 = -base;
-    const double total = x + t_5;
+    const bool t_5 = 2.5 < a;
+    const double base = of_select_f64(t_5, a, 1.0);
+    const double t_6 = -base;
+    const double total = x + t_6;
     const bool is_near = of_abs_f64(total) < (0.29 * base);
-    const double t_6 = of_select_f64(is_near, total, x);
-    const double quotient = t_6 / base;
-    const bool t_7 = 0.0 < quotient;
-    const double t_8 = of_select_f64(t_7, quotient, 2.2250738585072014e-308 * 2.220446049250313e-16);
-    const bool t_9 = t_8 < 1.0;
-    const double lifted = of_select_f64(t_9, 1.8446744073709552e+19, 0.0625);
-    const double t_10 = t_8 * lifted;
-    const double power = of_exponent_f64(t_10 * 1.4142135623730951);
-    const double lift = of_select_f64(t_9, 64.0, -4.0);
+    const double t_7 = of_select_f64(is_near, total, x);
+    const double quotient = t_7 / base;
+    const bool t_8 = 0.0 < quotient;
+    const double t_9 = of_select_f64(t_8, quotient, 2.2250738585072014e-308 * 2.220446049250313e-16);
+    const bool t_10 = t_9 < 1.0;
+    const double lifted = of_select_f64(t_10, 1.8446744073709552e+19, 0.0625);
+    const double t_11 = t_9 * lifted;
+    const double power = of_exponent_f64(t_11 * 1.4142135623730951);
+    const double lift = of_select_f64(t_10, 64.0, -4.0);
     const double k = power - lift;
-    const double t_11 = of_select_f64(is_near, 0.0, k);
-    const double octaves = 0.6931471805599453 * t_11;
+    const double t_12 = of_select_f64(is_near, 0.0, k);
+    const double octaves = 0.6931471805599453 * t_12;
     const double factor = of_power_of_two_f64(-power);
-    const double t_12 = of_select_f64(is_near, quotient, (t_10 * factor) - 1.0);
-    const double t_13 = 0.5 * t_12;
-    const double mean = 1.0 + t_13;
+    const double t_13 = of_select_f64(is_near, quotient, (t_11 * factor) - 1.0);
+    const double t_14 = 0.5 * t_13;
+    const double mean = 1.0 + t_14;
     const double inverse = 1.0 / mean;
-    const double t_14 = t_12 * inverse;
-    const double product = t_14 * t_14;
-    const double cube = product * t_14;
+    const double t_15 = t_13 * inverse;
+    const double product = t_15 * t_15;
+    const double cube = product * t_15;
     const double twelfth = cube * 0.08333333333333333;
-    const double head = t_14 + twelfth;
+    const double head = t_15 + twelfth;
     const double total_2 = octaves + head;
     const double total_3 = of_fma_f64(1.0093772548605633e-06, product, 4.044553777824889e-06);
     const double total_4 = of_fma_f64(total_3, product, 1.8782852036357498e-05);
     const double total_5 = of_fma_f64(total_4, product, 8.877822758017654e-05);
     const double total_6 = of_fma_f64(total_5, product, 0.0004340277843425624);
     const double total_7 = of_fma_f64(total_6, product, 0.002232142857022102);
-    const double double_3 = of_fma_f64(total_7, product, 0.012500000000000849);
-    const double error = of_fma_f64(product, t_14, -cube);
-    const double cube_error = of_fma_f64(of_fma_f64(t_14, t_14, -product), t_14, error);
-    const double t_15 = -t_14;
-    const double t_16 = -quotient;
+    const double double_2 = of_fma_f64(total_7, product, 0.012500000000000849);
+    const double error = of_fma_f64(product, t_15, -cube);
+    const double cube_error = of_fma_f64(of_fma_f64(t_15, t_15, -product), t_15, error);
+    const double t_16 = -t_15;
+    const double t_17 = -quotient;
     const double b_part = total - x;
-    const double t_17 = (x - (total - b_part)) + (t_5 - b_part);
-    const double t_18 = of_fma_f64(t_16, base, t_6) + of_select_f64(is_near, t_17, 0.0);
-    const double t_19 = of_fma_f64(t_16, 0.0, t_18) / base;
-    const double t_20 = of_select_f64(is_near, t_19, (of_select_f64(t_7, t_19, 0.0) * lifted) * factor);
-    const double mean_error = (1.0 - mean) + t_13;
-    const double t_21 = of_fma_f64(t_15, of_fma_f64(0.5, t_20, mean_error), of_fma_f64(t_15, mean, t_12) + t_20);
-    const double t_error = t_21 * inverse;
+    const double t_18 = (x - (total - b_part)) + (t_6 - b_part);
+    const double t_19 = of_fma_f64(t_17, base, t_7) + of_select_f64(is_near, t_18, 0.0);
+    const double t_20 = of_fma_f64(t_17, 0.0, t_19) / base;
+    const double t_21 = of_select_f64(is_near, t_20, (of_select_f64(t_8, t_20, 0.0) * lifted) * factor);
+    const double mean_error = (1.0 - mean) + t_14;
+    const double t_22 = of_fma_f64(t_16, of_fma_f64(0.5, t_21, mean_error), of_fma_f64(t_16, mean, t_13) + t_21);
+    const double t_error = t_22 * inverse;
     const double small = of_fma_f64(of_fma_f64(-12.0, twelfth, cube) + cube_error, 0.08333333333333333, of_fma_f64(0.25 * product, t_error, t_error));
-    const double head_error = (t_14 - head) + twelfth;
+    const double head_error = (t_15 - head) + twelfth;
     const double error_2 = (octaves - total_2) + head;
-    const double error_3 = of_fma_f64(0.6931471805599453, t_11, -octaves);
-    const double octaves_error = of_fma_f64(2.3190468138462996e-17, t_11, error_3);
-    const double t_22 = of_fma_f64(cube * product, double_3, small) + (head_error + (error_2 + octaves_error));
-    const double t_23 = total_2 + t_22;
-    const double product_2 = t_23 * a;
-    const double t_24 = -of_select_f64(t_4, total, x);
-    const double total_8 = product_2 + t_24;
-    const double t_25 = 1.0 / a;
-    const double total_9 = of_fma_f64(-0.0017741156282730275, t_25, 0.006816330520414662);
-    const double total_10 = of_fma_f64(total_9, t_25, -0.011684545013071816);
-    const double total_11 = of_fma_f64(total_10, t_25, 0.011335260924575425);
-    const double total_12 = of_fma_f64(total_11, t_25, -0.006161928824331466);
-    const double total_13 = of_fma_f64(total_12, t_25, 0.0010990331957194998);
-    const double total_14 = of_fma_f64(total_13, t_25, 0.0006354065820875096);
-    const double total_15 = of_fma_f64(total_14, t_25, 2.8473424145119095e-05);
-    const double total_16 = of_fma_f64(total_15, t_25, -0.000598112525495288);
-    const double total_17 = of_fma_f64(total_16, t_25, 2.0835664120522707e-07);
-    const double total_18 = of_fma_f64(total_17, t_25, 0.0007936403098459938);
-    const double total_19 = of_fma_f64(total_18, t_25, 3.46721910116905e-10);
-    const double total_20 = of_fma_f64(total_19, t_25, -0.0027777777846715044);
-    const double total_21 = of_fma_f64(total_20, t_25, 7.021102550574031e-14);
-    const double double_4 = of_fma_f64(total_21, t_25, 0.08333333333333308);
-    const double correction = of_select_f64(t_4, t_25 * double_4, 0.0);
-    const double t_26 = -correction;
-    const double total_22 = total_8 + t_26;
+    const double error_3 = of_fma_f64(0.6931471805599453, t_12, -octaves);
+    const double octaves_error = of_fma_f64(2.3190468138462996e-17, t_12, error_3);
+    const double t_23 = of_fma_f64(cube * product, double_2, small) + (head_error + (error_2 + octaves_error));
+    const double t_24 = total_2 + t_23;
+    const double product_2 = t_24 * a;
+    const double t_25 = -of_select_f64(t_5, total, x);
+    const double total_8 = product_2 + t_25;
+    const double inverse_2 = 1.0 / a;
+    const double total_9 = of_fma_f64(-0.0017741156282730275, inverse_2, 0.006816330520414662);
+    const double total_10 = of_fma_f64(total_9, inverse_2, -0.011684545013071816);
+    const double total_11 = of_fma_f64(total_10, inverse_2, 0.011335260924575425);
+    const double total_12 = of_fma_f64(total_11, inverse_2, -0.006161928824331466);
+    const double total_13 = of_fma_f64(total_12, inverse_2, 0.0010990331957194998);
+    const double total_14 = of_fma_f64(total_13, inverse_2, 0.0006354065820875096);
+    const double total_15 = of_fma_f64(total_14, inverse_2, 2.8473424145119095e-05);
+    const double total_16 = of_fma_f64(total_15, inverse_2, -0.000598112525495288);
+    const double total_17 = of_fma_f64(total_16, inverse_2, 2.0835664120522707e-07);
+    const double total_18 = of_fma_f64(total_17, inverse_2, 0.0007936403098459938);
+    const double total_19 = of_fma_f64(total_18, inverse_2, 3.46721910116905e-10);
+    const double total_20 = of_fma_f64(total_19, inverse_2, -0.0027777777846715044);
+    const double total_21 = of_fma_f64(total_20, inverse_2, 7.021102550574031e-14);
+    const double double_3 = of_fma_f64(total_21, inverse_2, 0.08333333333333308);
+    const double t_26 = inverse_2 * double_3;
+    const double correction = of_select_f64(t_5, t_26, 0.0);
+    const double t_27 = -correction;
+    const double total_22 = total_8 + t_27;
     const double b_part_2 = total_22 - total_8;
-    const double error_4 = (total_8 - (total_22 - b_part_2)) + (t_26 - b_part_2);
+    const double error_4 = (total_8 - (total_22 - b_part_2)) + (t_27 - b_part_2);
     const double b_part_3 = total_8 - product_2;
-    const double error_5 = (product_2 - (total_8 - b_part_3)) + (t_24 - b_part_3);
-    const double error_6 = of_fma_f64(t_23, a, -product_2);
-    const double t_27 = of_fma_f64((total_2 - t_23) + t_22, a, error_6) + (-of_select_f64(t_4, t_17, 0.0));
-    const double t_28 = error_4 + (error_5 + t_27);
-    const double a_2 = total_22 + t_28;
-    const bool t_29 = of_abs_f64(a_2) < 2200.0;
-    const double t_30 = of_select_f64(a_2 == a_2, a_2, total_22) * 2200.0;
-    const double t_31 = -2200.0;
-    const double t_32 = of_select_f64(2200.0 < t_30, 2200.0, of_select_f64(t_30 < t_31, t_31, t_30));
-    const double a_3 = of_select_f64(t_29, a_2, t_32);
-    const double power_2 = of_rint_f64(a_3 * 1.4426950408889634);
-    const double t_33 = -power_2;
-    const double r = of_fma_f64(t_33, 0.6931471805599453, a_3);
-    const double head_2 = 1.0 + r;
-    const double inverse_2 = of_fma_f64(f, double_2, 1.0);
-    const double top = of_select_f64(t_4, 0.3989422804014327, inverse_2);
-    const double t_34 = of_select_f64(whole == 0.0, 1.0, of_select_f64(whole == 1.0, a, a * (a - 1.0)));
-    const double factor_2 = top / of_select_f64(t_4, t, t_34);
-    const double ratio_4 = of_select_f64(t_3, ratio, ratio_2);
-    const double ratio_5 = of_select_f64(t_2 != 0.0, ratio_3, ratio_4);
-    const double t_35 = factor_2 * ratio_5;
-    const double b_part_4 = a_2 - total_22;
-    const double a_error = (total_22 - (a_2 - b_part_4)) + (t_28 - b_part_4);
-    const double a_error_2 = of_select_f64(t_29, a_error, 0.0);
-    const double total_23 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
-    const double total_24 = of_fma_f64(total_23, r, 2.7557259117012546e-07);
-    const double total_25 = of_fma_f64(total_24, r, 2.7557243661925588e-06);
-    const double total_26 = of_fma_f64(total_25, r, 2.4801587340687264e-05);
-    const double total_27 = of_fma_f64(total_26, r, 0.0001984126988666152);
-    const double total_28 = of_fma_f64(total_27, r, 0.0013888888888877427);
-    const double total_29 = of_fma_f64(total_28, r, 0.008333333333321421);
-    const double total_30 = of_fma_f64(total_29, r, 0.04166666666666668);
-    const double double_5 = of_fma_f64(total_30, r, 0.16666666666666677);
-    const double head_error_2 = (1.0 - head_2) + r;
-    const double tail = of_fma_f64(r * r, of_fma_f64(r, double_5, 0.5), head_error_2);
-    const double tail_2 = of_fma_f64(of_fma_f64(t_33, 2.3190468138462996e-17, a_error_2), head_2 + tail, tail);
-    const double t_36 = of_scale_f64(of_fma_f64(head_2, t_35, tail_2 * t_35), power_2);
-    const double tail_3 = minimum_f64(t_36, 1.0);
-    return of_select_f64(of_equal_b(t_3, false), 1.0 - tail_3, tail_3);
+    const double error_5 = (product_2 - (total_8 - b_part_3)) + (t_25 - b_part_3);
+    const double error_6 = of_fma_f64(t_24, a, -product_2);
+    const double t_28 = of_fma_f64((total_2 - t_24) + t_23, a, error_6) + (-of_select_f64(t_5, t_18, 0.0));
+    const double t_29 = error_4 + (error_5 + t_28);
+    const double a_2 = total_22 + t_29;
+    const double t_30 = of_select_f64(of_abs_f64(total_22) < of_inf_f64, a_2, total_22);
+    const bool t_31 = t_30 < (-900.0);
+    const bool t_32 = of_bit_and_b(30.0 <= a, of_bit_and_b((0.31 * a) < x, x < (2.3 * a)));
+    const bool is_below = of_bit_or_b(x < a, t != 0.0);
+    const bool t_33 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_31), of_bit_not_b(t_32)), is_below);
+    const bool t_34 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_31), of_bit_not_b(t_32)), of_bit_not_b(is_below));
+    const bool t_35 = t_2 != 0.0;
+    const bool t_36 = t_3 != 0.0;
+    const bool t_37 = t_4 != 0.0;
+    const bool t_38 = a < 30.0;
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_31), t_32), 1, 0);
+    *result_2 = of_select_f64(t_33, 1, 0);
+    *result_3 = of_select_f64(t_34, 1, 0);
+    *result_4 = inverse_2;
+    *result_5 = of_select_f64(t_35, 1, 0);
+    *result_6 = of_select_f64(t_36, 1, 0);
+    *result_7 = of_select_f64(t_37, 1, 0);
+    *result_8 = of_select_f64(t_31, 1, 0);
+    *result_9 = of_select_f64(t_32, 1, 0);
+    *result_10 = total_22;
+    *result_11 = t_26;
+    *result_12 = t_29;
+    *result_13 = of_select_f64(is_below, 1, 0);
+    *result_14 = of_select_f64(t_35, 1, 0);
+    *result_15 = of_select_f64(t_36, 1, 0);
+    *result_16 = of_select_f64(t_37, 1, 0);
+    *result_17 = of_select_f64(t_31, 1, 0);
+    *result_18 = of_select_f64(t_32, 1, 0);
+    *result_19 = of_select_f64(is_below, 1, 0);
+    *result_20 = of_select_f64(t_38, 1, 0);
+    *result_21 = of_select_f64(t_35, 1, 0);
+    *result_22 = of_select_f64(t_36, 1, 0);
+    *result_23 = of_select_f64(t_37, 1, 0);
+    *result_24 = of_select_f64(t_31, 1, 0);
+    *result_25 = of_select_f64(t_32, 1, 0);
+    *result_26 = of_select_f64(is_below, 1, 0);
+    *result_27 = of_sqrt_f64(a);
+    *result_28 = of_select_f64(t_38, 1, 0);
+    *result_29 = of_select_f64(is_below, 1, 0);
+    *result_30 = a_2;
+    *result_31 = of_select_f64(t_5, 1, 0);
+    *result_32 = of_select_f64(t_32, 1, 0);
+    *result_33 = of_select_f64(t_31, 1, 0);
+}
+
+OF_INLINE void gammainc_branch3_part1_f64(double t, double t_2, double t_3, double t_4, double t_5, double total, double t_6, double t_7, double *result, double *result_2, double *result_3)
+{
+    const bool t_8 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_9 = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const double total_2 = total + t_6;
+    const double b_part = total_2 - total;
+    const double error = (total - (total_2 - b_part)) + (t_6 - b_part);
+    const double t_10 = of_select_f64(of_abs_f64(total_2) < of_inf_f64, total_2 + (error + t_7), total_2);
+    const double depth = of_abs_f64(t_10);
+    *result = of_select_f64(of_bit_and_b(t_9, t_5 != 0.0), 1, 0);
+    *result_2 = of_sqrt_f64(depth);
+    *result_3 = depth;
+}
+
+OF_INLINE double gammainc_branch3_part3_f64(double inverse, double a, double is_below, double depth, double t)
+{
+    const double above = of_fma_f64(31.0 * inverse, 0.0, -4.770037049820485e-18);
+    const double above_2 = of_fma_f64(29.0 * inverse, above, 2.5305430097478883e-18);
+    const double above_3 = of_fma_f64(27.0 * inverse, above_2, 8.099521156704561e-16);
+    const double above_4 = of_fma_f64(25.0 * inverse, above_3, -5.139111834242572e-16);
+    const double above_5 = of_fma_f64(23.0 * inverse, above_4, -1.392388722418162e-13);
+    const double above_6 = of_fma_f64(21.0 * inverse, above_5, 1.1004392031956135e-13);
+    const double above_7 = of_fma_f64(19.0 * inverse, above_6, 2.4361948020667415e-11);
+    const double above_8 = of_fma_f64(17.0 * inverse, above_7, -2.5514193994946248e-11);
+    const double above_9 = of_fma_f64(15.0 * inverse, above_8, -4.382036018453353e-09);
+    const double above_10 = of_fma_f64(13.0 * inverse, above_9, 6.707853543401498e-09);
+    const double above_11 = of_fma_f64(11.0 * inverse, above_10, 8.296711340953087e-07);
+    const double above_12 = of_fma_f64(9.0 * inverse, above_11, -2.185448510679992e-06);
+    const double above_13 = of_fma_f64(7.0 * inverse, above_12, -0.0001787551440329218);
+    const double above_14 = of_fma_f64(5.0 * inverse, above_13, 0.0011574074074074073);
+    const double above_15 = of_fma_f64(3.0 * inverse, above_14, 0.08333333333333333);
+    const double root = 2.0 * of_sqrt_f64(0.39269908169872414 * a);
+    const double t_2 = of_select_f64(is_below != 0.0, -1.0, 1.0);
+    const double eta = t_2 * of_sqrt_f64(2.0 * (depth / a));
+    const double total = of_fma_f64(0.0, eta, above);
+    const double above_16 = of_fma_f64(30.0 * inverse, 0.0, 1.1686939738559576e-17);
+    const double total_2 = of_fma_f64(total, eta, above_16);
+    const double total_3 = of_fma_f64(total_2, eta, above_2);
+    const double above_17 = of_fma_f64(28.0 * inverse, above_16, -1.6522531216398162e-16);
+    const double total_4 = of_fma_f64(total_3, eta, above_17);
+    const double total_5 = of_fma_f64(total_4, eta, above_3);
+    const double above_18 = of_fma_f64(26.0 * inverse, above_17, -1.9752288294349442e-15);
+    const double total_6 = of_fma_f64(total_5, eta, above_18);
+    const double total_7 = of_fma_f64(total_6, eta, above_4);
+    const double above_19 = of_fma_f64(24.0 * inverse, above_18, 2.8534893807047445e-14);
+    const double total_8 = of_fma_f64(total_7, eta, above_19);
+    const double total_9 = of_fma_f64(total_8, eta, above_5);
+    const double above_20 = of_fma_f64(22.0 * inverse, above_19, 3.371763262400985e-13);
+    const double total_10 = of_fma_f64(total_9, eta, above_20);
+    const double total_11 = of_fma_f64(total_10, eta, above_6);
+    const double above_21 = of_fma_f64(20.0 * inverse, above_20, -5.0276692801141755e-12);
+    const double total_12 = of_fma_f64(total_11, eta, above_21);
+    const double total_13 = of_fma_f64(total_12, eta, above_7);
+    const double above_22 = of_fma_f64(18.0 * inverse, above_21, -5.830772132550426e-11);
+    const double total_14 = of_fma_f64(total_13, eta, above_22);
+    const double total_15 = of_fma_f64(total_14, eta, above_8);
+    const double above_23 = of_fma_f64(16.0 * inverse, above_22, 9.14769958223679e-10);
+    const double total_16 = of_fma_f64(total_15, eta, above_23);
+    const double total_17 = of_fma_f64(total_16, eta, above_9);
+    const double above_24 = of_fma_f64(14.0 * inverse, above_23, 1.0261809784240309e-08);
+    const double total_18 = of_fma_f64(total_17, eta, above_24);
+    const double total_19 = of_fma_f64(total_18, eta, above_10);
+    const double above_25 = of_fma_f64(12.0 * inverse, above_24, -1.7665952736826078e-07);
+    const double total_20 = of_fma_f64(total_19, eta, above_25);
+    const double total_21 = of_fma_f64(total_20, eta, above_11);
+    const double above_26 = of_fma_f64(10.0 * inverse, above_25, -1.85406221071516e-06);
+    const double total_22 = of_fma_f64(total_21, eta, above_26);
+    const double total_23 = of_fma_f64(total_22, eta, above_12);
+    const double above_27 = of_fma_f64(8.0 * inverse, above_26, 3.919263178522438e-05);
+    const double total_24 = of_fma_f64(total_23, eta, above_27);
+    const double total_25 = of_fma_f64(total_24, eta, above_13);
+    const double above_28 = of_fma_f64(6.0 * inverse, above_27, 0.0003527336860670194);
+    const double total_26 = of_fma_f64(total_25, eta, above_28);
+    const double total_27 = of_fma_f64(total_26, eta, above_14);
+    const double above_29 = of_fma_f64(4.0 * inverse, above_28, -0.014814814814814815);
+    const double total_28 = of_fma_f64(total_27, eta, above_29);
+    const double total_29 = of_fma_f64(total_28, eta, above_15);
+    const double term = of_fma_f64(2.0 * inverse, above_29, -0.3333333333333333);
+    const double total_30 = of_fma_f64(total_29, eta, term);
+    const double ratio = of_fma_f64(of_fma_f64(above_15 * inverse, root, root), t, t_2 * total_30);
+    return ratio;
+}
+
+OF_INLINE double gammainc_branch2_part5_f64(double is_below, double a, double total, double f, double double_2, double t, double whole, double a_2, double t_2, double ratio, double ratio_2, double t_3, double ratio_3, double t_4, double t_5)
+{
+    const bool t_6 = is_below != 0.0;
+    const bool t_7 = of_abs_f64(a) < 2200.0;
+    const double t_8 = of_select_f64(a == a, a, total) * 2200.0;
+    const double t_9 = -2200.0;
+    const double t_10 = of_select_f64(2200.0 < t_8, 2200.0, of_select_f64(t_8 < t_9, t_9, t_8));
+    const double a_3 = of_select_f64(t_7, a, t_10);
+    const double power = of_rint_f64(a_3 * 1.4426950408889634);
+    const double t_11 = -power;
+    const double r = of_fma_f64(t_11, 0.6931471805599453, a_3);
+    const double head = 1.0 + r;
+    const bool t_12 = t != 0.0;
+    const double inverse = of_fma_f64(f, double_2, 1.0);
+    const double top = of_select_f64(t_12, 0.3989422804014327, inverse);
+    const double t_13 = of_select_f64(whole == 0.0, 1.0, of_select_f64(whole == 1.0, a_2, a_2 * (a_2 - 1.0)));
+    const double factor = top / of_select_f64(t_12, t_2, t_13);
+    const double ratio_4 = of_select_f64(t_6, ratio, ratio_2);
+    const double ratio_5 = of_select_f64(t_3 != 0.0, ratio_3, ratio_4);
+    const double ratio_6 = of_select_f64(t_4 != 0.0, 0.0, ratio_5);
+    const double t_14 = factor * ratio_6;
+    const double b_part = a - total;
+    const double a_error = (total - (a - b_part)) + (t_5 - b_part);
+    const double a_error_2 = of_select_f64(t_7, a_error, 0.0);
+    const double total_2 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double total_3 = of_fma_f64(total_2, r, 2.7557259117012546e-07);
+    const double total_4 = of_fma_f64(total_3, r, 2.7557243661925588e-06);
+    const double total_5 = of_fma_f64(total_4, r, 2.4801587340687264e-05);
+    const double total_6 = of_fma_f64(total_5, r, 0.0001984126988666152);
+    const double total_7 = of_fma_f64(total_6, r, 0.0013888888888877427);
+    const double total_8 = of_fma_f64(total_7, r, 0.008333333333321421);
+    const double total_9 = of_fma_f64(total_8, r, 0.04166666666666668);
+    const double double_3 = of_fma_f64(total_9, r, 0.16666666666666677);
+    const double head_error = (1.0 - head) + r;
+    const double tail = of_fma_f64(r * r, of_fma_f64(r, double_3, 0.5), head_error);
+    const double tail_2 = of_fma_f64(of_fma_f64(t_11, 2.3190468138462996e-17, a_error_2), head + tail, tail);
+    const double t_15 = of_scale_f64(of_fma_f64(head, t_14, tail_2 * t_14), power);
+    const double tail_3 = minimum_f64(t_15, 1.0);
+    return of_select_f64(of_equal_b(t_6, false), 1.0 - tail_3, tail_3);
 }
 
 OF_INLINE double gammainc_part4_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6)
@@ -521,88 +499,47 @@ OF_INLINE void of_run_group_gammainc_branch1_f64(char *const *operands, ptrdiff_
 }
 
 OF_GROUP_LOOP(gammainc_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(gammainc_branch2_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(gammainc_branch2_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(gammainc_branch3_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 8)
+OF_IMPORTED_LOOP(erfcx_f64, erfcx_f64)
+OF_LONG_LOOP(gammainc_branch3_part3_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
-OF_INLINE void op_of_part1_gammainc_branch3_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double is_below, double x, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
+static void of_stages_gammainc_branch3_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const inverse = operands[0];
+    char *const a = operands[1];
+    char *const t = operands[2];
+    char *const t_2 = operands[3];
+    char *const t_3 = operands[4];
+    char *const t_4 = operands[5];
+    char *const t_5 = operands[6];
+    char *const total = operands[7];
+    char *const t_6 = operands[8];
+    char *const t_7 = operands[9];
+    char *const is_below = operands[10];
+    char *const result = operands[11];
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(depth, f64)
+    OF_BUFFER(t_10, f64)
+    OF_STAGE(gammainc_branch3_part1_f64, t, t_2, t_3, t_4, t_5, total, t_6, t_7, t_8, t_9, depth)
+    OF_BRANCH(t_8, f64, erfcx_f64, (f64, f64), 1, 8, true, t_9, t_10)
+    OF_STAGE(gammainc_branch3_part3_f64, inverse, a, is_below, depth, t_10, result)
+}
+OF_STAGED_LOOP(gammainc_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+
+OF_INLINE void op_of_part1_gammainc_branch4_f64(double t, double t_2, double t_3, double t_4, double t_5, double is_below, double t_6, double x, double a, bool *result, double *result_2, int64_t *result_3, double *result_4, double *result_5)
 {
     const bool t_7 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const double rate = of_abs_f64(t_5);
-    const double t_8 = 38.0 / ((0.5 * rate) + ((0.5 * of_sqrt_f64(19.0)) * t_6));
-    const double reach = t_8 * 0.5;
-    const double side = of_select_f64(is_below != 0.0, -1.0, 1.0);
-    struct { bool running; double reach; } loop = {true, reach};
-    OF_UNROLL(3)
-    for (int64_t count = 0; count < 3; count++)
-        gammainc_step_f64_2(count, loop.running, loop.reach, rate, side, x, &loop.running, &loop.reach);
-    *result = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_3 != 0.0)), t_4 != 0.0);
-    *result_2 = loop.reach;
-    *result_3 = 0.125 * loop.reach;
-    *result_4 = side;
-    *result_5 = rate;
-}
-
-OF_INLINE double op_of_part2_gammainc_branch3_f64(double t, double reach, double a)
-{
-    const double ratio = a * (t * reach);
-    return ratio;
-}
-
-OF_INLINE void of_run_group_gammainc_branch3_f64(char *const *operands, ptrdiff_t start)
-{
-    const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
-    const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
-    const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
-    const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
-    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
-    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
-    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
-    const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
-    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
-    of_stored_f64 *output = (of_stored_f64 *)operands[9];
-    struct { of_group_b running; of_group_f64 total; } loop;
-    of_group_f64 reach;
-    of_group_f64 t;
-    of_group_f64 side;
-    of_group_f64 x;
-    of_group_f64 rate;
-    OF_EACH_LANE {
-        bool t_2; double t_3; double t_4; double t_5; double t_6;
-        op_of_part1_gammainc_branch3_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), &t_2, &t_3, &t_4, &t_5, &t_6);
-        of_set_lane_b(&loop.running, lane, t_2);
-        of_set_lane_f64(&loop.total, lane, 0.0);
-        of_set_lane_f64(&reach, lane, t_3);
-        of_set_lane_f64(&t, lane, t_4);
-        of_set_lane_f64(&side, lane, t_5);
-        of_set_lane_f64(&x, lane, of_load_f64(input_8, start + lane));
-        of_set_lane_f64(&rate, lane, t_6);
-    }
-    for (int64_t count = 0; of_any_lane(&loop.running) && count < 32; count++) {
-        OF_EACH_LANE {
-            bool t_7; double t_8;
-            gammainc_step_f64_3(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&t, lane), of_lane_f64(&reach, lane), of_lane_f64(&side, lane), of_lane_f64(&x, lane), of_lane_f64(&rate, lane), &t_7, &t_8);
-            of_set_lane_f64(&loop.total, lane, t_8);
-        }
-    }
-    OF_EACH_LANE {
-        double t_9;
-        t_9 = op_of_part2_gammainc_branch3_f64(of_lane_f64(&loop.total, lane), of_lane_f64(&reach, lane), of_load_f64(input_9, start + lane));
-        of_store_f64(output, start + lane, t_9);
-    }
-}
-
-OF_GROUP_LOOP(gammainc_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-
-OF_INLINE void op_of_part1_gammainc_branch4_f64(double t, double t_2, double t_3, double t_4, double is_below, double t_5, double a, double x, bool *result, double *result_2, int64_t *result_3, double *result_4, double *result_5)
-{
-    const bool t_6 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const bool t_7 = of_bit_and_b(of_bit_and_b(t_6, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
-    const double k = of_floor_f64(13.0 + (9.0 * t_5));
-    const bool t_8 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_9 = of_f64_to_i64(of_select_f64(t_8, k, 0.0));
+    const bool t_8 = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const bool t_9 = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(t_5 != 0.0)), is_below != 0.0);
+    const double k = of_select_f64(t_6 != 0.0, of_floor_f64(13.0 + (9.0 * of_sqrt_f64(x))), 34.0);
+    const bool t_10 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
+    const int64_t t_11 = of_f64_to_i64(of_select_f64(t_10, k, 0.0));
     const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(a + 1.0), 1022.0));
-    *result = of_bit_and_b(of_bit_and_b(t_7, is_below != 0.0), of_less_i64(0, t_9));
+    *result = of_bit_and_b(t_9, of_less_i64(0, t_11));
     *result_2 = k;
-    *result_3 = of_subtract_i64(t_9, 1);
+    *result_3 = of_subtract_i64(t_11, 1);
     *result_4 = unit;
     *result_5 = x * unit;
 }
@@ -623,7 +560,8 @@ OF_INLINE void of_run_group_gammainc_branch4_f64(char *const *operands, ptrdiff_
     const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
     const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
     const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
-    of_stored_f64 *output = (of_stored_f64 *)operands[8];
+    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
+    of_stored_f64 *output = (of_stored_f64 *)operands[9];
     struct { of_group_b running; of_group_f64 bottom; of_group_f64 top; of_group_f64 k; } loop;
     of_group_i64 t;
     of_group_f64 a;
@@ -631,20 +569,20 @@ OF_INLINE void of_run_group_gammainc_branch4_f64(char *const *operands, ptrdiff_
     of_group_f64 t_2;
     OF_EACH_LANE {
         bool t_3; double t_4; int64_t t_5; double t_6; double t_7;
-        op_of_part1_gammainc_branch4_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), &t_3, &t_4, &t_5, &t_6, &t_7);
+        op_of_part1_gammainc_branch4_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_9, start + lane), &t_3, &t_4, &t_5, &t_6, &t_7);
         of_set_lane_b(&loop.running, lane, t_3);
         of_set_lane_f64(&loop.bottom, lane, 1.0);
         of_set_lane_f64(&loop.top, lane, 1.0);
         of_set_lane_f64(&loop.k, lane, t_4);
         of_set_lane_i64(&t, lane, t_5);
-        of_set_lane_f64(&a, lane, of_load_f64(input_7, start + lane));
+        of_set_lane_f64(&a, lane, of_load_f64(input_9, start + lane));
         of_set_lane_f64(&unit, lane, t_6);
         of_set_lane_f64(&t_2, lane, t_7);
     }
     for (int64_t count = 0; of_any_lane(&loop.running); count++) {
         OF_EACH_LANE {
             bool t_8; double t_9; double t_10; double t_11;
-            gammainc_step_f64_4(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.bottom, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.k, lane), of_lane_i64(&t, lane), of_lane_f64(&a, lane), of_lane_f64(&unit, lane), of_lane_f64(&t_2, lane), &t_8, &t_9, &t_10, &t_11);
+            gammainc_step_f64_2(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.bottom, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.k, lane), of_lane_i64(&t, lane), of_lane_f64(&a, lane), of_lane_f64(&unit, lane), of_lane_f64(&t_2, lane), &t_8, &t_9, &t_10, &t_11);
             const bool running = of_lane_b(&loop.running, lane);
             of_set_lane_b(&loop.running, lane, of_select_b(running, t_8, of_lane_b(&loop.running, lane)));
             of_set_lane_f64(&loop.bottom, lane, of_select_f64(running, t_9, of_lane_f64(&loop.bottom, lane)));
@@ -659,22 +597,24 @@ OF_INLINE void of_run_group_gammainc_branch4_f64(char *const *operands, ptrdiff_
     }
 }
 
-OF_GROUP_LOOP(gammainc_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(gammainc_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
-OF_INLINE void op_of_part1_gammainc_branch5_f64(double t, double t_2, double t_3, double t_4, double is_below, double x, double t_5, double t_6, bool *result, double *result_2, double *result_3, int64_t *result_4, double *result_5, double *result_6)
+OF_INLINE void op_of_part1_gammainc_branch5_f64(double t, double t_2, double t_3, double t_4, double t_5, double is_below, double t_6, double x, double t_7, double a, bool *result, double *result_2, double *result_3, int64_t *result_4, double *result_5, double *result_6)
 {
-    const bool t_7 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const bool t_8 = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
-    const double k = of_floor_f64((10.0 + (100.0 / x)) + (3.3 * t_5));
-    const bool t_9 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_10 = of_f64_to_i64(of_select_f64(t_9, k, 0.0));
-    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_6 + k), 1022.0));
-    *result = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(is_below != 0.0)), of_less_i64(0, t_10));
+    const bool t_8 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const bool t_9 = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(t_3 != 0.0)), of_bit_not_b(t_4 != 0.0));
+    const bool t_10 = of_bit_and_b(of_bit_and_b(t_9, of_bit_not_b(t_5 != 0.0)), of_bit_not_b(is_below != 0.0));
+    const double k = of_select_f64(t_6 != 0.0, of_floor_f64((10.0 + (100.0 / x)) + (3.3 * t_7)), 16.0);
+    const bool t_11 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
+    const int64_t t_12 = of_f64_to_i64(of_select_f64(t_11, k, 0.0));
+    const double t_13 = x - a;
+    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_13 + k), 1022.0));
+    *result = of_bit_and_b(t_10, of_less_i64(0, t_12));
     *result_2 = k;
     *result_3 = unit;
-    *result_4 = of_subtract_i64(t_10, 1);
+    *result_4 = of_subtract_i64(t_12, 1);
     *result_5 = 2.0 * unit;
-    *result_6 = (t_6 - 1.0) * unit;
+    *result_6 = (t_13 - 1.0) * unit;
 }
 
 OF_INLINE double op_of_part2_gammainc_branch5_f64(double t, double t_2, double unit, double a)
@@ -694,7 +634,8 @@ OF_INLINE void of_run_group_gammainc_branch5_f64(char *const *operands, ptrdiff_
     const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
     const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
     const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
-    of_stored_f64 *output = (of_stored_f64 *)operands[9];
+    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
+    of_stored_f64 *output = (of_stored_f64 *)operands[10];
     struct { of_group_b running; of_group_f64 top; of_group_f64 bottom; of_group_f64 k; } loop;
     of_group_f64 unit;
     of_group_i64 t;
@@ -703,7 +644,7 @@ OF_INLINE void of_run_group_gammainc_branch5_f64(char *const *operands, ptrdiff_
     of_group_f64 a;
     OF_EACH_LANE {
         bool t_4; double t_5; double t_6; int64_t t_7; double t_8; double t_9;
-        op_of_part1_gammainc_branch5_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), &t_4, &t_5, &t_6, &t_7, &t_8, &t_9);
+        op_of_part1_gammainc_branch5_f64(of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_9, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_10, start + lane), &t_4, &t_5, &t_6, &t_7, &t_8, &t_9);
         of_set_lane_b(&loop.running, lane, t_4);
         of_set_lane_f64(&loop.top, lane, 1.0);
         of_set_lane_f64(&loop.bottom, lane, 0.0);
@@ -712,12 +653,12 @@ OF_INLINE void of_run_group_gammainc_branch5_f64(char *const *operands, ptrdiff_
         of_set_lane_i64(&t, lane, t_7);
         of_set_lane_f64(&t_2, lane, t_8);
         of_set_lane_f64(&t_3, lane, t_9);
-        of_set_lane_f64(&a, lane, of_load_f64(input_9, start + lane));
+        of_set_lane_f64(&a, lane, of_load_f64(input_10, start + lane));
     }
     for (int64_t count = 0; of_any_lane(&loop.running); count++) {
         OF_EACH_LANE {
             bool t_10; double t_11; double t_12; double t_13;
-            gammainc_step_f64_5(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.bottom, lane), of_lane_f64(&loop.k, lane), of_lane_i64(&t, lane), of_lane_f64(&t_2, lane), of_lane_f64(&t_3, lane), of_lane_f64(&unit, lane), of_lane_f64(&a, lane), &t_10, &t_11, &t_12, &t_13);
+            gammainc_step_f64_3(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.bottom, lane), of_lane_f64(&loop.k, lane), of_lane_i64(&t, lane), of_lane_f64(&t_2, lane), of_lane_f64(&t_3, lane), of_lane_f64(&unit, lane), of_lane_f64(&a, lane), &t_10, &t_11, &t_12, &t_13);
             const bool running = of_lane_b(&loop.running, lane);
             of_set_lane_b(&loop.running, lane, of_select_b(running, t_10, of_lane_b(&loop.running, lane)));
             of_set_lane_f64(&loop.top, lane, of_select_f64(running, t_11, of_lane_f64(&loop.top, lane)));
@@ -732,8 +673,8 @@ OF_INLINE void of_run_group_gammainc_branch5_f64(char *const *operands, ptrdiff_
     }
 }
 
-OF_GROUP_LOOP(gammainc_branch5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(gammainc_branch2_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_GROUP_LOOP(gammainc_branch5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(gammainc_branch2_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_gammainc_branch2_f64(ptrdiff_t n, char *const *operands)
 {
@@ -750,11 +691,13 @@ static void of_stages_gammainc_branch2_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
+    OF_BUFFER(inverse, f64)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
+    OF_BUFFER(total, f64)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
@@ -768,15 +711,24 @@ static void of_stages_gammainc_branch2_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_23, f64)
     OF_BUFFER(t_24, f64)
     OF_BUFFER(t_25, f64)
+    OF_BUFFER(t_26, f64)
+    OF_BUFFER(t_27, f64)
+    OF_BUFFER(t_28, f64)
+    OF_BUFFER(t_29, f64)
+    OF_BUFFER(t_30, f64)
     OF_BUFFER(is_below, f64)
+    OF_BUFFER(a_2, f64)
+    OF_BUFFER(t_31, f64)
+    OF_BUFFER(t_32, f64)
+    OF_BUFFER(t_33, f64)
     OF_BUFFER(ratio, f64)
-    char *const ratio_2 = t_8;
+    char *const ratio_2 = t_5;
     char *const ratio_3 = t_6;
-    OF_STAGE(gammainc_branch2_part1_f64, a, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, is_below)
-    OF_BRANCH(t_5, f64, gammainc_branch3_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 32, false, t_8, t_9, t_10, t_11, t_12, t_13, t_14, x, a, ratio)
-    OF_BRANCH(t_6, f64, gammainc_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64), 8, 32, false, t_15, t_16, t_17, t_18, t_19, t_13, a, x, ratio_2)
-    OF_BRANCH(t_7, f64, gammainc_branch5_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 32, false, t_20, t_21, t_22, t_23, t_24, x, t_25, t_12, a, ratio_3)
-    OF_STAGE(gammainc_branch2_part5_f64, is_below, a, x, f, double_2, whole, t_25, ratio_2, ratio_3, t_5, ratio, result)
+    OF_STAGE(gammainc_branch2_part1_f64, a, x, t, t_2, t_3, t_4, t_5, t_6, t_7, inverse, t_8, t_9, t_10, t_11, t_12, total, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, t_26, t_27, t_28, t_29, t_30, is_below, a_2, t_31, t_32, t_33)
+    OF_BRANCH(t_5, f64, gammainc_branch3_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 11, 8, true, inverse, a, t_8, t_9, t_10, t_11, t_12, total, t_13, t_14, t_15, ratio)
+    OF_BRANCH(t_6, f64, gammainc_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 9, 32, false, t_16, t_17, t_18, t_19, t_20, t_21, x, t_22, a, ratio_2)
+    OF_BRANCH(t_7, f64, gammainc_branch5_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 10, 32, false, t_23, t_24, t_25, t_26, t_27, t_28, x, t_29, t_30, a, ratio_3)
+    OF_STAGE(gammainc_branch2_part5_f64, is_below, a_2, total, f, double_2, t_31, whole, a, t_29, ratio_2, ratio_3, t_32, ratio, t_33, t_14, result)
 }
 OF_STAGED_LOOP(gammainc_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(gammainc_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
@@ -904,4 +856,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(gammainc_op) = {"68bff1750e263be2", loops};
+const of_op_loops OF_LOOPS(gammainc_op) = {"d51946f97ea61c5c", loops};

@@ -372,33 +372,37 @@ def _beta_density(a, b, x, drop_a, drop_b):
 
 
 def _beta_density_grad_a(grad, a, b, x, drop_a, drop_b, result):
-    t = result == 0.0
+    t = _prim.log(x)
     is_tiny = _prim.bit_and(a < 9.5367431640625e-07, a < b)
     t_2 = a + b
-    branch = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny), (_np.float64(0.0),), t_2)
+    branch = _iteration.branch(_ops.digamma._digamma_f64, is_tiny, (_np.float64(0.0),), t_2)
     t_3 = a + 1.0
-    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny), (_np.float64(0.0),), t_3)
-    branch_3 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t), _prim.bit_not(is_tiny)), (_np.float64(0.0),), a, b, _np.int64(0))
+    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, is_tiny, (_np.float64(0.0),), t_3)
+    branch_3 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(is_tiny), (_np.float64(0.0),), a, b, _np.int64(0))
     score = _prim.select(is_tiny, branch[1] - branch_2[1], branch_3[1])
-    t_4 = _prim.select(t, _np.float64(0.0), result * (_prim.log(x) + score))
+    t_4 = t + score
+    t_5 = _prim.bit_not(_prim.bit_and(t == 0.0, _prim.abs(t_4) < _math.inf))
+    t_6 = _prim.select(_prim.bit_and(result == 0.0, t_5), _np.float64(0.0), result * t_4)
     branch_4 = _iteration.branch(_beta_density, is_tiny, (_np.float64(0.0),), t_3, b, x, _prim.add(drop_a, _np.int64(1)), drop_b)
-    t_5 = _prim.select(is_tiny, branch_4[1] / t_2, _np.float64(0.0))
-    return grad * (t_4 + t_5)
+    t_7 = _prim.select(is_tiny, branch_4[1] / t_2, _np.float64(0.0))
+    return grad * (t_6 + t_7)
 
 
 def _beta_density_grad_b_f64(grad, a, b, x, drop_a, drop_b, result):
-    t = result == 0.0
+    t = _prim.log1p(-x)
     is_tiny = _prim.bit_and(b < 9.5367431640625e-07, b < a)
     t_2 = b + a
-    branch = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny), (_np.float64(0.0),), t_2)
+    branch = _iteration.branch(_ops.digamma._digamma_f64, is_tiny, (_np.float64(0.0),), t_2)
     t_3 = b + 1.0
-    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny), (_np.float64(0.0),), t_3)
-    branch_3 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t), _prim.bit_not(is_tiny)), (_np.float64(0.0),), b, a, _np.int64(0))
+    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, is_tiny, (_np.float64(0.0),), t_3)
+    branch_3 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(is_tiny), (_np.float64(0.0),), b, a, _np.int64(0))
     score = _prim.select(is_tiny, branch[1] - branch_2[1], branch_3[1])
-    t_4 = _prim.select(t, _np.float64(0.0), result * (_prim.log1p(-x) + score))
+    t_4 = t + score
+    t_5 = _prim.bit_not(_prim.bit_and(t == 0.0, _prim.abs(t_4) < _math.inf))
+    t_6 = _prim.select(_prim.bit_and(result == 0.0, t_5), _np.float64(0.0), result * t_4)
     branch_4 = _iteration.branch(_beta_density, is_tiny, (_np.float64(0.0),), a, t_3, x, drop_a, _prim.add(drop_b, _np.int64(1)))
-    t_5 = _prim.select(is_tiny, branch_4[1] / t_2, _np.float64(0.0))
-    return grad * (t_4 + t_5)
+    t_7 = _prim.select(is_tiny, branch_4[1] / t_2, _np.float64(0.0))
+    return grad * (t_6 + t_7)
 
 
 def _beta_density_grad_x(grad, a, b, x, drop_a, drop_b, result):
@@ -418,41 +422,47 @@ def _beta_density_grad_x(grad, a, b, x, drop_a, drop_b, result):
 
 
 def _formula_grad_a(grad, a, b, x, drop_a, drop_b, result):
-    t = result == 0
+    t = _own.log(x)
     is_tiny = _own.logical_and(a < 9.5367431640625e-07, a < b)
-    t_2 = _own.logical_not(t)
-    t_3 = _own.logical_and(t_2, is_tiny)
-    t_4 = _own.logical_or(is_tiny, t_3)
-    t_5 = _rules.within(t_4, a)
-    t_6 = t_5 + _rules.within(t_4, b)
-    t_7 = t_5 + 1
-    t_8 = _own.special.digamma(_rules.within(t_3, t_6)) - _own.special.digamma(_rules.within(t_3, t_7))
-    t_9 = _own.logical_and(t_2, _own.logical_not(is_tiny))
-    t_10 = _own._polygamma_step(_rules.within(t_9, a), _rules.within(t_9, b), order=0)
-    score = _rules.select(is_tiny, t_8, t_10, grad)
-    t_11 = _rules.outside(t, result) * (_own.log(_rules.outside(t, x)) + score)
-    t_12 = _own._beta_density(_rules.within(is_tiny, t_7), _rules.within(is_tiny, b), _rules.within(is_tiny, x), drop_a=drop_a + 1, drop_b=drop_b)
-    t_13 = _rules.select(is_tiny, t_12 / _rules.within(is_tiny, t_6), 0, grad)
-    return grad * (_rules.select(t, 0, t_11, grad) + t_13)
+    score = _rules.select(is_tiny, _own.special.digamma(a + b) - _own.special.digamma(a + 1), _own._polygamma_step(a, b, order=0), grad)
+    t_2 = _own.logical_not(_own.logical_and(t == 0, _own.abs(t + score) < _math.inf))
+    t_3 = _own.logical_and(result == 0, t_2)
+    t_4 = _own.logical_not(t_3)
+    t_5 = _own.logical_and(t_4, is_tiny)
+    t_6 = _own.logical_or(is_tiny, t_5)
+    t_7 = _rules.within(t_6, a)
+    t_8 = t_7 + _rules.within(t_6, b)
+    t_9 = t_7 + 1
+    t_10 = _own.special.digamma(_rules.within(t_5, t_8)) - _own.special.digamma(_rules.within(t_5, t_9))
+    t_11 = _own.logical_and(t_4, _own.logical_not(is_tiny))
+    t_12 = _own._polygamma_step(_rules.within(t_11, a), _rules.within(t_11, b), order=0)
+    score_2 = _rules.select(is_tiny, t_10, t_12, grad)
+    t_13 = _rules.outside(t_3, result) * (_own.log(_rules.outside(t_3, x)) + score_2)
+    t_14 = _own._beta_density(_rules.within(is_tiny, t_9), _rules.within(is_tiny, b), _rules.within(is_tiny, x), drop_a=drop_a + 1, drop_b=drop_b)
+    t_15 = _rules.select(is_tiny, t_14 / _rules.within(is_tiny, t_8), 0, grad)
+    return grad * (_rules.select(t_3, 0, t_13, grad) + t_15)
 
 
 def _formula_grad_b(grad, a, b, x, drop_a, drop_b, result):
-    t = result == 0
+    t = _own.log1p(-x)
     is_tiny = _own.logical_and(b < 9.5367431640625e-07, b < a)
-    t_2 = _own.logical_not(t)
-    t_3 = _own.logical_and(t_2, is_tiny)
-    t_4 = _own.logical_or(is_tiny, t_3)
-    t_5 = _rules.within(t_4, b)
-    t_6 = t_5 + _rules.within(t_4, a)
-    t_7 = t_5 + 1
-    t_8 = _own.special.digamma(_rules.within(t_3, t_6)) - _own.special.digamma(_rules.within(t_3, t_7))
-    t_9 = _own.logical_and(t_2, _own.logical_not(is_tiny))
-    t_10 = _own._polygamma_step(_rules.within(t_9, b), _rules.within(t_9, a), order=0)
-    score = _rules.select(is_tiny, t_8, t_10, grad)
-    t_11 = _rules.outside(t, result) * (_own.log1p(-_rules.outside(t, x)) + score)
-    t_12 = _own._beta_density(_rules.within(is_tiny, a), _rules.within(is_tiny, t_7), _rules.within(is_tiny, x), drop_a=drop_a, drop_b=drop_b + 1)
-    t_13 = _rules.select(is_tiny, t_12 / _rules.within(is_tiny, t_6), 0, grad)
-    return grad * (_rules.select(t, 0, t_11, grad) + t_13)
+    score = _rules.select(is_tiny, _own.special.digamma(b + a) - _own.special.digamma(b + 1), _own._polygamma_step(b, a, order=0), grad)
+    t_2 = _own.logical_not(_own.logical_and(t == 0, _own.abs(t + score) < _math.inf))
+    t_3 = _own.logical_and(result == 0, t_2)
+    t_4 = _own.logical_not(t_3)
+    t_5 = _own.logical_and(t_4, is_tiny)
+    t_6 = _own.logical_or(is_tiny, t_5)
+    t_7 = _rules.within(t_6, b)
+    t_8 = t_7 + _rules.within(t_6, a)
+    t_9 = t_7 + 1
+    t_10 = _own.special.digamma(_rules.within(t_5, t_8)) - _own.special.digamma(_rules.within(t_5, t_9))
+    t_11 = _own.logical_and(t_4, _own.logical_not(is_tiny))
+    t_12 = _own._polygamma_step(_rules.within(t_11, b), _rules.within(t_11, a), order=0)
+    score_2 = _rules.select(is_tiny, t_10, t_12, grad)
+    t_13 = _rules.outside(t_3, result) * (_own.log1p(-_rules.outside(t_3, x)) + score_2)
+    t_14 = _own._beta_density(_rules.within(is_tiny, a), _rules.within(is_tiny, t_9), _rules.within(is_tiny, x), drop_a=drop_a, drop_b=drop_b + 1)
+    t_15 = _rules.select(is_tiny, t_14 / _rules.within(is_tiny, t_8), 0, grad)
+    return grad * (_rules.select(t_3, 0, t_13, grad) + t_15)
 
 
 def _formula_grad_x(grad, a, b, x, drop_a, drop_b, result):
@@ -476,7 +486,7 @@ def _formula_grad_x(grad, a, b, x, drop_a, drop_b, result):
     return t_15
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a7c07192def680de")
+_op = _assembler.Definer(__name__, "elementwise", digest="aed81e115f0afd06")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")

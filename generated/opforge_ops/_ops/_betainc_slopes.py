@@ -709,56 +709,66 @@ def _betainc_slopes_grad_b_f64(grad_by_a, grad_by_b, a, b, x):
 def _betainc_slopes_grad_x(grad_by_a, grad_by_b, a, b, x):
     branch = _iteration.branch(_ops._beta_density._beta_density, _np.bool(True), (_np.float64(0.0),), a, b, x, _np.int64(1), _np.int64(1))
     t = branch[1] == 0.0
+    t_2 = _prim.log(x)
     is_tiny = _prim.bit_and(a < 9.5367431640625e-07, a < b)
-    t_2 = a + b
-    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny), (_np.float64(0.0),), t_2)
-    t_3 = a + 1.0
-    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny), (_np.float64(0.0),), t_3)
-    branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t), _prim.bit_not(is_tiny)), (_np.float64(0.0),), a, b, _np.int64(0))
+    t_3 = a + b
+    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, is_tiny, (_np.float64(0.0),), t_3)
+    t_4 = a + 1.0
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, is_tiny, (_np.float64(0.0),), t_4)
+    branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(is_tiny), (_np.float64(0.0),), a, b, _np.int64(0))
     score = _prim.select(is_tiny, branch_2[1] - branch_3[1], branch_4[1])
-    t_4 = _prim.select(t, _np.float64(0.0), branch[1] * (_prim.log(x) + score))
-    branch_5 = _iteration.branch(_ops._beta_density._beta_density, is_tiny, (_np.float64(0.0),), t_3, b, x, _np.int64(2), _np.int64(1))
-    t_5 = _prim.select(is_tiny, branch_5[1] / t_2, _np.float64(0.0))
+    t_5 = t_2 + score
+    t_6 = _prim.bit_not(_prim.bit_and(t_2 == 0.0, _prim.abs(t_5) < _math.inf))
+    t_7 = _prim.select(_prim.bit_and(t, t_6), _np.float64(0.0), branch[1] * t_5)
+    branch_5 = _iteration.branch(_ops._beta_density._beta_density, is_tiny, (_np.float64(0.0),), t_4, b, x, _np.int64(2), _np.int64(1))
+    t_8 = _prim.select(is_tiny, branch_5[1] / t_3, _np.float64(0.0))
+    t_9 = _prim.log1p(-x)
     is_tiny_2 = _prim.bit_and(b < 9.5367431640625e-07, b < a)
-    t_6 = b + a
-    branch_6 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny_2), (_np.float64(0.0),), t_6)
-    t_7 = b + 1.0
-    branch_7 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny_2), (_np.float64(0.0),), t_7)
-    t_8 = _prim.bit_and(_prim.bit_not(t), _prim.bit_not(is_tiny_2))
-    branch_8 = _iteration.branch(_ops._polygamma_step._polygamma_step, t_8, (_np.float64(0.0),), b, a, _np.int64(0))
+    t_10 = b + a
+    branch_6 = _iteration.branch(_ops.digamma._digamma_f64, is_tiny_2, (_np.float64(0.0),), t_10)
+    t_11 = b + 1.0
+    branch_7 = _iteration.branch(_ops.digamma._digamma_f64, is_tiny_2, (_np.float64(0.0),), t_11)
+    branch_8 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(is_tiny_2), (_np.float64(0.0),), b, a, _np.int64(0))
     score_2 = _prim.select(is_tiny_2, branch_6[1] - branch_7[1], branch_8[1])
-    t_9 = _prim.select(t, _np.float64(0.0), branch[1] * (_prim.log1p(-x) + score_2))
-    branch_9 = _iteration.branch(_ops._beta_density._beta_density, is_tiny_2, (_np.float64(0.0),), a, t_7, x, _np.int64(1), _np.int64(2))
-    t_10 = _prim.select(is_tiny_2, branch_9[1] / t_6, _np.float64(0.0))
-    return (grad_by_a * (t_4 + t_5)) + (grad_by_b * (t_9 + t_10))
+    t_12 = t_9 + score_2
+    t_13 = _prim.bit_not(_prim.bit_and(t_9 == 0.0, _prim.abs(t_12) < _math.inf))
+    t_14 = _prim.select(_prim.bit_and(t, t_13), _np.float64(0.0), branch[1] * t_12)
+    branch_9 = _iteration.branch(_ops._beta_density._beta_density, is_tiny_2, (_np.float64(0.0),), a, t_11, x, _np.int64(1), _np.int64(2))
+    t_15 = _prim.select(is_tiny_2, branch_9[1] / t_10, _np.float64(0.0))
+    return (grad_by_a * (t_7 + t_8)) + (grad_by_b * (t_14 + t_15))
 
 
 def _betainc_slopes_grads(grad_by_a, grad_by_b, a, b, x):
     branch = _iteration.branch(_ops._betainc_curvatures._betainc_curvatures, _np.bool(True), (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), a, b, x)
     branch_2 = _iteration.branch(_ops._beta_density._beta_density, _np.bool(True), (_np.float64(0.0),), a, b, x, _np.int64(1), _np.int64(1))
     t = branch_2[1] == 0.0
+    t_2 = _prim.log(x)
     is_tiny = _prim.bit_and(a < 9.5367431640625e-07, a < b)
-    t_2 = a + b
-    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny), (_np.float64(0.0),), t_2)
-    t_3 = a + 1.0
-    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny), (_np.float64(0.0),), t_3)
-    branch_5 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t), _prim.bit_not(is_tiny)), (_np.float64(0.0),), a, b, _np.int64(0))
+    t_3 = a + b
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, is_tiny, (_np.float64(0.0),), t_3)
+    t_4 = a + 1.0
+    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, is_tiny, (_np.float64(0.0),), t_4)
+    branch_5 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(is_tiny), (_np.float64(0.0),), a, b, _np.int64(0))
     score = _prim.select(is_tiny, branch_3[1] - branch_4[1], branch_5[1])
-    t_4 = _prim.select(t, _np.float64(0.0), branch_2[1] * (_prim.log(x) + score))
-    branch_6 = _iteration.branch(_ops._beta_density._beta_density, is_tiny, (_np.float64(0.0),), t_3, b, x, _np.int64(2), _np.int64(1))
-    t_5 = _prim.select(is_tiny, branch_6[1] / t_2, _np.float64(0.0))
+    t_5 = t_2 + score
+    t_6 = _prim.bit_not(_prim.bit_and(t_2 == 0.0, _prim.abs(t_5) < _math.inf))
+    t_7 = _prim.select(_prim.bit_and(t, t_6), _np.float64(0.0), branch_2[1] * t_5)
+    branch_6 = _iteration.branch(_ops._beta_density._beta_density, is_tiny, (_np.float64(0.0),), t_4, b, x, _np.int64(2), _np.int64(1))
+    t_8 = _prim.select(is_tiny, branch_6[1] / t_3, _np.float64(0.0))
+    t_9 = _prim.log1p(-x)
     is_tiny_2 = _prim.bit_and(b < 9.5367431640625e-07, b < a)
-    t_6 = b + a
-    branch_7 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny_2), (_np.float64(0.0),), t_6)
-    t_7 = b + 1.0
-    branch_8 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t), is_tiny_2), (_np.float64(0.0),), t_7)
-    t_8 = _prim.bit_and(_prim.bit_not(t), _prim.bit_not(is_tiny_2))
-    branch_9 = _iteration.branch(_ops._polygamma_step._polygamma_step, t_8, (_np.float64(0.0),), b, a, _np.int64(0))
+    t_10 = b + a
+    branch_7 = _iteration.branch(_ops.digamma._digamma_f64, is_tiny_2, (_np.float64(0.0),), t_10)
+    t_11 = b + 1.0
+    branch_8 = _iteration.branch(_ops.digamma._digamma_f64, is_tiny_2, (_np.float64(0.0),), t_11)
+    branch_9 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(is_tiny_2), (_np.float64(0.0),), b, a, _np.int64(0))
     score_2 = _prim.select(is_tiny_2, branch_7[1] - branch_8[1], branch_9[1])
-    t_9 = _prim.select(t, _np.float64(0.0), branch_2[1] * (_prim.log1p(-x) + score_2))
-    branch_10 = _iteration.branch(_ops._beta_density._beta_density, is_tiny_2, (_np.float64(0.0),), a, t_7, x, _np.int64(1), _np.int64(2))
-    t_10 = _prim.select(is_tiny_2, branch_10[1] / t_6, _np.float64(0.0))
-    return (grad_by_a * branch[1]) + (grad_by_b * branch[2]), (grad_by_a * branch[2]) + (grad_by_b * branch[3]), (grad_by_a * (t_4 + t_5)) + (grad_by_b * (t_9 + t_10))
+    t_12 = t_9 + score_2
+    t_13 = _prim.bit_not(_prim.bit_and(t_9 == 0.0, _prim.abs(t_12) < _math.inf))
+    t_14 = _prim.select(_prim.bit_and(t, t_13), _np.float64(0.0), branch_2[1] * t_12)
+    branch_10 = _iteration.branch(_ops._beta_density._beta_density, is_tiny_2, (_np.float64(0.0),), a, t_11, x, _np.int64(1), _np.int64(2))
+    t_15 = _prim.select(is_tiny_2, branch_10[1] / t_10, _np.float64(0.0))
+    return (grad_by_a * branch[1]) + (grad_by_b * branch[2]), (grad_by_a * branch[2]) + (grad_by_b * branch[3]), (grad_by_a * (t_7 + t_8)) + (grad_by_b * (t_14 + t_15))
 
 
 def _formula_grad_a(grad_by_a, grad_by_b, a, b, x):
@@ -778,41 +788,52 @@ def _formula_grad_b(grad_by_a, grad_by_b, a, b, x):
 def _formula_grad_x(grad_by_a, grad_by_b, a, b, x):
     density = _own._beta_density(a, b, x)
     t = density == 0
-    t_2 = _rules.outside(t, x)
-    density_2 = _own._beta_density(_rules.outside(t, a), _rules.outside(t, b), t_2)
+    t_2 = _own.log(x)
     is_tiny = _own.logical_and(a < 9.5367431640625e-07, a < b)
-    t_3 = _own.logical_not(t)
-    t_4 = _own.logical_and(t_3, is_tiny)
-    t_5 = _own.logical_or(is_tiny, t_4)
-    t_6 = _rules.within(t_5, a)
-    t_7 = t_6 + _rules.within(t_5, b)
-    t_8 = t_6 + 1
-    t_9 = _own.special.digamma(_rules.within(t_4, t_7)) - _own.special.digamma(_rules.within(t_4, t_8))
-    t_10 = _own.logical_and(t_3, _own.logical_not(is_tiny))
-    t_11 = _own._polygamma_step(_rules.within(t_10, a), _rules.within(t_10, b), order=0)
-    score = _rules.select(is_tiny, t_9, t_11, grad_by_a)
-    t_12 = _rules.select(t, 0, density_2 * (_own.log(t_2) + score), grad_by_a)
-    t_13 = _own._beta_density(_rules.within(is_tiny, t_8), _rules.within(is_tiny, b), _rules.within(is_tiny, x), drop_a=2)
-    t_14 = _rules.select(is_tiny, t_13 / _rules.within(is_tiny, t_7), 0, grad_by_a)
-    t_15 = _absence.term(grad_by_a * (t_12 + t_14), grad_by_a)
+    score = _rules.select(is_tiny, _own.special.digamma(a + b) - _own.special.digamma(a + 1), _own._polygamma_step(a, b, order=0), grad_by_a)
+    t_3 = _own.logical_and(t_2 == 0, _own.abs(t_2 + score) < _math.inf)
+    t_4 = _own.logical_and(t, _own.logical_not(t_3))
+    t_5 = _rules.outside(t_4, x)
+    density_2 = _own._beta_density(_rules.outside(t_4, a), _rules.outside(t_4, b), t_5)
+    t_6 = _own.logical_not(t_4)
+    t_7 = _own.logical_and(t_6, is_tiny)
+    t_8 = _own.logical_or(is_tiny, t_7)
+    t_9 = _rules.within(t_8, a)
+    t_10 = t_9 + _rules.within(t_8, b)
+    t_11 = t_9 + 1
+    t_12 = _own.special.digamma(_rules.within(t_7, t_10)) - _own.special.digamma(_rules.within(t_7, t_11))
+    t_13 = _own.logical_and(t_6, _own.logical_not(is_tiny))
+    t_14 = _own._polygamma_step(_rules.within(t_13, a), _rules.within(t_13, b), order=0)
+    score_2 = _rules.select(is_tiny, t_12, t_14, grad_by_a)
+    t_15 = _rules.select(t_4, 0, density_2 * (_own.log(t_5) + score_2), grad_by_a)
+    t_16 = _own._beta_density(_rules.within(is_tiny, t_11), _rules.within(is_tiny, b), _rules.within(is_tiny, x), drop_a=2)
+    t_17 = _rules.select(is_tiny, t_16 / _rules.within(is_tiny, t_10), 0, grad_by_a)
+    t_18 = _absence.term(grad_by_a * (t_15 + t_17), grad_by_a)
+    t_19 = _own.log1p(-x)
     is_tiny_2 = _own.logical_and(b < 9.5367431640625e-07, b < a)
-    t_16 = _own.logical_and(t_3, is_tiny_2)
-    t_17 = _own.logical_or(is_tiny_2, t_16)
-    t_18 = _rules.within(t_17, b)
-    t_19 = t_18 + _rules.within(t_17, a)
-    t_20 = t_18 + 1
-    t_21 = _own.special.digamma(_rules.within(t_16, t_19)) - _own.special.digamma(_rules.within(t_16, t_20))
-    t_22 = _own.logical_and(t_3, _own.logical_not(is_tiny_2))
-    t_23 = _own._polygamma_step(_rules.within(t_22, b), _rules.within(t_22, a), order=0)
-    score_2 = _rules.select(is_tiny_2, t_21, t_23, grad_by_a)
-    t_24 = _rules.select(t, 0, density_2 * (_own.log1p(-t_2) + score_2), grad_by_a)
-    t_25 = _own._beta_density(_rules.within(is_tiny_2, a), _rules.within(is_tiny_2, t_20), _rules.within(is_tiny_2, x), drop_b=2)
-    t_26 = _rules.select(is_tiny_2, t_25 / _rules.within(is_tiny_2, t_19), 0, grad_by_a)
-    t_27 = _absence.term(grad_by_b * (t_24 + t_26), grad_by_b)
-    return _absence.term(t_15 + t_27, t_15, t_27)
+    score_3 = _rules.select(is_tiny_2, _own.special.digamma(b + a) - _own.special.digamma(b + 1), _own._polygamma_step(b, a, order=0), grad_by_a)
+    t_20 = _own.logical_and(t_19 == 0, _own.abs(t_19 + score_3) < _math.inf)
+    t_21 = _own.logical_and(t, _own.logical_not(t_20))
+    t_22 = _rules.outside(t_21, x)
+    density_3 = _own._beta_density(_rules.outside(t_21, a), _rules.outside(t_21, b), t_22)
+    t_23 = _own.logical_not(t_21)
+    t_24 = _own.logical_and(t_23, is_tiny_2)
+    t_25 = _own.logical_or(is_tiny_2, t_24)
+    t_26 = _rules.within(t_25, b)
+    t_27 = t_26 + _rules.within(t_25, a)
+    t_28 = t_26 + 1
+    t_29 = _own.special.digamma(_rules.within(t_24, t_27)) - _own.special.digamma(_rules.within(t_24, t_28))
+    t_30 = _own.logical_and(t_23, _own.logical_not(is_tiny_2))
+    t_31 = _own._polygamma_step(_rules.within(t_30, b), _rules.within(t_30, a), order=0)
+    score_4 = _rules.select(is_tiny_2, t_29, t_31, grad_by_a)
+    t_32 = _rules.select(t_21, 0, density_3 * (_own.log1p(-t_22) + score_4), grad_by_a)
+    t_33 = _own._beta_density(_rules.within(is_tiny_2, a), _rules.within(is_tiny_2, t_28), _rules.within(is_tiny_2, x), drop_b=2)
+    t_34 = _rules.select(is_tiny_2, t_33 / _rules.within(is_tiny_2, t_27), 0, grad_by_a)
+    t_35 = _absence.term(grad_by_b * (t_32 + t_34), grad_by_b)
+    return _absence.term(t_18 + t_35, t_18, t_35)
 
 
-_op = _assembler.Definer(__name__, "elementwise", results="by_a by_b", digest="fd5fbf1690738af6")
+_op = _assembler.Definer(__name__, "elementwise", results="by_a by_b", digest="379e7646f81617a6")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")

@@ -242,7 +242,7 @@ def _beta_branch4(total, t, error, large, t_2, t_3):
     t_25 = -t_21
     total_28 = product_4 + t_25
     t_26 = _prim.select(t_4, total_11, total_28)
-    nudge = (error * _prim.log(total + 0.53)) - (error / total)
+    nudge = (error * _prim.log(total + 0.5162868309393636)) - (error / total)
     total_29 = t_26 + nudge
     t_27 = t_3 != 0.0
     whole_2 = _prim.rint(large)
@@ -792,422 +792,1176 @@ def _beta_f32(a, b):
     return _np.float32(branch[1])
 
 
-def _beta_grad_a_branch1_f32(t, whole, t_2, t_3, t_4, t_5):
-    t_6 = _ops.minimum._minimum_real(_prim.floor(t), _np.float64(0.0))
-    t_7 = _ops.minimum._minimum_real(_prim.floor(t_2), _np.float64(0.0))
-    turns = (whole + t_6) + t_7
-    t_8 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
-    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t)
-    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t_2)
-    t_9 = 1.0 - t_3
-    branch_3 = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    size = t_8 * _prim.exp((branch[1] + branch_2[1]) + branch_3[1])
-    angle = 3.141592653589793 * t_4
-    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    t_10 = (_prim.sin(angle) * (t_5 - branch_4[1])) / 3.141592653589793
-    return size * (_prim.cos(angle) + t_10)
+def _beta_grad_a_branch2_f32(coefficient, total, coefficient_2, coefficient_3, low):
+    t = coefficient_2 * coefficient_2
+    t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)))
+    last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2)
+    total_2 = 3.0 * last
+    t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)))
+    coefficient_4 = 2.0 * t_3
+    total_3 = (total_2 * low) + coefficient_4
+    coefficient_5 = coefficient + (t / 2.0)
+    total_4 = (total_3 * low) + coefficient_5
+    return total_4 - ((1.0 / low) / low)
 
 
-def _beta_grad_a_branch2_f32(t, t_2):
+def _beta_grad_a_branch1_f32(t, is_tiny, high, low, t_2):
+    t_3 = t_2 != 0.0
+    t_4 = t != 0.0
+    t_5 = is_tiny != 0.0
+    t_6 = _prim.select(t_5, high, _np.float64(1.0))
+    branch = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(1))
+    coefficient = -branch[1]
+    coefficient_2 = (1.6449340668482264 - coefficient) / 2.0
+    branch_2 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(3))
+    coefficient_3 = (-branch_2[1]) / 6.0
+    total = (1.082323233711138 - coefficient_3) / 4.0
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6)
+    coefficient_4 = (-0.5772156649015329) - branch_3[1]
+    branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(2))
+    coefficient_5 = (-branch_4[1]) / 2.0
+    coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0
+    branch_5 = _iteration.branch(_beta_grad_a_branch2_f32, t_3, (_np.float64(0.0),), coefficient_2, total, coefficient_4, coefficient_6, low)
+    total_2 = (total * low) + coefficient_6
+    total_3 = (total_2 * low) + coefficient_2
+    total_4 = (total_3 * low) + coefficient_4
+    t_7 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), t_5), _prim.bit_not(t_3))
+    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_3), t_7), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(4))
+    total_5 = (-branch_6[1]) / 24.0
+    total_6 = (total_5 * low) + coefficient_3
+    total_7 = (total_6 * low) + coefficient_5
+    total_8 = (total_7 * low) + coefficient
+    return _prim.select(t_3, branch_5[1], (-_prim.exp(low * total_4)) * total_8)
+
+
+def _beta_grad_a_branch4_f32(t, t_2, f, t_3, offset):
     g = t_2 - _prim.rint(t_2)
+    t_4 = (3.141592653589793 * _prim.sin(3.141592653589793 * g)) / _prim.sin(3.141592653589793 * f)
+    return 1.0 - t, -t_2, (t_4 / t_3) * (1.0 - (2.0 * _prim.abs(_prim.rint((f + g) - offset))))
+
+
+def _beta_grad_a_branch3_f32(s, t, t_2, t_3, t_4, is_tiny, result):
+    whole = _prim.rint(s)
+    offset = _prim.select(t_3 != 0.0, (t - whole) + t_2, (t_2 - whole) + t)
     f = t - _prim.rint(t)
-    t_3 = (3.141592653589793 * _prim.sin(3.141592653589793 * g)) / _prim.sin(3.141592653589793 * f)
-    t_4 = f + g
-    t_5 = _prim.rint(t_4)
-    return 1.0 - t, -t_2, (t_3 / _prim.sin(3.141592653589793 * (t_4 - t_5))) * (1.0 - (2.0 * _prim.abs(t_5)))
+    t_5 = _prim.select(0.5 < t, _np.float64(0.015625), _prim.abs(f) / 32.0)
+    t_6 = _prim.bit_and(whole <= 0.0, _prim.abs(offset) < t_5)
+    t_7 = _ops.minimum._minimum_real(_prim.floor(t), _np.float64(0.0))
+    t_8 = _ops.minimum._minimum_real(_prim.floor(t_2), _np.float64(0.0))
+    turns = (whole + t_7) + t_8
+    t_9 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
+    t_10 = t_4 != 0.0
+    t_11 = is_tiny != 0.0
+    t_12 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), t_6)
+    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_6, t_12), (_np.float64(0.0),), t)
+    t_13 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), t_6)
+    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_6, t_13), (_np.float64(0.0),), t_2)
+    t_14 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), t_6)
+    t_15 = 1.0 - s
+    branch_3 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_6, t_14), (_np.float64(0.0),), t_15)
+    size = t_9 * _prim.exp((branch[1] + branch_2[1]) + branch_3[1])
+    angle = 3.141592653589793 * offset
+    t_16 = _prim.cos(angle)
+    t_17 = _prim.sin(angle)
+    t_18 = 0.0 < t
+    t_19 = _prim.not_equal(t_18, 0.0 < s)
+    t_20 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_6), t_19), t_6)
+    t_21 = _prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11))
+    t_22 = _prim.bit_and(_prim.bit_and(t_21, _prim.bit_not(t_6)), t_19)
+    t_23 = _prim.bit_and(t_20, _prim.bit_or(t_22, _prim.bit_and(t_21, t_6)))
+    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_23, (_np.float64(0.0),), t)
+    t_24 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), t_6)
+    branch_5 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_6, t_24), (_np.float64(0.0),), t_15)
+    t_25 = t_16 + ((t_17 * (branch_4[1] - branch_5[1])) / 3.141592653589793)
+    t_26 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), _prim.bit_not(t_6))
+    t_27 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), t_19), _prim.bit_and(t_26, t_19))
+    branch_6 = _iteration.branch(_ops.digamma._digamma_f64, t_27, (_np.float64(0.0),), _prim.select(t_18, t_15, s))
+    cotangent = _prim.select(t_18, (3.141592653589793 * t_16) / t_17, _np.float64(0.0))
+    t_28 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), _prim.bit_not(t_6))
+    t_29 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_19)), _prim.bit_and(t_28, _prim.bit_not(t_19)))
+    t_30 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_19)), _prim.bit_not(t_18))
+    branch_7 = _iteration.branch(_beta_grad_a_branch4_f32, t_30, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), t, t_2, f, t_17, offset)
+    branch_8 = _iteration.branch(_ops._polygamma_step._polygamma_step, t_29, (_np.float64(0.0),), _prim.select(t_18, t, branch_7[1]), _prim.select(t_18, t_2, branch_7[2]), _np.int64(0))
+    t_31 = _prim.select(t_18, branch_8[1], branch_8[1] + branch_7[3])
+    t_32 = _prim.select(t_19, (branch_6[1] - branch_4[1]) - cotangent, t_31)
+    return _prim.select(t_6, size * t_25, _np.float64(-result) * t_32)
 
 
 def _beta_grad_a_f32(grad, a, b, result):
     t = _np.float64(a)
     t_2 = _np.float64(b)
-    t_3 = t + t_2
-    whole = _prim.rint(t_3)
-    t_4 = t_3 - whole
-    t_5 = _ops.minimum._minimum_real(-_ops.minimum._minimum_real(t, t_2), _np.float64(1.0))
-    t_6 = _prim.bit_and(whole <= 0.0, _prim.abs(t_4) < (t_5 / 64.0))
-    t_7 = 0.0 < t
-    t_8 = _prim.not_equal(t_7, 0.0 < t_3)
-    t_9 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_6), t_8), t_6)
-    branch = _iteration.branch(_ops.digamma._digamma_f64, t_9, (_np.float64(0.0),), t)
-    branch_2 = _iteration.branch(_beta_grad_a_branch1_f32, t_6, (_np.float64(0.0),), t, whole, t_2, t_3, t_4, branch[1])
-    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_6), t_8), (_np.float64(0.0),), t_3)
-    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_8)), _prim.bit_not(t_7))
-    branch_4 = _iteration.branch(_beta_grad_a_branch2_f32, t_10, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), t, t_2)
-    branch_5 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_8)), (_np.float64(0.0),), _prim.select(t_7, t, branch_4[1]), _prim.select(t_7, t_2, branch_4[2]), _np.int64(0))
-    t_11 = _prim.select(t_7, branch_5[1], branch_5[1] + branch_4[3])
-    t_12 = _np.float64(-result) * _prim.select(t_8, branch_3[1] - branch[1], t_11)
-    return _np.float32(_np.float64(grad) * _prim.select(t_6, branch_2[1], t_12))
+    t_3 = t < t_2
+    low = _prim.select(t_3, t, t_2)
+    t_4 = low != 0.0
+    high = _prim.select(t_3, t_2, t)
+    t_5 = _prim.bit_and(_prim.bit_and(t_4, high != 0.0), _ops.maximum._maximum_real(-low, high) < 0.0009765625)
+    s = t + t_2
+    total = (4.14771102057348 * s) + (-3.246969701133414)
+    total_2 = (total * s) + 2.4041138063191885
+    by_sum = (total_2 * s) + (-1.6449340668482264)
+    t_6 = (t * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)))
+    t_7 = (_prim.abs(low) * ((1.0 / high) + _prim.log1p(high))) < 6.103515625e-05
+    is_tiny = _prim.bit_and(_prim.bit_and(t_4, 0.0 < high), t_7)
+    branch = _iteration.branch(_beta_grad_a_branch1_f32, _prim.bit_and(_prim.bit_not(t_5), is_tiny), (_np.float64(0.0),), _np.float64(t_5), _np.float64(is_tiny), high, low, _np.float64(t_3))
+    t_8 = _prim.bit_and(_prim.bit_not(t_5), _prim.bit_not(is_tiny))
+    branch_2 = _iteration.branch(_beta_grad_a_branch3_f32, t_8, (_np.float64(0.0),), s, t, t_2, _np.float64(t_3), _np.float64(t_5), _np.float64(is_tiny), result)
+    t_9 = _prim.select(t_5, (by_sum + (t_2 * t_6)) - ((1.0 / t) / t), _prim.select(is_tiny, branch[1], branch_2[1]))
+    return _np.float32(_np.float64(grad) * t_9)
 
 
-def _beta_grad_b_branch1_f32(t, whole, t_2, t_3, t_4, t_5):
-    t_6 = _ops.minimum._minimum_real(_prim.floor(t), _np.float64(0.0))
-    t_7 = _ops.minimum._minimum_real(_prim.floor(t_2), _np.float64(0.0))
-    turns = (whole + t_6) + t_7
-    t_8 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
-    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t)
-    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t_2)
-    t_9 = 1.0 - t_3
-    branch_3 = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    size = t_8 * _prim.exp((branch[1] + branch_2[1]) + branch_3[1])
-    angle = 3.141592653589793 * t_4
-    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    t_10 = (_prim.sin(angle) * (t_5 - branch_4[1])) / 3.141592653589793
-    return size * (_prim.cos(angle) + t_10)
+def _beta_grad_b_branch2_f32(coefficient, total, coefficient_2, coefficient_3, low):
+    t = coefficient_2 * coefficient_2
+    t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)))
+    last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2)
+    total_2 = 3.0 * last
+    t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)))
+    coefficient_4 = 2.0 * t_3
+    total_3 = (total_2 * low) + coefficient_4
+    coefficient_5 = coefficient + (t / 2.0)
+    total_4 = (total_3 * low) + coefficient_5
+    return total_4 - ((1.0 / low) / low)
 
 
-def _beta_grad_b_branch2_f32(t, t_2):
+def _beta_grad_b_branch1_f32(t, is_tiny, high, low, t_2):
+    t_3 = t_2 != 0.0
+    t_4 = t != 0.0
+    t_5 = is_tiny != 0.0
+    t_6 = _prim.select(t_5, high, _np.float64(1.0))
+    branch = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(1))
+    coefficient = -branch[1]
+    coefficient_2 = (1.6449340668482264 - coefficient) / 2.0
+    branch_2 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(3))
+    coefficient_3 = (-branch_2[1]) / 6.0
+    total = (1.082323233711138 - coefficient_3) / 4.0
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6)
+    coefficient_4 = (-0.5772156649015329) - branch_3[1]
+    branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(2))
+    coefficient_5 = (-branch_4[1]) / 2.0
+    coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0
+    branch_5 = _iteration.branch(_beta_grad_b_branch2_f32, t_3, (_np.float64(0.0),), coefficient_2, total, coefficient_4, coefficient_6, low)
+    total_2 = (total * low) + coefficient_6
+    total_3 = (total_2 * low) + coefficient_2
+    total_4 = (total_3 * low) + coefficient_4
+    t_7 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), t_5), _prim.bit_not(t_3))
+    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_3), t_7), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(4))
+    total_5 = (-branch_6[1]) / 24.0
+    total_6 = (total_5 * low) + coefficient_3
+    total_7 = (total_6 * low) + coefficient_5
+    total_8 = (total_7 * low) + coefficient
+    return _prim.select(t_3, branch_5[1], (-_prim.exp(low * total_4)) * total_8)
+
+
+def _beta_grad_b_branch4_f32(t, t_2, g, t_3, offset):
     f = t_2 - _prim.rint(t_2)
+    t_4 = (3.141592653589793 * _prim.sin(3.141592653589793 * f)) / _prim.sin(3.141592653589793 * g)
+    return 1.0 - t, -t_2, (t_4 / t_3) * (1.0 - (2.0 * _prim.abs(_prim.rint((g + f) - offset))))
+
+
+def _beta_grad_b_branch3_f32(s, t, t_2, t_3, t_4, is_tiny, result):
+    whole = _prim.rint(s)
+    offset = _prim.select(t_3 != 0.0, (t - whole) + t_2, (t_2 - whole) + t)
     g = t - _prim.rint(t)
-    t_3 = (3.141592653589793 * _prim.sin(3.141592653589793 * f)) / _prim.sin(3.141592653589793 * g)
-    t_4 = g + f
-    t_5 = _prim.rint(t_4)
-    return 1.0 - t, -t_2, (t_3 / _prim.sin(3.141592653589793 * (t_4 - t_5))) * (1.0 - (2.0 * _prim.abs(t_5)))
+    t_5 = _prim.select(0.5 < t, _np.float64(0.015625), _prim.abs(g) / 32.0)
+    t_6 = _prim.bit_and(whole <= 0.0, _prim.abs(offset) < t_5)
+    t_7 = _ops.minimum._minimum_real(_prim.floor(t), _np.float64(0.0))
+    t_8 = _ops.minimum._minimum_real(_prim.floor(t_2), _np.float64(0.0))
+    turns = (whole + t_7) + t_8
+    t_9 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
+    t_10 = t_4 != 0.0
+    t_11 = is_tiny != 0.0
+    t_12 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), t_6)
+    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_6, t_12), (_np.float64(0.0),), t)
+    t_13 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), t_6)
+    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_6, t_13), (_np.float64(0.0),), t_2)
+    t_14 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), t_6)
+    t_15 = 1.0 - s
+    branch_3 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_6, t_14), (_np.float64(0.0),), t_15)
+    size = t_9 * _prim.exp((branch[1] + branch_2[1]) + branch_3[1])
+    angle = 3.141592653589793 * offset
+    t_16 = _prim.cos(angle)
+    t_17 = _prim.sin(angle)
+    t_18 = 0.0 < t
+    t_19 = _prim.not_equal(t_18, 0.0 < s)
+    t_20 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_6), t_19), t_6)
+    t_21 = _prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11))
+    t_22 = _prim.bit_and(_prim.bit_and(t_21, _prim.bit_not(t_6)), t_19)
+    t_23 = _prim.bit_and(t_20, _prim.bit_or(t_22, _prim.bit_and(t_21, t_6)))
+    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_23, (_np.float64(0.0),), t)
+    t_24 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), t_6)
+    branch_5 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_6, t_24), (_np.float64(0.0),), t_15)
+    t_25 = t_16 + ((t_17 * (branch_4[1] - branch_5[1])) / 3.141592653589793)
+    t_26 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), _prim.bit_not(t_6))
+    t_27 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), t_19), _prim.bit_and(t_26, t_19))
+    branch_6 = _iteration.branch(_ops.digamma._digamma_f64, t_27, (_np.float64(0.0),), _prim.select(t_18, t_15, s))
+    cotangent = _prim.select(t_18, (3.141592653589793 * t_16) / t_17, _np.float64(0.0))
+    t_28 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_11)), _prim.bit_not(t_6))
+    t_29 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_19)), _prim.bit_and(t_28, _prim.bit_not(t_19)))
+    t_30 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_19)), _prim.bit_not(t_18))
+    branch_7 = _iteration.branch(_beta_grad_b_branch4_f32, t_30, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), t, t_2, g, t_17, offset)
+    branch_8 = _iteration.branch(_ops._polygamma_step._polygamma_step, t_29, (_np.float64(0.0),), _prim.select(t_18, t, branch_7[1]), _prim.select(t_18, t_2, branch_7[2]), _np.int64(0))
+    t_31 = _prim.select(t_18, branch_8[1], branch_8[1] + branch_7[3])
+    t_32 = _prim.select(t_19, (branch_6[1] - branch_4[1]) - cotangent, t_31)
+    return _prim.select(t_6, size * t_25, _np.float64(-result) * t_32)
 
 
 def _beta_grad_b_f32(grad, a, b, result):
     t = _np.float64(b)
     t_2 = _np.float64(a)
-    t_3 = t + t_2
-    whole = _prim.rint(t_3)
-    t_4 = t_3 - whole
-    t_5 = _ops.minimum._minimum_real(-_ops.minimum._minimum_real(t, t_2), _np.float64(1.0))
-    t_6 = _prim.bit_and(whole <= 0.0, _prim.abs(t_4) < (t_5 / 64.0))
-    t_7 = 0.0 < t
-    t_8 = _prim.not_equal(t_7, 0.0 < t_3)
-    t_9 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_6), t_8), t_6)
-    branch = _iteration.branch(_ops.digamma._digamma_f64, t_9, (_np.float64(0.0),), t)
-    branch_2 = _iteration.branch(_beta_grad_b_branch1_f32, t_6, (_np.float64(0.0),), t, whole, t_2, t_3, t_4, branch[1])
-    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_6), t_8), (_np.float64(0.0),), t_3)
-    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_8)), _prim.bit_not(t_7))
-    branch_4 = _iteration.branch(_beta_grad_b_branch2_f32, t_10, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), t, t_2)
-    branch_5 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_8)), (_np.float64(0.0),), _prim.select(t_7, t, branch_4[1]), _prim.select(t_7, t_2, branch_4[2]), _np.int64(0))
-    t_11 = _prim.select(t_7, branch_5[1], branch_5[1] + branch_4[3])
-    t_12 = _np.float64(-result) * _prim.select(t_8, branch_3[1] - branch[1], t_11)
-    return _np.float32(_np.float64(grad) * _prim.select(t_6, branch_2[1], t_12))
+    t_3 = t < t_2
+    low = _prim.select(t_3, t, t_2)
+    t_4 = low != 0.0
+    high = _prim.select(t_3, t_2, t)
+    t_5 = _prim.bit_and(_prim.bit_and(t_4, high != 0.0), _ops.maximum._maximum_real(-low, high) < 0.0009765625)
+    s = t + t_2
+    total = (4.14771102057348 * s) + (-3.246969701133414)
+    total_2 = (total * s) + 2.4041138063191885
+    by_sum = (total_2 * s) + (-1.6449340668482264)
+    t_6 = (t * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)))
+    t_7 = (_prim.abs(low) * ((1.0 / high) + _prim.log1p(high))) < 6.103515625e-05
+    is_tiny = _prim.bit_and(_prim.bit_and(t_4, 0.0 < high), t_7)
+    branch = _iteration.branch(_beta_grad_b_branch1_f32, _prim.bit_and(_prim.bit_not(t_5), is_tiny), (_np.float64(0.0),), _np.float64(t_5), _np.float64(is_tiny), high, low, _np.float64(t_3))
+    t_8 = _prim.bit_and(_prim.bit_not(t_5), _prim.bit_not(is_tiny))
+    branch_2 = _iteration.branch(_beta_grad_b_branch3_f32, t_8, (_np.float64(0.0),), s, t, t_2, _np.float64(t_3), _np.float64(t_5), _np.float64(is_tiny), result)
+    t_9 = _prim.select(t_5, (by_sum + (t_2 * t_6)) - ((1.0 / t) / t), _prim.select(is_tiny, branch[1], branch_2[1]))
+    return _np.float32(_np.float64(grad) * t_9)
 
 
-def _beta_grads_branch1_f32(whole, t, t_2, t_3, t_4, t_5, t_6, t_7):
+def _beta_grads_branch2_f32(coefficient, total, coefficient_2, coefficient_3, low):
+    t = coefficient_2 * coefficient_2
+    t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)))
+    last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2)
+    total_2 = 3.0 * last
+    t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)))
+    coefficient_4 = 2.0 * t_3
+    total_3 = (total_2 * low) + coefficient_4
+    coefficient_5 = coefficient + (t / 2.0)
+    total_4 = (total_3 * low) + coefficient_5
+    return total_4 - ((1.0 / low) / low)
+
+
+def _beta_grads_branch1_f32(t, is_tiny, high, low, t_2):
+    t_3 = t_2 != 0.0
+    t_4 = t != 0.0
+    t_5 = is_tiny != 0.0
+    t_6 = _prim.select(t_5, high, _np.float64(1.0))
+    branch = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(1))
+    coefficient = -branch[1]
+    coefficient_2 = (1.6449340668482264 - coefficient) / 2.0
+    branch_2 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(3))
+    coefficient_3 = (-branch_2[1]) / 6.0
+    total = (1.082323233711138 - coefficient_3) / 4.0
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6)
+    coefficient_4 = (-0.5772156649015329) - branch_3[1]
+    branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(2))
+    coefficient_5 = (-branch_4[1]) / 2.0
+    coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0
+    branch_5 = _iteration.branch(_beta_grads_branch2_f32, t_3, (_np.float64(0.0),), coefficient_2, total, coefficient_4, coefficient_6, low)
+    total_2 = (total * low) + coefficient_6
+    total_3 = (total_2 * low) + coefficient_2
+    total_4 = (total_3 * low) + coefficient_4
+    t_7 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), t_5), _prim.bit_not(t_3))
+    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_3), t_7), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(4))
+    total_5 = (-branch_6[1]) / 24.0
+    total_6 = (total_5 * low) + coefficient_3
+    total_7 = (total_6 * low) + coefficient_5
+    total_8 = (total_7 * low) + coefficient
+    return _prim.select(t_3, branch_5[1], (-_prim.exp(low * total_4)) * total_8)
+
+
+def _beta_grads_branch4_f32(g, f):
+    return _prim.sin(3.141592653589793 * g), _prim.sin(3.141592653589793 * f)
+
+
+def _beta_grads_branch3_f32(whole, t, t_2, t_3, t_4, t_5, is_tiny, t_6, s, offset, t_7, t_8, t_9, t_10, f, g, t_11):
+    t_12 = t_6 != 0.0
     turns = (whole + t) + t_2
-    t_8 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
-    t_9 = 1.0 - t_5
-    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    size = t_8 * _prim.exp((t_3 + t_4) + branch[1])
-    angle = 3.141592653589793 * t_6
-    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    t_10 = (_prim.sin(angle) * (t_7 - branch_2[1])) / 3.141592653589793
-    return size * (_prim.cos(angle) + t_10)
+    t_13 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
+    t_14 = t_5 != 0.0
+    t_15 = is_tiny != 0.0
+    t_16 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_14), _prim.bit_not(t_15)), t_12)
+    t_17 = 1.0 - s
+    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_12, _prim.bit_and(t_12, t_16)), (_np.float64(0.0),), t_17)
+    size = t_13 * _prim.exp((t_3 + t_4) + branch[1])
+    angle = 3.141592653589793 * offset
+    t_18 = _prim.cos(angle)
+    t_19 = _prim.sin(angle)
+    t_20 = 0.0 < t_7
+    t_21 = _prim.not_equal(t_20, 0.0 < s)
+    t_22 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_12), t_21), t_12)
+    t_23 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_12), t_21), t_12)
+    t_24 = _prim.bit_and(_prim.bit_not(t_14), _prim.bit_not(t_15))
+    t_25 = _prim.bit_and(_prim.bit_and(t_24, _prim.bit_not(t_12)), t_21)
+    t_26 = _prim.bit_and(t_23, _prim.bit_or(t_25, _prim.bit_and(t_24, t_12)))
+    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_22, t_26), (_np.float64(0.0),), t_7)
+    t_27 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_14), _prim.bit_not(t_15)), t_12)
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_12, _prim.bit_and(t_12, t_27)), (_np.float64(0.0),), t_17)
+    t_28 = t_18 + ((t_19 * (branch_2[1] - branch_3[1])) / 3.141592653589793)
+    t_29 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_14), _prim.bit_not(t_15)), _prim.bit_not(t_12))
+    t_30 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), t_21), _prim.bit_and(t_29, t_21))
+    t_31 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), t_21), t_30)
+    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_31, (_np.float64(0.0),), _prim.select(t_20, t_17, s))
+    cotangent = _prim.select(t_20, (3.141592653589793 * t_18) / t_19, _np.float64(0.0))
+    t_32 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_14), _prim.bit_not(t_15)), _prim.bit_not(t_12))
+    t_33 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_21)), _prim.bit_and(t_32, _prim.bit_not(t_21)))
+    t_34 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_21)), t_33)
+    branch_5 = _iteration.branch(_ops._polygamma_step._polygamma_step, t_34, (_np.float64(0.0),), _prim.select(t_20, t_7, 1.0 - t_7), _prim.select(t_20, t_8, -t_8), _np.int64(0))
+    t_35 = (((3.141592653589793 * t_9) / t_10) / t_19) * (1.0 - (2.0 * _prim.abs(_prim.rint((f + g) - offset))))
+    t_36 = _prim.select(t_21, (branch_4[1] - branch_2[1]) - cotangent, _prim.select(t_20, branch_5[1], branch_5[1] + t_35))
+    return _prim.select(t_12, size * t_28, t_11 * t_36)
 
 
-def _beta_grads_branch2_f32(whole, t, t_2, t_3, t_4, t_5, t_6, t_7):
+def _beta_grads_branch6_f32(coefficient, total, coefficient_2, coefficient_3, low):
+    t = coefficient_2 * coefficient_2
+    t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)))
+    last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2)
+    total_2 = 3.0 * last
+    t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)))
+    coefficient_4 = 2.0 * t_3
+    total_3 = (total_2 * low) + coefficient_4
+    coefficient_5 = coefficient + (t / 2.0)
+    total_4 = (total_3 * low) + coefficient_5
+    return total_4 - ((1.0 / low) / low)
+
+
+def _beta_grads_branch5_f32(t, is_tiny, high, low, t_2):
+    t_3 = t_2 != 0.0
+    t_4 = t != 0.0
+    t_5 = is_tiny != 0.0
+    t_6 = _prim.select(t_5, high, _np.float64(1.0))
+    branch = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(1))
+    coefficient = -branch[1]
+    coefficient_2 = (1.6449340668482264 - coefficient) / 2.0
+    branch_2 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(3))
+    coefficient_3 = (-branch_2[1]) / 6.0
+    total = (1.082323233711138 - coefficient_3) / 4.0
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6)
+    coefficient_4 = (-0.5772156649015329) - branch_3[1]
+    branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(2))
+    coefficient_5 = (-branch_4[1]) / 2.0
+    coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0
+    branch_5 = _iteration.branch(_beta_grads_branch6_f32, t_3, (_np.float64(0.0),), coefficient_2, total, coefficient_4, coefficient_6, low)
+    total_2 = (total * low) + coefficient_6
+    total_3 = (total_2 * low) + coefficient_2
+    total_4 = (total_3 * low) + coefficient_4
+    t_7 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), t_5), _prim.bit_not(t_3))
+    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_3), t_7), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(4))
+    total_5 = (-branch_6[1]) / 24.0
+    total_6 = (total_5 * low) + coefficient_3
+    total_7 = (total_6 * low) + coefficient_5
+    total_8 = (total_7 * low) + coefficient
+    return _prim.select(t_3, branch_5[1], (-_prim.exp(low * total_4)) * total_8)
+
+
+def _beta_grads_branch7_f32(whole, t, t_2, t_3, t_4, t_5, is_tiny, t_6, s, offset, t_7, t_8, t_9, t_10, g, f, t_11):
+    t_12 = t_6 != 0.0
     turns = (whole + t) + t_2
-    t_8 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
-    t_9 = 1.0 - t_5
-    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    size = t_8 * _prim.exp((t_3 + t_4) + branch[1])
-    angle = 3.141592653589793 * t_6
-    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    t_10 = (_prim.sin(angle) * (t_7 - branch_2[1])) / 3.141592653589793
-    return size * (_prim.cos(angle) + t_10)
+    t_13 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
+    t_14 = t_5 != 0.0
+    t_15 = is_tiny != 0.0
+    t_16 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_14), _prim.bit_not(t_15)), t_12)
+    t_17 = 1.0 - s
+    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_12, _prim.bit_and(t_12, t_16)), (_np.float64(0.0),), t_17)
+    size = t_13 * _prim.exp((t_3 + t_4) + branch[1])
+    angle = 3.141592653589793 * offset
+    t_18 = _prim.cos(angle)
+    t_19 = _prim.sin(angle)
+    t_20 = 0.0 < t_7
+    t_21 = _prim.not_equal(t_20, 0.0 < s)
+    t_22 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_12), t_21), t_12)
+    t_23 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_12), t_21), t_12)
+    t_24 = _prim.bit_and(_prim.bit_not(t_14), _prim.bit_not(t_15))
+    t_25 = _prim.bit_and(_prim.bit_and(t_24, _prim.bit_not(t_12)), t_21)
+    t_26 = _prim.bit_and(t_23, _prim.bit_or(t_25, _prim.bit_and(t_24, t_12)))
+    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_22, t_26), (_np.float64(0.0),), t_7)
+    t_27 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_14), _prim.bit_not(t_15)), t_12)
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_12, _prim.bit_and(t_12, t_27)), (_np.float64(0.0),), t_17)
+    t_28 = t_18 + ((t_19 * (branch_2[1] - branch_3[1])) / 3.141592653589793)
+    t_29 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_14), _prim.bit_not(t_15)), _prim.bit_not(t_12))
+    t_30 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), t_21), _prim.bit_and(t_29, t_21))
+    t_31 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), t_21), t_30)
+    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_31, (_np.float64(0.0),), _prim.select(t_20, t_17, s))
+    cotangent = _prim.select(t_20, (3.141592653589793 * t_18) / t_19, _np.float64(0.0))
+    t_32 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_14), _prim.bit_not(t_15)), _prim.bit_not(t_12))
+    t_33 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_21)), _prim.bit_and(t_32, _prim.bit_not(t_21)))
+    t_34 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_21)), t_33)
+    branch_5 = _iteration.branch(_ops._polygamma_step._polygamma_step, t_34, (_np.float64(0.0),), _prim.select(t_20, t_7, 1.0 - t_7), _prim.select(t_20, t_8, -t_8), _np.int64(0))
+    t_35 = (((3.141592653589793 * t_9) / t_10) / t_19) * (1.0 - (2.0 * _prim.abs(_prim.rint((g + f) - offset))))
+    t_36 = _prim.select(t_21, (branch_4[1] - branch_2[1]) - cotangent, _prim.select(t_20, branch_5[1], branch_5[1] + t_35))
+    return _prim.select(t_12, size * t_28, t_11 * t_36)
 
 
 def _beta_grads_f32(grad, a, b, result):
     t = _np.float64(grad)
     t_2 = _np.float64(a)
     t_3 = _np.float64(b)
-    t_4 = t_2 + t_3
-    whole = _prim.rint(t_4)
-    t_5 = t_4 - whole
-    t_6 = _ops.minimum._minimum_real(-_ops.minimum._minimum_real(t_2, t_3), _np.float64(1.0))
-    t_7 = _prim.bit_and(whole <= 0.0, _prim.abs(t_5) < (t_6 / 64.0))
-    t_8 = _ops.minimum._minimum_real(_prim.floor(t_2), _np.float64(0.0))
-    t_9 = _ops.minimum._minimum_real(_prim.floor(t_3), _np.float64(0.0))
-    t_10 = t_3 + t_2
-    whole_2 = _prim.rint(t_10)
-    t_11 = t_10 - whole_2
-    t_12 = _ops.minimum._minimum_real(-_ops.minimum._minimum_real(t_3, t_2), _np.float64(1.0))
-    t_13 = _prim.bit_and(whole_2 <= 0.0, _prim.abs(t_11) < (t_12 / 64.0))
-    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_or(t_13, t_7), (_np.float64(0.0),), t_2)
-    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_or(t_13, t_7), (_np.float64(0.0),), t_3)
-    t_14 = 0.0 < t_2
-    t_15 = _prim.not_equal(t_14, 0.0 < t_4)
-    t_16 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_7), t_15), t_7)
-    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, t_16, (_np.float64(0.0),), t_2)
-    branch_4 = _iteration.branch(_beta_grads_branch1_f32, t_7, (_np.float64(0.0),), whole, t_8, t_9, branch[1], branch_2[1], t_4, t_5, branch_3[1])
-    t_17 = _np.float64(-result)
-    branch_5 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_7), t_15), (_np.float64(0.0),), t_4)
-    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_15)), (_np.float64(0.0),), _prim.select(t_14, t_2, 1.0 - t_2), _prim.select(t_14, t_3, -t_3), _np.int64(0))
+    t_4 = t_2 < t_3
+    low = _prim.select(t_4, t_2, t_3)
+    t_5 = low != 0.0
+    high = _prim.select(t_4, t_3, t_2)
+    t_6 = _prim.bit_and(_prim.bit_and(t_5, high != 0.0), _ops.maximum._maximum_real(-low, high) < 0.0009765625)
+    s = t_2 + t_3
+    total = (4.14771102057348 * s) + (-3.246969701133414)
+    total_2 = (total * s) + 2.4041138063191885
+    by_sum = (total_2 * s) + (-1.6449340668482264)
+    t_7 = (t_2 * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)))
+    t_8 = (_prim.abs(low) * ((1.0 / high) + _prim.log1p(high))) < 6.103515625e-05
+    is_tiny = _prim.bit_and(_prim.bit_and(t_5, 0.0 < high), t_8)
+    branch = _iteration.branch(_beta_grads_branch1_f32, _prim.bit_and(_prim.bit_not(t_6), is_tiny), (_np.float64(0.0),), _np.float64(t_6), _np.float64(is_tiny), high, low, _np.float64(t_4))
+    t_9 = _prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(is_tiny))
+    whole = _prim.rint(s)
+    t_10 = _ops.minimum._minimum_real(_prim.floor(t_2), _np.float64(0.0))
+    t_11 = _ops.minimum._minimum_real(_prim.floor(t_3), _np.float64(0.0))
+    t_12 = t_3 < t_2
+    low_2 = _prim.select(t_12, t_3, t_2)
+    t_13 = low_2 != 0.0
+    high_2 = _prim.select(t_12, t_2, t_3)
+    t_14 = _ops.maximum._maximum_real(-low_2, high_2) < 0.0009765625
+    t_15 = _prim.bit_and(_prim.bit_and(t_13, high_2 != 0.0), t_14)
+    t_16 = _prim.abs(low_2) * ((1.0 / high_2) + _prim.log1p(high_2))
+    is_tiny_2 = _prim.bit_and(_prim.bit_and(t_13, 0.0 < high_2), t_16 < 6.103515625e-05)
+    t_17 = _prim.bit_and(_prim.bit_not(t_15), _prim.bit_not(is_tiny_2))
+    t_18 = _prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(is_tiny))
+    t_19 = _prim.bit_and(_prim.bit_not(t_15), _prim.bit_not(is_tiny_2))
+    s_2 = t_3 + t_2
+    whole_2 = _prim.rint(s_2)
+    offset = _prim.select(t_12, (t_3 - whole_2) + t_2, (t_2 - whole_2) + t_3)
     g = t_3 - _prim.rint(t_3)
-    t_18 = _prim.sin(3.141592653589793 * g)
+    t_20 = _prim.select(0.5 < t_3, _np.float64(0.015625), _prim.abs(g) / 32.0)
+    t_21 = _prim.bit_and(whole_2 <= 0.0, _prim.abs(offset) < t_20)
+    t_22 = _prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(is_tiny))
+    offset_2 = _prim.select(t_4, (t_2 - whole) + t_3, (t_3 - whole) + t_2)
     f = t_2 - _prim.rint(t_2)
-    t_19 = _prim.sin(3.141592653589793 * f)
-    t_20 = f + g
-    t_21 = _prim.rint(t_20)
-    t_22 = ((3.141592653589793 * t_18) / t_19) / _prim.sin(3.141592653589793 * (t_20 - t_21))
-    t_23 = _prim.select(t_14, branch_6[1], branch_6[1] + (t_22 * (1.0 - (2.0 * _prim.abs(t_21)))))
-    t_24 = t_17 * _prim.select(t_15, branch_5[1] - branch_3[1], t_23)
-    t_25 = 0.0 < t_3
-    t_26 = _prim.not_equal(t_25, 0.0 < t_10)
-    t_27 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_13), t_26), t_13)
-    branch_7 = _iteration.branch(_ops.digamma._digamma_f64, t_27, (_np.float64(0.0),), t_3)
-    branch_8 = _iteration.branch(_beta_grads_branch2_f32, t_13, (_np.float64(0.0),), whole_2, t_9, t_8, branch_2[1], branch[1], t_10, t_11, branch_7[1])
-    branch_9 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_13), t_26), (_np.float64(0.0),), t_10)
-    branch_10 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_13), _prim.bit_not(t_26)), (_np.float64(0.0),), _prim.select(t_25, t_3, 1.0 - t_3), _prim.select(t_25, t_2, -t_2), _np.int64(0))
-    t_28 = g + f
-    t_29 = _prim.rint(t_28)
-    t_30 = ((3.141592653589793 * t_19) / t_18) / _prim.sin(3.141592653589793 * (t_28 - t_29))
-    t_31 = _prim.select(t_25, branch_10[1], branch_10[1] + (t_30 * (1.0 - (2.0 * _prim.abs(t_29)))))
-    t_32 = t_17 * _prim.select(t_26, branch_9[1] - branch_7[1], t_31)
-    return _np.float32(t * _prim.select(t_7, branch_4[1], t_24)), _np.float32(t * _prim.select(t_13, branch_8[1], t_32))
+    t_23 = _prim.select(0.5 < t_2, _np.float64(0.015625), _prim.abs(f) / 32.0)
+    t_24 = _prim.bit_and(whole <= 0.0, _prim.abs(offset_2) < t_23)
+    t_25 = _prim.bit_or(_prim.bit_and(t_19, t_21), _prim.bit_and(t_22, t_24))
+    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(_prim.bit_or(t_17, t_18), t_25), (_np.float64(0.0),), t_2)
+    t_26 = _prim.bit_and(_prim.bit_not(t_15), _prim.bit_not(is_tiny_2))
+    t_27 = _prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(is_tiny))
+    t_28 = _prim.bit_and(_prim.bit_not(t_15), _prim.bit_not(is_tiny_2))
+    t_29 = _prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(is_tiny))
+    t_30 = _prim.bit_or(_prim.bit_and(t_28, t_21), _prim.bit_and(t_29, t_24))
+    branch_3 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(_prim.bit_or(t_26, t_27), t_30), (_np.float64(0.0),), t_3)
+    t_31 = _prim.bit_and(_prim.bit_not(t_15), _prim.bit_not(is_tiny_2))
+    t_32 = _prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(is_tiny))
+    branch_4 = _iteration.branch(_beta_grads_branch4_f32, _prim.bit_or(t_31, t_32), (_np.float64(0.0), _np.float64(0.0)), g, f)
+    t_33 = _np.float64(-result)
+    branch_5 = _iteration.branch(_beta_grads_branch3_f32, t_9, (_np.float64(0.0),), whole, t_10, t_11, branch_2[1], branch_3[1], _np.float64(t_6), _np.float64(is_tiny), _np.float64(t_24), s, offset_2, t_2, t_3, branch_4[1], branch_4[2], f, g, t_33)
+    t_34 = _prim.select(t_6, (by_sum + (t_3 * t_7)) - ((1.0 / t_2) / t_2), _prim.select(is_tiny, branch[1], branch_5[1]))
+    total_3 = (4.14771102057348 * s_2) + (-3.246969701133414)
+    total_4 = (total_3 * s_2) + 2.4041138063191885
+    by_sum_2 = (total_4 * s_2) + (-1.6449340668482264)
+    t_35 = (t_3 * (1.8940656589944915 - (6.0284642108813316 * s_2))) + (s_2 * (1.8940656589944915 - (3.0142321054406658 * s_2)))
+    branch_6 = _iteration.branch(_beta_grads_branch5_f32, _prim.bit_and(_prim.bit_not(t_15), is_tiny_2), (_np.float64(0.0),), _np.float64(t_15), _np.float64(is_tiny_2), high_2, low_2, _np.float64(t_12))
+    t_36 = _prim.bit_and(_prim.bit_not(t_15), _prim.bit_not(is_tiny_2))
+    branch_7 = _iteration.branch(_beta_grads_branch7_f32, t_36, (_np.float64(0.0),), whole_2, t_11, t_10, branch_3[1], branch_2[1], _np.float64(t_15), _np.float64(is_tiny_2), _np.float64(t_21), s_2, offset, t_3, t_2, branch_4[2], branch_4[1], g, f, t_33)
+    t_37 = _prim.select(t_15, (by_sum_2 + (t_2 * t_35)) - ((1.0 / t_3) / t_3), _prim.select(is_tiny_2, branch_6[1], branch_7[1]))
+    return _np.float32(t * t_34), _np.float32(t * t_37)
 
 
-def _beta_grad_a_branch1_f64(a, whole, b, t, t_2, t_3):
-    t_4 = _ops.minimum._minimum_real(_prim.floor(a), _np.float64(0.0))
-    t_5 = _ops.minimum._minimum_real(_prim.floor(b), _np.float64(0.0))
-    turns = (whole + t_4) + t_5
-    t_6 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
-    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), a)
-    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), b)
-    t_7 = 1.0 - t
-    branch_3 = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t_7)
-    size = t_6 * _prim.exp((branch[1] + branch_2[1]) + branch_3[1])
-    angle = 3.141592653589793 * t_2
-    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, _np.bool(True), (_np.float64(0.0),), t_7)
-    t_8 = (_prim.sin(angle) * (t_3 - branch_4[1])) / 3.141592653589793
-    return size * (_prim.cos(angle) + t_8)
+def _beta_grad_a_branch2_f64(coefficient, total, coefficient_2, coefficient_3, low):
+    t = coefficient_2 * coefficient_2
+    t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)))
+    last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2)
+    total_2 = 3.0 * last
+    t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)))
+    coefficient_4 = 2.0 * t_3
+    total_3 = (total_2 * low) + coefficient_4
+    coefficient_5 = coefficient + (t / 2.0)
+    total_4 = (total_3 * low) + coefficient_5
+    return total_4 - ((1.0 / low) / low)
 
 
-def _beta_grad_a_branch2_f64(a, b):
+def _beta_grad_a_branch1_f64(t, is_tiny, high, low, t_2):
+    t_3 = t_2 != 0.0
+    t_4 = t != 0.0
+    t_5 = is_tiny != 0.0
+    t_6 = _prim.select(t_5, high, _np.float64(1.0))
+    branch = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(1))
+    coefficient = -branch[1]
+    coefficient_2 = (1.6449340668482264 - coefficient) / 2.0
+    branch_2 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(3))
+    coefficient_3 = (-branch_2[1]) / 6.0
+    total = (1.082323233711138 - coefficient_3) / 4.0
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6)
+    coefficient_4 = (-0.5772156649015329) - branch_3[1]
+    branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(2))
+    coefficient_5 = (-branch_4[1]) / 2.0
+    coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0
+    branch_5 = _iteration.branch(_beta_grad_a_branch2_f64, t_3, (_np.float64(0.0),), coefficient_2, total, coefficient_4, coefficient_6, low)
+    total_2 = (total * low) + coefficient_6
+    total_3 = (total_2 * low) + coefficient_2
+    total_4 = (total_3 * low) + coefficient_4
+    t_7 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), t_5), _prim.bit_not(t_3))
+    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_3), t_7), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(4))
+    total_5 = (-branch_6[1]) / 24.0
+    total_6 = (total_5 * low) + coefficient_3
+    total_7 = (total_6 * low) + coefficient_5
+    total_8 = (total_7 * low) + coefficient
+    return _prim.select(t_3, branch_5[1], (-_prim.exp(low * total_4)) * total_8)
+
+
+def _beta_grad_a_branch4_f64(a, b, f, t, offset):
     g = b - _prim.rint(b)
+    t_2 = (3.141592653589793 * _prim.sin(3.141592653589793 * g)) / _prim.sin(3.141592653589793 * f)
+    return 1.0 - a, -b, (t_2 / t) * (1.0 - (2.0 * _prim.abs(_prim.rint((f + g) - offset))))
+
+
+def _beta_grad_a_branch3_f64(s, a, b, t, t_2, is_tiny, result):
+    whole = _prim.rint(s)
+    offset = _prim.select(t != 0.0, (a - whole) + b, (b - whole) + a)
     f = a - _prim.rint(a)
-    t = (3.141592653589793 * _prim.sin(3.141592653589793 * g)) / _prim.sin(3.141592653589793 * f)
-    t_2 = f + g
-    t_3 = _prim.rint(t_2)
-    return 1.0 - a, -b, (t / _prim.sin(3.141592653589793 * (t_2 - t_3))) * (1.0 - (2.0 * _prim.abs(t_3)))
+    t_3 = _prim.select(0.5 < a, _np.float64(0.015625), _prim.abs(f) / 32.0)
+    t_4 = _prim.bit_and(whole <= 0.0, _prim.abs(offset) < t_3)
+    t_5 = _ops.minimum._minimum_real(_prim.floor(a), _np.float64(0.0))
+    t_6 = _ops.minimum._minimum_real(_prim.floor(b), _np.float64(0.0))
+    turns = (whole + t_5) + t_6
+    t_7 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
+    t_8 = t_2 != 0.0
+    t_9 = is_tiny != 0.0
+    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_4)
+    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_4, t_10), (_np.float64(0.0),), a)
+    t_11 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_4)
+    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_4, t_11), (_np.float64(0.0),), b)
+    t_12 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_4)
+    t_13 = 1.0 - s
+    branch_3 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_4, t_12), (_np.float64(0.0),), t_13)
+    size = t_7 * _prim.exp((branch[1] + branch_2[1]) + branch_3[1])
+    angle = 3.141592653589793 * offset
+    t_14 = _prim.cos(angle)
+    t_15 = _prim.sin(angle)
+    t_16 = 0.0 < a
+    t_17 = _prim.not_equal(t_16, 0.0 < s)
+    t_18 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_4), t_17), t_4)
+    t_19 = _prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9))
+    t_20 = _prim.bit_and(_prim.bit_and(t_19, _prim.bit_not(t_4)), t_17)
+    t_21 = _prim.bit_and(t_18, _prim.bit_or(t_20, _prim.bit_and(t_19, t_4)))
+    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_21, (_np.float64(0.0),), a)
+    t_22 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_4)
+    branch_5 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_4, t_22), (_np.float64(0.0),), t_13)
+    t_23 = t_14 + ((t_15 * (branch_4[1] - branch_5[1])) / 3.141592653589793)
+    t_24 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), _prim.bit_not(t_4))
+    t_25 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), t_17), _prim.bit_and(t_24, t_17))
+    branch_6 = _iteration.branch(_ops.digamma._digamma_f64, t_25, (_np.float64(0.0),), _prim.select(t_16, t_13, s))
+    cotangent = _prim.select(t_16, (3.141592653589793 * t_14) / t_15, _np.float64(0.0))
+    t_26 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), _prim.bit_not(t_4))
+    t_27 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), _prim.bit_not(t_17)), _prim.bit_and(t_26, _prim.bit_not(t_17)))
+    t_28 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), _prim.bit_not(t_17)), _prim.bit_not(t_16))
+    branch_7 = _iteration.branch(_beta_grad_a_branch4_f64, t_28, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), a, b, f, t_15, offset)
+    branch_8 = _iteration.branch(_ops._polygamma_step._polygamma_step, t_27, (_np.float64(0.0),), _prim.select(t_16, a, branch_7[1]), _prim.select(t_16, b, branch_7[2]), _np.int64(0))
+    t_29 = _prim.select(t_16, branch_8[1], branch_8[1] + branch_7[3])
+    t_30 = _prim.select(t_17, (branch_6[1] - branch_4[1]) - cotangent, t_29)
+    return _prim.select(t_4, size * t_23, (-result) * t_30)
 
 
 def _beta_grad_a_f64(grad, a, b, result):
-    t = a + b
-    whole = _prim.rint(t)
-    t_2 = t - whole
-    t_3 = _ops.minimum._minimum_real(-_ops.minimum._minimum_real(a, b), _np.float64(1.0))
-    t_4 = _prim.bit_and(whole <= 0.0, _prim.abs(t_2) < (t_3 / 64.0))
-    t_5 = 0.0 < a
-    t_6 = _prim.not_equal(t_5, 0.0 < t)
-    t_7 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_4), t_6), t_4)
-    branch = _iteration.branch(_ops.digamma._digamma_f64, t_7, (_np.float64(0.0),), a)
-    branch_2 = _iteration.branch(_beta_grad_a_branch1_f64, t_4, (_np.float64(0.0),), a, whole, b, t, t_2, branch[1])
-    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_4), t_6), (_np.float64(0.0),), t)
-    t_8 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), _prim.bit_not(t_6)), _prim.bit_not(t_5))
-    branch_4 = _iteration.branch(_beta_grad_a_branch2_f64, t_8, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), a, b)
-    branch_5 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), _prim.bit_not(t_6)), (_np.float64(0.0),), _prim.select(t_5, a, branch_4[1]), _prim.select(t_5, b, branch_4[2]), _np.int64(0))
-    t_9 = _prim.select(t_5, branch_5[1], branch_5[1] + branch_4[3])
-    t_10 = (-result) * _prim.select(t_6, branch_3[1] - branch[1], t_9)
-    return grad * _prim.select(t_4, branch_2[1], t_10)
+    t = a < b
+    low = _prim.select(t, a, b)
+    t_2 = low != 0.0
+    high = _prim.select(t, b, a)
+    t_3 = _prim.bit_and(_prim.bit_and(t_2, high != 0.0), _ops.maximum._maximum_real(-low, high) < 0.0009765625)
+    s = a + b
+    total = (4.14771102057348 * s) + (-3.246969701133414)
+    total_2 = (total * s) + 2.4041138063191885
+    by_sum = (total_2 * s) + (-1.6449340668482264)
+    t_4 = (a * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)))
+    t_5 = (_prim.abs(low) * ((1.0 / high) + _prim.log1p(high))) < 6.103515625e-05
+    is_tiny = _prim.bit_and(_prim.bit_and(t_2, 0.0 < high), t_5)
+    branch = _iteration.branch(_beta_grad_a_branch1_f64, _prim.bit_and(_prim.bit_not(t_3), is_tiny), (_np.float64(0.0),), _np.float64(t_3), _np.float64(is_tiny), high, low, _np.float64(t))
+    t_6 = _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(is_tiny))
+    branch_2 = _iteration.branch(_beta_grad_a_branch3_f64, t_6, (_np.float64(0.0),), s, a, b, _np.float64(t), _np.float64(t_3), _np.float64(is_tiny), result)
+    t_7 = _prim.select(t_3, (by_sum + (b * t_4)) - ((1.0 / a) / a), _prim.select(is_tiny, branch[1], branch_2[1]))
+    return grad * t_7
 
 
-def _beta_grad_b_branch1_f64(b, whole, a, t, t_2, t_3):
-    t_4 = _ops.minimum._minimum_real(_prim.floor(b), _np.float64(0.0))
-    t_5 = _ops.minimum._minimum_real(_prim.floor(a), _np.float64(0.0))
-    turns = (whole + t_4) + t_5
-    t_6 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
-    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), b)
-    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), a)
-    t_7 = 1.0 - t
-    branch_3 = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t_7)
-    size = t_6 * _prim.exp((branch[1] + branch_2[1]) + branch_3[1])
-    angle = 3.141592653589793 * t_2
-    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, _np.bool(True), (_np.float64(0.0),), t_7)
-    t_8 = (_prim.sin(angle) * (t_3 - branch_4[1])) / 3.141592653589793
-    return size * (_prim.cos(angle) + t_8)
+def _beta_grad_b_branch2_f64(coefficient, total, coefficient_2, coefficient_3, low):
+    t = coefficient_2 * coefficient_2
+    t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)))
+    last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2)
+    total_2 = 3.0 * last
+    t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)))
+    coefficient_4 = 2.0 * t_3
+    total_3 = (total_2 * low) + coefficient_4
+    coefficient_5 = coefficient + (t / 2.0)
+    total_4 = (total_3 * low) + coefficient_5
+    return total_4 - ((1.0 / low) / low)
 
 
-def _beta_grad_b_branch2_f64(b, a):
+def _beta_grad_b_branch1_f64(t, is_tiny, high, low, t_2):
+    t_3 = t_2 != 0.0
+    t_4 = t != 0.0
+    t_5 = is_tiny != 0.0
+    t_6 = _prim.select(t_5, high, _np.float64(1.0))
+    branch = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(1))
+    coefficient = -branch[1]
+    coefficient_2 = (1.6449340668482264 - coefficient) / 2.0
+    branch_2 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(3))
+    coefficient_3 = (-branch_2[1]) / 6.0
+    total = (1.082323233711138 - coefficient_3) / 4.0
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6)
+    coefficient_4 = (-0.5772156649015329) - branch_3[1]
+    branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(2))
+    coefficient_5 = (-branch_4[1]) / 2.0
+    coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0
+    branch_5 = _iteration.branch(_beta_grad_b_branch2_f64, t_3, (_np.float64(0.0),), coefficient_2, total, coefficient_4, coefficient_6, low)
+    total_2 = (total * low) + coefficient_6
+    total_3 = (total_2 * low) + coefficient_2
+    total_4 = (total_3 * low) + coefficient_4
+    t_7 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), t_5), _prim.bit_not(t_3))
+    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_3), t_7), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(4))
+    total_5 = (-branch_6[1]) / 24.0
+    total_6 = (total_5 * low) + coefficient_3
+    total_7 = (total_6 * low) + coefficient_5
+    total_8 = (total_7 * low) + coefficient
+    return _prim.select(t_3, branch_5[1], (-_prim.exp(low * total_4)) * total_8)
+
+
+def _beta_grad_b_branch4_f64(b, a, g, t, offset):
     f = a - _prim.rint(a)
+    t_2 = (3.141592653589793 * _prim.sin(3.141592653589793 * f)) / _prim.sin(3.141592653589793 * g)
+    return 1.0 - b, -a, (t_2 / t) * (1.0 - (2.0 * _prim.abs(_prim.rint((g + f) - offset))))
+
+
+def _beta_grad_b_branch3_f64(s, b, a, t, t_2, is_tiny, result):
+    whole = _prim.rint(s)
+    offset = _prim.select(t != 0.0, (b - whole) + a, (a - whole) + b)
     g = b - _prim.rint(b)
-    t = (3.141592653589793 * _prim.sin(3.141592653589793 * f)) / _prim.sin(3.141592653589793 * g)
-    t_2 = g + f
-    t_3 = _prim.rint(t_2)
-    return 1.0 - b, -a, (t / _prim.sin(3.141592653589793 * (t_2 - t_3))) * (1.0 - (2.0 * _prim.abs(t_3)))
+    t_3 = _prim.select(0.5 < b, _np.float64(0.015625), _prim.abs(g) / 32.0)
+    t_4 = _prim.bit_and(whole <= 0.0, _prim.abs(offset) < t_3)
+    t_5 = _ops.minimum._minimum_real(_prim.floor(b), _np.float64(0.0))
+    t_6 = _ops.minimum._minimum_real(_prim.floor(a), _np.float64(0.0))
+    turns = (whole + t_5) + t_6
+    t_7 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
+    t_8 = t_2 != 0.0
+    t_9 = is_tiny != 0.0
+    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_4)
+    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_4, t_10), (_np.float64(0.0),), b)
+    t_11 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_4)
+    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_4, t_11), (_np.float64(0.0),), a)
+    t_12 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_4)
+    t_13 = 1.0 - s
+    branch_3 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_4, t_12), (_np.float64(0.0),), t_13)
+    size = t_7 * _prim.exp((branch[1] + branch_2[1]) + branch_3[1])
+    angle = 3.141592653589793 * offset
+    t_14 = _prim.cos(angle)
+    t_15 = _prim.sin(angle)
+    t_16 = 0.0 < b
+    t_17 = _prim.not_equal(t_16, 0.0 < s)
+    t_18 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_4), t_17), t_4)
+    t_19 = _prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9))
+    t_20 = _prim.bit_and(_prim.bit_and(t_19, _prim.bit_not(t_4)), t_17)
+    t_21 = _prim.bit_and(t_18, _prim.bit_or(t_20, _prim.bit_and(t_19, t_4)))
+    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_21, (_np.float64(0.0),), b)
+    t_22 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_4)
+    branch_5 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_4, t_22), (_np.float64(0.0),), t_13)
+    t_23 = t_14 + ((t_15 * (branch_4[1] - branch_5[1])) / 3.141592653589793)
+    t_24 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), _prim.bit_not(t_4))
+    t_25 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), t_17), _prim.bit_and(t_24, t_17))
+    branch_6 = _iteration.branch(_ops.digamma._digamma_f64, t_25, (_np.float64(0.0),), _prim.select(t_16, t_13, s))
+    cotangent = _prim.select(t_16, (3.141592653589793 * t_14) / t_15, _np.float64(0.0))
+    t_26 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), _prim.bit_not(t_4))
+    t_27 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), _prim.bit_not(t_17)), _prim.bit_and(t_26, _prim.bit_not(t_17)))
+    t_28 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), _prim.bit_not(t_17)), _prim.bit_not(t_16))
+    branch_7 = _iteration.branch(_beta_grad_b_branch4_f64, t_28, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), b, a, g, t_15, offset)
+    branch_8 = _iteration.branch(_ops._polygamma_step._polygamma_step, t_27, (_np.float64(0.0),), _prim.select(t_16, b, branch_7[1]), _prim.select(t_16, a, branch_7[2]), _np.int64(0))
+    t_29 = _prim.select(t_16, branch_8[1], branch_8[1] + branch_7[3])
+    t_30 = _prim.select(t_17, (branch_6[1] - branch_4[1]) - cotangent, t_29)
+    return _prim.select(t_4, size * t_23, (-result) * t_30)
 
 
 def _beta_grad_b_f64(grad, a, b, result):
-    t = b + a
-    whole = _prim.rint(t)
-    t_2 = t - whole
-    t_3 = _ops.minimum._minimum_real(-_ops.minimum._minimum_real(b, a), _np.float64(1.0))
-    t_4 = _prim.bit_and(whole <= 0.0, _prim.abs(t_2) < (t_3 / 64.0))
-    t_5 = 0.0 < b
-    t_6 = _prim.not_equal(t_5, 0.0 < t)
-    t_7 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_4), t_6), t_4)
-    branch = _iteration.branch(_ops.digamma._digamma_f64, t_7, (_np.float64(0.0),), b)
-    branch_2 = _iteration.branch(_beta_grad_b_branch1_f64, t_4, (_np.float64(0.0),), b, whole, a, t, t_2, branch[1])
-    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_4), t_6), (_np.float64(0.0),), t)
-    t_8 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), _prim.bit_not(t_6)), _prim.bit_not(t_5))
-    branch_4 = _iteration.branch(_beta_grad_b_branch2_f64, t_8, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), b, a)
-    branch_5 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), _prim.bit_not(t_6)), (_np.float64(0.0),), _prim.select(t_5, b, branch_4[1]), _prim.select(t_5, a, branch_4[2]), _np.int64(0))
-    t_9 = _prim.select(t_5, branch_5[1], branch_5[1] + branch_4[3])
-    t_10 = (-result) * _prim.select(t_6, branch_3[1] - branch[1], t_9)
-    return grad * _prim.select(t_4, branch_2[1], t_10)
+    t = b < a
+    low = _prim.select(t, b, a)
+    t_2 = low != 0.0
+    high = _prim.select(t, a, b)
+    t_3 = _prim.bit_and(_prim.bit_and(t_2, high != 0.0), _ops.maximum._maximum_real(-low, high) < 0.0009765625)
+    s = b + a
+    total = (4.14771102057348 * s) + (-3.246969701133414)
+    total_2 = (total * s) + 2.4041138063191885
+    by_sum = (total_2 * s) + (-1.6449340668482264)
+    t_4 = (b * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)))
+    t_5 = (_prim.abs(low) * ((1.0 / high) + _prim.log1p(high))) < 6.103515625e-05
+    is_tiny = _prim.bit_and(_prim.bit_and(t_2, 0.0 < high), t_5)
+    branch = _iteration.branch(_beta_grad_b_branch1_f64, _prim.bit_and(_prim.bit_not(t_3), is_tiny), (_np.float64(0.0),), _np.float64(t_3), _np.float64(is_tiny), high, low, _np.float64(t))
+    t_6 = _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(is_tiny))
+    branch_2 = _iteration.branch(_beta_grad_b_branch3_f64, t_6, (_np.float64(0.0),), s, b, a, _np.float64(t), _np.float64(t_3), _np.float64(is_tiny), result)
+    t_7 = _prim.select(t_3, (by_sum + (a * t_4)) - ((1.0 / b) / b), _prim.select(is_tiny, branch[1], branch_2[1]))
+    return grad * t_7
 
 
-def _beta_grads_branch1_f64(whole, t, t_2, t_3, t_4, t_5, t_6, t_7):
+def _beta_grads_branch2_f64(coefficient, total, coefficient_2, coefficient_3, low):
+    t = coefficient_2 * coefficient_2
+    t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)))
+    last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2)
+    total_2 = 3.0 * last
+    t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)))
+    coefficient_4 = 2.0 * t_3
+    total_3 = (total_2 * low) + coefficient_4
+    coefficient_5 = coefficient + (t / 2.0)
+    total_4 = (total_3 * low) + coefficient_5
+    return total_4 - ((1.0 / low) / low)
+
+
+def _beta_grads_branch1_f64(t, is_tiny, high, low, t_2):
+    t_3 = t_2 != 0.0
+    t_4 = t != 0.0
+    t_5 = is_tiny != 0.0
+    t_6 = _prim.select(t_5, high, _np.float64(1.0))
+    branch = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(1))
+    coefficient = -branch[1]
+    coefficient_2 = (1.6449340668482264 - coefficient) / 2.0
+    branch_2 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(3))
+    coefficient_3 = (-branch_2[1]) / 6.0
+    total = (1.082323233711138 - coefficient_3) / 4.0
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6)
+    coefficient_4 = (-0.5772156649015329) - branch_3[1]
+    branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(2))
+    coefficient_5 = (-branch_4[1]) / 2.0
+    coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0
+    branch_5 = _iteration.branch(_beta_grads_branch2_f64, t_3, (_np.float64(0.0),), coefficient_2, total, coefficient_4, coefficient_6, low)
+    total_2 = (total * low) + coefficient_6
+    total_3 = (total_2 * low) + coefficient_2
+    total_4 = (total_3 * low) + coefficient_4
+    t_7 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), t_5), _prim.bit_not(t_3))
+    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_3), t_7), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(4))
+    total_5 = (-branch_6[1]) / 24.0
+    total_6 = (total_5 * low) + coefficient_3
+    total_7 = (total_6 * low) + coefficient_5
+    total_8 = (total_7 * low) + coefficient
+    return _prim.select(t_3, branch_5[1], (-_prim.exp(low * total_4)) * total_8)
+
+
+def _beta_grads_branch4_f64(g, f):
+    return _prim.sin(3.141592653589793 * g), _prim.sin(3.141592653589793 * f)
+
+
+def _beta_grads_branch3_f64(whole, t, t_2, t_3, t_4, t_5, is_tiny, t_6, s, offset, a, b, t_7, t_8, f, g, t_9):
+    t_10 = t_6 != 0.0
     turns = (whole + t) + t_2
-    t_8 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
-    t_9 = 1.0 - t_5
-    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    size = t_8 * _prim.exp((t_3 + t_4) + branch[1])
-    angle = 3.141592653589793 * t_6
-    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    t_10 = (_prim.sin(angle) * (t_7 - branch_2[1])) / 3.141592653589793
-    return size * (_prim.cos(angle) + t_10)
+    t_11 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
+    t_12 = t_5 != 0.0
+    t_13 = is_tiny != 0.0
+    t_14 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_13)), t_10)
+    t_15 = 1.0 - s
+    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_10, _prim.bit_and(t_10, t_14)), (_np.float64(0.0),), t_15)
+    size = t_11 * _prim.exp((t_3 + t_4) + branch[1])
+    angle = 3.141592653589793 * offset
+    t_16 = _prim.cos(angle)
+    t_17 = _prim.sin(angle)
+    t_18 = 0.0 < a
+    t_19 = _prim.not_equal(t_18, 0.0 < s)
+    t_20 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_10), t_19), t_10)
+    t_21 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_10), t_19), t_10)
+    t_22 = _prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_13))
+    t_23 = _prim.bit_and(_prim.bit_and(t_22, _prim.bit_not(t_10)), t_19)
+    t_24 = _prim.bit_and(t_21, _prim.bit_or(t_23, _prim.bit_and(t_22, t_10)))
+    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_20, t_24), (_np.float64(0.0),), a)
+    t_25 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_13)), t_10)
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_10, _prim.bit_and(t_10, t_25)), (_np.float64(0.0),), t_15)
+    t_26 = t_16 + ((t_17 * (branch_2[1] - branch_3[1])) / 3.141592653589793)
+    t_27 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_13)), _prim.bit_not(t_10))
+    t_28 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), t_19), _prim.bit_and(t_27, t_19))
+    t_29 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), t_19), t_28)
+    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_29, (_np.float64(0.0),), _prim.select(t_18, t_15, s))
+    cotangent = _prim.select(t_18, (3.141592653589793 * t_16) / t_17, _np.float64(0.0))
+    t_30 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_13)), _prim.bit_not(t_10))
+    t_31 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_19)), _prim.bit_and(t_30, _prim.bit_not(t_19)))
+    t_32 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_19)), t_31)
+    branch_5 = _iteration.branch(_ops._polygamma_step._polygamma_step, t_32, (_np.float64(0.0),), _prim.select(t_18, a, 1.0 - a), _prim.select(t_18, b, -b), _np.int64(0))
+    t_33 = (((3.141592653589793 * t_7) / t_8) / t_17) * (1.0 - (2.0 * _prim.abs(_prim.rint((f + g) - offset))))
+    t_34 = _prim.select(t_19, (branch_4[1] - branch_2[1]) - cotangent, _prim.select(t_18, branch_5[1], branch_5[1] + t_33))
+    return _prim.select(t_10, size * t_26, t_9 * t_34)
 
 
-def _beta_grads_branch2_f64(whole, t, t_2, t_3, t_4, t_5, t_6, t_7):
+def _beta_grads_branch6_f64(coefficient, total, coefficient_2, coefficient_3, low):
+    t = coefficient_2 * coefficient_2
+    t_2 = coefficient_3 + (coefficient_2 * ((coefficient / 2.0) + (t / 24.0)))
+    last = (total + ((coefficient * coefficient) / 2.0)) + (coefficient_2 * t_2)
+    total_2 = 3.0 * last
+    t_3 = coefficient_3 + (coefficient_2 * (coefficient + (t / 6.0)))
+    coefficient_4 = 2.0 * t_3
+    total_3 = (total_2 * low) + coefficient_4
+    coefficient_5 = coefficient + (t / 2.0)
+    total_4 = (total_3 * low) + coefficient_5
+    return total_4 - ((1.0 / low) / low)
+
+
+def _beta_grads_branch5_f64(t, is_tiny, high, low, t_2):
+    t_3 = t_2 != 0.0
+    t_4 = t != 0.0
+    t_5 = is_tiny != 0.0
+    t_6 = _prim.select(t_5, high, _np.float64(1.0))
+    branch = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(1))
+    coefficient = -branch[1]
+    coefficient_2 = (1.6449340668482264 - coefficient) / 2.0
+    branch_2 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(3))
+    coefficient_3 = (-branch_2[1]) / 6.0
+    total = (1.082323233711138 - coefficient_3) / 4.0
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6)
+    coefficient_4 = (-0.5772156649015329) - branch_3[1]
+    branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), t_5), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(2))
+    coefficient_5 = (-branch_4[1]) / 2.0
+    coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3.0
+    branch_5 = _iteration.branch(_beta_grads_branch6_f64, t_3, (_np.float64(0.0),), coefficient_2, total, coefficient_4, coefficient_6, low)
+    total_2 = (total * low) + coefficient_6
+    total_3 = (total_2 * low) + coefficient_2
+    total_4 = (total_3 * low) + coefficient_4
+    t_7 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_4), t_5), _prim.bit_not(t_3))
+    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_3), t_7), (_np.float64(0.0),), t_6, _np.float64(_math.inf), _np.int64(4))
+    total_5 = (-branch_6[1]) / 24.0
+    total_6 = (total_5 * low) + coefficient_3
+    total_7 = (total_6 * low) + coefficient_5
+    total_8 = (total_7 * low) + coefficient
+    return _prim.select(t_3, branch_5[1], (-_prim.exp(low * total_4)) * total_8)
+
+
+def _beta_grads_branch7_f64(whole, t, t_2, t_3, t_4, t_5, is_tiny, t_6, s, offset, b, a, t_7, t_8, g, f, t_9):
+    t_10 = t_6 != 0.0
     turns = (whole + t) + t_2
-    t_8 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
-    t_9 = 1.0 - t_5
-    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    size = t_8 * _prim.exp((t_3 + t_4) + branch[1])
-    angle = 3.141592653589793 * t_6
-    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, _np.bool(True), (_np.float64(0.0),), t_9)
-    t_10 = (_prim.sin(angle) * (t_7 - branch_2[1])) / 3.141592653589793
-    return size * (_prim.cos(angle) + t_10)
+    t_11 = 1.0 - (2.0 * _prim.abs(turns - (2.0 * _prim.rint(0.5 * turns))))
+    t_12 = t_5 != 0.0
+    t_13 = is_tiny != 0.0
+    t_14 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_13)), t_10)
+    t_15 = 1.0 - s
+    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(t_10, _prim.bit_and(t_10, t_14)), (_np.float64(0.0),), t_15)
+    size = t_11 * _prim.exp((t_3 + t_4) + branch[1])
+    angle = 3.141592653589793 * offset
+    t_16 = _prim.cos(angle)
+    t_17 = _prim.sin(angle)
+    t_18 = 0.0 < b
+    t_19 = _prim.not_equal(t_18, 0.0 < s)
+    t_20 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_10), t_19), t_10)
+    t_21 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_10), t_19), t_10)
+    t_22 = _prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_13))
+    t_23 = _prim.bit_and(_prim.bit_and(t_22, _prim.bit_not(t_10)), t_19)
+    t_24 = _prim.bit_and(t_21, _prim.bit_or(t_23, _prim.bit_and(t_22, t_10)))
+    branch_2 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_20, t_24), (_np.float64(0.0),), b)
+    t_25 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_13)), t_10)
+    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(t_10, _prim.bit_and(t_10, t_25)), (_np.float64(0.0),), t_15)
+    t_26 = t_16 + ((t_17 * (branch_2[1] - branch_3[1])) / 3.141592653589793)
+    t_27 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_13)), _prim.bit_not(t_10))
+    t_28 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), t_19), _prim.bit_and(t_27, t_19))
+    t_29 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), t_19), t_28)
+    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_29, (_np.float64(0.0),), _prim.select(t_18, t_15, s))
+    cotangent = _prim.select(t_18, (3.141592653589793 * t_16) / t_17, _np.float64(0.0))
+    t_30 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(t_13)), _prim.bit_not(t_10))
+    t_31 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_19)), _prim.bit_and(t_30, _prim.bit_not(t_19)))
+    t_32 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_19)), t_31)
+    branch_5 = _iteration.branch(_ops._polygamma_step._polygamma_step, t_32, (_np.float64(0.0),), _prim.select(t_18, b, 1.0 - b), _prim.select(t_18, a, -a), _np.int64(0))
+    t_33 = (((3.141592653589793 * t_7) / t_8) / t_17) * (1.0 - (2.0 * _prim.abs(_prim.rint((g + f) - offset))))
+    t_34 = _prim.select(t_19, (branch_4[1] - branch_2[1]) - cotangent, _prim.select(t_18, branch_5[1], branch_5[1] + t_33))
+    return _prim.select(t_10, size * t_26, t_9 * t_34)
 
 
 def _beta_grads_f64(grad, a, b, result):
-    t = a + b
-    whole = _prim.rint(t)
-    t_2 = t - whole
-    t_3 = _ops.minimum._minimum_real(-_ops.minimum._minimum_real(a, b), _np.float64(1.0))
-    t_4 = _prim.bit_and(whole <= 0.0, _prim.abs(t_2) < (t_3 / 64.0))
-    t_5 = _ops.minimum._minimum_real(_prim.floor(a), _np.float64(0.0))
-    t_6 = _ops.minimum._minimum_real(_prim.floor(b), _np.float64(0.0))
-    t_7 = b + a
-    whole_2 = _prim.rint(t_7)
-    t_8 = t_7 - whole_2
-    t_9 = _ops.minimum._minimum_real(-_ops.minimum._minimum_real(b, a), _np.float64(1.0))
-    t_10 = _prim.bit_and(whole_2 <= 0.0, _prim.abs(t_8) < (t_9 / 64.0))
-    branch = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_or(t_10, t_4), (_np.float64(0.0),), a)
-    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_or(t_10, t_4), (_np.float64(0.0),), b)
-    t_11 = 0.0 < a
-    t_12 = _prim.not_equal(t_11, 0.0 < t)
-    t_13 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_4), t_12), t_4)
-    branch_3 = _iteration.branch(_ops.digamma._digamma_f64, t_13, (_np.float64(0.0),), a)
-    branch_4 = _iteration.branch(_beta_grads_branch1_f64, t_4, (_np.float64(0.0),), whole, t_5, t_6, branch[1], branch_2[1], t, t_2, branch_3[1])
-    t_14 = -result
-    branch_5 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_4), t_12), (_np.float64(0.0),), t)
-    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_4), _prim.bit_not(t_12)), (_np.float64(0.0),), _prim.select(t_11, a, 1.0 - a), _prim.select(t_11, b, -b), _np.int64(0))
+    t = a < b
+    low = _prim.select(t, a, b)
+    t_2 = low != 0.0
+    high = _prim.select(t, b, a)
+    t_3 = _prim.bit_and(_prim.bit_and(t_2, high != 0.0), _ops.maximum._maximum_real(-low, high) < 0.0009765625)
+    s = a + b
+    total = (4.14771102057348 * s) + (-3.246969701133414)
+    total_2 = (total * s) + 2.4041138063191885
+    by_sum = (total_2 * s) + (-1.6449340668482264)
+    t_4 = (a * (1.8940656589944915 - (6.0284642108813316 * s))) + (s * (1.8940656589944915 - (3.0142321054406658 * s)))
+    t_5 = (_prim.abs(low) * ((1.0 / high) + _prim.log1p(high))) < 6.103515625e-05
+    is_tiny = _prim.bit_and(_prim.bit_and(t_2, 0.0 < high), t_5)
+    branch = _iteration.branch(_beta_grads_branch1_f64, _prim.bit_and(_prim.bit_not(t_3), is_tiny), (_np.float64(0.0),), _np.float64(t_3), _np.float64(is_tiny), high, low, _np.float64(t))
+    t_6 = _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(is_tiny))
+    whole = _prim.rint(s)
+    t_7 = _ops.minimum._minimum_real(_prim.floor(a), _np.float64(0.0))
+    t_8 = _ops.minimum._minimum_real(_prim.floor(b), _np.float64(0.0))
+    t_9 = b < a
+    low_2 = _prim.select(t_9, b, a)
+    t_10 = low_2 != 0.0
+    high_2 = _prim.select(t_9, a, b)
+    t_11 = _ops.maximum._maximum_real(-low_2, high_2) < 0.0009765625
+    t_12 = _prim.bit_and(_prim.bit_and(t_10, high_2 != 0.0), t_11)
+    t_13 = _prim.abs(low_2) * ((1.0 / high_2) + _prim.log1p(high_2))
+    is_tiny_2 = _prim.bit_and(_prim.bit_and(t_10, 0.0 < high_2), t_13 < 6.103515625e-05)
+    t_14 = _prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(is_tiny_2))
+    t_15 = _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(is_tiny))
+    t_16 = _prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(is_tiny_2))
+    s_2 = b + a
+    whole_2 = _prim.rint(s_2)
+    offset = _prim.select(t_9, (b - whole_2) + a, (a - whole_2) + b)
     g = b - _prim.rint(b)
-    t_15 = _prim.sin(3.141592653589793 * g)
+    t_17 = _prim.select(0.5 < b, _np.float64(0.015625), _prim.abs(g) / 32.0)
+    t_18 = _prim.bit_and(whole_2 <= 0.0, _prim.abs(offset) < t_17)
+    t_19 = _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(is_tiny))
+    offset_2 = _prim.select(t, (a - whole) + b, (b - whole) + a)
     f = a - _prim.rint(a)
-    t_16 = _prim.sin(3.141592653589793 * f)
-    t_17 = f + g
-    t_18 = _prim.rint(t_17)
-    t_19 = ((3.141592653589793 * t_15) / t_16) / _prim.sin(3.141592653589793 * (t_17 - t_18))
-    t_20 = _prim.select(t_11, branch_6[1], branch_6[1] + (t_19 * (1.0 - (2.0 * _prim.abs(t_18)))))
-    t_21 = t_14 * _prim.select(t_12, branch_5[1] - branch_3[1], t_20)
-    t_22 = 0.0 < b
-    t_23 = _prim.not_equal(t_22, 0.0 < t_7)
-    t_24 = _prim.bit_or(_prim.bit_and(_prim.bit_not(t_10), t_23), t_10)
-    branch_7 = _iteration.branch(_ops.digamma._digamma_f64, t_24, (_np.float64(0.0),), b)
-    branch_8 = _iteration.branch(_beta_grads_branch2_f64, t_10, (_np.float64(0.0),), whole_2, t_6, t_5, branch_2[1], branch[1], t_7, t_8, branch_7[1])
-    branch_9 = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_10), t_23), (_np.float64(0.0),), t_7)
-    branch_10 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_and(_prim.bit_not(t_10), _prim.bit_not(t_23)), (_np.float64(0.0),), _prim.select(t_22, b, 1.0 - b), _prim.select(t_22, a, -a), _np.int64(0))
-    t_25 = g + f
-    t_26 = _prim.rint(t_25)
-    t_27 = ((3.141592653589793 * t_16) / t_15) / _prim.sin(3.141592653589793 * (t_25 - t_26))
-    t_28 = _prim.select(t_22, branch_10[1], branch_10[1] + (t_27 * (1.0 - (2.0 * _prim.abs(t_26)))))
-    t_29 = t_14 * _prim.select(t_23, branch_9[1] - branch_7[1], t_28)
-    return grad * _prim.select(t_4, branch_4[1], t_21), grad * _prim.select(t_10, branch_8[1], t_29)
+    t_20 = _prim.select(0.5 < a, _np.float64(0.015625), _prim.abs(f) / 32.0)
+    t_21 = _prim.bit_and(whole <= 0.0, _prim.abs(offset_2) < t_20)
+    t_22 = _prim.bit_or(_prim.bit_and(t_16, t_18), _prim.bit_and(t_19, t_21))
+    branch_2 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(_prim.bit_or(t_14, t_15), t_22), (_np.float64(0.0),), a)
+    t_23 = _prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(is_tiny_2))
+    t_24 = _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(is_tiny))
+    t_25 = _prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(is_tiny_2))
+    t_26 = _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(is_tiny))
+    t_27 = _prim.bit_or(_prim.bit_and(t_25, t_18), _prim.bit_and(t_26, t_21))
+    branch_3 = _iteration.branch(_ops.gammaln._gammaln_f64, _prim.bit_and(_prim.bit_or(t_23, t_24), t_27), (_np.float64(0.0),), b)
+    t_28 = _prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(is_tiny_2))
+    t_29 = _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(is_tiny))
+    branch_4 = _iteration.branch(_beta_grads_branch4_f64, _prim.bit_or(t_28, t_29), (_np.float64(0.0), _np.float64(0.0)), g, f)
+    t_30 = -result
+    branch_5 = _iteration.branch(_beta_grads_branch3_f64, t_6, (_np.float64(0.0),), whole, t_7, t_8, branch_2[1], branch_3[1], _np.float64(t_3), _np.float64(is_tiny), _np.float64(t_21), s, offset_2, a, b, branch_4[1], branch_4[2], f, g, t_30)
+    t_31 = _prim.select(t_3, (by_sum + (b * t_4)) - ((1.0 / a) / a), _prim.select(is_tiny, branch[1], branch_5[1]))
+    total_3 = (4.14771102057348 * s_2) + (-3.246969701133414)
+    total_4 = (total_3 * s_2) + 2.4041138063191885
+    by_sum_2 = (total_4 * s_2) + (-1.6449340668482264)
+    t_32 = (b * (1.8940656589944915 - (6.0284642108813316 * s_2))) + (s_2 * (1.8940656589944915 - (3.0142321054406658 * s_2)))
+    branch_6 = _iteration.branch(_beta_grads_branch5_f64, _prim.bit_and(_prim.bit_not(t_12), is_tiny_2), (_np.float64(0.0),), _np.float64(t_12), _np.float64(is_tiny_2), high_2, low_2, _np.float64(t_9))
+    t_33 = _prim.bit_and(_prim.bit_not(t_12), _prim.bit_not(is_tiny_2))
+    branch_7 = _iteration.branch(_beta_grads_branch7_f64, t_33, (_np.float64(0.0),), whole_2, t_8, t_7, branch_3[1], branch_2[1], _np.float64(t_12), _np.float64(is_tiny_2), _np.float64(t_18), s_2, offset, b, a, branch_4[2], branch_4[1], g, f, t_30)
+    t_34 = _prim.select(t_12, (by_sum_2 + (a * t_32)) - ((1.0 / b) / b), _prim.select(is_tiny_2, branch_6[1], branch_7[1]))
+    return grad * t_31, grad * t_34
 
 
 def _formula_grad_a(grad, a, b, result):
     t = _rules.converted(a, 'float64', grad)
     t_2 = _rules.converted(b, 'float64', grad)
-    t_3 = t + t_2
-    whole = _own.round(t_3)
-    t_4 = _own.abs(t_3 - whole) < (_own.minimum(-_own.minimum(t, t_2), 1) / 64)
-    t_5 = _own.logical_and(whole <= 0, t_4)
+    t_3 = t < t_2
+    low = _rules.select(t_3, t, t_2, grad)
+    t_4 = low != 0
+    high = _rules.select(t_3, t_2, t, grad)
+    t_5 = _own.logical_and(_own.logical_and(t_4, high != 0), _own.maximum(-low, high) < 0.0009765625)
     t_6 = _own.logical_not(t_5)
-    t_7 = t > 0
-    t_8 = t_7 != (t_3 > 0)
-    t_9 = _own.logical_and(t_6, t_8)
-    t_10 = _own.logical_or(t_9, t_5)
-    t_11 = _rules.within(t_10, t)
-    t_12 = t_11 + _rules.within(t_10, t_2)
-    t_13 = _rules.within(t_5, t_12)
-    whole_2 = _own.round(t_13)
-    t_14 = _rules.within(t_5, t)
-    t_15 = _rules.within(t_5, t_2)
-    turns = (whole_2 + _own.minimum(_own.floor(t_14), 0)) + _own.minimum(_own.floor(t_15), 0)
-    t_16 = 1 - t_13
-    t_17 = (_own.special.gammaln(t_14) + _own.special.gammaln(t_15)) + _own.special.gammaln(t_16)
-    size = (1 - (2 * _own.abs(turns - (2 * _own.round(0.5 * turns))))) * _own.exp(t_17)
-    angle = 3.141592653589793 * (t_13 - whole_2)
-    t_18 = _own.special.digamma(t_11)
-    t_19 = _own.sin(angle) * (_rules.within(t_5, t_18) - _own.special.digamma(t_16))
-    t_20 = _own.special.digamma(_rules.within(t_9, t_12)) - _rules.within(t_9, t_18)
-    t_21 = _own.logical_and(t_6, _own.logical_not(t_8))
-    t_22 = _own.logical_and(t_21, _own.logical_not(t_7))
-    t_23 = _rules.within(t_22, t)
-    t_24 = _rules.within(t_22, t_2)
-    step = _own._polygamma_step(_rules.select(t_7, _rules.within(t_21, t), 1 - t_23, grad), _rules.select(t_7, _rules.within(t_21, t_2), -t_24, grad), order=0)
-    g = t_24 - _own.round(t_24)
-    f = t_23 - _own.round(t_23)
-    t_25 = (3.141592653589793 * _own.sin(3.141592653589793 * g)) / _own.sin(3.141592653589793 * f)
-    t_26 = f + g
-    t_27 = _own.round(t_26)
-    t_28 = (t_25 / _own.sin(3.141592653589793 * (t_26 - t_27))) * (1 - (2 * _own.abs(t_27)))
-    t_29 = _rules.select(t_7, step, _rules.within(t_22, step) + t_28, grad)
-    t_30 = (-_rules.outside(t_5, result)) * _rules.select(t_8, t_20, t_29, grad)
-    t_31 = _rules.select(t_5, size * (_own.cos(angle) + (t_19 / 3.141592653589793)), t_30, grad)
-    return grad * t_31
+    t_7 = (_own.abs(low) * ((1 / high) + _own.log1p(high))) < 6.103515625e-05
+    is_tiny = _own.logical_and(_own.logical_and(t_4, high > 0), t_7)
+    t_8 = _own.logical_and(t_6, _own.logical_not(is_tiny))
+    s = t + t_2
+    whole = _own.round(s)
+    offset = _rules.select(t_3, (t - whole) + t_2, (t_2 - whole) + t, grad)
+    f = t - _own.round(t)
+    t_9 = _own.abs(offset) < _rules.select(t > 0.5, 0.015625, _own.abs(f) / 32, grad)
+    t_10 = _own.logical_and(whole <= 0, t_9)
+    t_11 = _own.logical_and(t_8, _own.logical_not(t_10))
+    t_12 = t > 0
+    t_13 = t_12 != (s > 0)
+    t_14 = _own.logical_and(t_11, t_13)
+    t_15 = _own.logical_not(t_12)
+    t_16 = _own.logical_and(t_14, t_12)
+    t_17 = _own.logical_and(t_8, t_10)
+    t_18 = _own.logical_or(t_16, t_17)
+    t_19 = _own.logical_and(t_11, _own.logical_not(t_13))
+    t_20 = _own.logical_and(t_19, t_15)
+    t_21 = _own.logical_or(_own.logical_or(t_20, t_16), t_17)
+    t_22 = _own.logical_or(_own.logical_or(_own.logical_and(t_14, t_15), t_18), t_21)
+    t_23 = _own.logical_or(t_22, t_5)
+    t_24 = _own.logical_or(t_14, t_17)
+    t_25 = _own.logical_or(_own.logical_or(_own.logical_or(t_19, t_24), t_21), t_17)
+    t_26 = _own.logical_and(t_6, is_tiny)
+    t_27 = _own.logical_and(t_26, t_3)
+    t_28 = _own.logical_and(t_26, is_tiny)
+    t_29 = _own.logical_not(t_3)
+    t_30 = _own.logical_or(_own.logical_or(t_25, t_27), _own.logical_and(t_28, t_29))
+    t_31 = _rules.within(_own.logical_or(_own.logical_or(t_30, t_5), t_23), a)
+    t_32 = _rules.converted(t_31, 'float64', grad)
+    t_33 = _own.logical_and(t_26, t_29)
+    t_34 = _own.logical_or(_own.logical_or(_own.logical_or(t_19, t_21), t_17), t_33)
+    t_35 = _own.logical_or(_own.logical_or(t_34, _own.logical_and(t_28, t_3)), t_5)
+    t_36 = _rules.converted(_rules.within(_own.logical_or(t_35, t_23), b), 'float64', grad)
+    s_2 = _rules.within(t_23, t_32) + _rules.within(t_23, t_36)
+    t_37 = _rules.within(t_5, s_2)
+    total = (4.14771102057348 * t_37) + (-3.246969701133414)
+    total_2 = (total * t_37) + 2.4041138063191885
+    by_sum = (total_2 * t_37) + (-1.6449340668482264)
+    t_38 = _rules.within(t_5, t_32)
+    t_39 = (t_38 * (1.8940656589944915 - (6.0284642108813316 * t_37))) + (t_37 * (1.8940656589944915 - (3.0142321054406658 * t_37)))
+    t_40 = (by_sum + (_rules.within(t_5, t_36) * t_39)) - ((1 / t_38) / t_38)
+    high_2 = _rules.select(t_3, _rules.within(t_28, t_36), _rules.within(t_28, t_32), grad)
+    t_41 = _rules.select(is_tiny, high_2, 1, grad)
+    coefficient = (-_own._polygamma_step(t_41, _math.inf, order=3)) / 6
+    total_3 = (1.082323233711138 - coefficient) / 4
+    coefficient_2 = -_own._polygamma_step(t_41, _math.inf)
+    coefficient_3 = (1.6449340668482264 - coefficient_2) / 2
+    t_42 = _rules.within(t_27, coefficient_3)
+    coefficient_4 = (-0.5772156649015329) - _own.special.digamma(t_41)
+    t_43 = _rules.within(t_27, coefficient_4)
+    coefficient_5 = (-_own._polygamma_step(t_41, _math.inf, order=2)) / 2
+    coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3
+    t_44 = _rules.within(t_27, coefficient_6)
+    t_45 = t_43 * t_43
+    last = (_rules.within(t_27, total_3) + ((t_42 * t_42) / 2)) + (t_43 * (t_44 + (t_43 * ((t_42 / 2) + (t_45 / 24)))))
+    total_4 = 3 * last
+    low_2 = _rules.select(t_3, _rules.within(t_26, t_32), _rules.within(t_26, t_36), grad)
+    t_46 = _rules.within(t_27, low_2)
+    coefficient_7 = 2 * (t_44 + (t_43 * (t_42 + (t_45 / 6))))
+    total_5 = (total_4 * t_46) + coefficient_7
+    coefficient_8 = t_42 + (t_45 / 2)
+    total_6 = (total_5 * t_46) + coefficient_8
+    t_47 = _rules.within(t_33, low_2)
+    total_7 = (_rules.within(t_33, total_3) * t_47) + _rules.within(t_33, coefficient_6)
+    total_8 = (total_7 * t_47) + _rules.within(t_33, coefficient_3)
+    total_9 = (total_8 * t_47) + _rules.within(t_33, coefficient_4)
+    t_48 = _own._polygamma_step(_rules.within(t_33, t_41), _math.inf, order=4)
+    total_10 = (-t_48) / 24
+    total_11 = (total_10 * t_47) + _rules.within(t_33, coefficient)
+    total_12 = (total_11 * t_47) + _rules.within(t_33, coefficient_5)
+    total_13 = (total_12 * t_47) + _rules.within(t_33, coefficient_2)
+    t_49 = _rules.select(t_3, total_6 - ((1 / t_46) / t_46), (-_own.exp(t_47 * total_9)) * total_13, grad)
+    whole_2 = _own.round(_rules.within(t_21, s_2))
+    t_50 = _rules.within(t_17, t_32)
+    t_51 = _rules.within(t_17, whole_2) + _own.minimum(_own.floor(t_50), 0)
+    t_52 = _rules.within(t_17, t_36)
+    turns = t_51 + _own.minimum(_own.floor(t_52), 0)
+    t_53 = 1 - _rules.within(t_18, s_2)
+    t_54 = _rules.within(t_17, t_53)
+    t_55 = (_own.special.gammaln(t_50) + _own.special.gammaln(t_52)) + _own.special.gammaln(t_54)
+    size = (1 - (2 * _own.abs(turns - (2 * _own.round(0.5 * turns))))) * _own.exp(t_55)
+    t_56 = _own.logical_and(t_21, t_3)
+    t_57 = (_rules.within(t_56, t_32) - _rules.within(t_56, whole_2)) + _rules.within(t_56, t_36)
+    t_58 = _own.logical_and(t_21, t_29)
+    t_59 = (_rules.within(t_58, t_36) - _rules.within(t_58, whole_2)) + _rules.within(t_58, t_32)
+    offset_2 = _rules.select(t_3, t_57, t_59, grad)
+    angle = 3.141592653589793 * offset_2
+    t_60 = _own.cos(_rules.within(t_18, angle))
+    t_61 = _own.sin(angle)
+    t_62 = _own.special.digamma(_rules.within(t_24, t_32))
+    t_63 = _rules.within(t_17, t_61) * (_rules.within(t_17, t_62) - _own.special.digamma(t_54))
+    t_64 = size * (_rules.within(t_17, t_60) + (t_63 / 3.141592653589793))
+    t_65 = _rules.select(t_12, _rules.within(t_14, t_53), _rules.within(t_14, s_2), grad)
+    t_66 = (3.141592653589793 * _rules.within(t_16, t_60)) / _rules.within(t_16, t_61)
+    cotangent = _rules.select(t_12, t_66, 0, grad)
+    t_67 = (_own.special.digamma(t_65) - _rules.within(t_14, t_62)) - cotangent
+    t_68 = _rules.within(t_20, t_32)
+    t_69 = _rules.select(t_12, _rules.within(t_19, t_32), 1 - t_68, grad)
+    t_70 = _rules.within(t_20, t_36)
+    step = _own._polygamma_step(t_69, _rules.select(t_12, _rules.within(t_19, t_36), -t_70, grad), order=0)
+    g = t_70 - _own.round(t_70)
+    f_2 = t_68 - _own.round(t_68)
+    t_71 = (3.141592653589793 * _own.sin(3.141592653589793 * g)) / _own.sin(3.141592653589793 * f_2)
+    t_72 = _own.abs(_own.round((f_2 + g) - _rules.within(t_20, offset_2)))
+    t_73 = _rules.within(t_20, step) + ((t_71 / _rules.within(t_20, t_61)) * (1 - (2 * t_72)))
+    t_74 = _rules.select(t_13, t_67, _rules.select(t_12, step, t_73, grad), grad)
+    t_75 = _rules.select(t_10, t_64, (-_rules.within(t_11, result)) * t_74, grad)
+    t_76 = _rules.select(t_5, t_40, _rules.select(is_tiny, t_49, t_75, grad), grad)
+    return grad * t_76
 
 
 def _formula_grad_b(grad, a, b, result):
     t = _rules.converted(b, 'float64', grad)
     t_2 = _rules.converted(a, 'float64', grad)
-    t_3 = t + t_2
-    whole = _own.round(t_3)
-    t_4 = _own.abs(t_3 - whole) < (_own.minimum(-_own.minimum(t, t_2), 1) / 64)
-    t_5 = _own.logical_and(whole <= 0, t_4)
+    t_3 = t < t_2
+    low = _rules.select(t_3, t, t_2, grad)
+    t_4 = low != 0
+    high = _rules.select(t_3, t_2, t, grad)
+    t_5 = _own.logical_and(_own.logical_and(t_4, high != 0), _own.maximum(-low, high) < 0.0009765625)
     t_6 = _own.logical_not(t_5)
-    t_7 = t > 0
-    t_8 = t_7 != (t_3 > 0)
-    t_9 = _own.logical_and(t_6, t_8)
-    t_10 = _own.logical_or(t_9, t_5)
-    t_11 = _rules.within(t_10, t)
-    t_12 = t_11 + _rules.within(t_10, t_2)
-    t_13 = _rules.within(t_5, t_12)
-    whole_2 = _own.round(t_13)
-    t_14 = _rules.within(t_5, t)
-    t_15 = _rules.within(t_5, t_2)
-    turns = (whole_2 + _own.minimum(_own.floor(t_14), 0)) + _own.minimum(_own.floor(t_15), 0)
-    t_16 = 1 - t_13
-    t_17 = (_own.special.gammaln(t_14) + _own.special.gammaln(t_15)) + _own.special.gammaln(t_16)
-    size = (1 - (2 * _own.abs(turns - (2 * _own.round(0.5 * turns))))) * _own.exp(t_17)
-    angle = 3.141592653589793 * (t_13 - whole_2)
-    t_18 = _own.special.digamma(t_11)
-    t_19 = _own.sin(angle) * (_rules.within(t_5, t_18) - _own.special.digamma(t_16))
-    t_20 = _own.special.digamma(_rules.within(t_9, t_12)) - _rules.within(t_9, t_18)
-    t_21 = _own.logical_and(t_6, _own.logical_not(t_8))
-    t_22 = _own.logical_and(t_21, _own.logical_not(t_7))
-    t_23 = _rules.within(t_22, t)
-    t_24 = _rules.within(t_22, t_2)
-    step = _own._polygamma_step(_rules.select(t_7, _rules.within(t_21, t), 1 - t_23, grad), _rules.select(t_7, _rules.within(t_21, t_2), -t_24, grad), order=0)
-    f = t_24 - _own.round(t_24)
-    g = t_23 - _own.round(t_23)
-    t_25 = (3.141592653589793 * _own.sin(3.141592653589793 * f)) / _own.sin(3.141592653589793 * g)
-    t_26 = g + f
-    t_27 = _own.round(t_26)
-    t_28 = (t_25 / _own.sin(3.141592653589793 * (t_26 - t_27))) * (1 - (2 * _own.abs(t_27)))
-    t_29 = _rules.select(t_7, step, _rules.within(t_22, step) + t_28, grad)
-    t_30 = (-_rules.outside(t_5, result)) * _rules.select(t_8, t_20, t_29, grad)
-    t_31 = _rules.select(t_5, size * (_own.cos(angle) + (t_19 / 3.141592653589793)), t_30, grad)
-    return grad * t_31
+    t_7 = (_own.abs(low) * ((1 / high) + _own.log1p(high))) < 6.103515625e-05
+    is_tiny = _own.logical_and(_own.logical_and(t_4, high > 0), t_7)
+    t_8 = _own.logical_and(t_6, _own.logical_not(is_tiny))
+    s = t + t_2
+    whole = _own.round(s)
+    offset = _rules.select(t_3, (t - whole) + t_2, (t_2 - whole) + t, grad)
+    g = t - _own.round(t)
+    t_9 = _own.abs(offset) < _rules.select(t > 0.5, 0.015625, _own.abs(g) / 32, grad)
+    t_10 = _own.logical_and(whole <= 0, t_9)
+    t_11 = _own.logical_and(t_8, _own.logical_not(t_10))
+    t_12 = t > 0
+    t_13 = t_12 != (s > 0)
+    t_14 = _own.logical_and(t_11, t_13)
+    t_15 = _own.logical_not(t_12)
+    t_16 = _own.logical_and(t_14, t_12)
+    t_17 = _own.logical_and(t_8, t_10)
+    t_18 = _own.logical_or(t_16, t_17)
+    t_19 = _own.logical_and(t_11, _own.logical_not(t_13))
+    t_20 = _own.logical_and(t_19, t_15)
+    t_21 = _own.logical_or(_own.logical_or(t_20, t_16), t_17)
+    t_22 = _own.logical_or(_own.logical_or(_own.logical_and(t_14, t_15), t_18), t_21)
+    t_23 = _own.logical_or(t_22, t_5)
+    t_24 = _own.logical_or(t_14, t_17)
+    t_25 = _own.logical_or(_own.logical_or(_own.logical_or(t_19, t_24), t_21), t_17)
+    t_26 = _own.logical_and(t_6, is_tiny)
+    t_27 = _own.logical_and(t_26, t_3)
+    t_28 = _own.logical_and(t_26, is_tiny)
+    t_29 = _own.logical_not(t_3)
+    t_30 = _own.logical_or(_own.logical_or(t_25, t_27), _own.logical_and(t_28, t_29))
+    t_31 = _rules.within(_own.logical_or(_own.logical_or(t_30, t_5), t_23), b)
+    t_32 = _rules.converted(t_31, 'float64', grad)
+    t_33 = _own.logical_and(t_26, t_29)
+    t_34 = _own.logical_or(_own.logical_or(_own.logical_or(t_19, t_21), t_17), t_33)
+    t_35 = _own.logical_or(_own.logical_or(t_34, _own.logical_and(t_28, t_3)), t_5)
+    t_36 = _rules.converted(_rules.within(_own.logical_or(t_35, t_23), a), 'float64', grad)
+    s_2 = _rules.within(t_23, t_32) + _rules.within(t_23, t_36)
+    t_37 = _rules.within(t_5, s_2)
+    total = (4.14771102057348 * t_37) + (-3.246969701133414)
+    total_2 = (total * t_37) + 2.4041138063191885
+    by_sum = (total_2 * t_37) + (-1.6449340668482264)
+    t_38 = _rules.within(t_5, t_32)
+    t_39 = (t_38 * (1.8940656589944915 - (6.0284642108813316 * t_37))) + (t_37 * (1.8940656589944915 - (3.0142321054406658 * t_37)))
+    t_40 = (by_sum + (_rules.within(t_5, t_36) * t_39)) - ((1 / t_38) / t_38)
+    high_2 = _rules.select(t_3, _rules.within(t_28, t_36), _rules.within(t_28, t_32), grad)
+    t_41 = _rules.select(is_tiny, high_2, 1, grad)
+    coefficient = (-_own._polygamma_step(t_41, _math.inf, order=3)) / 6
+    total_3 = (1.082323233711138 - coefficient) / 4
+    coefficient_2 = -_own._polygamma_step(t_41, _math.inf)
+    coefficient_3 = (1.6449340668482264 - coefficient_2) / 2
+    t_42 = _rules.within(t_27, coefficient_3)
+    coefficient_4 = (-0.5772156649015329) - _own.special.digamma(t_41)
+    t_43 = _rules.within(t_27, coefficient_4)
+    coefficient_5 = (-_own._polygamma_step(t_41, _math.inf, order=2)) / 2
+    coefficient_6 = ((-1.2020569031595942) - coefficient_5) / 3
+    t_44 = _rules.within(t_27, coefficient_6)
+    t_45 = t_43 * t_43
+    last = (_rules.within(t_27, total_3) + ((t_42 * t_42) / 2)) + (t_43 * (t_44 + (t_43 * ((t_42 / 2) + (t_45 / 24)))))
+    total_4 = 3 * last
+    low_2 = _rules.select(t_3, _rules.within(t_26, t_32), _rules.within(t_26, t_36), grad)
+    t_46 = _rules.within(t_27, low_2)
+    coefficient_7 = 2 * (t_44 + (t_43 * (t_42 + (t_45 / 6))))
+    total_5 = (total_4 * t_46) + coefficient_7
+    coefficient_8 = t_42 + (t_45 / 2)
+    total_6 = (total_5 * t_46) + coefficient_8
+    t_47 = _rules.within(t_33, low_2)
+    total_7 = (_rules.within(t_33, total_3) * t_47) + _rules.within(t_33, coefficient_6)
+    total_8 = (total_7 * t_47) + _rules.within(t_33, coefficient_3)
+    total_9 = (total_8 * t_47) + _rules.within(t_33, coefficient_4)
+    t_48 = _own._polygamma_step(_rules.within(t_33, t_41), _math.inf, order=4)
+    total_10 = (-t_48) / 24
+    total_11 = (total_10 * t_47) + _rules.within(t_33, coefficient)
+    total_12 = (total_11 * t_47) + _rules.within(t_33, coefficient_5)
+    total_13 = (total_12 * t_47) + _rules.within(t_33, coefficient_2)
+    t_49 = _rules.select(t_3, total_6 - ((1 / t_46) / t_46), (-_own.exp(t_47 * total_9)) * total_13, grad)
+    whole_2 = _own.round(_rules.within(t_21, s_2))
+    t_50 = _rules.within(t_17, t_32)
+    t_51 = _rules.within(t_17, whole_2) + _own.minimum(_own.floor(t_50), 0)
+    t_52 = _rules.within(t_17, t_36)
+    turns = t_51 + _own.minimum(_own.floor(t_52), 0)
+    t_53 = 1 - _rules.within(t_18, s_2)
+    t_54 = _rules.within(t_17, t_53)
+    t_55 = (_own.special.gammaln(t_50) + _own.special.gammaln(t_52)) + _own.special.gammaln(t_54)
+    size = (1 - (2 * _own.abs(turns - (2 * _own.round(0.5 * turns))))) * _own.exp(t_55)
+    t_56 = _own.logical_and(t_21, t_3)
+    t_57 = (_rules.within(t_56, t_32) - _rules.within(t_56, whole_2)) + _rules.within(t_56, t_36)
+    t_58 = _own.logical_and(t_21, t_29)
+    t_59 = (_rules.within(t_58, t_36) - _rules.within(t_58, whole_2)) + _rules.within(t_58, t_32)
+    offset_2 = _rules.select(t_3, t_57, t_59, grad)
+    angle = 3.141592653589793 * offset_2
+    t_60 = _own.cos(_rules.within(t_18, angle))
+    t_61 = _own.sin(angle)
+    t_62 = _own.special.digamma(_rules.within(t_24, t_32))
+    t_63 = _rules.within(t_17, t_61) * (_rules.within(t_17, t_62) - _own.special.digamma(t_54))
+    t_64 = size * (_rules.within(t_17, t_60) + (t_63 / 3.141592653589793))
+    t_65 = _rules.select(t_12, _rules.within(t_14, t_53), _rules.within(t_14, s_2), grad)
+    t_66 = (3.141592653589793 * _rules.within(t_16, t_60)) / _rules.within(t_16, t_61)
+    cotangent = _rules.select(t_12, t_66, 0, grad)
+    t_67 = (_own.special.digamma(t_65) - _rules.within(t_14, t_62)) - cotangent
+    t_68 = _rules.within(t_20, t_32)
+    t_69 = _rules.select(t_12, _rules.within(t_19, t_32), 1 - t_68, grad)
+    t_70 = _rules.within(t_20, t_36)
+    step = _own._polygamma_step(t_69, _rules.select(t_12, _rules.within(t_19, t_36), -t_70, grad), order=0)
+    f = t_70 - _own.round(t_70)
+    g_2 = t_68 - _own.round(t_68)
+    t_71 = (3.141592653589793 * _own.sin(3.141592653589793 * f)) / _own.sin(3.141592653589793 * g_2)
+    t_72 = _own.abs(_own.round((g_2 + f) - _rules.within(t_20, offset_2)))
+    t_73 = _rules.within(t_20, step) + ((t_71 / _rules.within(t_20, t_61)) * (1 - (2 * t_72)))
+    t_74 = _rules.select(t_13, t_67, _rules.select(t_12, step, t_73, grad), grad)
+    t_75 = _rules.select(t_10, t_64, (-_rules.within(t_11, result)) * t_74, grad)
+    t_76 = _rules.select(t_5, t_40, _rules.select(is_tiny, t_49, t_75, grad), grad)
+    return grad * t_76
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8a5130e5470d1293")
+_op = _assembler.Definer(__name__, "elementwise", digest="671022d63068fa3e")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "beta_*", _beta_f32)

@@ -139,15 +139,13 @@ def _betainc_step_f64_2(count, running, total, t, reach, side, t_2, t_3, x, size
     return running, total_18
 
 
-def _betainc_branch1(b, size, a, lead, size_2, t, is_below, t_2, x):
-    rate = _prim.abs(lead)
-    curvature = size_2 * t
-    t_3 = (0.5 * _prim.sqrt(_np.float64(19.0))) * _prim.sqrt(curvature)
-    reach = (38.0 / ((0.5 * rate) + t_3)) * 0.5
+def _betainc_branch1(b, size, a, rate, t, is_below, t_2, t_3, x, curvature):
+    t_4 = (0.5 * rate) + ((0.5 * _prim.sqrt(_np.float64(19.0))) * t)
+    reach = (38.0 / t_4) * 0.5
     side = _prim.select(is_below != 0.0, _np.float64(-1.0), _np.float64(1.0))
-    loop = _iteration.repeat(_betainc_step_f64, 3, (_np.bool(True), reach), (rate, side, t_2, t, x, size, curvature))
-    t_4 = 0.125 * loop[1]
-    loop_2 = _iteration.repeat(_betainc_step_f64_2, 32, (_np.bool(True), _np.float64(0.0)), (t_4, loop[1], side, t_2, t, x, size, rate))
+    loop = _iteration.repeat(_betainc_step_f64, 3, (_np.bool(True), reach), (rate, side, t_2, t_3, x, size, curvature))
+    t_5 = 0.125 * loop[1]
+    loop_2 = _iteration.repeat(_betainc_step_f64_2, 32, (_np.bool(True), _np.float64(0.0)), (t_5, loop[1], side, t_2, t_3, x, size, rate))
     ratio = (a * (b / size)) * (loop_2[1] * loop[1])
     return ratio
 
@@ -165,13 +163,14 @@ def _betainc_step_f64_3(count, running, top, bottom, later, n, t, p, t_2, t_3, q
     return _prim.less(count, t), top_2, top, later_2, n_2
 
 
-def _betainc_branch2(is_below, b, a, size, x, t, t_2, size_2, lead):
+def _betainc_branch2(is_below, b, a, size, x, t, smaller, t_2, size_2, deviations, lead):
     t_3 = is_below != 0.0
     q = _prim.select(t_3, b, a)
     p = _prim.select(t_3, a, b)
     t_4 = p + q
     z = _prim.select(t_3, x, t)
-    t_5 = (12.0 + (4.0 * t_2)) + _prim.select(t_3, _np.float64(0.0), 100.0 / size_2)
+    count = (12.0 + (4.0 * t_2)) + _prim.select(t_3, _np.float64(0.0), 100.0 / size_2)
+    t_5 = _prim.select(smaller < 400.0, count, 16.0 + ((450.0 / deviations) / deviations))
     n = _prim.floor(t_5)
     t_6 = _prim.bit_and((-9.223372036854776e+18) <= n, n < 9.223372036854776e+18)
     t_7 = _np.int64(_prim.select(t_6, n, _np.float64(0.0)))
@@ -799,22 +798,31 @@ def _betainc_f64(a, b, x):
     t_105 = _prim.select(whole_3 == 0.0, _np.float64(1.0), _prim.select(whole_3 == 1.0, size, size * (size - 1.0)))
     t_106 = (top_2 / _prim.select(t_83, _prim.sqrt(t_82), t_103)) / (top_3 / _prim.select(t_19, _prim.sqrt(size), t_105))
     factor_4 = (top / t_101) * t_106
-    t_107 = 400.0 <= smaller
-    t_108 = _prim.bit_not(t_9)
-    t_109 = _prim.bit_and(t_108, _prim.bit_not(t_18))
-    t_110 = _prim.bit_or(_prim.bit_or(_prim.bit_and(t_108, t_18), t_109), _prim.bit_and(t_109, t_17))
-    t_111 = 1.0 - x_2
-    branch = _iteration.branch(_betainc_branch1, _prim.bit_and(t_110, t_107), (_np.float64(0.0),), b_2, size, a_2, lead, size_2, t_111, _np.float64(is_below), t_55, x_2)
+    t_107 = _prim.select(_prim.abs(total_62) < _math.inf, a_3, total_62)
+    t_108 = t_107 < (-900.0)
+    rate = _prim.abs(lead)
+    t_109 = 1.0 - x_2
+    curvature = size_2 * t_109
+    t_110 = _prim.sqrt(curvature)
+    deviations = rate / t_110
+    t_111 = _prim.bit_and(400.0 <= smaller, deviations < 3.0)
     t_112 = _prim.bit_not(t_9)
     t_113 = _prim.bit_and(t_112, _prim.bit_not(t_18))
     t_114 = _prim.bit_or(_prim.bit_or(_prim.bit_and(t_112, t_18), t_113), _prim.bit_and(t_113, t_17))
-    branch_2 = _iteration.branch(_betainc_branch2, _prim.bit_and(t_114, _prim.bit_not(t_107)), (_np.float64(0.0),), _np.float64(is_below), b_2, a_2, size, x_2, t_111, t_99, size_2, lead)
-    ratio = _prim.select(t_107, branch[1], branch_2[1])
-    t_115 = factor_4 * ratio
+    t_115 = _prim.bit_and(_prim.bit_and(t_114, _prim.bit_not(t_108)), t_111)
+    branch = _iteration.branch(_betainc_branch1, t_115, (_np.float64(0.0),), b_2, size, a_2, rate, t_110, _np.float64(is_below), t_55, t_109, x_2, curvature)
+    t_116 = _prim.bit_not(t_9)
+    t_117 = _prim.bit_and(t_116, _prim.bit_not(t_18))
+    t_118 = _prim.bit_or(_prim.bit_or(_prim.bit_and(t_116, t_18), t_117), _prim.bit_and(t_117, t_17))
+    t_119 = _prim.bit_and(_prim.bit_and(t_118, _prim.bit_not(t_108)), _prim.bit_not(t_111))
+    branch_2 = _iteration.branch(_betainc_branch2, t_119, (_np.float64(0.0),), _np.float64(is_below), b_2, a_2, size, x_2, t_109, smaller, t_99, size_2, deviations, lead)
+    ratio = _prim.select(t_111, branch[1], branch_2[1])
+    ratio_2 = _prim.select(t_108, _np.float64(0.0), ratio)
+    t_120 = factor_4 * ratio_2
     b_part_13 = a_3 - total_62
     a_error = (total_62 - (a_3 - b_part_13)) + (t_92 - b_part_13)
     a_error_2 = _prim.select(t_93, a_error, _np.float64(0.0))
-    t_116 = _prim.fma(t_97, _np.float64(2.3190468138462996e-17), a_error_2)
+    t_121 = _prim.fma(t_97, _np.float64(2.3190468138462996e-17), a_error_2)
     total_105 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
     total_106 = _prim.fma(total_105, r, _np.float64(2.7557259117012546e-07))
     total_107 = _prim.fma(total_106, r, _np.float64(2.7557243661925588e-06))
@@ -826,14 +834,14 @@ def _betainc_f64(a, b, x):
     double_9 = _prim.fma(total_112, r, _np.float64(0.16666666666666677))
     head_error_3 = (1.0 - head_3) + r
     tail = _prim.fma(r * r, _prim.fma(r, double_9, _np.float64(0.5)), head_error_3)
-    tail_2 = _prim.fma(t_116, head_3 + tail, tail)
-    t_117 = _prim.scale(_prim.fma(head_3, t_115, tail_2 * t_115), power_3)
-    tail_3 = _ops.minimum._minimum_real(t_117, _np.float64(1.0))
-    t_118 = _prim.bit_and(t_17, 0.6 < tail_3)
-    t_119 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_9), _prim.bit_not(t_18)), t_118)
-    branch_3 = _iteration.branch(_betainc_branch3, t_119, (_np.float64(0.0),), b_2, a_2, x_2, t_14)
-    t_120 = _prim.select(t_18, tail_3, _prim.select(t_118, branch_3[1], 1.0 - tail_3))
-    return _prim.select(t_9, limit, t_120)
+    tail_2 = _prim.fma(t_121, head_3 + tail, tail)
+    t_122 = _prim.scale(_prim.fma(head_3, t_120, tail_2 * t_120), power_3)
+    tail_3 = _ops.minimum._minimum_real(t_122, _np.float64(1.0))
+    t_123 = _prim.bit_and(t_17, 0.6 < tail_3)
+    t_124 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_9), _prim.bit_not(t_18)), t_123)
+    branch_3 = _iteration.branch(_betainc_branch3, t_124, (_np.float64(0.0),), b_2, a_2, x_2, t_14)
+    t_125 = _prim.select(t_18, tail_3, _prim.select(t_123, branch_3[1], 1.0 - tail_3))
+    return _prim.select(t_9, limit, t_125)
 
 
 def _betainc_f32(a, b, x):
@@ -902,7 +910,7 @@ def _formula_grad_x(grad, a, b, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ab7814408fcc2de6")
+_op = _assembler.Definer(__name__, "elementwise", digest="27e24984e417f04e")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")

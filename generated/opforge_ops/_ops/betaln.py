@@ -242,7 +242,7 @@ def _betaln_branch4(total, t, error, large, t_2, t_3):
     t_25 = -t_21
     total_28 = product_4 + t_25
     t_26 = _prim.select(t_4, total_11, total_28)
-    nudge = (error * _prim.log(total + 0.53)) - (error / total)
+    nudge = (error * _prim.log(total + 0.5162868309393636)) - (error / total)
     total_29 = t_26 + nudge
     t_27 = t_3 != 0.0
     whole_2 = _prim.rint(large)
@@ -757,13 +757,11 @@ def _betaln_f32(a, b):
     return _np.float32(branch[1])
 
 
-def _betaln_grad_a_branch1_f32(t, t_2):
+def _betaln_grad_a_branch1_f32(t, t_2, t_3, offset):
     g = t_2 - _prim.rint(t_2)
     f = t - _prim.rint(t)
-    t_3 = (3.141592653589793 * _prim.sin(3.141592653589793 * g)) / _prim.sin(3.141592653589793 * f)
-    t_4 = f + g
-    t_5 = _prim.rint(t_4)
-    return 1.0 - t, -t_2, (t_3 / _prim.sin(3.141592653589793 * (t_4 - t_5))) * (1.0 - (2.0 * _prim.abs(t_5)))
+    t_4 = (3.141592653589793 * _prim.sin(3.141592653589793 * g)) / _prim.sin(3.141592653589793 * f)
+    return 1.0 - t, -t_2, (t_4 / t_3) * (1.0 - (2.0 * _prim.abs(_prim.rint((f + g) - offset))))
 
 
 def _betaln_grad_a_f32(grad, a, b):
@@ -772,22 +770,25 @@ def _betaln_grad_a_f32(grad, a, b):
     t_3 = _np.float64(b)
     t_4 = t + t_3
     t_5 = _prim.not_equal(t_2, 0.0 < t_4)
-    branch = _iteration.branch(_ops.digamma._digamma_f64, t_5, (_np.float64(0.0),), t_4)
+    branch = _iteration.branch(_ops.digamma._digamma_f64, t_5, (_np.float64(0.0),), _prim.select(t_2, 1.0 - t_4, t_4))
     branch_2 = _iteration.branch(_ops.digamma._digamma_f64, t_5, (_np.float64(0.0),), t)
-    branch_3 = _iteration.branch(_betaln_grad_a_branch1_f32, _prim.bit_and(_prim.bit_not(t_5), _prim.bit_not(t_2)), (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), t, t_3)
+    t_6 = _prim.rint(t_4)
+    offset = _prim.select(t < t_3, (t - t_6) + t_3, (t_3 - t_6) + t)
+    t_7 = 3.141592653589793 * offset
+    t_8 = _prim.sin(t_7)
+    cotangent = _prim.select(t_2, (3.141592653589793 * _prim.cos(t_7)) / t_8, _np.float64(0.0))
+    branch_3 = _iteration.branch(_betaln_grad_a_branch1_f32, _prim.bit_and(_prim.bit_not(t_5), _prim.bit_not(t_2)), (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), t, t_3, t_8, offset)
     branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(t_5), (_np.float64(0.0),), _prim.select(t_2, t, branch_3[1]), _prim.select(t_2, t_3, branch_3[2]), _np.int64(0))
-    t_6 = _prim.select(t_2, branch_4[1], branch_4[1] + branch_3[3])
-    t_7 = _np.float64(-grad) * _prim.select(t_5, branch[1] - branch_2[1], t_6)
-    return _np.float32(t_7)
+    t_9 = _prim.select(t_2, branch_4[1], branch_4[1] + branch_3[3])
+    t_10 = _prim.select(t_5, (branch[1] - branch_2[1]) - cotangent, t_9)
+    return _np.float32(_np.float64(-grad) * t_10)
 
 
-def _betaln_grad_b_branch1_f32(t, t_2):
+def _betaln_grad_b_branch1_f32(t, t_2, t_3, offset):
     f = t_2 - _prim.rint(t_2)
     g = t - _prim.rint(t)
-    t_3 = (3.141592653589793 * _prim.sin(3.141592653589793 * f)) / _prim.sin(3.141592653589793 * g)
-    t_4 = g + f
-    t_5 = _prim.rint(t_4)
-    return 1.0 - t, -t_2, (t_3 / _prim.sin(3.141592653589793 * (t_4 - t_5))) * (1.0 - (2.0 * _prim.abs(t_5)))
+    t_4 = (3.141592653589793 * _prim.sin(3.141592653589793 * f)) / _prim.sin(3.141592653589793 * g)
+    return 1.0 - t, -t_2, (t_4 / t_3) * (1.0 - (2.0 * _prim.abs(_prim.rint((g + f) - offset))))
 
 
 def _betaln_grad_b_f32(grad, a, b):
@@ -796,13 +797,18 @@ def _betaln_grad_b_f32(grad, a, b):
     t_3 = _np.float64(a)
     t_4 = t + t_3
     t_5 = _prim.not_equal(t_2, 0.0 < t_4)
-    branch = _iteration.branch(_ops.digamma._digamma_f64, t_5, (_np.float64(0.0),), t_4)
+    branch = _iteration.branch(_ops.digamma._digamma_f64, t_5, (_np.float64(0.0),), _prim.select(t_2, 1.0 - t_4, t_4))
     branch_2 = _iteration.branch(_ops.digamma._digamma_f64, t_5, (_np.float64(0.0),), t)
-    branch_3 = _iteration.branch(_betaln_grad_b_branch1_f32, _prim.bit_and(_prim.bit_not(t_5), _prim.bit_not(t_2)), (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), t, t_3)
+    t_6 = _prim.rint(t_4)
+    offset = _prim.select(t < t_3, (t - t_6) + t_3, (t_3 - t_6) + t)
+    t_7 = 3.141592653589793 * offset
+    t_8 = _prim.sin(t_7)
+    cotangent = _prim.select(t_2, (3.141592653589793 * _prim.cos(t_7)) / t_8, _np.float64(0.0))
+    branch_3 = _iteration.branch(_betaln_grad_b_branch1_f32, _prim.bit_and(_prim.bit_not(t_5), _prim.bit_not(t_2)), (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), t, t_3, t_8, offset)
     branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(t_5), (_np.float64(0.0),), _prim.select(t_2, t, branch_3[1]), _prim.select(t_2, t_3, branch_3[2]), _np.int64(0))
-    t_6 = _prim.select(t_2, branch_4[1], branch_4[1] + branch_3[3])
-    t_7 = _np.float64(-grad) * _prim.select(t_5, branch[1] - branch_2[1], t_6)
-    return _np.float32(t_7)
+    t_9 = _prim.select(t_2, branch_4[1], branch_4[1] + branch_3[3])
+    t_10 = _prim.select(t_5, (branch[1] - branch_2[1]) - cotangent, t_9)
+    return _np.float32(_np.float64(-grad) * t_10)
 
 
 def _betaln_grads_f32(grad, a, b):
@@ -812,70 +818,82 @@ def _betaln_grads_f32(grad, a, b):
     t_4 = _np.float64(b)
     t_5 = t_2 + t_4
     t_6 = _prim.not_equal(t_3, 0.0 < t_5)
-    branch = _iteration.branch(_ops.digamma._digamma_f64, t_6, (_np.float64(0.0),), t_5)
+    branch = _iteration.branch(_ops.digamma._digamma_f64, t_6, (_np.float64(0.0),), _prim.select(t_3, 1.0 - t_5, t_5))
     branch_2 = _iteration.branch(_ops.digamma._digamma_f64, t_6, (_np.float64(0.0),), t_2)
+    t_7 = _prim.rint(t_5)
+    offset = _prim.select(t_2 < t_4, (t_2 - t_7) + t_4, (t_4 - t_7) + t_2)
+    t_8 = 3.141592653589793 * offset
+    t_9 = _prim.sin(t_8)
+    cotangent = _prim.select(t_3, (3.141592653589793 * _prim.cos(t_8)) / t_9, _np.float64(0.0))
     branch_3 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(t_6), (_np.float64(0.0),), _prim.select(t_3, t_2, 1.0 - t_2), _prim.select(t_3, t_4, -t_4), _np.int64(0))
     g = t_4 - _prim.rint(t_4)
-    t_7 = _prim.sin(3.141592653589793 * g)
+    t_10 = _prim.sin(3.141592653589793 * g)
     f = t_2 - _prim.rint(t_2)
-    t_8 = _prim.sin(3.141592653589793 * f)
-    t_9 = f + g
-    t_10 = _prim.rint(t_9)
-    t_11 = ((3.141592653589793 * t_7) / t_8) / _prim.sin(3.141592653589793 * (t_9 - t_10))
-    t_12 = _prim.select(t_3, branch_3[1], branch_3[1] + (t_11 * (1.0 - (2.0 * _prim.abs(t_10)))))
-    t_13 = 0.0 < t_4
-    t_14 = t_4 + t_2
-    t_15 = _prim.not_equal(t_13, 0.0 < t_14)
-    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_15, (_np.float64(0.0),), t_14)
-    branch_5 = _iteration.branch(_ops.digamma._digamma_f64, t_15, (_np.float64(0.0),), t_4)
-    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(t_15), (_np.float64(0.0),), _prim.select(t_13, t_4, 1.0 - t_4), _prim.select(t_13, t_2, -t_2), _np.int64(0))
-    t_16 = g + f
-    t_17 = _prim.rint(t_16)
-    t_18 = ((3.141592653589793 * t_8) / t_7) / _prim.sin(3.141592653589793 * (t_16 - t_17))
-    t_19 = _prim.select(t_13, branch_6[1], branch_6[1] + (t_18 * (1.0 - (2.0 * _prim.abs(t_17)))))
-    return _np.float32(t * _prim.select(t_6, branch[1] - branch_2[1], t_12)), _np.float32(t * _prim.select(t_15, branch_4[1] - branch_5[1], t_19))
+    t_11 = _prim.sin(3.141592653589793 * f)
+    t_12 = (((3.141592653589793 * t_10) / t_11) / t_9) * (1.0 - (2.0 * _prim.abs(_prim.rint((f + g) - offset))))
+    t_13 = _prim.select(t_6, (branch[1] - branch_2[1]) - cotangent, _prim.select(t_3, branch_3[1], branch_3[1] + t_12))
+    t_14 = 0.0 < t_4
+    t_15 = t_4 + t_2
+    t_16 = _prim.not_equal(t_14, 0.0 < t_15)
+    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_16, (_np.float64(0.0),), _prim.select(t_14, 1.0 - t_15, t_15))
+    branch_5 = _iteration.branch(_ops.digamma._digamma_f64, t_16, (_np.float64(0.0),), t_4)
+    t_17 = _prim.rint(t_15)
+    offset_2 = _prim.select(t_4 < t_2, (t_4 - t_17) + t_2, (t_2 - t_17) + t_4)
+    t_18 = 3.141592653589793 * offset_2
+    t_19 = _prim.sin(t_18)
+    cotangent_2 = _prim.select(t_14, (3.141592653589793 * _prim.cos(t_18)) / t_19, _np.float64(0.0))
+    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(t_16), (_np.float64(0.0),), _prim.select(t_14, t_4, 1.0 - t_4), _prim.select(t_14, t_2, -t_2), _np.int64(0))
+    t_20 = (((3.141592653589793 * t_11) / t_10) / t_19) * (1.0 - (2.0 * _prim.abs(_prim.rint((g + f) - offset_2))))
+    t_21 = _prim.select(t_16, (branch_4[1] - branch_5[1]) - cotangent_2, _prim.select(t_14, branch_6[1], branch_6[1] + t_20))
+    return _np.float32(t * t_13), _np.float32(t * t_21)
 
 
-def _betaln_grad_a_branch1_f64(a, b):
+def _betaln_grad_a_branch1_f64(a, b, t, offset):
     g = b - _prim.rint(b)
     f = a - _prim.rint(a)
-    t = (3.141592653589793 * _prim.sin(3.141592653589793 * g)) / _prim.sin(3.141592653589793 * f)
-    t_2 = f + g
-    t_3 = _prim.rint(t_2)
-    return 1.0 - a, -b, (t / _prim.sin(3.141592653589793 * (t_2 - t_3))) * (1.0 - (2.0 * _prim.abs(t_3)))
+    t_2 = (3.141592653589793 * _prim.sin(3.141592653589793 * g)) / _prim.sin(3.141592653589793 * f)
+    return 1.0 - a, -b, (t_2 / t) * (1.0 - (2.0 * _prim.abs(_prim.rint((f + g) - offset))))
 
 
 def _betaln_grad_a_f64(grad, a, b):
     t = 0.0 < a
     t_2 = a + b
     t_3 = _prim.not_equal(t, 0.0 < t_2)
-    branch = _iteration.branch(_ops.digamma._digamma_f64, t_3, (_np.float64(0.0),), t_2)
+    branch = _iteration.branch(_ops.digamma._digamma_f64, t_3, (_np.float64(0.0),), _prim.select(t, 1.0 - t_2, t_2))
     branch_2 = _iteration.branch(_ops.digamma._digamma_f64, t_3, (_np.float64(0.0),), a)
-    branch_3 = _iteration.branch(_betaln_grad_a_branch1_f64, _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t)), (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), a, b)
+    t_4 = _prim.rint(t_2)
+    offset = _prim.select(a < b, (a - t_4) + b, (b - t_4) + a)
+    t_5 = 3.141592653589793 * offset
+    t_6 = _prim.sin(t_5)
+    cotangent = _prim.select(t, (3.141592653589793 * _prim.cos(t_5)) / t_6, _np.float64(0.0))
+    branch_3 = _iteration.branch(_betaln_grad_a_branch1_f64, _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t)), (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), a, b, t_6, offset)
     branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(t_3), (_np.float64(0.0),), _prim.select(t, a, branch_3[1]), _prim.select(t, b, branch_3[2]), _np.int64(0))
-    t_4 = _prim.select(t_3, branch[1] - branch_2[1], _prim.select(t, branch_4[1], branch_4[1] + branch_3[3]))
-    return (-grad) * t_4
+    t_7 = _prim.select(t_3, (branch[1] - branch_2[1]) - cotangent, _prim.select(t, branch_4[1], branch_4[1] + branch_3[3]))
+    return (-grad) * t_7
 
 
-def _betaln_grad_b_branch1_f64(b, a):
+def _betaln_grad_b_branch1_f64(b, a, t, offset):
     f = a - _prim.rint(a)
     g = b - _prim.rint(b)
-    t = (3.141592653589793 * _prim.sin(3.141592653589793 * f)) / _prim.sin(3.141592653589793 * g)
-    t_2 = g + f
-    t_3 = _prim.rint(t_2)
-    return 1.0 - b, -a, (t / _prim.sin(3.141592653589793 * (t_2 - t_3))) * (1.0 - (2.0 * _prim.abs(t_3)))
+    t_2 = (3.141592653589793 * _prim.sin(3.141592653589793 * f)) / _prim.sin(3.141592653589793 * g)
+    return 1.0 - b, -a, (t_2 / t) * (1.0 - (2.0 * _prim.abs(_prim.rint((g + f) - offset))))
 
 
 def _betaln_grad_b_f64(grad, a, b):
     t = 0.0 < b
     t_2 = b + a
     t_3 = _prim.not_equal(t, 0.0 < t_2)
-    branch = _iteration.branch(_ops.digamma._digamma_f64, t_3, (_np.float64(0.0),), t_2)
+    branch = _iteration.branch(_ops.digamma._digamma_f64, t_3, (_np.float64(0.0),), _prim.select(t, 1.0 - t_2, t_2))
     branch_2 = _iteration.branch(_ops.digamma._digamma_f64, t_3, (_np.float64(0.0),), b)
-    branch_3 = _iteration.branch(_betaln_grad_b_branch1_f64, _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t)), (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), b, a)
+    t_4 = _prim.rint(t_2)
+    offset = _prim.select(b < a, (b - t_4) + a, (a - t_4) + b)
+    t_5 = 3.141592653589793 * offset
+    t_6 = _prim.sin(t_5)
+    cotangent = _prim.select(t, (3.141592653589793 * _prim.cos(t_5)) / t_6, _np.float64(0.0))
+    branch_3 = _iteration.branch(_betaln_grad_b_branch1_f64, _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t)), (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), b, a, t_6, offset)
     branch_4 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(t_3), (_np.float64(0.0),), _prim.select(t, b, branch_3[1]), _prim.select(t, a, branch_3[2]), _np.int64(0))
-    t_4 = _prim.select(t_3, branch[1] - branch_2[1], _prim.select(t, branch_4[1], branch_4[1] + branch_3[3]))
-    return (-grad) * t_4
+    t_7 = _prim.select(t_3, (branch[1] - branch_2[1]) - cotangent, _prim.select(t, branch_4[1], branch_4[1] + branch_3[3]))
+    return (-grad) * t_7
 
 
 def _betaln_grads_f64(grad, a, b):
@@ -883,28 +901,34 @@ def _betaln_grads_f64(grad, a, b):
     t_2 = 0.0 < a
     t_3 = a + b
     t_4 = _prim.not_equal(t_2, 0.0 < t_3)
-    branch = _iteration.branch(_ops.digamma._digamma_f64, t_4, (_np.float64(0.0),), t_3)
+    branch = _iteration.branch(_ops.digamma._digamma_f64, t_4, (_np.float64(0.0),), _prim.select(t_2, 1.0 - t_3, t_3))
     branch_2 = _iteration.branch(_ops.digamma._digamma_f64, t_4, (_np.float64(0.0),), a)
+    t_5 = _prim.rint(t_3)
+    offset = _prim.select(a < b, (a - t_5) + b, (b - t_5) + a)
+    t_6 = 3.141592653589793 * offset
+    t_7 = _prim.sin(t_6)
+    cotangent = _prim.select(t_2, (3.141592653589793 * _prim.cos(t_6)) / t_7, _np.float64(0.0))
     branch_3 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(t_4), (_np.float64(0.0),), _prim.select(t_2, a, 1.0 - a), _prim.select(t_2, b, -b), _np.int64(0))
     g = b - _prim.rint(b)
-    t_5 = _prim.sin(3.141592653589793 * g)
+    t_8 = _prim.sin(3.141592653589793 * g)
     f = a - _prim.rint(a)
-    t_6 = _prim.sin(3.141592653589793 * f)
-    t_7 = f + g
-    t_8 = _prim.rint(t_7)
-    t_9 = ((3.141592653589793 * t_5) / t_6) / _prim.sin(3.141592653589793 * (t_7 - t_8))
-    t_10 = _prim.select(t_2, branch_3[1], branch_3[1] + (t_9 * (1.0 - (2.0 * _prim.abs(t_8)))))
-    t_11 = 0.0 < b
-    t_12 = b + a
-    t_13 = _prim.not_equal(t_11, 0.0 < t_12)
-    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_13, (_np.float64(0.0),), t_12)
-    branch_5 = _iteration.branch(_ops.digamma._digamma_f64, t_13, (_np.float64(0.0),), b)
-    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(t_13), (_np.float64(0.0),), _prim.select(t_11, b, 1.0 - b), _prim.select(t_11, a, -a), _np.int64(0))
-    t_14 = g + f
-    t_15 = _prim.rint(t_14)
-    t_16 = ((3.141592653589793 * t_6) / t_5) / _prim.sin(3.141592653589793 * (t_14 - t_15))
-    t_17 = _prim.select(t_11, branch_6[1], branch_6[1] + (t_16 * (1.0 - (2.0 * _prim.abs(t_15)))))
-    return t * _prim.select(t_4, branch[1] - branch_2[1], t_10), t * _prim.select(t_13, branch_4[1] - branch_5[1], t_17)
+    t_9 = _prim.sin(3.141592653589793 * f)
+    t_10 = (((3.141592653589793 * t_8) / t_9) / t_7) * (1.0 - (2.0 * _prim.abs(_prim.rint((f + g) - offset))))
+    t_11 = _prim.select(t_4, (branch[1] - branch_2[1]) - cotangent, _prim.select(t_2, branch_3[1], branch_3[1] + t_10))
+    t_12 = 0.0 < b
+    t_13 = b + a
+    t_14 = _prim.not_equal(t_12, 0.0 < t_13)
+    branch_4 = _iteration.branch(_ops.digamma._digamma_f64, t_14, (_np.float64(0.0),), _prim.select(t_12, 1.0 - t_13, t_13))
+    branch_5 = _iteration.branch(_ops.digamma._digamma_f64, t_14, (_np.float64(0.0),), b)
+    t_15 = _prim.rint(t_13)
+    offset_2 = _prim.select(b < a, (b - t_15) + a, (a - t_15) + b)
+    t_16 = 3.141592653589793 * offset_2
+    t_17 = _prim.sin(t_16)
+    cotangent_2 = _prim.select(t_12, (3.141592653589793 * _prim.cos(t_16)) / t_17, _np.float64(0.0))
+    branch_6 = _iteration.branch(_ops._polygamma_step._polygamma_step, _prim.bit_not(t_14), (_np.float64(0.0),), _prim.select(t_12, b, 1.0 - b), _prim.select(t_12, a, -a), _np.int64(0))
+    t_18 = (((3.141592653589793 * t_9) / t_8) / t_17) * (1.0 - (2.0 * _prim.abs(_prim.rint((g + f) - offset_2))))
+    t_19 = _prim.select(t_14, (branch_4[1] - branch_5[1]) - cotangent_2, _prim.select(t_12, branch_6[1], branch_6[1] + t_18))
+    return t * t_11, t * t_19
 
 
 def _formula_grad_a(grad, a, b):
@@ -912,20 +936,34 @@ def _formula_grad_a(grad, a, b):
     t_2 = t > 0
     t_3 = _rules.converted(b, 'float64', grad)
     t_4 = t_2 != ((t + t_3) > 0)
-    t_5 = _rules.within(t_4, t)
-    t_6 = _own.special.digamma(t_5 + _rules.within(t_4, t_3)) - _own.special.digamma(t_5)
-    t_7 = _own.logical_and(_own.logical_not(t_4), _own.logical_not(t_2))
-    t_8 = _rules.within(t_7, t)
-    t_9 = _rules.within(t_7, t_3)
-    step = _own._polygamma_step(_rules.select(t_2, _rules.outside(t_4, t), 1 - t_8, grad), _rules.select(t_2, _rules.outside(t_4, t_3), -t_9, grad), order=0)
-    g = t_9 - _own.round(t_9)
-    f = t_8 - _own.round(t_8)
-    t_10 = (3.141592653589793 * _own.sin(3.141592653589793 * g)) / _own.sin(3.141592653589793 * f)
-    t_11 = f + g
-    t_12 = _own.round(t_11)
-    t_13 = (t_10 / _own.sin(3.141592653589793 * (t_11 - t_12))) * (1 - (2 * _own.abs(t_12)))
-    t_14 = _rules.select(t_2, step, _rules.within(t_7, step) + t_13, grad)
-    return (-grad) * _rules.select(t_4, t_6, t_14, grad)
+    t_5 = _own.logical_and(t_4, t_2)
+    t_6 = _own.logical_and(_own.logical_not(t_4), _own.logical_not(t_2))
+    t_7 = _own.logical_or(t_6, t_5)
+    t_8 = _own.logical_or(t_7, t_4)
+    t_9 = _rules.within(t_8, t) + _rules.within(t_8, t_3)
+    t_10 = _rules.select(t_2, 1 - _rules.within(t_5, t_9), _rules.within(t_4, t_9), grad)
+    t_11 = _own.special.digamma(t_10) - _own.special.digamma(_rules.within(t_4, t))
+    t_12 = t < t_3
+    t_13 = _own.logical_and(t_7, t_12)
+    t_14 = _own.round(_rules.within(t_7, t_9))
+    t_15 = (_rules.within(t_13, t) - _rules.within(t_13, t_14)) + _rules.within(t_13, t_3)
+    t_16 = _own.logical_and(t_7, _own.logical_not(t_12))
+    t_17 = (_rules.within(t_16, t_3) - _rules.within(t_16, t_14)) + _rules.within(t_16, t)
+    offset = _rules.select(t_12, t_15, t_17, grad)
+    t_18 = 3.141592653589793 * offset
+    t_19 = _own.sin(t_18)
+    t_20 = (3.141592653589793 * _own.cos(_rules.within(t_5, t_18))) / _rules.within(t_5, t_19)
+    cotangent = _rules.select(t_2, t_20, 0, grad)
+    t_21 = _rules.within(t_6, t)
+    t_22 = _rules.within(t_6, t_3)
+    step = _own._polygamma_step(_rules.select(t_2, _rules.outside(t_4, t), 1 - t_21, grad), _rules.select(t_2, _rules.outside(t_4, t_3), -t_22, grad), order=0)
+    g = t_22 - _own.round(t_22)
+    f = t_21 - _own.round(t_21)
+    t_23 = (3.141592653589793 * _own.sin(3.141592653589793 * g)) / _own.sin(3.141592653589793 * f)
+    t_24 = 2 * _own.abs(_own.round((f + g) - _rules.within(t_6, offset)))
+    t_25 = _rules.within(t_6, step) + ((t_23 / _rules.within(t_6, t_19)) * (1 - t_24))
+    t_26 = _rules.select(t_4, t_11 - cotangent, _rules.select(t_2, step, t_25, grad), grad)
+    return (-grad) * t_26
 
 
 def _formula_grad_b(grad, a, b):
@@ -933,23 +971,37 @@ def _formula_grad_b(grad, a, b):
     t_2 = t > 0
     t_3 = _rules.converted(a, 'float64', grad)
     t_4 = t_2 != ((t + t_3) > 0)
-    t_5 = _rules.within(t_4, t)
-    t_6 = _own.special.digamma(t_5 + _rules.within(t_4, t_3)) - _own.special.digamma(t_5)
-    t_7 = _own.logical_and(_own.logical_not(t_4), _own.logical_not(t_2))
-    t_8 = _rules.within(t_7, t)
-    t_9 = _rules.within(t_7, t_3)
-    step = _own._polygamma_step(_rules.select(t_2, _rules.outside(t_4, t), 1 - t_8, grad), _rules.select(t_2, _rules.outside(t_4, t_3), -t_9, grad), order=0)
-    f = t_9 - _own.round(t_9)
-    g = t_8 - _own.round(t_8)
-    t_10 = (3.141592653589793 * _own.sin(3.141592653589793 * f)) / _own.sin(3.141592653589793 * g)
-    t_11 = g + f
-    t_12 = _own.round(t_11)
-    t_13 = (t_10 / _own.sin(3.141592653589793 * (t_11 - t_12))) * (1 - (2 * _own.abs(t_12)))
-    t_14 = _rules.select(t_2, step, _rules.within(t_7, step) + t_13, grad)
-    return (-grad) * _rules.select(t_4, t_6, t_14, grad)
+    t_5 = _own.logical_and(t_4, t_2)
+    t_6 = _own.logical_and(_own.logical_not(t_4), _own.logical_not(t_2))
+    t_7 = _own.logical_or(t_6, t_5)
+    t_8 = _own.logical_or(t_7, t_4)
+    t_9 = _rules.within(t_8, t) + _rules.within(t_8, t_3)
+    t_10 = _rules.select(t_2, 1 - _rules.within(t_5, t_9), _rules.within(t_4, t_9), grad)
+    t_11 = _own.special.digamma(t_10) - _own.special.digamma(_rules.within(t_4, t))
+    t_12 = t < t_3
+    t_13 = _own.logical_and(t_7, t_12)
+    t_14 = _own.round(_rules.within(t_7, t_9))
+    t_15 = (_rules.within(t_13, t) - _rules.within(t_13, t_14)) + _rules.within(t_13, t_3)
+    t_16 = _own.logical_and(t_7, _own.logical_not(t_12))
+    t_17 = (_rules.within(t_16, t_3) - _rules.within(t_16, t_14)) + _rules.within(t_16, t)
+    offset = _rules.select(t_12, t_15, t_17, grad)
+    t_18 = 3.141592653589793 * offset
+    t_19 = _own.sin(t_18)
+    t_20 = (3.141592653589793 * _own.cos(_rules.within(t_5, t_18))) / _rules.within(t_5, t_19)
+    cotangent = _rules.select(t_2, t_20, 0, grad)
+    t_21 = _rules.within(t_6, t)
+    t_22 = _rules.within(t_6, t_3)
+    step = _own._polygamma_step(_rules.select(t_2, _rules.outside(t_4, t), 1 - t_21, grad), _rules.select(t_2, _rules.outside(t_4, t_3), -t_22, grad), order=0)
+    f = t_22 - _own.round(t_22)
+    g = t_21 - _own.round(t_21)
+    t_23 = (3.141592653589793 * _own.sin(3.141592653589793 * f)) / _own.sin(3.141592653589793 * g)
+    t_24 = 2 * _own.abs(_own.round((g + f) - _rules.within(t_6, offset)))
+    t_25 = _rules.within(t_6, step) + ((t_23 / _rules.within(t_6, t_19)) * (1 - t_24))
+    t_26 = _rules.select(t_4, t_11 - cotangent, _rules.select(t_2, step, t_25, grad), grad)
+    return (-grad) * t_26
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="de9c6592f06f222d")
+_op = _assembler.Definer(__name__, "elementwise", digest="8c404735e042b78d")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "betaln_*", _betaln_f32)

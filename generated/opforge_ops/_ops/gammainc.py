@@ -23,163 +23,126 @@ def _gammainc_branch1(x, a, double, f, t, t_2, t_3):
     return -_prim.fma(_prim.fma(both, loop[1], loop[1]), a, both)
 
 
-def _gammainc_step_f64_2(count, running, reach, rate, side, x):
-    t = side * reach
-    k = _prim.rint(t * 1.4426950408889634)
-    power = _prim.power_of_two(k)
-    t_2 = -k
-    r = _prim.fma(t_2, _np.float64(2.3190468138462996e-17), _prim.fma(t_2, _np.float64(0.6931471805599453), t))
-    total = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    total_2 = _prim.fma(total, r, _np.float64(2.7557259117012546e-07))
-    total_3 = _prim.fma(total_2, r, _np.float64(2.7557243661925588e-06))
-    total_4 = _prim.fma(total_3, r, _np.float64(2.4801587340687264e-05))
-    total_5 = _prim.fma(total_4, r, _np.float64(0.0001984126988666152))
-    total_6 = _prim.fma(total_5, r, _np.float64(0.0013888888888877427))
-    total_7 = _prim.fma(total_6, r, _np.float64(0.008333333333321421))
-    total_8 = _prim.fma(total_7, r, _np.float64(0.04166666666666668))
-    double = _prim.fma(total_8, r, _np.float64(0.16666666666666677))
-    t_3 = _prim.fma(power * (r * r), _prim.fma(r, double, _np.float64(0.5)), _prim.fma(power, r, (power - 1.0) - t))
-    fall = (rate * reach) + (x * t_3)
-    growth = _prim.expm1(t)
-    t_4 = ((reach * x) * _prim.abs(growth)) / (1.0 + (0.0 * growth))
-    steepness = (reach * rate) + t_4
-    reach_2 = reach * _prim.exp((_prim.log(38.0 / fall) * fall) / steepness)
-    return running, reach_2
-
-
-def _gammainc_step_f64_3(count, running, total, t, reach, side, x, rate):
-    t_2 = _prim.less(count, _np.int64(16))
-    index = _prim.select(t_2, count, _prim.subtract(_np.int64(31), count))
-    t_3 = _prim.equal(index, _np.int64(15))
-    t_4 = _prim.equal(index, _np.int64(14))
-    t_5 = _prim.equal(index, _np.int64(13))
-    t_6 = _prim.equal(index, _np.int64(12))
-    t_7 = _prim.equal(index, _np.int64(11))
-    t_8 = _prim.equal(index, _np.int64(10))
-    t_9 = _prim.equal(index, _np.int64(9))
-    t_10 = _prim.equal(index, _np.int64(8))
-    t_11 = _prim.equal(index, _np.int64(7))
-    t_12 = _prim.equal(index, _np.int64(6))
-    t_13 = _prim.equal(index, _np.int64(5))
-    t_14 = _prim.equal(index, _np.int64(4))
-    t_15 = _prim.equal(index, _np.int64(3))
-    t_16 = _prim.equal(index, _np.int64(2))
-    t_17 = _prim.equal(index, _np.int64(1))
-    t_18 = _prim.equal(index, _np.int64(0))
-    chosen = _prim.select(t_18, _np.float64(0.003509305004735048), _np.float64(0.003509305004735048))
-    chosen_2 = _prim.select(t_17, _np.float64(0.008137197365452835), chosen)
-    chosen_3 = _prim.select(t_16, _np.float64(0.01269603265463103), chosen_2)
-    chosen_4 = _prim.select(t_15, _np.float64(0.017136931456510716), chosen_3)
-    chosen_5 = _prim.select(t_14, _np.float64(0.02141794901111334), chosen_4)
-    chosen_6 = _prim.select(t_13, _np.float64(0.025499029631188087), chosen_5)
-    chosen_7 = _prim.select(t_12, _np.float64(0.029342046739267772), chosen_6)
-    chosen_8 = _prim.select(t_11, _np.float64(0.032911111388180925), chosen_7)
-    chosen_9 = _prim.select(t_10, _np.float64(0.03617289705442425), chosen_8)
-    chosen_10 = _prim.select(t_9, _np.float64(0.039096947893535156), chosen_9)
-    chosen_11 = _prim.select(t_8, _np.float64(0.041655962113473374), chosen_10)
-    chosen_12 = _prim.select(t_7, _np.float64(0.043826046502201906), chosen_11)
-    chosen_13 = _prim.select(t_6, _np.float64(0.045586939347881945), chosen_12)
-    chosen_14 = _prim.select(t_5, _np.float64(0.04692219954040228), chosen_13)
-    chosen_15 = _prim.select(t_4, _np.float64(0.04781936003963743), chosen_14)
-    chosen_16 = _prim.select(t_3, _np.float64(0.0482700442573639), chosen_15)
-    chosen_17 = _prim.select(t_18, _np.float64(0.0013680690752592183), _np.float64(0.0013680690752592183))
-    chosen_18 = _prim.select(t_17, _np.float64(0.007194244227365833), chosen_17)
-    chosen_19 = _prim.select(t_16, _np.float64(0.017618872206246784), chosen_18)
-    chosen_20 = _prim.select(t_15, _np.float64(0.03254696203113015), chosen_19)
-    chosen_21 = _prim.select(t_14, _np.float64(0.05183942211697394), chosen_20)
-    chosen_22 = _prim.select(t_13, _np.float64(0.07531619313371501), chosen_21)
-    chosen_23 = _prim.select(t_12, _np.float64(0.1027581020160288), chosen_22)
-    chosen_24 = _prim.select(t_11, _np.float64(0.13390894062985517), chosen_23)
-    chosen_25 = _prim.select(t_10, _np.float64(0.1684778665348924), chosen_24)
-    chosen_26 = _prim.select(t_9, _np.float64(0.20614212137961885), chosen_25)
-    chosen_27 = _prim.select(t_8, _np.float64(0.2465500455338853), chosen_26)
-    chosen_28 = _prim.select(t_7, _np.float64(0.2893243619346823), chosen_27)
-    chosen_29 = _prim.select(t_6, _np.float64(0.33406569885893617), chosen_28)
-    chosen_30 = _prim.select(t_5, _np.float64(0.38035631887393145), chosen_29)
-    chosen_31 = _prim.select(t_4, _np.float64(0.42776401920860174), chosen_30)
-    node = _prim.select(t_3, _np.float64(0.4758461671561308), chosen_31)
-    t_19 = 1.0 - node
-    rest = _prim.select(t_2, node, t_19)
-    squeeze = 1.0 / _prim.fma(t, rest, _np.float64(1.0))
-    weight = chosen_16 * (squeeze * _prim.fma(t, squeeze, squeeze))
-    place = _prim.select(t_2, t_19, node)
-    v = (reach * place) * squeeze
-    t_20 = side * v
-    k = _prim.rint(t_20 * 1.4426950408889634)
-    power = _prim.power_of_two(k)
-    t_21 = -k
-    r = _prim.fma(t_21, _np.float64(2.3190468138462996e-17), _prim.fma(t_21, _np.float64(0.6931471805599453), t_20))
-    total_2 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    total_3 = _prim.fma(total_2, r, _np.float64(2.7557259117012546e-07))
-    total_4 = _prim.fma(total_3, r, _np.float64(2.7557243661925588e-06))
-    total_5 = _prim.fma(total_4, r, _np.float64(2.4801587340687264e-05))
-    total_6 = _prim.fma(total_5, r, _np.float64(0.0001984126988666152))
-    total_7 = _prim.fma(total_6, r, _np.float64(0.0013888888888877427))
-    total_8 = _prim.fma(total_7, r, _np.float64(0.008333333333321421))
-    total_9 = _prim.fma(total_8, r, _np.float64(0.04166666666666668))
-    double = _prim.fma(total_9, r, _np.float64(0.16666666666666677))
-    bend = _prim.fma(power * (r * r), _prim.fma(r, double, _np.float64(0.5)), _prim.fma(power, r, (power - 1.0) - t_20))
-    total_10 = total + (weight * _prim.exp(-_prim.fma(rate, v, x * bend)))
-    return running, total_10
-
-
-def _gammainc_branch3(t, t_2, t_3, t_4, t_5, t_6, is_below, x, a):
-    t_7 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
-    t_8 = _prim.bit_and(_prim.bit_and(t_7, _prim.bit_not(t_3 != 0.0)), t_4 != 0.0)
-    rate = _prim.abs(t_5)
-    t_9 = (0.5 * rate) + ((0.5 * _prim.sqrt(_np.float64(19.0))) * t_6)
-    reach = (38.0 / t_9) * 0.5
-    side = _prim.select(is_below != 0.0, _np.float64(-1.0), _np.float64(1.0))
-    loop = _iteration.repeat(_gammainc_step_f64_2, 3, (_np.bool(True), reach), (rate, side, x))
-    t_10 = 0.125 * loop[1]
-    loop_2 = _iteration.repeat(_gammainc_step_f64_3, 32, (t_8, _np.float64(0.0)), (t_10, loop[1], side, x, rate))
-    ratio = a * (loop_2[1] * loop[1])
+def _gammainc_branch3(inverse, a, t, t_2, t_3, t_4, t_5, total, t_6, t_7, is_below):
+    above = _prim.fma(31.0 * inverse, _np.float64(0.0), _np.float64(-4.770037049820485e-18))
+    above_2 = _prim.fma(29.0 * inverse, above, _np.float64(2.5305430097478883e-18))
+    above_3 = _prim.fma(27.0 * inverse, above_2, _np.float64(8.099521156704561e-16))
+    above_4 = _prim.fma(25.0 * inverse, above_3, _np.float64(-5.139111834242572e-16))
+    above_5 = _prim.fma(23.0 * inverse, above_4, _np.float64(-1.392388722418162e-13))
+    above_6 = _prim.fma(21.0 * inverse, above_5, _np.float64(1.1004392031956135e-13))
+    above_7 = _prim.fma(19.0 * inverse, above_6, _np.float64(2.4361948020667415e-11))
+    above_8 = _prim.fma(17.0 * inverse, above_7, _np.float64(-2.5514193994946248e-11))
+    above_9 = _prim.fma(15.0 * inverse, above_8, _np.float64(-4.382036018453353e-09))
+    above_10 = _prim.fma(13.0 * inverse, above_9, _np.float64(6.707853543401498e-09))
+    above_11 = _prim.fma(11.0 * inverse, above_10, _np.float64(8.296711340953087e-07))
+    above_12 = _prim.fma(9.0 * inverse, above_11, _np.float64(-2.185448510679992e-06))
+    above_13 = _prim.fma(7.0 * inverse, above_12, _np.float64(-0.0001787551440329218))
+    above_14 = _prim.fma(5.0 * inverse, above_13, _np.float64(0.0011574074074074073))
+    above_15 = _prim.fma(3.0 * inverse, above_14, _np.float64(0.08333333333333333))
+    root = 2.0 * _prim.sqrt(0.39269908169872414 * a)
+    t_8 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
+    t_9 = _prim.bit_and(_prim.bit_and(t_8, _prim.bit_not(t_3 != 0.0)), _prim.bit_not(t_4 != 0.0))
+    total_2 = total + t_6
+    b_part = total_2 - total
+    error = (total - (total_2 - b_part)) + (t_6 - b_part)
+    t_10 = _prim.select(_prim.abs(total_2) < _math.inf, total_2 + (error + t_7), total_2)
+    depth = _prim.abs(t_10)
+    branch = _iteration.branch(_ops.erfcx._erfcx_f64, _prim.bit_and(t_9, t_5 != 0.0), (_np.float64(0.0),), _prim.sqrt(depth))
+    t_11 = _prim.select(is_below != 0.0, _np.float64(-1.0), _np.float64(1.0))
+    eta = t_11 * _prim.sqrt(2.0 * (depth / a))
+    total_3 = _prim.fma(_np.float64(0.0), eta, above)
+    above_16 = _prim.fma(30.0 * inverse, _np.float64(0.0), _np.float64(1.1686939738559576e-17))
+    total_4 = _prim.fma(total_3, eta, above_16)
+    total_5 = _prim.fma(total_4, eta, above_2)
+    above_17 = _prim.fma(28.0 * inverse, above_16, _np.float64(-1.6522531216398162e-16))
+    total_6 = _prim.fma(total_5, eta, above_17)
+    total_7 = _prim.fma(total_6, eta, above_3)
+    above_18 = _prim.fma(26.0 * inverse, above_17, _np.float64(-1.9752288294349442e-15))
+    total_8 = _prim.fma(total_7, eta, above_18)
+    total_9 = _prim.fma(total_8, eta, above_4)
+    above_19 = _prim.fma(24.0 * inverse, above_18, _np.float64(2.8534893807047445e-14))
+    total_10 = _prim.fma(total_9, eta, above_19)
+    total_11 = _prim.fma(total_10, eta, above_5)
+    above_20 = _prim.fma(22.0 * inverse, above_19, _np.float64(3.371763262400985e-13))
+    total_12 = _prim.fma(total_11, eta, above_20)
+    total_13 = _prim.fma(total_12, eta, above_6)
+    above_21 = _prim.fma(20.0 * inverse, above_20, _np.float64(-5.0276692801141755e-12))
+    total_14 = _prim.fma(total_13, eta, above_21)
+    total_15 = _prim.fma(total_14, eta, above_7)
+    above_22 = _prim.fma(18.0 * inverse, above_21, _np.float64(-5.830772132550426e-11))
+    total_16 = _prim.fma(total_15, eta, above_22)
+    total_17 = _prim.fma(total_16, eta, above_8)
+    above_23 = _prim.fma(16.0 * inverse, above_22, _np.float64(9.14769958223679e-10))
+    total_18 = _prim.fma(total_17, eta, above_23)
+    total_19 = _prim.fma(total_18, eta, above_9)
+    above_24 = _prim.fma(14.0 * inverse, above_23, _np.float64(1.0261809784240309e-08))
+    total_20 = _prim.fma(total_19, eta, above_24)
+    total_21 = _prim.fma(total_20, eta, above_10)
+    above_25 = _prim.fma(12.0 * inverse, above_24, _np.float64(-1.7665952736826078e-07))
+    total_22 = _prim.fma(total_21, eta, above_25)
+    total_23 = _prim.fma(total_22, eta, above_11)
+    above_26 = _prim.fma(10.0 * inverse, above_25, _np.float64(-1.85406221071516e-06))
+    total_24 = _prim.fma(total_23, eta, above_26)
+    total_25 = _prim.fma(total_24, eta, above_12)
+    above_27 = _prim.fma(8.0 * inverse, above_26, _np.float64(3.919263178522438e-05))
+    total_26 = _prim.fma(total_25, eta, above_27)
+    total_27 = _prim.fma(total_26, eta, above_13)
+    above_28 = _prim.fma(6.0 * inverse, above_27, _np.float64(0.0003527336860670194))
+    total_28 = _prim.fma(total_27, eta, above_28)
+    total_29 = _prim.fma(total_28, eta, above_14)
+    above_29 = _prim.fma(4.0 * inverse, above_28, _np.float64(-0.014814814814814815))
+    total_30 = _prim.fma(total_29, eta, above_29)
+    total_31 = _prim.fma(total_30, eta, above_15)
+    term = _prim.fma(2.0 * inverse, above_29, _np.float64(-0.3333333333333333))
+    total_32 = _prim.fma(total_31, eta, term)
+    ratio = _prim.fma(_prim.fma(above_15 * inverse, root, root), branch[1], t_11 * total_32)
     return ratio
 
 
-def _gammainc_step_f64_4(count, running, bottom, top, k, t, a, unit, t_2):
+def _gammainc_step_f64_2(count, running, bottom, top, k, t, a, unit, t_2):
     bottom_2 = bottom * ((a + k) * unit)
     top_2 = _prim.fma(t_2, top, bottom_2)
     k_2 = k - 1.0
     return _prim.less(count, t), bottom_2, top_2, k_2
 
 
-def _gammainc_branch4(t, t_2, t_3, t_4, is_below, t_5, a, x):
-    t_6 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
-    t_7 = _prim.bit_and(_prim.bit_and(t_6, _prim.bit_not(t_3 != 0.0)), _prim.bit_not(t_4 != 0.0))
-    k = _prim.floor(13.0 + (9.0 * t_5))
-    t_8 = _prim.bit_and((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18)
-    t_9 = _np.int64(_prim.select(t_8, k, _np.float64(0.0)))
-    t_10 = _prim.bit_and(_prim.bit_and(t_7, is_below != 0.0), _prim.less(_np.int64(0), t_9))
-    t_11 = _prim.subtract(t_9, _np.int64(1))
-    t_12 = _ops.minimum._minimum_real(_prim.exponent(a + 1.0), _np.float64(1022.0))
-    unit = _prim.power_of_two(-t_12)
-    t_13 = x * unit
-    loop = _iteration.repeat(_gammainc_step_f64_4, None, (t_10, _np.float64(1.0), _np.float64(1.0), k), (t_11, a, unit, t_13))
+def _gammainc_branch4(t, t_2, t_3, t_4, t_5, is_below, x, t_6, a):
+    t_7 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
+    t_8 = _prim.bit_and(_prim.bit_and(t_7, _prim.bit_not(t_3 != 0.0)), _prim.bit_not(t_4 != 0.0))
+    t_9 = _prim.bit_and(_prim.bit_and(t_8, _prim.bit_not(t_5 != 0.0)), is_below != 0.0)
+    k = _prim.select(t_6 != 0.0, _prim.floor(13.0 + (9.0 * _prim.sqrt(x))), _np.float64(34.0))
+    t_10 = _prim.bit_and((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18)
+    t_11 = _np.int64(_prim.select(t_10, k, _np.float64(0.0)))
+    t_12 = _prim.subtract(t_11, _np.int64(1))
+    t_13 = _ops.minimum._minimum_real(_prim.exponent(a + 1.0), _np.float64(1022.0))
+    unit = _prim.power_of_two(-t_13)
+    t_14 = x * unit
+    loop = _iteration.repeat(_gammainc_step_f64_2, None, (_prim.bit_and(t_9, _prim.less(_np.int64(0), t_11)), _np.float64(1.0), _np.float64(1.0), k), (t_12, a, unit, t_14))
     ratio = loop[2] / loop[1]
     return ratio
 
 
-def _gammainc_step_f64_5(count, running, top, bottom, k, t, t_2, t_3, unit, a):
+def _gammainc_step_f64_3(count, running, top, bottom, k, t, t_2, t_3, unit, a):
     partial = _prim.fma(k, t_2, t_3)
     top_2 = _prim.fma(partial, top, (((k * unit) * unit) * (a - k)) * bottom)
     k_2 = k - 1.0
     return _prim.less(count, t), top_2, top, k_2
 
 
-def _gammainc_branch5(t, t_2, t_3, t_4, is_below, x, t_5, t_6, a):
-    t_7 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
-    t_8 = _prim.bit_and(_prim.bit_and(t_7, _prim.bit_not(t_3 != 0.0)), _prim.bit_not(t_4 != 0.0))
-    k = _prim.floor((10.0 + (100.0 / x)) + (3.3 * t_5))
-    t_9 = _prim.bit_and((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18)
-    t_10 = _np.int64(_prim.select(t_9, k, _np.float64(0.0)))
-    t_11 = _prim.bit_and(_prim.bit_and(t_8, _prim.bit_not(is_below != 0.0)), _prim.less(_np.int64(0), t_10))
-    t_12 = _prim.subtract(t_10, _np.int64(1))
-    t_13 = _ops.minimum._minimum_real(_prim.exponent(t_6 + k), _np.float64(1022.0))
-    unit = _prim.power_of_two(-t_13)
-    t_14 = 2.0 * unit
-    t_15 = (t_6 - 1.0) * unit
-    loop = _iteration.repeat(_gammainc_step_f64_5, None, (t_11, _np.float64(1.0), _np.float64(0.0), k), (t_12, t_14, t_15, unit, a))
+def _gammainc_branch5(t, t_2, t_3, t_4, t_5, is_below, x, t_6, t_7, a):
+    t_8 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
+    t_9 = _prim.bit_and(_prim.bit_and(t_8, _prim.bit_not(t_3 != 0.0)), _prim.bit_not(t_4 != 0.0))
+    t_10 = _prim.bit_and(_prim.bit_and(t_9, _prim.bit_not(t_5 != 0.0)), _prim.bit_not(is_below != 0.0))
+    k = _prim.select(t_7 != 0.0, _prim.floor((10.0 + (100.0 / x)) + (3.3 * t_6)), _np.float64(16.0))
+    t_11 = _prim.bit_and((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18)
+    t_12 = _np.int64(_prim.select(t_11, k, _np.float64(0.0)))
+    t_13 = _prim.subtract(t_12, _np.int64(1))
+    t_14 = x - a
+    t_15 = _ops.minimum._minimum_real(_prim.exponent(t_14 + k), _np.float64(1022.0))
+    unit = _prim.power_of_two(-t_15)
+    t_16 = 2.0 * unit
+    t_17 = (t_14 - 1.0) * unit
+    loop = _iteration.repeat(_gammainc_step_f64_3, None, (_prim.bit_and(t_10, _prim.less(_np.int64(0), t_12)), _np.float64(1.0), _np.float64(0.0), k), (t_13, t_16, t_17, unit, a))
     ratio = a * ((loop[2] / loop[1]) * unit)
     return ratio
 
@@ -245,22 +208,23 @@ def _gammainc_branch2(x, a, t, f, double, whole, t_2, t_3, t_4):
     product_2 = t_27 * a
     t_28 = -_prim.select(t_5, total, x)
     total_8 = product_2 + t_28
-    t_29 = 1.0 / a
-    total_9 = _prim.fma(_np.float64(-0.0017741156282730275), t_29, _np.float64(0.006816330520414662))
-    total_10 = _prim.fma(total_9, t_29, _np.float64(-0.011684545013071816))
-    total_11 = _prim.fma(total_10, t_29, _np.float64(0.011335260924575425))
-    total_12 = _prim.fma(total_11, t_29, _np.float64(-0.006161928824331466))
-    total_13 = _prim.fma(total_12, t_29, _np.float64(0.0010990331957194998))
-    total_14 = _prim.fma(total_13, t_29, _np.float64(0.0006354065820875096))
-    total_15 = _prim.fma(total_14, t_29, _np.float64(2.8473424145119095e-05))
-    total_16 = _prim.fma(total_15, t_29, _np.float64(-0.000598112525495288))
-    total_17 = _prim.fma(total_16, t_29, _np.float64(2.0835664120522707e-07))
-    total_18 = _prim.fma(total_17, t_29, _np.float64(0.0007936403098459938))
-    total_19 = _prim.fma(total_18, t_29, _np.float64(3.46721910116905e-10))
-    total_20 = _prim.fma(total_19, t_29, _np.float64(-0.0027777777846715044))
-    total_21 = _prim.fma(total_20, t_29, _np.float64(7.021102550574031e-14))
-    double_3 = _prim.fma(total_21, t_29, _np.float64(0.08333333333333308))
-    correction = _prim.select(t_5, t_29 * double_3, _np.float64(0.0))
+    inverse_2 = 1.0 / a
+    total_9 = _prim.fma(_np.float64(-0.0017741156282730275), inverse_2, _np.float64(0.006816330520414662))
+    total_10 = _prim.fma(total_9, inverse_2, _np.float64(-0.011684545013071816))
+    total_11 = _prim.fma(total_10, inverse_2, _np.float64(0.011335260924575425))
+    total_12 = _prim.fma(total_11, inverse_2, _np.float64(-0.006161928824331466))
+    total_13 = _prim.fma(total_12, inverse_2, _np.float64(0.0010990331957194998))
+    total_14 = _prim.fma(total_13, inverse_2, _np.float64(0.0006354065820875096))
+    total_15 = _prim.fma(total_14, inverse_2, _np.float64(2.8473424145119095e-05))
+    total_16 = _prim.fma(total_15, inverse_2, _np.float64(-0.000598112525495288))
+    total_17 = _prim.fma(total_16, inverse_2, _np.float64(2.0835664120522707e-07))
+    total_18 = _prim.fma(total_17, inverse_2, _np.float64(0.0007936403098459938))
+    total_19 = _prim.fma(total_18, inverse_2, _np.float64(3.46721910116905e-10))
+    total_20 = _prim.fma(total_19, inverse_2, _np.float64(-0.0027777777846715044))
+    total_21 = _prim.fma(total_20, inverse_2, _np.float64(7.021102550574031e-14))
+    double_3 = _prim.fma(total_21, inverse_2, _np.float64(0.08333333333333308))
+    t_29 = inverse_2 * double_3
+    correction = _prim.select(t_5, t_29, _np.float64(0.0))
     t_30 = -correction
     total_22 = total_8 + t_30
     b_part_2 = total_22 - total_8
@@ -280,28 +244,31 @@ def _gammainc_branch2(x, a, t, f, double, whole, t_2, t_3, t_4):
     t_37 = -power_2
     r = _prim.fma(t_37, _np.float64(0.6931471805599453), a_3)
     head_2 = 1.0 + r
-    inverse_2 = _prim.fma(f, double, _np.float64(1.0))
-    top = _prim.select(t_5, _np.float64(0.3989422804014327), inverse_2)
+    inverse_3 = _prim.fma(f, double, _np.float64(1.0))
+    top = _prim.select(t_5, _np.float64(0.3989422804014327), inverse_3)
     t_38 = _prim.sqrt(a)
     t_39 = _prim.select(whole == 0.0, _np.float64(1.0), _prim.select(whole == 1.0, a, a * (a - 1.0)))
     factor_2 = top / _prim.select(t_5, t_38, t_39)
-    t_40 = 400.0 <= a
-    t_41 = t_2 != 0.0
-    t_42 = t_3 != 0.0
-    t_43 = t_4 != 0.0
-    t_44 = x - a
-    t_45 = _prim.sqrt(x)
-    branch = _iteration.branch(_gammainc_branch3, t_40, (_np.float64(0.0),), _np.float64(t_41), _np.float64(t_42), _np.float64(t_43), _np.float64(t_40), t_44, t_45, _np.float64(is_below), x, a)
-    branch_2 = _iteration.branch(_gammainc_branch4, _prim.bit_and(_prim.bit_not(t_40), is_below), (_np.float64(0.0),), _np.float64(t_41), _np.float64(t_42), _np.float64(t_43), _np.float64(t_40), _np.float64(is_below), t_45, a, x)
-    t_46 = _prim.bit_and(_prim.bit_not(t_40), _prim.bit_not(is_below))
-    branch_3 = _iteration.branch(_gammainc_branch5, t_46, (_np.float64(0.0),), _np.float64(t_41), _np.float64(t_42), _np.float64(t_43), _np.float64(t_40), _np.float64(is_below), x, t_38, t_44, a)
+    t_40 = _prim.select(_prim.abs(total_22) < _math.inf, a_2, total_22)
+    t_41 = t_40 < (-900.0)
+    t_42 = _prim.bit_and(30.0 <= a, _prim.bit_and((0.31 * a) < x, x < (2.3 * a)))
+    t_43 = t_2 != 0.0
+    t_44 = t_3 != 0.0
+    t_45 = t_4 != 0.0
+    branch = _iteration.branch(_gammainc_branch3, _prim.bit_and(_prim.bit_not(t_41), t_42), (_np.float64(0.0),), inverse_2, a, _np.float64(t_43), _np.float64(t_44), _np.float64(t_45), _np.float64(t_41), _np.float64(t_42), total_22, t_29, t_32, _np.float64(is_below))
+    t_46 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_41), _prim.bit_not(t_42)), is_below)
+    t_47 = a < 30.0
+    branch_2 = _iteration.branch(_gammainc_branch4, t_46, (_np.float64(0.0),), _np.float64(t_43), _np.float64(t_44), _np.float64(t_45), _np.float64(t_41), _np.float64(t_42), _np.float64(is_below), x, _np.float64(t_47), a)
+    t_48 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_41), _prim.bit_not(t_42)), _prim.bit_not(is_below))
+    branch_3 = _iteration.branch(_gammainc_branch5, t_48, (_np.float64(0.0),), _np.float64(t_43), _np.float64(t_44), _np.float64(t_45), _np.float64(t_41), _np.float64(t_42), _np.float64(is_below), x, t_38, _np.float64(t_47), a)
     ratio = _prim.select(is_below, branch_2[1], branch_3[1])
-    ratio_2 = _prim.select(t_40, branch[1], ratio)
-    t_47 = factor_2 * ratio_2
+    ratio_2 = _prim.select(t_42, branch[1], ratio)
+    ratio_3 = _prim.select(t_41, _np.float64(0.0), ratio_2)
+    t_49 = factor_2 * ratio_3
     b_part_4 = a_2 - total_22
     a_error = (total_22 - (a_2 - b_part_4)) + (t_32 - b_part_4)
     a_error_2 = _prim.select(t_33, a_error, _np.float64(0.0))
-    t_48 = _prim.fma(t_37, _np.float64(2.3190468138462996e-17), a_error_2)
+    t_50 = _prim.fma(t_37, _np.float64(2.3190468138462996e-17), a_error_2)
     total_23 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
     total_24 = _prim.fma(total_23, r, _np.float64(2.7557259117012546e-07))
     total_25 = _prim.fma(total_24, r, _np.float64(2.7557243661925588e-06))
@@ -313,9 +280,9 @@ def _gammainc_branch2(x, a, t, f, double, whole, t_2, t_3, t_4):
     double_4 = _prim.fma(total_30, r, _np.float64(0.16666666666666677))
     head_error_2 = (1.0 - head_2) + r
     tail = _prim.fma(r * r, _prim.fma(r, double_4, _np.float64(0.5)), head_error_2)
-    tail_2 = _prim.fma(t_48, head_2 + tail, tail)
-    t_49 = _prim.scale(_prim.fma(head_2, t_47, tail_2 * t_47), power_2)
-    tail_3 = _ops.minimum._minimum_real(t_49, _np.float64(1.0))
+    tail_2 = _prim.fma(t_50, head_2 + tail, tail)
+    t_51 = _prim.scale(_prim.fma(head_2, t_49, tail_2 * t_49), power_2)
+    tail_3 = _ops.minimum._minimum_real(t_51, _np.float64(1.0))
     return _prim.select(_prim.equal(is_below, _np.bool(False)), 1.0 - tail_3, tail_3)
 
 
@@ -390,7 +357,7 @@ def _formula_grad_x(grad, a, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="68bff1750e263be2")
+_op = _assembler.Definer(__name__, "elementwise", digest="d51946f97ea61c5c")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "gammainc_*", _gammainc_f32)

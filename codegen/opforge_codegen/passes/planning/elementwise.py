@@ -7,7 +7,7 @@ from functools import cache, partial
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.identifiers import Names
 from opforge_codegen.ir import graph
-from opforge_codegen.ir.dtypes import BY_NAME, DType
+from opforge_codegen.ir.dtypes import BY_NAME, CATEGORIES, DType
 from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.kernel import Kernel
@@ -27,6 +27,9 @@ def plan(scope: Scope) -> OpPlan:
     for variant in variants:
         with catching(op.name):
             scope.kernel(variant)  # also those that no declared dtype reaches
+            if variant in BY_NAME and variant not in CATEGORIES and op.backward.automatic:
+                problem = f"'auto' can't follow the {variant} variant; write it out"
+                raise SpecError(op.backward.where, problem)
     signatures = []
     for dtype in op.dtypes:
         with catching(op.name):
@@ -34,19 +37,13 @@ def plan(scope: Scope) -> OpPlan:
             if dtype is not dtype.working:
                 signature = replace(signature, dtype=dtype)
                 if dtype.name in variants:
-                    signature = replace(signature, kernels=(_own_kernel(scope, dtype),))
+                    kernel = scope.library.kernel(op, dtype, dtype.name, op.where)
+                    signature = replace(signature, kernels=(kernel,))
             signatures.append(signature)
     own = (name for name in variants if "_" in name or name in BY_NAME)
     reached = dict.fromkeys([*(dtype.category for dtype in op.dtypes), *own])
     kernels = {name: scope.variants[name] for name in reached if name in scope.variants}
     return OpPlan(op, tuple(signatures), kernels)
-
-
-def _own_kernel(scope: Scope, dtype: DType) -> Function:
-    op = scope.op
-    if op.backward.automatic:
-        raise SpecError(op.backward.where, f"'auto' can't follow the {dtype} variant; write it out")
-    return scope.library.kernel(op, dtype, dtype.name, op.where)
 
 
 class _Planner:
