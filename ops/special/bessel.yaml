@@ -171,7 +171,7 @@ ops:
           gap = bessel_joined((0.125 * sqrt(w), bessel_i_gap_large(w - 0.16))) / a
       0 if x == 0 else gap if x < 0 else -gap
     backward:
-      x: grad * bessel_slope(0.0, x, 0, 2, bessel_ie)
+      x: grad * (0 if isinf(x) else bessel_slope(0.0, x, 0, 2, bessel_ie))
     reference: opforge_testing.references.special.bessel.i0e_slope
 
   _i1e_slope:
@@ -181,7 +181,7 @@ ops:
       a = abs(x)
       0.5 if a < eps * eps else -_i0e_slope(a) - i1e(a) / a
     backward:
-      x: grad * bessel_slope(1.0, x, 0, 2, bessel_ie)
+      x: grad * (0 if isinf(x) else bessel_slope(1.0, x, 0, 2, bessel_ie))
     reference: opforge_testing.references.special.bessel.i1e_slope
 
   _k0e_slope:
@@ -193,5 +193,5 @@ ops:
       s = sqrt(8 * pi / x)
       copysign(bessel_joined((0.125 * s, bessel_k_gap_large(s - 2.5))) / x, -1)
     backward:
-      x: grad * bessel_slope(0.0, x, 0, 2, bessel_ke)
+      x: grad * (0 if x == inf else bessel_slope(0.0, x, 0, 2, bessel_ke))
     reference: opforge_testing.references.special.bessel.k0e_slope

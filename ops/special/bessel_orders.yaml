@@ -126,9 +126,14 @@ ops:
           return bessel_at_zero(v, kind)
       if not bessel_is_ordinary(v, x, kind):
           return bessel_otherwise(v, x, kind)
-      if kind < bessel_i and abs(v) > 50 and not bessel_is_distant(v, abs(x)):
-          return _bessel(v, x, 0, 0, kind)
-      bessel_value(v, abs(x), kind) * (bessel_parity(v) if x < 0 else 1)
+      is_large = abs(v) > 50 if kind < bessel_i else v * v + x * x > 1600
+      if not is_large or bessel_is_distant(v, abs(x)):
+          y = bessel_value(v, abs(x), kind)
+      elif kind < bessel_i:
+          y = bessel_reflected(v, 0, abs(x), 0, 0, False, kind == bessel_y, False, True)
+      else:
+          y = bessel_debye(v, abs(x), kind)
+      y * (bessel_parity(v) if x < 0 else 1)
     backward:
       v: grad * _bessel(v, x, 1, 0, kind)
       x: grad * _bessel(v, x, 0, 1, kind)
@@ -149,7 +154,7 @@ ops:
               return 0 if side == 0 else side * inf
           y = bessel_k_derivative(abs(v), x, m, n, kind == bessel_ke)
           return -y if v < 0 and bessel_is_odd(m) else y
-      y = bessel_derivative(v, abs(x), m, n, kind)
+      y = bessel_any_derivative(v, abs(x), m, n, kind)
       is_odd = v == prim.rint(v) and m == 0 and (bessel_parity(v) < 0) != bessel_is_odd(n)
       -y if is_odd and x < 0 else 0 if is_odd and x == 0 and kind != bessel_y else y
     backward:

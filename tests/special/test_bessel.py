@@ -77,6 +77,8 @@ def regions(count):
         "huge turning": (sign * large, large + uniform(-15, 15) * np.cbrt(large)),
         "i and k in range": (large, 0.6627434193491816 * large + uniform(-200, 200)),
         "ive and kve in range": (large, large**2 * 10 ** uniform(-3, 1)),
+        "Debye's seam": (sign * 40 * np.sin(angle := uniform(0, 1.57)), 40.001 * np.cos(angle)),
+        "widest integrand": (-np.rint(uniform(50, 54)) - 10 ** uniform(-15, 0), uniform(20, 55)),
     }
 
 
@@ -136,6 +138,28 @@ def test_order_derivatives_at_0(x):
     y0, j0, k0 = (call(name, float(x)) for name in ("y0", "j0", "k0"))
     found = [derivative(name, (0, x), (1, 0)) for name in ("jv", "yv", "iv", "kv")]
     np.testing.assert_allclose(found, [np.pi / 2 * y0, -np.pi / 2 * j0, -k0, 0], rtol=2e-14)
+
+
+@pytest.mark.parametrize(
+    ("name", "xs"),
+    [("iv", [1.1, 8, 19, 33]), ("ive", [1.1, 19, 33]), ("yv", [1e-200, 1e-16, 1e-4, 0.9])],
+)
+@pytest.mark.parametrize("n", [0, 1])
+def test_odd_order_derivatives_keep_their_digits_near_the_order_0(name, xs, n):
+    kind = list(BOUNDS).index(name)
+    for point in itertools.product([1e-12, -1e-9, 4e-4, -0.0099, 0.011, 0.048], xs):
+        with mpmath.workprec(60):
+            true = float(bessel_orders.derivative(*map(mpmath.mpf, point), 1, n, kind))
+        assert derivative(name, point, (1, n)) == pytest.approx(true, rel=1e-13, abs=0), point
+
+
+def test_the_mixed_derivative_of_yv_at_the_order_0():
+    assert derivative("yv", (0, 1e-8), (1, 1)) == pytest.approx(np.pi / 4e8, rel=1e-14, abs=0)
+
+
+@pytest.mark.parametrize("name", ["i0e", "i1e", "k0e", "k1e"])
+def test_scaled_functions_level_off(name):
+    assert [derivative(name, [np.inf], [n]) for n in range(3)] == [0, 0, 0]
 
 
 @pytest.mark.parametrize("name", FIXED)

@@ -196,6 +196,15 @@ def gamma_parts(fmt: Format) -> Iterator[Polynomial]:
     yield polynomial(fmt, "gamma_odd", f"The odd {formula} t P(t^2)", odd, one, 0, 0.25)
 
 
+def debye_polynomials(count: int) -> Iterator[Constants]:
+    """By their recurrence (DLMF 10.41.9), in exact fractions."""
+    square, u = flint.fmpq_poly([0, 0, 1]), flint.fmpq_poly([1])
+    for k in range(1, count + 1):
+        u = square * (1 - square) * u.derivative() / 2 + ((1 - 5 * square) * u).integral() / 8
+        values = [mp.mpf(int(each.p)) / int(each.q) for each in u.coeffs()[k::2]]
+        yield Constants(f"bessel_debye{k}", f"Debye's U{k}(p) / p^{k}, in powers of p^2", values)
+
+
 def inverse_pi_digits(bits: int, count: int) -> list[Real]:
     with mp.workprec(bits * count + 64):
         whole = int(mp.ldexp(1 / mp.pi, bits * count))
@@ -230,5 +239,6 @@ def needs(fmt: Format) -> Iterator[Polynomial | Constants]:
     if fmt is F64:
         yield from hyperbolic_rests(fmt)
         yield from gamma_parts(fmt)
+        yield from debye_polynomials(12)
         yield Constants("bessel_digits_single", "1 / pi in base 2^23", inverse_pi_digits(23, 8))
         yield Constants("bessel_digits_double", "1 / pi in base 2^52", inverse_pi_digits(52, 22))

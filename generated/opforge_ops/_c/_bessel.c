@@ -5,6 +5,7 @@
 #include "shared/isinf_f64.h"
 #include "shared/maximum_f64.h"
 #include "shared/minimum_f64.h"
+#include "shared/minimum_i64.h"
 #include "shared/sign_f64.h"
 
 OF_INLINE void bessel_step_f64(int64_t count, bool running, double term, int64_t t, double t_2, bool *result, double *result_2)
@@ -31,7 +32,7 @@ OF_INLINE void bessel_step_f64_3(int64_t count, bool running, double total, doub
     const double inverse = 1.0 / (growth + 2.0);
     const double d = of_fma_f64(t, inverse, index * step);
     const double t_12 = -d;
-    const bool t_13 = of_abs_f64(t_12) < 2.0;
+    const bool t_13 = of_bit_or_b(false, of_abs_f64(t_12) < 2.0);
     const double t_14 = t_12 * t_12;
     const double total_2 = of_fma_f64(1.2866801004256517e-24, t_14, 8.836344059393196e-22);
     const double total_3 = of_fma_f64(total_2, t_14, 4.1102887559404156e-19);
@@ -103,12 +104,11 @@ OF_INLINE void bessel_step_f64_3(int64_t count, bool running, double total, doub
     *result_4 = direction_3;
 }
 
-OF_INLINE double bessel_branch1_f64(double v, double is_odd, double x, double t, double t_2, double t_3, double t_4, double t_5, int64_t t_6, double t_7, int64_t t_8, double t_9)
+OF_INLINE double bessel_branch1_f64(double v, double is_odd, double t, double x, double t_2, double t_3, double t_4, double t_5, double t_6, int64_t t_7, double t_8, int64_t t_9, double t_10)
 {
-    const bool t_10 = is_odd != 0.0;
-    const double t_11 = of_abs_f64(v);
-    const bool t_12 = 1e+250 < t_11;
-    const double v_2 = of_select_f64(t_12, t_11 * 5.960464477539063e-08, t_11);
+    const bool t_11 = is_odd != 0.0;
+    const bool t_12 = 1e+250 < t;
+    const double v_2 = of_select_f64(t_12, t * 5.960464477539063e-08, t);
     const double t_13 = maximum_f64(x * 5.960464477539063e-08, 2.2250738585072014e-308);
     const double x_2 = of_select_f64(t_12, t_13, x);
     const double v_3 = minimum_f64(v_2, maximum_f64(x_2 * 1e+250, 1e+20));
@@ -117,7 +117,7 @@ OF_INLINE double bessel_branch1_f64(double v, double is_odd, double x, double t,
     const double t_15 = minimum_f64(lifted, x_2) / t_14;
     const double t_16 = t_14 * of_sqrt_f64(1.0 + (t_15 * t_15));
     const bool is_level = of_bit_and_b(v_3 < 8.0, x_2 < 0.002);
-    const double t_17 = of_sqrt_f64((of_select_f64(is_level, 1.5, 1.0) + t) + t_2);
+    const double t_17 = of_sqrt_f64((of_select_f64(is_level, 1.5, 1.0) + t_2) + t_3);
     const double step = 0.5 / (of_sqrt_f64((0.53 * t_16) + 4.7) * t_17);
     const double t_18 = of_exponent_f64(step);
     const double step_2 = of_floor_f64(step * of_power_of_two_f64(8.0 - t_18)) * of_power_of_two_f64(t_18 - 8.0);
@@ -152,18 +152,18 @@ OF_INLINE double bessel_branch1_f64(double v, double is_odd, double x, double t,
     const bool t_31 = middle == 0.0;
     const double t_32 = 2.0 * t_23;
     const double t_33 = (-2.0) * v_3;
-    const bool t_34 = t_3 != 0.0;
+    const bool t_34 = t_4 != 0.0;
     const double excess_2 = of_f64x2_to_f64(excess);
     const double level = of_select_f64(t_34, -excess_2, p_2);
     const double shift = of_select_f64(t_34, -x_2, 0.0);
     const double octaves = minimum_f64(of_exponent_f64(1.0 - level), 1000.0);
     const double own = of_exponent_f64(x_2);
     const double unit = of_power_of_two_f64(-octaves) / of_scale_f64(x_2, -own);
-    const bool t_35 = t_5 != 0.0;
-    const bool t_36 = t_7 != 0.0;
+    const bool t_35 = t_6 != 0.0;
+    const bool t_36 = t_8 != 0.0;
     struct { bool running; double total; double index; double direction; } loop = {true, 0.0, 0.0, 1.0};
     for (int64_t count = 0; loop.running && count < 1000; count++)
-        bessel_step_f64_3(count, loop.running, loop.total, loop.index, loop.direction, step_2, middle, t_24, slope_2, q, p_2, log_big, log_small, t_30, t_4, t_31, t_32, t_23, t_33, t_10, order, level, shift, unit, t_35, t_6, t_36, t_8, &loop.running, &loop.total, &loop.index, &loop.direction);
+        bessel_step_f64_3(count, loop.running, loop.total, loop.index, loop.direction, step_2, middle, t_24, slope_2, q, p_2, log_big, log_small, t_30, t_5, t_31, t_32, t_23, t_33, t_11, order, level, shift, unit, t_35, t_7, t_36, t_9, &loop.running, &loop.total, &loop.index, &loop.direction);
     const of_f64x2 exponent = of_subtract_f64x2(of_multiply_f64x2(of_f64_to_f64x2(c), t_29), excess);
     const of_f64x2 t_37 = of_subtract_f64x2(exponent, of_f64_to_f64x2(of_select_f64(t_34, 0.0, x_2)));
     const double t_38 = of_f64x2_to_f64(t_37);
@@ -173,10 +173,10 @@ OF_INLINE double bessel_branch1_f64(double v, double is_odd, double x, double t,
     const of_f64x2 t_40 = of_subtract_f64x2(t_37, of_multiply_f64x2(of_f64_to_f64x2(octaves_2), t_39));
     const double rest = of_select_f64(100000.0 < of_abs_f64(t_38), 0.0, of_f64x2_to_f64(t_40));
     const double octaves_3 = octaves - own;
-    const double t_41 = (t_9 * octaves_3) + octaves_2;
+    const double t_41 = (t_10 * octaves_3) + octaves_2;
     const double t_42 = of_select_f64(3000.0 < t_41, 3000.0, of_select_f64(t_41 < (-3000.0), -3000.0, t_41));
     const double y = of_scale_f64(((0.5 * step_2) * loop.total) * of_exp_f64(rest), t_42);
-    return of_select_f64(of_bit_and_b(v < 0.0, t_10), -y, y);
+    return of_select_f64(of_bit_and_b(v < 0.0, t_11), -y, y);
 }
 
 OF_INLINE void bessel_step_f64_4(int64_t count, bool running, double real, double imag, int64_t t, double t_2, double t_3, bool *result, double *result_2, double *result_3)
@@ -213,7 +213,7 @@ OF_INLINE void bessel_step_f64_6(int64_t count, bool running, double total, doub
     const double offset = ((-size) * t) * decay;
     const double theta = of_select_f64(is_flat, 0.0, of_select_f64(t_3, lift + offset, size));
     const double u = of_select_f64(is_loop, of_fma_f64(bend * s, theta, start), of_fma_f64(stretch, size, s));
-    const bool t_14 = of_abs_f64(u) < 2.0;
+    const bool t_14 = of_bit_or_b(false, of_abs_f64(u) < 2.0);
     const double t_15 = u * u;
     const double total_2 = of_fma_f64(1.2866801004256517e-24, t_15, 8.836344059393196e-22);
     const double total_3 = of_fma_f64(total_2, t_15, 4.1102887559404156e-19);
@@ -365,103 +365,102 @@ OF_INLINE void bessel_step_f64_6(int64_t count, bool running, double total, doub
     *result_5 = direction_3;
 }
 
-OF_INLINE void bessel_step_f64_7(int64_t count, bool running, double total, double t, double t_2, bool t_3, bool is_modified, double t_4, double x, double v, double t_5, double t_6, of_f64x2 t_7, of_f64x2 t_8, of_f64x2 t_9, double t_10, bool oscillates, bool t_11, of_f64x2 t_12, of_f64x2 t_13, bool t_14, double t_15, double t_16, double steepness, of_f64x2 t_17, bool t_18, of_f64x2 t_19, double t_20, double t_21, double t_22, double t_23, bool t_24, bool is_negative, double small_sign, double t_25, bool t_26, int64_t t_27, bool t_28, int64_t t_29, of_f64x2 exponent, of_f64x2 t_30, double t_31, bool t_32, bool t_33, bool *result, double *result_2)
+OF_INLINE void bessel_step_f64_7(int64_t count, bool running, double total, double t, double t_2, bool t_3, bool t_4, double t_5, double x, double v, double t_6, double t_7, of_f64x2 t_8, of_f64x2 t_9, of_f64x2 t_10, double t_11, bool oscillates, bool t_12, of_f64x2 t_13, of_f64x2 t_14, bool t_15, double t_16, double t_17, double steepness, of_f64x2 t_18, bool t_19, of_f64x2 t_20, double t_21, double t_22, double t_23, double t_24, bool t_25, bool is_negative, double small_sign, double t_26, bool t_27, int64_t t_28, bool t_29, int64_t t_30, of_f64x2 exponent, of_f64x2 t_31, double t_32, bool t_33, bool t_34, bool *result, double *result_2)
 {
     const double part = t + of_i64_to_f64(count);
-    const bool t_34 = isinf_f64(total);
+    const bool t_35 = isinf_f64(total);
     const bool is_second = part == 0.0;
-    const bool t_35 = of_bit_or_b(is_second, t_3);
-    const bool is_flat = of_bit_and_b(is_modified, is_second);
-    const double x_2 = of_select_f64(is_flat, t_4, x);
+    const bool t_36 = of_bit_or_b(is_second, t_3);
+    const bool is_flat = of_bit_and_b(t_4, is_second);
+    const double x_2 = of_select_f64(is_flat, t_5, x);
     const double big = 0.5 * x_2;
-    const double t_36 = of_sqrt_f64(of_abs_f64(x_2 - v)) * of_sqrt_f64(big + t_5);
-    const double leg = t_36 * t_6;
+    const double t_37 = of_sqrt_f64(of_abs_f64(x_2 - v)) * of_sqrt_f64(big + t_6);
+    const double leg = t_37 * t_7;
     const bool is_steep = v < leg;
     const double angle = of_atan_f64(minimum_f64(v, leg) / maximum_f64(v, leg));
-    const of_f64x2 swept = of_multiply_f64x2(t_7, of_f64_to_f64x2(angle));
-    const of_f64x2 t_37 = of_f64_to_f64x2(x_2);
+    const of_f64x2 swept = of_multiply_f64x2(t_8, of_f64_to_f64x2(angle));
+    const of_f64x2 t_38 = of_f64_to_f64x2(x_2);
     const of_f64x2 half = of_f64_to_f64x2(0.5 * angle);
-    const of_f64x2 t_38 = of_sin_f64x2(half);
-    const of_f64x2 t_39 = of_multiply_f64x2(t_37, t_38);
-    const of_f64x2 drop = of_multiply_f64x2(t_8, of_multiply_f64x2(t_39, t_38));
-    const of_f64x2 rise = of_multiply_f64x2(t_8, of_multiply_f64x2(t_39, of_cos_f64x2(half)));
-    const of_f64x2 t_40 = of_select_f64x2(is_steep, of_subtract_f64x2(swept, drop), of_subtract_f64x2(rise, swept));
-    const of_f64x2 turns = of_multiply_f64x2(t_40, t_9);
-    const of_f64x2 t_41 = of_f64_to_f64x2(2.0 * of_rint_f64(0.5 * of_f64x2_to_f64(turns)));
-    const of_f64x2 turns_2 = of_subtract_f64x2(turns, t_41);
-    const double t_42 = of_select_f64(is_steep, x_2, 0.0);
-    const bool t_43 = 17592186044416.0 < t_42;
-    const bool t_44 = 8.112963841460668e+31 <= t_42;
-    const double a = t_42 * 2.220446049250313e-16;
-    const double a_2 = of_select_f64(t_44, a, t_42);
-    const bool t_45 = 8.112963841460668e+31 <= a_2;
+    const of_f64x2 t_39 = of_sin_f64x2(half);
+    const of_f64x2 t_40 = of_multiply_f64x2(t_38, t_39);
+    const of_f64x2 drop = of_multiply_f64x2(t_9, of_multiply_f64x2(t_40, t_39));
+    const of_f64x2 rise = of_multiply_f64x2(t_9, of_multiply_f64x2(t_40, of_cos_f64x2(half)));
+    const of_f64x2 t_41 = of_select_f64x2(is_steep, of_subtract_f64x2(swept, drop), of_subtract_f64x2(rise, swept));
+    const of_f64x2 turns = of_multiply_f64x2(t_41, t_10);
+    const of_f64x2 t_42 = of_f64_to_f64x2(2.0 * of_rint_f64(0.5 * of_f64x2_to_f64(turns)));
+    const of_f64x2 turns_2 = of_subtract_f64x2(turns, t_42);
+    const double t_43 = of_select_f64(is_steep, x_2, 0.0);
+    const bool t_44 = 17592186044416.0 < t_43;
+    const bool t_45 = 8.112963841460668e+31 <= t_43;
+    const double a = t_43 * 2.220446049250313e-16;
+    const double a_2 = of_select_f64(t_45, a, t_43);
+    const bool t_46 = 8.112963841460668e+31 <= a_2;
     const double a_3 = a_2 * 2.220446049250313e-16;
-    const double a_4 = of_select_f64(t_45, a_3, a_2);
-    const bool t_46 = 8.112963841460668e+31 <= a_4;
+    const double a_4 = of_select_f64(t_46, a_3, a_2);
+    const bool t_47 = 8.112963841460668e+31 <= a_4;
     const double a_5 = a_4 * 2.220446049250313e-16;
-    const double a_6 = of_select_f64(t_46, a_5, a_4);
-    const bool t_47 = 8.112963841460668e+31 <= a_6;
+    const double a_6 = of_select_f64(t_47, a_5, a_4);
+    const bool t_48 = 8.112963841460668e+31 <= a_6;
     const double a_7 = a_6 * 2.220446049250313e-16;
-    const double a_8 = of_select_f64(t_47, a_7, a_6);
-    const bool t_48 = 8.112963841460668e+31 <= a_8;
+    const double a_8 = of_select_f64(t_48, a_7, a_6);
+    const bool t_49 = 8.112963841460668e+31 <= a_8;
     const double a_9 = a_8 * 2.220446049250313e-16;
-    const double a_10 = of_select_f64(t_48, a_9, a_8);
-    const bool t_49 = 8.112963841460668e+31 <= a_10;
+    const double a_10 = of_select_f64(t_49, a_9, a_8);
+    const bool t_50 = 8.112963841460668e+31 <= a_10;
     const double a_11 = a_10 * 2.220446049250313e-16;
-    const double a_12 = of_select_f64(t_49, a_11, a_10);
-    const bool t_50 = 8.112963841460668e+31 <= a_12;
+    const double a_12 = of_select_f64(t_50, a_11, a_10);
+    const bool t_51 = 8.112963841460668e+31 <= a_12;
     const double a_13 = a_12 * 2.220446049250313e-16;
-    const double a_14 = of_select_f64(t_50, a_13, a_12);
-    const bool t_51 = 8.112963841460668e+31 <= a_14;
+    const double a_14 = of_select_f64(t_51, a_13, a_12);
+    const bool t_52 = 8.112963841460668e+31 <= a_14;
     const double a_15 = a_14 * 2.220446049250313e-16;
-    const double a_16 = of_select_f64(t_51, a_15, a_14);
-    const bool t_52 = 8.112963841460668e+31 <= a_16;
+    const double a_16 = of_select_f64(t_52, a_15, a_14);
+    const bool t_53 = 8.112963841460668e+31 <= a_16;
     const double a_17 = a_16 * 2.220446049250313e-16;
-    const double a_18 = of_select_f64(t_52, a_17, a_16);
-    const bool t_53 = 8.112963841460668e+31 <= a_18;
+    const double a_18 = of_select_f64(t_53, a_17, a_16);
+    const bool t_54 = 8.112963841460668e+31 <= a_18;
     const double a_19 = a_18 * 2.220446049250313e-16;
-    const double a_20 = of_select_f64(t_53, a_19, a_18);
-    const bool t_54 = 8.112963841460668e+31 <= a_20;
+    const double a_20 = of_select_f64(t_54, a_19, a_18);
+    const bool t_55 = 8.112963841460668e+31 <= a_20;
     const double a_21 = a_20 * 2.220446049250313e-16;
-    const double a_22 = of_select_f64(t_54, a_21, a_20);
-    const bool t_55 = 8.112963841460668e+31 <= a_22;
+    const double a_22 = of_select_f64(t_55, a_21, a_20);
+    const bool t_56 = 8.112963841460668e+31 <= a_22;
     const double a_23 = a_22 * 2.220446049250313e-16;
-    const double a_24 = of_select_f64(t_55, a_23, a_22);
-    const bool t_56 = 8.112963841460668e+31 <= a_24;
+    const double a_24 = of_select_f64(t_56, a_23, a_22);
+    const bool t_57 = 8.112963841460668e+31 <= a_24;
     const double a_25 = a_24 * 2.220446049250313e-16;
-    const double a_26 = of_select_f64(t_56, a_25, a_24);
-    const bool t_57 = 8.112963841460668e+31 <= a_26;
+    const double a_26 = of_select_f64(t_57, a_25, a_24);
+    const bool t_58 = 8.112963841460668e+31 <= a_26;
     const double a_27 = a_26 * 2.220446049250313e-16;
-    const double a_28 = of_select_f64(t_57, a_27, a_26);
-    const bool t_58 = 8.112963841460668e+31 <= a_28;
+    const double a_28 = of_select_f64(t_58, a_27, a_26);
+    const bool t_59 = 8.112963841460668e+31 <= a_28;
     const double a_29 = a_28 * 2.220446049250313e-16;
-    const double a_30 = of_select_f64(t_58, a_29, a_28);
-    const bool t_59 = 8.112963841460668e+31 <= a_30;
+    const double a_30 = of_select_f64(t_59, a_29, a_28);
+    const bool t_60 = 8.112963841460668e+31 <= a_30;
     const double a_31 = a_30 * 2.220446049250313e-16;
-    const double a_32 = of_select_f64(t_59, a_31, a_30);
-    const bool t_60 = 8.112963841460668e+31 <= a_32;
+    const double a_32 = of_select_f64(t_60, a_31, a_30);
+    const bool t_61 = 8.112963841460668e+31 <= a_32;
     const double a_33 = a_32 * 2.220446049250313e-16;
-    const double a_34 = of_select_f64(t_60, a_33, a_32);
-    const bool t_61 = 8.112963841460668e+31 <= a_34;
+    const double a_34 = of_select_f64(t_61, a_33, a_32);
+    const bool t_62 = 8.112963841460668e+31 <= a_34;
     const double a_35 = a_34 * 2.220446049250313e-16;
-    const double a_36 = of_select_f64(t_61, a_35, a_34);
-    const double t_62 = of_select_f64(t_44, 0.6946706394398376, 0.7886064355406663);
-    const double t_63 = of_select_f64(t_45, 0.723197091853246, t_62);
-    const double t_64 = of_select_f64(t_46, 0.4375479573982548, t_63);
-    const double t_65 = of_select_f64(t_47, 0.5490860903949826, t_64);
-    const double t_66 = of_select_f64(t_48, 0.3460209144871025, t_65);
-    const double t_67 = of_select_f64(t_49, 0.6861795098849628, t_66);
-    const double t_68 = of_select_f64(t_50, 0.8055431456739339, t_67);
-    const double t_69 = of_select_f64(t_51, 0.03827754822496332, t_68);
-    const double t_70 = of_select_f64(t_52, 0.613194361838189, t_69);
-    const double t_71 = of_select_f64(t_53, 0.9366646914275119, t_70);
-    const double t_72 = of_select_f64(t_54, 0.9997407672999243, t_71);
-    const double t_73 = of_select_f64(t_55, 0.47089164339141454, t_72);
-    const double t_74 = of_select_f64(t_56, 0.7133063915133757, t_73);
-    const double t_75 = of_select_f64(t_57, 0.3036266681694604, t_74);
-    const double t_76 = of_select_f64(t_58, 0.18733350806347948, t_75);
-    const double t_77 = of_select_f64(t_44, 0.7886064355406663, 0.603254343777091);
-    const double t_78 = of_select_f64(t_45, t_62, t_77);
+    const double a_36 = of_select_f64(t_62, a_35, a_34);
+    const double t_63 = of_select_f64(t_45, 0.6946706394398376, 0.7886064355406663);
+    const double t_64 = of_select_f64(t_46, 0.723197091853246, t_63);
+    const double t_65 = of_select_f64(t_47, 0.4375479573982548, t_64);
+    const double t_66 = of_select_f64(t_48, 0.5490860903949826, t_65);
+    const double t_67 = of_select_f64(t_49, 0.3460209144871025, t_66);
+    const double t_68 = of_select_f64(t_50, 0.6861795098849628, t_67);
+    const double t_69 = of_select_f64(t_51, 0.8055431456739339, t_68);
+    const double t_70 = of_select_f64(t_52, 0.03827754822496332, t_69);
+    const double t_71 = of_select_f64(t_53, 0.613194361838189, t_70);
+    const double t_72 = of_select_f64(t_54, 0.9366646914275119, t_71);
+    const double t_73 = of_select_f64(t_55, 0.9997407672999243, t_72);
+    const double t_74 = of_select_f64(t_56, 0.47089164339141454, t_73);
+    const double t_75 = of_select_f64(t_57, 0.7133063915133757, t_74);
+    const double t_76 = of_select_f64(t_58, 0.3036266681694604, t_75);
+    const double t_77 = of_select_f64(t_59, 0.18733350806347948, t_76);
+    const double t_78 = of_select_f64(t_45, 0.7886064355406663, 0.603254343777091);
     const double t_79 = of_select_f64(t_46, t_63, t_78);
     const double t_80 = of_select_f64(t_47, t_64, t_79);
     const double t_81 = of_select_f64(t_48, t_65, t_80);
@@ -476,8 +475,8 @@ OF_INLINE void bessel_step_f64_7(int64_t count, bool running, double total, doub
     const double t_90 = of_select_f64(t_57, t_74, t_89);
     const double t_91 = of_select_f64(t_58, t_75, t_90);
     const double t_92 = of_select_f64(t_59, t_76, t_91);
-    const double t_93 = of_select_f64(t_44, 0.603254343777091, 0.6613751190585035);
-    const double t_94 = of_select_f64(t_45, t_77, t_93);
+    const double t_93 = of_select_f64(t_60, t_77, t_92);
+    const double t_94 = of_select_f64(t_45, 0.603254343777091, 0.6613751190585035);
     const double t_95 = of_select_f64(t_46, t_78, t_94);
     const double t_96 = of_select_f64(t_47, t_79, t_95);
     const double t_97 = of_select_f64(t_48, t_80, t_96);
@@ -493,122 +492,122 @@ OF_INLINE void bessel_step_f64_7(int64_t count, bool running, double total, doub
     const double t_107 = of_select_f64(t_58, t_90, t_106);
     const double t_108 = of_select_f64(t_59, t_91, t_107);
     const double t_109 = of_select_f64(t_60, t_92, t_108);
-    const double t_110 = of_select_f64(t_44, 0.6613751190585035, 0.3183098861837905);
-    const double t_111 = of_select_f64(t_46, t_94, of_select_f64(t_45, t_93, t_110));
-    const double t_112 = of_select_f64(t_48, t_96, of_select_f64(t_47, t_95, t_111));
-    const double t_113 = of_select_f64(t_50, t_98, of_select_f64(t_49, t_97, t_112));
-    const double t_114 = of_select_f64(t_52, t_100, of_select_f64(t_51, t_99, t_113));
-    const double t_115 = of_select_f64(t_54, t_102, of_select_f64(t_53, t_101, t_114));
-    const double t_116 = of_select_f64(t_56, t_104, of_select_f64(t_55, t_103, t_115));
-    const double t_117 = of_select_f64(t_58, t_106, of_select_f64(t_57, t_105, t_116));
-    const double t_118 = of_select_f64(t_60, t_108, of_select_f64(t_59, t_107, t_117));
-    const double t_119 = of_select_f64(t_61, t_109, t_118);
-    const double part_2 = a_36 * t_119;
-    const double t_120 = part_2 - (2.0 * of_rint_f64(0.5 * part_2));
-    const double total_2 = 0.0 + t_120;
-    const double part_3 = of_fma_f64(a_36, t_119, -part_2);
-    const double t_121 = part_3 - (2.0 * of_rint_f64(0.5 * part_3));
-    const double total_3 = total_2 + t_121;
-    const double t_122 = a_36 * 2.220446049250313e-16;
-    const double t_123 = of_select_f64(t_59, 0.24754616894088666, t_76);
-    const double t_124 = of_select_f64(t_60, t_123, t_92);
-    const double t_125 = of_select_f64(t_61, t_124, t_109);
-    const double part_4 = t_122 * t_125;
-    const double t_126 = part_4 - (2.0 * of_rint_f64(0.5 * part_4));
-    const double total_4 = total_3 + t_126;
-    const double part_5 = of_fma_f64(t_122, t_125, -part_4);
-    const double t_127 = part_5 - (2.0 * of_rint_f64(0.5 * part_5));
-    const double total_5 = total_4 + t_127;
-    const double t_128 = a_36 * 4.930380657631324e-32;
-    const double t_129 = of_select_f64(t_60, 0.6132167077825741, t_123);
-    const double t_130 = of_select_f64(t_61, t_129, t_124);
-    const double part_6 = t_128 * t_130;
-    const double t_131 = part_6 - (2.0 * of_rint_f64(0.5 * part_6));
-    const double total_6 = total_5 + t_131;
-    const double product = t_42 * 0.3183098861837907;
-    const double whole = of_select_f64(t_43, total_6, product);
-    const of_f64x2 t_132 = of_f64_to_f64x2(whole - (2.0 * of_rint_f64(0.5 * whole)));
-    const double third_error = of_fma_f64(t_128, t_130, -part_6);
-    const double error = of_fma_f64(a_36 * 1.0947644252537633e-47, of_select_f64(t_61, 0.37443527788529307, t_129), third_error);
+    const double t_110 = of_select_f64(t_61, t_93, t_109);
+    const double t_111 = of_select_f64(t_45, 0.6613751190585035, 0.3183098861837905);
+    const double t_112 = of_select_f64(t_47, t_95, of_select_f64(t_46, t_94, t_111));
+    const double t_113 = of_select_f64(t_49, t_97, of_select_f64(t_48, t_96, t_112));
+    const double t_114 = of_select_f64(t_51, t_99, of_select_f64(t_50, t_98, t_113));
+    const double t_115 = of_select_f64(t_53, t_101, of_select_f64(t_52, t_100, t_114));
+    const double t_116 = of_select_f64(t_55, t_103, of_select_f64(t_54, t_102, t_115));
+    const double t_117 = of_select_f64(t_57, t_105, of_select_f64(t_56, t_104, t_116));
+    const double t_118 = of_select_f64(t_59, t_107, of_select_f64(t_58, t_106, t_117));
+    const double t_119 = of_select_f64(t_61, t_109, of_select_f64(t_60, t_108, t_118));
+    const double t_120 = of_select_f64(t_62, t_110, t_119);
+    const double part_2 = a_36 * t_120;
+    const double t_121 = part_2 - (2.0 * of_rint_f64(0.5 * part_2));
+    const double total_2 = 0.0 + t_121;
+    const double part_3 = of_fma_f64(a_36, t_120, -part_2);
+    const double t_122 = part_3 - (2.0 * of_rint_f64(0.5 * part_3));
+    const double total_3 = total_2 + t_122;
+    const double t_123 = a_36 * 2.220446049250313e-16;
+    const double t_124 = of_select_f64(t_60, 0.24754616894088666, t_77);
+    const double t_125 = of_select_f64(t_61, t_124, t_93);
+    const double t_126 = of_select_f64(t_62, t_125, t_110);
+    const double part_4 = t_123 * t_126;
+    const double t_127 = part_4 - (2.0 * of_rint_f64(0.5 * part_4));
+    const double total_4 = total_3 + t_127;
+    const double part_5 = of_fma_f64(t_123, t_126, -part_4);
+    const double t_128 = part_5 - (2.0 * of_rint_f64(0.5 * part_5));
+    const double total_5 = total_4 + t_128;
+    const double t_129 = a_36 * 4.930380657631324e-32;
+    const double t_130 = of_select_f64(t_61, 0.6132167077825741, t_124);
+    const double t_131 = of_select_f64(t_62, t_130, t_125);
+    const double part_6 = t_129 * t_131;
+    const double t_132 = part_6 - (2.0 * of_rint_f64(0.5 * part_6));
+    const double total_6 = total_5 + t_132;
+    const double product = t_43 * 0.3183098861837907;
+    const double whole = of_select_f64(t_44, total_6, product);
+    const of_f64x2 t_133 = of_f64_to_f64x2(whole - (2.0 * of_rint_f64(0.5 * whole)));
+    const double third_error = of_fma_f64(t_129, t_131, -part_6);
+    const double error = of_fma_f64(a_36 * 1.0947644252537633e-47, of_select_f64(t_62, 0.37443527788529307, t_130), third_error);
     const double b_part = total_2 - 0.0;
-    const double lost = (0.0 - (total_2 - b_part)) + (t_120 - b_part);
+    const double lost = (0.0 - (total_2 - b_part)) + (t_121 - b_part);
     const double error_2 = error + lost;
     const double b_part_2 = total_3 - total_2;
-    const double lost_2 = (total_2 - (total_3 - b_part_2)) + (t_121 - b_part_2);
+    const double lost_2 = (total_2 - (total_3 - b_part_2)) + (t_122 - b_part_2);
     const double error_3 = error_2 + lost_2;
     const double b_part_3 = total_4 - total_3;
-    const double lost_3 = (total_3 - (total_4 - b_part_3)) + (t_126 - b_part_3);
+    const double lost_3 = (total_3 - (total_4 - b_part_3)) + (t_127 - b_part_3);
     const double error_4 = error_3 + lost_3;
     const double b_part_4 = total_5 - total_4;
-    const double lost_4 = (total_4 - (total_5 - b_part_4)) + (t_127 - b_part_4);
+    const double lost_4 = (total_4 - (total_5 - b_part_4)) + (t_128 - b_part_4);
     const double error_5 = error_4 + lost_4;
     const double b_part_5 = total_6 - total_5;
-    const double lost_5 = (total_5 - (total_6 - b_part_5)) + (t_131 - b_part_5);
+    const double lost_5 = (total_5 - (total_6 - b_part_5)) + (t_132 - b_part_5);
     const double error_6 = error_5 + lost_5;
-    const double error_7 = of_fma_f64(t_42, 0.3183098861837907, -product);
-    const double error_8 = of_select_f64(t_43, error_6, of_fma_f64(t_42, -1.9678676675182486e-17, error_7));
-    const of_f64x2 t_133 = of_add_f64x2(of_add_f64x2(turns_2, t_132), of_f64_to_f64x2(error_8));
-    const of_f64x2 turns_3 = of_subtract_f64x2(t_133, of_f64_to_f64x2(of_select_f64(is_steep, t_10, 0.0)));
+    const double error_7 = of_fma_f64(t_43, 0.3183098861837907, -product);
+    const double error_8 = of_select_f64(t_44, error_6, of_fma_f64(t_43, -1.9678676675182486e-17, error_7));
+    const of_f64x2 t_134 = of_add_f64x2(of_add_f64x2(turns_2, t_133), of_f64_to_f64x2(error_8));
+    const of_f64x2 turns_3 = of_subtract_f64x2(t_134, of_f64_to_f64x2(of_select_f64(is_steep, t_11, 0.0)));
     const double halves = of_rint_f64(of_f64x2_to_f64(turns_3));
-    const double t_134 = of_select_f64((halves - (2.0 * of_rint_f64(0.5 * halves))) == 0.0, 1.0, -1.0);
-    const double sign = of_select_f64(is_steep, t_134, t_134);
+    const double t_135 = of_select_f64((halves - (2.0 * of_rint_f64(0.5 * halves))) == 0.0, 1.0, -1.0);
+    const double sign = of_select_f64(is_steep, t_135, t_135);
     const double sign_2 = of_select_f64(oscillates, sign, 1.0);
     const bool is_loop = of_bit_not_b(of_bit_or_b(is_second, oscillates));
-    const double side = of_select_f64(of_bit_and_b(is_second, t_11), -1.0, 1.0);
-    const double lifted = maximum_f64(v, of_select_f64(is_modified, 1.0 - (0.25 * x_2), 1.0));
-    const double t_135 = 0.5 * lifted;
-    const double t_136 = maximum_f64(lifted, x_2);
-    const double t_137 = minimum_f64(lifted, x_2) / t_136;
-    const double t_138 = big + (0.5 * (t_136 * of_sqrt_f64(1.0 + (t_137 * t_137))));
-    const double t_139 = lifted - x_2;
-    const double t_140 = of_sqrt_f64(of_abs_f64(t_139)) * of_sqrt_f64(t_135 + big);
-    const double top = of_select_f64(is_modified, of_fma_f64(lifted, t_135 / t_138, lifted), (t_140 * t_6) + t_139);
+    const double side = of_select_f64(of_bit_and_b(is_second, t_12), -1.0, 1.0);
+    const double lifted = maximum_f64(v, of_select_f64(t_4, 1.0 - (0.25 * x_2), 1.0));
+    const double t_136 = 0.5 * lifted;
+    const double t_137 = maximum_f64(lifted, x_2);
+    const double t_138 = minimum_f64(lifted, x_2) / t_137;
+    const double t_139 = big + (0.5 * (t_137 * of_sqrt_f64(1.0 + (t_138 * t_138))));
+    const double t_140 = lifted - x_2;
+    const double t_141 = of_sqrt_f64(of_abs_f64(t_140)) * of_sqrt_f64(t_136 + big);
+    const double top = of_select_f64(t_4, of_fma_f64(lifted, t_136 / t_139, lifted), (t_141 * t_7) + t_140);
     const bool is_tiny = x_2 < 1.499696813895631e-241;
-    const double t_141 = top / of_select_f64(is_tiny, x_2 * 2.037035976334486e+90, x_2);
-    const double c = of_log1p_f64(t_141) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
+    const double t_142 = top / of_select_f64(is_tiny, x_2 * 2.037035976334486e+90, x_2);
+    const double c = of_log1p_f64(t_142) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
     const of_f64x2 growth = of_expm1_f64x2(of_f64_to_f64x2(0.5 * c));
-    const of_f64x2 shrink = of_divide_f64x2(t_12, of_add_f64x2(growth, t_12));
-    const of_f64x2 sine = of_multiply_f64x2(t_13, of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
-    const of_f64x2 t_142 = of_multiply_f64x2(t_37, sine);
-    const of_f64x2 excess = of_multiply_f64x2(t_8, of_multiply_f64x2(t_142, sine));
-    const of_f64x2 along = of_add_f64x2(excess, t_37);
-    const of_f64x2 across = of_multiply_f64x2(t_8, of_multiply_f64x2(t_142, of_add_f64x2(sine, shrink)));
-    const double t_143 = of_f64x2_to_f64(of_select_f64x2(is_modified, along, across));
-    const double p = side * t_143;
+    const of_f64x2 shrink = of_divide_f64x2(t_13, of_add_f64x2(growth, t_13));
+    const of_f64x2 sine = of_multiply_f64x2(t_14, of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
+    const of_f64x2 t_143 = of_multiply_f64x2(t_38, sine);
+    const of_f64x2 excess = of_multiply_f64x2(t_9, of_multiply_f64x2(t_143, sine));
+    const of_f64x2 along = of_add_f64x2(excess, t_38);
+    const of_f64x2 across = of_multiply_f64x2(t_9, of_multiply_f64x2(t_143, of_add_f64x2(sine, shrink)));
+    const double p = side * of_f64x2_to_f64(of_select_f64x2(t_4, along, across));
     const double p_2 = of_select_f64(oscillates, 0.0, p);
     const double across_2 = of_f64x2_to_f64(rise) / x_2;
-    const double along_2 = of_f64x2_to_f64(of_subtract_f64x2(t_37, drop)) / x_2;
+    const double along_2 = of_f64x2_to_f64(of_subtract_f64x2(t_38, drop)) / x_2;
     const double cosine = of_select_f64(is_steep, across_2, along_2);
     const double q = x_2 * cosine;
-    const double q_2 = of_f64x2_to_f64(of_select_f64x2(is_modified, across, along));
+    const double q_2 = of_f64x2_to_f64(of_select_f64x2(t_4, across, along));
     const double q_3 = of_select_f64(oscillates, q, q_2);
     const double c_2 = of_select_f64(oscillates, 0.0, c);
     const double t_144 = c_2 * c_2;
     const double t_145 = of_log_f64(maximum_f64(maximum_f64(v, x_2), 1.0)) * (-0.3333333333333333);
     const double airy = of_exp_f64(t_145);
     const double t_146 = 1.6 * airy;
-    const double start = of_select_f64(is_modified, 0.0, of_sqrt_f64(t_144 + (t_146 * airy)) - c_2);
+    const double start = of_select_f64(t_4, 0.0, of_sqrt_f64(t_144 + (t_146 * airy)) - c_2);
     const double curvature = p_2 + (q_3 * start);
     const double t_147 = airy * airy;
-    const double density = of_select_f64(is_modified, (0.3 * curvature) + 2.0, ((0.25 * curvature) + (0.8 / t_147)) + 0.1);
+    const double density = of_select_f64(t_4, (0.3 * curvature) + 2.0, ((0.25 * curvature) + (0.8 / t_147)) + 0.1);
     const double sine_2 = of_select_f64(is_steep, along_2, across_2);
     const double sine_3 = of_select_f64(oscillates, sine_2, 0.0);
     const double p_imag = x_2 * sine_3;
     const double t_148 = ((0.25 * of_abs_f64(p_2)) + (0.58 * p_imag)) + (2.95 / t_147);
-    const double middle = of_select_f64(t_14, c_2, minimum_f64(c_2, 1.2 + (0.7 * of_log_f64(1.0 + t_144))));
+    const double middle = of_select_f64(t_15, c_2, minimum_f64(c_2, 1.2 + (0.7 * of_log_f64(1.0 + t_144))));
     const double stretch = (c_2 - middle) * 0.6366197723675814;
     const double density_2 = t_148 + (1.0 + minimum_f64(0.5 * stretch, 2.0));
     const double density_3 = of_select_f64(is_loop, density, density_2);
-    const double step = 0.5 / (of_sqrt_f64(density_3) * t_15);
-    const bool t_149 = of_bit_and_b(running, of_bit_not_b(t_34));
-    const bool t_150 = of_bit_or_b(of_bit_and_b(t_149, of_bit_not_b(t_33)), of_bit_and_b(of_bit_and_b(t_149, t_33), t_35));
-    const bool is_straight = t_16 < curvature;
-    const double bend = of_select_f64(is_modified, of_select_f64(is_straight, 0.0, 0.22), (0.135 * (q_3 + (p_2 * start))) / curvature);
+    const double step = 0.5 / (of_sqrt_f64(density_3) * t_16);
+    const bool t_149 = of_bit_and_b(running, of_bit_not_b(t_35));
+    const bool t_150 = of_bit_or_b(of_bit_and_b(t_149, of_bit_not_b(t_34)), of_bit_and_b(of_bit_and_b(t_149, t_34), t_36));
+    const bool is_straight = t_17 < curvature;
+    const double bend = of_select_f64(t_4, of_select_f64(is_straight, 0.0, 0.22), (0.135 * (q_3 + (p_2 * start))) / curvature);
     const double bend_2 = of_select_f64(is_loop, bend, 0.0);
     const double middle_2 = of_select_f64(is_loop, 0.0, middle);
     const double beta = of_select_f64(is_steep, 1.5707963267948966 - angle, angle);
     const double beta_2 = of_select_f64(oscillates, beta, 0.0);
-    const double crossing = of_select_f64(is_modified, 1.5707963267948966, maximum_f64(beta_2, t_146));
+    const double crossing = of_select_f64(t_4, 1.5707963267948966, maximum_f64(beta_2, t_146));
     const double share = crossing * 0.3183098861837907;
     const double steepness_2 = 0.73 / (crossing * (1.0 - share));
     const double steepness_3 = of_select_f64(is_loop, steepness, steepness_2);
@@ -621,18 +620,18 @@ OF_INLINE void bessel_step_f64_7(int64_t count, bool running, double total, doub
     const bool t_153 = of_bit_or_b(is_loop, oscillates);
     const double start_2 = of_select_f64(is_loop, start, 0.0);
     const double stretch_2 = of_select_f64(is_loop, 0.0, stretch);
-    const of_f64x2 t_154 = of_multiply_f64x2(of_subtract_f64x2(turns_3, of_f64_to_f64x2(halves)), t_17);
+    const of_f64x2 t_154 = of_multiply_f64x2(of_subtract_f64x2(turns_3, of_f64_to_f64x2(halves)), t_18);
     const double phase = of_select_f64(1.2379400392853803e+27 < (v * angle), of_nan_f64, of_f64x2_to_f64(t_154));
     const double phase_2 = of_select_f64(is_steep, phase, phase);
-    const of_f64x2 t_155 = of_subtract_f64x2(t_37, t_7);
-    const double slope = of_select_f64(is_steep, of_f64x2_to_f64(of_subtract_f64x2(rise, t_7)), of_f64x2_to_f64(of_subtract_f64x2(t_155, drop)));
+    const of_f64x2 t_155 = of_subtract_f64x2(t_38, t_8);
+    const double slope = of_select_f64(is_steep, of_f64x2_to_f64(of_subtract_f64x2(rise, t_8)), of_f64x2_to_f64(of_subtract_f64x2(t_155, drop)));
     const double slope_2 = of_select_f64(phase_2 != phase_2, 0.0, slope);
     const of_f64x2 t_156 = of_f64_to_f64x2(side);
-    const double shift = of_select_f64(t_18, x_2, 0.0);
+    const double shift = of_select_f64(t_19, x_2, 0.0);
     const of_f64x2 t_157 = of_add_f64x2(of_multiply_f64x2(t_156, excess), of_f64_to_f64x2((side * x_2) - shift));
-    const of_f64x2 height = of_select_f64x2(is_modified, t_157, of_multiply_f64x2(t_156, across));
-    const of_f64x2 exponent_2 = of_subtract_f64x2(height, of_multiply_f64x2(of_f64_to_f64x2(side * c), t_19));
-    const of_f64x2 t_158 = of_select_f64x2(is_modified, of_subtract_f64x2(across, t_7), of_add_f64x2(excess, t_155));
+    const of_f64x2 height = of_select_f64x2(t_4, t_157, of_multiply_f64x2(t_156, across));
+    const of_f64x2 exponent_2 = of_subtract_f64x2(height, of_multiply_f64x2(of_f64_to_f64x2(side * c), t_20));
+    const of_f64x2 t_158 = of_select_f64x2(t_4, of_subtract_f64x2(across, t_8), of_add_f64x2(excess, t_155));
     const double slope_3 = of_f64x2_to_f64(t_158);
     const double slope_4 = of_select_f64(100000.0 < of_abs_f64(of_f64x2_to_f64(exponent_2)), 0.0, slope_3);
     const double slope_5 = of_select_f64(oscillates, slope_2, slope_4);
@@ -650,13 +649,13 @@ OF_INLINE void bessel_step_f64_7(int64_t count, bool running, double total, doub
     const double octaves = minimum_f64(of_exponent_f64(t_161), 1000.0);
     const double own = of_exponent_f64(x_2);
     const double unit = of_power_of_two_f64(-octaves) / of_scale_f64(x_2, -own);
-    const double t_162 = of_select_f64(is_second, t_20, t_21);
-    const double t_163 = of_select_f64(is_second, t_22, t_23);
+    const double t_162 = of_select_f64(is_second, t_21, t_22);
+    const double t_163 = of_select_f64(is_second, t_23, t_24);
     const double t_164 = side * c_2;
-    const double rate = of_select_f64(of_bit_and_b(is_negative, of_bit_or_b(is_second, t_24)), 3.141592653589793, 0.0);
+    const double rate = of_select_f64(of_bit_and_b(is_negative, of_bit_or_b(is_second, t_25)), 3.141592653589793, 0.0);
     struct { bool running; double total; double total_imag; double index; double direction; } loop = {t_150, 0.0, 0.0, 0.5, 1.0};
     for (int64_t count_2 = 0; loop.running && count_2 < 1000; count_2++)
-        bessel_step_f64_6(count_2, loop.running, loop.total, loop.total_imag, loop.index, loop.direction, step, bend_2, middle_2, steepness_3, t_151, t_152, lift_2, t_153, is_flat, start_2, stretch_2, is_loop, slope_5, q_3, p_2, side, log_big, log_small, small_sign, t_159, t_160, order, level_2, shift, p_imag, sine_3, t_25, cosine_2, unit, t_26, t_27, t_162, t_163, beta_2, t_164, t_28, t_29, rate, oscillates, &loop.running, &loop.total, &loop.total_imag, &loop.index, &loop.direction);
+        bessel_step_f64_6(count_2, loop.running, loop.total, loop.total_imag, loop.index, loop.direction, step, bend_2, middle_2, steepness_3, t_151, t_152, lift_2, t_153, is_flat, start_2, stretch_2, is_loop, slope_5, q_3, p_2, side, log_big, log_small, small_sign, t_159, t_160, order, level_2, shift, p_imag, sine_3, t_26, cosine_2, unit, t_27, t_28, t_162, t_163, beta_2, t_164, t_29, t_30, rate, oscillates, &loop.running, &loop.total, &loop.total_imag, &loop.index, &loop.direction);
     const double phase_3 = of_select_f64(oscillates, phase_2, 0.0);
     const double t_165 = of_fma_f64(of_rint_f64(phase_3 * 0.15915494309189535), -6.283185307179586, phase_3);
     const double t_166 = (-t_165) * t_165;
@@ -692,151 +691,188 @@ OF_INLINE void bessel_step_f64_7(int64_t count, bool running, double total, doub
     const double t_170 = of_f64x2_to_f64(exponent_3);
     const double rough = of_select_f64(100000.0 < t_170, 100000.0, of_select_f64(t_170 < (-100000.0), -100000.0, t_170));
     const double octaves_2 = of_rint_f64(rough * 1.4426950408889634);
-    const of_f64x2 t_171 = of_subtract_f64x2(exponent_3, of_multiply_f64x2(of_f64_to_f64x2(octaves_2), t_30));
+    const of_f64x2 t_171 = of_subtract_f64x2(exponent_3, of_multiply_f64x2(of_f64_to_f64x2(octaves_2), t_31));
     const double rest = of_select_f64(100000.0 < of_abs_f64(t_170), 0.0, of_f64x2_to_f64(t_171));
     const double octaves_3 = octaves - own;
-    const double t_172 = (t_31 * octaves_3) + octaves_2;
+    const double t_172 = (t_32 * octaves_3) + octaves_2;
     const double t_173 = of_select_f64(3000.0 < t_172, 3000.0, of_select_f64(t_172 < (-3000.0), -3000.0, t_172));
     const double term = of_scale_f64(((sign_2 * step) * part_7) * of_exp_f64(rest), t_173);
-    const double term_2 = of_select_f64(t_35, of_copysign_f64(of_inf_f64, term), of_select_f64(t_32, 0.0, t_162));
-    const double term_3 = of_select_f64(t_33, term_2, term);
-    const double total_28 = of_select_f64(t_34, total, total + term_3);
+    const double term_2 = of_select_f64(t_36, of_copysign_f64(of_inf_f64, term), of_select_f64(t_33, 0.0, t_162));
+    const double term_3 = of_select_f64(t_34, term_2, term);
+    const double total_28 = of_select_f64(t_35, total, total + term_3);
     *result = part < t_2;
     *result_2 = total_28;
 }
 
-OF_INLINE void bessel_step_f64_8(int64_t count, bool running, double total, double coefficient, double t, bool t_2, int64_t reach, double v, bool is_modified, bool is_odd, double t_3, bool t_4, bool has_second, double t_5, bool t_6, double t_7, bool has_first, double t_8, double t_9, double t_10, of_f64x2 t_11, of_f64x2 t_12, of_f64x2 t_13, of_f64x2 t_14, double t_15, double t_16, double steepness, of_f64x2 t_17, double small_sign, double t_18, bool t_19, int64_t t_20, int64_t t_21, of_f64x2 exponent, of_f64x2 t_22, double t_23, bool t_24, double t_25, bool t_26, double count_2, bool *result, double *result_2, double *result_3)
+OF_INLINE void bessel_step_f64_8(int64_t count, bool running, double total, double coefficient, double t, bool t_2, int64_t reach, double t_3, bool t_4, bool t_5, double t_6, bool t_7, bool has_second, double t_8, bool t_9, double t_10, bool has_first, double t_11, double t_12, double t_13, of_f64x2 t_14, of_f64x2 t_15, of_f64x2 t_16, of_f64x2 t_17, double t_18, double t_19, double steepness, of_f64x2 t_20, double small_sign, double t_21, bool t_22, int64_t t_23, int64_t t_24, of_f64x2 exponent, of_f64x2 t_25, double t_26, bool t_27, double t_28, bool t_29, double count_2, bool *result, double *result_2, double *result_3)
 {
-    const double t_27 = of_i64_to_f64(count);
-    const int64_t t_28 = of_subtract_i64(reach, of_select_i64(t_2, count, of_multiply_i64(2, count)));
-    const double shift = 1.0 * of_i64_to_f64(t_28);
-    const double t_29 = -shift;
-    const double order = v + t_29;
-    const bool is_only_k = of_bit_and_b(of_bit_and_b(is_modified, order == 0.0), is_odd);
+    const double t_30 = of_i64_to_f64(count);
+    const int64_t t_31 = of_subtract_i64(reach, of_select_i64(t_2, count, of_multiply_i64(2, count)));
+    const double shift = 1.0 * of_i64_to_f64(t_31);
+    const double t_32 = -shift;
+    const double order = t_3 + t_32;
+    const bool is_only_k = of_bit_and_b(of_bit_and_b(t_4, order == 0.0), t_5);
     const bool is_negative = of_bit_or_b(order < 0.0, is_only_k);
-    const double v_2 = of_abs_f64(order);
-    const double t_30 = maximum_f64(v_2, 1.0);
-    const bool t_31 = of_bit_and_b(t_4, t_30 <= t_3);
-    const bool t_32 = of_bit_not_b(is_negative);
+    const double v = of_abs_f64(order);
+    const double t_33 = maximum_f64(v, 1.0);
+    const bool t_34 = of_bit_and_b(t_7, t_33 <= t_6);
+    const bool t_35 = of_bit_not_b(is_negative);
     const double size = of_select_f64(is_only_k, 0.3183098861837907, 0.6366197723675814);
-    const double whole = of_rint_f64(v_2);
+    const double whole = of_rint_f64(v);
     const double sign = of_select_f64((whole - (2.0 * of_rint_f64(0.5 * whole))) == 0.0, 1.0, -1.0);
-    const double t_33 = v_2 - whole;
-    const double b_part = order - v;
-    const double rest = (v - (order - b_part)) + (t_29 - b_part);
+    const double t_36 = v - whole;
+    const double b_part = order - t_3;
+    const double rest = (t_3 - (order - b_part)) + (t_32 - b_part);
     const double v_rest = of_select_f64(is_negative, -rest, rest);
-    const double t_34 = t_33 + v_rest;
-    const double t_35 = t_34 * t_34;
-    const double total_2 = of_fma_f64(7.670039072067923e-07, t_35, -2.1900571567808637e-05);
-    const double total_3 = of_fma_f64(total_2, t_35, 0.00046629854815557304);
-    const double total_4 = of_fma_f64(total_3, t_35, -0.007370430214269756);
-    const double total_5 = of_fma_f64(total_4, t_35, 0.08214588653488349);
-    const double total_6 = of_fma_f64(total_5, t_35, -0.5992645293161001);
-    const double total_7 = of_fma_f64(total_6, t_35, 2.550164039877188);
-    const double total_8 = of_fma_f64(total_7, t_35, -5.167712780049968);
-    const double double_2 = of_fma_f64(total_8, t_35, 0.14159265358979323);
-    const double sine = sign * of_fma_f64(t_34, 3.0, t_34 * double_2);
-    const double u = (0.5 - of_abs_f64(t_33)) - of_select_f64(whole < v_2, v_rest, -v_rest);
-    const double t_36 = u * u;
-    const double total_9 = of_fma_f64(7.670039072067923e-07, t_36, -2.1900571567808637e-05);
-    const double total_10 = of_fma_f64(total_9, t_36, 0.00046629854815557304);
-    const double total_11 = of_fma_f64(total_10, t_36, -0.007370430214269756);
-    const double total_12 = of_fma_f64(total_11, t_36, 0.08214588653488349);
-    const double total_13 = of_fma_f64(total_12, t_36, -0.5992645293161001);
-    const double total_14 = of_fma_f64(total_13, t_36, 2.550164039877188);
-    const double total_15 = of_fma_f64(total_14, t_36, -5.167712780049968);
-    const double double_3 = of_fma_f64(total_15, t_36, 0.14159265358979323);
+    const double t_37 = t_36 + v_rest;
+    const double t_38 = t_37 * t_37;
+    const double total_2 = of_fma_f64(7.670039072067923e-07, t_38, -2.1900571567808637e-05);
+    const double total_3 = of_fma_f64(total_2, t_38, 0.00046629854815557304);
+    const double total_4 = of_fma_f64(total_3, t_38, -0.007370430214269756);
+    const double total_5 = of_fma_f64(total_4, t_38, 0.08214588653488349);
+    const double total_6 = of_fma_f64(total_5, t_38, -0.5992645293161001);
+    const double total_7 = of_fma_f64(total_6, t_38, 2.550164039877188);
+    const double total_8 = of_fma_f64(total_7, t_38, -5.167712780049968);
+    const double double_2 = of_fma_f64(total_8, t_38, 0.14159265358979323);
+    const double sine = sign * of_fma_f64(t_37, 3.0, t_37 * double_2);
+    const double u = (0.5 - of_abs_f64(t_36)) - of_select_f64(whole < v, v_rest, -v_rest);
+    const double t_39 = u * u;
+    const double total_9 = of_fma_f64(7.670039072067923e-07, t_39, -2.1900571567808637e-05);
+    const double total_10 = of_fma_f64(total_9, t_39, 0.00046629854815557304);
+    const double total_11 = of_fma_f64(total_10, t_39, -0.007370430214269756);
+    const double total_12 = of_fma_f64(total_11, t_39, 0.08214588653488349);
+    const double total_13 = of_fma_f64(total_12, t_39, -0.5992645293161001);
+    const double total_14 = of_fma_f64(total_13, t_39, 2.550164039877188);
+    const double total_15 = of_fma_f64(total_14, t_39, -5.167712780049968);
+    const double double_3 = of_fma_f64(total_15, t_39, 0.14159265358979323);
     const double cosine = sign * of_fma_f64(u, 3.0, u * double_3);
-    const double t_37 = of_select_f64(is_modified, size * sine, of_select_f64(has_second, cosine, -sine));
-    const double t_38 = of_select_f64(t_32, t_5, t_37);
-    const double t_39 = of_select_f64(has_second, sine, cosine);
-    const double t_40 = of_select_f64(t_32, 0.0, of_select_f64(is_modified, (-size) * cosine, t_39));
-    const bool has_second_2 = of_bit_or_b(t_38 != 0.0, of_bit_and_b(t_6, t_40 != 0.0));
-    const bool has_second_3 = of_select_b(t_31, has_second, has_second_2);
-    const double t_41 = of_select_f64(has_second_3, 0.0, 1.0);
-    const double t_42 = of_select_f64(is_modified, of_select_f64(is_only_k, 0.0, 1.0), t_39);
-    const double t_43 = of_select_f64(t_32, t_7, t_42);
-    const double t_44 = of_select_f64(is_modified, 0.0, of_select_f64(has_second, -cosine, sine));
-    const double t_45 = of_select_f64(t_32, 0.0, t_44);
-    const bool has_first_2 = of_bit_or_b(t_43 != 0.0, of_bit_and_b(t_6, t_45 != 0.0));
-    const bool has_first_3 = of_select_b(t_31, has_first, has_first_2);
-    const double t_46 = of_select_f64(has_first_3, 2.0, 1.0);
-    const double t_47 = t_46 - 1.0;
-    const bool t_48 = of_bit_and_b(v_2 == 0.0, t_6);
-    const bool oscillates = of_bit_and_b(t_4, t_30 <= t_8);
-    const bool t_49 = 1e+250 < v_2;
-    const double x = of_select_f64(t_49, t_9, t_8);
-    const double x_2 = of_select_f64(oscillates, t_8, x);
-    const double t_50 = minimum_f64(x_2, 1e+305);
-    const double v_3 = of_select_f64(t_49, v_2 * 5.960464477539063e-08, v_2);
-    const double v_4 = of_select_f64(oscillates, v_2, minimum_f64(v_3, maximum_f64(x * 1e+250, 1e+20)));
-    const double t_51 = 0.5 * v_4;
-    const of_f64x2 t_52 = of_f64_to_f64x2(v_4);
-    const double t_53 = t_51 - (2.0 * of_rint_f64(0.5 * t_51));
-    const bool t_54 = of_bit_not_b(oscillates);
-    const bool t_55 = 8.0 < v_4;
-    const of_f64x2 t_56 = of_add_f64x2(t_52, of_f64_to_f64x2(v_rest));
-    const bool t_57 = 0.0 < v_2;
-    struct { bool running; double total; } loop = {of_bit_and_b(running, t_41 < t_46), 0.0};
+    const double t_40 = of_select_f64(t_4, size * sine, of_select_f64(has_second, cosine, -sine));
+    const double t_41 = of_select_f64(t_35, t_8, t_40);
+    const double t_42 = of_select_f64(has_second, sine, cosine);
+    const double t_43 = of_select_f64(t_35, 0.0, of_select_f64(t_4, (-size) * cosine, t_42));
+    const bool has_second_2 = of_bit_or_b(t_41 != 0.0, of_bit_and_b(t_9, t_43 != 0.0));
+    const bool has_second_3 = of_select_b(t_34, has_second, has_second_2);
+    const double t_44 = of_select_f64(has_second_3, 0.0, 1.0);
+    const double t_45 = of_select_f64(t_4, of_select_f64(is_only_k, 0.0, 1.0), t_42);
+    const double t_46 = of_select_f64(t_35, t_10, t_45);
+    const double t_47 = of_select_f64(t_4, 0.0, of_select_f64(has_second, -cosine, sine));
+    const double t_48 = of_select_f64(t_35, 0.0, t_47);
+    const bool has_first_2 = of_bit_or_b(t_46 != 0.0, of_bit_and_b(t_9, t_48 != 0.0));
+    const bool has_first_3 = of_select_b(t_34, has_first, has_first_2);
+    const double t_49 = of_select_f64(has_first_3, 2.0, 1.0);
+    const double t_50 = t_49 - 1.0;
+    const bool t_51 = of_bit_and_b(v == 0.0, t_9);
+    const bool oscillates = of_bit_and_b(t_7, t_33 <= t_11);
+    const bool t_52 = 1e+250 < v;
+    const double x = of_select_f64(t_52, t_12, t_11);
+    const double x_2 = of_select_f64(oscillates, t_11, x);
+    const double t_53 = minimum_f64(x_2, 1e+305);
+    const double v_2 = of_select_f64(t_52, v * 5.960464477539063e-08, v);
+    const double v_3 = of_select_f64(oscillates, v, minimum_f64(v_2, maximum_f64(x * 1e+250, 1e+20)));
+    const double t_54 = 0.5 * v_3;
+    const of_f64x2 t_55 = of_f64_to_f64x2(v_3);
+    const double t_56 = t_54 - (2.0 * of_rint_f64(0.5 * t_54));
+    const bool t_57 = of_bit_not_b(oscillates);
+    const bool t_58 = 8.0 < v_3;
+    const of_f64x2 t_59 = of_add_f64x2(t_55, of_f64_to_f64x2(v_rest));
+    const bool t_60 = 0.0 < v;
+    struct { bool running; double total; } loop = {of_bit_and_b(running, t_44 < t_49), 0.0};
     for (int64_t count_3 = 0; loop.running; count_3++)
-        bessel_step_f64_7(count_3, loop.running, loop.total, t_41, t_47, t_48, is_modified, t_50, x_2, v_4, t_51, t_10, t_52, t_11, t_12, t_53, oscillates, t_54, t_13, t_14, t_55, t_15, t_16, steepness, t_17, t_2, t_56, t_38, t_43, t_40, t_45, t_4, is_negative, small_sign, t_18, t_19, t_20, t_6, t_21, exponent, t_22, t_23, t_57, t_24, &loop.running, &loop.total);
-    const double t_58 = of_select_f64(of_bit_and_b(is_negative, is_odd), -loop.total, loop.total);
-    const double total_16 = coefficient * t_58;
+        bessel_step_f64_7(count_3, loop.running, loop.total, t_44, t_50, t_51, t_4, t_53, x_2, v_3, t_54, t_13, t_55, t_14, t_15, t_56, oscillates, t_57, t_16, t_17, t_58, t_18, t_19, steepness, t_20, t_2, t_59, t_41, t_46, t_43, t_48, t_7, is_negative, small_sign, t_21, t_22, t_23, t_9, t_24, exponent, t_25, t_26, t_60, t_27, &loop.running, &loop.total);
+    const double t_61 = of_select_f64(of_bit_and_b(is_negative, t_5), -loop.total, loop.total);
+    const double total_16 = coefficient * t_61;
     const double total_17 = total + total_16;
-    const double total_18 = of_select_f64(of_bit_and_b(isinf_f64(total_16), t_25 < v_2), total_16, total);
+    const double total_18 = of_select_f64(of_bit_and_b(isinf_f64(total_16), t_28 < v), total_16, total);
     const double total_19 = of_select_f64(of_bit_not_b(isinf_f64(total)), total_17, total_18);
-    const double t_59 = of_select_f64(t_26, coefficient, -coefficient) * (count_2 - t_27);
-    const double coefficient_2 = t_59 / of_i64_to_f64(of_add_i64(count, 1));
-    *result = t_27 < t;
+    const double t_62 = of_select_f64(t_29, coefficient, -coefficient) * (count_2 - t_30);
+    const double coefficient_2 = t_62 / of_i64_to_f64(of_add_i64(count, 1));
+    *result = t_30 < t;
     *result_2 = total_19;
     *result_3 = coefficient_2;
 }
 
-OF_INLINE double bessel_branch2_f64(double x, double t, int64_t n, double t_2, double t_3, double t_4, double v, double is_modified, double is_odd, double t_5, double has_second, double t_6, double t_7, double t_8, double has_first, double steepness, double small_sign, int64_t t_9, double t_10)
+OF_INLINE void bessel_step_f64_9(int64_t count, bool running, double total, double t, double t_2, double v, bool is_near, bool t_3, int64_t kind, double t_4, double t_5, double t_6, int64_t n, double t_7, bool t_8, int64_t m, double t_9, double t_10, double t_11, of_f64x2 t_12, of_f64x2 t_13, of_f64x2 t_14, of_f64x2 t_15, of_f64x2 t_16, of_f64x2 exponent, of_f64x2 t_17, bool t_18, bool *result, double *result_2)
 {
-    const bool t_11 = t_2 != 0.0;
-    const double t_12 = of_abs_f64(x);
-    const int64_t reach = of_select_i64(t_12 < t, n, 0);
-    const double t_13 = of_i64_to_f64(reach);
-    const double count = of_select_f64(t_11, 2.0 * t_13, t_13);
-    const double t_14 = count + 1.0;
-    const double coefficient = of_power_of_two_f64((-1.0) * t_13);
-    const double t_15 = t_14 - 1.0;
-    const bool t_16 = is_modified != 0.0;
-    const bool t_17 = is_odd != 0.0;
-    const bool t_18 = t_5 != 0.0;
-    const bool t_19 = has_second != 0.0;
-    const bool t_20 = t_7 != 0.0;
-    const bool t_21 = has_first != 0.0;
-    const double t_22 = maximum_f64(t_12, 2.2250738585072014e-308 * 2.220446049250313e-16);
-    const double t_23 = maximum_f64(t_22 * 5.960464477539063e-08, 2.2250738585072014e-308);
-    const double t_24 = of_sqrt_f64(2.0);
-    const of_f64x2 t_25 = of_f64_to_f64x2(2.0);
-    const of_f64x2 t_26 = of_add_f64x2(of_f64_to_f64x2(0.3183098861837907), of_f64_to_f64x2(-1.9678676675182486e-17));
-    const of_f64x2 t_27 = of_f64_to_f64x2(1.0);
-    const of_f64x2 t_28 = of_f64_to_f64x2(0.5);
-    const int64_t t_29 = of_subtract_i64(n, reach);
-    const double t_30 = of_i64_to_f64(t_29);
-    const double t_31 = of_sqrt_f64(t_3 + (0.3 * t_30));
-    const double t_32 = t_4 - (3.0 * t_30);
-    const double t_33 = ((-0.75) * t_32) + t_30;
-    const of_f64x2 t_34 = of_multiply_f64x2(t_27, of_f64_to_f64x2(3.141592653589793));
-    const of_f64x2 t_35 = of_add_f64x2(t_34, of_f64_to_f64x2(1.2246467991473532e-16));
-    const of_f64x2 t_36 = of_subtract_f64x2(t_35, of_f64_to_f64x2(2.9947698097183397e-33));
-    const bool t_37 = of_less_i64(0, t_29);
-    const int64_t t_38 = of_subtract_i64(t_29, 1);
+    const double side = of_select_f64(of_less_i64(count, 3), -1.0, 1.0);
+    const double weight = 0.25 - (t_2 * side);
+    const bool t_19 = of_equal_i64(count, 0);
+    const bool is_j = of_bit_and_b(of_bit_and_b(is_near, t_19), t_3);
+    const int64_t t_20 = of_select_i64(is_j, 0, kind);
+    const bool t_21 = of_equal_i64(t_20, 3);
+    const int64_t reach = of_select_i64(t_6 < of_select_f64(t_21, t_4, t_5), n, 0);
+    const double t_22 = of_i64_to_f64(reach);
+    const double count_2 = of_select_f64(t_21, 2.0 * t_22, t_22);
+    const double t_23 = count_2 + 1.0;
+    const double coefficient = of_power_of_two_f64((-1.0) * t_22);
+    const double t_24 = t_23 - 1.0;
+    const double offset = of_sqrt_f64((3.0 + (t_7 * side)) / 28.0);
+    const double t_25 = of_select_f64(of_equal_i64(of_bit_and_i64(count, 1), 1), offset, -offset);
+    const double share = of_select_f64(t_8, 1.0, of_select_f64(t_19, 0.0, 0.5 + t_25));
+    const double t_26 = share * v;
+    const bool t_27 = of_less_equal_i64(2, t_20);
+    const int64_t t_28 = of_select_i64(is_j, 0, of_add_i64(m, minimum_i64(count, 1)));
+    const bool t_29 = of_equal_i64(of_bit_and_i64(t_28, 1), 1);
+    const bool t_30 = of_bit_not_b(t_27);
+    const bool has_second = of_equal_i64(t_20, 1);
+    const double t_31 = of_select_f64(has_second, 1.0, 0.0);
+    const bool t_32 = of_less_i64(0, t_28);
+    const double t_33 = of_select_f64(has_second, 0.0, 1.0);
+    const bool has_first = of_bit_not_b(has_second);
+    const double t_34 = of_i64_to_f64(t_28);
+    const int64_t t_35 = of_subtract_i64(n, reach);
+    const double t_36 = of_i64_to_f64(t_35);
+    const double t_37 = of_sqrt_f64((2.0 + (0.2 * t_34)) + (0.3 * t_36));
+    const double t_38 = ((-38.5) - (2.0 * t_34)) - (3.0 * t_36);
+    const double t_39 = ((-0.75) * t_38) + t_36;
+    const double steepness = of_select_f64(t_27, 0.56, 0.62);
+    const double small_sign = of_select_f64(t_27, -1.0, 1.0);
+    const bool t_40 = of_less_i64(0, t_35);
+    const int64_t t_41 = of_subtract_i64(t_35, 1);
+    const int64_t t_42 = of_subtract_i64(t_28, 1);
+    const double t_43 = of_abs_f64(t_26 - t_22);
+    const bool t_44 = of_equal_i64(t_20, 2);
+    struct { bool running; double total; double coefficient; } loop = {of_bit_and_b(running, 0.0 < t_23), 0.0, coefficient};
+    for (int64_t count_3 = 0; loop.running; count_3++)
+        bessel_step_f64_8(count_3, loop.running, loop.total, loop.coefficient, t_24, t_21, reach, t_26, t_27, t_29, t_6, t_30, has_second, t_31, t_32, t_33, has_first, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_37, t_39, steepness, t_16, small_sign, t_38, t_40, t_41, t_42, exponent, t_17, t_36, t_18, t_43, t_44, count_2, &loop.running, &loop.total, &loop.coefficient);
+    const double t_45 = of_select_f64(is_j, (-1.5707963267948966) * loop.total, loop.total);
+    const double total_2 = of_select_f64(of_less_i64(0, count), total + ((weight * v) * loop.total), t_45);
+    *result = of_i64_to_f64(count) < t;
+    *result_2 = total_2;
+}
+
+OF_INLINE double bessel_branch2_f64(double x, double t, double t_2, double t_3, double t_4, double v, int64_t kind, double t_5, double t_6, int64_t n, int64_t m)
+{
+    const bool t_7 = t_4 != 0.0;
+    const double t_8 = of_abs_f64(x);
+    const bool is_near = of_bit_and_b(of_bit_and_b(t != 0.0, t_8 < 1.0), (t_2 * (4.0 - of_log_f64(t_8))) < 0.2);
+    const bool t_9 = of_bit_and_b(t_3 != 0.0, of_bit_and_b(1.0 < t_8, t_8 < 400.0));
+    const bool is_near_2 = of_bit_and_b(t_9, t_2 < 0.01);
+    const bool is_near_3 = of_select_b(t_7, is_near, is_near_2);
+    const double t_10 = of_select_f64(of_bit_and_b(is_near_3, v != 0.0), 5.0, 1.0);
+    const double t_11 = t_10 - 1.0;
+    const double t_12 = of_sqrt_f64(30.0) / 72.0;
+    const double t_13 = 2.0 * of_sqrt_f64(1.2);
+    const bool t_14 = of_bit_not_b(is_near_3);
+    const double t_15 = maximum_f64(t_8, 2.2250738585072014e-308 * 2.220446049250313e-16);
+    const double t_16 = maximum_f64(t_15 * 5.960464477539063e-08, 2.2250738585072014e-308);
+    const double t_17 = of_sqrt_f64(2.0);
+    const of_f64x2 t_18 = of_f64_to_f64x2(2.0);
+    const of_f64x2 t_19 = of_add_f64x2(of_f64_to_f64x2(0.3183098861837907), of_f64_to_f64x2(-1.9678676675182486e-17));
+    const of_f64x2 t_20 = of_f64_to_f64x2(1.0);
+    const of_f64x2 t_21 = of_f64_to_f64x2(0.5);
+    const of_f64x2 t_22 = of_multiply_f64x2(t_20, of_f64_to_f64x2(3.141592653589793));
+    const of_f64x2 t_23 = of_add_f64x2(t_22, of_f64_to_f64x2(1.2246467991473532e-16));
+    const of_f64x2 t_24 = of_subtract_f64x2(t_23, of_f64_to_f64x2(2.9947698097183397e-33));
     const of_f64x2 exponent = of_f64_to_f64x2(0.0);
-    const of_f64x2 t_39 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
-    const bool t_40 = t_12 == 0.0;
-    const double t_41 = of_abs_f64(v - t_13);
-    const bool t_42 = t_10 != 0.0;
-    struct { bool running; double total; double coefficient; } loop = {0.0 < t_14, 0.0, coefficient};
-    for (int64_t count_2 = 0; loop.running; count_2++)
-        bessel_step_f64_8(count_2, loop.running, loop.total, loop.coefficient, t_15, t_11, reach, v, t_16, t_17, t_12, t_18, t_19, t_6, t_20, t_8, t_21, t_22, t_23, t_24, t_25, t_26, t_27, t_28, t_31, t_33, steepness, t_36, small_sign, t_32, t_37, t_38, t_9, exponent, t_39, t_30, t_40, t_41, t_42, count, &loop.running, &loop.total, &loop.coefficient);
+    const of_f64x2 t_25 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    const bool t_26 = t_8 == 0.0;
+    struct { bool running; double total; } loop = {0.0 < t_10, 0.0};
+    for (int64_t count = 0; loop.running; count++)
+        bessel_step_f64_9(count, loop.running, loop.total, t_11, t_12, v, is_near_3, t_7, kind, t_5, t_6, t_8, n, t_13, t_14, m, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_24, exponent, t_25, t_26, &loop.running, &loop.total);
     return loop.total;
 }
 
-OF_INLINE void bessel_part1_f64(double v, double x, int64_t kind, int64_t m, int64_t n, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, int64_t *result_9, double *result_10, int64_t *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31, double *result_32, double *result_33, double *result_34, double *result_35, double *result_36, double *result_37)
+OF_INLINE void bessel_part1_f64(double v, double x, int64_t kind, int64_t m, int64_t n, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, int64_t *result_10, double *result_11, int64_t *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26)
 {
     const bool t = isfinite_f64(x);
     const bool t_2 = 0.0 <= x;
@@ -860,63 +896,44 @@ OF_INLINE void bessel_part1_f64(double v, double x, int64_t kind, int64_t m, int
     const bool is_odd_2 = of_equal_i64(of_bit_and_i64(m, 1), 1);
     const double t_18 = of_i64_to_f64(m);
     const double t_19 = of_i64_to_f64(n);
-    const double t_20 = (-38.5) - (2.0 * t_18);
-    const bool t_21 = of_equal_i64(kind, 3);
-    const bool is_modified = of_less_equal_i64(2, kind);
-    const bool has_second = of_equal_i64(kind, 1);
-    const bool has_first = of_bit_not_b(has_second);
-    const double steepness = of_select_f64(is_modified, 0.56, 0.62);
-    const double small_sign = of_select_f64(is_modified, -1.0, 1.0);
-    const bool t_22 = of_equal_i64(kind, 2);
     *result = of_select_f64(t_11, 1, 0);
     *result_2 = of_select_f64(of_bit_or_b(t_17, of_bit_and_b(t_12, t_15)), 1, 0);
     *result_3 = of_select_f64(is_odd_2, 1, 0);
-    *result_4 = 0.1 * t_18;
-    *result_5 = 0.15 * t_19;
-    *result_6 = of_select_f64(of_equal_i64(kind, 5), 1, 0);
-    *result_7 = t_20 - (3.0 * t_19);
-    *result_8 = of_select_f64(of_less_i64(0, n), 1, 0);
-    *result_9 = of_subtract_i64(n, 1);
-    *result_10 = of_select_f64(t_7, 1, 0);
-    *result_11 = of_subtract_i64(m, 1);
-    *result_12 = t_19;
-    *result_13 = of_select_f64(t_21, (0.5 * t_19) + 0.5, t_19);
-    *result_14 = of_select_f64(t_21, 1, 0);
-    *result_15 = 2.0 + (0.2 * t_18);
-    *result_16 = t_20;
-    *result_17 = of_select_f64(is_modified, 1, 0);
-    *result_18 = of_select_f64(is_odd_2, 1, 0);
-    *result_19 = of_select_f64(of_bit_not_b(is_modified), 1, 0);
-    *result_20 = of_select_f64(has_second, 1, 0);
-    *result_21 = of_select_f64(has_second, 1.0, 0.0);
-    *result_22 = of_select_f64(t_7, 1, 0);
-    *result_23 = of_select_f64(has_second, 0.0, 1.0);
-    *result_24 = of_select_f64(has_first, 1, 0);
-    *result_25 = steepness;
-    *result_26 = small_sign;
-    *result_27 = of_select_f64(t_22, 1, 0);
-    *result_28 = of_select_f64(t_2, 1, 0);
-    *result_29 = of_select_f64(t_22, 1, 0);
-    *result_30 = of_select_f64(t, 1, 0);
-    *result_31 = of_select_f64(t_14, 1, 0);
-    *result_32 = of_select_f64(is_odd_2, 1, 0);
-    *result_33 = of_select_f64(t_10, 1, 0);
-    *result_34 = of_select_f64(t_16, 1, 0);
-    *result_35 = of_select_f64(t_15, 1, 0);
-    *result_36 = of_select_f64(t_9, 1, 0);
-    *result_37 = of_select_f64(t_8, 1, 0);
+    *result_4 = of_abs_f64(v);
+    *result_5 = 0.1 * t_18;
+    *result_6 = 0.15 * t_19;
+    *result_7 = of_select_f64(of_equal_i64(kind, 5), 1, 0);
+    *result_8 = ((-38.5) - (2.0 * t_18)) - (3.0 * t_19);
+    *result_9 = of_select_f64(of_less_i64(0, n), 1, 0);
+    *result_10 = of_subtract_i64(n, 1);
+    *result_11 = of_select_f64(t_7, 1, 0);
+    *result_12 = of_subtract_i64(m, 1);
+    *result_13 = t_19;
+    *result_14 = of_select_f64(of_equal_i64(m, 1), 1, 0);
+    *result_15 = of_select_f64(of_bit_and_b(of_not_equal_i64(kind, 0), is_odd_2), 1, 0);
+    *result_16 = of_select_f64(of_equal_i64(kind, 1), 1, 0);
+    *result_17 = (0.5 * t_19) + 0.5;
+    *result_18 = of_select_f64(t_2, 1, 0);
+    *result_19 = of_select_f64(t, 1, 0);
+    *result_20 = of_select_f64(t_14, 1, 0);
+    *result_21 = of_select_f64(is_odd_2, 1, 0);
+    *result_22 = of_select_f64(t_10, 1, 0);
+    *result_23 = of_select_f64(t_16, 1, 0);
+    *result_24 = of_select_f64(t_15, 1, 0);
+    *result_25 = of_select_f64(t_9, 1, 0);
+    *result_26 = of_select_f64(t_8, 1, 0);
 }
 
-OF_INLINE double bessel_part4_f64(double v, int64_t kind, double t, double t_2, double t_3, double x, double t_4, double is_odd, double t_5, double t_6, double y, double t_7, double t_8, double t_9, double t_10)
+OF_INLINE double bessel_part4_f64(double v, int64_t kind, double t, double t_2, double x, double t_3, double is_odd, double t_4, double t_5, double y, double t_6, double t_7, double t_8, double t_9)
 {
-    const bool t_11 = of_bit_or_b(t_2 != 0.0, of_bit_and_b(of_equal_i64(kind, 0), t != 0.0));
-    const double t_12 = of_select_f64(of_bit_and_b(t_3 != 0.0, t_11), 0.0, of_nan_f64);
-    const bool t_13 = of_bit_and_b(of_bit_and_b(of_equal_i64(kind, 4), x == of_inf_f64), v == v);
-    const double t_14 = of_select_f64(isinf_f64(v), t_12, of_select_f64(t_13, 0.0, of_nan_f64));
-    const double side = of_select_f64(t_4 != 0.0, -1.0, 1.0) * of_select_f64(is_odd != 0.0, sign_f64(v), 1.0);
-    const double t_15 = of_select_f64(t_5 != 0.0, of_select_f64(side == 0.0, 0.0, side * of_inf_f64), t_6);
-    const double t_16 = of_select_f64(t_8 != 0.0, -y, of_select_f64(t_7 != 0.0, 0.0, y));
-    return of_select_f64(t_10 != 0.0, t_14, of_select_f64(t_9 != 0.0, t_15, t_16));
+    const bool t_10 = of_bit_or_b(of_equal_i64(kind, 2), of_bit_and_b(of_equal_i64(kind, 0), t != 0.0));
+    const double t_11 = of_select_f64(of_bit_and_b(t_2 != 0.0, t_10), 0.0, of_nan_f64);
+    const bool t_12 = of_bit_and_b(of_bit_and_b(of_equal_i64(kind, 4), x == of_inf_f64), v == v);
+    const double t_13 = of_select_f64(isinf_f64(v), t_11, of_select_f64(t_12, 0.0, of_nan_f64));
+    const double side = of_select_f64(t_3 != 0.0, -1.0, 1.0) * of_select_f64(is_odd != 0.0, sign_f64(v), 1.0);
+    const double t_14 = of_select_f64(t_4 != 0.0, of_select_f64(side == 0.0, 0.0, side * of_inf_f64), t_5);
+    const double t_15 = of_select_f64(t_7 != 0.0, -y, of_select_f64(t_6 != 0.0, 0.0, y));
+    return of_select_f64(t_9 != 0.0, t_13, of_select_f64(t_8 != 0.0, t_14, t_15));
 }
 
 OF_INLINE int64_t bessel_grad_v_part1_f64(int64_t m)
@@ -939,22 +956,21 @@ OF_INLINE double bessel_grad_x_part3_f64(double grad, double t)
     return grad * t;
 }
 
-OF_LONG_LOOP(bessel_part1_f64, OF_TAKES(f64, f64, i64, i64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(bessel_part1_f64, OF_TAKES(f64, f64, i64, i64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 
-OF_INLINE void op_of_part1_bessel_branch1_f64(double is_odd, double v, double x, double t, double t_2, double t_3, double t_4, double t_5, bool *result, double *result_2, double *result_3, of_f64x2 *result_4, of_f64x2 *result_5, bool *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, bool *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, bool *result_26, bool *result_27)
+OF_INLINE void op_of_part1_bessel_branch1_f64(double is_odd, double t, double x, double t_2, double t_3, double t_4, double t_5, double t_6, bool *result, double *result_2, double *result_3, of_f64x2 *result_4, of_f64x2 *result_5, bool *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, bool *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, bool *result_26, bool *result_27)
 {
-    const double t_6 = of_abs_f64(v);
-    const bool t_7 = 1e+250 < t_6;
-    const double v_2 = of_select_f64(t_7, t_6 * 5.960464477539063e-08, t_6);
+    const bool t_7 = 1e+250 < t;
+    const double v = of_select_f64(t_7, t * 5.960464477539063e-08, t);
     const double t_8 = maximum_f64(x * 5.960464477539063e-08, 2.2250738585072014e-308);
     const double x_2 = of_select_f64(t_7, t_8, x);
-    const double v_3 = minimum_f64(v_2, maximum_f64(x_2 * 1e+250, 1e+20));
-    const double lifted = maximum_f64(v_3, 1.0 - (0.25 * x_2));
+    const double v_2 = minimum_f64(v, maximum_f64(x_2 * 1e+250, 1e+20));
+    const double lifted = maximum_f64(v_2, 1.0 - (0.25 * x_2));
     const double t_9 = maximum_f64(lifted, x_2);
     const double t_10 = minimum_f64(lifted, x_2) / t_9;
     const double t_11 = t_9 * of_sqrt_f64(1.0 + (t_10 * t_10));
-    const bool is_level = of_bit_and_b(v_3 < 8.0, x_2 < 0.002);
-    const double t_12 = of_sqrt_f64((of_select_f64(is_level, 1.5, 1.0) + t) + t_2);
+    const bool is_level = of_bit_and_b(v_2 < 8.0, x_2 < 0.002);
+    const double t_12 = of_sqrt_f64((of_select_f64(is_level, 1.5, 1.0) + t_2) + t_3);
     const double step = 0.5 / (of_sqrt_f64((0.53 * t_11) + 4.7) * t_12);
     const double t_13 = of_exponent_f64(step);
     const double step_2 = of_floor_f64(step * of_power_of_two_f64(8.0 - t_13)) * of_power_of_two_f64(t_13 - 8.0);
@@ -963,7 +979,7 @@ OF_INLINE void op_of_part1_bessel_branch1_f64(double is_odd, double v, double x,
     const double t_15 = t_14 / of_select_f64(is_tiny, x_2 * 2.037035976334486e+90, x_2);
     const double t_16 = of_log1p_f64(t_15) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
     const double c = step_2 * of_rint_f64(t_16 / step_2);
-    const of_f64x2 t_17 = of_f64_to_f64x2(v_3);
+    const of_f64x2 t_17 = of_f64_to_f64x2(v_2);
     const of_f64x2 t_18 = of_f64_to_f64x2(2.0);
     const of_f64x2 t_19 = of_f64_to_f64x2(x_2);
     const of_f64x2 growth = of_expm1_f64x2(of_f64_to_f64x2(0.5 * c));
@@ -972,7 +988,7 @@ OF_INLINE void op_of_part1_bessel_branch1_f64(double is_odd, double v, double x,
     const of_f64x2 sine = of_multiply_f64x2(of_f64_to_f64x2(0.5), of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
     const of_f64x2 t_21 = of_multiply_f64x2(t_19, sine);
     const of_f64x2 excess = of_multiply_f64x2(t_18, of_multiply_f64x2(t_21, sine));
-    const bool t_22 = t_3 != 0.0;
+    const bool t_22 = t_4 != 0.0;
     const double excess_2 = of_f64x2_to_f64(excess);
     const double p = of_f64x2_to_f64(of_add_f64x2(excess, t_19));
     const double p_2 = -p;
@@ -1011,13 +1027,13 @@ OF_INLINE void op_of_part1_bessel_branch1_f64(double is_odd, double v, double x,
     *result_18 = middle == 0.0;
     *result_19 = 2.0 * t_24;
     *result_20 = t_24;
-    *result_21 = (-2.0) * v_3;
+    *result_21 = (-2.0) * v_2;
     *result_22 = order;
     *result_23 = level;
     *result_24 = shift;
     *result_25 = unit;
-    *result_26 = t_4 != 0.0;
-    *result_27 = t_5 != 0.0;
+    *result_26 = t_5 != 0.0;
+    *result_27 = t_6 != 0.0;
 }
 
 OF_INLINE void op_of_part2_bessel_branch1_f64(bool running, bool t, double index, double step, double middle, double t_2, double slope, double q, double p, double log_big, double log_small, double t_3, double t_4, double t_5, double t_6, bool is_odd, double order, double level, double shift, double unit, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
@@ -1027,7 +1043,7 @@ OF_INLINE void op_of_part2_bessel_branch1_f64(bool running, bool t, double index
     const double inverse = 1.0 / (growth + 2.0);
     const double d = of_fma_f64(t_2, inverse, index * step);
     const double t_7 = -d;
-    const bool t_8 = of_abs_f64(t_7) < 2.0;
+    const bool t_8 = of_bit_or_b(false, of_abs_f64(t_7) < 2.0);
     const double t_9 = t_7 * t_7;
     const double total = of_fma_f64(1.2866801004256517e-24, t_9, 8.836344059393196e-22);
     const double total_2 = of_fma_f64(total, t_9, 4.1102887559404156e-19);
@@ -1134,11 +1150,12 @@ OF_INLINE void of_run_group_bessel_branch1_f64(char *const *operands, ptrdiff_t 
     const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
     const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
     const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
-    const of_stored_i64 *input_9 = (const of_stored_i64 *)operands[8];
-    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
-    const of_stored_i64 *input_11 = (const of_stored_i64 *)operands[10];
-    const of_stored_f64 *input_12 = (const of_stored_f64 *)operands[11];
-    of_stored_f64 *output = (of_stored_f64 *)operands[12];
+    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
+    const of_stored_i64 *input_10 = (const of_stored_i64 *)operands[9];
+    const of_stored_f64 *input_11 = (const of_stored_f64 *)operands[10];
+    const of_stored_i64 *input_12 = (const of_stored_i64 *)operands[11];
+    const of_stored_f64 *input_13 = (const of_stored_f64 *)operands[12];
+    of_stored_f64 *output = (of_stored_f64 *)operands[13];
     struct { of_group_b running; of_group_f64 total; of_group_f64 index; of_group_f64 direction; } loop;
     of_group_b t;
     of_group_f64 step;
@@ -1172,7 +1189,7 @@ OF_INLINE void of_run_group_bessel_branch1_f64(char *const *operands, ptrdiff_t 
     of_group_i64 t_14;
     OF_EACH_LANE {
         bool t_15; double t_16; double t_17; of_f64x2 t_18; of_f64x2 t_19; bool t_20; double t_21; double t_22; double t_23; double t_24; double t_25; double t_26; double t_27; double t_28; double t_29; double t_30; double t_31; bool t_32; double t_33; double t_34; double t_35; double t_36; double t_37; double t_38; double t_39; bool t_40; bool t_41;
-        op_of_part1_bessel_branch1_f64(of_load_f64(input_2, start + lane), of_load_f64(input, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_10, start + lane), &t_15, &t_16, &t_17, &t_18, &t_19, &t_20, &t_21, &t_22, &t_23, &t_24, &t_25, &t_26, &t_27, &t_28, &t_29, &t_30, &t_31, &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41);
+        op_of_part1_bessel_branch1_f64(of_load_f64(input_2, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_9, start + lane), of_load_f64(input_11, start + lane), &t_15, &t_16, &t_17, &t_18, &t_19, &t_20, &t_21, &t_22, &t_23, &t_24, &t_25, &t_26, &t_27, &t_28, &t_29, &t_30, &t_31, &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41);
         of_set_lane_b(&loop.running, lane, true);
         of_set_lane_f64(&loop.total, lane, 0.0);
         of_set_lane_f64(&loop.index, lane, 0.0);
@@ -1194,7 +1211,7 @@ OF_INLINE void of_run_group_bessel_branch1_f64(char *const *operands, ptrdiff_t 
         of_set_lane_f64(&log_big, lane, t_29);
         of_set_lane_f64(&log_small, lane, t_30);
         of_set_lane_f64(&t_5, lane, t_31);
-        of_set_lane_f64(&t_6, lane, of_load_f64(input_7, start + lane));
+        of_set_lane_f64(&t_6, lane, of_load_f64(input_8, start + lane));
         of_set_lane_b(&t_7, lane, t_32);
         of_set_lane_f64(&t_8, lane, t_33);
         of_set_lane_f64(&t_9, lane, t_34);
@@ -1204,9 +1221,9 @@ OF_INLINE void of_run_group_bessel_branch1_f64(char *const *operands, ptrdiff_t 
         of_set_lane_f64(&shift, lane, t_38);
         of_set_lane_f64(&unit, lane, t_39);
         of_set_lane_b(&t_11, lane, t_40);
-        of_set_lane_i64(&t_12, lane, of_load_i64(input_9, start + lane));
+        of_set_lane_i64(&t_12, lane, of_load_i64(input_10, start + lane));
         of_set_lane_b(&t_13, lane, t_41);
-        of_set_lane_i64(&t_14, lane, of_load_i64(input_11, start + lane));
+        of_set_lane_i64(&t_14, lane, of_load_i64(input_12, start + lane));
     }
     for (int64_t count = 0; of_any_lane(&loop.running) && count < 1000; count++) {
         struct { of_group_b running; of_group_f64 term; } loop_2;
@@ -1261,248 +1278,287 @@ OF_INLINE void of_run_group_bessel_branch1_f64(char *const *operands, ptrdiff_t 
     }
     OF_EACH_LANE {
         double t_59;
-        t_59 = op_of_part5_bessel_branch1_f64(of_load_f64(input, start + lane), of_lane_b(&t, lane), of_lane_f64(&step, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&c, lane), of_lane_f64x2(&t_2, lane), of_lane_f64x2(&excess, lane), of_lane_b(&t_3, lane), of_lane_f64(&x, lane), of_lane_f64(&octaves, lane), of_lane_f64(&own, lane), of_load_f64(input_12, start + lane));
+        t_59 = op_of_part5_bessel_branch1_f64(of_load_f64(input, start + lane), of_lane_b(&t, lane), of_lane_f64(&step, lane), of_lane_f64(&loop.total, lane), of_lane_f64(&c, lane), of_lane_f64x2(&t_2, lane), of_lane_f64x2(&excess, lane), of_lane_b(&t_3, lane), of_lane_f64(&x, lane), of_lane_f64(&octaves, lane), of_lane_f64(&own, lane), of_load_f64(input_13, start + lane));
         of_store_f64(output, start + lane, t_59);
     }
 }
 
-OF_GROUP_LOOP(bessel_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, i64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(bessel_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, i64, f64), OF_RETURNS(f64))
 
-OF_INLINE void op_of_part1_bessel_branch2_f64(double t, double x, double t_2, int64_t n, double is_modified, double is_odd, double t_3, double has_second, double t_4, double has_first, double t_5, double t_6, double v, double t_7, bool *result, double *result_2, double *result_3, bool *result_4, int64_t *result_5, bool *result_6, bool *result_7, double *result_8, bool *result_9, bool *result_10, bool *result_11, bool *result_12, double *result_13, double *result_14, double *result_15, of_f64x2 *result_16, of_f64x2 *result_17, of_f64x2 *result_18, of_f64x2 *result_19, double *result_20, double *result_21, of_f64x2 *result_22, double *result_23, bool *result_24, int64_t *result_25, of_f64x2 *result_26, of_f64x2 *result_27, double *result_28, bool *result_29, double *result_30, bool *result_31, double *result_32)
+OF_INLINE void op_of_part1_bessel_branch2_f64(double t, double t_2, double x, double t_3, double t_4, double v, bool *result, double *result_2, double *result_3, bool *result_4, bool *result_5, double *result_6, double *result_7, bool *result_8, double *result_9, double *result_10, double *result_11, of_f64x2 *result_12, of_f64x2 *result_13, of_f64x2 *result_14, of_f64x2 *result_15, of_f64x2 *result_16, of_f64x2 *result_17, of_f64x2 *result_18, bool *result_19)
 {
-    const bool t_8 = t != 0.0;
-    const double t_9 = of_abs_f64(x);
-    const int64_t reach = of_select_i64(t_9 < t_2, n, 0);
-    const double t_10 = of_i64_to_f64(reach);
-    const double count = of_select_f64(t_8, 2.0 * t_10, t_10);
-    const double t_11 = count + 1.0;
-    const double coefficient = of_power_of_two_f64((-1.0) * t_10);
-    const double t_12 = maximum_f64(t_9, 2.2250738585072014e-308 * 2.220446049250313e-16);
-    const of_f64x2 t_13 = of_f64_to_f64x2(1.0);
-    const int64_t t_14 = of_subtract_i64(n, reach);
-    const double t_15 = of_i64_to_f64(t_14);
-    const double t_16 = t_6 - (3.0 * t_15);
-    const of_f64x2 t_17 = of_multiply_f64x2(t_13, of_f64_to_f64x2(3.141592653589793));
-    const of_f64x2 t_18 = of_add_f64x2(t_17, of_f64_to_f64x2(1.2246467991473532e-16));
+    const bool t_5 = t != 0.0;
+    const double t_6 = of_abs_f64(x);
+    const bool is_near = of_bit_and_b(of_bit_and_b(t_2 != 0.0, t_6 < 1.0), (t_3 * (4.0 - of_log_f64(t_6))) < 0.2);
+    const bool t_7 = of_bit_and_b(t_4 != 0.0, of_bit_and_b(1.0 < t_6, t_6 < 400.0));
+    const bool is_near_2 = of_bit_and_b(t_7, t_3 < 0.01);
+    const bool is_near_3 = of_select_b(t_5, is_near, is_near_2);
+    const double t_8 = of_select_f64(of_bit_and_b(is_near_3, v != 0.0), 5.0, 1.0);
+    const double t_9 = maximum_f64(t_6, 2.2250738585072014e-308 * 2.220446049250313e-16);
+    const of_f64x2 t_10 = of_f64_to_f64x2(1.0);
+    const of_f64x2 t_11 = of_multiply_f64x2(t_10, of_f64_to_f64x2(3.141592653589793));
+    const of_f64x2 t_12 = of_add_f64x2(t_11, of_f64_to_f64x2(1.2246467991473532e-16));
     const of_f64x2 exponent = of_f64_to_f64x2(0.0);
-    *result = 0.0 < t_11;
-    *result_2 = coefficient;
-    *result_3 = t_11 - 1.0;
-    *result_4 = t_8;
-    *result_5 = reach;
-    *result_6 = is_modified != 0.0;
-    *result_7 = is_odd != 0.0;
-    *result_8 = t_9;
-    *result_9 = t_3 != 0.0;
-    *result_10 = has_second != 0.0;
-    *result_11 = t_4 != 0.0;
-    *result_12 = has_first != 0.0;
-    *result_13 = t_12;
-    *result_14 = maximum_f64(t_12 * 5.960464477539063e-08, 2.2250738585072014e-308);
-    *result_15 = of_sqrt_f64(2.0);
-    *result_16 = of_f64_to_f64x2(2.0);
-    *result_17 = of_add_f64x2(of_f64_to_f64x2(0.3183098861837907), of_f64_to_f64x2(-1.9678676675182486e-17));
-    *result_18 = t_13;
-    *result_19 = of_f64_to_f64x2(0.5);
-    *result_20 = of_sqrt_f64(t_5 + (0.3 * t_15));
-    *result_21 = ((-0.75) * t_16) + t_15;
-    *result_22 = of_subtract_f64x2(t_18, of_f64_to_f64x2(2.9947698097183397e-33));
-    *result_23 = t_16;
-    *result_24 = of_less_i64(0, t_14);
-    *result_25 = of_subtract_i64(t_14, 1);
-    *result_26 = exponent;
-    *result_27 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
-    *result_28 = t_15;
-    *result_29 = t_9 == 0.0;
-    *result_30 = of_abs_f64(v - t_10);
-    *result_31 = t_7 != 0.0;
-    *result_32 = count;
+    *result = 0.0 < t_8;
+    *result_2 = t_8 - 1.0;
+    *result_3 = of_sqrt_f64(30.0) / 72.0;
+    *result_4 = is_near_3;
+    *result_5 = t_5;
+    *result_6 = t_6;
+    *result_7 = 2.0 * of_sqrt_f64(1.2);
+    *result_8 = of_bit_not_b(is_near_3);
+    *result_9 = t_9;
+    *result_10 = maximum_f64(t_9 * 5.960464477539063e-08, 2.2250738585072014e-308);
+    *result_11 = of_sqrt_f64(2.0);
+    *result_12 = of_f64_to_f64x2(2.0);
+    *result_13 = of_add_f64x2(of_f64_to_f64x2(0.3183098861837907), of_f64_to_f64x2(-1.9678676675182486e-17));
+    *result_14 = t_10;
+    *result_15 = of_f64_to_f64x2(0.5);
+    *result_16 = of_subtract_f64x2(t_12, of_f64_to_f64x2(2.9947698097183397e-33));
+    *result_17 = exponent;
+    *result_18 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    *result_19 = t_6 == 0.0;
 }
 
-OF_INLINE void op_of_part2_bessel_branch2_f64(int64_t count, bool t, int64_t reach, double v, double t_2, bool t_3, bool is_modified, bool is_odd, bool has_second, double t_4, bool t_5, double t_6, bool has_first, bool running, double t_7, double t_8, bool *result, bool *result_2, double *result_3, double *result_4, double *result_5, bool *result_6, double *result_7, double *result_8, double *result_9, double *result_10, of_f64x2 *result_11, double *result_12, bool *result_13, bool *result_14, bool *result_15, of_f64x2 *result_16, double *result_17, double *result_18, double *result_19, double *result_20, bool *result_21)
+OF_INLINE void op_of_part2_bessel_branch2_f64(int64_t count, bool is_near, bool t, int64_t kind, double t_2, double t_3, double t_4, int64_t n, bool running, double t_5, bool t_6, double v, int64_t m, bool *result, double *result_2, double *result_3, bool *result_4, double *result_5, bool *result_6, int64_t *result_7, double *result_8, bool *result_9, bool *result_10, bool *result_11, bool *result_12, double *result_13, bool *result_14, double *result_15, bool *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, bool *result_22, int64_t *result_23, int64_t *result_24, double *result_25, double *result_26, bool *result_27, double *result_28)
 {
-    const int64_t t_9 = of_subtract_i64(reach, of_select_i64(t, count, of_multiply_i64(2, count)));
-    const double shift = 1.0 * of_i64_to_f64(t_9);
-    const double t_10 = -shift;
-    const double order = v + t_10;
-    const double v_2 = of_abs_f64(order);
-    const double t_11 = maximum_f64(v_2, 1.0);
-    const bool t_12 = of_bit_and_b(t_3, t_11 <= t_2);
-    const bool is_only_k = of_bit_and_b(of_bit_and_b(is_modified, order == 0.0), is_odd);
+    const bool t_7 = of_equal_i64(count, 0);
+    const bool is_j = of_bit_and_b(of_bit_and_b(is_near, t_7), t);
+    const int64_t t_8 = of_select_i64(is_j, 0, kind);
+    const bool t_9 = of_equal_i64(t_8, 3);
+    const int64_t reach = of_select_i64(t_4 < of_select_f64(t_9, t_2, t_3), n, 0);
+    const double t_10 = of_i64_to_f64(reach);
+    const double count_2 = of_select_f64(t_9, 2.0 * t_10, t_10);
+    const double t_11 = count_2 + 1.0;
+    const double coefficient = of_power_of_two_f64((-1.0) * t_10);
+    const double side = of_select_f64(of_less_i64(count, 3), -1.0, 1.0);
+    const double offset = of_sqrt_f64((3.0 + (t_5 * side)) / 28.0);
+    const double t_12 = of_select_f64(of_equal_i64(of_bit_and_i64(count, 1), 1), offset, -offset);
+    const double share = of_select_f64(t_6, 1.0, of_select_f64(t_7, 0.0, 0.5 + t_12));
+    const double t_13 = share * v;
+    const bool t_14 = of_less_equal_i64(2, t_8);
+    const int64_t t_15 = of_select_i64(is_j, 0, of_add_i64(m, minimum_i64(count, 1)));
+    const bool has_second = of_equal_i64(t_8, 1);
+    const bool has_first = of_bit_not_b(has_second);
+    const double t_16 = of_i64_to_f64(t_15);
+    const int64_t t_17 = of_subtract_i64(n, reach);
+    const double t_18 = of_i64_to_f64(t_17);
+    const double t_19 = ((-38.5) - (2.0 * t_16)) - (3.0 * t_18);
+    const double steepness = of_select_f64(t_14, 0.56, 0.62);
+    const double small_sign = of_select_f64(t_14, -1.0, 1.0);
+    *result = of_bit_and_b(running, 0.0 < t_11);
+    *result_2 = coefficient;
+    *result_3 = side;
+    *result_4 = is_j;
+    *result_5 = t_11 - 1.0;
+    *result_6 = t_9;
+    *result_7 = reach;
+    *result_8 = t_13;
+    *result_9 = t_14;
+    *result_10 = of_equal_i64(of_bit_and_i64(t_15, 1), 1);
+    *result_11 = of_bit_not_b(t_14);
+    *result_12 = has_second;
+    *result_13 = of_select_f64(has_second, 1.0, 0.0);
+    *result_14 = of_less_i64(0, t_15);
+    *result_15 = of_select_f64(has_second, 0.0, 1.0);
+    *result_16 = has_first;
+    *result_17 = of_sqrt_f64((2.0 + (0.2 * t_16)) + (0.3 * t_18));
+    *result_18 = ((-0.75) * t_19) + t_18;
+    *result_19 = steepness;
+    *result_20 = small_sign;
+    *result_21 = t_19;
+    *result_22 = of_less_i64(0, t_17);
+    *result_23 = of_subtract_i64(t_17, 1);
+    *result_24 = of_subtract_i64(t_15, 1);
+    *result_25 = t_18;
+    *result_26 = of_abs_f64(t_13 - t_10);
+    *result_27 = of_equal_i64(t_8, 2);
+    *result_28 = count_2;
+}
+
+OF_INLINE void op_of_part3_bessel_branch2_f64(int64_t count, bool t, int64_t reach, double t_2, double t_3, bool t_4, bool t_5, bool t_6, bool has_second, double t_7, bool t_8, double t_9, bool has_first, bool running, double t_10, double t_11, bool *result, bool *result_2, double *result_3, double *result_4, double *result_5, bool *result_6, double *result_7, double *result_8, double *result_9, double *result_10, of_f64x2 *result_11, double *result_12, bool *result_13, bool *result_14, bool *result_15, of_f64x2 *result_16, double *result_17, double *result_18, double *result_19, double *result_20, bool *result_21)
+{
+    const int64_t t_12 = of_subtract_i64(reach, of_select_i64(t, count, of_multiply_i64(2, count)));
+    const double shift = 1.0 * of_i64_to_f64(t_12);
+    const double t_13 = -shift;
+    const double order = t_2 + t_13;
+    const double v = of_abs_f64(order);
+    const double t_14 = maximum_f64(v, 1.0);
+    const bool t_15 = of_bit_and_b(t_4, t_14 <= t_3);
+    const bool is_only_k = of_bit_and_b(of_bit_and_b(t_5, order == 0.0), t_6);
     const bool is_negative = of_bit_or_b(order < 0.0, is_only_k);
-    const bool t_13 = of_bit_not_b(is_negative);
+    const bool t_16 = of_bit_not_b(is_negative);
     const double size = of_select_f64(is_only_k, 0.3183098861837907, 0.6366197723675814);
-    const double whole = of_rint_f64(v_2);
+    const double whole = of_rint_f64(v);
     const double sign = of_select_f64((whole - (2.0 * of_rint_f64(0.5 * whole))) == 0.0, 1.0, -1.0);
-    const double t_14 = v_2 - whole;
-    const double b_part = order - v;
-    const double rest = (v - (order - b_part)) + (t_10 - b_part);
+    const double t_17 = v - whole;
+    const double b_part = order - t_2;
+    const double rest = (t_2 - (order - b_part)) + (t_13 - b_part);
     const double v_rest = of_select_f64(is_negative, -rest, rest);
-    const double t_15 = t_14 + v_rest;
-    const double t_16 = t_15 * t_15;
-    const double total = of_fma_f64(7.670039072067923e-07, t_16, -2.1900571567808637e-05);
-    const double total_2 = of_fma_f64(total, t_16, 0.00046629854815557304);
-    const double total_3 = of_fma_f64(total_2, t_16, -0.007370430214269756);
-    const double total_4 = of_fma_f64(total_3, t_16, 0.08214588653488349);
-    const double total_5 = of_fma_f64(total_4, t_16, -0.5992645293161001);
-    const double total_6 = of_fma_f64(total_5, t_16, 2.550164039877188);
-    const double total_7 = of_fma_f64(total_6, t_16, -5.167712780049968);
-    const double double_2 = of_fma_f64(total_7, t_16, 0.14159265358979323);
-    const double sine = sign * of_fma_f64(t_15, 3.0, t_15 * double_2);
-    const double u = (0.5 - of_abs_f64(t_14)) - of_select_f64(whole < v_2, v_rest, -v_rest);
-    const double t_17 = u * u;
-    const double total_8 = of_fma_f64(7.670039072067923e-07, t_17, -2.1900571567808637e-05);
-    const double total_9 = of_fma_f64(total_8, t_17, 0.00046629854815557304);
-    const double total_10 = of_fma_f64(total_9, t_17, -0.007370430214269756);
-    const double total_11 = of_fma_f64(total_10, t_17, 0.08214588653488349);
-    const double total_12 = of_fma_f64(total_11, t_17, -0.5992645293161001);
-    const double total_13 = of_fma_f64(total_12, t_17, 2.550164039877188);
-    const double total_14 = of_fma_f64(total_13, t_17, -5.167712780049968);
-    const double double_3 = of_fma_f64(total_14, t_17, 0.14159265358979323);
+    const double t_18 = t_17 + v_rest;
+    const double t_19 = t_18 * t_18;
+    const double total = of_fma_f64(7.670039072067923e-07, t_19, -2.1900571567808637e-05);
+    const double total_2 = of_fma_f64(total, t_19, 0.00046629854815557304);
+    const double total_3 = of_fma_f64(total_2, t_19, -0.007370430214269756);
+    const double total_4 = of_fma_f64(total_3, t_19, 0.08214588653488349);
+    const double total_5 = of_fma_f64(total_4, t_19, -0.5992645293161001);
+    const double total_6 = of_fma_f64(total_5, t_19, 2.550164039877188);
+    const double total_7 = of_fma_f64(total_6, t_19, -5.167712780049968);
+    const double double_2 = of_fma_f64(total_7, t_19, 0.14159265358979323);
+    const double sine = sign * of_fma_f64(t_18, 3.0, t_18 * double_2);
+    const double u = (0.5 - of_abs_f64(t_17)) - of_select_f64(whole < v, v_rest, -v_rest);
+    const double t_20 = u * u;
+    const double total_8 = of_fma_f64(7.670039072067923e-07, t_20, -2.1900571567808637e-05);
+    const double total_9 = of_fma_f64(total_8, t_20, 0.00046629854815557304);
+    const double total_10 = of_fma_f64(total_9, t_20, -0.007370430214269756);
+    const double total_11 = of_fma_f64(total_10, t_20, 0.08214588653488349);
+    const double total_12 = of_fma_f64(total_11, t_20, -0.5992645293161001);
+    const double total_13 = of_fma_f64(total_12, t_20, 2.550164039877188);
+    const double total_14 = of_fma_f64(total_13, t_20, -5.167712780049968);
+    const double double_3 = of_fma_f64(total_14, t_20, 0.14159265358979323);
     const double cosine = sign * of_fma_f64(u, 3.0, u * double_3);
-    const double t_18 = of_select_f64(is_modified, size * sine, of_select_f64(has_second, cosine, -sine));
-    const double t_19 = of_select_f64(t_13, t_4, t_18);
-    const double t_20 = of_select_f64(has_second, sine, cosine);
-    const double t_21 = of_select_f64(t_13, 0.0, of_select_f64(is_modified, (-size) * cosine, t_20));
-    const bool has_second_2 = of_bit_or_b(t_19 != 0.0, of_bit_and_b(t_5, t_21 != 0.0));
-    const bool has_second_3 = of_select_b(t_12, has_second, has_second_2);
-    const double t_22 = of_select_f64(has_second_3, 0.0, 1.0);
-    const double t_23 = of_select_f64(is_modified, of_select_f64(is_only_k, 0.0, 1.0), t_20);
-    const double t_24 = of_select_f64(t_13, t_6, t_23);
-    const double t_25 = of_select_f64(is_modified, 0.0, of_select_f64(has_second, -cosine, sine));
-    const double t_26 = of_select_f64(t_13, 0.0, t_25);
-    const bool has_first_2 = of_bit_or_b(t_24 != 0.0, of_bit_and_b(t_5, t_26 != 0.0));
-    const bool has_first_3 = of_select_b(t_12, has_first, has_first_2);
-    const double t_27 = of_select_f64(has_first_3, 2.0, 1.0);
-    const bool oscillates = of_bit_and_b(t_3, t_11 <= t_7);
-    const bool t_28 = 1e+250 < v_2;
-    const double x = of_select_f64(t_28, t_8, t_7);
-    const double x_2 = of_select_f64(oscillates, t_7, x);
-    const double v_3 = of_select_f64(t_28, v_2 * 5.960464477539063e-08, v_2);
-    const double v_4 = of_select_f64(oscillates, v_2, minimum_f64(v_3, maximum_f64(x * 1e+250, 1e+20)));
-    const double t_29 = 0.5 * v_4;
-    const of_f64x2 t_30 = of_f64_to_f64x2(v_4);
-    *result = of_bit_and_b(running, t_22 < t_27);
+    const double t_21 = of_select_f64(t_5, size * sine, of_select_f64(has_second, cosine, -sine));
+    const double t_22 = of_select_f64(t_16, t_7, t_21);
+    const double t_23 = of_select_f64(has_second, sine, cosine);
+    const double t_24 = of_select_f64(t_16, 0.0, of_select_f64(t_5, (-size) * cosine, t_23));
+    const bool has_second_2 = of_bit_or_b(t_22 != 0.0, of_bit_and_b(t_8, t_24 != 0.0));
+    const bool has_second_3 = of_select_b(t_15, has_second, has_second_2);
+    const double t_25 = of_select_f64(has_second_3, 0.0, 1.0);
+    const double t_26 = of_select_f64(t_5, of_select_f64(is_only_k, 0.0, 1.0), t_23);
+    const double t_27 = of_select_f64(t_16, t_9, t_26);
+    const double t_28 = of_select_f64(t_5, 0.0, of_select_f64(has_second, -cosine, sine));
+    const double t_29 = of_select_f64(t_16, 0.0, t_28);
+    const bool has_first_2 = of_bit_or_b(t_27 != 0.0, of_bit_and_b(t_8, t_29 != 0.0));
+    const bool has_first_3 = of_select_b(t_15, has_first, has_first_2);
+    const double t_30 = of_select_f64(has_first_3, 2.0, 1.0);
+    const bool oscillates = of_bit_and_b(t_4, t_14 <= t_10);
+    const bool t_31 = 1e+250 < v;
+    const double x = of_select_f64(t_31, t_11, t_10);
+    const double x_2 = of_select_f64(oscillates, t_10, x);
+    const double v_2 = of_select_f64(t_31, v * 5.960464477539063e-08, v);
+    const double v_3 = of_select_f64(oscillates, v, minimum_f64(v_2, maximum_f64(x * 1e+250, 1e+20)));
+    const double t_32 = 0.5 * v_3;
+    const of_f64x2 t_33 = of_f64_to_f64x2(v_3);
+    *result = of_bit_and_b(running, t_25 < t_30);
     *result_2 = is_negative;
-    *result_3 = v_2;
-    *result_4 = t_22;
-    *result_5 = t_27 - 1.0;
-    *result_6 = of_bit_and_b(v_2 == 0.0, t_5);
+    *result_3 = v;
+    *result_4 = t_25;
+    *result_5 = t_30 - 1.0;
+    *result_6 = of_bit_and_b(v == 0.0, t_8);
     *result_7 = minimum_f64(x_2, 1e+305);
     *result_8 = x_2;
-    *result_9 = v_4;
-    *result_10 = t_29;
-    *result_11 = t_30;
-    *result_12 = t_29 - (2.0 * of_rint_f64(0.5 * t_29));
+    *result_9 = v_3;
+    *result_10 = t_32;
+    *result_11 = t_33;
+    *result_12 = t_32 - (2.0 * of_rint_f64(0.5 * t_32));
     *result_13 = oscillates;
     *result_14 = of_bit_not_b(oscillates);
-    *result_15 = 8.0 < v_4;
-    *result_16 = of_add_f64x2(t_30, of_f64_to_f64x2(v_rest));
-    *result_17 = t_19;
-    *result_18 = t_24;
-    *result_19 = t_21;
-    *result_20 = t_26;
-    *result_21 = 0.0 < v_2;
+    *result_15 = 8.0 < v_3;
+    *result_16 = of_add_f64x2(t_33, of_f64_to_f64x2(v_rest));
+    *result_17 = t_22;
+    *result_18 = t_27;
+    *result_19 = t_24;
+    *result_20 = t_29;
+    *result_21 = 0.0 < v;
 }
 
-OF_INLINE void op_of_part3_bessel_branch2_f64(double total, bool running, bool t, int64_t count, double t_2, bool t_3, bool is_modified, double t_4, double x, double v, double t_5, double t_6, of_f64x2 t_7, of_f64x2 t_8, of_f64x2 t_9, double t_10, bool oscillates, bool t_11, of_f64x2 t_12, of_f64x2 t_13, bool t_14, double t_15, of_f64x2 t_16, bool t_17, of_f64x2 t_18, double t_19, double t_20, double t_21, double steepness, double t_22, double t_23, bool t_24, bool is_negative, bool *result, double *result_2, double *result_3, bool *result_4, double *result_5, double *result_6, bool *result_7, bool *result_8, of_f64x2 *result_9, double *result_10, double *result_11, double *result_12, bool *result_13, bool *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, bool *result_21, double *result_22, double *result_23, bool *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31, double *result_32, double *result_33, double *result_34, double *result_35, double *result_36, double *result_37, double *result_38, double *result_39, double *result_40, double *result_41, double *result_42, double *result_43)
+OF_INLINE void op_of_part4_bessel_branch2_f64(double total, bool running, bool t, int64_t count, double t_2, bool t_3, bool t_4, double t_5, double x, double v, double t_6, double t_7, of_f64x2 t_8, of_f64x2 t_9, of_f64x2 t_10, double t_11, bool oscillates, bool t_12, of_f64x2 t_13, of_f64x2 t_14, bool t_15, double t_16, of_f64x2 t_17, bool t_18, of_f64x2 t_19, double t_20, double t_21, double t_22, double steepness, double t_23, double t_24, bool t_25, bool is_negative, bool *result, double *result_2, double *result_3, bool *result_4, double *result_5, double *result_6, bool *result_7, bool *result_8, of_f64x2 *result_9, double *result_10, double *result_11, double *result_12, bool *result_13, bool *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, bool *result_21, double *result_22, double *result_23, bool *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31, double *result_32, double *result_33, double *result_34, double *result_35, double *result_36, double *result_37, double *result_38, double *result_39, double *result_40, double *result_41, double *result_42, double *result_43)
 {
-    const bool t_25 = isinf_f64(total);
-    const bool t_26 = of_bit_and_b(running, of_bit_not_b(t_25));
+    const bool t_26 = isinf_f64(total);
+    const bool t_27 = of_bit_and_b(running, of_bit_not_b(t_26));
     const double part = t_2 + of_i64_to_f64(count);
     const bool is_second = part == 0.0;
-    const bool t_27 = of_bit_or_b(is_second, t_3);
-    const bool is_flat = of_bit_and_b(is_modified, is_second);
-    const double x_2 = of_select_f64(is_flat, t_4, x);
+    const bool t_28 = of_bit_or_b(is_second, t_3);
+    const bool is_flat = of_bit_and_b(t_4, is_second);
+    const double x_2 = of_select_f64(is_flat, t_5, x);
     const double big = 0.5 * x_2;
-    const double t_28 = of_sqrt_f64(of_abs_f64(x_2 - v)) * of_sqrt_f64(big + t_5);
-    const double leg = t_28 * t_6;
+    const double t_29 = of_sqrt_f64(of_abs_f64(x_2 - v)) * of_sqrt_f64(big + t_6);
+    const double leg = t_29 * t_7;
     const bool is_steep = v < leg;
     const double angle = of_atan_f64(minimum_f64(v, leg) / maximum_f64(v, leg));
-    const of_f64x2 swept = of_multiply_f64x2(t_7, of_f64_to_f64x2(angle));
-    const of_f64x2 t_29 = of_f64_to_f64x2(x_2);
+    const of_f64x2 swept = of_multiply_f64x2(t_8, of_f64_to_f64x2(angle));
+    const of_f64x2 t_30 = of_f64_to_f64x2(x_2);
     const of_f64x2 half = of_f64_to_f64x2(0.5 * angle);
-    const of_f64x2 t_30 = of_sin_f64x2(half);
-    const of_f64x2 t_31 = of_multiply_f64x2(t_29, t_30);
-    const of_f64x2 drop = of_multiply_f64x2(t_8, of_multiply_f64x2(t_31, t_30));
-    const of_f64x2 rise = of_multiply_f64x2(t_8, of_multiply_f64x2(t_31, of_cos_f64x2(half)));
-    const of_f64x2 t_32 = of_select_f64x2(is_steep, of_subtract_f64x2(swept, drop), of_subtract_f64x2(rise, swept));
-    const of_f64x2 turns = of_multiply_f64x2(t_32, t_9);
-    const of_f64x2 t_33 = of_f64_to_f64x2(2.0 * of_rint_f64(0.5 * of_f64x2_to_f64(turns)));
-    const of_f64x2 turns_2 = of_subtract_f64x2(turns, t_33);
-    const double t_34 = of_select_f64(is_steep, x_2, 0.0);
-    const bool t_35 = 17592186044416.0 < t_34;
-    const bool t_36 = 8.112963841460668e+31 <= t_34;
-    const double a = t_34 * 2.220446049250313e-16;
-    const double a_2 = of_select_f64(t_36, a, t_34);
-    const bool t_37 = 8.112963841460668e+31 <= a_2;
+    const of_f64x2 t_31 = of_sin_f64x2(half);
+    const of_f64x2 t_32 = of_multiply_f64x2(t_30, t_31);
+    const of_f64x2 drop = of_multiply_f64x2(t_9, of_multiply_f64x2(t_32, t_31));
+    const of_f64x2 rise = of_multiply_f64x2(t_9, of_multiply_f64x2(t_32, of_cos_f64x2(half)));
+    const of_f64x2 t_33 = of_select_f64x2(is_steep, of_subtract_f64x2(swept, drop), of_subtract_f64x2(rise, swept));
+    const of_f64x2 turns = of_multiply_f64x2(t_33, t_10);
+    const of_f64x2 t_34 = of_f64_to_f64x2(2.0 * of_rint_f64(0.5 * of_f64x2_to_f64(turns)));
+    const of_f64x2 turns_2 = of_subtract_f64x2(turns, t_34);
+    const double t_35 = of_select_f64(is_steep, x_2, 0.0);
+    const bool t_36 = 17592186044416.0 < t_35;
+    const bool t_37 = 8.112963841460668e+31 <= t_35;
+    const double a = t_35 * 2.220446049250313e-16;
+    const double a_2 = of_select_f64(t_37, a, t_35);
+    const bool t_38 = 8.112963841460668e+31 <= a_2;
     const double a_3 = a_2 * 2.220446049250313e-16;
-    const double a_4 = of_select_f64(t_37, a_3, a_2);
-    const bool t_38 = 8.112963841460668e+31 <= a_4;
+    const double a_4 = of_select_f64(t_38, a_3, a_2);
+    const bool t_39 = 8.112963841460668e+31 <= a_4;
     const double a_5 = a_4 * 2.220446049250313e-16;
-    const double a_6 = of_select_f64(t_38, a_5, a_4);
-    const bool t_39 = 8.112963841460668e+31 <= a_6;
+    const double a_6 = of_select_f64(t_39, a_5, a_4);
+    const bool t_40 = 8.112963841460668e+31 <= a_6;
     const double a_7 = a_6 * 2.220446049250313e-16;
-    const double a_8 = of_select_f64(t_39, a_7, a_6);
-    const bool t_40 = 8.112963841460668e+31 <= a_8;
+    const double a_8 = of_select_f64(t_40, a_7, a_6);
+    const bool t_41 = 8.112963841460668e+31 <= a_8;
     const double a_9 = a_8 * 2.220446049250313e-16;
-    const double a_10 = of_select_f64(t_40, a_9, a_8);
-    const bool t_41 = 8.112963841460668e+31 <= a_10;
+    const double a_10 = of_select_f64(t_41, a_9, a_8);
+    const bool t_42 = 8.112963841460668e+31 <= a_10;
     const double a_11 = a_10 * 2.220446049250313e-16;
-    const double a_12 = of_select_f64(t_41, a_11, a_10);
-    const bool t_42 = 8.112963841460668e+31 <= a_12;
+    const double a_12 = of_select_f64(t_42, a_11, a_10);
+    const bool t_43 = 8.112963841460668e+31 <= a_12;
     const double a_13 = a_12 * 2.220446049250313e-16;
-    const double a_14 = of_select_f64(t_42, a_13, a_12);
-    const bool t_43 = 8.112963841460668e+31 <= a_14;
+    const double a_14 = of_select_f64(t_43, a_13, a_12);
+    const bool t_44 = 8.112963841460668e+31 <= a_14;
     const double a_15 = a_14 * 2.220446049250313e-16;
-    const double a_16 = of_select_f64(t_43, a_15, a_14);
-    const bool t_44 = 8.112963841460668e+31 <= a_16;
+    const double a_16 = of_select_f64(t_44, a_15, a_14);
+    const bool t_45 = 8.112963841460668e+31 <= a_16;
     const double a_17 = a_16 * 2.220446049250313e-16;
-    const double a_18 = of_select_f64(t_44, a_17, a_16);
-    const bool t_45 = 8.112963841460668e+31 <= a_18;
+    const double a_18 = of_select_f64(t_45, a_17, a_16);
+    const bool t_46 = 8.112963841460668e+31 <= a_18;
     const double a_19 = a_18 * 2.220446049250313e-16;
-    const double a_20 = of_select_f64(t_45, a_19, a_18);
-    const bool t_46 = 8.112963841460668e+31 <= a_20;
+    const double a_20 = of_select_f64(t_46, a_19, a_18);
+    const bool t_47 = 8.112963841460668e+31 <= a_20;
     const double a_21 = a_20 * 2.220446049250313e-16;
-    const double a_22 = of_select_f64(t_46, a_21, a_20);
-    const bool t_47 = 8.112963841460668e+31 <= a_22;
+    const double a_22 = of_select_f64(t_47, a_21, a_20);
+    const bool t_48 = 8.112963841460668e+31 <= a_22;
     const double a_23 = a_22 * 2.220446049250313e-16;
-    const double a_24 = of_select_f64(t_47, a_23, a_22);
-    const bool t_48 = 8.112963841460668e+31 <= a_24;
+    const double a_24 = of_select_f64(t_48, a_23, a_22);
+    const bool t_49 = 8.112963841460668e+31 <= a_24;
     const double a_25 = a_24 * 2.220446049250313e-16;
-    const double a_26 = of_select_f64(t_48, a_25, a_24);
-    const bool t_49 = 8.112963841460668e+31 <= a_26;
+    const double a_26 = of_select_f64(t_49, a_25, a_24);
+    const bool t_50 = 8.112963841460668e+31 <= a_26;
     const double a_27 = a_26 * 2.220446049250313e-16;
-    const double a_28 = of_select_f64(t_49, a_27, a_26);
-    const bool t_50 = 8.112963841460668e+31 <= a_28;
+    const double a_28 = of_select_f64(t_50, a_27, a_26);
+    const bool t_51 = 8.112963841460668e+31 <= a_28;
     const double a_29 = a_28 * 2.220446049250313e-16;
-    const double a_30 = of_select_f64(t_50, a_29, a_28);
-    const bool t_51 = 8.112963841460668e+31 <= a_30;
+    const double a_30 = of_select_f64(t_51, a_29, a_28);
+    const bool t_52 = 8.112963841460668e+31 <= a_30;
     const double a_31 = a_30 * 2.220446049250313e-16;
-    const double a_32 = of_select_f64(t_51, a_31, a_30);
-    const bool t_52 = 8.112963841460668e+31 <= a_32;
+    const double a_32 = of_select_f64(t_52, a_31, a_30);
+    const bool t_53 = 8.112963841460668e+31 <= a_32;
     const double a_33 = a_32 * 2.220446049250313e-16;
-    const double a_34 = of_select_f64(t_52, a_33, a_32);
-    const bool t_53 = 8.112963841460668e+31 <= a_34;
+    const double a_34 = of_select_f64(t_53, a_33, a_32);
+    const bool t_54 = 8.112963841460668e+31 <= a_34;
     const double a_35 = a_34 * 2.220446049250313e-16;
-    const double a_36 = of_select_f64(t_53, a_35, a_34);
-    const double t_54 = of_select_f64(t_36, 0.6946706394398376, 0.7886064355406663);
-    const double t_55 = of_select_f64(t_37, 0.723197091853246, t_54);
-    const double t_56 = of_select_f64(t_38, 0.4375479573982548, t_55);
-    const double t_57 = of_select_f64(t_39, 0.5490860903949826, t_56);
-    const double t_58 = of_select_f64(t_40, 0.3460209144871025, t_57);
-    const double t_59 = of_select_f64(t_41, 0.6861795098849628, t_58);
-    const double t_60 = of_select_f64(t_42, 0.8055431456739339, t_59);
-    const double t_61 = of_select_f64(t_43, 0.03827754822496332, t_60);
-    const double t_62 = of_select_f64(t_44, 0.613194361838189, t_61);
-    const double t_63 = of_select_f64(t_45, 0.9366646914275119, t_62);
-    const double t_64 = of_select_f64(t_46, 0.9997407672999243, t_63);
-    const double t_65 = of_select_f64(t_47, 0.47089164339141454, t_64);
-    const double t_66 = of_select_f64(t_48, 0.7133063915133757, t_65);
-    const double t_67 = of_select_f64(t_49, 0.3036266681694604, t_66);
-    const double t_68 = of_select_f64(t_50, 0.18733350806347948, t_67);
-    const double t_69 = of_select_f64(t_36, 0.7886064355406663, 0.603254343777091);
-    const double t_70 = of_select_f64(t_37, t_54, t_69);
+    const double a_36 = of_select_f64(t_54, a_35, a_34);
+    const double t_55 = of_select_f64(t_37, 0.6946706394398376, 0.7886064355406663);
+    const double t_56 = of_select_f64(t_38, 0.723197091853246, t_55);
+    const double t_57 = of_select_f64(t_39, 0.4375479573982548, t_56);
+    const double t_58 = of_select_f64(t_40, 0.5490860903949826, t_57);
+    const double t_59 = of_select_f64(t_41, 0.3460209144871025, t_58);
+    const double t_60 = of_select_f64(t_42, 0.6861795098849628, t_59);
+    const double t_61 = of_select_f64(t_43, 0.8055431456739339, t_60);
+    const double t_62 = of_select_f64(t_44, 0.03827754822496332, t_61);
+    const double t_63 = of_select_f64(t_45, 0.613194361838189, t_62);
+    const double t_64 = of_select_f64(t_46, 0.9366646914275119, t_63);
+    const double t_65 = of_select_f64(t_47, 0.9997407672999243, t_64);
+    const double t_66 = of_select_f64(t_48, 0.47089164339141454, t_65);
+    const double t_67 = of_select_f64(t_49, 0.7133063915133757, t_66);
+    const double t_68 = of_select_f64(t_50, 0.3036266681694604, t_67);
+    const double t_69 = of_select_f64(t_51, 0.18733350806347948, t_68);
+    const double t_70 = of_select_f64(t_37, 0.7886064355406663, 0.603254343777091);
     const double t_71 = of_select_f64(t_38, t_55, t_70);
     const double t_72 = of_select_f64(t_39, t_56, t_71);
     const double t_73 = of_select_f64(t_40, t_57, t_72);
@@ -1517,8 +1573,8 @@ OF_INLINE void op_of_part3_bessel_branch2_f64(double total, bool running, bool t
     const double t_82 = of_select_f64(t_49, t_66, t_81);
     const double t_83 = of_select_f64(t_50, t_67, t_82);
     const double t_84 = of_select_f64(t_51, t_68, t_83);
-    const double t_85 = of_select_f64(t_36, 0.603254343777091, 0.6613751190585035);
-    const double t_86 = of_select_f64(t_37, t_69, t_85);
+    const double t_85 = of_select_f64(t_52, t_69, t_84);
+    const double t_86 = of_select_f64(t_37, 0.603254343777091, 0.6613751190585035);
     const double t_87 = of_select_f64(t_38, t_70, t_86);
     const double t_88 = of_select_f64(t_39, t_71, t_87);
     const double t_89 = of_select_f64(t_40, t_72, t_88);
@@ -1534,130 +1590,130 @@ OF_INLINE void op_of_part3_bessel_branch2_f64(double total, bool running, bool t
     const double t_99 = of_select_f64(t_50, t_82, t_98);
     const double t_100 = of_select_f64(t_51, t_83, t_99);
     const double t_101 = of_select_f64(t_52, t_84, t_100);
-    const double t_102 = of_select_f64(t_36, 0.6613751190585035, 0.3183098861837905);
-    const double t_103 = of_select_f64(t_38, t_86, of_select_f64(t_37, t_85, t_102));
-    const double t_104 = of_select_f64(t_40, t_88, of_select_f64(t_39, t_87, t_103));
-    const double t_105 = of_select_f64(t_42, t_90, of_select_f64(t_41, t_89, t_104));
-    const double t_106 = of_select_f64(t_44, t_92, of_select_f64(t_43, t_91, t_105));
-    const double t_107 = of_select_f64(t_46, t_94, of_select_f64(t_45, t_93, t_106));
-    const double t_108 = of_select_f64(t_48, t_96, of_select_f64(t_47, t_95, t_107));
-    const double t_109 = of_select_f64(t_50, t_98, of_select_f64(t_49, t_97, t_108));
-    const double t_110 = of_select_f64(t_52, t_100, of_select_f64(t_51, t_99, t_109));
-    const double t_111 = of_select_f64(t_53, t_101, t_110);
-    const double part_2 = a_36 * t_111;
-    const double t_112 = part_2 - (2.0 * of_rint_f64(0.5 * part_2));
-    const double total_2 = 0.0 + t_112;
-    const double part_3 = of_fma_f64(a_36, t_111, -part_2);
-    const double t_113 = part_3 - (2.0 * of_rint_f64(0.5 * part_3));
-    const double total_3 = total_2 + t_113;
-    const double t_114 = a_36 * 2.220446049250313e-16;
-    const double t_115 = of_select_f64(t_51, 0.24754616894088666, t_68);
-    const double t_116 = of_select_f64(t_52, t_115, t_84);
-    const double t_117 = of_select_f64(t_53, t_116, t_101);
-    const double part_4 = t_114 * t_117;
-    const double t_118 = part_4 - (2.0 * of_rint_f64(0.5 * part_4));
-    const double total_4 = total_3 + t_118;
-    const double part_5 = of_fma_f64(t_114, t_117, -part_4);
-    const double t_119 = part_5 - (2.0 * of_rint_f64(0.5 * part_5));
-    const double total_5 = total_4 + t_119;
-    const double t_120 = a_36 * 4.930380657631324e-32;
-    const double t_121 = of_select_f64(t_52, 0.6132167077825741, t_115);
-    const double t_122 = of_select_f64(t_53, t_121, t_116);
-    const double part_6 = t_120 * t_122;
-    const double t_123 = part_6 - (2.0 * of_rint_f64(0.5 * part_6));
-    const double total_6 = total_5 + t_123;
-    const double product = t_34 * 0.3183098861837907;
-    const double whole = of_select_f64(t_35, total_6, product);
-    const of_f64x2 t_124 = of_f64_to_f64x2(whole - (2.0 * of_rint_f64(0.5 * whole)));
-    const double third_error = of_fma_f64(t_120, t_122, -part_6);
-    const double error = of_fma_f64(a_36 * 1.0947644252537633e-47, of_select_f64(t_53, 0.37443527788529307, t_121), third_error);
+    const double t_102 = of_select_f64(t_53, t_85, t_101);
+    const double t_103 = of_select_f64(t_37, 0.6613751190585035, 0.3183098861837905);
+    const double t_104 = of_select_f64(t_39, t_87, of_select_f64(t_38, t_86, t_103));
+    const double t_105 = of_select_f64(t_41, t_89, of_select_f64(t_40, t_88, t_104));
+    const double t_106 = of_select_f64(t_43, t_91, of_select_f64(t_42, t_90, t_105));
+    const double t_107 = of_select_f64(t_45, t_93, of_select_f64(t_44, t_92, t_106));
+    const double t_108 = of_select_f64(t_47, t_95, of_select_f64(t_46, t_94, t_107));
+    const double t_109 = of_select_f64(t_49, t_97, of_select_f64(t_48, t_96, t_108));
+    const double t_110 = of_select_f64(t_51, t_99, of_select_f64(t_50, t_98, t_109));
+    const double t_111 = of_select_f64(t_53, t_101, of_select_f64(t_52, t_100, t_110));
+    const double t_112 = of_select_f64(t_54, t_102, t_111);
+    const double part_2 = a_36 * t_112;
+    const double t_113 = part_2 - (2.0 * of_rint_f64(0.5 * part_2));
+    const double total_2 = 0.0 + t_113;
+    const double part_3 = of_fma_f64(a_36, t_112, -part_2);
+    const double t_114 = part_3 - (2.0 * of_rint_f64(0.5 * part_3));
+    const double total_3 = total_2 + t_114;
+    const double t_115 = a_36 * 2.220446049250313e-16;
+    const double t_116 = of_select_f64(t_52, 0.24754616894088666, t_69);
+    const double t_117 = of_select_f64(t_53, t_116, t_85);
+    const double t_118 = of_select_f64(t_54, t_117, t_102);
+    const double part_4 = t_115 * t_118;
+    const double t_119 = part_4 - (2.0 * of_rint_f64(0.5 * part_4));
+    const double total_4 = total_3 + t_119;
+    const double part_5 = of_fma_f64(t_115, t_118, -part_4);
+    const double t_120 = part_5 - (2.0 * of_rint_f64(0.5 * part_5));
+    const double total_5 = total_4 + t_120;
+    const double t_121 = a_36 * 4.930380657631324e-32;
+    const double t_122 = of_select_f64(t_53, 0.6132167077825741, t_116);
+    const double t_123 = of_select_f64(t_54, t_122, t_117);
+    const double part_6 = t_121 * t_123;
+    const double t_124 = part_6 - (2.0 * of_rint_f64(0.5 * part_6));
+    const double total_6 = total_5 + t_124;
+    const double product = t_35 * 0.3183098861837907;
+    const double whole = of_select_f64(t_36, total_6, product);
+    const of_f64x2 t_125 = of_f64_to_f64x2(whole - (2.0 * of_rint_f64(0.5 * whole)));
+    const double third_error = of_fma_f64(t_121, t_123, -part_6);
+    const double error = of_fma_f64(a_36 * 1.0947644252537633e-47, of_select_f64(t_54, 0.37443527788529307, t_122), third_error);
     const double b_part = total_2 - 0.0;
-    const double lost = (0.0 - (total_2 - b_part)) + (t_112 - b_part);
+    const double lost = (0.0 - (total_2 - b_part)) + (t_113 - b_part);
     const double error_2 = error + lost;
     const double b_part_2 = total_3 - total_2;
-    const double lost_2 = (total_2 - (total_3 - b_part_2)) + (t_113 - b_part_2);
+    const double lost_2 = (total_2 - (total_3 - b_part_2)) + (t_114 - b_part_2);
     const double error_3 = error_2 + lost_2;
     const double b_part_3 = total_4 - total_3;
-    const double lost_3 = (total_3 - (total_4 - b_part_3)) + (t_118 - b_part_3);
+    const double lost_3 = (total_3 - (total_4 - b_part_3)) + (t_119 - b_part_3);
     const double error_4 = error_3 + lost_3;
     const double b_part_4 = total_5 - total_4;
-    const double lost_4 = (total_4 - (total_5 - b_part_4)) + (t_119 - b_part_4);
+    const double lost_4 = (total_4 - (total_5 - b_part_4)) + (t_120 - b_part_4);
     const double error_5 = error_4 + lost_4;
     const double b_part_5 = total_6 - total_5;
-    const double lost_5 = (total_5 - (total_6 - b_part_5)) + (t_123 - b_part_5);
+    const double lost_5 = (total_5 - (total_6 - b_part_5)) + (t_124 - b_part_5);
     const double error_6 = error_5 + lost_5;
-    const double error_7 = of_fma_f64(t_34, 0.3183098861837907, -product);
-    const double error_8 = of_select_f64(t_35, error_6, of_fma_f64(t_34, -1.9678676675182486e-17, error_7));
-    const of_f64x2 t_125 = of_add_f64x2(of_add_f64x2(turns_2, t_124), of_f64_to_f64x2(error_8));
-    const of_f64x2 turns_3 = of_subtract_f64x2(t_125, of_f64_to_f64x2(of_select_f64(is_steep, t_10, 0.0)));
+    const double error_7 = of_fma_f64(t_35, 0.3183098861837907, -product);
+    const double error_8 = of_select_f64(t_36, error_6, of_fma_f64(t_35, -1.9678676675182486e-17, error_7));
+    const of_f64x2 t_126 = of_add_f64x2(of_add_f64x2(turns_2, t_125), of_f64_to_f64x2(error_8));
+    const of_f64x2 turns_3 = of_subtract_f64x2(t_126, of_f64_to_f64x2(of_select_f64(is_steep, t_11, 0.0)));
     const double halves = of_rint_f64(of_f64x2_to_f64(turns_3));
     const bool is_loop = of_bit_not_b(of_bit_or_b(is_second, oscillates));
-    const double side = of_select_f64(of_bit_and_b(is_second, t_11), -1.0, 1.0);
-    const double lifted = maximum_f64(v, of_select_f64(is_modified, 1.0 - (0.25 * x_2), 1.0));
-    const double t_126 = 0.5 * lifted;
-    const double t_127 = maximum_f64(lifted, x_2);
-    const double t_128 = minimum_f64(lifted, x_2) / t_127;
-    const double t_129 = big + (0.5 * (t_127 * of_sqrt_f64(1.0 + (t_128 * t_128))));
-    const double t_130 = lifted - x_2;
-    const double t_131 = of_sqrt_f64(of_abs_f64(t_130)) * of_sqrt_f64(t_126 + big);
-    const double top = of_select_f64(is_modified, of_fma_f64(lifted, t_126 / t_129, lifted), (t_131 * t_6) + t_130);
+    const double side = of_select_f64(of_bit_and_b(is_second, t_12), -1.0, 1.0);
+    const double lifted = maximum_f64(v, of_select_f64(t_4, 1.0 - (0.25 * x_2), 1.0));
+    const double t_127 = 0.5 * lifted;
+    const double t_128 = maximum_f64(lifted, x_2);
+    const double t_129 = minimum_f64(lifted, x_2) / t_128;
+    const double t_130 = big + (0.5 * (t_128 * of_sqrt_f64(1.0 + (t_129 * t_129))));
+    const double t_131 = lifted - x_2;
+    const double t_132 = of_sqrt_f64(of_abs_f64(t_131)) * of_sqrt_f64(t_127 + big);
+    const double top = of_select_f64(t_4, of_fma_f64(lifted, t_127 / t_130, lifted), (t_132 * t_7) + t_131);
     const bool is_tiny = x_2 < 1.499696813895631e-241;
-    const double t_132 = top / of_select_f64(is_tiny, x_2 * 2.037035976334486e+90, x_2);
-    const double c = of_log1p_f64(t_132) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
+    const double t_133 = top / of_select_f64(is_tiny, x_2 * 2.037035976334486e+90, x_2);
+    const double c = of_log1p_f64(t_133) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
     const of_f64x2 growth = of_expm1_f64x2(of_f64_to_f64x2(0.5 * c));
-    const of_f64x2 shrink = of_divide_f64x2(t_12, of_add_f64x2(growth, t_12));
-    const of_f64x2 sine = of_multiply_f64x2(t_13, of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
-    const of_f64x2 t_133 = of_multiply_f64x2(t_29, sine);
-    const of_f64x2 excess = of_multiply_f64x2(t_8, of_multiply_f64x2(t_133, sine));
-    const of_f64x2 along = of_add_f64x2(excess, t_29);
-    const of_f64x2 across = of_multiply_f64x2(t_8, of_multiply_f64x2(t_133, of_add_f64x2(sine, shrink)));
-    const double t_134 = of_f64x2_to_f64(of_select_f64x2(is_modified, along, across));
-    const double p = side * t_134;
+    const of_f64x2 shrink = of_divide_f64x2(t_13, of_add_f64x2(growth, t_13));
+    const of_f64x2 sine = of_multiply_f64x2(t_14, of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
+    const of_f64x2 t_134 = of_multiply_f64x2(t_30, sine);
+    const of_f64x2 excess = of_multiply_f64x2(t_9, of_multiply_f64x2(t_134, sine));
+    const of_f64x2 along = of_add_f64x2(excess, t_30);
+    const of_f64x2 across = of_multiply_f64x2(t_9, of_multiply_f64x2(t_134, of_add_f64x2(sine, shrink)));
+    const double p = side * of_f64x2_to_f64(of_select_f64x2(t_4, along, across));
     const double p_2 = of_select_f64(oscillates, 0.0, p);
     const double across_2 = of_f64x2_to_f64(rise) / x_2;
-    const double along_2 = of_f64x2_to_f64(of_subtract_f64x2(t_29, drop)) / x_2;
+    const double along_2 = of_f64x2_to_f64(of_subtract_f64x2(t_30, drop)) / x_2;
     const double cosine = of_select_f64(is_steep, across_2, along_2);
     const double q = x_2 * cosine;
-    const double q_2 = of_f64x2_to_f64(of_select_f64x2(is_modified, across, along));
+    const double q_2 = of_f64x2_to_f64(of_select_f64x2(t_4, across, along));
     const double q_3 = of_select_f64(oscillates, q, q_2);
     const double c_2 = of_select_f64(oscillates, 0.0, c);
     const double t_135 = c_2 * c_2;
     const double t_136 = of_log_f64(maximum_f64(maximum_f64(v, x_2), 1.0)) * (-0.3333333333333333);
     const double airy = of_exp_f64(t_136);
     const double t_137 = 1.6 * airy;
-    const double start = of_select_f64(is_modified, 0.0, of_sqrt_f64(t_135 + (t_137 * airy)) - c_2);
+    const double start = of_select_f64(t_4, 0.0, of_sqrt_f64(t_135 + (t_137 * airy)) - c_2);
     const double curvature = p_2 + (q_3 * start);
     const double t_138 = airy * airy;
-    const double density = of_select_f64(is_modified, (0.3 * curvature) + 2.0, ((0.25 * curvature) + (0.8 / t_138)) + 0.1);
+    const double density = of_select_f64(t_4, (0.3 * curvature) + 2.0, ((0.25 * curvature) + (0.8 / t_138)) + 0.1);
     const double sine_2 = of_select_f64(is_steep, along_2, across_2);
     const double sine_3 = of_select_f64(oscillates, sine_2, 0.0);
     const double p_imag = x_2 * sine_3;
     const double t_139 = ((0.25 * of_abs_f64(p_2)) + (0.58 * p_imag)) + (2.95 / t_138);
-    const double middle = of_select_f64(t_14, c_2, minimum_f64(c_2, 1.2 + (0.7 * of_log_f64(1.0 + t_135))));
+    const double middle = of_select_f64(t_15, c_2, minimum_f64(c_2, 1.2 + (0.7 * of_log_f64(1.0 + t_135))));
     const double stretch = (c_2 - middle) * 0.6366197723675814;
     const double density_2 = t_139 + (1.0 + minimum_f64(0.5 * stretch, 2.0));
     const double density_3 = of_select_f64(is_loop, density, density_2);
-    const double step = 0.5 / (of_sqrt_f64(density_3) * t_15);
-    const of_f64x2 t_140 = of_multiply_f64x2(of_subtract_f64x2(turns_3, of_f64_to_f64x2(halves)), t_16);
+    const double step = 0.5 / (of_sqrt_f64(density_3) * t_16);
+    const of_f64x2 t_140 = of_multiply_f64x2(of_subtract_f64x2(turns_3, of_f64_to_f64x2(halves)), t_17);
     const double phase = of_select_f64(1.2379400392853803e+27 < (v * angle), of_nan_f64, of_f64x2_to_f64(t_140));
     const double phase_2 = of_select_f64(is_steep, phase, phase);
     const of_f64x2 t_141 = of_f64_to_f64x2(side);
-    const double shift = of_select_f64(t_17, x_2, 0.0);
+    const double shift = of_select_f64(t_18, x_2, 0.0);
     const of_f64x2 t_142 = of_add_f64x2(of_multiply_f64x2(t_141, excess), of_f64_to_f64x2((side * x_2) - shift));
-    const of_f64x2 height = of_select_f64x2(is_modified, t_142, of_multiply_f64x2(t_141, across));
-    const of_f64x2 exponent = of_subtract_f64x2(height, of_multiply_f64x2(of_f64_to_f64x2(side * c), t_18));
+    const of_f64x2 height = of_select_f64x2(t_4, t_142, of_multiply_f64x2(t_141, across));
+    const of_f64x2 exponent = of_subtract_f64x2(height, of_multiply_f64x2(of_f64_to_f64x2(side * c), t_19));
     const double level = of_f64x2_to_f64(height);
     const double level_2 = of_select_f64(oscillates, 0.0, level);
     const double t_143 = 1.0 + maximum_f64(of_abs_f64(level_2) + p_imag, q_3 * step);
     const double octaves = minimum_f64(of_exponent_f64(t_143), 1000.0);
     const double own = of_exponent_f64(x_2);
-    const bool is_straight = t_21 < curvature;
-    const double bend = of_select_f64(is_modified, of_select_f64(is_straight, 0.0, 0.22), (0.135 * (q_3 + (p_2 * start))) / curvature);
+    const bool is_straight = t_22 < curvature;
+    const double bend = of_select_f64(t_4, of_select_f64(is_straight, 0.0, 0.22), (0.135 * (q_3 + (p_2 * start))) / curvature);
     const double bend_2 = of_select_f64(is_loop, bend, 0.0);
     const double middle_2 = of_select_f64(is_loop, 0.0, middle);
     const double beta = of_select_f64(is_steep, 1.5707963267948966 - angle, angle);
     const double beta_2 = of_select_f64(oscillates, beta, 0.0);
-    const double crossing = of_select_f64(is_modified, 1.5707963267948966, maximum_f64(beta_2, t_137));
+    const double crossing = of_select_f64(t_4, 1.5707963267948966, maximum_f64(beta_2, t_137));
     const double share = crossing * 0.3183098861837907;
     const double steepness_2 = 0.73 / (crossing * (1.0 - share));
     const double steepness_3 = of_select_f64(is_loop, steepness, steepness_2);
@@ -1667,10 +1723,10 @@ OF_INLINE void op_of_part3_bessel_branch2_f64(double total, bool running, bool t
     const double lift_2 = of_select_f64(is_loop, 0.0, lift);
     const double start_2 = of_select_f64(is_loop, start, 0.0);
     const double stretch_2 = of_select_f64(is_loop, 0.0, stretch);
-    const of_f64x2 t_144 = of_subtract_f64x2(t_29, t_7);
-    const double slope = of_select_f64(is_steep, of_f64x2_to_f64(of_subtract_f64x2(rise, t_7)), of_f64x2_to_f64(of_subtract_f64x2(t_144, drop)));
+    const of_f64x2 t_144 = of_subtract_f64x2(t_30, t_8);
+    const double slope = of_select_f64(is_steep, of_f64x2_to_f64(of_subtract_f64x2(rise, t_8)), of_f64x2_to_f64(of_subtract_f64x2(t_144, drop)));
     const double slope_2 = of_select_f64(phase_2 != phase_2, 0.0, slope);
-    const of_f64x2 t_145 = of_select_f64x2(is_modified, of_subtract_f64x2(across, t_7), of_add_f64x2(excess, t_144));
+    const of_f64x2 t_145 = of_select_f64x2(t_4, of_subtract_f64x2(across, t_8), of_add_f64x2(excess, t_144));
     const double slope_3 = of_f64x2_to_f64(t_145);
     const double slope_4 = of_select_f64(100000.0 < of_abs_f64(of_f64x2_to_f64(exponent)), 0.0, slope_3);
     const double slope_5 = of_select_f64(oscillates, slope_2, slope_4);
@@ -1681,8 +1737,8 @@ OF_INLINE void op_of_part3_bessel_branch2_f64(double total, bool running, bool t
     const double cosine_2 = of_select_f64(oscillates, cosine, 1.0);
     const double order = q_3 - slope_5;
     const double unit = of_power_of_two_f64(-octaves) / of_scale_f64(x_2, -own);
-    const double rate = of_select_f64(of_bit_and_b(is_negative, of_bit_or_b(is_second, t_24)), 3.141592653589793, 0.0);
-    *result = of_bit_or_b(of_bit_and_b(t_26, of_bit_not_b(t)), of_bit_and_b(of_bit_and_b(t_26, t), t_27));
+    const double rate = of_select_f64(of_bit_and_b(is_negative, of_bit_or_b(is_second, t_25)), 3.141592653589793, 0.0);
+    *result = of_bit_or_b(of_bit_and_b(t_27, of_bit_not_b(t)), of_bit_and_b(of_bit_and_b(t_27, t), t_28));
     *result_2 = part;
     *result_3 = halves;
     *result_4 = is_steep;
@@ -1693,9 +1749,9 @@ OF_INLINE void op_of_part3_bessel_branch2_f64(double total, bool running, bool t
     *result_9 = exponent;
     *result_10 = octaves;
     *result_11 = own;
-    *result_12 = of_select_f64(is_second, t_19, t_20);
-    *result_13 = t_27;
-    *result_14 = t_25;
+    *result_12 = of_select_f64(is_second, t_20, t_21);
+    *result_13 = t_28;
+    *result_14 = t_26;
     *result_15 = bend_2;
     *result_16 = middle_2;
     *result_17 = steepness_3;
@@ -1721,13 +1777,13 @@ OF_INLINE void op_of_part3_bessel_branch2_f64(double total, bool running, bool t
     *result_37 = sine_3;
     *result_38 = cosine_2;
     *result_39 = unit;
-    *result_40 = of_select_f64(is_second, t_22, t_23);
+    *result_40 = of_select_f64(is_second, t_23, t_24);
     *result_41 = beta_2;
     *result_42 = side * c_2;
     *result_43 = rate;
 }
 
-OF_INLINE void op_of_part4_bessel_branch2_f64(bool running, bool t, double index, double step, double bend, double middle, double steepness, double t_2, double t_3, double lift, bool t_4, bool is_flat, double start, double stretch, bool is_loop, double slope, double q, double p, double side, double log_big, double log_small, double small_sign, double t_5, double t_6, double order, double level, double shift, double p_imag, double sine, double cosine, double unit, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8)
+OF_INLINE void op_of_part5_bessel_branch2_f64(bool running, bool t, double index, double step, double bend, double middle, double steepness, double t_2, double t_3, double lift, bool t_4, bool is_flat, double start, double stretch, bool is_loop, double slope, double q, double p, double side, double log_big, double log_small, double small_sign, double t_5, double t_6, double order, double level, double shift, double p_imag, double sine, double cosine, double unit, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8)
 {
     const double s = index * step;
     const double decay = of_expm1_f64(minimum_f64(steepness * (middle - s), 300.0));
@@ -1736,7 +1792,7 @@ OF_INLINE void op_of_part4_bessel_branch2_f64(bool running, bool t, double index
     const double offset = ((-size) * t_2) * decay;
     const double theta = of_select_f64(is_flat, 0.0, of_select_f64(t_4, lift + offset, size));
     const double u = of_select_f64(is_loop, of_fma_f64(bend * s, theta, start), of_fma_f64(stretch, size, s));
-    const bool t_7 = of_abs_f64(u) < 2.0;
+    const bool t_7 = of_bit_or_b(false, of_abs_f64(u) < 2.0);
     const double t_8 = u * u;
     const double total = of_fma_f64(1.2866801004256517e-24, t_8, 8.836344059393196e-22);
     const double total_2 = of_fma_f64(total, t_8, 4.1102887559404156e-19);
@@ -1866,7 +1922,7 @@ OF_INLINE void op_of_part4_bessel_branch2_f64(bool running, bool t, double index
     *result_8 = unit * (height_4 + turned);
 }
 
-OF_INLINE void op_of_part5_bessel_branch2_f64(bool running, bool t, double t_2, double t_3, double t_4, double t_5, double beta, double theta, double t_6, double u, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
+OF_INLINE void op_of_part6_bessel_branch2_f64(bool running, bool t, double t_2, double t_3, double t_4, double t_5, double beta, double theta, double t_6, double u, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
     const double real = t_2 * t_3;
     const double imag = t_2 * t_4;
@@ -1881,7 +1937,7 @@ OF_INLINE void op_of_part5_bessel_branch2_f64(bool running, bool t, double t_2, 
     *result_7 = -(t_6 + u);
 }
 
-OF_INLINE void op_of_part6_bessel_branch2_f64(double t, double t_2, double direction, bool is_loop, bool running, double t_3, double t_4, bool oscillates, double total, double t_5, double t_6, double total_imag, double index, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
+OF_INLINE void op_of_part7_bessel_branch2_f64(double t, double t_2, double direction, bool is_loop, bool running, double t_3, double t_4, bool oscillates, double total, double t_5, double t_6, double total_imag, double index, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
 {
     const bool t_7 = of_bit_not_b(t < t_2);
     const bool t_8 = of_select_b(t_7, of_bit_or_b(is_loop, direction < 0.0), false);
@@ -1899,7 +1955,7 @@ OF_INLINE void op_of_part6_bessel_branch2_f64(double t, double t_2, double direc
     *result_5 = direction_3;
 }
 
-OF_INLINE void op_of_part7_bessel_branch2_f64(double part, double t, double halves, bool is_steep, bool oscillates, double step, double phase, double t_2, double t_3, bool is_second, bool is_flat, of_f64x2 exponent, of_f64x2 exponent_2, of_f64x2 t_4, double octaves, double own, double t_5, bool t_6, double t_7, bool t_8, bool t_9, double total, bool t_10, bool *result, double *result_2)
+OF_INLINE void op_of_part8_bessel_branch2_f64(double part, double t, double halves, bool is_steep, bool oscillates, double step, double phase, double t_2, double t_3, bool is_second, bool is_flat, of_f64x2 exponent, of_f64x2 exponent_2, of_f64x2 t_4, double octaves, double own, double t_5, bool t_6, double t_7, bool t_8, bool t_9, double total, bool t_10, bool *result, double *result_2)
 {
     const double t_11 = of_select_f64((halves - (2.0 * of_rint_f64(0.5 * halves))) == 0.0, 1.0, -1.0);
     const double sign = of_select_f64(is_steep, t_11, t_11);
@@ -1952,355 +2008,398 @@ OF_INLINE void op_of_part7_bessel_branch2_f64(double part, double t, double halv
     *result_2 = total_23;
 }
 
-OF_INLINE void op_of_part8_bessel_branch2_f64(int64_t count, double t, double total, bool is_negative, bool is_odd, double t_2, double coefficient, double t_3, double v, bool t_4, double count_2, bool *result, double *result_2, double *result_3)
+OF_INLINE void op_of_part9_bessel_branch2_f64(int64_t count, double t, double total, bool is_negative, bool t_2, double t_3, double coefficient, double t_4, double v, bool t_5, double count_2, bool *result, double *result_2, double *result_3)
 {
-    const double t_5 = of_i64_to_f64(count);
-    const double t_6 = of_select_f64(of_bit_and_b(is_negative, is_odd), -t_2, t_2);
-    const double total_2 = coefficient * t_6;
+    const double t_6 = of_i64_to_f64(count);
+    const double total_2 = coefficient * of_select_f64(of_bit_and_b(is_negative, t_2), -t_3, t_3);
     const double total_3 = total + total_2;
-    const double total_4 = of_select_f64(of_bit_and_b(isinf_f64(total_2), t_3 < v), total_2, total);
+    const double total_4 = of_select_f64(of_bit_and_b(isinf_f64(total_2), t_4 < v), total_2, total);
     const double total_5 = of_select_f64(of_bit_not_b(isinf_f64(total)), total_3, total_4);
-    const double t_7 = of_select_f64(t_4, coefficient, -coefficient) * (count_2 - t_5);
+    const double t_7 = of_select_f64(t_5, coefficient, -coefficient) * (count_2 - t_6);
     const double coefficient_2 = t_7 / of_i64_to_f64(of_add_i64(count, 1));
-    *result = t_5 < t;
+    *result = t_6 < t;
     *result_2 = total_5;
     *result_3 = coefficient_2;
+}
+
+OF_INLINE void op_of_part10_bessel_branch2_f64(int64_t count, double t, double t_2, double side, double v, double term, double total, bool is_j, bool *result, double *result_2)
+{
+    const double weight = 0.25 - (t_2 * side);
+    const double total_2 = of_select_f64(of_less_i64(0, count), total + ((weight * v) * term), of_select_f64(is_j, (-1.5707963267948966) * term, term));
+    *result = of_i64_to_f64(count) < t;
+    *result_2 = total_2;
 }
 
 OF_INLINE void of_run_group_bessel_branch2_f64(char *const *operands, ptrdiff_t start)
 {
     const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
     const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
-    const of_stored_i64 *input_3 = (const of_stored_i64 *)operands[2];
+    const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
     const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
     const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
     const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
-    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    const of_stored_i64 *input_7 = (const of_stored_i64 *)operands[6];
     const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
     const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
-    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
-    const of_stored_f64 *input_11 = (const of_stored_f64 *)operands[10];
-    const of_stored_f64 *input_12 = (const of_stored_f64 *)operands[11];
-    const of_stored_f64 *input_13 = (const of_stored_f64 *)operands[12];
-    const of_stored_f64 *input_14 = (const of_stored_f64 *)operands[13];
-    const of_stored_f64 *input_15 = (const of_stored_f64 *)operands[14];
-    const of_stored_f64 *input_16 = (const of_stored_f64 *)operands[15];
-    const of_stored_f64 *input_17 = (const of_stored_f64 *)operands[16];
-    const of_stored_i64 *input_18 = (const of_stored_i64 *)operands[17];
-    const of_stored_f64 *input_19 = (const of_stored_f64 *)operands[18];
-    of_stored_f64 *output = (of_stored_f64 *)operands[19];
-    struct { of_group_b running; of_group_f64 total; of_group_f64 coefficient; } loop;
+    const of_stored_i64 *input_10 = (const of_stored_i64 *)operands[9];
+    const of_stored_i64 *input_11 = (const of_stored_i64 *)operands[10];
+    of_stored_f64 *output = (of_stored_f64 *)operands[11];
+    struct { of_group_b running; of_group_f64 total; } loop;
     of_group_f64 t;
-    of_group_b t_2;
-    of_group_i64 reach;
+    of_group_f64 t_2;
     of_group_f64 v;
+    of_group_b is_near;
     of_group_b t_3;
-    of_group_b t_4;
+    of_group_i64 kind;
+    of_group_f64 t_4;
     of_group_f64 t_5;
-    of_group_b t_6;
-    of_group_b t_7;
-    of_group_f64 t_8;
-    of_group_b t_9;
+    of_group_f64 t_6;
+    of_group_i64 n;
+    of_group_f64 t_7;
+    of_group_b t_8;
+    of_group_i64 m;
+    of_group_f64 t_9;
     of_group_f64 t_10;
-    of_group_b t_11;
-    of_group_f64 t_12;
-    of_group_f64 t_13;
-    of_group_f64 t_14;
+    of_group_f64 t_11;
+    of_group_f64x2 t_12;
+    of_group_f64x2 t_13;
+    of_group_f64x2 t_14;
     of_group_f64x2 t_15;
     of_group_f64x2 t_16;
-    of_group_f64x2 t_17;
-    of_group_f64x2 t_18;
-    of_group_f64 t_19;
-    of_group_f64 t_20;
-    of_group_f64 steepness;
-    of_group_f64x2 t_21;
-    of_group_f64 small_sign;
-    of_group_f64 t_22;
-    of_group_b t_23;
-    of_group_i64 t_24;
-    of_group_i64 t_25;
     of_group_f64x2 exponent;
-    of_group_f64x2 t_26;
-    of_group_f64 t_27;
-    of_group_b t_28;
-    of_group_f64 t_29;
-    of_group_b t_30;
-    of_group_f64 count_2;
+    of_group_f64x2 t_17;
+    of_group_b t_18;
     OF_EACH_LANE {
-        bool t_31; double t_32; double t_33; bool t_34; int64_t t_35; bool t_36; bool t_37; double t_38; bool t_39; bool t_40; bool t_41; bool t_42; double t_43; double t_44; double t_45; of_f64x2 t_46; of_f64x2 t_47; of_f64x2 t_48; of_f64x2 t_49; double t_50; double t_51; of_f64x2 t_52; double t_53; bool t_54; int64_t t_55; of_f64x2 t_56; of_f64x2 t_57; double t_58; bool t_59; double t_60; bool t_61; double t_62;
-        op_of_part1_bessel_branch2_f64(of_load_f64(input_4, start + lane), of_load_f64(input, start + lane), of_load_f64(input_2, start + lane), of_load_i64(input_3, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_9, start + lane), of_load_f64(input_10, start + lane), of_load_f64(input_11, start + lane), of_load_f64(input_13, start + lane), of_load_f64(input_15, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_19, start + lane), &t_31, &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41, &t_42, &t_43, &t_44, &t_45, &t_46, &t_47, &t_48, &t_49, &t_50, &t_51, &t_52, &t_53, &t_54, &t_55, &t_56, &t_57, &t_58, &t_59, &t_60, &t_61, &t_62);
-        of_set_lane_b(&loop.running, lane, t_31);
+        bool t_19; double t_20; double t_21; bool t_22; bool t_23; double t_24; double t_25; bool t_26; double t_27; double t_28; double t_29; of_f64x2 t_30; of_f64x2 t_31; of_f64x2 t_32; of_f64x2 t_33; of_f64x2 t_34; of_f64x2 t_35; of_f64x2 t_36; bool t_37;
+        op_of_part1_bessel_branch2_f64(of_load_f64(input_5, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_6, start + lane), &t_19, &t_20, &t_21, &t_22, &t_23, &t_24, &t_25, &t_26, &t_27, &t_28, &t_29, &t_30, &t_31, &t_32, &t_33, &t_34, &t_35, &t_36, &t_37);
+        of_set_lane_b(&loop.running, lane, t_19);
         of_set_lane_f64(&loop.total, lane, 0.0);
-        of_set_lane_f64(&loop.coefficient, lane, t_32);
-        of_set_lane_f64(&t, lane, t_33);
-        of_set_lane_b(&t_2, lane, t_34);
-        of_set_lane_i64(&reach, lane, t_35);
-        of_set_lane_f64(&v, lane, of_load_f64(input_7, start + lane));
-        of_set_lane_b(&t_3, lane, t_36);
-        of_set_lane_b(&t_4, lane, t_37);
-        of_set_lane_f64(&t_5, lane, t_38);
-        of_set_lane_b(&t_6, lane, t_39);
-        of_set_lane_b(&t_7, lane, t_40);
-        of_set_lane_f64(&t_8, lane, of_load_f64(input_12, start + lane));
-        of_set_lane_b(&t_9, lane, t_41);
-        of_set_lane_f64(&t_10, lane, of_load_f64(input_14, start + lane));
-        of_set_lane_b(&t_11, lane, t_42);
-        of_set_lane_f64(&t_12, lane, t_43);
-        of_set_lane_f64(&t_13, lane, t_44);
-        of_set_lane_f64(&t_14, lane, t_45);
-        of_set_lane_f64x2(&t_15, lane, t_46);
-        of_set_lane_f64x2(&t_16, lane, t_47);
-        of_set_lane_f64x2(&t_17, lane, t_48);
-        of_set_lane_f64x2(&t_18, lane, t_49);
-        of_set_lane_f64(&t_19, lane, t_50);
-        of_set_lane_f64(&t_20, lane, t_51);
-        of_set_lane_f64(&steepness, lane, of_load_f64(input_16, start + lane));
-        of_set_lane_f64x2(&t_21, lane, t_52);
-        of_set_lane_f64(&small_sign, lane, of_load_f64(input_17, start + lane));
-        of_set_lane_f64(&t_22, lane, t_53);
-        of_set_lane_b(&t_23, lane, t_54);
-        of_set_lane_i64(&t_24, lane, t_55);
-        of_set_lane_i64(&t_25, lane, of_load_i64(input_18, start + lane));
-        of_set_lane_f64x2(&exponent, lane, t_56);
-        of_set_lane_f64x2(&t_26, lane, t_57);
-        of_set_lane_f64(&t_27, lane, t_58);
-        of_set_lane_b(&t_28, lane, t_59);
-        of_set_lane_f64(&t_29, lane, t_60);
-        of_set_lane_b(&t_30, lane, t_61);
-        of_set_lane_f64(&count_2, lane, t_62);
+        of_set_lane_f64(&t, lane, t_20);
+        of_set_lane_f64(&t_2, lane, t_21);
+        of_set_lane_f64(&v, lane, of_load_f64(input_6, start + lane));
+        of_set_lane_b(&is_near, lane, t_22);
+        of_set_lane_b(&t_3, lane, t_23);
+        of_set_lane_i64(&kind, lane, of_load_i64(input_7, start + lane));
+        of_set_lane_f64(&t_4, lane, of_load_f64(input_8, start + lane));
+        of_set_lane_f64(&t_5, lane, of_load_f64(input_9, start + lane));
+        of_set_lane_f64(&t_6, lane, t_24);
+        of_set_lane_i64(&n, lane, of_load_i64(input_10, start + lane));
+        of_set_lane_f64(&t_7, lane, t_25);
+        of_set_lane_b(&t_8, lane, t_26);
+        of_set_lane_i64(&m, lane, of_load_i64(input_11, start + lane));
+        of_set_lane_f64(&t_9, lane, t_27);
+        of_set_lane_f64(&t_10, lane, t_28);
+        of_set_lane_f64(&t_11, lane, t_29);
+        of_set_lane_f64x2(&t_12, lane, t_30);
+        of_set_lane_f64x2(&t_13, lane, t_31);
+        of_set_lane_f64x2(&t_14, lane, t_32);
+        of_set_lane_f64x2(&t_15, lane, t_33);
+        of_set_lane_f64x2(&t_16, lane, t_34);
+        of_set_lane_f64x2(&exponent, lane, t_35);
+        of_set_lane_f64x2(&t_17, lane, t_36);
+        of_set_lane_b(&t_18, lane, t_37);
     }
     for (int64_t count = 0; of_any_lane(&loop.running); count++) {
-        struct { of_group_b running; of_group_f64 total; } loop_2;
-        of_group_b is_negative;
-        of_group_f64 v_2;
-        of_group_f64 t_63;
-        of_group_f64 t_64;
-        of_group_b t_65;
-        of_group_f64 t_66;
-        of_group_f64 x;
-        of_group_f64 v_3;
-        of_group_f64 t_67;
-        of_group_f64x2 t_68;
-        of_group_f64 t_69;
-        of_group_b oscillates;
-        of_group_b t_70;
-        of_group_b t_71;
-        of_group_f64x2 t_72;
-        of_group_f64 t_73;
-        of_group_f64 t_74;
-        of_group_f64 t_75;
-        of_group_f64 t_76;
-        of_group_b t_77;
+        struct { of_group_b running; of_group_f64 total; of_group_f64 coefficient; } loop_2;
+        of_group_f64 side;
+        of_group_b is_j;
+        of_group_f64 t_38;
+        of_group_b t_39;
+        of_group_i64 reach;
+        of_group_f64 t_40;
+        of_group_b t_41;
+        of_group_b t_42;
+        of_group_b t_43;
+        of_group_b has_second;
+        of_group_f64 t_44;
+        of_group_b t_45;
+        of_group_f64 t_46;
+        of_group_b has_first;
+        of_group_f64 t_47;
+        of_group_f64 t_48;
+        of_group_f64 steepness;
+        of_group_f64 small_sign;
+        of_group_f64 t_49;
+        of_group_b t_50;
+        of_group_i64 t_51;
+        of_group_i64 t_52;
+        of_group_f64 t_53;
+        of_group_f64 t_54;
+        of_group_b t_55;
+        of_group_f64 count_3;
         OF_EACH_LANE {
-            bool t_78; bool t_79; double t_80; double t_81; double t_82; bool t_83; double t_84; double t_85; double t_86; double t_87; of_f64x2 t_88; double t_89; bool t_90; bool t_91; bool t_92; of_f64x2 t_93; double t_94; double t_95; double t_96; double t_97; bool t_98;
-            op_of_part2_bessel_branch2_f64(count, of_lane_b(&t_2, lane), of_lane_i64(&reach, lane), of_lane_f64(&v, lane), of_lane_f64(&t_5, lane), of_lane_b(&t_6, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_b(&t_7, lane), of_lane_f64(&t_8, lane), of_lane_b(&t_9, lane), of_lane_f64(&t_10, lane), of_lane_b(&t_11, lane), of_lane_b(&loop.running, lane), of_lane_f64(&t_12, lane), of_lane_f64(&t_13, lane), &t_78, &t_79, &t_80, &t_81, &t_82, &t_83, &t_84, &t_85, &t_86, &t_87, &t_88, &t_89, &t_90, &t_91, &t_92, &t_93, &t_94, &t_95, &t_96, &t_97, &t_98);
-            of_set_lane_b(&loop_2.running, lane, t_78);
+            bool t_56; double t_57; double t_58; bool t_59; double t_60; bool t_61; int64_t t_62; double t_63; bool t_64; bool t_65; bool t_66; bool t_67; double t_68; bool t_69; double t_70; bool t_71; double t_72; double t_73; double t_74; double t_75; double t_76; bool t_77; int64_t t_78; int64_t t_79; double t_80; double t_81; bool t_82; double t_83;
+            op_of_part2_bessel_branch2_f64(count, of_lane_b(&is_near, lane), of_lane_b(&t_3, lane), of_lane_i64(&kind, lane), of_lane_f64(&t_4, lane), of_lane_f64(&t_5, lane), of_lane_f64(&t_6, lane), of_lane_i64(&n, lane), of_lane_b(&loop.running, lane), of_lane_f64(&t_7, lane), of_lane_b(&t_8, lane), of_lane_f64(&v, lane), of_lane_i64(&m, lane), &t_56, &t_57, &t_58, &t_59, &t_60, &t_61, &t_62, &t_63, &t_64, &t_65, &t_66, &t_67, &t_68, &t_69, &t_70, &t_71, &t_72, &t_73, &t_74, &t_75, &t_76, &t_77, &t_78, &t_79, &t_80, &t_81, &t_82, &t_83);
+            of_set_lane_b(&loop_2.running, lane, t_56);
             of_set_lane_f64(&loop_2.total, lane, 0.0);
-            of_set_lane_b(&is_negative, lane, t_79);
-            of_set_lane_f64(&v_2, lane, t_80);
-            of_set_lane_f64(&t_63, lane, t_81);
-            of_set_lane_f64(&t_64, lane, t_82);
-            of_set_lane_b(&t_65, lane, t_83);
-            of_set_lane_f64(&t_66, lane, t_84);
-            of_set_lane_f64(&x, lane, t_85);
-            of_set_lane_f64(&v_3, lane, t_86);
-            of_set_lane_f64(&t_67, lane, t_87);
-            of_set_lane_f64x2(&t_68, lane, t_88);
-            of_set_lane_f64(&t_69, lane, t_89);
-            of_set_lane_b(&oscillates, lane, t_90);
-            of_set_lane_b(&t_70, lane, t_91);
-            of_set_lane_b(&t_71, lane, t_92);
-            of_set_lane_f64x2(&t_72, lane, t_93);
-            of_set_lane_f64(&t_73, lane, t_94);
-            of_set_lane_f64(&t_74, lane, t_95);
-            of_set_lane_f64(&t_75, lane, t_96);
-            of_set_lane_f64(&t_76, lane, t_97);
-            of_set_lane_b(&t_77, lane, t_98);
+            of_set_lane_f64(&loop_2.coefficient, lane, t_57);
+            of_set_lane_f64(&side, lane, t_58);
+            of_set_lane_b(&is_j, lane, t_59);
+            of_set_lane_f64(&t_38, lane, t_60);
+            of_set_lane_b(&t_39, lane, t_61);
+            of_set_lane_i64(&reach, lane, t_62);
+            of_set_lane_f64(&t_40, lane, t_63);
+            of_set_lane_b(&t_41, lane, t_64);
+            of_set_lane_b(&t_42, lane, t_65);
+            of_set_lane_b(&t_43, lane, t_66);
+            of_set_lane_b(&has_second, lane, t_67);
+            of_set_lane_f64(&t_44, lane, t_68);
+            of_set_lane_b(&t_45, lane, t_69);
+            of_set_lane_f64(&t_46, lane, t_70);
+            of_set_lane_b(&has_first, lane, t_71);
+            of_set_lane_f64(&t_47, lane, t_72);
+            of_set_lane_f64(&t_48, lane, t_73);
+            of_set_lane_f64(&steepness, lane, t_74);
+            of_set_lane_f64(&small_sign, lane, t_75);
+            of_set_lane_f64(&t_49, lane, t_76);
+            of_set_lane_b(&t_50, lane, t_77);
+            of_set_lane_i64(&t_51, lane, t_78);
+            of_set_lane_i64(&t_52, lane, t_79);
+            of_set_lane_f64(&t_53, lane, t_80);
+            of_set_lane_f64(&t_54, lane, t_81);
+            of_set_lane_b(&t_55, lane, t_82);
+            of_set_lane_f64(&count_3, lane, t_83);
         }
-        for (int64_t count_3 = 0; of_any_lane(&loop_2.running); count_3++) {
-            struct { of_group_b running; of_group_f64 total; of_group_f64 total_imag; of_group_f64 index; of_group_f64 direction; } loop_3;
-            of_group_f64 part;
-            of_group_f64 halves;
-            of_group_b is_steep;
-            of_group_f64 step;
-            of_group_f64 phase;
-            of_group_b is_second;
-            of_group_b is_flat;
-            of_group_f64x2 exponent_2;
-            of_group_f64 octaves;
-            of_group_f64 own;
-            of_group_f64 t_99;
-            of_group_b t_100;
-            of_group_b t_101;
-            of_group_f64 bend;
-            of_group_f64 middle;
-            of_group_f64 steepness_2;
-            of_group_f64 t_102;
-            of_group_f64 t_103;
-            of_group_f64 lift;
-            of_group_b t_104;
-            of_group_f64 start_2;
-            of_group_f64 stretch;
-            of_group_b is_loop;
-            of_group_f64 slope;
-            of_group_f64 q;
-            of_group_f64 p;
-            of_group_f64 side;
-            of_group_f64 log_big;
-            of_group_f64 log_small;
-            of_group_f64 t_105;
-            of_group_f64 t_106;
-            of_group_f64 order;
-            of_group_f64 level;
-            of_group_f64 shift;
-            of_group_f64 p_imag;
-            of_group_f64 sine;
-            of_group_f64 cosine;
-            of_group_f64 unit;
-            of_group_f64 t_107;
-            of_group_f64 beta;
-            of_group_f64 t_108;
-            of_group_f64 rate;
+        for (int64_t count_2 = 0; of_any_lane(&loop_2.running); count_2++) {
+            struct { of_group_b running; of_group_f64 total; } loop_3;
+            of_group_b is_negative;
+            of_group_f64 v_2;
+            of_group_f64 t_84;
+            of_group_f64 t_85;
+            of_group_b t_86;
+            of_group_f64 t_87;
+            of_group_f64 x;
+            of_group_f64 v_3;
+            of_group_f64 t_88;
+            of_group_f64x2 t_89;
+            of_group_f64 t_90;
+            of_group_b oscillates;
+            of_group_b t_91;
+            of_group_b t_92;
+            of_group_f64x2 t_93;
+            of_group_f64 t_94;
+            of_group_f64 t_95;
+            of_group_f64 t_96;
+            of_group_f64 t_97;
+            of_group_b t_98;
             OF_EACH_LANE {
-                bool t_109; double t_110; double t_111; bool t_112; double t_113; double t_114; bool t_115; bool t_116; of_f64x2 t_117; double t_118; double t_119; double t_120; bool t_121; bool t_122; double t_123; double t_124; double t_125; double t_126; double t_127; double t_128; bool t_129; double t_130; double t_131; bool t_132; double t_133; double t_134; double t_135; double t_136; double t_137; double t_138; double t_139; double t_140; double t_141; double t_142; double t_143; double t_144; double t_145; double t_146; double t_147; double t_148; double t_149; double t_150; double t_151;
-                op_of_part3_bessel_branch2_f64(of_lane_f64(&loop_2.total, lane), of_lane_b(&loop_2.running, lane), of_lane_b(&t_28, lane), count_3, of_lane_f64(&t_63, lane), of_lane_b(&t_65, lane), of_lane_b(&t_3, lane), of_lane_f64(&t_66, lane), of_lane_f64(&x, lane), of_lane_f64(&v_3, lane), of_lane_f64(&t_67, lane), of_lane_f64(&t_14, lane), of_lane_f64x2(&t_68, lane), of_lane_f64x2(&t_15, lane), of_lane_f64x2(&t_16, lane), of_lane_f64(&t_69, lane), of_lane_b(&oscillates, lane), of_lane_b(&t_70, lane), of_lane_f64x2(&t_17, lane), of_lane_f64x2(&t_18, lane), of_lane_b(&t_71, lane), of_lane_f64(&t_19, lane), of_lane_f64x2(&t_21, lane), of_lane_b(&t_2, lane), of_lane_f64x2(&t_72, lane), of_lane_f64(&t_73, lane), of_lane_f64(&t_74, lane), of_lane_f64(&t_20, lane), of_lane_f64(&steepness, lane), of_lane_f64(&t_75, lane), of_lane_f64(&t_76, lane), of_lane_b(&t_6, lane), of_lane_b(&is_negative, lane), &t_109, &t_110, &t_111, &t_112, &t_113, &t_114, &t_115, &t_116, &t_117, &t_118, &t_119, &t_120, &t_121, &t_122, &t_123, &t_124, &t_125, &t_126, &t_127, &t_128, &t_129, &t_130, &t_131, &t_132, &t_133, &t_134, &t_135, &t_136, &t_137, &t_138, &t_139, &t_140, &t_141, &t_142, &t_143, &t_144, &t_145, &t_146, &t_147, &t_148, &t_149, &t_150, &t_151);
-                of_set_lane_b(&loop_3.running, lane, t_109);
+                bool t_99; bool t_100; double t_101; double t_102; double t_103; bool t_104; double t_105; double t_106; double t_107; double t_108; of_f64x2 t_109; double t_110; bool t_111; bool t_112; bool t_113; of_f64x2 t_114; double t_115; double t_116; double t_117; double t_118; bool t_119;
+                op_of_part3_bessel_branch2_f64(count_2, of_lane_b(&t_39, lane), of_lane_i64(&reach, lane), of_lane_f64(&t_40, lane), of_lane_f64(&t_6, lane), of_lane_b(&t_43, lane), of_lane_b(&t_41, lane), of_lane_b(&t_42, lane), of_lane_b(&has_second, lane), of_lane_f64(&t_44, lane), of_lane_b(&t_45, lane), of_lane_f64(&t_46, lane), of_lane_b(&has_first, lane), of_lane_b(&loop_2.running, lane), of_lane_f64(&t_9, lane), of_lane_f64(&t_10, lane), &t_99, &t_100, &t_101, &t_102, &t_103, &t_104, &t_105, &t_106, &t_107, &t_108, &t_109, &t_110, &t_111, &t_112, &t_113, &t_114, &t_115, &t_116, &t_117, &t_118, &t_119);
+                of_set_lane_b(&loop_3.running, lane, t_99);
                 of_set_lane_f64(&loop_3.total, lane, 0.0);
-                of_set_lane_f64(&loop_3.total_imag, lane, 0.0);
-                of_set_lane_f64(&loop_3.index, lane, 0.5);
-                of_set_lane_f64(&loop_3.direction, lane, 1.0);
-                of_set_lane_f64(&part, lane, t_110);
-                of_set_lane_f64(&halves, lane, t_111);
-                of_set_lane_b(&is_steep, lane, t_112);
-                of_set_lane_f64(&step, lane, t_113);
-                of_set_lane_f64(&phase, lane, t_114);
-                of_set_lane_b(&is_second, lane, t_115);
-                of_set_lane_b(&is_flat, lane, t_116);
-                of_set_lane_f64x2(&exponent_2, lane, t_117);
-                of_set_lane_f64(&octaves, lane, t_118);
-                of_set_lane_f64(&own, lane, t_119);
-                of_set_lane_f64(&t_99, lane, t_120);
-                of_set_lane_b(&t_100, lane, t_121);
-                of_set_lane_b(&t_101, lane, t_122);
-                of_set_lane_f64(&bend, lane, t_123);
-                of_set_lane_f64(&middle, lane, t_124);
-                of_set_lane_f64(&steepness_2, lane, t_125);
-                of_set_lane_f64(&t_102, lane, t_126);
-                of_set_lane_f64(&t_103, lane, t_127);
-                of_set_lane_f64(&lift, lane, t_128);
-                of_set_lane_b(&t_104, lane, t_129);
-                of_set_lane_f64(&start_2, lane, t_130);
-                of_set_lane_f64(&stretch, lane, t_131);
-                of_set_lane_b(&is_loop, lane, t_132);
-                of_set_lane_f64(&slope, lane, t_133);
-                of_set_lane_f64(&q, lane, t_134);
-                of_set_lane_f64(&p, lane, t_135);
-                of_set_lane_f64(&side, lane, t_136);
-                of_set_lane_f64(&log_big, lane, t_137);
-                of_set_lane_f64(&log_small, lane, t_138);
-                of_set_lane_f64(&t_105, lane, t_139);
-                of_set_lane_f64(&t_106, lane, t_140);
-                of_set_lane_f64(&order, lane, t_141);
-                of_set_lane_f64(&level, lane, t_142);
-                of_set_lane_f64(&shift, lane, t_143);
-                of_set_lane_f64(&p_imag, lane, t_144);
-                of_set_lane_f64(&sine, lane, t_145);
-                of_set_lane_f64(&cosine, lane, t_146);
-                of_set_lane_f64(&unit, lane, t_147);
-                of_set_lane_f64(&t_107, lane, t_148);
-                of_set_lane_f64(&beta, lane, t_149);
-                of_set_lane_f64(&t_108, lane, t_150);
-                of_set_lane_f64(&rate, lane, t_151);
+                of_set_lane_b(&is_negative, lane, t_100);
+                of_set_lane_f64(&v_2, lane, t_101);
+                of_set_lane_f64(&t_84, lane, t_102);
+                of_set_lane_f64(&t_85, lane, t_103);
+                of_set_lane_b(&t_86, lane, t_104);
+                of_set_lane_f64(&t_87, lane, t_105);
+                of_set_lane_f64(&x, lane, t_106);
+                of_set_lane_f64(&v_3, lane, t_107);
+                of_set_lane_f64(&t_88, lane, t_108);
+                of_set_lane_f64x2(&t_89, lane, t_109);
+                of_set_lane_f64(&t_90, lane, t_110);
+                of_set_lane_b(&oscillates, lane, t_111);
+                of_set_lane_b(&t_91, lane, t_112);
+                of_set_lane_b(&t_92, lane, t_113);
+                of_set_lane_f64x2(&t_93, lane, t_114);
+                of_set_lane_f64(&t_94, lane, t_115);
+                of_set_lane_f64(&t_95, lane, t_116);
+                of_set_lane_f64(&t_96, lane, t_117);
+                of_set_lane_f64(&t_97, lane, t_118);
+                of_set_lane_b(&t_98, lane, t_119);
             }
-            for (int64_t count_4 = 0; of_any_lane(&loop_3.running) && count_4 < 1000; count_4++) {
-                struct { of_group_b running; of_group_f64 real; of_group_f64 imag; } loop_4;
-                of_group_f64 t_152;
-                of_group_f64 theta;
-                of_group_f64 u;
-                of_group_f64 t_153;
-                of_group_f64 t_154;
+            for (int64_t count_4 = 0; of_any_lane(&loop_3.running); count_4++) {
+                struct { of_group_b running; of_group_f64 total; of_group_f64 total_imag; of_group_f64 index; of_group_f64 direction; } loop_4;
+                of_group_f64 part;
+                of_group_f64 halves;
+                of_group_b is_steep;
+                of_group_f64 step;
+                of_group_f64 phase;
+                of_group_b is_second;
+                of_group_b is_flat;
+                of_group_f64x2 exponent_2;
+                of_group_f64 octaves;
+                of_group_f64 own;
+                of_group_f64 t_120;
+                of_group_b t_121;
+                of_group_b t_122;
+                of_group_f64 bend;
+                of_group_f64 middle;
+                of_group_f64 steepness_2;
+                of_group_f64 t_123;
+                of_group_f64 t_124;
+                of_group_f64 lift;
+                of_group_b t_125;
+                of_group_f64 start_2;
+                of_group_f64 stretch;
+                of_group_b is_loop;
+                of_group_f64 slope;
+                of_group_f64 q;
+                of_group_f64 p;
+                of_group_f64 side_2;
+                of_group_f64 log_big;
+                of_group_f64 log_small;
+                of_group_f64 t_126;
+                of_group_f64 t_127;
+                of_group_f64 order;
+                of_group_f64 level;
+                of_group_f64 shift;
+                of_group_f64 p_imag;
+                of_group_f64 sine;
+                of_group_f64 cosine;
+                of_group_f64 unit;
+                of_group_f64 t_128;
+                of_group_f64 beta;
+                of_group_f64 t_129;
+                of_group_f64 rate;
                 OF_EACH_LANE {
-                    bool t_155; double t_156; double t_157; double t_158; double t_159; double t_160; double t_161; double t_162;
-                    op_of_part4_bessel_branch2_f64(of_lane_b(&loop_3.running, lane), of_lane_b(&t_23, lane), of_lane_f64(&loop_3.index, lane), of_lane_f64(&step, lane), of_lane_f64(&bend, lane), of_lane_f64(&middle, lane), of_lane_f64(&steepness_2, lane), of_lane_f64(&t_102, lane), of_lane_f64(&t_103, lane), of_lane_f64(&lift, lane), of_lane_b(&t_104, lane), of_lane_b(&is_flat, lane), of_lane_f64(&start_2, lane), of_lane_f64(&stretch, lane), of_lane_b(&is_loop, lane), of_lane_f64(&slope, lane), of_lane_f64(&q, lane), of_lane_f64(&p, lane), of_lane_f64(&side, lane), of_lane_f64(&log_big, lane), of_lane_f64(&log_small, lane), of_lane_f64(&small_sign, lane), of_lane_f64(&t_105, lane), of_lane_f64(&t_106, lane), of_lane_f64(&order, lane), of_lane_f64(&level, lane), of_lane_f64(&shift, lane), of_lane_f64(&p_imag, lane), of_lane_f64(&sine, lane), of_lane_f64(&cosine, lane), of_lane_f64(&unit, lane), &t_155, &t_156, &t_157, &t_158, &t_159, &t_160, &t_161, &t_162);
-                    of_set_lane_b(&loop_4.running, lane, t_155);
-                    of_set_lane_f64(&loop_4.real, lane, t_156);
-                    of_set_lane_f64(&loop_4.imag, lane, t_157);
-                    of_set_lane_f64(&t_152, lane, t_158);
-                    of_set_lane_f64(&theta, lane, t_159);
-                    of_set_lane_f64(&u, lane, t_160);
-                    of_set_lane_f64(&t_153, lane, t_161);
-                    of_set_lane_f64(&t_154, lane, t_162);
+                    bool t_130; double t_131; double t_132; bool t_133; double t_134; double t_135; bool t_136; bool t_137; of_f64x2 t_138; double t_139; double t_140; double t_141; bool t_142; bool t_143; double t_144; double t_145; double t_146; double t_147; double t_148; double t_149; bool t_150; double t_151; double t_152; bool t_153; double t_154; double t_155; double t_156; double t_157; double t_158; double t_159; double t_160; double t_161; double t_162; double t_163; double t_164; double t_165; double t_166; double t_167; double t_168; double t_169; double t_170; double t_171; double t_172;
+                    op_of_part4_bessel_branch2_f64(of_lane_f64(&loop_3.total, lane), of_lane_b(&loop_3.running, lane), of_lane_b(&t_18, lane), count_4, of_lane_f64(&t_84, lane), of_lane_b(&t_86, lane), of_lane_b(&t_41, lane), of_lane_f64(&t_87, lane), of_lane_f64(&x, lane), of_lane_f64(&v_3, lane), of_lane_f64(&t_88, lane), of_lane_f64(&t_11, lane), of_lane_f64x2(&t_89, lane), of_lane_f64x2(&t_12, lane), of_lane_f64x2(&t_13, lane), of_lane_f64(&t_90, lane), of_lane_b(&oscillates, lane), of_lane_b(&t_91, lane), of_lane_f64x2(&t_14, lane), of_lane_f64x2(&t_15, lane), of_lane_b(&t_92, lane), of_lane_f64(&t_47, lane), of_lane_f64x2(&t_16, lane), of_lane_b(&t_39, lane), of_lane_f64x2(&t_93, lane), of_lane_f64(&t_94, lane), of_lane_f64(&t_95, lane), of_lane_f64(&t_48, lane), of_lane_f64(&steepness, lane), of_lane_f64(&t_96, lane), of_lane_f64(&t_97, lane), of_lane_b(&t_43, lane), of_lane_b(&is_negative, lane), &t_130, &t_131, &t_132, &t_133, &t_134, &t_135, &t_136, &t_137, &t_138, &t_139, &t_140, &t_141, &t_142, &t_143, &t_144, &t_145, &t_146, &t_147, &t_148, &t_149, &t_150, &t_151, &t_152, &t_153, &t_154, &t_155, &t_156, &t_157, &t_158, &t_159, &t_160, &t_161, &t_162, &t_163, &t_164, &t_165, &t_166, &t_167, &t_168, &t_169, &t_170, &t_171, &t_172);
+                    of_set_lane_b(&loop_4.running, lane, t_130);
+                    of_set_lane_f64(&loop_4.total, lane, 0.0);
+                    of_set_lane_f64(&loop_4.total_imag, lane, 0.0);
+                    of_set_lane_f64(&loop_4.index, lane, 0.5);
+                    of_set_lane_f64(&loop_4.direction, lane, 1.0);
+                    of_set_lane_f64(&part, lane, t_131);
+                    of_set_lane_f64(&halves, lane, t_132);
+                    of_set_lane_b(&is_steep, lane, t_133);
+                    of_set_lane_f64(&step, lane, t_134);
+                    of_set_lane_f64(&phase, lane, t_135);
+                    of_set_lane_b(&is_second, lane, t_136);
+                    of_set_lane_b(&is_flat, lane, t_137);
+                    of_set_lane_f64x2(&exponent_2, lane, t_138);
+                    of_set_lane_f64(&octaves, lane, t_139);
+                    of_set_lane_f64(&own, lane, t_140);
+                    of_set_lane_f64(&t_120, lane, t_141);
+                    of_set_lane_b(&t_121, lane, t_142);
+                    of_set_lane_b(&t_122, lane, t_143);
+                    of_set_lane_f64(&bend, lane, t_144);
+                    of_set_lane_f64(&middle, lane, t_145);
+                    of_set_lane_f64(&steepness_2, lane, t_146);
+                    of_set_lane_f64(&t_123, lane, t_147);
+                    of_set_lane_f64(&t_124, lane, t_148);
+                    of_set_lane_f64(&lift, lane, t_149);
+                    of_set_lane_b(&t_125, lane, t_150);
+                    of_set_lane_f64(&start_2, lane, t_151);
+                    of_set_lane_f64(&stretch, lane, t_152);
+                    of_set_lane_b(&is_loop, lane, t_153);
+                    of_set_lane_f64(&slope, lane, t_154);
+                    of_set_lane_f64(&q, lane, t_155);
+                    of_set_lane_f64(&p, lane, t_156);
+                    of_set_lane_f64(&side_2, lane, t_157);
+                    of_set_lane_f64(&log_big, lane, t_158);
+                    of_set_lane_f64(&log_small, lane, t_159);
+                    of_set_lane_f64(&t_126, lane, t_160);
+                    of_set_lane_f64(&t_127, lane, t_161);
+                    of_set_lane_f64(&order, lane, t_162);
+                    of_set_lane_f64(&level, lane, t_163);
+                    of_set_lane_f64(&shift, lane, t_164);
+                    of_set_lane_f64(&p_imag, lane, t_165);
+                    of_set_lane_f64(&sine, lane, t_166);
+                    of_set_lane_f64(&cosine, lane, t_167);
+                    of_set_lane_f64(&unit, lane, t_168);
+                    of_set_lane_f64(&t_128, lane, t_169);
+                    of_set_lane_f64(&beta, lane, t_170);
+                    of_set_lane_f64(&t_129, lane, t_171);
+                    of_set_lane_f64(&rate, lane, t_172);
                 }
-                for (int64_t count_5 = 0; of_any_lane(&loop_4.running); count_5++) {
+                for (int64_t count_5 = 0; of_any_lane(&loop_4.running) && count_5 < 1000; count_5++) {
+                    struct { of_group_b running; of_group_f64 real; of_group_f64 imag; } loop_5;
+                    of_group_f64 t_173;
+                    of_group_f64 theta;
+                    of_group_f64 u;
+                    of_group_f64 t_174;
+                    of_group_f64 t_175;
                     OF_EACH_LANE {
-                        bool t_163; double t_164; double t_165;
-                        bessel_step_f64_4(count_5, of_lane_b(&loop_4.running, lane), of_lane_f64(&loop_4.real, lane), of_lane_f64(&loop_4.imag, lane), of_lane_i64(&t_24, lane), of_lane_f64(&t_153, lane), of_lane_f64(&t_154, lane), &t_163, &t_164, &t_165);
-                        const bool running = of_lane_b(&loop_4.running, lane);
-                        of_set_lane_b(&loop_4.running, lane, of_select_b(running, t_163, of_lane_b(&loop_4.running, lane)));
-                        of_set_lane_f64(&loop_4.real, lane, of_select_f64(running, t_164, of_lane_f64(&loop_4.real, lane)));
-                        of_set_lane_f64(&loop_4.imag, lane, of_select_f64(running, t_165, of_lane_f64(&loop_4.imag, lane)));
+                        bool t_176; double t_177; double t_178; double t_179; double t_180; double t_181; double t_182; double t_183;
+                        op_of_part5_bessel_branch2_f64(of_lane_b(&loop_4.running, lane), of_lane_b(&t_50, lane), of_lane_f64(&loop_4.index, lane), of_lane_f64(&step, lane), of_lane_f64(&bend, lane), of_lane_f64(&middle, lane), of_lane_f64(&steepness_2, lane), of_lane_f64(&t_123, lane), of_lane_f64(&t_124, lane), of_lane_f64(&lift, lane), of_lane_b(&t_125, lane), of_lane_b(&is_flat, lane), of_lane_f64(&start_2, lane), of_lane_f64(&stretch, lane), of_lane_b(&is_loop, lane), of_lane_f64(&slope, lane), of_lane_f64(&q, lane), of_lane_f64(&p, lane), of_lane_f64(&side_2, lane), of_lane_f64(&log_big, lane), of_lane_f64(&log_small, lane), of_lane_f64(&small_sign, lane), of_lane_f64(&t_126, lane), of_lane_f64(&t_127, lane), of_lane_f64(&order, lane), of_lane_f64(&level, lane), of_lane_f64(&shift, lane), of_lane_f64(&p_imag, lane), of_lane_f64(&sine, lane), of_lane_f64(&cosine, lane), of_lane_f64(&unit, lane), &t_176, &t_177, &t_178, &t_179, &t_180, &t_181, &t_182, &t_183);
+                        of_set_lane_b(&loop_5.running, lane, t_176);
+                        of_set_lane_f64(&loop_5.real, lane, t_177);
+                        of_set_lane_f64(&loop_5.imag, lane, t_178);
+                        of_set_lane_f64(&t_173, lane, t_179);
+                        of_set_lane_f64(&theta, lane, t_180);
+                        of_set_lane_f64(&u, lane, t_181);
+                        of_set_lane_f64(&t_174, lane, t_182);
+                        of_set_lane_f64(&t_175, lane, t_183);
+                    }
+                    for (int64_t count_6 = 0; of_any_lane(&loop_5.running); count_6++) {
+                        OF_EACH_LANE {
+                            bool t_184; double t_185; double t_186;
+                            bessel_step_f64_4(count_6, of_lane_b(&loop_5.running, lane), of_lane_f64(&loop_5.real, lane), of_lane_f64(&loop_5.imag, lane), of_lane_i64(&t_51, lane), of_lane_f64(&t_174, lane), of_lane_f64(&t_175, lane), &t_184, &t_185, &t_186);
+                            const bool running = of_lane_b(&loop_5.running, lane);
+                            of_set_lane_b(&loop_5.running, lane, of_select_b(running, t_184, of_lane_b(&loop_5.running, lane)));
+                            of_set_lane_f64(&loop_5.real, lane, of_select_f64(running, t_185, of_lane_f64(&loop_5.real, lane)));
+                            of_set_lane_f64(&loop_5.imag, lane, of_select_f64(running, t_186, of_lane_f64(&loop_5.imag, lane)));
+                        }
+                    }
+                    struct { of_group_b running; of_group_f64 real; of_group_f64 imag; of_group_f64 other; of_group_f64 other_imag; } loop_6;
+                    of_group_f64 t_187;
+                    of_group_f64 t_188;
+                    OF_EACH_LANE {
+                        bool t_189; double t_190; double t_191; double t_192; double t_193; double t_194; double t_195;
+                        op_of_part6_bessel_branch2_f64(of_lane_b(&loop_4.running, lane), of_lane_b(&t_45, lane), of_lane_f64(&t_120, lane), of_lane_f64(&loop_5.real, lane), of_lane_f64(&loop_5.imag, lane), of_lane_f64(&t_128, lane), of_lane_f64(&beta, lane), of_lane_f64(&theta, lane), of_lane_f64(&t_129, lane), of_lane_f64(&u, lane), &t_189, &t_190, &t_191, &t_192, &t_193, &t_194, &t_195);
+                        of_set_lane_b(&loop_6.running, lane, t_189);
+                        of_set_lane_f64(&loop_6.real, lane, t_190);
+                        of_set_lane_f64(&loop_6.imag, lane, t_191);
+                        of_set_lane_f64(&loop_6.other, lane, t_192);
+                        of_set_lane_f64(&loop_6.other_imag, lane, t_193);
+                        of_set_lane_f64(&t_187, lane, t_194);
+                        of_set_lane_f64(&t_188, lane, t_195);
+                    }
+                    for (int64_t count_7 = 0; of_any_lane(&loop_6.running); count_7++) {
+                        OF_EACH_LANE {
+                            bool t_196; double t_197; double t_198; double t_199; double t_200;
+                            bessel_step_f64_5(count_7, of_lane_b(&loop_6.running, lane), of_lane_f64(&loop_6.real, lane), of_lane_f64(&loop_6.imag, lane), of_lane_f64(&loop_6.other, lane), of_lane_f64(&loop_6.other_imag, lane), of_lane_i64(&t_52, lane), of_lane_f64(&t_187, lane), of_lane_f64(&t_188, lane), of_lane_f64(&rate, lane), &t_196, &t_197, &t_198, &t_199, &t_200);
+                            const bool running_2 = of_lane_b(&loop_6.running, lane);
+                            of_set_lane_b(&loop_6.running, lane, of_select_b(running_2, t_196, of_lane_b(&loop_6.running, lane)));
+                            of_set_lane_f64(&loop_6.real, lane, of_select_f64(running_2, t_197, of_lane_f64(&loop_6.real, lane)));
+                            of_set_lane_f64(&loop_6.imag, lane, of_select_f64(running_2, t_198, of_lane_f64(&loop_6.imag, lane)));
+                            of_set_lane_f64(&loop_6.other, lane, of_select_f64(running_2, t_199, of_lane_f64(&loop_6.other, lane)));
+                            of_set_lane_f64(&loop_6.other_imag, lane, of_select_f64(running_2, t_200, of_lane_f64(&loop_6.other_imag, lane)));
+                        }
+                    }
+                    OF_EACH_LANE {
+                        bool t_201; double t_202; double t_203; double t_204; double t_205;
+                        op_of_part7_bessel_branch2_f64(of_lane_f64(&t_49, lane), of_lane_f64(&t_173, lane), of_lane_f64(&loop_4.direction, lane), of_lane_b(&is_loop, lane), of_lane_b(&loop_4.running, lane), of_lane_f64(&loop_6.real, lane), of_lane_f64(&loop_6.other_imag, lane), of_lane_b(&oscillates, lane), of_lane_f64(&loop_4.total, lane), of_lane_f64(&loop_6.imag, lane), of_lane_f64(&loop_6.other, lane), of_lane_f64(&loop_4.total_imag, lane), of_lane_f64(&loop_4.index, lane), &t_201, &t_202, &t_203, &t_204, &t_205);
+                        const bool running_3 = of_lane_b(&loop_4.running, lane);
+                        of_set_lane_b(&loop_4.running, lane, of_select_b(running_3, t_201, of_lane_b(&loop_4.running, lane)));
+                        of_set_lane_f64(&loop_4.total, lane, of_select_f64(running_3, t_202, of_lane_f64(&loop_4.total, lane)));
+                        of_set_lane_f64(&loop_4.total_imag, lane, of_select_f64(running_3, t_203, of_lane_f64(&loop_4.total_imag, lane)));
+                        of_set_lane_f64(&loop_4.index, lane, of_select_f64(running_3, t_204, of_lane_f64(&loop_4.index, lane)));
+                        of_set_lane_f64(&loop_4.direction, lane, of_select_f64(running_3, t_205, of_lane_f64(&loop_4.direction, lane)));
                     }
                 }
-                struct { of_group_b running; of_group_f64 real; of_group_f64 imag; of_group_f64 other; of_group_f64 other_imag; } loop_5;
-                of_group_f64 t_166;
-                of_group_f64 t_167;
                 OF_EACH_LANE {
-                    bool t_168; double t_169; double t_170; double t_171; double t_172; double t_173; double t_174;
-                    op_of_part5_bessel_branch2_f64(of_lane_b(&loop_3.running, lane), of_lane_b(&t_9, lane), of_lane_f64(&t_99, lane), of_lane_f64(&loop_4.real, lane), of_lane_f64(&loop_4.imag, lane), of_lane_f64(&t_107, lane), of_lane_f64(&beta, lane), of_lane_f64(&theta, lane), of_lane_f64(&t_108, lane), of_lane_f64(&u, lane), &t_168, &t_169, &t_170, &t_171, &t_172, &t_173, &t_174);
-                    of_set_lane_b(&loop_5.running, lane, t_168);
-                    of_set_lane_f64(&loop_5.real, lane, t_169);
-                    of_set_lane_f64(&loop_5.imag, lane, t_170);
-                    of_set_lane_f64(&loop_5.other, lane, t_171);
-                    of_set_lane_f64(&loop_5.other_imag, lane, t_172);
-                    of_set_lane_f64(&t_166, lane, t_173);
-                    of_set_lane_f64(&t_167, lane, t_174);
-                }
-                for (int64_t count_6 = 0; of_any_lane(&loop_5.running); count_6++) {
-                    OF_EACH_LANE {
-                        bool t_175; double t_176; double t_177; double t_178; double t_179;
-                        bessel_step_f64_5(count_6, of_lane_b(&loop_5.running, lane), of_lane_f64(&loop_5.real, lane), of_lane_f64(&loop_5.imag, lane), of_lane_f64(&loop_5.other, lane), of_lane_f64(&loop_5.other_imag, lane), of_lane_i64(&t_25, lane), of_lane_f64(&t_166, lane), of_lane_f64(&t_167, lane), of_lane_f64(&rate, lane), &t_175, &t_176, &t_177, &t_178, &t_179);
-                        const bool running_2 = of_lane_b(&loop_5.running, lane);
-                        of_set_lane_b(&loop_5.running, lane, of_select_b(running_2, t_175, of_lane_b(&loop_5.running, lane)));
-                        of_set_lane_f64(&loop_5.real, lane, of_select_f64(running_2, t_176, of_lane_f64(&loop_5.real, lane)));
-                        of_set_lane_f64(&loop_5.imag, lane, of_select_f64(running_2, t_177, of_lane_f64(&loop_5.imag, lane)));
-                        of_set_lane_f64(&loop_5.other, lane, of_select_f64(running_2, t_178, of_lane_f64(&loop_5.other, lane)));
-                        of_set_lane_f64(&loop_5.other_imag, lane, of_select_f64(running_2, t_179, of_lane_f64(&loop_5.other_imag, lane)));
-                    }
-                }
-                OF_EACH_LANE {
-                    bool t_180; double t_181; double t_182; double t_183; double t_184;
-                    op_of_part6_bessel_branch2_f64(of_lane_f64(&t_22, lane), of_lane_f64(&t_152, lane), of_lane_f64(&loop_3.direction, lane), of_lane_b(&is_loop, lane), of_lane_b(&loop_3.running, lane), of_lane_f64(&loop_5.real, lane), of_lane_f64(&loop_5.other_imag, lane), of_lane_b(&oscillates, lane), of_lane_f64(&loop_3.total, lane), of_lane_f64(&loop_5.imag, lane), of_lane_f64(&loop_5.other, lane), of_lane_f64(&loop_3.total_imag, lane), of_lane_f64(&loop_3.index, lane), &t_180, &t_181, &t_182, &t_183, &t_184);
-                    const bool running_3 = of_lane_b(&loop_3.running, lane);
-                    of_set_lane_b(&loop_3.running, lane, of_select_b(running_3, t_180, of_lane_b(&loop_3.running, lane)));
-                    of_set_lane_f64(&loop_3.total, lane, of_select_f64(running_3, t_181, of_lane_f64(&loop_3.total, lane)));
-                    of_set_lane_f64(&loop_3.total_imag, lane, of_select_f64(running_3, t_182, of_lane_f64(&loop_3.total_imag, lane)));
-                    of_set_lane_f64(&loop_3.index, lane, of_select_f64(running_3, t_183, of_lane_f64(&loop_3.index, lane)));
-                    of_set_lane_f64(&loop_3.direction, lane, of_select_f64(running_3, t_184, of_lane_f64(&loop_3.direction, lane)));
+                    bool t_206; double t_207;
+                    op_of_part8_bessel_branch2_f64(of_lane_f64(&part, lane), of_lane_f64(&t_85, lane), of_lane_f64(&halves, lane), of_lane_b(&is_steep, lane), of_lane_b(&oscillates, lane), of_lane_f64(&step, lane), of_lane_f64(&phase, lane), of_lane_f64(&loop_4.total_imag, lane), of_lane_f64(&loop_4.total, lane), of_lane_b(&is_second, lane), of_lane_b(&is_flat, lane), of_lane_f64x2(&exponent, lane), of_lane_f64x2(&exponent_2, lane), of_lane_f64x2(&t_17, lane), of_lane_f64(&octaves, lane), of_lane_f64(&own, lane), of_lane_f64(&t_53, lane), of_lane_b(&t_98, lane), of_lane_f64(&t_120, lane), of_lane_b(&t_121, lane), of_lane_b(&t_18, lane), of_lane_f64(&loop_3.total, lane), of_lane_b(&t_122, lane), &t_206, &t_207);
+                    const bool running_4 = of_lane_b(&loop_3.running, lane);
+                    of_set_lane_b(&loop_3.running, lane, of_select_b(running_4, t_206, of_lane_b(&loop_3.running, lane)));
+                    of_set_lane_f64(&loop_3.total, lane, of_select_f64(running_4, t_207, of_lane_f64(&loop_3.total, lane)));
                 }
             }
             OF_EACH_LANE {
-                bool t_185; double t_186;
-                op_of_part7_bessel_branch2_f64(of_lane_f64(&part, lane), of_lane_f64(&t_64, lane), of_lane_f64(&halves, lane), of_lane_b(&is_steep, lane), of_lane_b(&oscillates, lane), of_lane_f64(&step, lane), of_lane_f64(&phase, lane), of_lane_f64(&loop_3.total_imag, lane), of_lane_f64(&loop_3.total, lane), of_lane_b(&is_second, lane), of_lane_b(&is_flat, lane), of_lane_f64x2(&exponent, lane), of_lane_f64x2(&exponent_2, lane), of_lane_f64x2(&t_26, lane), of_lane_f64(&octaves, lane), of_lane_f64(&own, lane), of_lane_f64(&t_27, lane), of_lane_b(&t_77, lane), of_lane_f64(&t_99, lane), of_lane_b(&t_100, lane), of_lane_b(&t_28, lane), of_lane_f64(&loop_2.total, lane), of_lane_b(&t_101, lane), &t_185, &t_186);
-                const bool running_4 = of_lane_b(&loop_2.running, lane);
-                of_set_lane_b(&loop_2.running, lane, of_select_b(running_4, t_185, of_lane_b(&loop_2.running, lane)));
-                of_set_lane_f64(&loop_2.total, lane, of_select_f64(running_4, t_186, of_lane_f64(&loop_2.total, lane)));
+                bool t_208; double t_209; double t_210;
+                op_of_part9_bessel_branch2_f64(count_2, of_lane_f64(&t_38, lane), of_lane_f64(&loop_2.total, lane), of_lane_b(&is_negative, lane), of_lane_b(&t_42, lane), of_lane_f64(&loop_3.total, lane), of_lane_f64(&loop_2.coefficient, lane), of_lane_f64(&t_54, lane), of_lane_f64(&v_2, lane), of_lane_b(&t_55, lane), of_lane_f64(&count_3, lane), &t_208, &t_209, &t_210);
+                const bool running_5 = of_lane_b(&loop_2.running, lane);
+                of_set_lane_b(&loop_2.running, lane, of_select_b(running_5, t_208, of_lane_b(&loop_2.running, lane)));
+                of_set_lane_f64(&loop_2.total, lane, of_select_f64(running_5, t_209, of_lane_f64(&loop_2.total, lane)));
+                of_set_lane_f64(&loop_2.coefficient, lane, of_select_f64(running_5, t_210, of_lane_f64(&loop_2.coefficient, lane)));
             }
         }
         OF_EACH_LANE {
-            bool t_187; double t_188; double t_189;
-            op_of_part8_bessel_branch2_f64(count, of_lane_f64(&t, lane), of_lane_f64(&loop.total, lane), of_lane_b(&is_negative, lane), of_lane_b(&t_4, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop.coefficient, lane), of_lane_f64(&t_29, lane), of_lane_f64(&v_2, lane), of_lane_b(&t_30, lane), of_lane_f64(&count_2, lane), &t_187, &t_188, &t_189);
-            const bool running_5 = of_lane_b(&loop.running, lane);
-            of_set_lane_b(&loop.running, lane, of_select_b(running_5, t_187, of_lane_b(&loop.running, lane)));
-            of_set_lane_f64(&loop.total, lane, of_select_f64(running_5, t_188, of_lane_f64(&loop.total, lane)));
-            of_set_lane_f64(&loop.coefficient, lane, of_select_f64(running_5, t_189, of_lane_f64(&loop.coefficient, lane)));
+            bool t_211; double t_212;
+            op_of_part10_bessel_branch2_f64(count, of_lane_f64(&t, lane), of_lane_f64(&t_2, lane), of_lane_f64(&side, lane), of_lane_f64(&v, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop.total, lane), of_lane_b(&is_j, lane), &t_211, &t_212);
+            const bool running_6 = of_lane_b(&loop.running, lane);
+            of_set_lane_b(&loop.running, lane, of_select_b(running_6, t_211, of_lane_b(&loop.running, lane)));
+            of_set_lane_f64(&loop.total, lane, of_select_f64(running_6, t_212, of_lane_f64(&loop.total, lane)));
         }
     }
     OF_EACH_LANE
         of_store_f64(output, start + lane, of_lane_f64(&loop.total, lane));
 }
 
-OF_GROUP_LOOP(bessel_branch2_f64, OF_TAKES(f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(bessel_part4_f64, OF_TAKES(f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_GROUP_LOOP(bessel_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, i64, f64, f64, i64, i64), OF_RETURNS(f64))
+OF_LONG_LOOP(bessel_part4_f64, OF_TAKES(f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(bessel_grad_v_part1_f64, OF_TAKES(i64), OF_RETURNS(i64))
 
 static void of_stages_bessel_f64(ptrdiff_t n, char *const *operands)
@@ -2319,10 +2418,10 @@ static void of_stages_bessel_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, i64)
-    OF_BUFFER(t_10, f64)
-    OF_BUFFER(t_11, i64)
-    OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, i64)
+    OF_BUFFER(t_11, f64)
+    OF_BUFFER(t_12, i64)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
@@ -2331,29 +2430,18 @@ static void of_stages_bessel_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_18, f64)
     OF_BUFFER(t_19, f64)
     OF_BUFFER(t_20, f64)
+    OF_BUFFER(is_odd, f64)
     OF_BUFFER(t_21, f64)
     OF_BUFFER(t_22, f64)
     OF_BUFFER(t_23, f64)
     OF_BUFFER(t_24, f64)
-    OF_BUFFER(steepness, f64)
-    OF_BUFFER(small_sign, f64)
     OF_BUFFER(t_25, f64)
     OF_BUFFER(t_26, f64)
-    OF_BUFFER(t_27, f64)
-    OF_BUFFER(t_28, f64)
-    OF_BUFFER(t_29, f64)
-    OF_BUFFER(is_odd, f64)
-    OF_BUFFER(t_30, f64)
-    OF_BUFFER(t_31, f64)
-    OF_BUFFER(t_32, f64)
-    OF_BUFFER(t_33, f64)
-    OF_BUFFER(t_34, f64)
-    OF_BUFFER(t_35, f64)
     char *const y = t;
-    OF_STAGE(bessel_part1_f64, v, x, kind, m, n_2, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, steepness, small_sign, t_25, t_26, t_27, t_28, t_29, is_odd, t_30, t_31, t_32, t_33, t_34)
-    OF_BRANCH(t, f64, bessel_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, i64, f64, f64), 12, 32, false, v, t_3, x, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_35)
-    OF_BRANCH(t_2, f64, bessel_branch2_f64, (f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64), 19, 32, false, x, t_13, n_2, t_14, t_15, t_16, v, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, steepness, small_sign, t_11, t_25, y)
-    OF_STAGE(bessel_part4_f64, v, kind, t_26, t_27, t_28, x, t_29, is_odd, t_30, t_35, y, t_31, t_32, t_33, t_34, result)
+    OF_STAGE(bessel_part1_f64, v, x, kind, m, n_2, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, is_odd, t_21, t_22, t_23, t_24, t_25)
+    OF_BRANCH(t, f64, bessel_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, i64, f64, f64), 13, 32, false, v, t_3, t_4, x, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_26)
+    OF_BRANCH(t_2, f64, bessel_branch2_f64, (f64, f64, f64, f64, f64, f64, i64, f64, f64, i64, i64, f64), 11, 32, false, x, t_14, t_4, t_15, t_16, v, kind, t_17, t_13, n_2, m, y)
+    OF_STAGE(bessel_part4_f64, v, kind, t_18, t_19, x, t_20, is_odd, t_21, t_26, y, t_22, t_23, t_24, t_25, result)
 }
 OF_STAGED_LOOP(bessel_f64, OF_TAKES(f64, f64, i64, i64, i64), OF_RETURNS(f64))
 OF_LOOP(bessel_grad_v_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
@@ -2402,4 +2490,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_bessel_op) = {"c1bfb6c8004bf568", loops};
+const of_op_loops OF_LOOPS(_bessel_op) = {"146dd719c7554368", loops};

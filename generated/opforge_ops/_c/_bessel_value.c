@@ -6,7 +6,7 @@
 #include "shared/maximum_f64.h"
 #include "shared/minimum_f64.h"
 
-OF_INLINE void bessel_value_branch3_f64(double scaling, double t, double order, double t_2, double t_3, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
+OF_INLINE void bessel_value_branch3_f64(double scaling, double t, double order, double t_2, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
 {
     const double scale = of_exp_f64(scaling * t);
     const double octaves = of_exponent_f64(t) - 1.0;
@@ -15,8 +15,8 @@ OF_INLINE void bessel_value_branch3_f64(double scaling, double t, double order, 
     const double product = order * octaves;
     const double whole = of_rint_f64(product);
     const double error = of_fma_f64(order, octaves, -product);
-    const double t_4 = of_fma_f64((product - whole) + error, 0.6931471805599453, order * logarithm);
-    const double falling = of_exp_f64(t_4) * of_power_of_two_f64(whole);
+    const double t_5 = of_fma_f64((product - whole) + error, 0.6931471805599453, order * logarithm);
+    const double falling = of_exp_f64(t_5) * of_power_of_two_f64(whole);
     const double total = of_fma_f64(4.860416966365708e-09, t_2, 1.1335787512188442e-06);
     const double total_2 = of_fma_f64(total, t_2, -2.013498350510716e-05);
     const double total_3 = of_fma_f64(total_2, t_2, -0.00021524165698343006);
@@ -31,8 +31,8 @@ OF_INLINE void bessel_value_branch3_f64(double scaling, double t, double order, 
     const double total_11 = of_fma_f64(total_10, t_2, -0.009621971527931143);
     const double total_12 = of_fma_f64(total_11, t_2, 0.16653861138229326);
     const double total_13 = of_fma_f64(total_12, t_2, -0.6558780715202539);
-    const double t_5 = of_select_f64(t_3 != 0.0, 0.25 * t, (-0.25) * t);
-    const double z = t_5 * t;
+    const double t_6 = of_select_f64(t_3 != 0.0, t_4, (-0.25) * t);
+    const double z = t_6 * t;
     *result = scale;
     *result_2 = octaves;
     *result_3 = mantissa;
@@ -40,7 +40,7 @@ OF_INLINE void bessel_value_branch3_f64(double scaling, double t, double order, 
     *result_5 = falling;
     *result_6 = odd;
     *result_7 = total_13;
-    *result_8 = t_5;
+    *result_8 = t_6;
     *result_9 = z;
 }
 
@@ -463,63 +463,55 @@ OF_INLINE void bessel_value_branch5_f64(double t, double t_2, double second, dou
     *result_2 = following_2;
 }
 
-OF_INLINE void bessel_value_branch9_f64(double order, double t, double needs_i, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, of_f64x2 *result_8)
+OF_INLINE void bessel_value_branch9_f64(double t, double v, double t_2, double needs_i, double *result, double *result_2, double *result_3, double *result_4, double *result_5, of_f64x2 *result_6)
 {
-    const bool t_2 = 1e+250 < order;
-    const double v = of_select_f64(t_2, order * 5.960464477539063e-08, order);
-    const double t_3 = maximum_f64(t * 5.960464477539063e-08, 2.2250738585072014e-308);
-    const double tame_x = of_select_f64(t_2, t_3, t);
-    const double tame_v = minimum_f64(v, maximum_f64(tame_x * 1e+250, 1e+20));
-    const double lifted = maximum_f64(tame_v, 1.0 - (0.25 * tame_x));
-    const double t_4 = maximum_f64(lifted, tame_x);
-    const double t_5 = minimum_f64(lifted, tame_x) / t_4;
-    const double t_6 = t_4 * of_sqrt_f64(1.0 + (t_5 * t_5));
-    const double t_7 = of_sqrt_f64((0.53 * t_6) + 4.7) * of_select_f64(needs_i != 0.0, 1.12, 1.0);
-    const double step = 0.5 / t_7;
-    const double t_8 = of_exponent_f64(step);
-    const double step_2 = of_floor_f64(step * of_power_of_two_f64(8.0 - t_8)) * of_power_of_two_f64(t_8 - 8.0);
-    const double t_9 = of_fma_f64(lifted, (0.5 * lifted) / ((0.5 * tame_x) + (0.5 * t_6)), lifted);
-    const bool is_tiny = tame_x < 1.499696813895631e-241;
-    const double t_10 = of_select_f64(is_tiny, tame_x * 2.037035976334486e+90, tame_x);
-    const double t_11 = of_log1p_f64(t_9 / t_10) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
-    const double c = step_2 * of_rint_f64(t_11 / step_2);
-    const of_f64x2 t_12 = of_f64_to_f64x2(2.0);
-    const of_f64x2 t_13 = of_f64_to_f64x2(tame_x);
+    const double lifted = maximum_f64(v, 1.0 - t);
+    const double t_3 = maximum_f64(lifted, t_2);
+    const double t_4 = minimum_f64(lifted, t_2) / t_3;
+    const double t_5 = t_3 * of_sqrt_f64(1.0 + (t_4 * t_4));
+    const double t_6 = of_sqrt_f64((0.53 * t_5) + 4.7) * of_select_f64(needs_i != 0.0, 1.12, 1.0);
+    const double step = 0.5 / t_6;
+    const double t_7 = of_exponent_f64(step);
+    const double step_2 = of_floor_f64(step * of_power_of_two_f64(8.0 - t_7)) * of_power_of_two_f64(t_7 - 8.0);
+    const double t_8 = of_fma_f64(lifted, (0.5 * lifted) / ((0.5 * t_2) + (0.5 * t_5)), lifted);
+    const bool is_tiny = t_2 < 1.499696813895631e-241;
+    const double t_9 = t_8 / of_select_f64(is_tiny, t_2 * 2.037035976334486e+90, t_2);
+    const double t_10 = of_log1p_f64(t_9) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
+    const double c = step_2 * of_rint_f64(t_10 / step_2);
+    const of_f64x2 t_11 = of_f64_to_f64x2(2.0);
+    const of_f64x2 t_12 = of_f64_to_f64x2(t_2);
     const of_f64x2 growth = of_expm1_f64x2(of_f64_to_f64x2(0.5 * c));
-    const of_f64x2 t_14 = of_f64_to_f64x2(1.0);
-    const of_f64x2 shrink = of_divide_f64x2(t_14, of_add_f64x2(growth, t_14));
+    const of_f64x2 t_13 = of_f64_to_f64x2(1.0);
+    const of_f64x2 shrink = of_divide_f64x2(t_13, of_add_f64x2(growth, t_13));
     const of_f64x2 sine = of_multiply_f64x2(of_f64_to_f64x2(0.5), of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
-    const of_f64x2 t_15 = of_multiply_f64x2(t_13, sine);
-    const of_f64x2 excess = of_multiply_f64x2(t_12, of_multiply_f64x2(t_15, sine));
-    const double p = of_f64x2_to_f64(of_add_f64x2(excess, t_13));
-    const of_f64x2 across = of_multiply_f64x2(t_12, of_multiply_f64x2(t_15, of_add_f64x2(sine, shrink)));
-    const of_f64x2 t_16 = of_f64_to_f64x2(tame_v);
-    const double slope = of_f64x2_to_f64(of_subtract_f64x2(across, t_16));
+    const of_f64x2 t_14 = of_multiply_f64x2(t_12, sine);
+    const of_f64x2 excess = of_multiply_f64x2(t_11, of_multiply_f64x2(t_14, sine));
+    const double p = of_f64x2_to_f64(of_add_f64x2(excess, t_12));
+    const of_f64x2 across = of_multiply_f64x2(t_11, of_multiply_f64x2(t_14, of_add_f64x2(sine, shrink)));
+    const of_f64x2 t_15 = of_f64_to_f64x2(v);
+    const double slope = of_f64x2_to_f64(of_subtract_f64x2(across, t_15));
     const double slope_2 = of_select_f64((of_abs_f64(slope) * step_2) < 2.0, slope, 0.0);
     const double q = of_f64x2_to_f64(across);
-    const double shift = minimum_f64(tame_x, 1e+307);
-    const of_f64x2 exponent = of_subtract_f64x2(of_multiply_f64x2(of_f64_to_f64x2(c), t_16), excess);
-    *result = tame_v;
-    *result_2 = step_2;
-    *result_3 = c;
-    *result_4 = p;
-    *result_5 = slope_2;
-    *result_6 = q;
-    *result_7 = shift;
-    *result_8 = exponent;
+    const of_f64x2 exponent = of_subtract_f64x2(of_multiply_f64x2(of_f64_to_f64x2(c), t_15), excess);
+    *result = step_2;
+    *result_2 = c;
+    *result_3 = p;
+    *result_4 = slope_2;
+    *result_5 = q;
+    *result_6 = exponent;
 }
 
-OF_INLINE void bessel_value_step_f64_2(int64_t count, bool running, double bottom, double top, double k, double order, double z_error, double z, bool *result, double *result_2, double *result_3, double *result_4)
+OF_INLINE void bessel_value_step_f64_2(int64_t count, bool running, double bottom, double top, double k, double v, double z_error, double z, bool *result, double *result_2, double *result_3, double *result_4)
 {
     (void)count, (void)running;
     const double k_2 = k - 1.0;
     const double k_3 = k_2 - 1.0;
     const double k_4 = k_3 - 1.0;
     const double k_5 = k_4 - 1.0;
-    const double bottom_2 = bottom * of_fma_f64(k, order, k * k);
-    const double bottom_3 = bottom_2 * of_fma_f64(k_2, order, k_2 * k_2);
-    const double bottom_4 = bottom_3 * of_fma_f64(k_3, order, k_3 * k_3);
-    const double bottom_5 = bottom_4 * of_fma_f64(k_4, order, k_4 * k_4);
+    const double bottom_2 = bottom * of_fma_f64(k, v, k * k);
+    const double bottom_3 = bottom_2 * of_fma_f64(k_2, v, k_2 * k_2);
+    const double bottom_4 = bottom_3 * of_fma_f64(k_3, v, k_3 * k_3);
+    const double bottom_5 = bottom_4 * of_fma_f64(k_4, v, k_4 * k_4);
     const double top_2 = of_fma_f64(top, z, of_fma_f64(top, z_error, bottom_2));
     const double top_3 = of_fma_f64(top_2, z, of_fma_f64(top_2, z_error, bottom_3));
     const double top_4 = of_fma_f64(top_3, z, of_fma_f64(top_3, z_error, bottom_4));
@@ -542,25 +534,25 @@ OF_INLINE void bessel_value_step_f64_3(int64_t count, bool running, double top, 
     *result_4 = order_3;
 }
 
-OF_INLINE double bessel_value_branch7_f64(double t, double t_2, double t_3, double by_series, double t_4, double order, double order_2, double t_5, double t_6, double z, double t_7, double mantissa, double total, double odd, double falling, double first, double scale, double whole, double octaves)
+OF_INLINE double bessel_value_branch7_f64(double t, double t_2, double by_series, double t_3, double t_4, double order, double v, double t_5, double t_6, double z, double t_7, double mantissa, double total, double odd, double falling, double first, double scale, double whole, double octaves)
 {
     const bool t_8 = t != 0.0;
     const bool t_9 = t_2 != 0.0;
-    const bool t_10 = t_3 != 0.0;
-    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_8), of_bit_not_b(t_9)), t_10);
-    const bool t_12 = by_series != 0.0;
-    const bool t_13 = t_4 != 0.0;
-    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_13), of_bit_not_b(t_8)), of_bit_not_b(t_9));
-    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_14, t_10), t_12), order < order_2);
-    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_8), of_bit_not_b(t_9)), t_10);
-    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_13), of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const bool t_10 = by_series != 0.0;
+    const bool t_11 = t_3 != 0.0;
+    const bool t_12 = t_4 != 0.0;
+    const bool t_13 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_12)), t_8);
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_13, t_9), t_10), order < v);
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_8, t_9), t_10), t_14);
+    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_12)), t_8);
     const double k = 4.0 * of_ceil_f64((1.7 + (0.17 * t_5)) + (0.85 * t_6));
-    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_17, t_10), t_12), 0.0 < k);
+    const bool t_17 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_16, t_9), t_10), 0.0 < k);
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_8, t_9), t_10), t_17);
     const double z_error = of_fma_f64(t_7, t_5, -z);
-    struct { bool running; double bottom; double top; double k; } loop = {of_bit_and_b(of_bit_and_b(t_16, t_12), t_18), 1.0, 1.0, k};
+    struct { bool running; double bottom; double top; double k; } loop = {t_18, 1.0, 1.0, k};
     for (int64_t count = 0; loop.running && count < 10000; count++)
-        bessel_value_step_f64_2(count, loop.running, loop.bottom, loop.top, loop.k, order_2, z_error, z, &loop.running, &loop.bottom, &loop.top, &loop.k);
-    struct { bool running; double top; double bottom; double order; } loop_2 = {of_bit_and_b(of_bit_and_b(t_11, t_12), t_15), of_select_f64(loop.running, of_nan_f64, loop.top), of_select_f64(loop.running, of_nan_f64, loop.bottom), order_2};
+        bessel_value_step_f64_2(count, loop.running, loop.bottom, loop.top, loop.k, v, z_error, z, &loop.running, &loop.bottom, &loop.top, &loop.k);
+    struct { bool running; double top; double bottom; double order; } loop_2 = {t_15, of_select_f64(loop.running, of_nan_f64, loop.top), of_select_f64(loop.running, of_nan_f64, loop.bottom), v};
     for (int64_t count_2 = 0; loop_2.running && count_2 < 10000; count_2++)
         bessel_value_step_f64_3(count_2, loop_2.running, loop_2.top, loop_2.bottom, loop_2.order, order, mantissa, &loop_2.running, &loop_2.top, &loop_2.bottom, &loop_2.order);
     const double t_19 = of_select_f64(loop_2.running, of_nan_f64, loop_2.top) / of_select_f64(loop_2.running, of_nan_f64, loop_2.bottom);
@@ -630,20 +622,19 @@ OF_INLINE void bessel_value_step_f64_4(int64_t count, bool running, double theta
     *result_3 = total_40;
 }
 
-OF_INLINE double bessel_value_branch8_f64(double t, double t_2, double t_3, double needs_i, double t_4, double step, double p, double slope, double q, double t_5, double shift, of_f64x2 exponent, double total)
+OF_INLINE double bessel_value_branch8_f64(double t, double t_2, double needs_i, double t_3, double t_4, double step, double p, double slope, double q, double t_5, double t_6, of_f64x2 exponent, double total)
 {
-    const bool t_6 = t != 0.0;
-    const bool t_7 = t_2 != 0.0;
-    const bool t_8 = t_3 != 0.0;
-    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), t_8);
-    const bool t_10 = needs_i != 0.0;
-    const bool t_11 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_6));
-    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_11, of_bit_not_b(t_7)), t_8), t_10);
-    struct { bool running; double theta; double total; } loop = {of_bit_and_b(of_bit_and_b(t_9, t_10), t_12), 0.0, 0.5};
+    const bool t_7 = t != 0.0;
+    const bool t_8 = t_2 != 0.0;
+    const bool t_9 = needs_i != 0.0;
+    const bool t_10 = of_bit_and_b(of_bit_not_b(t_3 != 0.0), of_bit_not_b(t_4 != 0.0));
+    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_10, t_7), t_8), t_9);
+    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_7, t_8), t_9), t_11);
+    struct { bool running; double theta; double total; } loop = {t_12, 0.0, 0.5};
     for (int64_t count = 0; loop.running && count < 10000; count++)
         bessel_value_step_f64_4(count, loop.running, loop.theta, loop.total, step, p, slope, q, &loop.running, &loop.theta, &loop.total);
     const double terms = of_select_f64(loop.running, of_nan_f64, loop.total);
-    const of_f64x2 t_13 = of_subtract_f64x2(of_f64_to_f64x2(t_5 * shift), exponent);
+    const of_f64x2 t_13 = of_subtract_f64x2(of_f64_to_f64x2(t_5 * t_6), exponent);
     const double t_14 = of_f64x2_to_f64(t_13);
     const double rough = of_select_f64(100000.0 < t_14, 100000.0, of_select_f64(t_14 < (-100000.0), -100000.0, t_14));
     const double octaves = of_rint_f64(rough * 1.4426950408889634);
@@ -712,16 +703,15 @@ OF_INLINE void bessel_value_step_f64_5(int64_t count, bool running, double even,
     *result_7 = total_18;
 }
 
-OF_INLINE double bessel_value_branch10_f64(double step, double t, double t_2, double t_3, double needs_k, double t_4, double tame_v, double c, double p, double slope, double q, double second, double t_5, double shift, of_f64x2 exponent, double total)
+OF_INLINE double bessel_value_branch10_f64(double step, double t, double t_2, double needs_k, double t_3, double t_4, double v, double c, double p, double slope, double q, double second, double t_5, double t_6, of_f64x2 exponent, double total)
 {
-    const bool t_6 = t != 0.0;
-    const bool t_7 = t_2 != 0.0;
-    const bool t_8 = t_3 != 0.0;
-    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_6), of_bit_not_b(t_7)), t_8);
-    const bool t_10 = needs_k != 0.0;
-    const bool t_11 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_6));
-    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_11, of_bit_not_b(t_7)), t_8), t_10);
-    const double left = of_exp_f64(((-2.0) * tame_v) * c);
+    const bool t_7 = t != 0.0;
+    const bool t_8 = t_2 != 0.0;
+    const bool t_9 = needs_k != 0.0;
+    const bool t_10 = of_bit_and_b(of_bit_not_b(t_3 != 0.0), of_bit_not_b(t_4 != 0.0));
+    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_10, t_7), t_8), t_9);
+    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_7, t_8), t_9), t_11);
+    const double left = of_exp_f64(((-2.0) * v) * c);
     const double total_2 = (1.0 + left) * of_select_f64(c == 0.0, 0.5, 1.0);
     const double t_13 = step * step;
     const double total_3 = of_fma_f64(1.2866801004256517e-24, t_13, 8.836344059393196e-22);
@@ -748,14 +738,14 @@ OF_INLINE double bessel_value_branch10_f64(double step, double t, double t_2, do
     const double odd_step = (step * t_13) * total_22;
     const double t_14 = step + odd_step;
     const double t_15 = -p;
-    const double rate = minimum_f64((2.0 * tame_v) * step, 100.0);
+    const double rate = minimum_f64((2.0 * v) * step, 100.0);
     const double fading = of_exp_f64(-rate);
     const double growth = of_exp_f64(rate);
-    struct { bool running; double even; double odd; double d; double right; double left; double total; } loop = {of_bit_and_b(of_bit_and_b(t_9, t_10), t_12), 0.0, 0.0, 0.0, left, left, total_2};
+    struct { bool running; double even; double odd; double d; double right; double left; double total; } loop = {t_12, 0.0, 0.0, 0.0, left, left, total_2};
     for (int64_t count = 0; loop.running && count < 10000; count++)
         bessel_value_step_f64_5(count, loop.running, loop.even, loop.odd, loop.d, loop.right, loop.left, loop.total, step, c, even_step, t_14, odd_step, slope, q, t_15, fading, growth, &loop.running, &loop.even, &loop.odd, &loop.d, &loop.right, &loop.left, &loop.total);
     const double terms = of_select_f64(loop.running, of_nan_f64, loop.total);
-    const of_f64x2 t_16 = of_add_f64x2(exponent, of_f64_to_f64x2(t_5 * shift));
+    const of_f64x2 t_16 = of_add_f64x2(exponent, of_f64_to_f64x2(t_5 * t_6));
     const double t_17 = of_f64x2_to_f64(t_16);
     const double rough = of_select_f64(100000.0 < t_17, 100000.0, of_select_f64(t_17 < (-100000.0), -100000.0, t_17));
     const double octaves = of_rint_f64(rough * 1.4426950408889634);
@@ -769,43 +759,43 @@ OF_INLINE double bessel_value_branch10_f64(double step, double t, double t_2, do
     return total_23;
 }
 
-OF_INLINE double bessel_value_branch11_f64(double first, double t, double t_2, double t_3, double t_4, double total)
+OF_INLINE double bessel_value_branch11_f64(double t, double t_2, double t_3, double t_4, double t_5, double total)
 {
-    const bool t_5 = first == 0.0;
-    const double t_6 = of_select_f64(t_5, 25.132741228718345, 2.5464790894703255);
-    const double size = 0.25 * of_sqrt_f64(t_6 / t);
-    const double a = minimum_f64(maximum_f64(of_select_f64(t_5, t_2, t_3) * t, -1200.0), 1200.0);
+    const bool t_6 = t != 0.0;
+    const double t_7 = of_select_f64(t_6, 25.132741228718345, 2.5464790894703255);
+    const double size = 0.25 * of_sqrt_f64(t_7 / t_2);
+    const double a = minimum_f64(maximum_f64(of_select_f64(t_6, t_3, t_4) * t_2, -1200.0), 1200.0);
     const double power = of_rint_f64(a * 1.4426950408889634);
-    const double t_7 = -power;
-    const double r = of_fma_f64(t_7, 2.3190468138462996e-17, of_fma_f64(t_7, 0.6931471805599453, a));
-    const double inverse = of_select_f64(t_5, 1.0, -1.0) / t;
-    const double ratio = of_fma_f64(t_4, 0.5, -0.125) * inverse;
-    const double ratio_2 = of_fma_f64(t_4, 0.25, -0.5625) * inverse;
-    const double t_8 = of_fma_f64(t_4, 0.16666666666666666, -1.0416666666666667);
-    const double ratio_3 = t_8 * inverse;
-    const double ratio_4 = of_fma_f64(t_4, 0.125, -1.53125) * inverse;
-    const double ratio_5 = of_fma_f64(t_4, 0.1, -2.025) * inverse;
-    const double t_9 = of_fma_f64(t_4, 0.08333333333333333, -2.5208333333333335);
-    const double ratio_6 = t_9 * inverse;
-    const double ratio_7 = of_fma_f64(t_4, 0.07142857142857142, -3.017857142857143) * inverse;
-    const double ratio_8 = of_fma_f64(t_4, 0.0625, -3.515625) * inverse;
-    const double ratio_9 = of_fma_f64(t_4, 0.05555555555555555, -4.013888888888889) * inverse;
-    const double ratio_10 = of_fma_f64(t_4, 0.05, -4.5125) * inverse;
-    const double t_10 = of_fma_f64(t_4, 0.045454545454545456, -5.011363636363637);
-    const double ratio_11 = t_10 * inverse;
-    const double t_11 = of_fma_f64(t_4, 0.041666666666666664, -5.510416666666667);
-    const double ratio_12 = t_11 * inverse;
-    const double t_12 = of_fma_f64(t_4, 0.038461538461538464, -6.009615384615385);
-    const double ratio_13 = t_12 * inverse;
-    const double ratio_14 = of_fma_f64(t_4, 0.03571428571428571, -6.508928571428571) * inverse;
-    const double ratio_15 = of_fma_f64(t_4, 0.03333333333333333, -7.008333333333334) * inverse;
-    const double ratio_16 = of_fma_f64(t_4, 0.03125, -7.5078125) * inverse;
-    const double t_13 = of_fma_f64(t_4, 0.029411764705882353, -8.007352941176471);
-    const double ratio_17 = t_13 * inverse;
-    const double t_14 = of_fma_f64(t_4, 0.027777777777777776, -8.506944444444445);
-    const double ratio_18 = t_14 * inverse;
-    const double ratio_19 = of_fma_f64(t_4, 0.02631578947368421, -9.006578947368421) * inverse;
-    const double ratio_20 = of_fma_f64(t_4, 0.025, -9.50625) * inverse;
+    const double t_8 = -power;
+    const double r = of_fma_f64(t_8, 2.3190468138462996e-17, of_fma_f64(t_8, 0.6931471805599453, a));
+    const double inverse = of_select_f64(t_6, 1.0, -1.0) / t_2;
+    const double ratio = of_fma_f64(t_5, 0.5, -0.125) * inverse;
+    const double ratio_2 = of_fma_f64(t_5, 0.25, -0.5625) * inverse;
+    const double t_9 = of_fma_f64(t_5, 0.16666666666666666, -1.0416666666666667);
+    const double ratio_3 = t_9 * inverse;
+    const double ratio_4 = of_fma_f64(t_5, 0.125, -1.53125) * inverse;
+    const double ratio_5 = of_fma_f64(t_5, 0.1, -2.025) * inverse;
+    const double t_10 = of_fma_f64(t_5, 0.08333333333333333, -2.5208333333333335);
+    const double ratio_6 = t_10 * inverse;
+    const double ratio_7 = of_fma_f64(t_5, 0.07142857142857142, -3.017857142857143) * inverse;
+    const double ratio_8 = of_fma_f64(t_5, 0.0625, -3.515625) * inverse;
+    const double ratio_9 = of_fma_f64(t_5, 0.05555555555555555, -4.013888888888889) * inverse;
+    const double ratio_10 = of_fma_f64(t_5, 0.05, -4.5125) * inverse;
+    const double t_11 = of_fma_f64(t_5, 0.045454545454545456, -5.011363636363637);
+    const double ratio_11 = t_11 * inverse;
+    const double t_12 = of_fma_f64(t_5, 0.041666666666666664, -5.510416666666667);
+    const double ratio_12 = t_12 * inverse;
+    const double t_13 = of_fma_f64(t_5, 0.038461538461538464, -6.009615384615385);
+    const double ratio_13 = t_13 * inverse;
+    const double ratio_14 = of_fma_f64(t_5, 0.03571428571428571, -6.508928571428571) * inverse;
+    const double ratio_15 = of_fma_f64(t_5, 0.03333333333333333, -7.008333333333334) * inverse;
+    const double ratio_16 = of_fma_f64(t_5, 0.03125, -7.5078125) * inverse;
+    const double t_14 = of_fma_f64(t_5, 0.029411764705882353, -8.007352941176471);
+    const double ratio_17 = t_14 * inverse;
+    const double t_15 = of_fma_f64(t_5, 0.027777777777777776, -8.506944444444445);
+    const double ratio_18 = t_15 * inverse;
+    const double ratio_19 = of_fma_f64(t_5, 0.02631578947368421, -9.006578947368421) * inverse;
+    const double ratio_20 = of_fma_f64(t_5, 0.025, -9.50625) * inverse;
     const double excess = of_fma_f64(ratio_20, 0.0, ratio_20);
     const double excess_2 = of_fma_f64(ratio_19, excess, ratio_19);
     const double excess_3 = of_fma_f64(ratio_18, excess_2, ratio_18);
@@ -838,8 +828,8 @@ OF_INLINE double bessel_value_branch11_f64(double first, double t, double t_2, d
     const double rest = (r * r) * of_fma_f64(r, double_2, 0.5);
     const double grown = of_fma_f64(size, r + of_fma_f64(excess_20, 1.0 + (r + rest), rest), size);
     const double half = of_rint_f64(0.5 * power);
-    const double t_15 = (grown * of_power_of_two_f64(half)) * of_power_of_two_f64(power - half);
-    const double total_10 = total + t_15;
+    const double t_16 = (grown * of_power_of_two_f64(half)) * of_power_of_two_f64(power - half);
+    const double total_10 = total + t_16;
     return total_10;
 }
 
@@ -908,50 +898,48 @@ OF_INLINE void bessel_value_step_f64_7(int64_t count, bool running, double j, do
     *result_5 = wanted_5;
 }
 
-OF_INLINE void bessel_value_branch6_f64(double t, double t_2, double by_steed, double t_3, double t_4, double t_5, double order, double whole, double t_6, double second, double now, double following, double first, double total, double *result, double *result_2, double *result_3)
+OF_INLINE void bessel_value_branch6_f64(double t, double by_steed, double t_2, double t_3, double t_4, double t_5, double order, double whole, double t_6, double second, double now, double following, double first, double total, double *result, double *result_2, double *result_3)
 {
     const bool t_7 = t != 0.0;
-    const bool t_8 = t_2 != 0.0;
-    const bool t_9 = by_steed != 0.0;
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_9);
-    const bool t_11 = t_3 != 0.0;
-    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_7)), of_bit_not_b(t_8));
+    const bool t_8 = by_steed != 0.0;
+    const bool t_9 = t_2 != 0.0;
+    const bool t_10 = t_3 != 0.0;
+    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(t_10)), t_7);
     const double inverse = 2.0 / t_4;
     const double k = 4.0 * of_ceil_f64(1.3 + (11.3 * inverse));
-    const bool t_13 = of_bit_and_b(t_10, of_bit_and_b(of_bit_and_b(t_12, t_9), 0.0 < k));
-    const double t_14 = 2.0 * t_4;
-    struct { bool running; double top; double top_imag; double bottom; double bottom_imag; double k; } loop = {t_13, 0.0, 0.0, 1.0, 0.0, k};
+    const bool t_12 = of_bit_and_b(of_bit_and_b(t_7, t_8), of_bit_and_b(of_bit_and_b(t_11, t_8), 0.0 < k));
+    const double t_13 = 2.0 * t_4;
+    struct { bool running; double top; double top_imag; double bottom; double bottom_imag; double k; } loop = {t_12, 0.0, 0.0, 1.0, 0.0, k};
     for (int64_t count = 0; loop.running && count < 10000; count++)
-        bessel_value_step_f64_6(count, loop.running, loop.top, loop.top_imag, loop.bottom, loop.bottom_imag, loop.k, t_5, order, t_14, &loop.running, &loop.top, &loop.top_imag, &loop.bottom, &loop.bottom_imag, &loop.k);
-    const double t_15 = of_select_f64(loop.running, of_nan_f64, loop.top);
-    const double t_16 = of_select_f64(loop.running, of_nan_f64, loop.bottom);
-    const double t_17 = of_select_f64(loop.running, of_nan_f64, loop.top_imag);
-    const double t_18 = of_select_f64(loop.running, of_nan_f64, loop.bottom_imag);
-    const double t_19 = -t_18;
-    const double real = of_fma_f64(t_15, t_16, (-t_17) * t_19);
-    const double size = 1.0 / (t_4 * of_fma_f64(t_16, t_16, t_18 * t_18));
+        bessel_value_step_f64_6(count, loop.running, loop.top, loop.top_imag, loop.bottom, loop.bottom_imag, loop.k, t_5, order, t_13, &loop.running, &loop.top, &loop.top_imag, &loop.bottom, &loop.bottom_imag, &loop.k);
+    const double t_14 = of_select_f64(loop.running, of_nan_f64, loop.top);
+    const double t_15 = of_select_f64(loop.running, of_nan_f64, loop.bottom);
+    const double t_16 = of_select_f64(loop.running, of_nan_f64, loop.top_imag);
+    const double t_17 = of_select_f64(loop.running, of_nan_f64, loop.bottom_imag);
+    const double t_18 = -t_17;
+    const double real = of_fma_f64(t_14, t_15, (-t_16) * t_18);
+    const double size = 1.0 / (t_4 * of_fma_f64(t_15, t_15, t_17 * t_17));
     const double q = of_fma_f64(real, size, 1.0);
-    const bool t_20 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_9);
-    const bool t_21 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_7)), of_bit_not_b(t_8));
-    const double t_22 = of_ceil_f64(((0.25 * maximum_f64(whole, t_4)) + 1.5) + t_6);
-    const double k_2 = 4.0 * t_22;
-    const bool t_23 = of_bit_and_b(t_20, of_bit_and_b(of_bit_and_b(t_21, t_9), 0.0 < k_2));
-    const double t_24 = 0.5 * inverse;
-    const double inverse_error = of_fma_f64(-inverse, t_4, 2.0) * t_24;
-    const double t_25 = order * inverse;
-    struct { bool running; double j; double j_next; double k; double wanted; } loop_2 = {t_23, 1.0, 0.0, k_2, 0.0};
+    const bool t_19 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(t_10)), t_7);
+    const double t_20 = of_ceil_f64(((0.25 * maximum_f64(whole, t_4)) + 1.5) + t_6);
+    const double k_2 = 4.0 * t_20;
+    const bool t_21 = of_bit_and_b(of_bit_and_b(t_7, t_8), of_bit_and_b(of_bit_and_b(t_19, t_8), 0.0 < k_2));
+    const double t_22 = 0.5 * inverse;
+    const double inverse_error = of_fma_f64(-inverse, t_4, 2.0) * t_22;
+    const double t_23 = order * inverse;
+    struct { bool running; double j; double j_next; double k; double wanted; } loop_2 = {t_21, 1.0, 0.0, k_2, 0.0};
     for (int64_t count_2 = 0; loop_2.running && count_2 < 10000; count_2++)
-        bessel_value_step_f64_7(count_2, loop_2.running, loop_2.j, loop_2.j_next, loop_2.k, loop_2.wanted, inverse_error, t_25, inverse, whole, &loop_2.running, &loop_2.j, &loop_2.j_next, &loop_2.k, &loop_2.wanted);
-    const double t_26 = of_select_f64(loop_2.running, of_nan_f64, loop_2.j);
-    const double imag = of_fma_f64(t_15, t_19, t_17 * t_16);
-    const double p = of_fma_f64(t_24, order + 0.5, imag * size);
-    const double t_27 = of_fma_f64(-p, t_26, of_select_f64(loop_2.running, of_nan_f64, loop_2.j_next));
-    const double y = t_27 / q;
-    const double t_28 = 0.6366197723675814 / ((t_4 * q) * of_fma_f64(t_26, t_26, y * y));
-    const double norm = of_sqrt_f64(t_28);
+        bessel_value_step_f64_7(count_2, loop_2.running, loop_2.j, loop_2.j_next, loop_2.k, loop_2.wanted, inverse_error, t_23, inverse, whole, &loop_2.running, &loop_2.j, &loop_2.j_next, &loop_2.k, &loop_2.wanted);
+    const double t_24 = of_select_f64(loop_2.running, of_nan_f64, loop_2.j);
+    const double imag = of_fma_f64(t_14, t_18, t_16 * t_15);
+    const double p = of_fma_f64(t_22, order + 0.5, imag * size);
+    const double t_25 = of_fma_f64(-p, t_24, of_select_f64(loop_2.running, of_nan_f64, loop_2.j_next));
+    const double y = t_25 / q;
+    const double t_26 = 0.6366197723675814 / ((t_4 * q) * of_fma_f64(t_24, t_24, y * y));
+    const double norm = of_sqrt_f64(t_26);
     const double y_2 = norm * y;
     const double now_2 = now + (second * y_2);
-    const double y_next = norm * of_fma_f64(p, y, (-q) * t_26);
+    const double y_next = norm * of_fma_f64(p, y, (-q) * t_24);
     const double following_2 = following + (second * y_next);
     const double j = norm * of_select_f64(loop_2.running, of_nan_f64, loop_2.wanted);
     const double total_2 = total + (first * j);
@@ -960,182 +948,921 @@ OF_INLINE void bessel_value_branch6_f64(double t, double t_2, double by_steed, d
     *result_3 = total_2;
 }
 
-OF_INLINE void bessel_value_step_f64_8(int64_t count, bool running, double order, double now, double following, double order_2, double t, double t_2, bool *result, double *result_2, double *result_3, double *result_4)
+OF_INLINE void bessel_value_step_f64_8(int64_t count, bool running, double order, double now, double following, double v, double t, double t_2, bool *result, double *result_2, double *result_3, double *result_4)
 {
     (void)count, (void)running;
-    const double order_3 = order + 1.0;
-    const double order_4 = order_3 + 1.0;
-    const double after = of_fma_f64((2.0 * order_3) / t, following, t_2 * now);
+    const double order_2 = order + 1.0;
+    const double order_3 = order_2 + 1.0;
+    const double after = of_fma_f64((2.0 * order_2) / t, following, t_2 * now);
     const double now_2 = of_select_f64(isinf_f64(following), following, after);
-    const double after_2 = of_fma_f64((2.0 * order_4) / t, now_2, t_2 * following);
+    const double after_2 = of_fma_f64((2.0 * order_3) / t, now_2, t_2 * following);
     const double following_2 = of_select_f64(isinf_f64(now_2), now_2, after_2);
-    *result = 1.5 < (order_2 - order_4);
-    *result_2 = order_4;
+    *result = 1.5 < (v - order_3);
+    *result_2 = order_3;
     *result_3 = now_2;
     *result_4 = following_2;
 }
 
-OF_INLINE double bessel_value_branch12_f64(double t, double t_2, double t_3, double t_4, double order, double order_2, double now, double following, double t_5, double t_6, double total)
+OF_INLINE double bessel_value_branch12_f64(double t, double t_2, double t_3, double t_4, double v, double order, double now, double following, double t_5, double t_6, double total)
 {
     const bool t_7 = t != 0.0;
     const bool t_8 = t_2 != 0.0;
-    const bool t_9 = t_3 != 0.0;
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_9);
-    const bool t_11 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_7));
-    const bool t_12 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_11, of_bit_not_b(t_8)), t_9), 1.5 < (order - order_2));
-    struct { bool running; double order; double now; double following; } loop = {of_bit_and_b(t_10, t_12), order_2, now, following};
+    const bool t_9 = of_bit_and_b(of_bit_not_b(t_3 != 0.0), of_bit_not_b(t_4 != 0.0));
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_9, t_7), t_8), 1.5 < (v - order));
+    struct { bool running; double order; double now; double following; } loop = {of_bit_and_b(of_bit_and_b(t_7, t_8), t_10), order, now, following};
     for (int64_t count = 0; loop.running && count < 10000; count++)
-        bessel_value_step_f64_8(count, loop.running, loop.order, loop.now, loop.following, order, t_5, t_6, &loop.running, &loop.order, &loop.now, &loop.following);
-    const bool t_13 = of_select_f64(loop.running, of_nan_f64, loop.order) < order;
-    const double t_14 = of_select_f64(t_13, of_select_f64(loop.running, of_nan_f64, loop.following), of_select_f64(loop.running, of_nan_f64, loop.now));
-    const double total_2 = total + t_14;
+        bessel_value_step_f64_8(count, loop.running, loop.order, loop.now, loop.following, v, t_5, t_6, &loop.running, &loop.order, &loop.now, &loop.following);
+    const double t_11 = of_select_f64(of_select_f64(loop.running, of_nan_f64, loop.order) < v, of_select_f64(loop.running, of_nan_f64, loop.following), of_select_f64(loop.running, of_nan_f64, loop.now));
+    const double total_2 = total + t_11;
     return total_2;
 }
 
-OF_INLINE void bessel_value_part1_f64(double x, double v, int64_t kind, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29)
+OF_INLINE void bessel_value_step_f64_9(int64_t count, bool running, double total, double total_imag, double index, double direction, double step, double bend, double middle, double steepness, double t, double t_2, double lift, bool t_3, bool is_flat, double start, double stretch, bool is_loop, double slope, double q, double p, double side, double log_big, double log_small, double t_4, double t_5, double order, double level, double p_imag, double sine, double cosine, double t_6, double t_7, bool oscillates, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
+{
+    (void)count;
+    const double s = index * step;
+    const double decay = of_expm1_f64(minimum_f64(steepness * (middle - s), 300.0));
+    const double inverse = 1.0 / of_fma_f64(t, decay, 1.0);
+    const double size = t_2 * inverse;
+    const double offset = ((-size) * t) * decay;
+    const double theta = of_select_f64(is_flat, 0.0, of_select_f64(t_3, lift + offset, size));
+    const double u = of_select_f64(is_loop, of_fma_f64(bend * s, theta, start), of_fma_f64(stretch, size, s));
+    const bool t_8 = of_bit_or_b(true, of_abs_f64(u) < 2.0);
+    const double t_9 = u * u;
+    const double total_2 = of_fma_f64(1.2866801004256517e-24, t_9, 8.836344059393196e-22);
+    const double total_3 = of_fma_f64(total_2, t_9, 4.1102887559404156e-19);
+    const double total_4 = of_fma_f64(total_3, t_9, 1.5619271718305966e-16);
+    const double total_5 = of_fma_f64(total_4, t_9, 4.779477685811249e-14);
+    const double total_6 = of_fma_f64(total_5, t_9, 1.1470745585880002e-11);
+    const double total_7 = of_fma_f64(total_6, t_9, 2.087675698682739e-09);
+    const double total_8 = of_fma_f64(total_7, t_9, 2.755731922399052e-07);
+    const double total_9 = of_fma_f64(total_8, t_9, 2.4801587301588254e-05);
+    const double total_10 = of_fma_f64(total_9, t_9, 0.001388888888888889);
+    const double total_11 = of_fma_f64(total_10, t_9, 0.041666666666666664);
+    const double even = t_9 * of_fma_f64(t_9, total_11, 0.5);
+    const double total_12 = of_fma_f64(3.5821455354091795e-23, t_9, 1.9535788919545804e-20);
+    const double total_13 = of_fma_f64(total_12, t_9, 8.220641245818407e-18);
+    const double total_14 = of_fma_f64(total_13, t_9, 2.8114604760546223e-15);
+    const double total_15 = of_fma_f64(total_14, t_9, 7.64716388280892e-13);
+    const double total_16 = of_fma_f64(total_15, t_9, 1.605904383094717e-10);
+    const double total_17 = of_fma_f64(total_16, t_9, 2.5052108385005574e-08);
+    const double total_18 = of_fma_f64(total_17, t_9, 2.7557319223988726e-06);
+    const double total_19 = of_fma_f64(total_18, t_9, 0.00019841269841270232);
+    const double total_20 = of_fma_f64(total_19, t_9, 0.008333333333333333);
+    const double total_21 = of_fma_f64(total_20, t_9, 0.16666666666666666);
+    const double odd = (u * t_9) * total_21;
+    const double rise = of_fma_f64(p, even, of_fma_f64(q, odd, slope * u));
+    const double t_10 = side * u;
+    const double big = of_exp_f64(log_big + t_10);
+    const double small = 1.0 * of_exp_f64(log_small - t_10);
+    const double t_11 = big - small;
+    const double height = t_4 * t_11;
+    const double rise_2 = of_fma_f64(t_5, u, height - p);
+    const double rise_3 = of_select_f64(t_8, rise, rise_2);
+    const double height_2 = level + of_fma_f64(order, u, rise);
+    const double height_3 = height - 0.0;
+    const double height_4 = of_select_f64(t_8, height_2, height_3);
+    const double t_12 = (-theta) * theta;
+    const double total_22 = of_fma_f64(1.2866801004256517e-24, t_12, 8.836344059393196e-22);
+    const double total_23 = of_fma_f64(total_22, t_12, 4.1102887559404156e-19);
+    const double total_24 = of_fma_f64(total_23, t_12, 1.5619271718305966e-16);
+    const double total_25 = of_fma_f64(total_24, t_12, 4.779477685811249e-14);
+    const double total_26 = of_fma_f64(total_25, t_12, 1.1470745585880002e-11);
+    const double total_27 = of_fma_f64(total_26, t_12, 2.087675698682739e-09);
+    const double total_28 = of_fma_f64(total_27, t_12, 2.755731922399052e-07);
+    const double total_29 = of_fma_f64(total_28, t_12, 2.4801587301588254e-05);
+    const double total_30 = of_fma_f64(total_29, t_12, 0.001388888888888889);
+    const double total_31 = of_fma_f64(total_30, t_12, 0.041666666666666664);
+    const double even_2 = t_12 * of_fma_f64(t_12, total_31, 0.5);
+    const double t_13 = u + odd;
+    const double tilt_imag = p_imag * t_13;
+    const double tilt_imag_2 = sine * t_11;
+    const double tilt_imag_3 = of_select_f64(t_8, tilt_imag, tilt_imag_2);
+    const double total_32 = of_fma_f64(3.5821455354091795e-23, t_12, 1.9535788919545804e-20);
+    const double total_33 = of_fma_f64(total_32, t_12, 8.220641245818407e-18);
+    const double total_34 = of_fma_f64(total_33, t_12, 2.8114604760546223e-15);
+    const double total_35 = of_fma_f64(total_34, t_12, 7.64716388280892e-13);
+    const double total_36 = of_fma_f64(total_35, t_12, 1.605904383094717e-10);
+    const double total_37 = of_fma_f64(total_36, t_12, 2.5052108385005574e-08);
+    const double total_38 = of_fma_f64(total_37, t_12, 2.7557319223988726e-06);
+    const double total_39 = of_fma_f64(total_38, t_12, 0.00019841269841270232);
+    const double total_40 = of_fma_f64(total_39, t_12, 0.008333333333333333);
+    const double total_41 = of_fma_f64(total_40, t_12, 0.16666666666666666);
+    const double odd_2 = (theta * t_12) * total_41;
+    const double t_14 = theta + odd_2;
+    const double turned = of_fma_f64(height_4 + 0.0, even_2, (-tilt_imag_3) * t_14);
+    const double t_15 = rise_3 + turned;
+    const bool t_16 = of_bit_not_b((-38.5) < t_15);
+    const bool t_17 = of_select_b(t_16, of_bit_or_b(is_loop, direction < 0.0), false);
+    const double power = of_select_f64((-200.0) < t_15, t_15, -200.0);
+    const double octaves = of_rint_f64(power * 1.4426950408889634);
+    const double r = of_fma_f64(-octaves, 0.6931471805599453, power);
+    const double total_42 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double total_43 = of_fma_f64(total_42, r, 2.7557259117012546e-07);
+    const double total_44 = of_fma_f64(total_43, r, 2.7557243661925588e-06);
+    const double total_45 = of_fma_f64(total_44, r, 2.4801587340687264e-05);
+    const double total_46 = of_fma_f64(total_45, r, 0.0001984126988666152);
+    const double total_47 = of_fma_f64(total_46, r, 0.0013888888888877427);
+    const double total_48 = of_fma_f64(total_47, r, 0.008333333333321421);
+    const double total_49 = of_fma_f64(total_48, r, 0.04166666666666668);
+    const double double_2 = of_fma_f64(total_49, r, 0.16666666666666677);
+    const double magnitude = (1.0 + of_fma_f64(r * r, of_fma_f64(r, double_2, 0.5), r)) * of_power_of_two_f64(octaves);
+    const double rise_imag = p_imag * even;
+    const double t_18 = big + small;
+    const double rise_imag_2 = (sine * t_18) - p_imag;
+    const double rise_imag_3 = of_select_f64(t_8, rise_imag, rise_imag_2);
+    const double tilt = of_fma_f64(p, t_13, of_fma_f64(q, even, slope));
+    const double tilt_2 = (cosine * t_18) - order;
+    const double tilt_3 = of_select_f64(t_8, tilt, tilt_2);
+    const double turned_imag = of_fma_f64(p_imag + rise_imag_3, even_2, of_fma_f64(tilt_3, t_14, rise_imag_3));
+    const double t_19 = of_fma_f64(order, odd_2, turned_imag);
+    const double t_20 = of_fma_f64(of_rint_f64(t_19 * 0.15915494309189535), -6.283185307179586, t_19);
+    const double t_21 = (-t_20) * t_20;
+    const double total_50 = of_fma_f64(1.2866801004256517e-24, t_21, 8.836344059393196e-22);
+    const double total_51 = of_fma_f64(total_50, t_21, 4.1102887559404156e-19);
+    const double total_52 = of_fma_f64(total_51, t_21, 1.5619271718305966e-16);
+    const double total_53 = of_fma_f64(total_52, t_21, 4.779477685811249e-14);
+    const double total_54 = of_fma_f64(total_53, t_21, 1.1470745585880002e-11);
+    const double total_55 = of_fma_f64(total_54, t_21, 2.087675698682739e-09);
+    const double total_56 = of_fma_f64(total_55, t_21, 2.755731922399052e-07);
+    const double total_57 = of_fma_f64(total_56, t_21, 2.4801587301588254e-05);
+    const double total_58 = of_fma_f64(total_57, t_21, 0.001388888888888889);
+    const double total_59 = of_fma_f64(total_58, t_21, 0.041666666666666664);
+    const double even_3 = t_21 * of_fma_f64(t_21, total_59, 0.5);
+    const double real = 1.0 + even_3;
+    const double t_22 = magnitude * real;
+    const double speed = (((steepness * size) * t) * (1.0 + decay)) * inverse;
+    const double t_23 = of_select_f64(is_loop, bend * of_fma_f64(s, speed, theta), of_fma_f64(stretch, speed, 1.0));
+    const double total_60 = of_fma_f64(3.5821455354091795e-23, t_21, 1.9535788919545804e-20);
+    const double total_61 = of_fma_f64(total_60, t_21, 8.220641245818407e-18);
+    const double total_62 = of_fma_f64(total_61, t_21, 2.8114604760546223e-15);
+    const double total_63 = of_fma_f64(total_62, t_21, 7.64716388280892e-13);
+    const double total_64 = of_fma_f64(total_63, t_21, 1.605904383094717e-10);
+    const double total_65 = of_fma_f64(total_64, t_21, 2.5052108385005574e-08);
+    const double total_66 = of_fma_f64(total_65, t_21, 2.7557319223988726e-06);
+    const double total_67 = of_fma_f64(total_66, t_21, 0.00019841269841270232);
+    const double total_68 = of_fma_f64(total_67, t_21, 0.008333333333333333);
+    const double total_69 = of_fma_f64(total_68, t_21, 0.16666666666666666);
+    const double odd_3 = (t_20 * t_21) * total_69;
+    const double imag = t_20 + odd_3;
+    const double t_24 = magnitude * imag;
+    const double t_25 = of_select_f64(is_flat, 0.0, speed);
+    const double real_2 = of_fma_f64(t_22, t_23, (-t_24) * t_25);
+    const double real_3 = t_6 * real_2;
+    const double imag_2 = of_fma_f64(t_22, t_25, t_24 * t_23);
+    const double other_imag = t_7 * imag_2;
+    const double total_70 = total + of_select_f64(oscillates, real_3 - other_imag, real_3);
+    const double imag_3 = t_6 * imag_2;
+    const double other = t_7 * real_2;
+    const double total_imag_2 = total_imag + of_select_f64(oscillates, imag_3 + other, imag_3);
+    const double index_2 = index + direction;
+    const double index_3 = of_select_f64(t_16, -0.5, index_2);
+    const double index_4 = of_select_f64(t_17, index_2, index_3);
+    const double direction_2 = of_select_f64(t_16, -1.0, direction);
+    const double direction_3 = of_select_f64(t_17, direction, direction_2);
+    *result = of_select_b(of_select_b(t_17, false, true), running, false);
+    *result_2 = total_70;
+    *result_3 = total_imag_2;
+    *result_4 = index_4;
+    *result_5 = direction_3;
+}
+
+OF_INLINE void bessel_value_step_f64_10(int64_t count, bool running, double total, double t, double t_2, bool t_3, double t_4, double x, double v, double t_5, double t_6, of_f64x2 t_7, of_f64x2 t_8, of_f64x2 t_9, double t_10, bool oscillates, bool t_11, double lifted, double t_12, of_f64x2 t_13, of_f64x2 t_14, bool t_15, of_f64x2 t_16, of_f64x2 t_17, double t_18, double t_19, double t_20, double t_21, of_f64x2 exponent, of_f64x2 t_22, bool t_23, bool t_24, bool *result, double *result_2)
+{
+    const double part = t + of_i64_to_f64(count);
+    const bool t_25 = isinf_f64(total);
+    const bool is_second = part == 0.0;
+    const bool t_26 = of_bit_or_b(is_second, t_3);
+    const bool is_flat = of_bit_and_b(false, is_second);
+    const double x_2 = of_select_f64(is_flat, t_4, x);
+    const double big = 0.5 * x_2;
+    const double t_27 = of_sqrt_f64(of_abs_f64(x_2 - v)) * of_sqrt_f64(big + t_5);
+    const double leg = t_27 * t_6;
+    const bool is_steep = v < leg;
+    const double angle = of_atan_f64(minimum_f64(v, leg) / maximum_f64(v, leg));
+    const of_f64x2 swept = of_multiply_f64x2(t_7, of_f64_to_f64x2(angle));
+    const of_f64x2 t_28 = of_f64_to_f64x2(x_2);
+    const of_f64x2 half = of_f64_to_f64x2(0.5 * angle);
+    const of_f64x2 t_29 = of_sin_f64x2(half);
+    const of_f64x2 t_30 = of_multiply_f64x2(t_28, t_29);
+    const of_f64x2 drop = of_multiply_f64x2(t_8, of_multiply_f64x2(t_30, t_29));
+    const of_f64x2 rise = of_multiply_f64x2(t_8, of_multiply_f64x2(t_30, of_cos_f64x2(half)));
+    const of_f64x2 t_31 = of_select_f64x2(is_steep, of_subtract_f64x2(swept, drop), of_subtract_f64x2(rise, swept));
+    const of_f64x2 turns = of_multiply_f64x2(t_31, t_9);
+    const of_f64x2 t_32 = of_f64_to_f64x2(2.0 * of_rint_f64(0.5 * of_f64x2_to_f64(turns)));
+    const of_f64x2 turns_2 = of_subtract_f64x2(turns, t_32);
+    const double t_33 = of_select_f64(is_steep, x_2, 0.0);
+    const bool t_34 = 17592186044416.0 < t_33;
+    const bool t_35 = 8.112963841460668e+31 <= t_33;
+    const double a = t_33 * 2.220446049250313e-16;
+    const double a_2 = of_select_f64(t_35, a, t_33);
+    const bool t_36 = 8.112963841460668e+31 <= a_2;
+    const double a_3 = a_2 * 2.220446049250313e-16;
+    const double a_4 = of_select_f64(t_36, a_3, a_2);
+    const bool t_37 = 8.112963841460668e+31 <= a_4;
+    const double a_5 = a_4 * 2.220446049250313e-16;
+    const double a_6 = of_select_f64(t_37, a_5, a_4);
+    const bool t_38 = 8.112963841460668e+31 <= a_6;
+    const double a_7 = a_6 * 2.220446049250313e-16;
+    const double a_8 = of_select_f64(t_38, a_7, a_6);
+    const bool t_39 = 8.112963841460668e+31 <= a_8;
+    const double a_9 = a_8 * 2.220446049250313e-16;
+    const double a_10 = of_select_f64(t_39, a_9, a_8);
+    const bool t_40 = 8.112963841460668e+31 <= a_10;
+    const double a_11 = a_10 * 2.220446049250313e-16;
+    const double a_12 = of_select_f64(t_40, a_11, a_10);
+    const bool t_41 = 8.112963841460668e+31 <= a_12;
+    const double a_13 = a_12 * 2.220446049250313e-16;
+    const double a_14 = of_select_f64(t_41, a_13, a_12);
+    const bool t_42 = 8.112963841460668e+31 <= a_14;
+    const double a_15 = a_14 * 2.220446049250313e-16;
+    const double a_16 = of_select_f64(t_42, a_15, a_14);
+    const bool t_43 = 8.112963841460668e+31 <= a_16;
+    const double a_17 = a_16 * 2.220446049250313e-16;
+    const double a_18 = of_select_f64(t_43, a_17, a_16);
+    const bool t_44 = 8.112963841460668e+31 <= a_18;
+    const double a_19 = a_18 * 2.220446049250313e-16;
+    const double a_20 = of_select_f64(t_44, a_19, a_18);
+    const bool t_45 = 8.112963841460668e+31 <= a_20;
+    const double a_21 = a_20 * 2.220446049250313e-16;
+    const double a_22 = of_select_f64(t_45, a_21, a_20);
+    const bool t_46 = 8.112963841460668e+31 <= a_22;
+    const double a_23 = a_22 * 2.220446049250313e-16;
+    const double a_24 = of_select_f64(t_46, a_23, a_22);
+    const bool t_47 = 8.112963841460668e+31 <= a_24;
+    const double a_25 = a_24 * 2.220446049250313e-16;
+    const double a_26 = of_select_f64(t_47, a_25, a_24);
+    const bool t_48 = 8.112963841460668e+31 <= a_26;
+    const double a_27 = a_26 * 2.220446049250313e-16;
+    const double a_28 = of_select_f64(t_48, a_27, a_26);
+    const bool t_49 = 8.112963841460668e+31 <= a_28;
+    const double a_29 = a_28 * 2.220446049250313e-16;
+    const double a_30 = of_select_f64(t_49, a_29, a_28);
+    const bool t_50 = 8.112963841460668e+31 <= a_30;
+    const double a_31 = a_30 * 2.220446049250313e-16;
+    const double a_32 = of_select_f64(t_50, a_31, a_30);
+    const bool t_51 = 8.112963841460668e+31 <= a_32;
+    const double a_33 = a_32 * 2.220446049250313e-16;
+    const double a_34 = of_select_f64(t_51, a_33, a_32);
+    const bool t_52 = 8.112963841460668e+31 <= a_34;
+    const double a_35 = a_34 * 2.220446049250313e-16;
+    const double a_36 = of_select_f64(t_52, a_35, a_34);
+    const double t_53 = of_select_f64(t_35, 0.6946706394398376, 0.7886064355406663);
+    const double t_54 = of_select_f64(t_36, 0.723197091853246, t_53);
+    const double t_55 = of_select_f64(t_37, 0.4375479573982548, t_54);
+    const double t_56 = of_select_f64(t_38, 0.5490860903949826, t_55);
+    const double t_57 = of_select_f64(t_39, 0.3460209144871025, t_56);
+    const double t_58 = of_select_f64(t_40, 0.6861795098849628, t_57);
+    const double t_59 = of_select_f64(t_41, 0.8055431456739339, t_58);
+    const double t_60 = of_select_f64(t_42, 0.03827754822496332, t_59);
+    const double t_61 = of_select_f64(t_43, 0.613194361838189, t_60);
+    const double t_62 = of_select_f64(t_44, 0.9366646914275119, t_61);
+    const double t_63 = of_select_f64(t_45, 0.9997407672999243, t_62);
+    const double t_64 = of_select_f64(t_46, 0.47089164339141454, t_63);
+    const double t_65 = of_select_f64(t_47, 0.7133063915133757, t_64);
+    const double t_66 = of_select_f64(t_48, 0.3036266681694604, t_65);
+    const double t_67 = of_select_f64(t_49, 0.18733350806347948, t_66);
+    const double t_68 = of_select_f64(t_35, 0.7886064355406663, 0.603254343777091);
+    const double t_69 = of_select_f64(t_36, t_53, t_68);
+    const double t_70 = of_select_f64(t_37, t_54, t_69);
+    const double t_71 = of_select_f64(t_38, t_55, t_70);
+    const double t_72 = of_select_f64(t_39, t_56, t_71);
+    const double t_73 = of_select_f64(t_40, t_57, t_72);
+    const double t_74 = of_select_f64(t_41, t_58, t_73);
+    const double t_75 = of_select_f64(t_42, t_59, t_74);
+    const double t_76 = of_select_f64(t_43, t_60, t_75);
+    const double t_77 = of_select_f64(t_44, t_61, t_76);
+    const double t_78 = of_select_f64(t_45, t_62, t_77);
+    const double t_79 = of_select_f64(t_46, t_63, t_78);
+    const double t_80 = of_select_f64(t_47, t_64, t_79);
+    const double t_81 = of_select_f64(t_48, t_65, t_80);
+    const double t_82 = of_select_f64(t_49, t_66, t_81);
+    const double t_83 = of_select_f64(t_50, t_67, t_82);
+    const double t_84 = of_select_f64(t_35, 0.603254343777091, 0.6613751190585035);
+    const double t_85 = of_select_f64(t_36, t_68, t_84);
+    const double t_86 = of_select_f64(t_37, t_69, t_85);
+    const double t_87 = of_select_f64(t_38, t_70, t_86);
+    const double t_88 = of_select_f64(t_39, t_71, t_87);
+    const double t_89 = of_select_f64(t_40, t_72, t_88);
+    const double t_90 = of_select_f64(t_41, t_73, t_89);
+    const double t_91 = of_select_f64(t_42, t_74, t_90);
+    const double t_92 = of_select_f64(t_43, t_75, t_91);
+    const double t_93 = of_select_f64(t_44, t_76, t_92);
+    const double t_94 = of_select_f64(t_45, t_77, t_93);
+    const double t_95 = of_select_f64(t_46, t_78, t_94);
+    const double t_96 = of_select_f64(t_47, t_79, t_95);
+    const double t_97 = of_select_f64(t_48, t_80, t_96);
+    const double t_98 = of_select_f64(t_49, t_81, t_97);
+    const double t_99 = of_select_f64(t_50, t_82, t_98);
+    const double t_100 = of_select_f64(t_51, t_83, t_99);
+    const double t_101 = of_select_f64(t_35, 0.6613751190585035, 0.3183098861837905);
+    const double t_102 = of_select_f64(t_37, t_85, of_select_f64(t_36, t_84, t_101));
+    const double t_103 = of_select_f64(t_39, t_87, of_select_f64(t_38, t_86, t_102));
+    const double t_104 = of_select_f64(t_41, t_89, of_select_f64(t_40, t_88, t_103));
+    const double t_105 = of_select_f64(t_43, t_91, of_select_f64(t_42, t_90, t_104));
+    const double t_106 = of_select_f64(t_45, t_93, of_select_f64(t_44, t_92, t_105));
+    const double t_107 = of_select_f64(t_47, t_95, of_select_f64(t_46, t_94, t_106));
+    const double t_108 = of_select_f64(t_49, t_97, of_select_f64(t_48, t_96, t_107));
+    const double t_109 = of_select_f64(t_51, t_99, of_select_f64(t_50, t_98, t_108));
+    const double t_110 = of_select_f64(t_52, t_100, t_109);
+    const double part_2 = a_36 * t_110;
+    const double t_111 = part_2 - (2.0 * of_rint_f64(0.5 * part_2));
+    const double total_2 = 0.0 + t_111;
+    const double part_3 = of_fma_f64(a_36, t_110, -part_2);
+    const double t_112 = part_3 - (2.0 * of_rint_f64(0.5 * part_3));
+    const double total_3 = total_2 + t_112;
+    const double t_113 = a_36 * 2.220446049250313e-16;
+    const double t_114 = of_select_f64(t_50, 0.24754616894088666, t_67);
+    const double t_115 = of_select_f64(t_51, t_114, t_83);
+    const double t_116 = of_select_f64(t_52, t_115, t_100);
+    const double part_4 = t_113 * t_116;
+    const double t_117 = part_4 - (2.0 * of_rint_f64(0.5 * part_4));
+    const double total_4 = total_3 + t_117;
+    const double part_5 = of_fma_f64(t_113, t_116, -part_4);
+    const double t_118 = part_5 - (2.0 * of_rint_f64(0.5 * part_5));
+    const double total_5 = total_4 + t_118;
+    const double t_119 = a_36 * 4.930380657631324e-32;
+    const double t_120 = of_select_f64(t_51, 0.6132167077825741, t_114);
+    const double t_121 = of_select_f64(t_52, t_120, t_115);
+    const double part_6 = t_119 * t_121;
+    const double t_122 = part_6 - (2.0 * of_rint_f64(0.5 * part_6));
+    const double total_6 = total_5 + t_122;
+    const double product = t_33 * 0.3183098861837907;
+    const double whole = of_select_f64(t_34, total_6, product);
+    const of_f64x2 t_123 = of_f64_to_f64x2(whole - (2.0 * of_rint_f64(0.5 * whole)));
+    const double third_error = of_fma_f64(t_119, t_121, -part_6);
+    const double error = of_fma_f64(a_36 * 1.0947644252537633e-47, of_select_f64(t_52, 0.37443527788529307, t_120), third_error);
+    const double b_part = total_2 - 0.0;
+    const double lost = (0.0 - (total_2 - b_part)) + (t_111 - b_part);
+    const double error_2 = error + lost;
+    const double b_part_2 = total_3 - total_2;
+    const double lost_2 = (total_2 - (total_3 - b_part_2)) + (t_112 - b_part_2);
+    const double error_3 = error_2 + lost_2;
+    const double b_part_3 = total_4 - total_3;
+    const double lost_3 = (total_3 - (total_4 - b_part_3)) + (t_117 - b_part_3);
+    const double error_4 = error_3 + lost_3;
+    const double b_part_4 = total_5 - total_4;
+    const double lost_4 = (total_4 - (total_5 - b_part_4)) + (t_118 - b_part_4);
+    const double error_5 = error_4 + lost_4;
+    const double b_part_5 = total_6 - total_5;
+    const double lost_5 = (total_5 - (total_6 - b_part_5)) + (t_122 - b_part_5);
+    const double error_6 = error_5 + lost_5;
+    const double error_7 = of_fma_f64(t_33, 0.3183098861837907, -product);
+    const double error_8 = of_select_f64(t_34, error_6, of_fma_f64(t_33, -1.9678676675182486e-17, error_7));
+    const of_f64x2 t_124 = of_add_f64x2(of_add_f64x2(turns_2, t_123), of_f64_to_f64x2(error_8));
+    const of_f64x2 turns_3 = of_subtract_f64x2(t_124, of_f64_to_f64x2(of_select_f64(is_steep, t_10, 0.0)));
+    const double halves = of_rint_f64(of_f64x2_to_f64(turns_3));
+    const double t_125 = of_select_f64((halves - (2.0 * of_rint_f64(0.5 * halves))) == 0.0, 1.0, -1.0);
+    const double sign = of_select_f64(is_steep, t_125, t_125);
+    const double sign_2 = of_select_f64(oscillates, sign, 1.0);
+    const bool is_loop = of_bit_not_b(of_bit_or_b(is_second, oscillates));
+    const double side = of_select_f64(of_bit_and_b(is_second, t_11), -1.0, 1.0);
+    const double t_126 = lifted - x_2;
+    const double t_127 = (of_sqrt_f64(of_abs_f64(t_126)) * of_sqrt_f64(t_12 + big)) * t_6;
+    const double top = t_127 + t_126;
+    const bool is_tiny = x_2 < 1.499696813895631e-241;
+    const double t_128 = top / of_select_f64(is_tiny, x_2 * 2.037035976334486e+90, x_2);
+    const double c = of_log1p_f64(t_128) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
+    const of_f64x2 growth = of_expm1_f64x2(of_f64_to_f64x2(0.5 * c));
+    const of_f64x2 shrink = of_divide_f64x2(t_13, of_add_f64x2(growth, t_13));
+    const of_f64x2 sine = of_multiply_f64x2(t_14, of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
+    const of_f64x2 t_129 = of_multiply_f64x2(t_28, sine);
+    const of_f64x2 across = of_multiply_f64x2(t_8, of_multiply_f64x2(t_129, of_add_f64x2(sine, shrink)));
+    const double p = side * of_f64x2_to_f64(across);
+    const double p_2 = of_select_f64(oscillates, 0.0, p);
+    const double across_2 = of_f64x2_to_f64(rise) / x_2;
+    const double along = of_f64x2_to_f64(of_subtract_f64x2(t_28, drop)) / x_2;
+    const double cosine = of_select_f64(is_steep, across_2, along);
+    const double q = x_2 * cosine;
+    const of_f64x2 excess = of_multiply_f64x2(t_8, of_multiply_f64x2(t_129, sine));
+    const of_f64x2 along_2 = of_add_f64x2(excess, t_28);
+    const double q_2 = of_f64x2_to_f64(along_2);
+    const double q_3 = of_select_f64(oscillates, q, q_2);
+    const double c_2 = of_select_f64(oscillates, 0.0, c);
+    const double t_130 = c_2 * c_2;
+    const double t_131 = of_log_f64(maximum_f64(maximum_f64(v, x_2), 1.0)) * (-0.3333333333333333);
+    const double airy = of_exp_f64(t_131);
+    const double t_132 = 1.6 * airy;
+    const double start = of_sqrt_f64(t_130 + (t_132 * airy)) - c_2;
+    const double curvature = p_2 + (q_3 * start);
+    const double t_133 = airy * airy;
+    const double density = ((0.25 * curvature) + (0.8 / t_133)) + 0.1;
+    const double sine_2 = of_select_f64(is_steep, along, across_2);
+    const double sine_3 = of_select_f64(oscillates, sine_2, 0.0);
+    const double p_imag = x_2 * sine_3;
+    const double t_134 = ((0.25 * of_abs_f64(p_2)) + (0.58 * p_imag)) + (2.95 / t_133);
+    const double middle = of_select_f64(t_15, c_2, minimum_f64(c_2, 1.2 + (0.7 * of_log_f64(1.0 + t_130))));
+    const double stretch = (c_2 - middle) * 0.6366197723675814;
+    const double density_2 = t_134 + (1.0 + minimum_f64(0.5 * stretch, 2.0));
+    const double density_3 = of_select_f64(is_loop, density, density_2);
+    const double step = 0.5 / (of_sqrt_f64(density_3) * t_6);
+    const bool t_135 = of_bit_and_b(running, of_bit_not_b(t_25));
+    const bool t_136 = of_bit_or_b(of_bit_and_b(t_135, of_bit_not_b(t_24)), of_bit_and_b(of_bit_and_b(t_135, t_24), t_26));
+    const bool t_137 = of_bit_and_b(running, of_bit_not_b(t_25));
+    const bool t_138 = of_bit_or_b(of_bit_and_b(t_137, of_bit_not_b(t_24)), of_bit_and_b(of_bit_and_b(t_137, t_24), t_26));
+    const bool t_139 = of_bit_and_b(running, of_bit_not_b(t_25));
+    const bool t_140 = of_bit_or_b(of_bit_and_b(t_139, of_bit_not_b(t_24)), of_bit_and_b(of_bit_and_b(t_139, t_24), t_26));
+    const double bend = (0.135 * (q_3 + (p_2 * start))) / curvature;
+    const double bend_2 = of_select_f64(is_loop, bend, 0.0);
+    const double middle_2 = of_select_f64(is_loop, 0.0, middle);
+    const double beta = of_select_f64(is_steep, 1.5707963267948966 - angle, angle);
+    const double beta_2 = of_select_f64(oscillates, beta, 0.0);
+    const double crossing = maximum_f64(beta_2, t_132);
+    const double share = crossing * 0.3183098861837907;
+    const double steepness = 0.73 / (crossing * (1.0 - share));
+    const double steepness_2 = of_select_f64(is_loop, 0.62, steepness);
+    const double share_2 = of_select_f64(is_loop, 0.5, share);
+    const double t_141 = 1.0 - share_2;
+    const double span = of_select_f64(is_loop, 6.283185307179586, 3.141592653589793);
+    const double t_142 = span * share_2;
+    const double lift = crossing - beta_2;
+    const double lift_2 = of_select_f64(is_loop, 0.0, lift);
+    const bool t_143 = of_bit_or_b(is_loop, oscillates);
+    const double start_2 = of_select_f64(is_loop, start, 0.0);
+    const double stretch_2 = of_select_f64(is_loop, 0.0, stretch);
+    const of_f64x2 t_144 = of_multiply_f64x2(of_subtract_f64x2(turns_3, of_f64_to_f64x2(halves)), t_16);
+    const double phase = of_select_f64(1.2379400392853803e+27 < (v * angle), of_nan_f64, of_f64x2_to_f64(t_144));
+    const double phase_2 = of_select_f64(is_steep, phase, phase);
+    const of_f64x2 t_145 = of_subtract_f64x2(t_28, t_7);
+    const double slope = of_select_f64(is_steep, of_f64x2_to_f64(of_subtract_f64x2(rise, t_7)), of_f64x2_to_f64(of_subtract_f64x2(t_145, drop)));
+    const double slope_2 = of_select_f64(phase_2 != phase_2, 0.0, slope);
+    const of_f64x2 height = of_multiply_f64x2(of_f64_to_f64x2(side), across);
+    const of_f64x2 exponent_2 = of_subtract_f64x2(height, of_multiply_f64x2(of_f64_to_f64x2(side * c), t_17));
+    const double slope_3 = of_f64x2_to_f64(of_add_f64x2(excess, t_145));
+    const double slope_4 = of_select_f64(100000.0 < of_abs_f64(of_f64x2_to_f64(exponent_2)), 0.0, slope_3);
+    const double slope_5 = of_select_f64(oscillates, slope_2, slope_4);
+    const double big_2 = (0.5 * of_abs_f64(p)) + (0.5 * q_2);
+    const double big_3 = of_select_f64(oscillates, big, big_2);
+    const double log_big = of_log_f64(big_3);
+    const double log_small = log_big - (2.0 * c_2);
+    const double cosine_2 = of_select_f64(oscillates, cosine, 1.0);
+    const double t_146 = side * cosine_2;
+    const double order = q_3 - slope_5;
+    const double t_147 = -order;
+    const double level = of_f64x2_to_f64(height);
+    const double level_2 = of_select_f64(oscillates, 0.0, level);
+    const double t_148 = of_select_f64(is_second, t_18, t_19);
+    const double t_149 = of_select_f64(is_second, t_20, t_21);
+    struct { bool running; double total; double total_imag; double index; double direction; } loop = {of_bit_and_b(t_136, of_bit_and_b(t_138, t_140)), 0.0, 0.0, 0.5, 1.0};
+    for (int64_t count_2 = 0; loop.running && count_2 < 1000; count_2++)
+        bessel_value_step_f64_9(count_2, loop.running, loop.total, loop.total_imag, loop.index, loop.direction, step, bend_2, middle_2, steepness_2, t_141, t_142, lift_2, t_143, is_flat, start_2, stretch_2, is_loop, slope_5, q_3, p_2, side, log_big, log_small, t_146, t_147, order, level_2, p_imag, sine_3, cosine_2, t_148, t_149, oscillates, &loop.running, &loop.total, &loop.total_imag, &loop.index, &loop.direction);
+    const double phase_3 = of_select_f64(oscillates, phase_2, 0.0);
+    const double t_150 = of_fma_f64(of_rint_f64(phase_3 * 0.15915494309189535), -6.283185307179586, phase_3);
+    const double t_151 = (-t_150) * t_150;
+    const double total_7 = of_fma_f64(1.2866801004256517e-24, t_151, 8.836344059393196e-22);
+    const double total_8 = of_fma_f64(total_7, t_151, 4.1102887559404156e-19);
+    const double total_9 = of_fma_f64(total_8, t_151, 1.5619271718305966e-16);
+    const double total_10 = of_fma_f64(total_9, t_151, 4.779477685811249e-14);
+    const double total_11 = of_fma_f64(total_10, t_151, 1.1470745585880002e-11);
+    const double total_12 = of_fma_f64(total_11, t_151, 2.087675698682739e-09);
+    const double total_13 = of_fma_f64(total_12, t_151, 2.755731922399052e-07);
+    const double total_14 = of_fma_f64(total_13, t_151, 2.4801587301588254e-05);
+    const double total_15 = of_fma_f64(total_14, t_151, 0.001388888888888889);
+    const double total_16 = of_fma_f64(total_15, t_151, 0.041666666666666664);
+    const double even = t_151 * of_fma_f64(t_151, total_16, 0.5);
+    const double t_152 = 1.0 + even;
+    const double total_17 = of_fma_f64(3.5821455354091795e-23, t_151, 1.9535788919545804e-20);
+    const double total_18 = of_fma_f64(total_17, t_151, 8.220641245818407e-18);
+    const double total_19 = of_fma_f64(total_18, t_151, 2.8114604760546223e-15);
+    const double total_20 = of_fma_f64(total_19, t_151, 7.64716388280892e-13);
+    const double total_21 = of_fma_f64(total_20, t_151, 1.605904383094717e-10);
+    const double total_22 = of_fma_f64(total_21, t_151, 2.5052108385005574e-08);
+    const double total_23 = of_fma_f64(total_22, t_151, 2.7557319223988726e-06);
+    const double total_24 = of_fma_f64(total_23, t_151, 0.00019841269841270232);
+    const double total_25 = of_fma_f64(total_24, t_151, 0.008333333333333333);
+    const double total_26 = of_fma_f64(total_25, t_151, 0.16666666666666666);
+    const double odd = (t_150 * t_151) * total_26;
+    const double t_153 = t_150 + odd;
+    const double total_27 = of_fma_f64(loop.total, t_152, (-loop.total_imag) * t_153);
+    const double total_imag = of_fma_f64(loop.total, t_153, loop.total_imag * t_152);
+    const double t_154 = of_select_f64(is_second, -total_27, total_imag) / 3.141592653589793;
+    const double part_7 = of_select_f64(is_flat, 0.5 * total_27, t_154);
+    const of_f64x2 exponent_3 = of_select_f64x2(oscillates, exponent, exponent_2);
+    const double t_155 = of_f64x2_to_f64(exponent_3);
+    const double rough = of_select_f64(100000.0 < t_155, 100000.0, of_select_f64(t_155 < (-100000.0), -100000.0, t_155));
+    const double octaves = of_rint_f64(rough * 1.4426950408889634);
+    const of_f64x2 t_156 = of_subtract_f64x2(exponent_3, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_22));
+    const double rest = of_select_f64(100000.0 < of_abs_f64(t_155), 0.0, of_f64x2_to_f64(t_156));
+    const double t_157 = 1.0 + maximum_f64(of_abs_f64(level_2) + p_imag, q_3 * step);
+    const double octaves_2 = minimum_f64(of_exponent_f64(t_157), 1000.0);
+    const double own = of_exponent_f64(x_2);
+    const double octaves_3 = octaves_2 - own;
+    const double t_158 = (0.0 * octaves_3) + octaves;
+    const double t_159 = of_select_f64(3000.0 < t_158, 3000.0, of_select_f64(t_158 < (-3000.0), -3000.0, t_158));
+    const double term = of_scale_f64(((sign_2 * step) * part_7) * of_exp_f64(rest), t_159);
+    const double term_2 = of_select_f64(t_26, of_copysign_f64(of_inf_f64, term), of_select_f64(t_23, 0.0, t_148));
+    const double term_3 = of_select_f64(t_24, term_2, term);
+    const double total_28 = of_select_f64(t_25, total, total + term_3);
+    *result = part < t_2;
+    *result_2 = total_28;
+}
+
+OF_INLINE double bessel_value_branch13_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double v, double t_7, double whole, double t_8, double t_9, double has_first, double t_10, double t_11, double v_2)
+{
+    const bool is_only_k = of_bit_and_b(of_bit_and_b(false, t != 0.0), false);
+    const bool is_negative = of_bit_or_b(t_2 != 0.0, is_only_k);
+    const bool t_12 = t_3 != 0.0;
+    const bool t_13 = t_4 != 0.0;
+    const bool t_14 = of_bit_and_b(of_bit_not_b(t_5 != 0.0), of_bit_not_b(t_6 != 0.0));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(t_14, of_bit_not_b(t_12)), t_13);
+    const double t_16 = maximum_f64(v, 1.0);
+    const bool t_17 = of_bit_and_b(true, t_16 <= t_7);
+    const bool t_18 = t_8 != 0.0;
+    const bool t_19 = of_bit_not_b(is_negative);
+    const double sign = of_select_f64((whole - (2.0 * of_rint_f64(0.5 * whole))) == 0.0, 1.0, -1.0);
+    const double t_20 = v - whole;
+    const double v_rest = of_select_f64(is_negative, 0.0, 0.0);
+    const double u = (0.5 - of_abs_f64(t_20)) - of_select_f64(whole < v, v_rest, -v_rest);
+    const double t_21 = u * u;
+    const double total = of_fma_f64(7.670039072067923e-07, t_21, -2.1900571567808637e-05);
+    const double total_2 = of_fma_f64(total, t_21, 0.00046629854815557304);
+    const double total_3 = of_fma_f64(total_2, t_21, -0.007370430214269756);
+    const double total_4 = of_fma_f64(total_3, t_21, 0.08214588653488349);
+    const double total_5 = of_fma_f64(total_4, t_21, -0.5992645293161001);
+    const double total_6 = of_fma_f64(total_5, t_21, 2.550164039877188);
+    const double total_7 = of_fma_f64(total_6, t_21, -5.167712780049968);
+    const double double_2 = of_fma_f64(total_7, t_21, 0.14159265358979323);
+    const double cosine = sign * of_fma_f64(u, 3.0, u * double_2);
+    const double t_22 = t_20 + v_rest;
+    const double t_23 = t_22 * t_22;
+    const double total_8 = of_fma_f64(7.670039072067923e-07, t_23, -2.1900571567808637e-05);
+    const double total_9 = of_fma_f64(total_8, t_23, 0.00046629854815557304);
+    const double total_10 = of_fma_f64(total_9, t_23, -0.007370430214269756);
+    const double total_11 = of_fma_f64(total_10, t_23, 0.08214588653488349);
+    const double total_12 = of_fma_f64(total_11, t_23, -0.5992645293161001);
+    const double total_13 = of_fma_f64(total_12, t_23, 2.550164039877188);
+    const double total_14 = of_fma_f64(total_13, t_23, -5.167712780049968);
+    const double double_3 = of_fma_f64(total_14, t_23, 0.14159265358979323);
+    const double sine = sign * of_fma_f64(t_22, 3.0, t_22 * double_3);
+    const double t_24 = of_select_f64(t_19, t_9, of_select_f64(t_18, cosine, -sine));
+    const double t_25 = of_select_f64(t_18, sine, cosine);
+    const double t_26 = of_select_f64(t_19, 0.0, t_25);
+    const bool has_second = of_bit_or_b(t_24 != 0.0, of_bit_and_b(false, t_26 != 0.0));
+    const bool has_second_2 = of_select_b(t_17, t_18, has_second);
+    const double t_27 = of_select_f64(has_second_2, 0.0, 1.0);
+    const double t_28 = of_select_f64(t_19, t_10, t_25);
+    const double t_29 = of_select_f64(t_19, 0.0, of_select_f64(t_18, -cosine, sine));
+    const bool has_first_2 = of_bit_or_b(t_28 != 0.0, of_bit_and_b(false, t_29 != 0.0));
+    const bool has_first_3 = of_select_b(t_17, has_first != 0.0, has_first_2);
+    const double t_30 = of_select_f64(has_first_3, 2.0, 1.0);
+    const bool t_31 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_12), t_13), of_bit_and_b(t_15, t_27 < t_30));
+    const double t_32 = t_30 - 1.0;
+    const bool t_33 = of_bit_and_b(v == 0.0, false);
+    const double t_34 = maximum_f64(t_7, 2.2250738585072014e-308 * 2.220446049250313e-16);
+    const bool oscillates = of_bit_and_b(true, t_16 <= t_34);
+    const double t_35 = maximum_f64(t_34 * 5.960464477539063e-08, 2.2250738585072014e-308);
+    const double x = of_select_f64(t_11 != 0.0, t_35, t_34);
+    const double x_2 = of_select_f64(oscillates, t_34, x);
+    const double t_36 = minimum_f64(x_2, 1e+305);
+    const double v_3 = of_select_f64(oscillates, v, minimum_f64(v_2, maximum_f64(x * 1e+250, 1e+20)));
+    const double t_37 = 0.5 * v_3;
+    const double t_38 = of_sqrt_f64(2.0);
+    const of_f64x2 t_39 = of_f64_to_f64x2(v_3);
+    const of_f64x2 t_40 = of_f64_to_f64x2(2.0);
+    const of_f64x2 t_41 = of_add_f64x2(of_f64_to_f64x2(0.3183098861837907), of_f64_to_f64x2(-1.9678676675182486e-17));
+    const double t_42 = t_37 - (2.0 * of_rint_f64(0.5 * t_37));
+    const bool t_43 = of_bit_not_b(oscillates);
+    const double lifted = maximum_f64(v_3, 1.0);
+    const double t_44 = 0.5 * lifted;
+    const of_f64x2 t_45 = of_f64_to_f64x2(1.0);
+    const of_f64x2 t_46 = of_f64_to_f64x2(0.5);
+    const bool t_47 = 8.0 < v_3;
+    const of_f64x2 t_48 = of_multiply_f64x2(t_45, of_f64_to_f64x2(3.141592653589793));
+    const of_f64x2 t_49 = of_add_f64x2(t_48, of_f64_to_f64x2(1.2246467991473532e-16));
+    const of_f64x2 t_50 = of_subtract_f64x2(t_49, of_f64_to_f64x2(2.9947698097183397e-33));
+    const of_f64x2 t_51 = of_add_f64x2(t_39, of_f64_to_f64x2(v_rest));
+    const of_f64x2 exponent = of_f64_to_f64x2(0.0);
+    const of_f64x2 t_52 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    const bool t_53 = 0.0 < v;
+    const bool t_54 = t_7 == 0.0;
+    struct { bool running; double total; } loop = {t_31, 0.0};
+    for (int64_t count = 0; loop.running; count++)
+        bessel_value_step_f64_10(count, loop.running, loop.total, t_27, t_32, t_33, t_36, x_2, v_3, t_37, t_38, t_39, t_40, t_41, t_42, oscillates, t_43, lifted, t_44, t_45, t_46, t_47, t_50, t_51, t_24, t_28, t_26, t_29, exponent, t_52, t_53, t_54, &loop.running, &loop.total);
+    const double y = of_select_f64(of_bit_and_b(is_negative, false), -loop.total, loop.total);
+    return y;
+}
+
+OF_INLINE void bessel_value_branch14_f64(double t, double t_2, double v, double *result, double *result_2, double *result_3, double *result_4, double *result_5, of_f64x2 *result_6)
+{
+    const double t_3 = maximum_f64(t * 5.960464477539063e-08, 2.2250738585072014e-308);
+    const double x = of_select_f64(t_2 != 0.0, t_3, t);
+    const double v_2 = minimum_f64(v, maximum_f64(x * 1e+250, 1e+20));
+    const double t_4 = maximum_f64(v_2, x);
+    const double t_5 = minimum_f64(v_2, x) / t_4;
+    const double radius = t_4 * of_sqrt_f64(1.0 + (t_5 * t_5));
+    const double size = of_sqrt_f64(0.15915494309189535) / of_sqrt_f64(radius);
+    const double inverse = 1.0 / radius;
+    const double t_6 = inverse * inverse;
+    const double t_7 = v_2 / radius;
+    const double square = t_7 * t_7;
+    const double total = of_fma_f64(814789096.1183121, square, -5866481492.051847);
+    const double total_2 = of_fma_f64(total, square, 18688207509.295826);
+    const double total_3 = of_fma_f64(total_2, square, -34632043388.158775);
+    const double total_4 = of_fma_f64(total_3, square, 41280185579.753975);
+    const double total_5 = of_fma_f64(total_4, square, -33026599749.800724);
+    const double total_6 = of_fma_f64(total_5, square, 17954213731.1556);
+    const double total_7 = of_fma_f64(total_6, square, -6563293792.619285);
+    const double total_8 = of_fma_f64(total_7, square, 1559279864.8792574);
+    const double total_9 = of_fma_f64(total_8, square, -225105661.88941526);
+    const double total_10 = of_fma_f64(total_9, square, 17395107.553978164);
+    const double total_11 = of_fma_f64(total_10, square, -549842.3275722887);
+    const double total_12 = of_fma_f64(total_11, square, 3038.090510922384);
+    const double even = of_fma_f64(0.0, t_6, total_12);
+    const double total_13 = of_fma_f64(3284469.853072038, square, -19706819.118432228);
+    const double total_14 = of_fma_f64(total_13, square, 50952602.49266464);
+    const double total_15 = of_fma_f64(total_14, square, -74105148.21153265);
+    const double total_16 = of_fma_f64(total_15, square, 66344512.27472903);
+    const double total_17 = of_fma_f64(total_16, square, -37567176.66076335);
+    const double total_18 = of_fma_f64(total_17, square, 13288767.166421818);
+    const double total_19 = of_fma_f64(total_18, square, -2785618.1280864547);
+    const double total_20 = of_fma_f64(total_19, square, 308186.4046126624);
+    const double total_21 = of_fma_f64(total_20, square, -13886.08975371704);
+    const double total_22 = of_fma_f64(total_21, square, 110.01714026924674);
+    const double even_2 = of_fma_f64(even, t_6, total_22);
+    const double total_23 = of_fma_f64(20204.29133096615, square, -96980.59838863752);
+    const double total_24 = of_fma_f64(total_23, square, 192547.00123253153);
+    const double total_25 = of_fma_f64(total_24, square, -203400.17728041555);
+    const double total_26 = of_fma_f64(total_25, square, 122200.46498301746);
+    const double total_27 = of_fma_f64(total_26, square, -41192.65496889755);
+    const double total_28 = of_fma_f64(total_27, square, 7109.514302489364);
+    const double total_29 = of_fma_f64(total_28, square, -493.915304773088);
+    const double total_30 = of_fma_f64(total_29, square, 6.074042001273483);
+    const double even_3 = of_fma_f64(even_2, t_6, total_30);
+    const double total_31 = of_fma_f64(212.57013003921713, square, -765.2524681411817);
+    const double total_32 = of_fma_f64(total_31, square, 1059.9904525279999);
+    const double total_33 = of_fma_f64(total_32, square, -699.5796273761325);
+    const double total_34 = of_fma_f64(total_33, square, 218.1905117442116);
+    const double total_35 = of_fma_f64(total_34, square, -26.491430486951554);
+    const double total_36 = of_fma_f64(total_35, square, 0.5725014209747314);
+    const double even_4 = of_fma_f64(even_3, t_6, total_36);
+    const double total_37 = of_fma_f64(4.669584423426247, square, -11.207002616222994);
+    const double total_38 = of_fma_f64(total_37, square, 8.78912353515625);
+    const double total_39 = of_fma_f64(total_38, square, -2.3640869140625);
+    const double total_40 = of_fma_f64(total_39, square, 0.112152099609375);
+    const double even_5 = of_fma_f64(even_4, t_6, total_40);
+    const double total_41 = of_fma_f64(0.3342013888888889, square, -0.4010416666666667);
+    const double total_42 = of_fma_f64(total_41, square, 0.0703125);
+    const double even_6 = of_fma_f64(even_5, t_6, total_42);
+    const double total_43 = of_fma_f64(-49329253.66450996, square, 325573074.18576574);
+    const double total_44 = of_fma_f64(total_43, square, -939462359.6815784);
+    const double total_45 = of_fma_f64(total_44, square, 1553596899.57058);
+    const double total_46 = of_fma_f64(total_45, square, -1621080552.1083372);
+    const double total_47 = of_fma_f64(total_46, square, 1106842816.8230145);
+    const double total_48 = of_fma_f64(total_47, square, -495889784.2750303);
+    const double total_49 = of_fma_f64(total_48, square, 142062907.7975331);
+    const double total_50 = of_fma_f64(total_49, square, -24474062.72573873);
+    const double total_51 = of_fma_f64(total_50, square, 2243768.1779224495);
+    const double total_52 = of_fma_f64(total_51, square, -84005.43360302408);
+    const double total_53 = of_fma_f64(total_52, square, 551.3358961220206);
+    const double odd = of_fma_f64(0.0, t_6, total_53);
+    const double total_54 = of_fma_f64(-242919.18790055133, square, 1311763.6146629772);
+    const double total_55 = of_fma_f64(total_54, square, -2998015.9185381066);
+    const double total_56 = of_fma_f64(total_55, square, 3763271.297656404);
+    const double total_57 = of_fma_f64(total_56, square, -2813563.226586534);
+    const double total_58 = of_fma_f64(total_57, square, 1268365.2733216248);
+    const double total_59 = of_fma_f64(total_58, square, -331645.1724845636);
+    const double total_60 = of_fma_f64(total_59, square, 45218.76898136273);
+    const double total_61 = of_fma_f64(total_60, square, -2499.8304818112097);
+    const double total_62 = of_fma_f64(total_61, square, 24.380529699556064);
+    const double odd_2 = of_fma_f64(odd, t_6, total_62);
+    const double total_63 = of_fma_f64(-1919.457662318407, square, 8061.722181737309);
+    const double total_64 = of_fma_f64(total_63, square, -13586.550006434138);
+    const double total_65 = of_fma_f64(total_64, square, 11655.393336864534);
+    const double total_66 = of_fma_f64(total_65, square, -5305.646978613403);
+    const double total_67 = of_fma_f64(total_66, square, 1200.9029132163525);
+    const double total_68 = of_fma_f64(total_67, square, -108.09091978839466);
+    const double total_69 = of_fma_f64(total_68, square, 1.7277275025844574);
+    const double odd_3 = of_fma_f64(odd_2, t_6, total_69);
+    const double total_70 = of_fma_f64(-28.212072558200244, square, 84.63621767460073);
+    const double total_71 = of_fma_f64(total_70, square, -91.81824154324002);
+    const double total_72 = of_fma_f64(total_71, square, 42.53499874538846);
+    const double total_73 = of_fma_f64(total_72, square, -7.368794359479632);
+    const double total_74 = of_fma_f64(total_73, square, 0.22710800170898438);
+    const double odd_4 = of_fma_f64(odd_3, t_6, total_74);
+    const double total_75 = of_fma_f64(-1.0258125964506173, square, 1.8464626736111112);
+    const double total_76 = of_fma_f64(total_75, square, -0.8912109375);
+    const double total_77 = of_fma_f64(total_76, square, 0.0732421875);
+    const double odd_5 = of_fma_f64(odd_4, t_6, total_77);
+    const double total_78 = of_fma_f64(-0.20833333333333334, square, 0.125);
+    const double odd_6 = of_fma_f64(odd_5, t_6, total_78);
+    const double shift = minimum_f64(x, 1e+307);
+    const double t_8 = of_fma_f64(v_2, (0.5 * v_2) / ((0.5 * x) + (0.5 * radius)), v_2);
+    const bool is_tiny = x < 1.499696813895631e-241;
+    const double t_9 = t_8 / of_select_f64(is_tiny, x * 2.037035976334486e+90, x);
+    const double c = of_log1p_f64(t_9) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
+    const of_f64x2 t_10 = of_multiply_f64x2(of_f64_to_f64x2(c), of_f64_to_f64x2(v_2));
+    const of_f64x2 growth = of_expm1_f64x2(of_f64_to_f64x2(0.5 * c));
+    const of_f64x2 t_11 = of_f64_to_f64x2(1.0);
+    const of_f64x2 shrink = of_divide_f64x2(t_11, of_add_f64x2(growth, t_11));
+    const of_f64x2 sine = of_multiply_f64x2(of_f64_to_f64x2(0.5), of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
+    const of_f64x2 t_12 = of_multiply_f64x2(of_multiply_f64x2(of_f64_to_f64x2(x), sine), sine);
+    const of_f64x2 exponent = of_subtract_f64x2(t_10, of_multiply_f64x2(of_f64_to_f64x2(2.0), t_12));
+    *result = size;
+    *result_2 = inverse;
+    *result_3 = even_6;
+    *result_4 = odd_6;
+    *result_5 = shift;
+    *result_6 = exponent;
+}
+
+OF_INLINE double bessel_value_branch15_f64(double even, double inverse, double odd, double size, double t, double shift, of_f64x2 exponent)
+{
+    const double i = of_fma_f64(size, inverse * of_fma_f64(even, inverse, odd), size);
+    const of_f64x2 t_2 = of_subtract_f64x2(of_f64_to_f64x2(t * shift), exponent);
+    const double t_3 = of_f64x2_to_f64(t_2);
+    const double rough = of_select_f64(100000.0 < t_3, 100000.0, of_select_f64(t_3 < (-100000.0), -100000.0, t_3));
+    const double octaves = of_rint_f64(rough * 1.4426950408889634);
+    const of_f64x2 t_4 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    const of_f64x2 t_5 = of_subtract_f64x2(t_2, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_4));
+    const double rest = of_select_f64(100000.0 < of_abs_f64(t_3), 0.0, of_f64x2_to_f64(t_5));
+    const double t_6 = 0.0 + octaves;
+    const double t_7 = of_select_f64(3000.0 < t_6, 3000.0, of_select_f64(t_6 < (-3000.0), -3000.0, t_6));
+    return of_scale_f64(i * of_exp_f64(rest), t_7);
+}
+
+OF_INLINE double bessel_value_branch16_f64(double size, double odd, double even, double inverse, double second, double t, double shift, of_f64x2 exponent, double total)
+{
+    const double t_2 = size * 3.141592653589793;
+    const double k = of_fma_f64(t_2, inverse * of_fma_f64(even, inverse, -odd), t_2);
+    const of_f64x2 t_3 = of_add_f64x2(exponent, of_f64_to_f64x2(t * shift));
+    const double t_4 = of_f64x2_to_f64(t_3);
+    const double rough = of_select_f64(100000.0 < t_4, 100000.0, of_select_f64(t_4 < (-100000.0), -100000.0, t_4));
+    const double octaves = of_rint_f64(rough * 1.4426950408889634);
+    const of_f64x2 t_5 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    const of_f64x2 t_6 = of_subtract_f64x2(t_3, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_5));
+    const double rest = of_select_f64(100000.0 < of_abs_f64(t_4), 0.0, of_f64x2_to_f64(t_6));
+    const double t_7 = 0.0 + octaves;
+    const double t_8 = of_select_f64(3000.0 < t_7, 3000.0, of_select_f64(t_7 < (-3000.0), -3000.0, t_7));
+    return total + of_scale_f64((k * second) * of_exp_f64(rest), t_8);
+}
+
+OF_INLINE void bessel_value_part1_f64(double x, double v, int64_t kind, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31)
 {
     const bool t = v == v;
     const bool t_2 = of_bit_and_b(x == 0.0, t);
-    const bool t_3 = of_equal_i64(kind, 0);
-    const bool t_4 = isinf_f64(v);
+    const bool t_3 = isfinite_f64(x);
+    const bool t_4 = 0.0 <= x;
+    const double t_5 = of_rint_f64(v);
+    const bool is_even_or_odd = of_bit_and_b(of_bit_and_b(v == t_5, of_not_equal_i64(kind, 1)), of_less_i64(kind, 4));
+    const bool t_6 = of_bit_and_b(of_bit_and_b(isfinite_f64(v), t_3), of_bit_or_b(t_4, is_even_or_odd));
+    const bool t_7 = of_bit_not_b(t_6);
     const bool is_modified = of_less_equal_i64(2, kind);
-    const bool t_5 = v < 0.0;
-    const bool t_6 = of_equal_i64(kind, 1);
-    const bool t_7 = of_less_equal_i64(4, kind);
-    const double first = of_select_f64(t_7, 0.0, 1.0);
-    const bool t_8 = of_equal_i64(kind, 3);
-    const double scaling = of_select_f64(t_8, -1.0, of_select_f64(of_equal_i64(kind, 5), 1.0, 0.0));
-    *result = of_select_f64(of_bit_not_b(t_2), 1, 0);
-    *result_2 = of_rint_f64(v);
-    *result_3 = of_select_f64(of_not_equal_i64(kind, 1), 1, 0);
-    *result_4 = of_select_f64(of_less_i64(kind, 4), 1, 0);
-    *result_5 = of_select_f64(t_3, 1, 0);
-    *result_6 = of_select_f64(of_equal_i64(kind, 2), 1, 0);
-    *result_7 = of_select_f64(of_equal_i64(kind, 4), 1, 0);
-    *result_8 = of_select_f64(t, 1, 0);
-    *result_9 = of_select_f64(t_4, 1, 0);
-    *result_10 = of_select_f64(of_less_i64(kind, 2), 1, 0);
+    const bool t_8 = v < 0.0;
+    const bool has_second = of_equal_i64(kind, 1);
+    const bool t_9 = of_less_equal_i64(4, kind);
+    const double first = of_select_f64(t_9, 0.0, 1.0);
+    const bool t_10 = of_equal_i64(kind, 3);
+    const double scaling = of_select_f64(t_10, -1.0, of_select_f64(of_equal_i64(kind, 5), 1.0, 0.0));
+    const bool t_11 = v == 0.0;
+    const bool has_first = of_bit_not_b(has_second);
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_7)), 1, 0);
+    *result_2 = of_select_f64(of_less_i64(kind, 2), 1, 0);
+    *result_3 = of_select_f64(of_bit_not_b(is_modified), 1, 0);
+    *result_4 = of_select_f64(t_8, 1, 0);
+    *result_5 = -v;
+    *result_6 = of_select_f64(has_second, 1, 0);
+    *result_7 = of_select_f64(is_modified, 1, 0);
+    *result_8 = first;
+    *result_9 = of_select_f64(t_9, 1, 0);
+    *result_10 = scaling;
     *result_11 = of_select_f64(t_2, 1, 0);
-    *result_12 = of_select_f64(of_bit_not_b(is_modified), 1, 0);
-    *result_13 = of_select_f64(t_5, 1, 0);
-    *result_14 = of_select_f64(t_6, 1, 0);
-    *result_15 = of_select_f64(is_modified, 1, 0);
-    *result_16 = first;
-    *result_17 = of_select_f64(t_7, 1, 0);
-    *result_18 = scaling;
-    *result_19 = 1.0 + scaling;
-    *result_20 = scaling - 1.0;
-    *result_21 = scaling + 1.0;
-    *result_22 = of_select_f64(is_modified, 1.0, -1.0);
-    *result_23 = of_select_f64(t_5, 1, 0);
-    *result_24 = of_select_f64(t_4, 1, 0);
-    *result_25 = of_select_f64(t_8, 1, 0);
-    *result_26 = of_select_f64(t_3, 1, 0);
-    *result_27 = of_select_f64(t_6, 1, 0);
-    *result_28 = of_select_f64(t_7, 1, 0);
-    *result_29 = of_select_f64(t_2, 1, 0);
+    *result_12 = of_select_f64(t_7, 1, 0);
+    *result_13 = 1.0 + scaling;
+    *result_14 = scaling - 1.0;
+    *result_15 = scaling + 1.0;
+    *result_16 = of_select_f64(is_modified, 1.0, -1.0);
+    *result_17 = of_select_f64(t_11, 1, 0);
+    *result_18 = of_select_f64(has_second, 1.0, 0.0);
+    *result_19 = of_select_f64(has_second, 0.0, 1.0);
+    *result_20 = of_select_f64(has_first, 1, 0);
+    *result_21 = of_select_f64(t_8, 1, 0);
+    *result_22 = t_5;
+    *result_23 = of_select_f64(t_11, 1, 0);
+    *result_24 = of_select_f64(t_10, 1, 0);
+    *result_25 = of_select_f64(has_second, 1, 0);
+    *result_26 = of_select_f64(t_9, 1, 0);
+    *result_27 = of_select_f64(t_4, 1, 0);
+    *result_28 = of_select_f64(t_3, 1, 0);
+    *result_29 = of_select_f64(t, 1, 0);
+    *result_30 = of_select_f64(t_7, 1, 0);
+    *result_31 = of_select_f64(t_2, 1, 0);
 }
 
-OF_INLINE void bessel_value_branch1_part1_f64(double v, double x, double t, double t_2, double t_3, double t_4, double t_5, double *result, double *result_2, int64_t *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13)
+OF_INLINE void bessel_value_branch1_part1_f64(double t, double v, double x, double is_modified, double t_2, double t_3, double t_4, double has_second, double first, double t_5, double t_6, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23, double *result_24, double *result_25, double *result_26)
 {
-    const bool t_6 = isfinite_f64(x);
-    const bool t_7 = 0.0 <= x;
-    const bool is_even_or_odd = of_bit_and_b(of_bit_and_b(v == t, t_2 != 0.0), t_3 != 0.0);
-    const bool t_8 = of_bit_and_b(of_bit_and_b(isfinite_f64(v), t_6), of_bit_or_b(t_7, is_even_or_odd));
-    const bool t_9 = of_bit_not_b(t_8);
-    const double order = of_abs_f64(v);
-    const double t_10 = 0.5 * v;
-    const double t_11 = of_abs_f64(x);
-    const bool t_12 = of_bit_and_b(of_bit_and_b(t_4 != 0.0, 50.0 < order), of_bit_not_b(maximum_f64(t_10 * v, 22.0) < t_11));
-    const bool t_13 = t_5 != 0.0;
-    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_13), of_bit_not_b(t_9)), t_12);
-    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_9), t_12), t_14);
-    const bool t_16 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_9), t_12), t_15);
-    *result = of_select_f64(t_16, 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(t_12)), 1, 0);
-    *result_3 = 0;
-    *result_4 = t_11;
-    *result_5 = order;
-    *result_6 = of_select_f64(t_9, 1, 0);
-    *result_7 = of_select_f64(t_12, 1, 0);
-    *result_8 = of_select_f64(t_13, 1, 0);
-    *result_9 = t_10;
-    *result_10 = of_select_f64(t_7, 1, 0);
-    *result_11 = of_select_f64(t_6, 1, 0);
-    *result_12 = of_select_f64(t_12, 1, 0);
-    *result_13 = of_select_f64(t_9, 1, 0);
-}
-
-OF_INLINE void bessel_value_branch2_part1_f64(double is_modified, double t, double t_2, double order, double first, double t_3, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18)
-{
-    const bool t_5 = is_modified != 0.0;
-    const bool t_6 = t != 0.0;
-    const double t_7 = of_select_f64(t_2 != 0.0, order, 0.0);
-    const double whole = of_rint_f64(t_7);
+    const bool t_7 = t != 0.0;
+    const double v_2 = of_abs_f64(v);
+    const bool is_large = of_select_b(t_7, 50.0 < v_2, 1600.0 < ((v * v) + (x * x)));
+    const double t_8 = 0.5 * v;
+    const double t_9 = of_abs_f64(x);
+    const bool t_10 = of_bit_or_b(of_bit_not_b(is_large), maximum_f64(t_8 * v, 22.0) < t_9);
+    const bool t_11 = of_bit_and_b(of_bit_not_b(t_10), of_bit_not_b(t_7));
+    const bool t_12 = is_modified != 0.0;
+    const bool t_13 = t_3 != 0.0;
+    const double t_14 = of_select_f64(t_13, t_4, 0.0);
+    const double whole = of_rint_f64(t_14);
     const double sign = of_select_f64((whole - (2.0 * of_rint_f64(0.5 * whole))) == 0.0, 1.0, -1.0);
-    const double t_8 = t_7 - whole;
-    const double t_9 = t_8 + 0.0;
-    const double t_10 = t_9 * t_9;
-    const double total = of_fma_f64(7.670039072067923e-07, t_10, -2.1900571567808637e-05);
-    const double total_2 = of_fma_f64(total, t_10, 0.00046629854815557304);
-    const double total_3 = of_fma_f64(total_2, t_10, -0.007370430214269756);
-    const double total_4 = of_fma_f64(total_3, t_10, 0.08214588653488349);
-    const double total_5 = of_fma_f64(total_4, t_10, -0.5992645293161001);
-    const double total_6 = of_fma_f64(total_5, t_10, 2.550164039877188);
-    const double total_7 = of_fma_f64(total_6, t_10, -5.167712780049968);
-    const double double_2 = of_fma_f64(total_7, t_10, 0.14159265358979323);
-    const double sine = sign * of_fma_f64(t_9, 3.0, t_9 * double_2);
-    const double u = (0.5 - of_abs_f64(t_8)) - of_select_f64(whole < t_7, 0.0, 0.0);
-    const double t_11 = u * u;
-    const double total_8 = of_fma_f64(7.670039072067923e-07, t_11, -2.1900571567808637e-05);
-    const double total_9 = of_fma_f64(total_8, t_11, 0.00046629854815557304);
-    const double total_10 = of_fma_f64(total_9, t_11, -0.007370430214269756);
-    const double total_11 = of_fma_f64(total_10, t_11, 0.08214588653488349);
-    const double total_12 = of_fma_f64(total_11, t_11, -0.5992645293161001);
-    const double total_13 = of_fma_f64(total_12, t_11, 2.550164039877188);
-    const double total_14 = of_fma_f64(total_13, t_11, -5.167712780049968);
-    const double double_3 = of_fma_f64(total_14, t_11, 0.14159265358979323);
+    const double t_15 = t_14 - whole;
+    const double t_16 = t_15 + 0.0;
+    const double t_17 = t_16 * t_16;
+    const double total = of_fma_f64(7.670039072067923e-07, t_17, -2.1900571567808637e-05);
+    const double total_2 = of_fma_f64(total, t_17, 0.00046629854815557304);
+    const double total_3 = of_fma_f64(total_2, t_17, -0.007370430214269756);
+    const double total_4 = of_fma_f64(total_3, t_17, 0.08214588653488349);
+    const double total_5 = of_fma_f64(total_4, t_17, -0.5992645293161001);
+    const double total_6 = of_fma_f64(total_5, t_17, 2.550164039877188);
+    const double total_7 = of_fma_f64(total_6, t_17, -5.167712780049968);
+    const double double_2 = of_fma_f64(total_7, t_17, 0.14159265358979323);
+    const double sine = sign * of_fma_f64(t_16, 3.0, t_16 * double_2);
+    const double t_18 = of_select_f64((v_2 + 19.0) < t_9, 0.0, sine * 0.6366197723675814);
+    const double second = of_select_f64(t_2 != 0.0, 1.0, t_18);
+    const bool t_19 = has_second != 0.0;
+    const double u = (0.5 - of_abs_f64(t_15)) - of_select_f64(whole < t_14, 0.0, 0.0);
+    const double t_20 = u * u;
+    const double total_8 = of_fma_f64(7.670039072067923e-07, t_20, -2.1900571567808637e-05);
+    const double total_9 = of_fma_f64(total_8, t_20, 0.00046629854815557304);
+    const double total_10 = of_fma_f64(total_9, t_20, -0.007370430214269756);
+    const double total_11 = of_fma_f64(total_10, t_20, 0.08214588653488349);
+    const double total_12 = of_fma_f64(total_11, t_20, -0.5992645293161001);
+    const double total_13 = of_fma_f64(total_12, t_20, 2.550164039877188);
+    const double total_14 = of_fma_f64(total_13, t_20, -5.167712780049968);
+    const double double_3 = of_fma_f64(total_14, t_20, 0.14159265358979323);
     const double cosine = sign * of_fma_f64(u, 3.0, u * double_3);
-    const double first_2 = of_select_f64(t_6, sine, cosine);
-    const double first_3 = of_select_f64(t_5, first, first_2);
-    const bool t_12 = first_3 != 0.0;
-    const bool is_distant = maximum_f64((0.5 * order) * order, 22.0) < t_3;
-    const double t_13 = order * order;
-    const bool t_14 = t_3 < 1.5;
-    const bool by_series = of_bit_and_b(of_bit_and_b(t_12, of_bit_not_b(is_distant)), of_select_b(t_5, (t_13 + (t_3 * t_3)) < 625.0, t_14));
-    const double t_15 = of_select_f64((order + 19.0) < t_3, 0.0, sine * 0.6366197723675814);
-    const double second = of_select_f64(t_4 != 0.0, 1.0, t_15);
-    const double second_2 = of_select_f64(t_6, cosine, -sine);
-    const double second_3 = of_select_f64(t_5, second, second_2);
-    const bool t_16 = second_3 != 0.0;
-    const bool t_17 = of_select_b(t_5, of_bit_and_b(t_3 < 0.25, order < 9.0), t_14);
-    const bool by_temme = of_bit_and_b(t_16, t_17);
-    const bool t_18 = of_bit_or_b(by_series, by_temme);
-    const bool t_19 = of_bit_or_b(of_bit_and_b(t_18, by_series), of_bit_and_b(t_18, by_temme));
-    const bool needs_i = of_bit_and_b(of_bit_and_b(t_5, t_12), of_bit_not_b(of_bit_or_b(by_series, is_distant)));
-    const bool needs_k = of_bit_and_b(of_bit_and_b(t_5, t_16), of_bit_not_b(of_bit_or_b(by_temme, is_distant)));
-    const bool t_20 = of_bit_or_b(needs_i, needs_k);
-    const bool t_21 = of_bit_or_b(of_bit_and_b(t_20, needs_k), of_bit_and_b(t_20, needs_i));
-    const double whole_2 = of_select_f64(is_distant, 0.0, of_rint_f64(order));
-    const double order_2 = order - whole_2;
-    *result = of_select_f64(t_19, 1, 0);
-    *result_2 = of_select_f64(t_21, 1, 0);
-    *result_3 = order_2;
-    *result_4 = order_2 * order_2;
-    *result_5 = of_select_f64(t_5, 1, 0);
-    *result_6 = of_select_f64(needs_i, 1, 0);
-    *result_7 = of_select_f64(t_18, 1, 0);
-    *result_8 = of_select_f64(by_temme, 1, 0);
-    *result_9 = of_select_f64(t_5, 1, 0);
-    *result_10 = second_3;
-    *result_11 = first_3;
-    *result_12 = of_select_f64(is_distant, 1, 0);
-    *result_13 = of_select_f64(t_20, 1, 0);
-    *result_14 = of_select_f64(needs_k, 1, 0);
-    *result_15 = of_select_f64(needs_i, 1, 0);
-    *result_16 = of_select_f64(by_series, 1, 0);
-    *result_17 = whole_2;
-    *result_18 = t_13;
+    const double second_2 = of_select_f64(t_19, cosine, -sine);
+    const double second_3 = of_select_f64(t_12, second, second_2);
+    const bool t_21 = second_3 == 0.0;
+    const double first_2 = of_select_f64(t_19, sine, cosine);
+    const double first_3 = of_select_f64(t_12, first, first_2);
+    const bool t_22 = first_3 == 0.0;
+    const bool t_23 = of_bit_or_b(of_bit_and_b(t_11, of_bit_not_b(t_21)), of_bit_and_b(t_11, of_bit_not_b(t_22)));
+    const double whole_2 = of_rint_f64(v_2);
+    const bool t_24 = t_5 != 0.0;
+    const bool t_25 = t_6 != 0.0;
+    const bool t_26 = 1e+250 < v_2;
+    const double v_3 = of_select_f64(t_26, v_2 * 5.960464477539063e-08, v_2);
+    *result = of_select_f64(t_10, 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_10), t_7), 1, 0);
+    *result_3 = of_select_f64(t_23, 1, 0);
+    *result_4 = t_9;
+    *result_5 = v_2;
+    *result_6 = first_3;
+    *result_7 = of_select_f64(t_12, 1, 0);
+    *result_8 = second_3;
+    *result_9 = whole_2;
+    *result_10 = of_select_f64(t_10, 1, 0);
+    *result_11 = of_select_f64(t_24, 1, 0);
+    *result_12 = of_select_f64(t_25, 1, 0);
+    *result_13 = of_select_f64(t_22, 1, 0);
+    *result_14 = of_select_f64(t_13, 1, 0);
+    *result_15 = of_select_f64(t_10, 1, 0);
+    *result_16 = of_select_f64(t_7, 1, 0);
+    *result_17 = of_select_f64(t_24, 1, 0);
+    *result_18 = of_select_f64(t_25, 1, 0);
+    *result_19 = of_select_f64(t_19, 1, 0);
+    *result_20 = of_select_f64(t_26, 1, 0);
+    *result_21 = v_3;
+    *result_22 = of_select_f64(t_26, 1, 0);
+    *result_23 = of_select_f64(t_7, 1, 0);
+    *result_24 = of_select_f64(t_22, 1, 0);
+    *result_25 = of_select_f64(t_21, 1, 0);
+    *result_26 = t_8;
+}
+
+OF_INLINE void bessel_value_branch2_part1_f64(double first, double v, double t, double t_2, double second, double whole, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17)
+{
+    const bool t_3 = first != 0.0;
+    const bool is_distant = maximum_f64((0.5 * v) * v, 22.0) < t;
+    const bool t_4 = t_2 != 0.0;
+    const double t_5 = v * v;
+    const bool t_6 = t < 1.5;
+    const bool by_series = of_bit_and_b(of_bit_and_b(t_3, of_bit_not_b(is_distant)), of_select_b(t_4, (t_5 + (t * t)) < 625.0, t_6));
+    const bool t_7 = second != 0.0;
+    const bool by_temme = of_bit_and_b(t_7, of_select_b(t_4, of_bit_and_b(t < 0.25, v < 9.0), t_6));
+    const bool t_8 = of_bit_or_b(by_series, by_temme);
+    const bool t_9 = of_bit_or_b(of_bit_and_b(t_8, by_series), of_bit_and_b(t_8, by_temme));
+    const bool needs_i = of_bit_and_b(of_bit_and_b(t_4, t_3), of_bit_not_b(of_bit_or_b(by_series, is_distant)));
+    const bool needs_k = of_bit_and_b(of_bit_and_b(t_4, t_7), of_bit_not_b(of_bit_or_b(by_temme, is_distant)));
+    const bool t_10 = of_bit_or_b(needs_i, needs_k);
+    const bool t_11 = of_bit_or_b(of_bit_and_b(t_10, needs_k), of_bit_and_b(t_10, needs_i));
+    const double whole_2 = of_select_f64(is_distant, 0.0, whole);
+    const double order = v - whole_2;
+    *result = of_select_f64(t_9, 1, 0);
+    *result_2 = of_select_f64(t_11, 1, 0);
+    *result_3 = order;
+    *result_4 = order * order;
+    *result_5 = of_select_f64(t_4, 1, 0);
+    *result_6 = 0.25 * t;
+    *result_7 = of_select_f64(needs_i, 1, 0);
+    *result_8 = of_select_f64(t_8, 1, 0);
+    *result_9 = of_select_f64(by_temme, 1, 0);
+    *result_10 = of_select_f64(t_4, 1, 0);
+    *result_11 = of_select_f64(is_distant, 1, 0);
+    *result_12 = of_select_f64(t_10, 1, 0);
+    *result_13 = of_select_f64(needs_k, 1, 0);
+    *result_14 = of_select_f64(needs_i, 1, 0);
+    *result_15 = of_select_f64(by_series, 1, 0);
+    *result_16 = whole_2;
+    *result_17 = t_5;
 }
 
 OF_INLINE void bessel_value_branch2_part4_f64(double t, double by_temme, double by_series, double t_2, double order, double t_3, double t_4, double t_5, double t_6, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14)
@@ -1151,9 +1878,9 @@ OF_INLINE void bessel_value_branch2_part4_f64(double t, double by_temme, double 
     *result_4 = 0.5 * order;
     *result_5 = -order;
     *result_6 = of_select_f64(t_9, 1, 0);
-    *result_7 = of_select_f64(t_10, 1, 0);
-    *result_8 = of_select_f64(t_7, 1, 0);
-    *result_9 = of_select_f64(t_8, 1, 0);
+    *result_7 = of_select_f64(t_7, 1, 0);
+    *result_8 = of_select_f64(t_8, 1, 0);
+    *result_9 = of_select_f64(t_10, 1, 0);
     *result_10 = of_select_f64(t_11, 1, 0);
     *result_11 = of_sqrt_f64(t_6);
     *result_12 = of_select_f64(t_9, 1, 0);
@@ -1161,10 +1888,10 @@ OF_INLINE void bessel_value_branch2_part4_f64(double t, double by_temme, double 
     *result_14 = of_select_f64(t_11, 1, 0);
 }
 
-OF_INLINE void bessel_value_branch2_part7_f64(double t, double order, double t_2, double t_3, double needs_i, double by_temme, double now, double t_4, double following, double t_5, double t_6, double t_7, double by_series, double total, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11)
+OF_INLINE void bessel_value_branch2_part7_f64(double t, double v, double t_2, double t_3, double needs_i, double by_temme, double now, double t_4, double following, double t_5, double t_6, double t_7, double by_series, double total, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11)
 {
     const bool t_8 = t != 0.0;
-    const bool by_hankel = of_bit_and_b(t_8, maximum_f64(order, 22.0) < t_2);
+    const bool by_hankel = of_bit_and_b(t_8, maximum_f64(v, 22.0) < t_2);
     const bool t_9 = t_3 != 0.0;
     const bool t_10 = needs_i != 0.0;
     const bool t_11 = t_4 != 0.0;
@@ -1180,9 +1907,9 @@ OF_INLINE void bessel_value_branch2_part7_f64(double t, double order, double t_2
     *result_3 = now_3;
     *result_4 = following_3;
     *result_5 = of_select_f64(t_5 != 0.0, 1, 0);
-    *result_6 = of_select_f64(t_6 != 0.0, 1, 0);
-    *result_7 = of_select_f64(t_9, 1, 0);
-    *result_8 = of_select_f64(t_10, 1, 0);
+    *result_6 = of_select_f64(t_9, 1, 0);
+    *result_7 = of_select_f64(t_10, 1, 0);
+    *result_8 = of_select_f64(t_6 != 0.0, 1, 0);
     *result_9 = of_select_f64(t_7 != 0.0, 1, 0);
     *result_10 = total_3;
     *result_11 = of_select_f64(t_8, 1, 0);
@@ -1195,9 +1922,9 @@ OF_INLINE void bessel_value_branch2_part10_f64(double t, double needs_k, double 
     const double total_3 = of_select_f64(needs_i != 0.0, total, total_2);
     *result = of_select_f64(of_bit_and_b(t_5, t_6), 1, 0);
     *result_2 = of_select_f64(t_2 != 0.0, 1, 0);
-    *result_3 = of_select_f64(t_3 != 0.0, 1, 0);
-    *result_4 = of_select_f64(t_5, 1, 0);
-    *result_5 = of_select_f64(t_6, 1, 0);
+    *result_3 = of_select_f64(t_5, 1, 0);
+    *result_4 = of_select_f64(t_6, 1, 0);
+    *result_5 = of_select_f64(t_3 != 0.0, 1, 0);
     *result_6 = of_select_f64(t_4 != 0.0, 1, 0);
     *result_7 = total_3;
 }
@@ -1219,8 +1946,8 @@ OF_INLINE void bessel_value_branch2_part14_f64(double t, double t_2, double by_h
     const double total_3 = of_select_f64(t_6 != 0.0, total, total_2);
     *result = of_select_f64(by_steed, 1, 0);
     *result_2 = of_select_f64(t_3 != 0.0, 1, 0);
-    *result_3 = of_select_f64(t_4 != 0.0, 1, 0);
-    *result_4 = of_select_f64(by_steed, 1, 0);
+    *result_3 = of_select_f64(by_steed, 1, 0);
+    *result_4 = of_select_f64(t_4 != 0.0, 1, 0);
     *result_5 = of_select_f64(t_5 != 0.0, 1, 0);
     *result_6 = now_3;
     *result_7 = following_3;
@@ -1236,48 +1963,65 @@ OF_INLINE void bessel_value_branch2_part16_f64(double by_steed, double now, doub
     const double total_3 = of_select_f64(t_4, total, total_2);
     *result = of_select_f64(t_5, 1, 0);
     *result_2 = of_select_f64(t != 0.0, 1, 0);
-    *result_3 = of_select_f64(t_2 != 0.0, 1, 0);
-    *result_4 = of_select_f64(t_5, 1, 0);
+    *result_3 = of_select_f64(t_5, 1, 0);
+    *result_4 = of_select_f64(t_2 != 0.0, 1, 0);
     *result_5 = of_select_f64(t_3 != 0.0, 1, 0);
     *result_6 = now_3;
     *result_7 = following_3;
     *result_8 = total_3;
 }
 
-OF_INLINE double bessel_value_branch2_part18_f64(double t, double total, double total_2, double x, double t_2, double v)
+OF_INLINE double bessel_value_branch2_part18_f64(double t, double total, double total_2)
 {
-    const double total_3 = of_select_f64(t != 0.0, total, total_2);
-    const double t_3 = of_select_f64((v - (2.0 * of_rint_f64(t_2))) == 0.0, 1.0, -1.0);
-    return total_3 * of_select_f64(x < 0.0, t_3, 1.0);
+    const double y = of_select_f64(t != 0.0, total, total_2);
+    return y;
 }
 
-OF_INLINE double bessel_value_branch1_part4_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double x, double t_7, double t_8, double t_9, double t_10, double t_11)
+OF_INLINE double bessel_value_branch1_part5_f64(double t, double t_2, double t_3)
 {
-    const bool t_12 = of_bit_or_b(t_2 != 0.0, of_bit_and_b(t_3 != 0.0, t_4 != 0.0));
-    const double t_13 = of_select_f64(of_bit_and_b(t_5 != 0.0, t_12), 0.0, of_nan_f64);
-    const bool t_14 = of_bit_and_b(of_bit_and_b(t_6 != 0.0, x == of_inf_f64), t_7 != 0.0);
-    const double t_15 = of_select_f64(t != 0.0, t_13, of_select_f64(t_14, 0.0, of_nan_f64));
-    return of_select_f64(t_11 != 0.0, t_15, of_select_f64(t_8 != 0.0, t_9, t_10));
+    const bool t_4 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    return of_select_f64(of_bit_and_b(t_4, of_bit_not_b(t_3 != 0.0)), 1, 0);
 }
 
-OF_INLINE double bessel_value_part3_f64(double v, double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9)
+OF_INLINE void bessel_value_branch1_part7_f64(double t, double t_2, double t_3, double t_4, double t_5, double *result, double *result_2)
 {
-    const bool t_10 = t != 0.0;
-    const bool t_11 = of_bit_and_b((-of_inf_f64) < v, t_10);
-    const double t_12 = -v;
-    const double t_13 = of_select_f64((-4503599627370496.0) < v, t_12 - 0.5, t_12);
-    const double t_14 = of_ceil_f64(t_13);
-    const double t_15 = of_select_f64((t_14 - (2.0 * of_rint_f64(0.5 * t_14))) == 0.0, 1.0, -1.0);
-    const bool t_16 = v == 0.0;
-    const double t_17 = of_floor_f64(t_12);
-    const double t_18 = of_select_f64((t_17 - (2.0 * of_rint_f64(0.5 * t_17))) == 0.0, 1.0, -1.0);
-    const bool is_pole = of_bit_and_b(t_10, v != t_2);
-    const double t_19 = of_select_f64(is_pole, of_inf_f64, 0.0);
-    const double t_20 = of_select_f64(t_16, 1.0, of_select_f64(t_11, t_18 * t_19, 0.0));
-    const bool t_21 = of_bit_and_b(t_4 != 0.0, of_bit_or_b(is_pole, t_3 != 0.0));
-    const double t_22 = of_select_f64(t_16, 1.0, of_select_f64(t_21, of_nan_f64, t_19));
-    const double t_23 = of_select_f64(t_6 != 0.0, (-of_inf_f64) * of_select_f64(t_11, t_15, 1.0), of_select_f64(t_5 != 0.0, t_20, t_22));
-    return of_select_f64(t_8 != 0.0, of_select_f64(t_7 != 0.0, of_inf_f64, t_23), t_9);
+    const bool t_6 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const double total = of_select_f64(t_4 != 0.0, 0.0, t_5);
+    *result = of_select_f64(of_bit_and_b(t_6, of_bit_not_b(t_3 != 0.0)), 1, 0);
+    *result_2 = total;
+}
+
+OF_INLINE double bessel_value_branch1_part9_f64(double t, double total, double t_2, double t_3, double y, double t_4, double y_2, double x, double t_5, double v)
+{
+    const double y_3 = of_select_f64(t != 0.0, total, t_2);
+    const double y_4 = of_select_f64(t_3 != 0.0, y, y_3);
+    const double y_5 = of_select_f64(t_4 != 0.0, y_2, y_4);
+    const double t_6 = of_select_f64((v - (2.0 * of_rint_f64(t_5))) == 0.0, 1.0, -1.0);
+    return y_5 * of_select_f64(x < 0.0, t_6, 1.0);
+}
+
+OF_INLINE double bessel_value_part3_f64(double v, double t, double t_2, int64_t kind, double t_3, double t_4, double t_5, double has_second, double t_6, double t_7, double t_8, double x, double t_9, double t_10, double t_11, double t_12)
+{
+    const bool t_13 = t != 0.0;
+    const bool t_14 = of_bit_and_b((-of_inf_f64) < v, t_13);
+    const double t_15 = of_ceil_f64(of_select_f64((-4503599627370496.0) < v, t_2 - 0.5, t_2));
+    const double t_16 = of_select_f64((t_15 - (2.0 * of_rint_f64(0.5 * t_15))) == 0.0, 1.0, -1.0);
+    const bool t_17 = of_equal_i64(kind, 0);
+    const bool t_18 = t_4 != 0.0;
+    const double t_19 = of_floor_f64(t_2);
+    const double t_20 = of_select_f64((t_19 - (2.0 * of_rint_f64(0.5 * t_19))) == 0.0, 1.0, -1.0);
+    const bool is_pole = of_bit_and_b(t_13, v != t_3);
+    const double t_21 = of_select_f64(is_pole, of_inf_f64, 0.0);
+    const double t_22 = of_select_f64(t_18, 1.0, of_select_f64(t_14, t_20 * t_21, 0.0));
+    const bool t_23 = isinf_f64(v);
+    const double t_24 = of_select_f64(of_bit_and_b(t_5 != 0.0, of_bit_or_b(is_pole, t_23)), of_nan_f64, t_21);
+    const double t_25 = of_select_f64(t_17, t_22, of_select_f64(t_18, 1.0, t_24));
+    const double t_26 = of_select_f64(has_second != 0.0, (-of_inf_f64) * of_select_f64(t_14, t_16, 1.0), t_25);
+    const bool t_27 = of_bit_or_b(of_equal_i64(kind, 2), of_bit_and_b(t_17, t_7 != 0.0));
+    const double t_28 = of_select_f64(of_bit_and_b(t_8 != 0.0, t_27), 0.0, of_nan_f64);
+    const bool t_29 = of_bit_and_b(of_bit_and_b(of_equal_i64(kind, 4), x == of_inf_f64), t_9 != 0.0);
+    const double t_30 = of_select_f64(t_23, t_28, of_select_f64(t_29, 0.0, of_nan_f64));
+    return of_select_f64(t_12 != 0.0, of_select_f64(t_6 != 0.0, of_inf_f64, t_26), of_select_f64(t_10 != 0.0, t_30, t_11));
 }
 
 OF_INLINE void bessel_value_grad_v_part1_f64(int64_t *result, int64_t *result_2)
@@ -1302,43 +2046,40 @@ OF_INLINE double bessel_value_grad_x_part3_f64(double grad, double t)
     return grad * t;
 }
 
-OF_LONG_LOOP(bessel_value_part1_f64, OF_TAKES(f64, f64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
-OF_LONG_LOOP(bessel_value_branch1_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
-OF_IMPORTED_LOOP(bessel_f64, _bessel_f64)
-OF_LONG_LOOP(bessel_value_branch2_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
-OF_LONG_LOOP(bessel_value_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
-OF_LONG_LOOP(bessel_value_branch9_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64x2), 8)
+OF_LONG_LOOP(bessel_value_part1_f64, OF_TAKES(f64, f64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(bessel_value_branch1_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(bessel_value_branch2_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(bessel_value_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(bessel_value_branch9_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64x2), 8)
 OF_LONG_LOOP(bessel_value_branch2_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_LONG_LOOP(bessel_value_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64), 8)
 
-OF_INLINE void op_of_part1_bessel_value_branch7_f64(double t, double t_2, double t_3, double by_series, double t_4, double t_5, double t_6, double z, double t_7, bool *result, double *result_2, bool *result_3, bool *result_4, bool *result_5, bool *result_6, bool *result_7, double *result_8)
+OF_INLINE void op_of_part1_bessel_value_branch7_f64(double t, double t_2, double by_series, double t_3, double t_4, double t_5, double t_6, double z, double t_7, bool *result, double *result_2, bool *result_3, bool *result_4, bool *result_5, bool *result_6, bool *result_7, double *result_8)
 {
     const bool t_8 = t != 0.0;
     const bool t_9 = t_2 != 0.0;
-    const bool t_10 = t_3 != 0.0;
-    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_8), of_bit_not_b(t_9)), t_10);
-    const bool t_12 = by_series != 0.0;
-    const bool t_13 = t_4 != 0.0;
-    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_13), of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const bool t_10 = by_series != 0.0;
+    const bool t_11 = t_3 != 0.0;
+    const bool t_12 = t_4 != 0.0;
+    const bool t_13 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_11), of_bit_not_b(t_12)), t_8);
     const double k = 4.0 * of_ceil_f64((1.7 + (0.17 * t_5)) + (0.85 * t_6));
-    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_14, t_10), t_12), 0.0 < k);
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_13, t_9), t_10), 0.0 < k);
     const double z_error = of_fma_f64(t_7, t_5, -z);
-    *result = of_bit_and_b(of_bit_and_b(t_11, t_12), t_15);
+    *result = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_8, t_9), t_10), t_14);
     *result_2 = k;
     *result_3 = t_8;
     *result_4 = t_9;
     *result_5 = t_10;
-    *result_6 = t_12;
-    *result_7 = t_13;
+    *result_6 = t_11;
+    *result_7 = t_12;
     *result_8 = z_error;
 }
 
-OF_INLINE void op_of_part2_bessel_value_branch7_f64(bool t, bool t_2, bool t_3, bool t_4, bool t_5, double order, double order_2, bool t_6, double t_7, double t_8, bool *result, double *result_2, double *result_3)
+OF_INLINE void op_of_part2_bessel_value_branch7_f64(bool t, bool t_2, bool t_3, bool t_4, bool t_5, double order, double v, bool t_6, double t_7, double t_8, bool *result, double *result_2, double *result_3)
 {
-    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), t_3);
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t)), of_bit_not_b(t_2));
-    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_10, t_3), t_4), order < order_2);
-    *result = of_bit_and_b(of_bit_and_b(t_9, t_4), t_11);
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_5)), t);
+    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_9, t_2), t_3), order < v);
+    *result = of_bit_and_b(of_bit_and_b(of_bit_and_b(t, t_2), t_3), t_10);
     *result_2 = of_select_f64(t_6, of_nan_f64, t_7);
     *result_3 = of_select_f64(t_6, of_nan_f64, t_8);
 }
@@ -1379,7 +2120,7 @@ OF_INLINE void of_run_group_bessel_value_branch7_f64(char *const *operands, ptrd
     of_group_b t_3;
     of_group_b t_4;
     of_group_b t_5;
-    of_group_f64 order;
+    of_group_f64 v;
     of_group_f64 z_error;
     of_group_f64 z;
     OF_EACH_LANE {
@@ -1394,14 +2135,14 @@ OF_INLINE void of_run_group_bessel_value_branch7_f64(char *const *operands, ptrd
         of_set_lane_b(&t_3, lane, t_10);
         of_set_lane_b(&t_4, lane, t_11);
         of_set_lane_b(&t_5, lane, t_12);
-        of_set_lane_f64(&order, lane, of_load_f64(input_7, start + lane));
+        of_set_lane_f64(&v, lane, of_load_f64(input_7, start + lane));
         of_set_lane_f64(&z_error, lane, t_13);
         of_set_lane_f64(&z, lane, of_load_f64(input_10, start + lane));
     }
     for (int64_t count = 0; of_any_lane(&loop.running) && count < 10000; count++) {
         OF_EACH_LANE {
             bool t_14; double t_15; double t_16; double t_17;
-            bessel_value_step_f64_2(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.bottom, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.k, lane), of_lane_f64(&order, lane), of_lane_f64(&z_error, lane), of_lane_f64(&z, lane), &t_14, &t_15, &t_16, &t_17);
+            bessel_value_step_f64_2(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.bottom, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.k, lane), of_lane_f64(&v, lane), of_lane_f64(&z_error, lane), of_lane_f64(&z, lane), &t_14, &t_15, &t_16, &t_17);
             const bool running = of_lane_b(&loop.running, lane);
             of_set_lane_b(&loop.running, lane, of_select_b(running, t_14, of_lane_b(&loop.running, lane)));
             of_set_lane_f64(&loop.bottom, lane, of_select_f64(running, t_15, of_lane_f64(&loop.bottom, lane)));
@@ -1410,22 +2151,22 @@ OF_INLINE void of_run_group_bessel_value_branch7_f64(char *const *operands, ptrd
         }
     }
     struct { of_group_b running; of_group_f64 top; of_group_f64 bottom; of_group_f64 order; } loop_2;
-    of_group_f64 order_2;
+    of_group_f64 order;
     of_group_f64 mantissa;
     OF_EACH_LANE {
         bool t_18; double t_19; double t_20;
-        op_of_part2_bessel_value_branch7_f64(of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_b(&t_5, lane), of_load_f64(input_6, start + lane), of_lane_f64(&order, lane), of_lane_b(&loop.running, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.bottom, lane), &t_18, &t_19, &t_20);
+        op_of_part2_bessel_value_branch7_f64(of_lane_b(&t, lane), of_lane_b(&t_2, lane), of_lane_b(&t_3, lane), of_lane_b(&t_4, lane), of_lane_b(&t_5, lane), of_load_f64(input_6, start + lane), of_lane_f64(&v, lane), of_lane_b(&loop.running, lane), of_lane_f64(&loop.top, lane), of_lane_f64(&loop.bottom, lane), &t_18, &t_19, &t_20);
         of_set_lane_b(&loop_2.running, lane, t_18);
         of_set_lane_f64(&loop_2.top, lane, t_19);
         of_set_lane_f64(&loop_2.bottom, lane, t_20);
-        of_set_lane_f64(&loop_2.order, lane, of_lane_f64(&order, lane));
-        of_set_lane_f64(&order_2, lane, of_load_f64(input_6, start + lane));
+        of_set_lane_f64(&loop_2.order, lane, of_lane_f64(&v, lane));
+        of_set_lane_f64(&order, lane, of_load_f64(input_6, start + lane));
         of_set_lane_f64(&mantissa, lane, of_load_f64(input_12, start + lane));
     }
     for (int64_t count_2 = 0; of_any_lane(&loop_2.running) && count_2 < 10000; count_2++) {
         OF_EACH_LANE {
             bool t_21; double t_22; double t_23; double t_24;
-            bessel_value_step_f64_3(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.top, lane), of_lane_f64(&loop_2.bottom, lane), of_lane_f64(&loop_2.order, lane), of_lane_f64(&order_2, lane), of_lane_f64(&mantissa, lane), &t_21, &t_22, &t_23, &t_24);
+            bessel_value_step_f64_3(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.top, lane), of_lane_f64(&loop_2.bottom, lane), of_lane_f64(&loop_2.order, lane), of_lane_f64(&order, lane), of_lane_f64(&mantissa, lane), &t_21, &t_22, &t_23, &t_24);
             const bool running_2 = of_lane_b(&loop_2.running, lane);
             of_set_lane_b(&loop_2.running, lane, of_select_b(running_2, t_21, of_lane_b(&loop_2.running, lane)));
             of_set_lane_f64(&loop_2.top, lane, of_select_f64(running_2, t_22, of_lane_f64(&loop_2.top, lane)));
@@ -1435,7 +2176,7 @@ OF_INLINE void of_run_group_bessel_value_branch7_f64(char *const *operands, ptrd
     }
     OF_EACH_LANE {
         double t_25;
-        t_25 = op_of_part3_bessel_value_branch7_f64(of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.top, lane), of_lane_f64(&loop_2.bottom, lane), of_lane_f64(&order_2, lane), of_load_f64(input_13, start + lane), of_load_f64(input_14, start + lane), of_load_f64(input_15, start + lane), of_load_f64(input_16, start + lane), of_load_f64(input_17, start + lane), of_load_f64(input_18, start + lane), of_load_f64(input_19, start + lane));
+        t_25 = op_of_part3_bessel_value_branch7_f64(of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.top, lane), of_lane_f64(&loop_2.bottom, lane), of_lane_f64(&order, lane), of_load_f64(input_13, start + lane), of_load_f64(input_14, start + lane), of_load_f64(input_15, start + lane), of_load_f64(input_16, start + lane), of_load_f64(input_17, start + lane), of_load_f64(input_18, start + lane), of_load_f64(input_19, start + lane));
         of_store_f64(output, start + lane, t_25);
     }
 }
@@ -1444,32 +2185,30 @@ OF_GROUP_LOOP(bessel_value_branch7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f
 OF_LOOP(bessel_value_branch2_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64))
 OF_LONG_LOOP(bessel_value_branch5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64), 8)
 
-OF_INLINE bool op_of_part1_bessel_value_branch8_f64(double t, double t_2, double t_3, double needs_i, double t_4)
+OF_INLINE bool op_of_part1_bessel_value_branch8_f64(double t, double t_2, double needs_i, double t_3, double t_4)
 {
     const bool t_5 = t != 0.0;
     const bool t_6 = t_2 != 0.0;
-    const bool t_7 = t_3 != 0.0;
-    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_7);
-    const bool t_9 = needs_i != 0.0;
-    const bool t_10 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_5));
-    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_10, of_bit_not_b(t_6)), t_7), t_9);
-    return of_bit_and_b(of_bit_and_b(t_8, t_9), t_11);
+    const bool t_7 = needs_i != 0.0;
+    const bool t_8 = of_bit_and_b(of_bit_not_b(t_3 != 0.0), of_bit_not_b(t_4 != 0.0));
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_8, t_5), t_6), t_7);
+    return of_bit_and_b(of_bit_and_b(of_bit_and_b(t_5, t_6), t_7), t_9);
 }
 
-OF_INLINE double op_of_part2_bessel_value_branch8_f64(bool t, double t_2, double step, double t_3, double shift, of_f64x2 exponent, double total)
+OF_INLINE double op_of_part2_bessel_value_branch8_f64(bool t, double t_2, double step, double t_3, double t_4, of_f64x2 exponent, double total)
 {
     const double terms = of_select_f64(t, of_nan_f64, t_2);
-    const of_f64x2 t_4 = of_subtract_f64x2(of_f64_to_f64x2(t_3 * shift), exponent);
-    const double t_5 = of_f64x2_to_f64(t_4);
-    const double rough = of_select_f64(100000.0 < t_5, 100000.0, of_select_f64(t_5 < (-100000.0), -100000.0, t_5));
+    const of_f64x2 t_5 = of_subtract_f64x2(of_f64_to_f64x2(t_3 * t_4), exponent);
+    const double t_6 = of_f64x2_to_f64(t_5);
+    const double rough = of_select_f64(100000.0 < t_6, 100000.0, of_select_f64(t_6 < (-100000.0), -100000.0, t_6));
     const double octaves = of_rint_f64(rough * 1.4426950408889634);
-    const of_f64x2 t_6 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
-    const of_f64x2 t_7 = of_subtract_f64x2(t_4, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_6));
-    const double rest = of_select_f64(100000.0 < of_abs_f64(t_5), 0.0, of_f64x2_to_f64(t_7));
-    const double t_8 = 0.0 + octaves;
-    const double t_9 = of_select_f64(3000.0 < t_8, 3000.0, of_select_f64(t_8 < (-3000.0), -3000.0, t_8));
-    const double t_10 = of_scale_f64(((terms * step) / 3.141592653589793) * of_exp_f64(rest), t_9);
-    const double total_2 = total + t_10;
+    const of_f64x2 t_7 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    const of_f64x2 t_8 = of_subtract_f64x2(t_5, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_7));
+    const double rest = of_select_f64(100000.0 < of_abs_f64(t_6), 0.0, of_f64x2_to_f64(t_8));
+    const double t_9 = 0.0 + octaves;
+    const double t_10 = of_select_f64(3000.0 < t_9, 3000.0, of_select_f64(t_9 < (-3000.0), -3000.0, t_9));
+    const double t_11 = of_scale_f64(((terms * step) / 3.141592653589793) * of_exp_f64(rest), t_10);
+    const double total_2 = total + t_11;
     return total_2;
 }
 
@@ -1525,44 +2264,42 @@ OF_INLINE void of_run_group_bessel_value_branch8_f64(char *const *operands, ptrd
 OF_GROUP_LOOP(bessel_value_branch8_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2, f64), OF_RETURNS(f64))
 OF_LOOP(bessel_value_branch2_part10_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64))
 
-OF_INLINE void op_of_part1_bessel_value_branch10_f64(double t, double t_2, double t_3, double needs_k, double t_4, double tame_v, double c, double step, double p, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
+OF_INLINE void op_of_part1_bessel_value_branch10_f64(double t, double t_2, double needs_k, double t_3, double t_4, double v, double c, double step, double p, bool *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
 {
     const bool t_5 = t != 0.0;
     const bool t_6 = t_2 != 0.0;
-    const bool t_7 = t_3 != 0.0;
-    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_7);
-    const bool t_9 = needs_k != 0.0;
-    const bool t_10 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_5));
-    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_10, of_bit_not_b(t_6)), t_7), t_9);
-    const double left = of_exp_f64(((-2.0) * tame_v) * c);
+    const bool t_7 = needs_k != 0.0;
+    const bool t_8 = of_bit_and_b(of_bit_not_b(t_3 != 0.0), of_bit_not_b(t_4 != 0.0));
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_8, t_5), t_6), t_7);
+    const double left = of_exp_f64(((-2.0) * v) * c);
     const double total = (1.0 + left) * of_select_f64(c == 0.0, 0.5, 1.0);
-    const double t_12 = step * step;
-    const double total_2 = of_fma_f64(1.2866801004256517e-24, t_12, 8.836344059393196e-22);
-    const double total_3 = of_fma_f64(total_2, t_12, 4.1102887559404156e-19);
-    const double total_4 = of_fma_f64(total_3, t_12, 1.5619271718305966e-16);
-    const double total_5 = of_fma_f64(total_4, t_12, 4.779477685811249e-14);
-    const double total_6 = of_fma_f64(total_5, t_12, 1.1470745585880002e-11);
-    const double total_7 = of_fma_f64(total_6, t_12, 2.087675698682739e-09);
-    const double total_8 = of_fma_f64(total_7, t_12, 2.755731922399052e-07);
-    const double total_9 = of_fma_f64(total_8, t_12, 2.4801587301588254e-05);
-    const double total_10 = of_fma_f64(total_9, t_12, 0.001388888888888889);
-    const double total_11 = of_fma_f64(total_10, t_12, 0.041666666666666664);
-    const double even_step = t_12 * of_fma_f64(t_12, total_11, 0.5);
-    const double total_12 = of_fma_f64(3.5821455354091795e-23, t_12, 1.9535788919545804e-20);
-    const double total_13 = of_fma_f64(total_12, t_12, 8.220641245818407e-18);
-    const double total_14 = of_fma_f64(total_13, t_12, 2.8114604760546223e-15);
-    const double total_15 = of_fma_f64(total_14, t_12, 7.64716388280892e-13);
-    const double total_16 = of_fma_f64(total_15, t_12, 1.605904383094717e-10);
-    const double total_17 = of_fma_f64(total_16, t_12, 2.5052108385005574e-08);
-    const double total_18 = of_fma_f64(total_17, t_12, 2.7557319223988726e-06);
-    const double total_19 = of_fma_f64(total_18, t_12, 0.00019841269841270232);
-    const double total_20 = of_fma_f64(total_19, t_12, 0.008333333333333333);
-    const double total_21 = of_fma_f64(total_20, t_12, 0.16666666666666666);
-    const double odd_step = (step * t_12) * total_21;
-    const double rate = minimum_f64((2.0 * tame_v) * step, 100.0);
+    const double t_10 = step * step;
+    const double total_2 = of_fma_f64(1.2866801004256517e-24, t_10, 8.836344059393196e-22);
+    const double total_3 = of_fma_f64(total_2, t_10, 4.1102887559404156e-19);
+    const double total_4 = of_fma_f64(total_3, t_10, 1.5619271718305966e-16);
+    const double total_5 = of_fma_f64(total_4, t_10, 4.779477685811249e-14);
+    const double total_6 = of_fma_f64(total_5, t_10, 1.1470745585880002e-11);
+    const double total_7 = of_fma_f64(total_6, t_10, 2.087675698682739e-09);
+    const double total_8 = of_fma_f64(total_7, t_10, 2.755731922399052e-07);
+    const double total_9 = of_fma_f64(total_8, t_10, 2.4801587301588254e-05);
+    const double total_10 = of_fma_f64(total_9, t_10, 0.001388888888888889);
+    const double total_11 = of_fma_f64(total_10, t_10, 0.041666666666666664);
+    const double even_step = t_10 * of_fma_f64(t_10, total_11, 0.5);
+    const double total_12 = of_fma_f64(3.5821455354091795e-23, t_10, 1.9535788919545804e-20);
+    const double total_13 = of_fma_f64(total_12, t_10, 8.220641245818407e-18);
+    const double total_14 = of_fma_f64(total_13, t_10, 2.8114604760546223e-15);
+    const double total_15 = of_fma_f64(total_14, t_10, 7.64716388280892e-13);
+    const double total_16 = of_fma_f64(total_15, t_10, 1.605904383094717e-10);
+    const double total_17 = of_fma_f64(total_16, t_10, 2.5052108385005574e-08);
+    const double total_18 = of_fma_f64(total_17, t_10, 2.7557319223988726e-06);
+    const double total_19 = of_fma_f64(total_18, t_10, 0.00019841269841270232);
+    const double total_20 = of_fma_f64(total_19, t_10, 0.008333333333333333);
+    const double total_21 = of_fma_f64(total_20, t_10, 0.16666666666666666);
+    const double odd_step = (step * t_10) * total_21;
+    const double rate = minimum_f64((2.0 * v) * step, 100.0);
     const double fading = of_exp_f64(-rate);
     const double growth = of_exp_f64(rate);
-    *result = of_bit_and_b(of_bit_and_b(t_8, t_9), t_11);
+    *result = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_5, t_6), t_7), t_9);
     *result_2 = left;
     *result_3 = total;
     *result_4 = even_step;
@@ -1573,20 +2310,20 @@ OF_INLINE void op_of_part1_bessel_value_branch10_f64(double t, double t_2, doubl
     *result_9 = growth;
 }
 
-OF_INLINE double op_of_part2_bessel_value_branch10_f64(double step, bool t, double t_2, double second, double t_3, double shift, of_f64x2 exponent, double total)
+OF_INLINE double op_of_part2_bessel_value_branch10_f64(double step, bool t, double t_2, double second, double t_3, double t_4, of_f64x2 exponent, double total)
 {
     const double terms = of_select_f64(t, of_nan_f64, t_2);
-    const of_f64x2 t_4 = of_add_f64x2(exponent, of_f64_to_f64x2(t_3 * shift));
-    const double t_5 = of_f64x2_to_f64(t_4);
-    const double rough = of_select_f64(100000.0 < t_5, 100000.0, of_select_f64(t_5 < (-100000.0), -100000.0, t_5));
+    const of_f64x2 t_5 = of_add_f64x2(exponent, of_f64_to_f64x2(t_3 * t_4));
+    const double t_6 = of_f64x2_to_f64(t_5);
+    const double rough = of_select_f64(100000.0 < t_6, 100000.0, of_select_f64(t_6 < (-100000.0), -100000.0, t_6));
     const double octaves = of_rint_f64(rough * 1.4426950408889634);
-    const of_f64x2 t_6 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
-    const of_f64x2 t_7 = of_subtract_f64x2(t_4, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_6));
-    const double rest = of_select_f64(100000.0 < of_abs_f64(t_5), 0.0, of_f64x2_to_f64(t_7));
-    const double t_8 = 0.0 + octaves;
-    const double t_9 = of_select_f64(3000.0 < t_8, 3000.0, of_select_f64(t_8 < (-3000.0), -3000.0, t_8));
-    const double t_10 = of_scale_f64((((0.5 * step) * terms) * second) * of_exp_f64(rest), t_9);
-    const double total_2 = total + t_10;
+    const of_f64x2 t_7 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    const of_f64x2 t_8 = of_subtract_f64x2(t_5, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_7));
+    const double rest = of_select_f64(100000.0 < of_abs_f64(t_6), 0.0, of_f64x2_to_f64(t_8));
+    const double t_9 = 0.0 + octaves;
+    const double t_10 = of_select_f64(3000.0 < t_9, 3000.0, of_select_f64(t_9 < (-3000.0), -3000.0, t_9));
+    const double t_11 = of_scale_f64((((0.5 * step) * terms) * second) * of_exp_f64(rest), t_10);
+    const double total_2 = total + t_11;
     return total_2;
 }
 
@@ -1667,37 +2404,35 @@ OF_LOOP(bessel_value_branch2_part12_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, 
 OF_LONG_LOOP(bessel_value_branch11_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(bessel_value_branch2_part14_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64))
 
-OF_INLINE void op_of_part1_bessel_value_branch6_f64(double t, double t_2, double by_steed, double t_3, double t_4, bool *result, double *result_2, bool *result_3, bool *result_4, bool *result_5, bool *result_6, double *result_7, double *result_8)
+OF_INLINE void op_of_part1_bessel_value_branch6_f64(double t, double by_steed, double t_2, double t_3, double t_4, bool *result, double *result_2, bool *result_3, bool *result_4, bool *result_5, bool *result_6, double *result_7, double *result_8)
 {
     const bool t_5 = t != 0.0;
-    const bool t_6 = t_2 != 0.0;
-    const bool t_7 = by_steed != 0.0;
-    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_7);
-    const bool t_9 = t_3 != 0.0;
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_9), of_bit_not_b(t_5)), of_bit_not_b(t_6));
+    const bool t_6 = by_steed != 0.0;
+    const bool t_7 = t_2 != 0.0;
+    const bool t_8 = t_3 != 0.0;
+    const bool t_9 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_7), of_bit_not_b(t_8)), t_5);
     const double inverse = 2.0 / t_4;
     const double k = 4.0 * of_ceil_f64(1.3 + (11.3 * inverse));
-    *result = of_bit_and_b(t_8, of_bit_and_b(of_bit_and_b(t_10, t_7), 0.0 < k));
+    *result = of_bit_and_b(of_bit_and_b(t_5, t_6), of_bit_and_b(of_bit_and_b(t_9, t_6), 0.0 < k));
     *result_2 = k;
     *result_3 = t_5;
     *result_4 = t_6;
     *result_5 = t_7;
-    *result_6 = t_9;
+    *result_6 = t_8;
     *result_7 = inverse;
     *result_8 = 2.0 * t_4;
 }
 
 OF_INLINE void op_of_part2_bessel_value_branch6_f64(bool t, bool t_2, bool t_3, bool t_4, double whole, double t_5, double t_6, double inverse, double order, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
 {
-    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), t_3);
-    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t)), of_bit_not_b(t_2));
-    const double t_9 = of_ceil_f64(((0.25 * maximum_f64(whole, t_5)) + 1.5) + t_6);
-    const double k = 4.0 * t_9;
-    const double t_10 = 0.5 * inverse;
-    const double inverse_error = of_fma_f64(-inverse, t_5, 2.0) * t_10;
-    *result = of_bit_and_b(t_7, of_bit_and_b(of_bit_and_b(t_8, t_3), 0.0 < k));
+    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_4)), t);
+    const double t_8 = of_ceil_f64(((0.25 * maximum_f64(whole, t_5)) + 1.5) + t_6);
+    const double k = 4.0 * t_8;
+    const double t_9 = 0.5 * inverse;
+    const double inverse_error = of_fma_f64(-inverse, t_5, 2.0) * t_9;
+    *result = of_bit_and_b(of_bit_and_b(t, t_2), of_bit_and_b(of_bit_and_b(t_7, t_2), 0.0 < k));
     *result_2 = k;
-    *result_3 = t_10;
+    *result_3 = t_9;
     *result_4 = inverse_error;
     *result_5 = order * inverse;
 }
@@ -1831,20 +2566,18 @@ OF_INLINE void of_run_group_bessel_value_branch6_f64(char *const *operands, ptrd
 OF_GROUP_LOOP(bessel_value_branch6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64))
 OF_LOOP(bessel_value_branch2_part16_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64))
 
-OF_INLINE bool op_of_part1_bessel_value_branch12_f64(double t, double t_2, double t_3, double t_4, double order, double order_2)
+OF_INLINE bool op_of_part1_bessel_value_branch12_f64(double t, double t_2, double t_3, double t_4, double v, double order)
 {
     const bool t_5 = t != 0.0;
     const bool t_6 = t_2 != 0.0;
-    const bool t_7 = t_3 != 0.0;
-    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_6)), t_7);
-    const bool t_9 = of_bit_and_b(of_bit_not_b(t_4 != 0.0), of_bit_not_b(t_5));
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_9, of_bit_not_b(t_6)), t_7), 1.5 < (order - order_2));
-    return of_bit_and_b(t_8, t_10);
+    const bool t_7 = of_bit_and_b(of_bit_not_b(t_3 != 0.0), of_bit_not_b(t_4 != 0.0));
+    const bool t_8 = of_bit_and_b(of_bit_and_b(of_bit_and_b(t_7, t_5), t_6), 1.5 < (v - order));
+    return of_bit_and_b(of_bit_and_b(t_5, t_6), t_8);
 }
 
-OF_INLINE double op_of_part2_bessel_value_branch12_f64(bool t, double t_2, double order, double t_3, double t_4, double total)
+OF_INLINE double op_of_part2_bessel_value_branch12_f64(bool t, double t_2, double v, double t_3, double t_4, double total)
 {
-    const double t_5 = of_select_f64(of_select_f64(t, of_nan_f64, t_2) < order, of_select_f64(t, of_nan_f64, t_3), of_select_f64(t, of_nan_f64, t_4));
+    const double t_5 = of_select_f64(of_select_f64(t, of_nan_f64, t_2) < v, of_select_f64(t, of_nan_f64, t_3), of_select_f64(t, of_nan_f64, t_4));
     const double total_2 = total + t_5;
     return total_2;
 }
@@ -1864,7 +2597,7 @@ OF_INLINE void of_run_group_bessel_value_branch12_f64(char *const *operands, ptr
     const of_stored_f64 *input_11 = (const of_stored_f64 *)operands[10];
     of_stored_f64 *output = (of_stored_f64 *)operands[11];
     struct { of_group_b running; of_group_f64 order; of_group_f64 now; of_group_f64 following; } loop;
-    of_group_f64 order;
+    of_group_f64 v;
     of_group_f64 t;
     of_group_f64 t_2;
     OF_EACH_LANE {
@@ -1874,14 +2607,14 @@ OF_INLINE void of_run_group_bessel_value_branch12_f64(char *const *operands, ptr
         of_set_lane_f64(&loop.order, lane, of_load_f64(input_6, start + lane));
         of_set_lane_f64(&loop.now, lane, of_load_f64(input_7, start + lane));
         of_set_lane_f64(&loop.following, lane, of_load_f64(input_8, start + lane));
-        of_set_lane_f64(&order, lane, of_load_f64(input_5, start + lane));
+        of_set_lane_f64(&v, lane, of_load_f64(input_5, start + lane));
         of_set_lane_f64(&t, lane, of_load_f64(input_9, start + lane));
         of_set_lane_f64(&t_2, lane, of_load_f64(input_10, start + lane));
     }
     for (int64_t count = 0; of_any_lane(&loop.running) && count < 10000; count++) {
         OF_EACH_LANE {
             bool t_4; double t_5; double t_6; double t_7;
-            bessel_value_step_f64_8(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.order, lane), of_lane_f64(&loop.now, lane), of_lane_f64(&loop.following, lane), of_lane_f64(&order, lane), of_lane_f64(&t, lane), of_lane_f64(&t_2, lane), &t_4, &t_5, &t_6, &t_7);
+            bessel_value_step_f64_8(count, of_lane_b(&loop.running, lane), of_lane_f64(&loop.order, lane), of_lane_f64(&loop.now, lane), of_lane_f64(&loop.following, lane), of_lane_f64(&v, lane), of_lane_f64(&t, lane), of_lane_f64(&t_2, lane), &t_4, &t_5, &t_6, &t_7);
             const bool running = of_lane_b(&loop.running, lane);
             of_set_lane_b(&loop.running, lane, of_select_b(running, t_4, of_lane_b(&loop.running, lane)));
             of_set_lane_f64(&loop.order, lane, of_select_f64(running, t_5, of_lane_f64(&loop.order, lane)));
@@ -1891,54 +2624,50 @@ OF_INLINE void of_run_group_bessel_value_branch12_f64(char *const *operands, ptr
     }
     OF_EACH_LANE {
         double t_8;
-        t_8 = op_of_part2_bessel_value_branch12_f64(of_lane_b(&loop.running, lane), of_lane_f64(&loop.order, lane), of_lane_f64(&order, lane), of_lane_f64(&loop.following, lane), of_lane_f64(&loop.now, lane), of_load_f64(input_11, start + lane));
+        t_8 = op_of_part2_bessel_value_branch12_f64(of_lane_b(&loop.running, lane), of_lane_f64(&loop.order, lane), of_lane_f64(&v, lane), of_lane_f64(&loop.following, lane), of_lane_f64(&loop.now, lane), of_load_f64(input_11, start + lane));
         of_store_f64(output, start + lane, t_8);
     }
 }
 
 OF_GROUP_LOOP(bessel_value_branch12_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(bessel_value_branch2_part18_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(bessel_value_branch2_part18_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 
 static void of_stages_bessel_value_branch2_f64(ptrdiff_t n, char *const *operands)
 {
     char *const t = operands[0];
     char *const t_2 = operands[1];
-    char *const order = operands[2];
-    char *const is_modified = operands[3];
+    char *const v = operands[2];
+    char *const first = operands[3];
     char *const t_3 = operands[4];
-    char *const t_4 = operands[5];
-    char *const first = operands[6];
-    char *const t_5 = operands[7];
-    char *const scaling = operands[8];
-    char *const t_6 = operands[9];
-    char *const t_7 = operands[10];
-    char *const t_8 = operands[11];
-    char *const t_9 = operands[12];
-    char *const t_10 = operands[13];
-    char *const t_11 = operands[14];
-    char *const t_12 = operands[15];
-    char *const x = operands[16];
-    char *const t_13 = operands[17];
-    char *const v = operands[18];
-    char *const result = operands[19];
+    char *const second = operands[5];
+    char *const scaling = operands[6];
+    char *const whole = operands[7];
+    char *const t_4 = operands[8];
+    char *const t_5 = operands[9];
+    char *const t_6 = operands[10];
+    char *const t_7 = operands[11];
+    char *const t_8 = operands[12];
+    char *const t_9 = operands[13];
+    char *const t_10 = operands[14];
+    char *const t_11 = operands[15];
+    char *const result = operands[16];
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(order, f64)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(order_2, f64)
     OF_BUFFER(t_16, f64)
     OF_BUFFER(t_17, f64)
     OF_BUFFER(t_18, f64)
-    OF_BUFFER(t_19, f64)
     OF_BUFFER(by_temme, f64)
-    OF_BUFFER(t_20, f64)
-    OF_BUFFER(second, f64)
-    OF_BUFFER(first_2, f64)
+    OF_BUFFER(t_19, f64)
     OF_BUFFER(is_distant, f64)
-    OF_BUFFER(t_21, f64)
+    OF_BUFFER(t_20, f64)
     OF_BUFFER(needs_k, f64)
     OF_BUFFER(needs_i, f64)
     OF_BUFFER(by_series, f64)
-    OF_BUFFER(whole, f64)
-    OF_BUFFER(t_22, f64)
+    OF_BUFFER(whole_2, f64)
+    OF_BUFFER(t_21, f64)
     OF_BUFFER(scale, f64)
     OF_BUFFER(octaves, f64)
     OF_BUFFER(mantissa, f64)
@@ -1946,18 +2675,17 @@ static void of_stages_bessel_value_branch2_f64(ptrdiff_t n, char *const *operand
     OF_BUFFER(falling, f64)
     OF_BUFFER(odd, f64)
     OF_BUFFER(total, f64)
-    OF_BUFFER(t_23, f64)
+    OF_BUFFER(t_22, f64)
     OF_BUFFER(z, f64)
-    char *const tame_v = t_14;
-    char *const step = t_17;
-    OF_BUFFER(c, f64)
+    char *const step = t_12;
+    char *const c = t_15;
     OF_BUFFER(p, f64)
     OF_BUFFER(slope, f64)
     OF_BUFFER(q, f64)
-    OF_BUFFER(shift, f64)
     OF_BUFFER(exponent, f64x2)
-    char *const t_24 = t_15;
-    char *const t_25 = t_18;
+    char *const t_23 = t_13;
+    char *const t_24 = t_16;
+    char *const t_25 = t_17;
     OF_BUFFER(t_26, f64)
     OF_BUFFER(t_27, f64)
     OF_BUFFER(t_28, f64)
@@ -1969,76 +2697,738 @@ static void of_stages_bessel_value_branch2_f64(ptrdiff_t n, char *const *operand
     OF_BUFFER(t_34, f64)
     OF_BUFFER(t_35, f64)
     OF_BUFFER(t_36, f64)
-    OF_BUFFER(t_37, f64)
     OF_BUFFER(now, f64)
     OF_BUFFER(following, f64)
-    char *const total_2 = t_15;
-    char *const by_hankel = t_18;
-    char *const t_38 = scale;
-    char *const now_2 = octaves;
-    char *const following_2 = mantissa;
+    char *const total_2 = t_13;
+    char *const by_hankel = t_16;
+    char *const t_37 = t_17;
+    char *const now_2 = scale;
+    char *const following_2 = octaves;
+    char *const t_38 = mantissa;
     char *const t_39 = logarithm;
     char *const t_40 = falling;
     char *const t_41 = odd;
     char *const t_42 = total;
-    char *const t_43 = t_23;
-    char *const total_3 = z;
-    char *const t_44 = t_26;
-    char *const now_3 = t_15;
-    char *const following_3 = t_19;
-    char *const total_4 = t_16;
+    char *const total_3 = t_22;
+    char *const t_43 = z;
+    char *const now_3 = t_13;
+    char *const following_3 = t_18;
+    char *const total_4 = t_14;
+    char *const t_44 = t_17;
     char *const t_45 = by_temme;
     char *const t_46 = by_series;
-    char *const t_47 = scale;
+    char *const t_47 = mantissa;
     char *const t_48 = logarithm;
     char *const t_49 = falling;
-    char *const t_50 = odd;
-    char *const total_5 = total;
-    char *const total_6 = t_16;
-    char *const t_51 = t_14;
-    char *const total_7 = t_17;
-    char *const total_8 = t_16;
-    char *const by_steed = by_temme;
-    char *const t_52 = t_20;
+    char *const total_5 = odd;
+    char *const total_6 = t_14;
+    char *const t_50 = t_12;
+    char *const total_7 = t_15;
+    char *const total_8 = t_14;
+    char *const by_steed = t_17;
+    char *const t_51 = by_temme;
+    char *const t_52 = t_19;
     char *const t_53 = is_distant;
-    char *const t_54 = t_21;
-    char *const t_55 = needs_k;
-    char *const now_4 = needs_i;
-    char *const following_4 = by_series;
-    char *const total_9 = t_22;
-    char *const now_5 = t_14;
-    char *const following_5 = t_15;
-    char *const total_10 = t_16;
-    char *const t_56 = t_17;
+    char *const t_54 = t_20;
+    char *const now_4 = needs_k;
+    char *const following_4 = needs_i;
+    char *const total_9 = by_series;
+    char *const now_5 = t_12;
+    char *const following_5 = t_13;
+    char *const total_10 = t_14;
+    char *const t_55 = t_15;
+    char *const t_56 = t_16;
     char *const t_57 = t_18;
-    char *const t_58 = t_19;
-    char *const t_59 = t_20;
-    char *const t_60 = second;
-    char *const now_6 = first_2;
-    char *const following_6 = is_distant;
-    char *const total_11 = t_21;
-    char *const total_12 = t_14;
-    OF_STAGE(bessel_value_branch2_part1_f64, is_modified, t_3, t_4, order, first, t_2, t_5, t_14, t_15, order_2, t_16, t_17, t_18, t_19, by_temme, t_20, second, first_2, is_distant, t_21, needs_k, needs_i, by_series, whole, t_22)
-    OF_BRANCH(t_14, f64, bessel_value_branch3_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 5, 8, true, scaling, t_2, order_2, t_16, t_17, scale, octaves, mantissa, logarithm, falling, odd, total, t_23, z)
-    OF_BRANCH(t_15, f64, bessel_value_branch9_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2), 3, 8, true, order, t_2, t_18, tame_v, step, c, p, slope, q, shift, exponent)
-    OF_STAGE(bessel_value_branch2_part4_f64, t_19, by_temme, by_series, t_20, order_2, t_6, t_7, t_8, t_2, t_24, t_25, t_26, t_27, t_28, t_29, t_30, t_31, t_32, t_33, t_34, t_35, t_36, t_37)
-    OF_BRANCH(t_24, f64, bessel_value_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 14, 8, true, second, scale, t_26, order_2, t_27, falling, t_16, total, t_28, odd, octaves, logarithm, z, t_2, now, following)
-    OF_BRANCH(t_25, f64, bessel_value_branch7_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 19, 32, false, t_29, t_30, t_31, t_32, t_33, order_2, order, t_2, t_34, z, t_23, mantissa, total, odd, falling, first_2, scale, whole, octaves, total_2)
-    OF_STAGE(bessel_value_branch2_part7_f64, t, order, t_2, t_21, needs_i, by_temme, now, t_19, following, t_35, t_36, t_37, by_series, total_2, by_hankel, t_38, now_2, following_2, t_39, t_40, t_41, t_42, t_43, total_3, t_44)
-    OF_BRANCH(by_hankel, f64, bessel_value_branch5_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8, 8, true, t_2, t_27, second, first_2, t_16, now_2, order_2, following_2, now_3, following_3)
-    OF_BRANCH(t_38, f64, bessel_value_branch8_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2, f64, f64), 13, 32, false, t_39, t_40, t_41, t_42, t_43, step, p, slope, q, t_9, shift, exponent, total_3, total_4)
-    OF_STAGE(bessel_value_branch2_part10_f64, t_21, needs_k, t_35, t_36, t_37, needs_i, total_4, total_3, t_45, t_46, t_47, t_48, t_49, t_50, total_5)
-    OF_BRANCH(t_45, f64, bessel_value_branch10_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2, f64, f64), 16, 32, false, step, t_46, t_47, t_48, t_49, t_50, tame_v, c, p, slope, q, second, t_10, shift, exponent, total_5, total_6)
-    OF_STAGE(bessel_value_branch2_part12_f64, t_20, is_distant, needs_k, total_6, total_5, t_21, total_3, t_51, total_7)
-    OF_BRANCH(t_51, f64, bessel_value_branch11_f64, (f64, f64, f64, f64, f64, f64, f64), 6, 8, true, first_2, t_2, t_10, t_11, t_22, total_7, total_8)
-    OF_STAGE(bessel_value_branch2_part14_f64, t_2, t_44, by_hankel, t_35, t_36, t_37, now_3, now_2, following_3, following_2, t_51, total_8, total_7, by_steed, t_52, t_53, t_54, t_55, now_4, following_4, total_9)
-    OF_BRANCH(by_steed, f64, bessel_value_branch6_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 14, 32, false, t_52, t_53, t_54, t_55, t_2, t_28, order_2, whole, t_34, second, now_4, following_4, first_2, total_9, now_5, following_5, total_10)
-    OF_STAGE(bessel_value_branch2_part16_f64, by_steed, now_5, now_4, following_5, following_4, t_35, t_36, t_37, total_10, total_9, t_56, t_57, t_58, t_59, t_60, now_6, following_6, total_11)
-    OF_BRANCH(t_56, f64, bessel_value_branch12_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 11, 32, false, t_57, t_58, t_59, t_60, order, order_2, now_6, following_6, t_2, t_12, total_11, total_12)
-    OF_STAGE(bessel_value_branch2_part18_f64, t_56, total_12, total_11, x, t_13, v, result)
+    char *const t_58 = by_temme;
+    char *const t_59 = t_19;
+    char *const now_6 = is_distant;
+    char *const following_6 = t_20;
+    char *const total_11 = whole_2;
+    char *const total_12 = t_12;
+    OF_STAGE(bessel_value_branch2_part1_f64, first, v, t_2, t_3, second, whole, t_12, t_13, order, t_14, t_15, t_16, t_17, t_18, by_temme, t_19, is_distant, t_20, needs_k, needs_i, by_series, whole_2, t_21)
+    OF_BRANCH(t_12, f64, bessel_value_branch3_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 6, 8, true, scaling, t_2, order, t_14, t_15, t_16, scale, octaves, mantissa, logarithm, falling, odd, total, t_22, z)
+    OF_BRANCH(t_13, f64, bessel_value_branch9_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2), 4, 8, true, t_16, v, t_2, t_17, step, c, p, slope, q, exponent)
+    OF_STAGE(bessel_value_branch2_part4_f64, t_18, by_temme, by_series, t_19, order, t_4, t_5, t_6, t_2, t_23, t_24, t_25, t_26, t_27, t_28, t_29, t_30, t_31, t_32, t_33, t_34, t_35, t_36)
+    OF_BRANCH(t_23, f64, bessel_value_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 14, 8, true, second, scale, t_25, order, t_26, falling, t_14, total, t_27, odd, octaves, logarithm, z, t_2, now, following)
+    OF_BRANCH(t_24, f64, bessel_value_branch7_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 19, 32, false, t_28, t_29, t_30, t_31, t_32, order, v, t_2, t_33, z, t_22, mantissa, total, odd, falling, first, scale, whole_2, octaves, total_2)
+    OF_STAGE(bessel_value_branch2_part7_f64, t, v, t_2, t_20, needs_i, by_temme, now, t_18, following, t_34, t_35, t_36, by_series, total_2, by_hankel, t_37, now_2, following_2, t_38, t_39, t_40, t_41, t_42, total_3, t_43)
+    OF_BRANCH(by_hankel, f64, bessel_value_branch5_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8, 8, true, t_2, t_26, second, first, t_14, now_2, order, following_2, now_3, following_3)
+    OF_BRANCH(t_37, f64, bessel_value_branch8_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2, f64, f64), 13, 32, false, t_38, t_39, t_40, t_41, t_42, step, p, slope, q, t_7, t_2, exponent, total_3, total_4)
+    OF_STAGE(bessel_value_branch2_part10_f64, t_20, needs_k, t_34, t_35, t_36, needs_i, total_4, total_3, t_44, t_45, t_46, t_47, t_48, t_49, total_5)
+    OF_BRANCH(t_44, f64, bessel_value_branch10_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64x2, f64, f64), 16, 32, false, step, t_45, t_46, t_47, t_48, t_49, v, c, p, slope, q, second, t_8, t_2, exponent, total_5, total_6)
+    OF_STAGE(bessel_value_branch2_part12_f64, t_19, is_distant, needs_k, total_6, total_5, t_20, total_3, t_50, total_7)
+    OF_BRANCH(t_50, f64, bessel_value_branch11_f64, (f64, f64, f64, f64, f64, f64, f64), 6, 8, true, t_9, t_2, t_8, t_10, t_21, total_7, total_8)
+    OF_STAGE(bessel_value_branch2_part14_f64, t_2, t_43, by_hankel, t_34, t_35, t_36, now_3, now_2, following_3, following_2, t_50, total_8, total_7, by_steed, t_51, t_52, t_53, t_54, now_4, following_4, total_9)
+    OF_BRANCH(by_steed, f64, bessel_value_branch6_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 14, 32, false, t_51, t_52, t_53, t_54, t_2, t_27, order, whole_2, t_33, second, now_4, following_4, first, total_9, now_5, following_5, total_10)
+    OF_STAGE(bessel_value_branch2_part16_f64, by_steed, now_5, now_4, following_5, following_4, t_34, t_35, t_36, total_10, total_9, t_55, t_56, t_57, t_58, t_59, now_6, following_6, total_11)
+    OF_BRANCH(t_55, f64, bessel_value_branch12_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 11, 32, false, t_56, t_57, t_58, t_59, v, order, now_6, following_6, t_2, t_11, total_11, total_12)
+    OF_STAGE(bessel_value_branch2_part18_f64, t_55, total_12, total_11, result)
 }
-OF_STAGED_LOOP(bessel_value_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(bessel_value_branch1_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_STAGED_LOOP(bessel_value_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+
+OF_INLINE void op_of_part1_bessel_value_branch13_f64(double t, double t_2, double t_3, double t_4, double v, double t_5, double t_6, double t_7, double t_8, double whole, double t_9, double has_first, double t_10, double t_11, double v_2, bool *result, bool *result_2, double *result_3, double *result_4, bool *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, of_f64x2 *result_11, of_f64x2 *result_12, of_f64x2 *result_13, double *result_14, bool *result_15, bool *result_16, double *result_17, double *result_18, of_f64x2 *result_19, of_f64x2 *result_20, bool *result_21, of_f64x2 *result_22, of_f64x2 *result_23, double *result_24, double *result_25, double *result_26, double *result_27, of_f64x2 *result_28, of_f64x2 *result_29, bool *result_30, bool *result_31)
+{
+    const bool t_12 = t != 0.0;
+    const bool t_13 = t_2 != 0.0;
+    const bool t_14 = of_bit_and_b(of_bit_not_b(t_3 != 0.0), of_bit_not_b(t_4 != 0.0));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(t_14, of_bit_not_b(t_12)), t_13);
+    const double t_16 = maximum_f64(v, 1.0);
+    const bool t_17 = of_bit_and_b(true, t_16 <= t_5);
+    const bool t_18 = t_6 != 0.0;
+    const bool is_only_k = of_bit_and_b(of_bit_and_b(false, t_8 != 0.0), false);
+    const bool is_negative = of_bit_or_b(t_7 != 0.0, is_only_k);
+    const bool t_19 = of_bit_not_b(is_negative);
+    const double sign = of_select_f64((whole - (2.0 * of_rint_f64(0.5 * whole))) == 0.0, 1.0, -1.0);
+    const double t_20 = v - whole;
+    const double v_rest = of_select_f64(is_negative, 0.0, 0.0);
+    const double u = (0.5 - of_abs_f64(t_20)) - of_select_f64(whole < v, v_rest, -v_rest);
+    const double t_21 = u * u;
+    const double total = of_fma_f64(7.670039072067923e-07, t_21, -2.1900571567808637e-05);
+    const double total_2 = of_fma_f64(total, t_21, 0.00046629854815557304);
+    const double total_3 = of_fma_f64(total_2, t_21, -0.007370430214269756);
+    const double total_4 = of_fma_f64(total_3, t_21, 0.08214588653488349);
+    const double total_5 = of_fma_f64(total_4, t_21, -0.5992645293161001);
+    const double total_6 = of_fma_f64(total_5, t_21, 2.550164039877188);
+    const double total_7 = of_fma_f64(total_6, t_21, -5.167712780049968);
+    const double double_2 = of_fma_f64(total_7, t_21, 0.14159265358979323);
+    const double cosine = sign * of_fma_f64(u, 3.0, u * double_2);
+    const double t_22 = t_20 + v_rest;
+    const double t_23 = t_22 * t_22;
+    const double total_8 = of_fma_f64(7.670039072067923e-07, t_23, -2.1900571567808637e-05);
+    const double total_9 = of_fma_f64(total_8, t_23, 0.00046629854815557304);
+    const double total_10 = of_fma_f64(total_9, t_23, -0.007370430214269756);
+    const double total_11 = of_fma_f64(total_10, t_23, 0.08214588653488349);
+    const double total_12 = of_fma_f64(total_11, t_23, -0.5992645293161001);
+    const double total_13 = of_fma_f64(total_12, t_23, 2.550164039877188);
+    const double total_14 = of_fma_f64(total_13, t_23, -5.167712780049968);
+    const double double_3 = of_fma_f64(total_14, t_23, 0.14159265358979323);
+    const double sine = sign * of_fma_f64(t_22, 3.0, t_22 * double_3);
+    const double t_24 = of_select_f64(t_19, t_9, of_select_f64(t_18, cosine, -sine));
+    const double t_25 = of_select_f64(t_18, sine, cosine);
+    const double t_26 = of_select_f64(t_19, 0.0, t_25);
+    const bool has_second = of_bit_or_b(t_24 != 0.0, of_bit_and_b(false, t_26 != 0.0));
+    const bool has_second_2 = of_select_b(t_17, t_18, has_second);
+    const double t_27 = of_select_f64(has_second_2, 0.0, 1.0);
+    const double t_28 = of_select_f64(t_19, t_10, t_25);
+    const double t_29 = of_select_f64(t_19, 0.0, of_select_f64(t_18, -cosine, sine));
+    const bool has_first_2 = of_bit_or_b(t_28 != 0.0, of_bit_and_b(false, t_29 != 0.0));
+    const bool has_first_3 = of_select_b(t_17, has_first != 0.0, has_first_2);
+    const double t_30 = of_select_f64(has_first_3, 2.0, 1.0);
+    const double t_31 = maximum_f64(t_5, 2.2250738585072014e-308 * 2.220446049250313e-16);
+    const bool oscillates = of_bit_and_b(true, t_16 <= t_31);
+    const double t_32 = maximum_f64(t_31 * 5.960464477539063e-08, 2.2250738585072014e-308);
+    const double x = of_select_f64(t_11 != 0.0, t_32, t_31);
+    const double x_2 = of_select_f64(oscillates, t_31, x);
+    const double v_3 = of_select_f64(oscillates, v, minimum_f64(v_2, maximum_f64(x * 1e+250, 1e+20)));
+    const double t_33 = 0.5 * v_3;
+    const of_f64x2 t_34 = of_f64_to_f64x2(v_3);
+    const double lifted = maximum_f64(v_3, 1.0);
+    const of_f64x2 t_35 = of_f64_to_f64x2(1.0);
+    const of_f64x2 t_36 = of_multiply_f64x2(t_35, of_f64_to_f64x2(3.141592653589793));
+    const of_f64x2 t_37 = of_add_f64x2(t_36, of_f64_to_f64x2(1.2246467991473532e-16));
+    const of_f64x2 exponent = of_f64_to_f64x2(0.0);
+    *result = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_12), t_13), of_bit_and_b(t_15, t_27 < t_30));
+    *result_2 = is_negative;
+    *result_3 = t_27;
+    *result_4 = t_30 - 1.0;
+    *result_5 = of_bit_and_b(v == 0.0, false);
+    *result_6 = minimum_f64(x_2, 1e+305);
+    *result_7 = x_2;
+    *result_8 = v_3;
+    *result_9 = t_33;
+    *result_10 = of_sqrt_f64(2.0);
+    *result_11 = t_34;
+    *result_12 = of_f64_to_f64x2(2.0);
+    *result_13 = of_add_f64x2(of_f64_to_f64x2(0.3183098861837907), of_f64_to_f64x2(-1.9678676675182486e-17));
+    *result_14 = t_33 - (2.0 * of_rint_f64(0.5 * t_33));
+    *result_15 = oscillates;
+    *result_16 = of_bit_not_b(oscillates);
+    *result_17 = lifted;
+    *result_18 = 0.5 * lifted;
+    *result_19 = t_35;
+    *result_20 = of_f64_to_f64x2(0.5);
+    *result_21 = 8.0 < v_3;
+    *result_22 = of_subtract_f64x2(t_37, of_f64_to_f64x2(2.9947698097183397e-33));
+    *result_23 = of_add_f64x2(t_34, of_f64_to_f64x2(v_rest));
+    *result_24 = t_24;
+    *result_25 = t_28;
+    *result_26 = t_26;
+    *result_27 = t_29;
+    *result_28 = exponent;
+    *result_29 = of_add_f64x2(of_f64_to_f64x2(0.6931471805599453), of_f64_to_f64x2(2.3190468138462996e-17));
+    *result_30 = 0.0 < v;
+    *result_31 = t_5 == 0.0;
+}
+
+OF_INLINE void op_of_part2_bessel_value_branch13_f64(double total, bool running, bool t, int64_t count, double t_2, bool t_3, double t_4, double x, double v, double t_5, double t_6, of_f64x2 t_7, of_f64x2 t_8, of_f64x2 t_9, double t_10, bool oscillates, bool t_11, double lifted, double t_12, of_f64x2 t_13, of_f64x2 t_14, bool t_15, of_f64x2 t_16, of_f64x2 t_17, double t_18, double t_19, double t_20, double t_21, bool *result, double *result_2, double *result_3, bool *result_4, double *result_5, double *result_6, bool *result_7, bool *result_8, of_f64x2 *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, bool *result_15, bool *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, bool *result_23, double *result_24, double *result_25, bool *result_26, double *result_27, double *result_28, double *result_29, double *result_30, double *result_31, double *result_32, double *result_33, double *result_34, double *result_35, double *result_36, double *result_37)
+{
+    const bool t_22 = isinf_f64(total);
+    const bool t_23 = of_bit_and_b(running, of_bit_not_b(t_22));
+    const double part = t_2 + of_i64_to_f64(count);
+    const bool is_second = part == 0.0;
+    const bool t_24 = of_bit_or_b(is_second, t_3);
+    const bool t_25 = of_bit_or_b(of_bit_and_b(t_23, of_bit_not_b(t)), of_bit_and_b(of_bit_and_b(t_23, t), t_24));
+    const bool t_26 = of_bit_and_b(running, of_bit_not_b(t_22));
+    const bool t_27 = of_bit_or_b(of_bit_and_b(t_26, of_bit_not_b(t)), of_bit_and_b(of_bit_and_b(t_26, t), t_24));
+    const bool t_28 = of_bit_and_b(running, of_bit_not_b(t_22));
+    const bool t_29 = of_bit_or_b(of_bit_and_b(t_28, of_bit_not_b(t)), of_bit_and_b(of_bit_and_b(t_28, t), t_24));
+    const bool is_flat = of_bit_and_b(false, is_second);
+    const double x_2 = of_select_f64(is_flat, t_4, x);
+    const double big = 0.5 * x_2;
+    const double t_30 = of_sqrt_f64(of_abs_f64(x_2 - v)) * of_sqrt_f64(big + t_5);
+    const double leg = t_30 * t_6;
+    const bool is_steep = v < leg;
+    const double angle = of_atan_f64(minimum_f64(v, leg) / maximum_f64(v, leg));
+    const of_f64x2 swept = of_multiply_f64x2(t_7, of_f64_to_f64x2(angle));
+    const of_f64x2 t_31 = of_f64_to_f64x2(x_2);
+    const of_f64x2 half = of_f64_to_f64x2(0.5 * angle);
+    const of_f64x2 t_32 = of_sin_f64x2(half);
+    const of_f64x2 t_33 = of_multiply_f64x2(t_31, t_32);
+    const of_f64x2 drop = of_multiply_f64x2(t_8, of_multiply_f64x2(t_33, t_32));
+    const of_f64x2 rise = of_multiply_f64x2(t_8, of_multiply_f64x2(t_33, of_cos_f64x2(half)));
+    const of_f64x2 t_34 = of_select_f64x2(is_steep, of_subtract_f64x2(swept, drop), of_subtract_f64x2(rise, swept));
+    const of_f64x2 turns = of_multiply_f64x2(t_34, t_9);
+    const of_f64x2 t_35 = of_f64_to_f64x2(2.0 * of_rint_f64(0.5 * of_f64x2_to_f64(turns)));
+    const of_f64x2 turns_2 = of_subtract_f64x2(turns, t_35);
+    const double t_36 = of_select_f64(is_steep, x_2, 0.0);
+    const bool t_37 = 17592186044416.0 < t_36;
+    const bool t_38 = 8.112963841460668e+31 <= t_36;
+    const double a = t_36 * 2.220446049250313e-16;
+    const double a_2 = of_select_f64(t_38, a, t_36);
+    const bool t_39 = 8.112963841460668e+31 <= a_2;
+    const double a_3 = a_2 * 2.220446049250313e-16;
+    const double a_4 = of_select_f64(t_39, a_3, a_2);
+    const bool t_40 = 8.112963841460668e+31 <= a_4;
+    const double a_5 = a_4 * 2.220446049250313e-16;
+    const double a_6 = of_select_f64(t_40, a_5, a_4);
+    const bool t_41 = 8.112963841460668e+31 <= a_6;
+    const double a_7 = a_6 * 2.220446049250313e-16;
+    const double a_8 = of_select_f64(t_41, a_7, a_6);
+    const bool t_42 = 8.112963841460668e+31 <= a_8;
+    const double a_9 = a_8 * 2.220446049250313e-16;
+    const double a_10 = of_select_f64(t_42, a_9, a_8);
+    const bool t_43 = 8.112963841460668e+31 <= a_10;
+    const double a_11 = a_10 * 2.220446049250313e-16;
+    const double a_12 = of_select_f64(t_43, a_11, a_10);
+    const bool t_44 = 8.112963841460668e+31 <= a_12;
+    const double a_13 = a_12 * 2.220446049250313e-16;
+    const double a_14 = of_select_f64(t_44, a_13, a_12);
+    const bool t_45 = 8.112963841460668e+31 <= a_14;
+    const double a_15 = a_14 * 2.220446049250313e-16;
+    const double a_16 = of_select_f64(t_45, a_15, a_14);
+    const bool t_46 = 8.112963841460668e+31 <= a_16;
+    const double a_17 = a_16 * 2.220446049250313e-16;
+    const double a_18 = of_select_f64(t_46, a_17, a_16);
+    const bool t_47 = 8.112963841460668e+31 <= a_18;
+    const double a_19 = a_18 * 2.220446049250313e-16;
+    const double a_20 = of_select_f64(t_47, a_19, a_18);
+    const bool t_48 = 8.112963841460668e+31 <= a_20;
+    const double a_21 = a_20 * 2.220446049250313e-16;
+    const double a_22 = of_select_f64(t_48, a_21, a_20);
+    const bool t_49 = 8.112963841460668e+31 <= a_22;
+    const double a_23 = a_22 * 2.220446049250313e-16;
+    const double a_24 = of_select_f64(t_49, a_23, a_22);
+    const bool t_50 = 8.112963841460668e+31 <= a_24;
+    const double a_25 = a_24 * 2.220446049250313e-16;
+    const double a_26 = of_select_f64(t_50, a_25, a_24);
+    const bool t_51 = 8.112963841460668e+31 <= a_26;
+    const double a_27 = a_26 * 2.220446049250313e-16;
+    const double a_28 = of_select_f64(t_51, a_27, a_26);
+    const bool t_52 = 8.112963841460668e+31 <= a_28;
+    const double a_29 = a_28 * 2.220446049250313e-16;
+    const double a_30 = of_select_f64(t_52, a_29, a_28);
+    const bool t_53 = 8.112963841460668e+31 <= a_30;
+    const double a_31 = a_30 * 2.220446049250313e-16;
+    const double a_32 = of_select_f64(t_53, a_31, a_30);
+    const bool t_54 = 8.112963841460668e+31 <= a_32;
+    const double a_33 = a_32 * 2.220446049250313e-16;
+    const double a_34 = of_select_f64(t_54, a_33, a_32);
+    const bool t_55 = 8.112963841460668e+31 <= a_34;
+    const double a_35 = a_34 * 2.220446049250313e-16;
+    const double a_36 = of_select_f64(t_55, a_35, a_34);
+    const double t_56 = of_select_f64(t_38, 0.6946706394398376, 0.7886064355406663);
+    const double t_57 = of_select_f64(t_39, 0.723197091853246, t_56);
+    const double t_58 = of_select_f64(t_40, 0.4375479573982548, t_57);
+    const double t_59 = of_select_f64(t_41, 0.5490860903949826, t_58);
+    const double t_60 = of_select_f64(t_42, 0.3460209144871025, t_59);
+    const double t_61 = of_select_f64(t_43, 0.6861795098849628, t_60);
+    const double t_62 = of_select_f64(t_44, 0.8055431456739339, t_61);
+    const double t_63 = of_select_f64(t_45, 0.03827754822496332, t_62);
+    const double t_64 = of_select_f64(t_46, 0.613194361838189, t_63);
+    const double t_65 = of_select_f64(t_47, 0.9366646914275119, t_64);
+    const double t_66 = of_select_f64(t_48, 0.9997407672999243, t_65);
+    const double t_67 = of_select_f64(t_49, 0.47089164339141454, t_66);
+    const double t_68 = of_select_f64(t_50, 0.7133063915133757, t_67);
+    const double t_69 = of_select_f64(t_51, 0.3036266681694604, t_68);
+    const double t_70 = of_select_f64(t_52, 0.18733350806347948, t_69);
+    const double t_71 = of_select_f64(t_38, 0.7886064355406663, 0.603254343777091);
+    const double t_72 = of_select_f64(t_39, t_56, t_71);
+    const double t_73 = of_select_f64(t_40, t_57, t_72);
+    const double t_74 = of_select_f64(t_41, t_58, t_73);
+    const double t_75 = of_select_f64(t_42, t_59, t_74);
+    const double t_76 = of_select_f64(t_43, t_60, t_75);
+    const double t_77 = of_select_f64(t_44, t_61, t_76);
+    const double t_78 = of_select_f64(t_45, t_62, t_77);
+    const double t_79 = of_select_f64(t_46, t_63, t_78);
+    const double t_80 = of_select_f64(t_47, t_64, t_79);
+    const double t_81 = of_select_f64(t_48, t_65, t_80);
+    const double t_82 = of_select_f64(t_49, t_66, t_81);
+    const double t_83 = of_select_f64(t_50, t_67, t_82);
+    const double t_84 = of_select_f64(t_51, t_68, t_83);
+    const double t_85 = of_select_f64(t_52, t_69, t_84);
+    const double t_86 = of_select_f64(t_53, t_70, t_85);
+    const double t_87 = of_select_f64(t_38, 0.603254343777091, 0.6613751190585035);
+    const double t_88 = of_select_f64(t_39, t_71, t_87);
+    const double t_89 = of_select_f64(t_40, t_72, t_88);
+    const double t_90 = of_select_f64(t_41, t_73, t_89);
+    const double t_91 = of_select_f64(t_42, t_74, t_90);
+    const double t_92 = of_select_f64(t_43, t_75, t_91);
+    const double t_93 = of_select_f64(t_44, t_76, t_92);
+    const double t_94 = of_select_f64(t_45, t_77, t_93);
+    const double t_95 = of_select_f64(t_46, t_78, t_94);
+    const double t_96 = of_select_f64(t_47, t_79, t_95);
+    const double t_97 = of_select_f64(t_48, t_80, t_96);
+    const double t_98 = of_select_f64(t_49, t_81, t_97);
+    const double t_99 = of_select_f64(t_50, t_82, t_98);
+    const double t_100 = of_select_f64(t_51, t_83, t_99);
+    const double t_101 = of_select_f64(t_52, t_84, t_100);
+    const double t_102 = of_select_f64(t_53, t_85, t_101);
+    const double t_103 = of_select_f64(t_54, t_86, t_102);
+    const double t_104 = of_select_f64(t_38, 0.6613751190585035, 0.3183098861837905);
+    const double t_105 = of_select_f64(t_40, t_88, of_select_f64(t_39, t_87, t_104));
+    const double t_106 = of_select_f64(t_42, t_90, of_select_f64(t_41, t_89, t_105));
+    const double t_107 = of_select_f64(t_44, t_92, of_select_f64(t_43, t_91, t_106));
+    const double t_108 = of_select_f64(t_46, t_94, of_select_f64(t_45, t_93, t_107));
+    const double t_109 = of_select_f64(t_48, t_96, of_select_f64(t_47, t_95, t_108));
+    const double t_110 = of_select_f64(t_50, t_98, of_select_f64(t_49, t_97, t_109));
+    const double t_111 = of_select_f64(t_52, t_100, of_select_f64(t_51, t_99, t_110));
+    const double t_112 = of_select_f64(t_54, t_102, of_select_f64(t_53, t_101, t_111));
+    const double t_113 = of_select_f64(t_55, t_103, t_112);
+    const double part_2 = a_36 * t_113;
+    const double t_114 = part_2 - (2.0 * of_rint_f64(0.5 * part_2));
+    const double total_2 = 0.0 + t_114;
+    const double part_3 = of_fma_f64(a_36, t_113, -part_2);
+    const double t_115 = part_3 - (2.0 * of_rint_f64(0.5 * part_3));
+    const double total_3 = total_2 + t_115;
+    const double t_116 = a_36 * 2.220446049250313e-16;
+    const double t_117 = of_select_f64(t_53, 0.24754616894088666, t_70);
+    const double t_118 = of_select_f64(t_54, t_117, t_86);
+    const double t_119 = of_select_f64(t_55, t_118, t_103);
+    const double part_4 = t_116 * t_119;
+    const double t_120 = part_4 - (2.0 * of_rint_f64(0.5 * part_4));
+    const double total_4 = total_3 + t_120;
+    const double part_5 = of_fma_f64(t_116, t_119, -part_4);
+    const double t_121 = part_5 - (2.0 * of_rint_f64(0.5 * part_5));
+    const double total_5 = total_4 + t_121;
+    const double t_122 = a_36 * 4.930380657631324e-32;
+    const double t_123 = of_select_f64(t_54, 0.6132167077825741, t_117);
+    const double t_124 = of_select_f64(t_55, t_123, t_118);
+    const double part_6 = t_122 * t_124;
+    const double t_125 = part_6 - (2.0 * of_rint_f64(0.5 * part_6));
+    const double total_6 = total_5 + t_125;
+    const double product = t_36 * 0.3183098861837907;
+    const double whole = of_select_f64(t_37, total_6, product);
+    const of_f64x2 t_126 = of_f64_to_f64x2(whole - (2.0 * of_rint_f64(0.5 * whole)));
+    const double third_error = of_fma_f64(t_122, t_124, -part_6);
+    const double error = of_fma_f64(a_36 * 1.0947644252537633e-47, of_select_f64(t_55, 0.37443527788529307, t_123), third_error);
+    const double b_part = total_2 - 0.0;
+    const double lost = (0.0 - (total_2 - b_part)) + (t_114 - b_part);
+    const double error_2 = error + lost;
+    const double b_part_2 = total_3 - total_2;
+    const double lost_2 = (total_2 - (total_3 - b_part_2)) + (t_115 - b_part_2);
+    const double error_3 = error_2 + lost_2;
+    const double b_part_3 = total_4 - total_3;
+    const double lost_3 = (total_3 - (total_4 - b_part_3)) + (t_120 - b_part_3);
+    const double error_4 = error_3 + lost_3;
+    const double b_part_4 = total_5 - total_4;
+    const double lost_4 = (total_4 - (total_5 - b_part_4)) + (t_121 - b_part_4);
+    const double error_5 = error_4 + lost_4;
+    const double b_part_5 = total_6 - total_5;
+    const double lost_5 = (total_5 - (total_6 - b_part_5)) + (t_125 - b_part_5);
+    const double error_6 = error_5 + lost_5;
+    const double error_7 = of_fma_f64(t_36, 0.3183098861837907, -product);
+    const double error_8 = of_select_f64(t_37, error_6, of_fma_f64(t_36, -1.9678676675182486e-17, error_7));
+    const of_f64x2 t_127 = of_add_f64x2(of_add_f64x2(turns_2, t_126), of_f64_to_f64x2(error_8));
+    const of_f64x2 turns_3 = of_subtract_f64x2(t_127, of_f64_to_f64x2(of_select_f64(is_steep, t_10, 0.0)));
+    const double halves = of_rint_f64(of_f64x2_to_f64(turns_3));
+    const bool is_loop = of_bit_not_b(of_bit_or_b(is_second, oscillates));
+    const double side = of_select_f64(of_bit_and_b(is_second, t_11), -1.0, 1.0);
+    const double t_128 = lifted - x_2;
+    const double t_129 = (of_sqrt_f64(of_abs_f64(t_128)) * of_sqrt_f64(t_12 + big)) * t_6;
+    const double top = t_129 + t_128;
+    const bool is_tiny = x_2 < 1.499696813895631e-241;
+    const double t_130 = top / of_select_f64(is_tiny, x_2 * 2.037035976334486e+90, x_2);
+    const double c = of_log1p_f64(t_130) + of_select_f64(is_tiny, 207.94415416798358, 0.0);
+    const of_f64x2 growth = of_expm1_f64x2(of_f64_to_f64x2(0.5 * c));
+    const of_f64x2 shrink = of_divide_f64x2(t_13, of_add_f64x2(growth, t_13));
+    const of_f64x2 sine = of_multiply_f64x2(t_14, of_add_f64x2(growth, of_multiply_f64x2(growth, shrink)));
+    const of_f64x2 t_131 = of_multiply_f64x2(t_31, sine);
+    const of_f64x2 across = of_multiply_f64x2(t_8, of_multiply_f64x2(t_131, of_add_f64x2(sine, shrink)));
+    const double p = side * of_f64x2_to_f64(across);
+    const double p_2 = of_select_f64(oscillates, 0.0, p);
+    const double across_2 = of_f64x2_to_f64(rise) / x_2;
+    const double along = of_f64x2_to_f64(of_subtract_f64x2(t_31, drop)) / x_2;
+    const double cosine = of_select_f64(is_steep, across_2, along);
+    const double q = x_2 * cosine;
+    const of_f64x2 excess = of_multiply_f64x2(t_8, of_multiply_f64x2(t_131, sine));
+    const of_f64x2 along_2 = of_add_f64x2(excess, t_31);
+    const double q_2 = of_f64x2_to_f64(along_2);
+    const double q_3 = of_select_f64(oscillates, q, q_2);
+    const double c_2 = of_select_f64(oscillates, 0.0, c);
+    const double t_132 = c_2 * c_2;
+    const double t_133 = of_log_f64(maximum_f64(maximum_f64(v, x_2), 1.0)) * (-0.3333333333333333);
+    const double airy = of_exp_f64(t_133);
+    const double t_134 = 1.6 * airy;
+    const double start = of_sqrt_f64(t_132 + (t_134 * airy)) - c_2;
+    const double curvature = p_2 + (q_3 * start);
+    const double t_135 = airy * airy;
+    const double density = ((0.25 * curvature) + (0.8 / t_135)) + 0.1;
+    const double sine_2 = of_select_f64(is_steep, along, across_2);
+    const double sine_3 = of_select_f64(oscillates, sine_2, 0.0);
+    const double p_imag = x_2 * sine_3;
+    const double t_136 = ((0.25 * of_abs_f64(p_2)) + (0.58 * p_imag)) + (2.95 / t_135);
+    const double middle = of_select_f64(t_15, c_2, minimum_f64(c_2, 1.2 + (0.7 * of_log_f64(1.0 + t_132))));
+    const double stretch = (c_2 - middle) * 0.6366197723675814;
+    const double density_2 = t_136 + (1.0 + minimum_f64(0.5 * stretch, 2.0));
+    const double density_3 = of_select_f64(is_loop, density, density_2);
+    const double step = 0.5 / (of_sqrt_f64(density_3) * t_6);
+    const of_f64x2 t_137 = of_multiply_f64x2(of_subtract_f64x2(turns_3, of_f64_to_f64x2(halves)), t_16);
+    const double phase = of_select_f64(1.2379400392853803e+27 < (v * angle), of_nan_f64, of_f64x2_to_f64(t_137));
+    const double phase_2 = of_select_f64(is_steep, phase, phase);
+    const of_f64x2 height = of_multiply_f64x2(of_f64_to_f64x2(side), across);
+    const of_f64x2 exponent = of_subtract_f64x2(height, of_multiply_f64x2(of_f64_to_f64x2(side * c), t_17));
+    const double level = of_f64x2_to_f64(height);
+    const double level_2 = of_select_f64(oscillates, 0.0, level);
+    const double bend = (0.135 * (q_3 + (p_2 * start))) / curvature;
+    const double bend_2 = of_select_f64(is_loop, bend, 0.0);
+    const double middle_2 = of_select_f64(is_loop, 0.0, middle);
+    const double beta = of_select_f64(is_steep, 1.5707963267948966 - angle, angle);
+    const double beta_2 = of_select_f64(oscillates, beta, 0.0);
+    const double crossing = maximum_f64(beta_2, t_134);
+    const double share = crossing * 0.3183098861837907;
+    const double steepness = 0.73 / (crossing * (1.0 - share));
+    const double steepness_2 = of_select_f64(is_loop, 0.62, steepness);
+    const double share_2 = of_select_f64(is_loop, 0.5, share);
+    const double span = of_select_f64(is_loop, 6.283185307179586, 3.141592653589793);
+    const double lift = crossing - beta_2;
+    const double lift_2 = of_select_f64(is_loop, 0.0, lift);
+    const double start_2 = of_select_f64(is_loop, start, 0.0);
+    const double stretch_2 = of_select_f64(is_loop, 0.0, stretch);
+    const of_f64x2 t_138 = of_subtract_f64x2(t_31, t_7);
+    const double slope = of_select_f64(is_steep, of_f64x2_to_f64(of_subtract_f64x2(rise, t_7)), of_f64x2_to_f64(of_subtract_f64x2(t_138, drop)));
+    const double slope_2 = of_select_f64(phase_2 != phase_2, 0.0, slope);
+    const double slope_3 = of_f64x2_to_f64(of_add_f64x2(excess, t_138));
+    const double slope_4 = of_select_f64(100000.0 < of_abs_f64(of_f64x2_to_f64(exponent)), 0.0, slope_3);
+    const double slope_5 = of_select_f64(oscillates, slope_2, slope_4);
+    const double big_2 = (0.5 * of_abs_f64(p)) + (0.5 * q_2);
+    const double big_3 = of_select_f64(oscillates, big, big_2);
+    const double log_big = of_log_f64(big_3);
+    const double log_small = log_big - (2.0 * c_2);
+    const double cosine_2 = of_select_f64(oscillates, cosine, 1.0);
+    const double order = q_3 - slope_5;
+    *result = of_bit_and_b(t_25, of_bit_and_b(t_27, t_29));
+    *result_2 = part;
+    *result_3 = halves;
+    *result_4 = is_steep;
+    *result_5 = step;
+    *result_6 = phase_2;
+    *result_7 = is_second;
+    *result_8 = is_flat;
+    *result_9 = exponent;
+    *result_10 = level_2;
+    *result_11 = p_imag;
+    *result_12 = q_3;
+    *result_13 = x_2;
+    *result_14 = of_select_f64(is_second, t_18, t_19);
+    *result_15 = t_24;
+    *result_16 = t_22;
+    *result_17 = bend_2;
+    *result_18 = middle_2;
+    *result_19 = steepness_2;
+    *result_20 = 1.0 - share_2;
+    *result_21 = span * share_2;
+    *result_22 = lift_2;
+    *result_23 = of_bit_or_b(is_loop, oscillates);
+    *result_24 = start_2;
+    *result_25 = stretch_2;
+    *result_26 = is_loop;
+    *result_27 = slope_5;
+    *result_28 = p_2;
+    *result_29 = side;
+    *result_30 = log_big;
+    *result_31 = log_small;
+    *result_32 = side * cosine_2;
+    *result_33 = -order;
+    *result_34 = order;
+    *result_35 = sine_3;
+    *result_36 = cosine_2;
+    *result_37 = of_select_f64(is_second, t_20, t_21);
+}
+
+OF_INLINE void op_of_part3_bessel_value_branch13_f64(double part, double t, double halves, bool is_steep, bool oscillates, double step, double phase, double t_2, double t_3, bool is_second, bool is_flat, of_f64x2 exponent, of_f64x2 exponent_2, of_f64x2 t_4, double level, double p_imag, double q, double x, bool t_5, double t_6, bool t_7, bool t_8, double total, bool t_9, bool *result, double *result_2)
+{
+    const double t_10 = of_select_f64((halves - (2.0 * of_rint_f64(0.5 * halves))) == 0.0, 1.0, -1.0);
+    const double sign = of_select_f64(is_steep, t_10, t_10);
+    const double sign_2 = of_select_f64(oscillates, sign, 1.0);
+    const double phase_2 = of_select_f64(oscillates, phase, 0.0);
+    const double t_11 = of_fma_f64(of_rint_f64(phase_2 * 0.15915494309189535), -6.283185307179586, phase_2);
+    const double t_12 = (-t_11) * t_11;
+    const double total_2 = of_fma_f64(1.2866801004256517e-24, t_12, 8.836344059393196e-22);
+    const double total_3 = of_fma_f64(total_2, t_12, 4.1102887559404156e-19);
+    const double total_4 = of_fma_f64(total_3, t_12, 1.5619271718305966e-16);
+    const double total_5 = of_fma_f64(total_4, t_12, 4.779477685811249e-14);
+    const double total_6 = of_fma_f64(total_5, t_12, 1.1470745585880002e-11);
+    const double total_7 = of_fma_f64(total_6, t_12, 2.087675698682739e-09);
+    const double total_8 = of_fma_f64(total_7, t_12, 2.755731922399052e-07);
+    const double total_9 = of_fma_f64(total_8, t_12, 2.4801587301588254e-05);
+    const double total_10 = of_fma_f64(total_9, t_12, 0.001388888888888889);
+    const double total_11 = of_fma_f64(total_10, t_12, 0.041666666666666664);
+    const double even = t_12 * of_fma_f64(t_12, total_11, 0.5);
+    const double t_13 = 1.0 + even;
+    const double total_12 = of_fma_f64(3.5821455354091795e-23, t_12, 1.9535788919545804e-20);
+    const double total_13 = of_fma_f64(total_12, t_12, 8.220641245818407e-18);
+    const double total_14 = of_fma_f64(total_13, t_12, 2.8114604760546223e-15);
+    const double total_15 = of_fma_f64(total_14, t_12, 7.64716388280892e-13);
+    const double total_16 = of_fma_f64(total_15, t_12, 1.605904383094717e-10);
+    const double total_17 = of_fma_f64(total_16, t_12, 2.5052108385005574e-08);
+    const double total_18 = of_fma_f64(total_17, t_12, 2.7557319223988726e-06);
+    const double total_19 = of_fma_f64(total_18, t_12, 0.00019841269841270232);
+    const double total_20 = of_fma_f64(total_19, t_12, 0.008333333333333333);
+    const double total_21 = of_fma_f64(total_20, t_12, 0.16666666666666666);
+    const double odd = (t_11 * t_12) * total_21;
+    const double t_14 = t_11 + odd;
+    const double total_22 = of_fma_f64(t_3, t_13, (-t_2) * t_14);
+    const double total_imag = of_fma_f64(t_3, t_14, t_2 * t_13);
+    const double t_15 = of_select_f64(is_second, -total_22, total_imag) / 3.141592653589793;
+    const double part_2 = of_select_f64(is_flat, 0.5 * total_22, t_15);
+    const of_f64x2 exponent_3 = of_select_f64x2(oscillates, exponent, exponent_2);
+    const double t_16 = of_f64x2_to_f64(exponent_3);
+    const double rough = of_select_f64(100000.0 < t_16, 100000.0, of_select_f64(t_16 < (-100000.0), -100000.0, t_16));
+    const double octaves = of_rint_f64(rough * 1.4426950408889634);
+    const of_f64x2 t_17 = of_subtract_f64x2(exponent_3, of_multiply_f64x2(of_f64_to_f64x2(octaves), t_4));
+    const double rest = of_select_f64(100000.0 < of_abs_f64(t_16), 0.0, of_f64x2_to_f64(t_17));
+    const double t_18 = of_exponent_f64(1.0 + maximum_f64(of_abs_f64(level) + p_imag, q * step));
+    const double octaves_2 = minimum_f64(t_18, 1000.0);
+    const double own = of_exponent_f64(x);
+    const double octaves_3 = octaves_2 - own;
+    const double t_19 = (0.0 * octaves_3) + octaves;
+    const double t_20 = of_select_f64(3000.0 < t_19, 3000.0, of_select_f64(t_19 < (-3000.0), -3000.0, t_19));
+    const double term = of_scale_f64(((sign_2 * step) * part_2) * of_exp_f64(rest), t_20);
+    const double term_2 = of_select_f64(t_7, of_copysign_f64(of_inf_f64, term), of_select_f64(t_5, 0.0, t_6));
+    const double term_3 = of_select_f64(t_8, term_2, term);
+    const double total_23 = of_select_f64(t_9, total, total + term_3);
+    *result = part < t;
+    *result_2 = total_23;
+}
+
+OF_INLINE double op_of_part4_bessel_value_branch13_f64(bool is_negative, double t)
+{
+    const double y = of_select_f64(of_bit_and_b(is_negative, false), -t, t);
+    return y;
+}
+
+OF_INLINE void of_run_group_bessel_value_branch13_f64(char *const *operands, ptrdiff_t start)
+{
+    const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
+    const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
+    const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
+    const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
+    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_7 = (const of_stored_f64 *)operands[6];
+    const of_stored_f64 *input_8 = (const of_stored_f64 *)operands[7];
+    const of_stored_f64 *input_9 = (const of_stored_f64 *)operands[8];
+    const of_stored_f64 *input_10 = (const of_stored_f64 *)operands[9];
+    const of_stored_f64 *input_11 = (const of_stored_f64 *)operands[10];
+    const of_stored_f64 *input_12 = (const of_stored_f64 *)operands[11];
+    const of_stored_f64 *input_13 = (const of_stored_f64 *)operands[12];
+    const of_stored_f64 *input_14 = (const of_stored_f64 *)operands[13];
+    const of_stored_f64 *input_15 = (const of_stored_f64 *)operands[14];
+    of_stored_f64 *output = (of_stored_f64 *)operands[15];
+    struct { of_group_b running; of_group_f64 total; } loop;
+    of_group_b is_negative;
+    of_group_f64 t;
+    of_group_f64 t_2;
+    of_group_b t_3;
+    of_group_f64 t_4;
+    of_group_f64 x;
+    of_group_f64 v;
+    of_group_f64 t_5;
+    of_group_f64 t_6;
+    of_group_f64x2 t_7;
+    of_group_f64x2 t_8;
+    of_group_f64x2 t_9;
+    of_group_f64 t_10;
+    of_group_b oscillates;
+    of_group_b t_11;
+    of_group_f64 lifted;
+    of_group_f64 t_12;
+    of_group_f64x2 t_13;
+    of_group_f64x2 t_14;
+    of_group_b t_15;
+    of_group_f64x2 t_16;
+    of_group_f64x2 t_17;
+    of_group_f64 t_18;
+    of_group_f64 t_19;
+    of_group_f64 t_20;
+    of_group_f64 t_21;
+    of_group_f64x2 exponent;
+    of_group_f64x2 t_22;
+    of_group_b t_23;
+    of_group_b t_24;
+    OF_EACH_LANE {
+        bool t_25; bool t_26; double t_27; double t_28; bool t_29; double t_30; double t_31; double t_32; double t_33; double t_34; of_f64x2 t_35; of_f64x2 t_36; of_f64x2 t_37; double t_38; bool t_39; bool t_40; double t_41; double t_42; of_f64x2 t_43; of_f64x2 t_44; bool t_45; of_f64x2 t_46; of_f64x2 t_47; double t_48; double t_49; double t_50; double t_51; of_f64x2 t_52; of_f64x2 t_53; bool t_54; bool t_55;
+        op_of_part1_bessel_value_branch13_f64(of_load_f64(input_3, start + lane), of_load_f64(input_4, start + lane), of_load_f64(input_5, start + lane), of_load_f64(input_6, start + lane), of_load_f64(input_7, start + lane), of_load_f64(input_8, start + lane), of_load_f64(input_10, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input, start + lane), of_load_f64(input_9, start + lane), of_load_f64(input_11, start + lane), of_load_f64(input_12, start + lane), of_load_f64(input_13, start + lane), of_load_f64(input_14, start + lane), of_load_f64(input_15, start + lane), &t_25, &t_26, &t_27, &t_28, &t_29, &t_30, &t_31, &t_32, &t_33, &t_34, &t_35, &t_36, &t_37, &t_38, &t_39, &t_40, &t_41, &t_42, &t_43, &t_44, &t_45, &t_46, &t_47, &t_48, &t_49, &t_50, &t_51, &t_52, &t_53, &t_54, &t_55);
+        of_set_lane_b(&loop.running, lane, t_25);
+        of_set_lane_f64(&loop.total, lane, 0.0);
+        of_set_lane_b(&is_negative, lane, t_26);
+        of_set_lane_f64(&t, lane, t_27);
+        of_set_lane_f64(&t_2, lane, t_28);
+        of_set_lane_b(&t_3, lane, t_29);
+        of_set_lane_f64(&t_4, lane, t_30);
+        of_set_lane_f64(&x, lane, t_31);
+        of_set_lane_f64(&v, lane, t_32);
+        of_set_lane_f64(&t_5, lane, t_33);
+        of_set_lane_f64(&t_6, lane, t_34);
+        of_set_lane_f64x2(&t_7, lane, t_35);
+        of_set_lane_f64x2(&t_8, lane, t_36);
+        of_set_lane_f64x2(&t_9, lane, t_37);
+        of_set_lane_f64(&t_10, lane, t_38);
+        of_set_lane_b(&oscillates, lane, t_39);
+        of_set_lane_b(&t_11, lane, t_40);
+        of_set_lane_f64(&lifted, lane, t_41);
+        of_set_lane_f64(&t_12, lane, t_42);
+        of_set_lane_f64x2(&t_13, lane, t_43);
+        of_set_lane_f64x2(&t_14, lane, t_44);
+        of_set_lane_b(&t_15, lane, t_45);
+        of_set_lane_f64x2(&t_16, lane, t_46);
+        of_set_lane_f64x2(&t_17, lane, t_47);
+        of_set_lane_f64(&t_18, lane, t_48);
+        of_set_lane_f64(&t_19, lane, t_49);
+        of_set_lane_f64(&t_20, lane, t_50);
+        of_set_lane_f64(&t_21, lane, t_51);
+        of_set_lane_f64x2(&exponent, lane, t_52);
+        of_set_lane_f64x2(&t_22, lane, t_53);
+        of_set_lane_b(&t_23, lane, t_54);
+        of_set_lane_b(&t_24, lane, t_55);
+    }
+    for (int64_t count = 0; of_any_lane(&loop.running); count++) {
+        struct { of_group_b running; of_group_f64 total; of_group_f64 total_imag; of_group_f64 index; of_group_f64 direction; } loop_2;
+        of_group_f64 part;
+        of_group_f64 halves;
+        of_group_b is_steep;
+        of_group_f64 step;
+        of_group_f64 phase;
+        of_group_b is_second;
+        of_group_b is_flat;
+        of_group_f64x2 exponent_2;
+        of_group_f64 level;
+        of_group_f64 p_imag;
+        of_group_f64 q;
+        of_group_f64 x_2;
+        of_group_f64 t_56;
+        of_group_b t_57;
+        of_group_b t_58;
+        of_group_f64 bend;
+        of_group_f64 middle;
+        of_group_f64 steepness;
+        of_group_f64 t_59;
+        of_group_f64 t_60;
+        of_group_f64 lift;
+        of_group_b t_61;
+        of_group_f64 start_2;
+        of_group_f64 stretch;
+        of_group_b is_loop;
+        of_group_f64 slope;
+        of_group_f64 p;
+        of_group_f64 side;
+        of_group_f64 log_big;
+        of_group_f64 log_small;
+        of_group_f64 t_62;
+        of_group_f64 t_63;
+        of_group_f64 order;
+        of_group_f64 sine;
+        of_group_f64 cosine;
+        of_group_f64 t_64;
+        OF_EACH_LANE {
+            bool t_65; double t_66; double t_67; bool t_68; double t_69; double t_70; bool t_71; bool t_72; of_f64x2 t_73; double t_74; double t_75; double t_76; double t_77; double t_78; bool t_79; bool t_80; double t_81; double t_82; double t_83; double t_84; double t_85; double t_86; bool t_87; double t_88; double t_89; bool t_90; double t_91; double t_92; double t_93; double t_94; double t_95; double t_96; double t_97; double t_98; double t_99; double t_100; double t_101;
+            op_of_part2_bessel_value_branch13_f64(of_lane_f64(&loop.total, lane), of_lane_b(&loop.running, lane), of_lane_b(&t_24, lane), count, of_lane_f64(&t, lane), of_lane_b(&t_3, lane), of_lane_f64(&t_4, lane), of_lane_f64(&x, lane), of_lane_f64(&v, lane), of_lane_f64(&t_5, lane), of_lane_f64(&t_6, lane), of_lane_f64x2(&t_7, lane), of_lane_f64x2(&t_8, lane), of_lane_f64x2(&t_9, lane), of_lane_f64(&t_10, lane), of_lane_b(&oscillates, lane), of_lane_b(&t_11, lane), of_lane_f64(&lifted, lane), of_lane_f64(&t_12, lane), of_lane_f64x2(&t_13, lane), of_lane_f64x2(&t_14, lane), of_lane_b(&t_15, lane), of_lane_f64x2(&t_16, lane), of_lane_f64x2(&t_17, lane), of_lane_f64(&t_18, lane), of_lane_f64(&t_19, lane), of_lane_f64(&t_20, lane), of_lane_f64(&t_21, lane), &t_65, &t_66, &t_67, &t_68, &t_69, &t_70, &t_71, &t_72, &t_73, &t_74, &t_75, &t_76, &t_77, &t_78, &t_79, &t_80, &t_81, &t_82, &t_83, &t_84, &t_85, &t_86, &t_87, &t_88, &t_89, &t_90, &t_91, &t_92, &t_93, &t_94, &t_95, &t_96, &t_97, &t_98, &t_99, &t_100, &t_101);
+            of_set_lane_b(&loop_2.running, lane, t_65);
+            of_set_lane_f64(&loop_2.total, lane, 0.0);
+            of_set_lane_f64(&loop_2.total_imag, lane, 0.0);
+            of_set_lane_f64(&loop_2.index, lane, 0.5);
+            of_set_lane_f64(&loop_2.direction, lane, 1.0);
+            of_set_lane_f64(&part, lane, t_66);
+            of_set_lane_f64(&halves, lane, t_67);
+            of_set_lane_b(&is_steep, lane, t_68);
+            of_set_lane_f64(&step, lane, t_69);
+            of_set_lane_f64(&phase, lane, t_70);
+            of_set_lane_b(&is_second, lane, t_71);
+            of_set_lane_b(&is_flat, lane, t_72);
+            of_set_lane_f64x2(&exponent_2, lane, t_73);
+            of_set_lane_f64(&level, lane, t_74);
+            of_set_lane_f64(&p_imag, lane, t_75);
+            of_set_lane_f64(&q, lane, t_76);
+            of_set_lane_f64(&x_2, lane, t_77);
+            of_set_lane_f64(&t_56, lane, t_78);
+            of_set_lane_b(&t_57, lane, t_79);
+            of_set_lane_b(&t_58, lane, t_80);
+            of_set_lane_f64(&bend, lane, t_81);
+            of_set_lane_f64(&middle, lane, t_82);
+            of_set_lane_f64(&steepness, lane, t_83);
+            of_set_lane_f64(&t_59, lane, t_84);
+            of_set_lane_f64(&t_60, lane, t_85);
+            of_set_lane_f64(&lift, lane, t_86);
+            of_set_lane_b(&t_61, lane, t_87);
+            of_set_lane_f64(&start_2, lane, t_88);
+            of_set_lane_f64(&stretch, lane, t_89);
+            of_set_lane_b(&is_loop, lane, t_90);
+            of_set_lane_f64(&slope, lane, t_91);
+            of_set_lane_f64(&p, lane, t_92);
+            of_set_lane_f64(&side, lane, t_93);
+            of_set_lane_f64(&log_big, lane, t_94);
+            of_set_lane_f64(&log_small, lane, t_95);
+            of_set_lane_f64(&t_62, lane, t_96);
+            of_set_lane_f64(&t_63, lane, t_97);
+            of_set_lane_f64(&order, lane, t_98);
+            of_set_lane_f64(&sine, lane, t_99);
+            of_set_lane_f64(&cosine, lane, t_100);
+            of_set_lane_f64(&t_64, lane, t_101);
+        }
+        for (int64_t count_2 = 0; of_any_lane(&loop_2.running) && count_2 < 1000; count_2++) {
+            OF_EACH_LANE {
+                bool t_102; double t_103; double t_104; double t_105; double t_106;
+                bessel_value_step_f64_9(count_2, of_lane_b(&loop_2.running, lane), of_lane_f64(&loop_2.total, lane), of_lane_f64(&loop_2.total_imag, lane), of_lane_f64(&loop_2.index, lane), of_lane_f64(&loop_2.direction, lane), of_lane_f64(&step, lane), of_lane_f64(&bend, lane), of_lane_f64(&middle, lane), of_lane_f64(&steepness, lane), of_lane_f64(&t_59, lane), of_lane_f64(&t_60, lane), of_lane_f64(&lift, lane), of_lane_b(&t_61, lane), of_lane_b(&is_flat, lane), of_lane_f64(&start_2, lane), of_lane_f64(&stretch, lane), of_lane_b(&is_loop, lane), of_lane_f64(&slope, lane), of_lane_f64(&q, lane), of_lane_f64(&p, lane), of_lane_f64(&side, lane), of_lane_f64(&log_big, lane), of_lane_f64(&log_small, lane), of_lane_f64(&t_62, lane), of_lane_f64(&t_63, lane), of_lane_f64(&order, lane), of_lane_f64(&level, lane), of_lane_f64(&p_imag, lane), of_lane_f64(&sine, lane), of_lane_f64(&cosine, lane), of_lane_f64(&t_56, lane), of_lane_f64(&t_64, lane), of_lane_b(&oscillates, lane), &t_102, &t_103, &t_104, &t_105, &t_106);
+                const bool running = of_lane_b(&loop_2.running, lane);
+                of_set_lane_b(&loop_2.running, lane, of_select_b(running, t_102, of_lane_b(&loop_2.running, lane)));
+                of_set_lane_f64(&loop_2.total, lane, of_select_f64(running, t_103, of_lane_f64(&loop_2.total, lane)));
+                of_set_lane_f64(&loop_2.total_imag, lane, of_select_f64(running, t_104, of_lane_f64(&loop_2.total_imag, lane)));
+                of_set_lane_f64(&loop_2.index, lane, of_select_f64(running, t_105, of_lane_f64(&loop_2.index, lane)));
+                of_set_lane_f64(&loop_2.direction, lane, of_select_f64(running, t_106, of_lane_f64(&loop_2.direction, lane)));
+            }
+        }
+        OF_EACH_LANE {
+            bool t_107; double t_108;
+            op_of_part3_bessel_value_branch13_f64(of_lane_f64(&part, lane), of_lane_f64(&t_2, lane), of_lane_f64(&halves, lane), of_lane_b(&is_steep, lane), of_lane_b(&oscillates, lane), of_lane_f64(&step, lane), of_lane_f64(&phase, lane), of_lane_f64(&loop_2.total_imag, lane), of_lane_f64(&loop_2.total, lane), of_lane_b(&is_second, lane), of_lane_b(&is_flat, lane), of_lane_f64x2(&exponent, lane), of_lane_f64x2(&exponent_2, lane), of_lane_f64x2(&t_22, lane), of_lane_f64(&level, lane), of_lane_f64(&p_imag, lane), of_lane_f64(&q, lane), of_lane_f64(&x_2, lane), of_lane_b(&t_23, lane), of_lane_f64(&t_56, lane), of_lane_b(&t_57, lane), of_lane_b(&t_24, lane), of_lane_f64(&loop.total, lane), of_lane_b(&t_58, lane), &t_107, &t_108);
+            const bool running_2 = of_lane_b(&loop.running, lane);
+            of_set_lane_b(&loop.running, lane, of_select_b(running_2, t_107, of_lane_b(&loop.running, lane)));
+            of_set_lane_f64(&loop.total, lane, of_select_f64(running_2, t_108, of_lane_f64(&loop.total, lane)));
+        }
+    }
+    OF_EACH_LANE {
+        double t_109;
+        t_109 = op_of_part4_bessel_value_branch13_f64(of_lane_b(&is_negative, lane), of_lane_f64(&loop.total, lane));
+        of_store_f64(output, start + lane, t_109);
+    }
+}
+
+OF_GROUP_LOOP(bessel_value_branch13_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(bessel_value_branch14_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64x2), 8)
+OF_LOOP(bessel_value_branch1_part5_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(bessel_value_branch15_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64x2), OF_RETURNS(f64), 8)
+OF_LOOP(bessel_value_branch1_part7_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64))
+OF_LONG_LOOP(bessel_value_branch16_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64x2, f64), OF_RETURNS(f64), 8)
+OF_LOOP(bessel_value_branch1_part9_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
 static void of_stages_bessel_value_branch1_f64(ptrdiff_t n, char *const *operands)
 {
@@ -2048,30 +3438,34 @@ static void of_stages_bessel_value_branch1_f64(ptrdiff_t n, char *const *operand
     char *const t_2 = operands[3];
     char *const t_3 = operands[4];
     char *const t_4 = operands[5];
-    char *const t_5 = operands[6];
-    char *const t_6 = operands[7];
-    char *const t_7 = operands[8];
-    char *const t_8 = operands[9];
-    char *const t_9 = operands[10];
-    char *const t_10 = operands[11];
-    char *const kind = operands[12];
-    char *const t_11 = operands[13];
-    char *const t_12 = operands[14];
-    char *const t_13 = operands[15];
-    char *const is_modified = operands[16];
-    char *const first = operands[17];
-    char *const t_14 = operands[18];
-    char *const scaling = operands[19];
-    char *const t_15 = operands[20];
-    char *const t_16 = operands[21];
-    char *const t_17 = operands[22];
-    char *const t_18 = operands[23];
-    char *const result = operands[24];
+    char *const has_second = operands[6];
+    char *const is_modified = operands[7];
+    char *const first = operands[8];
+    char *const t_5 = operands[9];
+    char *const scaling = operands[10];
+    char *const t_6 = operands[11];
+    char *const t_7 = operands[12];
+    char *const t_8 = operands[13];
+    char *const t_9 = operands[14];
+    char *const t_10 = operands[15];
+    char *const t_11 = operands[16];
+    char *const t_12 = operands[17];
+    char *const t_13 = operands[18];
+    char *const t_14 = operands[19];
+    char *const has_first = operands[20];
+    char *const result = operands[21];
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(v_2, f64)
+    OF_BUFFER(first_2, f64)
     OF_BUFFER(t_19, f64)
+    OF_BUFFER(second, f64)
+    OF_BUFFER(whole, f64)
     OF_BUFFER(t_20, f64)
-    OF_BUFFER(t_21, i64)
+    OF_BUFFER(t_21, f64)
     OF_BUFFER(t_22, f64)
-    OF_BUFFER(order, f64)
     OF_BUFFER(t_23, f64)
     OF_BUFFER(t_24, f64)
     OF_BUFFER(t_25, f64)
@@ -2080,16 +3474,39 @@ static void of_stages_bessel_value_branch1_f64(ptrdiff_t n, char *const *operand
     OF_BUFFER(t_28, f64)
     OF_BUFFER(t_29, f64)
     OF_BUFFER(t_30, f64)
+    OF_BUFFER(v_3, f64)
     OF_BUFFER(t_31, f64)
-    char *const t_32 = t_19;
-    OF_STAGE(bessel_value_branch1_part1_f64, v, x, t, t_2, t_3, t_9, t_10, t_19, t_20, t_21, t_22, order, t_23, t_24, t_25, t_26, t_27, t_28, t_29, t_30)
-    OF_BRANCH(t_19, f64, bessel_f64, (f64, f64, i64, i64, i64, f64), 5, 8, false, v, x, t_21, t_21, kind, t_31)
-    OF_BRANCH(t_20, f64, bessel_value_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 19, 8, false, t_11, t_22, order, is_modified, t_13, t_12, first, t_14, scaling, t_23, t_24, t_25, t_15, t_16, t_17, t_18, x, t_26, v, t_32)
-    OF_STAGE(bessel_value_branch1_part4_f64, t_8, t_5, t_4, t_27, t_28, t_6, x, t_7, t_29, t_31, t_32, t_30, result)
+    OF_BUFFER(t_32, f64)
+    OF_BUFFER(t_33, f64)
+    OF_BUFFER(t_34, f64)
+    OF_BUFFER(t_35, f64)
+    OF_BUFFER(y, f64)
+    char *const y_2 = first_2;
+    char *const size = t_16;
+    char *const inverse = v_2;
+    char *const even = t_19;
+    char *const odd = whole;
+    char *const shift = t_20;
+    OF_BUFFER(exponent, f64x2)
+    char *const t_36 = t_17;
+    char *const t_37 = t_18;
+    char *const t_38 = t_17;
+    char *const total = t_21;
+    char *const t_39 = t_18;
+    OF_STAGE(bessel_value_branch1_part1_f64, t, v, x, is_modified, t_5, t_3, t_4, has_second, first, t_6, t_7, t_15, t_16, t_17, t_18, v_2, first_2, t_19, second, whole, t_20, t_21, t_22, t_23, t_24, t_25, t_26, t_27, t_28, t_29, t_30, v_3, t_31, t_32, t_33, t_34, t_35)
+    OF_BRANCH(t_15, f64, bessel_value_branch2_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, 8, false, t_2, t_18, v_2, first_2, t_19, second, scaling, whole, t_20, t_21, t_22, t_8, t_9, t_23, t_10, t_11, y)
+    OF_BRANCH(t_16, f64, bessel_value_branch13_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 15, 32, false, t_12, t_24, t_25, t_26, t_27, t_28, v_2, t_18, whole, t_29, t_13, has_first, t_14, t_30, v_3, y_2)
+    OF_BRANCH(t_17, f64, bessel_value_branch14_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64x2), 3, 8, true, t_18, t_31, v_3, size, inverse, even, odd, shift, exponent)
+    OF_STAGE(bessel_value_branch1_part5_f64, t_15, t_32, t_33, t_36)
+    OF_BRANCH(t_36, f64, bessel_value_branch15_f64, (f64, f64, f64, f64, f64, f64, f64x2, f64), 7, 8, true, even, inverse, odd, size, t_8, shift, exponent, t_37)
+    OF_STAGE(bessel_value_branch1_part7_f64, t_15, t_32, t_34, t_33, t_37, t_38, total)
+    OF_BRANCH(t_38, f64, bessel_value_branch16_f64, (f64, f64, f64, f64, f64, f64, f64, f64x2, f64, f64), 9, 8, true, size, odd, even, inverse, second, t_9, shift, exponent, total, t_39)
+    OF_STAGE(bessel_value_branch1_part9_f64, t_34, total, t_39, t_32, y_2, t_15, y, x, t_35, v, result)
 }
-OF_STAGED_LOOP(bessel_value_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(bessel_value_part3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_STAGED_LOOP(bessel_value_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(bessel_value_part3_f64, OF_TAKES(f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(bessel_value_grad_v_part1_f64, OF_TAKES_NOTHING, OF_WRITES(i64, i64))
+OF_IMPORTED_LOOP(bessel_f64, _bessel_f64)
 OF_LOOP(bessel_value_grad_v_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(bessel_value_grad_x_part1_f64, OF_TAKES_NOTHING, OF_WRITES(i64, i64))
 OF_LOOP(bessel_value_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
@@ -2107,7 +3524,9 @@ static void of_stages_bessel_value_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
+    OF_BUFFER(first, f64)
     OF_BUFFER(t_8, f64)
+    OF_BUFFER(scaling, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
@@ -2115,24 +3534,24 @@ static void of_stages_bessel_value_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_13, f64)
     OF_BUFFER(t_14, f64)
     OF_BUFFER(t_15, f64)
-    OF_BUFFER(first, f64)
     OF_BUFFER(t_16, f64)
-    OF_BUFFER(scaling, f64)
     OF_BUFFER(t_17, f64)
     OF_BUFFER(t_18, f64)
     OF_BUFFER(t_19, f64)
     OF_BUFFER(t_20, f64)
     OF_BUFFER(t_21, f64)
     OF_BUFFER(t_22, f64)
+    OF_BUFFER(has_second, f64)
     OF_BUFFER(t_23, f64)
     OF_BUFFER(t_24, f64)
     OF_BUFFER(t_25, f64)
     OF_BUFFER(t_26, f64)
     OF_BUFFER(t_27, f64)
     OF_BUFFER(t_28, f64)
-    OF_STAGE(bessel_value_part1_f64, x, v, kind, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, first, t_16, scaling, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, t_26, t_27)
-    OF_BRANCH(t, f64, bessel_value_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 24, 8, false, v, x, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, kind, t_12, t_13, t_14, t_15, first, t_16, scaling, t_17, t_18, t_19, t_20, t_28)
-    OF_STAGE(bessel_value_part3_f64, v, t_21, t_2, t_22, t_23, t_24, t_25, t_26, t_27, t_28, result)
+    OF_BUFFER(t_29, f64)
+    OF_STAGE(bessel_value_part1_f64, x, v, kind, t, t_2, t_3, t_4, t_5, t_6, t_7, first, t_8, scaling, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, has_second, t_23, t_24, t_25, t_26, t_27, t_28)
+    OF_BRANCH(t, f64, bessel_value_branch1_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 21, 8, false, v, x, t_2, t_3, t_4, t_5, t_6, t_7, first, t_8, scaling, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_29)
+    OF_STAGE(bessel_value_part3_f64, v, t_19, t_5, kind, t_20, t_21, t_22, has_second, t_23, t_24, t_25, x, t_26, t_27, t_29, t_28, result)
 }
 OF_STAGED_LOOP(bessel_value_f64, OF_TAKES(f64, f64, i64), OF_RETURNS(f64))
 
@@ -2176,4 +3595,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_bessel_value_op) = {"dc6fdef60171bdc3", loops};
+const of_op_loops OF_LOOPS(_bessel_value_op) = {"af1e8e9b24790027", loops};

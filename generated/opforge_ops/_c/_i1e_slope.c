@@ -3,6 +3,8 @@
 #include "opforge/stages.h"
 #include "shared/i1e_f32.h"
 #include "shared/i1e_f64.h"
+#include "shared/isinf_f32.h"
+#include "shared/isinf_f64.h"
 
 OF_INLINE void i1e_slope_part1_f32(float x, float *result, float *result_2, float *result_3)
 {
@@ -18,18 +20,21 @@ OF_INLINE float i1e_slope_part3_f32(float t, float a, float t_2)
     return of_select_f32(t_2 != 0.0f, 0.5f, (-t) - (i1e_f32(a) / a));
 }
 
-OF_INLINE void i1e_slope_grad_x_part1_f32(float x, double *result, double *result_2, int64_t *result_3, int64_t *result_4, int64_t *result_5)
+OF_INLINE void i1e_slope_grad_x_part1_f32(float x, double *result, double *result_2, double *result_3, int64_t *result_4, int64_t *result_5, int64_t *result_6, double *result_7)
 {
-    *result = 1.0;
-    *result_2 = (double)(x);
-    *result_3 = 0;
-    *result_4 = 2;
-    *result_5 = 3;
+    const bool t = isinf_f32(x);
+    *result = of_select_f64(of_bit_not_b(t), 1, 0);
+    *result_2 = 1.0;
+    *result_3 = (double)(x);
+    *result_4 = 0;
+    *result_5 = 2;
+    *result_6 = 3;
+    *result_7 = of_select_f64(t, 1, 0);
 }
 
-OF_INLINE float i1e_slope_grad_x_part3_f32(float grad, double t)
+OF_INLINE float i1e_slope_grad_x_part3_f32(float grad, double t, double t_2)
 {
-    return (float)((double)(grad) * t);
+    return (float)((double)(grad) * of_select_f64(t != 0.0, 0.0, t_2));
 }
 
 OF_INLINE void i1e_slope_part1_f64(double x, double *result, double *result_2, double *result_3)
@@ -46,30 +51,33 @@ OF_INLINE double i1e_slope_part3_f64(double t, double a, double t_2)
     return of_select_f64(t_2 != 0.0, 0.5, (-t) - (i1e_f64(a) / a));
 }
 
-OF_INLINE void i1e_slope_grad_x_part1_f64(double *result, int64_t *result_2, int64_t *result_3, int64_t *result_4)
+OF_INLINE void i1e_slope_grad_x_part1_f64(double x, double *result, double *result_2, int64_t *result_3, int64_t *result_4, int64_t *result_5, double *result_6)
 {
-    *result = 1.0;
-    *result_2 = 0;
-    *result_3 = 2;
-    *result_4 = 3;
+    const bool t = isinf_f64(x);
+    *result = of_select_f64(of_bit_not_b(t), 1, 0);
+    *result_2 = 1.0;
+    *result_3 = 0;
+    *result_4 = 2;
+    *result_5 = 3;
+    *result_6 = of_select_f64(t, 1, 0);
 }
 
-OF_INLINE double i1e_slope_grad_x_part3_f64(double grad, double t)
+OF_INLINE double i1e_slope_grad_x_part3_f64(double t, double t_2, double grad)
 {
-    return grad * t;
+    return grad * of_select_f64(t != 0.0, 0.0, t_2);
 }
 
 OF_LOOP(i1e_slope_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32))
 OF_IMPORTED_LOOP(i0e_slope_f32, _i0e_slope_f32)
 OF_LONG_LOOP(i1e_slope_part3_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
-OF_LOOP(i1e_slope_grad_x_part1_f32, OF_TAKES(f32), OF_WRITES(f64, f64, i64, i64, i64))
+OF_LOOP(i1e_slope_grad_x_part1_f32, OF_TAKES(f32), OF_WRITES(f64, f64, f64, i64, i64, i64, f64))
 OF_IMPORTED_LOOP(bessel_f64, _bessel_f64)
-OF_LOOP(i1e_slope_grad_x_part3_f32, OF_TAKES(f32, f64), OF_RETURNS(f32))
+OF_LOOP(i1e_slope_grad_x_part3_f32, OF_TAKES(f32, f64, f64), OF_RETURNS(f32))
 OF_LOOP(i1e_slope_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64))
 OF_IMPORTED_LOOP(i0e_slope_f64, _i0e_slope_f64)
 OF_LONG_LOOP(i1e_slope_part3_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
-OF_LOOP(i1e_slope_grad_x_part1_f64, OF_TAKES_NOTHING, OF_WRITES(f64, i64, i64, i64))
-OF_LOOP(i1e_slope_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_LOOP(i1e_slope_grad_x_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, i64, i64, i64, f64))
+OF_LOOP(i1e_slope_grad_x_part3_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 
 static void of_stages_i1e_slope_f32(ptrdiff_t n, char *const *operands)
 {
@@ -92,13 +100,15 @@ static void of_stages_i1e_slope_grad_x_f32(ptrdiff_t n, char *const *operands)
     char *const result = operands[2];
     OF_BUFFER(t, f64)
     OF_BUFFER(t_2, f64)
-    OF_BUFFER(t_3, i64)
+    OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, i64)
     OF_BUFFER(t_5, i64)
-    OF_BUFFER(t_6, f64)
-    OF_STAGE(i1e_slope_grad_x_part1_f32, x, t, t_2, t_3, t_4, t_5)
-    OF_STAGE(bessel_f64, t, t_2, t_3, t_4, t_5, t_6)
-    OF_STAGE(i1e_slope_grad_x_part3_f32, grad, t_6, result)
+    OF_BUFFER(t_6, i64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_STAGE(i1e_slope_grad_x_part1_f32, x, t, t_2, t_3, t_4, t_5, t_6, t_7)
+    OF_BRANCH(t, f64, bessel_f64, (f64, f64, i64, i64, i64, f64), 5, 8, false, t_2, t_3, t_4, t_5, t_6, t_8)
+    OF_STAGE(i1e_slope_grad_x_part3_f32, grad, t_7, t_8, result)
 }
 OF_STAGED_LOOP(i1e_slope_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 
@@ -122,13 +132,15 @@ static void of_stages_i1e_slope_grad_x_f64(ptrdiff_t n, char *const *operands)
     char *const x = operands[1];
     char *const result = operands[2];
     OF_BUFFER(t, f64)
-    OF_BUFFER(t_2, i64)
+    OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, i64)
     OF_BUFFER(t_4, i64)
-    OF_BUFFER(t_5, f64)
-    OF_STAGE(i1e_slope_grad_x_part1_f64, t, t_2, t_3, t_4)
-    OF_STAGE(bessel_f64, t, x, t_2, t_3, t_4, t_5)
-    OF_STAGE(i1e_slope_grad_x_part3_f64, grad, t_5, result)
+    OF_BUFFER(t_5, i64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_STAGE(i1e_slope_grad_x_part1_f64, x, t, t_2, t_3, t_4, t_5, t_6)
+    OF_BRANCH(t, f64, bessel_f64, (f64, f64, i64, i64, i64, f64), 5, 8, false, t_2, x, t_3, t_4, t_5, t_7)
+    OF_STAGE(i1e_slope_grad_x_part3_f64, t_6, t_7, grad, result)
 }
 OF_STAGED_LOOP(i1e_slope_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_EXPORT_LOOP(i1e_slope_f32, _i1e_slope_f32)
@@ -142,4 +154,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_i1e_slope_op) = {"842855e905c59080", loops};
+const of_op_loops OF_LOOPS(_i1e_slope_op) = {"0e24f884fab064cf", loops};

@@ -129,18 +129,21 @@ OF_INLINE float k0e_slope_part3_f32(float x, float t, float t_2, float t_3, floa
     return of_select_f32(t_4 != 0.0f, of_select_f32(t_5, -of_inf_f32, of_exp_f32(x) * t_6), of_copysign_f32(of_fma_f32(t_7, single, t_7) / x, -1.0f));
 }
 
-OF_INLINE void k0e_slope_grad_x_part1_f32(float x, double *result, double *result_2, int64_t *result_3, int64_t *result_4, int64_t *result_5)
+OF_INLINE void k0e_slope_grad_x_part1_f32(float x, double *result, double *result_2, double *result_3, int64_t *result_4, int64_t *result_5, int64_t *result_6, double *result_7)
 {
-    *result = 0.0;
-    *result_2 = (double)(x);
-    *result_3 = 0;
-    *result_4 = 2;
-    *result_5 = 5;
+    const bool t = x == of_inf_f32;
+    *result = of_select_f64(of_bit_not_b(t), 1, 0);
+    *result_2 = 0.0;
+    *result_3 = (double)(x);
+    *result_4 = 0;
+    *result_5 = 2;
+    *result_6 = 5;
+    *result_7 = of_select_f64(t, 1, 0);
 }
 
-OF_INLINE float k0e_slope_grad_x_part3_f32(float grad, double t)
+OF_INLINE float k0e_slope_grad_x_part3_f32(float grad, double t, double t_2)
 {
-    return (float)((double)(grad) * t);
+    return (float)((double)(grad) * of_select_f64(t != 0.0, 0.0, t_2));
 }
 
 OF_INLINE void k0e_slope_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4)
@@ -161,31 +164,34 @@ OF_INLINE double k0e_slope_part4_f64(double x, double t, double t_2, double t_3,
     return of_select_f64(t_4 != 0.0, of_select_f64(t_6, -of_inf_f64, of_exp_f64(x) * t_7), t_5);
 }
 
-OF_INLINE void k0e_slope_grad_x_part1_f64(double *result, int64_t *result_2, int64_t *result_3, int64_t *result_4)
+OF_INLINE void k0e_slope_grad_x_part1_f64(double x, double *result, double *result_2, int64_t *result_3, int64_t *result_4, int64_t *result_5, double *result_6)
 {
-    *result = 0.0;
-    *result_2 = 0;
-    *result_3 = 2;
-    *result_4 = 5;
+    const bool t = x == of_inf_f64;
+    *result = of_select_f64(of_bit_not_b(t), 1, 0);
+    *result_2 = 0.0;
+    *result_3 = 0;
+    *result_4 = 2;
+    *result_5 = 5;
+    *result_6 = of_select_f64(t, 1, 0);
 }
 
-OF_INLINE double k0e_slope_grad_x_part3_f64(double grad, double t)
+OF_INLINE double k0e_slope_grad_x_part3_f64(double t, double t_2, double grad)
 {
-    return grad * t;
+    return grad * of_select_f64(t != 0.0, 0.0, t_2);
 }
 
 OF_LOOP(k0e_slope_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32))
 OF_LONG_LOOP(k0e_slope_branch1_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 16)
 OF_LONG_LOOP(k0e_slope_part3_f32, OF_TAKES(f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
-OF_LOOP(k0e_slope_grad_x_part1_f32, OF_TAKES(f32), OF_WRITES(f64, f64, i64, i64, i64))
+OF_LOOP(k0e_slope_grad_x_part1_f32, OF_TAKES(f32), OF_WRITES(f64, f64, f64, i64, i64, i64, f64))
 OF_IMPORTED_LOOP(bessel_f64, _bessel_f64)
-OF_LOOP(k0e_slope_grad_x_part3_f32, OF_TAKES(f32, f64), OF_RETURNS(f32))
+OF_LOOP(k0e_slope_grad_x_part3_f32, OF_TAKES(f32, f64, f64), OF_RETURNS(f32))
 OF_LOOP(k0e_slope_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64))
 OF_LONG_LOOP(k0e_slope_branch1_f64, OF_TAKES(f64), OF_WRITES(f64, f64), 8)
 OF_LONG_LOOP(k0e_slope_branch2_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(k0e_slope_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
-OF_LOOP(k0e_slope_grad_x_part1_f64, OF_TAKES_NOTHING, OF_WRITES(f64, i64, i64, i64))
-OF_LOOP(k0e_slope_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_LOOP(k0e_slope_grad_x_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, i64, i64, i64, f64))
+OF_LOOP(k0e_slope_grad_x_part3_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 
 static void of_stages_k0e_slope_f32(ptrdiff_t n, char *const *operands)
 {
@@ -209,13 +215,15 @@ static void of_stages_k0e_slope_grad_x_f32(ptrdiff_t n, char *const *operands)
     char *const result = operands[2];
     OF_BUFFER(t, f64)
     OF_BUFFER(t_2, f64)
-    OF_BUFFER(t_3, i64)
+    OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, i64)
     OF_BUFFER(t_5, i64)
-    OF_BUFFER(t_6, f64)
-    OF_STAGE(k0e_slope_grad_x_part1_f32, x, t, t_2, t_3, t_4, t_5)
-    OF_STAGE(bessel_f64, t, t_2, t_3, t_4, t_5, t_6)
-    OF_STAGE(k0e_slope_grad_x_part3_f32, grad, t_6, result)
+    OF_BUFFER(t_6, i64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_STAGE(k0e_slope_grad_x_part1_f32, x, t, t_2, t_3, t_4, t_5, t_6, t_7)
+    OF_BRANCH(t, f64, bessel_f64, (f64, f64, i64, i64, i64, f64), 5, 8, false, t_2, t_3, t_4, t_5, t_6, t_8)
+    OF_STAGE(k0e_slope_grad_x_part3_f32, grad, t_7, t_8, result)
 }
 OF_STAGED_LOOP(k0e_slope_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 
@@ -243,13 +251,15 @@ static void of_stages_k0e_slope_grad_x_f64(ptrdiff_t n, char *const *operands)
     char *const x = operands[1];
     char *const result = operands[2];
     OF_BUFFER(t, f64)
-    OF_BUFFER(t_2, i64)
+    OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, i64)
     OF_BUFFER(t_4, i64)
-    OF_BUFFER(t_5, f64)
-    OF_STAGE(k0e_slope_grad_x_part1_f64, t, t_2, t_3, t_4)
-    OF_STAGE(bessel_f64, t, x, t_2, t_3, t_4, t_5)
-    OF_STAGE(k0e_slope_grad_x_part3_f64, grad, t_5, result)
+    OF_BUFFER(t_5, i64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_STAGE(k0e_slope_grad_x_part1_f64, x, t, t_2, t_3, t_4, t_5, t_6)
+    OF_BRANCH(t, f64, bessel_f64, (f64, f64, i64, i64, i64, f64), 5, 8, false, t_2, x, t_3, t_4, t_5, t_7)
+    OF_STAGE(k0e_slope_grad_x_part3_f64, t_6, t_7, grad, result)
 }
 OF_STAGED_LOOP(k0e_slope_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_EXPORT_LOOP(k0e_slope_f32, _k0e_slope_f32)
@@ -263,4 +273,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_k0e_slope_op) = {"304961b6bd4bd168", loops};
+const of_op_loops OF_LOOPS(_k0e_slope_op) = {"dfe550327a4929a1", loops};

@@ -199,4 +199,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(kv_op) = {"ac3fab129b9e174c", loops};
+const of_op_loops OF_LOOPS(kv_op) = {"833afa4840fc51ff", loops};

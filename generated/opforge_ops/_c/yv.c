@@ -191,4 +191,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(yv_op) = {"9a089aabbb6fedb8", loops};
+const of_op_loops OF_LOOPS(yv_op) = {"0b78e006af1245af", loops};

@@ -22,7 +22,7 @@ def _bessel_step_f64_3(count, running, total, index, direction, step, middle, t,
     inverse = 1.0 / (growth + 2.0)
     d = _prim.fma(t, inverse, index * step)
     t_12 = -d
-    t_13 = _prim.abs(t_12) < 2.0
+    t_13 = _prim.bit_or(_np.bool(False), _prim.abs(t_12) < 2.0)
     t_14 = t_12 * t_12
     total_2 = _prim.fma(_np.float64(1.2866801004256517e-24), t_14, _np.float64(8.836344059393196e-22))
     total_3 = _prim.fma(total_2, t_14, _np.float64(4.1102887559404156e-19))
@@ -88,11 +88,10 @@ def _bessel_step_f64_3(count, running, total, index, direction, step, middle, t,
     return _prim.select(_prim.select(t_18, _np.bool(False), _np.bool(True)), running, _np.bool(False)), total_30, index_4, direction_3
 
 
-def _bessel_branch1(v, is_odd, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9):
-    t_10 = is_odd != 0.0
-    t_11 = _prim.abs(v)
-    t_12 = 1e+250 < t_11
-    v_2 = _prim.select(t_12, t_11 * 5.960464477539063e-08, t_11)
+def _bessel_branch1(v, is_odd, t, x, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10):
+    t_11 = is_odd != 0.0
+    t_12 = 1e+250 < t
+    v_2 = _prim.select(t_12, t * 5.960464477539063e-08, t)
     t_13 = _ops.maximum._maximum_real(x * 5.960464477539063e-08, _np.float64(2.2250738585072014e-308))
     x_2 = _prim.select(t_12, t_13, x)
     t_14 = _ops.maximum._maximum_real(x_2 * 1e+250, _np.float64(1e+20))
@@ -103,7 +102,7 @@ def _bessel_branch1(v, is_odd, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9):
     t_17 = t_15 * _prim.sqrt(1.0 + (t_16 * t_16))
     is_level = _prim.bit_and(v_3 < 8.0, x_2 < 0.002)
     t_18 = _prim.select(is_level, _np.float64(1.5), _np.float64(1.0))
-    t_19 = _prim.sqrt((0.53 * t_17) + 4.7) * _prim.sqrt((t_18 + t) + t_2)
+    t_19 = _prim.sqrt((0.53 * t_17) + 4.7) * _prim.sqrt((t_18 + t_2) + t_3)
     step = 0.5 / t_19
     t_20 = _prim.exponent(step)
     step_2 = _prim.floor(step * _prim.power_of_two(8.0 - t_20)) * _prim.power_of_two(t_20 - 8.0)
@@ -135,16 +134,16 @@ def _bessel_branch1(v, is_odd, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9):
     t_30 = middle == 0.0
     t_31 = 2.0 * t_24
     t_32 = (-2.0) * v_3
-    t_33 = t_3 != 0.0
+    t_33 = t_4 != 0.0
     excess_2 = _extended.rounded(excess, _np.float64)
     level = _prim.select(t_33, -excess_2, p_2)
     shift = _prim.select(t_33, -x_2, _np.float64(0.0))
     octaves = _ops.minimum._minimum_real(_prim.exponent(1.0 - level), _np.float64(1000.0))
     own = _prim.exponent(x_2)
     unit = _prim.power_of_two(-octaves) / _prim.scale(x_2, -own)
-    t_34 = t_5 != 0.0
-    t_35 = t_7 != 0.0
-    loop = _iteration.repeat(_bessel_step_f64_3, 1000, (_np.bool(True), _np.float64(0.0), _np.float64(0.0), _np.float64(1.0)), (step_2, middle, t_25, slope_2, q, p_2, log_big, log_small, t_29, t_4, t_30, t_31, t_24, t_32, t_10, order, level, shift, unit, t_34, t_6, t_35, t_8))
+    t_34 = t_6 != 0.0
+    t_35 = t_8 != 0.0
+    loop = _iteration.repeat(_bessel_step_f64_3, 1000, (_np.bool(True), _np.float64(0.0), _np.float64(0.0), _np.float64(1.0)), (step_2, middle, t_25, slope_2, q, p_2, log_big, log_small, t_29, t_5, t_30, t_31, t_24, t_32, t_11, order, level, shift, unit, t_34, t_7, t_35, t_9))
     exponent = (_extended.Doubled.of(c) * t_28) - excess
     t_36 = _extended.Doubled.of(_prim.select(t_33, _np.float64(0.0), x_2))
     t_37 = exponent - t_36
@@ -156,10 +155,10 @@ def _bessel_branch1(v, is_odd, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9):
     t_41 = _extended.rounded(t_37 - (_extended.Doubled.of(octaves_2) * t_40), _np.float64)
     rest = _prim.select(100000.0 < _prim.abs(t_38), _np.float64(0.0), t_41)
     octaves_3 = octaves - own
-    t_42 = (t_9 * octaves_3) + octaves_2
+    t_42 = (t_10 * octaves_3) + octaves_2
     t_43 = _prim.select(t_42 < (-3000.0), _np.float64(-3000.0), t_42)
     y = _prim.scale(((0.5 * step_2) * loop[1]) * _prim.exp(rest), _prim.select(3000.0 < t_42, _np.float64(3000.0), t_43))
-    return _prim.select(_prim.bit_and(v < 0.0, t_10), -y, y)
+    return _prim.select(_prim.bit_and(v < 0.0, t_11), -y, y)
 
 
 def _bessel_step_f64_4(count, running, real, imag, t, t_2, t_3):
@@ -185,7 +184,7 @@ def _bessel_step_f64_6(count, running, total, total_imag, index, direction, step
     offset = ((-size) * t) * decay
     theta = _prim.select(is_flat, _np.float64(0.0), _prim.select(t_3, lift + offset, size))
     u = _prim.select(is_loop, _prim.fma(bend * s, theta, start), _prim.fma(stretch, size, s))
-    t_15 = _prim.abs(u) < 2.0
+    t_15 = _prim.bit_or(_np.bool(False), _prim.abs(u) < 2.0)
     t_16 = u * u
     total_2 = _prim.fma(_np.float64(1.2866801004256517e-24), t_16, _np.float64(8.836344059393196e-22))
     total_3 = _prim.fma(total_2, t_16, _np.float64(4.1102887559404156e-19))
@@ -330,101 +329,100 @@ def _bessel_step_f64_6(count, running, total, total_imag, index, direction, step
     return _prim.select(_prim.select(t_24, _np.bool(False), _np.bool(True)), running, _np.bool(False)), total_70, total_imag_2, index_4, direction_3
 
 
-def _bessel_step_f64_7(count, running, total, t, t_2, t_3, is_modified, t_4, x, v, t_5, t_6, t_7, t_8, t_9, t_10, oscillates, t_11, t_12, t_13, t_14, t_15, t_16, steepness, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, is_negative, small_sign, t_25, t_26, t_27, t_28, t_29, exponent, t_30, t_31, t_32, t_33):
+def _bessel_step_f64_7(count, running, total, t, t_2, t_3, t_4, t_5, x, v, t_6, t_7, t_8, t_9, t_10, t_11, oscillates, t_12, t_13, t_14, t_15, t_16, t_17, steepness, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, is_negative, small_sign, t_26, t_27, t_28, t_29, t_30, exponent, t_31, t_32, t_33, t_34):
     part = t + _np.float64(count)
-    t_34 = _ops.isinf._isinf_real(total)
+    t_35 = _ops.isinf._isinf_real(total)
     is_second = part == 0.0
-    t_35 = _prim.bit_or(is_second, t_3)
-    is_flat = _prim.bit_and(is_modified, is_second)
-    x_2 = _prim.select(is_flat, t_4, x)
+    t_36 = _prim.bit_or(is_second, t_3)
+    is_flat = _prim.bit_and(t_4, is_second)
+    x_2 = _prim.select(is_flat, t_5, x)
     big = 0.5 * x_2
-    leg = (_prim.sqrt(_prim.abs(x_2 - v)) * _prim.sqrt(big + t_5)) * t_6
+    leg = (_prim.sqrt(_prim.abs(x_2 - v)) * _prim.sqrt(big + t_6)) * t_7
     is_steep = v < leg
-    t_36 = _ops.minimum._minimum_real(v, leg) / _ops.maximum._maximum_real(v, leg)
-    angle = _prim.atan(t_36)
-    swept = t_7 * _extended.Doubled.of(angle)
-    t_37 = _extended.Doubled.of(x_2)
+    t_37 = _ops.minimum._minimum_real(v, leg) / _ops.maximum._maximum_real(v, leg)
+    angle = _prim.atan(t_37)
+    swept = t_8 * _extended.Doubled.of(angle)
+    t_38 = _extended.Doubled.of(x_2)
     half = _extended.Doubled.of(0.5 * angle)
-    t_38 = _extended.sin(half)
-    t_39 = t_37 * t_38
-    drop = t_8 * (t_39 * t_38)
-    rise = t_8 * (t_39 * _extended.cos(half))
-    turns = _extended.select(is_steep, swept - drop, rise - swept) * t_9
-    t_40 = 2.0 * _prim.rint(0.5 * _extended.rounded(turns, _np.float64))
-    turns_2 = turns - _extended.Doubled.of(t_40)
-    t_41 = _prim.select(is_steep, x_2, _np.float64(0.0))
-    t_42 = 17592186044416.0 < t_41
-    t_43 = 8.112963841460668e+31 <= t_41
-    a = t_41 * 2.220446049250313e-16
-    a_2 = _prim.select(t_43, a, t_41)
-    t_44 = 8.112963841460668e+31 <= a_2
+    t_39 = _extended.sin(half)
+    t_40 = t_38 * t_39
+    drop = t_9 * (t_40 * t_39)
+    rise = t_9 * (t_40 * _extended.cos(half))
+    turns = _extended.select(is_steep, swept - drop, rise - swept) * t_10
+    t_41 = 2.0 * _prim.rint(0.5 * _extended.rounded(turns, _np.float64))
+    turns_2 = turns - _extended.Doubled.of(t_41)
+    t_42 = _prim.select(is_steep, x_2, _np.float64(0.0))
+    t_43 = 17592186044416.0 < t_42
+    t_44 = 8.112963841460668e+31 <= t_42
+    a = t_42 * 2.220446049250313e-16
+    a_2 = _prim.select(t_44, a, t_42)
+    t_45 = 8.112963841460668e+31 <= a_2
     a_3 = a_2 * 2.220446049250313e-16
-    a_4 = _prim.select(t_44, a_3, a_2)
-    t_45 = 8.112963841460668e+31 <= a_4
+    a_4 = _prim.select(t_45, a_3, a_2)
+    t_46 = 8.112963841460668e+31 <= a_4
     a_5 = a_4 * 2.220446049250313e-16
-    a_6 = _prim.select(t_45, a_5, a_4)
-    t_46 = 8.112963841460668e+31 <= a_6
+    a_6 = _prim.select(t_46, a_5, a_4)
+    t_47 = 8.112963841460668e+31 <= a_6
     a_7 = a_6 * 2.220446049250313e-16
-    a_8 = _prim.select(t_46, a_7, a_6)
-    t_47 = 8.112963841460668e+31 <= a_8
+    a_8 = _prim.select(t_47, a_7, a_6)
+    t_48 = 8.112963841460668e+31 <= a_8
     a_9 = a_8 * 2.220446049250313e-16
-    a_10 = _prim.select(t_47, a_9, a_8)
-    t_48 = 8.112963841460668e+31 <= a_10
+    a_10 = _prim.select(t_48, a_9, a_8)
+    t_49 = 8.112963841460668e+31 <= a_10
     a_11 = a_10 * 2.220446049250313e-16
-    a_12 = _prim.select(t_48, a_11, a_10)
-    t_49 = 8.112963841460668e+31 <= a_12
+    a_12 = _prim.select(t_49, a_11, a_10)
+    t_50 = 8.112963841460668e+31 <= a_12
     a_13 = a_12 * 2.220446049250313e-16
-    a_14 = _prim.select(t_49, a_13, a_12)
-    t_50 = 8.112963841460668e+31 <= a_14
+    a_14 = _prim.select(t_50, a_13, a_12)
+    t_51 = 8.112963841460668e+31 <= a_14
     a_15 = a_14 * 2.220446049250313e-16
-    a_16 = _prim.select(t_50, a_15, a_14)
-    t_51 = 8.112963841460668e+31 <= a_16
+    a_16 = _prim.select(t_51, a_15, a_14)
+    t_52 = 8.112963841460668e+31 <= a_16
     a_17 = a_16 * 2.220446049250313e-16
-    a_18 = _prim.select(t_51, a_17, a_16)
-    t_52 = 8.112963841460668e+31 <= a_18
+    a_18 = _prim.select(t_52, a_17, a_16)
+    t_53 = 8.112963841460668e+31 <= a_18
     a_19 = a_18 * 2.220446049250313e-16
-    a_20 = _prim.select(t_52, a_19, a_18)
-    t_53 = 8.112963841460668e+31 <= a_20
+    a_20 = _prim.select(t_53, a_19, a_18)
+    t_54 = 8.112963841460668e+31 <= a_20
     a_21 = a_20 * 2.220446049250313e-16
-    a_22 = _prim.select(t_53, a_21, a_20)
-    t_54 = 8.112963841460668e+31 <= a_22
+    a_22 = _prim.select(t_54, a_21, a_20)
+    t_55 = 8.112963841460668e+31 <= a_22
     a_23 = a_22 * 2.220446049250313e-16
-    a_24 = _prim.select(t_54, a_23, a_22)
-    t_55 = 8.112963841460668e+31 <= a_24
+    a_24 = _prim.select(t_55, a_23, a_22)
+    t_56 = 8.112963841460668e+31 <= a_24
     a_25 = a_24 * 2.220446049250313e-16
-    a_26 = _prim.select(t_55, a_25, a_24)
-    t_56 = 8.112963841460668e+31 <= a_26
+    a_26 = _prim.select(t_56, a_25, a_24)
+    t_57 = 8.112963841460668e+31 <= a_26
     a_27 = a_26 * 2.220446049250313e-16
-    a_28 = _prim.select(t_56, a_27, a_26)
-    t_57 = 8.112963841460668e+31 <= a_28
+    a_28 = _prim.select(t_57, a_27, a_26)
+    t_58 = 8.112963841460668e+31 <= a_28
     a_29 = a_28 * 2.220446049250313e-16
-    a_30 = _prim.select(t_57, a_29, a_28)
-    t_58 = 8.112963841460668e+31 <= a_30
+    a_30 = _prim.select(t_58, a_29, a_28)
+    t_59 = 8.112963841460668e+31 <= a_30
     a_31 = a_30 * 2.220446049250313e-16
-    a_32 = _prim.select(t_58, a_31, a_30)
-    t_59 = 8.112963841460668e+31 <= a_32
+    a_32 = _prim.select(t_59, a_31, a_30)
+    t_60 = 8.112963841460668e+31 <= a_32
     a_33 = a_32 * 2.220446049250313e-16
-    a_34 = _prim.select(t_59, a_33, a_32)
-    t_60 = 8.112963841460668e+31 <= a_34
+    a_34 = _prim.select(t_60, a_33, a_32)
+    t_61 = 8.112963841460668e+31 <= a_34
     a_35 = a_34 * 2.220446049250313e-16
-    a_36 = _prim.select(t_60, a_35, a_34)
-    t_61 = _prim.select(t_43, _np.float64(0.6946706394398376), _np.float64(0.7886064355406663))
-    t_62 = _prim.select(t_44, _np.float64(0.723197091853246), t_61)
-    t_63 = _prim.select(t_45, _np.float64(0.4375479573982548), t_62)
-    t_64 = _prim.select(t_46, _np.float64(0.5490860903949826), t_63)
-    t_65 = _prim.select(t_47, _np.float64(0.3460209144871025), t_64)
-    t_66 = _prim.select(t_48, _np.float64(0.6861795098849628), t_65)
-    t_67 = _prim.select(t_49, _np.float64(0.8055431456739339), t_66)
-    t_68 = _prim.select(t_50, _np.float64(0.03827754822496332), t_67)
-    t_69 = _prim.select(t_51, _np.float64(0.613194361838189), t_68)
-    t_70 = _prim.select(t_52, _np.float64(0.9366646914275119), t_69)
-    t_71 = _prim.select(t_53, _np.float64(0.9997407672999243), t_70)
-    t_72 = _prim.select(t_54, _np.float64(0.47089164339141454), t_71)
-    t_73 = _prim.select(t_55, _np.float64(0.7133063915133757), t_72)
-    t_74 = _prim.select(t_56, _np.float64(0.3036266681694604), t_73)
-    t_75 = _prim.select(t_57, _np.float64(0.18733350806347948), t_74)
-    t_76 = _prim.select(t_43, _np.float64(0.7886064355406663), _np.float64(0.603254343777091))
-    t_77 = _prim.select(t_44, t_61, t_76)
+    a_36 = _prim.select(t_61, a_35, a_34)
+    t_62 = _prim.select(t_44, _np.float64(0.6946706394398376), _np.float64(0.7886064355406663))
+    t_63 = _prim.select(t_45, _np.float64(0.723197091853246), t_62)
+    t_64 = _prim.select(t_46, _np.float64(0.4375479573982548), t_63)
+    t_65 = _prim.select(t_47, _np.float64(0.5490860903949826), t_64)
+    t_66 = _prim.select(t_48, _np.float64(0.3460209144871025), t_65)
+    t_67 = _prim.select(t_49, _np.float64(0.6861795098849628), t_66)
+    t_68 = _prim.select(t_50, _np.float64(0.8055431456739339), t_67)
+    t_69 = _prim.select(t_51, _np.float64(0.03827754822496332), t_68)
+    t_70 = _prim.select(t_52, _np.float64(0.613194361838189), t_69)
+    t_71 = _prim.select(t_53, _np.float64(0.9366646914275119), t_70)
+    t_72 = _prim.select(t_54, _np.float64(0.9997407672999243), t_71)
+    t_73 = _prim.select(t_55, _np.float64(0.47089164339141454), t_72)
+    t_74 = _prim.select(t_56, _np.float64(0.7133063915133757), t_73)
+    t_75 = _prim.select(t_57, _np.float64(0.3036266681694604), t_74)
+    t_76 = _prim.select(t_58, _np.float64(0.18733350806347948), t_75)
+    t_77 = _prim.select(t_44, _np.float64(0.7886064355406663), _np.float64(0.603254343777091))
     t_78 = _prim.select(t_45, t_62, t_77)
     t_79 = _prim.select(t_46, t_63, t_78)
     t_80 = _prim.select(t_47, t_64, t_79)
@@ -439,8 +437,8 @@ def _bessel_step_f64_7(count, running, total, t, t_2, t_3, is_modified, t_4, x, 
     t_89 = _prim.select(t_56, t_73, t_88)
     t_90 = _prim.select(t_57, t_74, t_89)
     t_91 = _prim.select(t_58, t_75, t_90)
-    t_92 = _prim.select(t_43, _np.float64(0.603254343777091), _np.float64(0.6613751190585035))
-    t_93 = _prim.select(t_44, t_76, t_92)
+    t_92 = _prim.select(t_59, t_76, t_91)
+    t_93 = _prim.select(t_44, _np.float64(0.603254343777091), _np.float64(0.6613751190585035))
     t_94 = _prim.select(t_45, t_77, t_93)
     t_95 = _prim.select(t_46, t_78, t_94)
     t_96 = _prim.select(t_47, t_79, t_95)
@@ -456,129 +454,129 @@ def _bessel_step_f64_7(count, running, total, t, t_2, t_3, is_modified, t_4, x, 
     t_106 = _prim.select(t_57, t_89, t_105)
     t_107 = _prim.select(t_58, t_90, t_106)
     t_108 = _prim.select(t_59, t_91, t_107)
-    t_109 = _prim.select(t_43, _np.float64(0.6613751190585035), _np.float64(0.3183098861837905))
-    t_110 = _prim.select(t_45, t_93, _prim.select(t_44, t_92, t_109))
-    t_111 = _prim.select(t_47, t_95, _prim.select(t_46, t_94, t_110))
-    t_112 = _prim.select(t_49, t_97, _prim.select(t_48, t_96, t_111))
-    t_113 = _prim.select(t_51, t_99, _prim.select(t_50, t_98, t_112))
-    t_114 = _prim.select(t_53, t_101, _prim.select(t_52, t_100, t_113))
-    t_115 = _prim.select(t_55, t_103, _prim.select(t_54, t_102, t_114))
-    t_116 = _prim.select(t_57, t_105, _prim.select(t_56, t_104, t_115))
-    t_117 = _prim.select(t_59, t_107, _prim.select(t_58, t_106, t_116))
-    t_118 = _prim.select(t_60, t_108, t_117)
-    part_2 = a_36 * t_118
-    t_119 = part_2 - (2.0 * _prim.rint(0.5 * part_2))
-    total_2 = 0.0 + t_119
-    part_3 = _prim.fma(a_36, t_118, -part_2)
-    t_120 = part_3 - (2.0 * _prim.rint(0.5 * part_3))
-    total_3 = total_2 + t_120
-    t_121 = a_36 * 2.220446049250313e-16
-    t_122 = _prim.select(t_58, _np.float64(0.24754616894088666), t_75)
-    t_123 = _prim.select(t_59, t_122, t_91)
-    t_124 = _prim.select(t_60, t_123, t_108)
-    part_4 = t_121 * t_124
-    t_125 = part_4 - (2.0 * _prim.rint(0.5 * part_4))
-    total_4 = total_3 + t_125
-    part_5 = _prim.fma(t_121, t_124, -part_4)
-    t_126 = part_5 - (2.0 * _prim.rint(0.5 * part_5))
-    total_5 = total_4 + t_126
-    t_127 = a_36 * 4.930380657631324e-32
-    t_128 = _prim.select(t_59, _np.float64(0.6132167077825741), t_122)
-    t_129 = _prim.select(t_60, t_128, t_123)
-    part_6 = t_127 * t_129
-    t_130 = part_6 - (2.0 * _prim.rint(0.5 * part_6))
-    total_6 = total_5 + t_130
-    product = t_41 * 0.3183098861837907
-    whole = _prim.select(t_42, total_6, product)
-    t_131 = _extended.Doubled.of(whole - (2.0 * _prim.rint(0.5 * whole)))
-    t_132 = _prim.select(t_60, _np.float64(0.37443527788529307), t_128)
-    third_error = _prim.fma(t_127, t_129, -part_6)
-    error = _prim.fma(a_36 * 1.0947644252537633e-47, t_132, third_error)
+    t_109 = _prim.select(t_60, t_92, t_108)
+    t_110 = _prim.select(t_44, _np.float64(0.6613751190585035), _np.float64(0.3183098861837905))
+    t_111 = _prim.select(t_46, t_94, _prim.select(t_45, t_93, t_110))
+    t_112 = _prim.select(t_48, t_96, _prim.select(t_47, t_95, t_111))
+    t_113 = _prim.select(t_50, t_98, _prim.select(t_49, t_97, t_112))
+    t_114 = _prim.select(t_52, t_100, _prim.select(t_51, t_99, t_113))
+    t_115 = _prim.select(t_54, t_102, _prim.select(t_53, t_101, t_114))
+    t_116 = _prim.select(t_56, t_104, _prim.select(t_55, t_103, t_115))
+    t_117 = _prim.select(t_58, t_106, _prim.select(t_57, t_105, t_116))
+    t_118 = _prim.select(t_60, t_108, _prim.select(t_59, t_107, t_117))
+    t_119 = _prim.select(t_61, t_109, t_118)
+    part_2 = a_36 * t_119
+    t_120 = part_2 - (2.0 * _prim.rint(0.5 * part_2))
+    total_2 = 0.0 + t_120
+    part_3 = _prim.fma(a_36, t_119, -part_2)
+    t_121 = part_3 - (2.0 * _prim.rint(0.5 * part_3))
+    total_3 = total_2 + t_121
+    t_122 = a_36 * 2.220446049250313e-16
+    t_123 = _prim.select(t_59, _np.float64(0.24754616894088666), t_76)
+    t_124 = _prim.select(t_60, t_123, t_92)
+    t_125 = _prim.select(t_61, t_124, t_109)
+    part_4 = t_122 * t_125
+    t_126 = part_4 - (2.0 * _prim.rint(0.5 * part_4))
+    total_4 = total_3 + t_126
+    part_5 = _prim.fma(t_122, t_125, -part_4)
+    t_127 = part_5 - (2.0 * _prim.rint(0.5 * part_5))
+    total_5 = total_4 + t_127
+    t_128 = a_36 * 4.930380657631324e-32
+    t_129 = _prim.select(t_60, _np.float64(0.6132167077825741), t_123)
+    t_130 = _prim.select(t_61, t_129, t_124)
+    part_6 = t_128 * t_130
+    t_131 = part_6 - (2.0 * _prim.rint(0.5 * part_6))
+    total_6 = total_5 + t_131
+    product = t_42 * 0.3183098861837907
+    whole = _prim.select(t_43, total_6, product)
+    t_132 = _extended.Doubled.of(whole - (2.0 * _prim.rint(0.5 * whole)))
+    t_133 = _prim.select(t_61, _np.float64(0.37443527788529307), t_129)
+    third_error = _prim.fma(t_128, t_130, -part_6)
+    error = _prim.fma(a_36 * 1.0947644252537633e-47, t_133, third_error)
     b_part = total_2 - 0.0
-    lost = (0.0 - (total_2 - b_part)) + (t_119 - b_part)
+    lost = (0.0 - (total_2 - b_part)) + (t_120 - b_part)
     error_2 = error + lost
     b_part_2 = total_3 - total_2
-    lost_2 = (total_2 - (total_3 - b_part_2)) + (t_120 - b_part_2)
+    lost_2 = (total_2 - (total_3 - b_part_2)) + (t_121 - b_part_2)
     error_3 = error_2 + lost_2
     b_part_3 = total_4 - total_3
-    lost_3 = (total_3 - (total_4 - b_part_3)) + (t_125 - b_part_3)
+    lost_3 = (total_3 - (total_4 - b_part_3)) + (t_126 - b_part_3)
     error_4 = error_3 + lost_3
     b_part_4 = total_5 - total_4
-    lost_4 = (total_4 - (total_5 - b_part_4)) + (t_126 - b_part_4)
+    lost_4 = (total_4 - (total_5 - b_part_4)) + (t_127 - b_part_4)
     error_5 = error_4 + lost_4
     b_part_5 = total_6 - total_5
-    lost_5 = (total_5 - (total_6 - b_part_5)) + (t_130 - b_part_5)
+    lost_5 = (total_5 - (total_6 - b_part_5)) + (t_131 - b_part_5)
     error_6 = error_5 + lost_5
-    error_7 = _prim.fma(t_41, _np.float64(0.3183098861837907), -product)
-    t_133 = _prim.fma(t_41, _np.float64(-1.9678676675182486e-17), error_7)
-    error_8 = _prim.select(t_42, error_6, t_133)
-    t_134 = _extended.Doubled.of(_prim.select(is_steep, t_10, _np.float64(0.0)))
-    turns_3 = ((turns_2 + t_131) + _extended.Doubled.of(error_8)) - t_134
+    error_7 = _prim.fma(t_42, _np.float64(0.3183098861837907), -product)
+    t_134 = _prim.fma(t_42, _np.float64(-1.9678676675182486e-17), error_7)
+    error_8 = _prim.select(t_43, error_6, t_134)
+    t_135 = _extended.Doubled.of(_prim.select(is_steep, t_11, _np.float64(0.0)))
+    turns_3 = ((turns_2 + t_132) + _extended.Doubled.of(error_8)) - t_135
     halves = _prim.rint(_extended.rounded(turns_3, _np.float64))
-    t_135 = _prim.select((halves - (2.0 * _prim.rint(0.5 * halves))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
-    sign = _prim.select(is_steep, t_135, t_135)
+    t_136 = _prim.select((halves - (2.0 * _prim.rint(0.5 * halves))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
+    sign = _prim.select(is_steep, t_136, t_136)
     sign_2 = _prim.select(oscillates, sign, _np.float64(1.0))
     is_loop = _prim.bit_not(_prim.bit_or(is_second, oscillates))
-    side = _prim.select(_prim.bit_and(is_second, t_11), _np.float64(-1.0), _np.float64(1.0))
-    t_136 = _prim.select(is_modified, 1.0 - (0.25 * x_2), _np.float64(1.0))
-    lifted = _ops.maximum._maximum_real(v, t_136)
+    side = _prim.select(_prim.bit_and(is_second, t_12), _np.float64(-1.0), _np.float64(1.0))
+    lifted = _ops.maximum._maximum_real(v, _prim.select(t_4, 1.0 - (0.25 * x_2), _np.float64(1.0)))
     t_137 = 0.5 * lifted
     t_138 = _ops.maximum._maximum_real(lifted, x_2)
     t_139 = _ops.minimum._minimum_real(lifted, x_2) / t_138
     t_140 = big + (0.5 * (t_138 * _prim.sqrt(1.0 + (t_139 * t_139))))
     t_141 = lifted - x_2
-    t_142 = (_prim.sqrt(_prim.abs(t_141)) * _prim.sqrt(t_137 + big)) * t_6
-    top = _prim.select(is_modified, _prim.fma(lifted, t_137 / t_140, lifted), t_142 + t_141)
+    t_142 = (_prim.sqrt(_prim.abs(t_141)) * _prim.sqrt(t_137 + big)) * t_7
+    top = _prim.select(t_4, _prim.fma(lifted, t_137 / t_140, lifted), t_142 + t_141)
     is_tiny = x_2 < 1.499696813895631e-241
     t_143 = top / _prim.select(is_tiny, x_2 * 2.037035976334486e+90, x_2)
     t_144 = _prim.select(is_tiny, _np.float64(207.94415416798358), _np.float64(0.0))
     c = _prim.log1p(t_143) + t_144
     growth = _extended.expm1(_extended.Doubled.of(0.5 * c))
-    shrink = t_12 / (growth + t_12)
-    sine = t_13 * (growth + (growth * shrink))
-    t_145 = t_37 * sine
-    excess = t_8 * (t_145 * sine)
-    along = excess + t_37
-    across = t_8 * (t_145 * (sine + shrink))
-    t_146 = _extended.rounded(_extended.select(is_modified, along, across), _np.float64)
+    shrink = t_13 / (growth + t_13)
+    sine = t_14 * (growth + (growth * shrink))
+    t_145 = t_38 * sine
+    excess = t_9 * (t_145 * sine)
+    along = excess + t_38
+    across = t_9 * (t_145 * (sine + shrink))
+    t_146 = _extended.rounded(_extended.select(t_4, along, across), _np.float64)
     p = side * t_146
     p_2 = _prim.select(oscillates, _np.float64(0.0), p)
     across_2 = _extended.rounded(rise, _np.float64) / x_2
-    along_2 = _extended.rounded(t_37 - drop, _np.float64) / x_2
+    along_2 = _extended.rounded(t_38 - drop, _np.float64) / x_2
     cosine = _prim.select(is_steep, across_2, along_2)
     q = x_2 * cosine
-    q_2 = _extended.rounded(_extended.select(is_modified, across, along), _np.float64)
+    q_2 = _extended.rounded(_extended.select(t_4, across, along), _np.float64)
     q_3 = _prim.select(oscillates, q, q_2)
     c_2 = _prim.select(oscillates, _np.float64(0.0), c)
     t_147 = c_2 * c_2
     t_148 = _ops.maximum._maximum_real(_ops.maximum._maximum_real(v, x_2), _np.float64(1.0))
     airy = _prim.exp(_prim.log(t_148) * (-0.3333333333333333))
     t_149 = 1.6 * airy
-    start = _prim.select(is_modified, _np.float64(0.0), _prim.sqrt(t_147 + (t_149 * airy)) - c_2)
+    start = _prim.select(t_4, _np.float64(0.0), _prim.sqrt(t_147 + (t_149 * airy)) - c_2)
     curvature = p_2 + (q_3 * start)
     t_150 = airy * airy
-    density = _prim.select(is_modified, (0.3 * curvature) + 2.0, ((0.25 * curvature) + (0.8 / t_150)) + 0.1)
+    density = _prim.select(t_4, (0.3 * curvature) + 2.0, ((0.25 * curvature) + (0.8 / t_150)) + 0.1)
     sine_2 = _prim.select(is_steep, along_2, across_2)
     sine_3 = _prim.select(oscillates, sine_2, _np.float64(0.0))
     p_imag = x_2 * sine_3
     t_151 = ((0.25 * _prim.abs(p_2)) + (0.58 * p_imag)) + (2.95 / t_150)
     t_152 = _ops.minimum._minimum_real(c_2, 1.2 + (0.7 * _prim.log(1.0 + t_147)))
-    middle = _prim.select(t_14, c_2, t_152)
+    middle = _prim.select(t_15, c_2, t_152)
     stretch = (c_2 - middle) * 0.6366197723675814
     t_153 = _ops.minimum._minimum_real(0.5 * stretch, _np.float64(2.0))
     density_2 = t_151 + (1.0 + t_153)
     density_3 = _prim.select(is_loop, density, density_2)
-    step = 0.5 / (_prim.sqrt(density_3) * t_15)
-    t_154 = _prim.bit_and(running, _prim.bit_not(t_34))
-    t_155 = _prim.bit_or(_prim.bit_and(t_154, _prim.bit_not(t_33)), _prim.bit_and(_prim.bit_and(t_154, t_33), t_35))
-    is_straight = t_16 < curvature
+    step = 0.5 / (_prim.sqrt(density_3) * t_16)
+    t_154 = _prim.bit_and(running, _prim.bit_not(t_35))
+    t_155 = _prim.bit_or(_prim.bit_and(t_154, _prim.bit_not(t_34)), _prim.bit_and(_prim.bit_and(t_154, t_34), t_36))
+    is_straight = t_17 < curvature
     t_156 = _prim.select(is_straight, _np.float64(0.0), _np.float64(0.22))
-    bend = _prim.select(is_modified, t_156, (0.135 * (q_3 + (p_2 * start))) / curvature)
+    bend = _prim.select(t_4, t_156, (0.135 * (q_3 + (p_2 * start))) / curvature)
     bend_2 = _prim.select(is_loop, bend, _np.float64(0.0))
     middle_2 = _prim.select(is_loop, _np.float64(0.0), middle)
     beta = _prim.select(is_steep, 1.5707963267948966 - angle, angle)
     beta_2 = _prim.select(oscillates, beta, _np.float64(0.0))
-    crossing = _prim.select(is_modified, _np.float64(1.5707963267948966), _ops.maximum._maximum_real(beta_2, t_149))
+    crossing = _prim.select(t_4, _np.float64(1.5707963267948966), _ops.maximum._maximum_real(beta_2, t_149))
     share = crossing * 0.3183098861837907
     steepness_2 = 0.73 / (crossing * (1.0 - share))
     steepness_3 = _prim.select(is_loop, steepness, steepness_2)
@@ -591,20 +589,19 @@ def _bessel_step_f64_7(count, running, total, t, t_2, t_3, is_modified, t_4, x, 
     t_159 = _prim.bit_or(is_loop, oscillates)
     start_2 = _prim.select(is_loop, start, _np.float64(0.0))
     stretch_2 = _prim.select(is_loop, _np.float64(0.0), stretch)
-    t_160 = _extended.rounded((turns_3 - _extended.Doubled.of(halves)) * t_17, _np.float64)
+    t_160 = _extended.rounded((turns_3 - _extended.Doubled.of(halves)) * t_18, _np.float64)
     phase = _prim.select(1.2379400392853803e+27 < (v * angle), _np.float64(_math.nan), t_160)
     phase_2 = _prim.select(is_steep, phase, phase)
-    t_161 = t_37 - t_7
-    slope = _prim.select(is_steep, _extended.rounded(rise - t_7, _np.float64), _extended.rounded(t_161 - drop, _np.float64))
+    t_161 = t_38 - t_8
+    slope = _prim.select(is_steep, _extended.rounded(rise - t_8, _np.float64), _extended.rounded(t_161 - drop, _np.float64))
     slope_2 = _prim.select(phase_2 != phase_2, _np.float64(0.0), slope)
     t_162 = _extended.Doubled.of(side)
-    shift = _prim.select(t_18, x_2, _np.float64(0.0))
+    shift = _prim.select(t_19, x_2, _np.float64(0.0))
     t_163 = (t_162 * excess) + _extended.Doubled.of((side * x_2) - shift)
-    height = _extended.select(is_modified, t_163, t_162 * across)
-    exponent_2 = height - (_extended.Doubled.of(side * c) * t_19)
+    height = _extended.select(t_4, t_163, t_162 * across)
+    exponent_2 = height - (_extended.Doubled.of(side * c) * t_20)
     t_164 = 100000.0 < _prim.abs(_extended.rounded(exponent_2, _np.float64))
-    t_165 = _extended.select(is_modified, across - t_7, excess + t_161)
-    slope_3 = _extended.rounded(t_165, _np.float64)
+    slope_3 = _extended.rounded(_extended.select(t_4, across - t_8, excess + t_161), _np.float64)
     slope_4 = _prim.select(t_164, _np.float64(0.0), slope_3)
     slope_5 = _prim.select(oscillates, slope_2, slope_4)
     big_2 = (0.5 * _prim.abs(p)) + (0.5 * q_2)
@@ -612,187 +609,221 @@ def _bessel_step_f64_7(count, running, total, t, t_2, t_3, is_modified, t_4, x, 
     log_big = _prim.log(big_3)
     log_small = log_big - (2.0 * c_2)
     cosine_2 = _prim.select(oscillates, cosine, _np.float64(1.0))
-    t_166 = side * cosine_2
+    t_165 = side * cosine_2
     order = q_3 - slope_5
-    t_167 = -order
+    t_166 = -order
     level = _extended.rounded(height, _np.float64)
     level_2 = _prim.select(oscillates, _np.float64(0.0), level)
-    t_168 = _ops.maximum._maximum_real(_prim.abs(level_2) + p_imag, q_3 * step)
-    octaves = _ops.minimum._minimum_real(_prim.exponent(1.0 + t_168), _np.float64(1000.0))
+    t_167 = _ops.maximum._maximum_real(_prim.abs(level_2) + p_imag, q_3 * step)
+    octaves = _ops.minimum._minimum_real(_prim.exponent(1.0 + t_167), _np.float64(1000.0))
     own = _prim.exponent(x_2)
     unit = _prim.power_of_two(-octaves) / _prim.scale(x_2, -own)
-    t_169 = _prim.select(is_second, t_20, t_21)
-    t_170 = _prim.select(is_second, t_22, t_23)
-    t_171 = side * c_2
-    t_172 = _prim.bit_and(is_negative, _prim.bit_or(is_second, t_24))
-    rate = _prim.select(t_172, _np.float64(3.141592653589793), _np.float64(0.0))
-    loop = _iteration.repeat(_bessel_step_f64_6, 1000, (t_155, _np.float64(0.0), _np.float64(0.0), _np.float64(0.5), _np.float64(1.0)), (step, bend_2, middle_2, steepness_3, t_157, t_158, lift_2, t_159, is_flat, start_2, stretch_2, is_loop, slope_5, q_3, p_2, side, log_big, log_small, small_sign, t_166, t_167, order, level_2, shift, p_imag, sine_3, t_25, cosine_2, unit, t_26, t_27, t_169, t_170, beta_2, t_171, t_28, t_29, rate, oscillates))
+    t_168 = _prim.select(is_second, t_21, t_22)
+    t_169 = _prim.select(is_second, t_23, t_24)
+    t_170 = side * c_2
+    t_171 = _prim.bit_and(is_negative, _prim.bit_or(is_second, t_25))
+    rate = _prim.select(t_171, _np.float64(3.141592653589793), _np.float64(0.0))
+    loop = _iteration.repeat(_bessel_step_f64_6, 1000, (t_155, _np.float64(0.0), _np.float64(0.0), _np.float64(0.5), _np.float64(1.0)), (step, bend_2, middle_2, steepness_3, t_157, t_158, lift_2, t_159, is_flat, start_2, stretch_2, is_loop, slope_5, q_3, p_2, side, log_big, log_small, small_sign, t_165, t_166, order, level_2, shift, p_imag, sine_3, t_26, cosine_2, unit, t_27, t_28, t_168, t_169, beta_2, t_170, t_29, t_30, rate, oscillates))
     phase_3 = _prim.select(oscillates, phase_2, _np.float64(0.0))
-    t_173 = _prim.fma(_prim.rint(phase_3 * 0.15915494309189535), _np.float64(-6.283185307179586), phase_3)
-    t_174 = (-t_173) * t_173
-    total_7 = _prim.fma(_np.float64(1.2866801004256517e-24), t_174, _np.float64(8.836344059393196e-22))
-    total_8 = _prim.fma(total_7, t_174, _np.float64(4.1102887559404156e-19))
-    total_9 = _prim.fma(total_8, t_174, _np.float64(1.5619271718305966e-16))
-    total_10 = _prim.fma(total_9, t_174, _np.float64(4.779477685811249e-14))
-    total_11 = _prim.fma(total_10, t_174, _np.float64(1.1470745585880002e-11))
-    total_12 = _prim.fma(total_11, t_174, _np.float64(2.087675698682739e-09))
-    total_13 = _prim.fma(total_12, t_174, _np.float64(2.755731922399052e-07))
-    total_14 = _prim.fma(total_13, t_174, _np.float64(2.4801587301588254e-05))
-    total_15 = _prim.fma(total_14, t_174, _np.float64(0.001388888888888889))
-    total_16 = _prim.fma(total_15, t_174, _np.float64(0.041666666666666664))
-    even = t_174 * _prim.fma(t_174, total_16, _np.float64(0.5))
-    t_175 = 1.0 + even
-    total_17 = _prim.fma(_np.float64(3.5821455354091795e-23), t_174, _np.float64(1.9535788919545804e-20))
-    total_18 = _prim.fma(total_17, t_174, _np.float64(8.220641245818407e-18))
-    total_19 = _prim.fma(total_18, t_174, _np.float64(2.8114604760546223e-15))
-    total_20 = _prim.fma(total_19, t_174, _np.float64(7.64716388280892e-13))
-    total_21 = _prim.fma(total_20, t_174, _np.float64(1.605904383094717e-10))
-    total_22 = _prim.fma(total_21, t_174, _np.float64(2.5052108385005574e-08))
-    total_23 = _prim.fma(total_22, t_174, _np.float64(2.7557319223988726e-06))
-    total_24 = _prim.fma(total_23, t_174, _np.float64(0.00019841269841270232))
-    total_25 = _prim.fma(total_24, t_174, _np.float64(0.008333333333333333))
-    total_26 = _prim.fma(total_25, t_174, _np.float64(0.16666666666666666))
-    odd = (t_173 * t_174) * total_26
-    t_176 = t_173 + odd
-    total_27 = _prim.fma(loop[1], t_175, (-loop[2]) * t_176)
-    total_imag = _prim.fma(loop[1], t_176, loop[2] * t_175)
-    t_177 = _prim.select(is_second, -total_27, total_imag) / 3.141592653589793
-    part_7 = _prim.select(is_flat, 0.5 * total_27, t_177)
+    t_172 = _prim.fma(_prim.rint(phase_3 * 0.15915494309189535), _np.float64(-6.283185307179586), phase_3)
+    t_173 = (-t_172) * t_172
+    total_7 = _prim.fma(_np.float64(1.2866801004256517e-24), t_173, _np.float64(8.836344059393196e-22))
+    total_8 = _prim.fma(total_7, t_173, _np.float64(4.1102887559404156e-19))
+    total_9 = _prim.fma(total_8, t_173, _np.float64(1.5619271718305966e-16))
+    total_10 = _prim.fma(total_9, t_173, _np.float64(4.779477685811249e-14))
+    total_11 = _prim.fma(total_10, t_173, _np.float64(1.1470745585880002e-11))
+    total_12 = _prim.fma(total_11, t_173, _np.float64(2.087675698682739e-09))
+    total_13 = _prim.fma(total_12, t_173, _np.float64(2.755731922399052e-07))
+    total_14 = _prim.fma(total_13, t_173, _np.float64(2.4801587301588254e-05))
+    total_15 = _prim.fma(total_14, t_173, _np.float64(0.001388888888888889))
+    total_16 = _prim.fma(total_15, t_173, _np.float64(0.041666666666666664))
+    even = t_173 * _prim.fma(t_173, total_16, _np.float64(0.5))
+    t_174 = 1.0 + even
+    total_17 = _prim.fma(_np.float64(3.5821455354091795e-23), t_173, _np.float64(1.9535788919545804e-20))
+    total_18 = _prim.fma(total_17, t_173, _np.float64(8.220641245818407e-18))
+    total_19 = _prim.fma(total_18, t_173, _np.float64(2.8114604760546223e-15))
+    total_20 = _prim.fma(total_19, t_173, _np.float64(7.64716388280892e-13))
+    total_21 = _prim.fma(total_20, t_173, _np.float64(1.605904383094717e-10))
+    total_22 = _prim.fma(total_21, t_173, _np.float64(2.5052108385005574e-08))
+    total_23 = _prim.fma(total_22, t_173, _np.float64(2.7557319223988726e-06))
+    total_24 = _prim.fma(total_23, t_173, _np.float64(0.00019841269841270232))
+    total_25 = _prim.fma(total_24, t_173, _np.float64(0.008333333333333333))
+    total_26 = _prim.fma(total_25, t_173, _np.float64(0.16666666666666666))
+    odd = (t_172 * t_173) * total_26
+    t_175 = t_172 + odd
+    total_27 = _prim.fma(loop[1], t_174, (-loop[2]) * t_175)
+    total_imag = _prim.fma(loop[1], t_175, loop[2] * t_174)
+    t_176 = _prim.select(is_second, -total_27, total_imag) / 3.141592653589793
+    part_7 = _prim.select(is_flat, 0.5 * total_27, t_176)
     exponent_3 = _extended.select(oscillates, exponent, exponent_2)
-    t_178 = _extended.rounded(exponent_3, _np.float64)
-    t_179 = _prim.select(t_178 < (-100000.0), _np.float64(-100000.0), t_178)
-    rough = _prim.select(100000.0 < t_178, _np.float64(100000.0), t_179)
+    t_177 = _extended.rounded(exponent_3, _np.float64)
+    t_178 = _prim.select(t_177 < (-100000.0), _np.float64(-100000.0), t_177)
+    rough = _prim.select(100000.0 < t_177, _np.float64(100000.0), t_178)
     octaves_2 = _prim.rint(rough * 1.4426950408889634)
-    t_180 = _extended.rounded(exponent_3 - (_extended.Doubled.of(octaves_2) * t_30), _np.float64)
-    rest = _prim.select(100000.0 < _prim.abs(t_178), _np.float64(0.0), t_180)
+    t_179 = _extended.rounded(exponent_3 - (_extended.Doubled.of(octaves_2) * t_31), _np.float64)
+    rest = _prim.select(100000.0 < _prim.abs(t_177), _np.float64(0.0), t_179)
     octaves_3 = octaves - own
-    t_181 = (t_31 * octaves_3) + octaves_2
-    t_182 = _prim.select(t_181 < (-3000.0), _np.float64(-3000.0), t_181)
-    term = _prim.scale(((sign_2 * step) * part_7) * _prim.exp(rest), _prim.select(3000.0 < t_181, _np.float64(3000.0), t_182))
-    term_2 = _prim.select(t_35, _prim.copysign(_np.float64(_math.inf), term), _prim.select(t_32, _np.float64(0.0), t_169))
-    term_3 = _prim.select(t_33, term_2, term)
-    total_28 = _prim.select(t_34, total, total + term_3)
+    t_180 = (t_32 * octaves_3) + octaves_2
+    t_181 = _prim.select(t_180 < (-3000.0), _np.float64(-3000.0), t_180)
+    term = _prim.scale(((sign_2 * step) * part_7) * _prim.exp(rest), _prim.select(3000.0 < t_180, _np.float64(3000.0), t_181))
+    term_2 = _prim.select(t_36, _prim.copysign(_np.float64(_math.inf), term), _prim.select(t_33, _np.float64(0.0), t_168))
+    term_3 = _prim.select(t_34, term_2, term)
+    total_28 = _prim.select(t_35, total, total + term_3)
     return part < t_2, total_28
 
 
-def _bessel_step_f64_8(count, running, total, coefficient, t, t_2, reach, v, is_modified, is_odd, t_3, t_4, has_second, t_5, t_6, t_7, has_first, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, steepness, t_17, small_sign, t_18, t_19, t_20, t_21, exponent, t_22, t_23, t_24, t_25, t_26, count_2):
-    t_27 = _np.float64(count)
-    t_28 = _prim.select(t_2, count, _prim.multiply(_np.int64(2), count))
-    shift = 1.0 * _np.float64(_prim.subtract(reach, t_28))
-    t_29 = -shift
-    order = v + t_29
-    is_only_k = _prim.bit_and(_prim.bit_and(is_modified, order == 0.0), is_odd)
+def _bessel_step_f64_8(count, running, total, coefficient, t, t_2, reach, t_3, t_4, t_5, t_6, t_7, has_second, t_8, t_9, t_10, has_first, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, steepness, t_20, small_sign, t_21, t_22, t_23, t_24, exponent, t_25, t_26, t_27, t_28, t_29, count_2):
+    t_30 = _np.float64(count)
+    t_31 = _prim.select(t_2, count, _prim.multiply(_np.int64(2), count))
+    shift = 1.0 * _np.float64(_prim.subtract(reach, t_31))
+    t_32 = -shift
+    order = t_3 + t_32
+    is_only_k = _prim.bit_and(_prim.bit_and(t_4, order == 0.0), t_5)
     is_negative = _prim.bit_or(order < 0.0, is_only_k)
-    v_2 = _prim.abs(order)
-    t_30 = _ops.maximum._maximum_real(v_2, _np.float64(1.0))
-    t_31 = _prim.bit_and(t_4, t_30 <= t_3)
-    t_32 = _prim.bit_not(is_negative)
+    v = _prim.abs(order)
+    t_33 = _ops.maximum._maximum_real(v, _np.float64(1.0))
+    t_34 = _prim.bit_and(t_7, t_33 <= t_6)
+    t_35 = _prim.bit_not(is_negative)
     size = _prim.select(is_only_k, _np.float64(0.3183098861837907), _np.float64(0.6366197723675814))
-    whole = _prim.rint(v_2)
+    whole = _prim.rint(v)
     sign = _prim.select((whole - (2.0 * _prim.rint(0.5 * whole))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
-    t_33 = v_2 - whole
-    b_part = order - v
-    rest = (v - (order - b_part)) + (t_29 - b_part)
+    t_36 = v - whole
+    b_part = order - t_3
+    rest = (t_3 - (order - b_part)) + (t_32 - b_part)
     v_rest = _prim.select(is_negative, -rest, rest)
-    t_34 = t_33 + v_rest
-    t_35 = t_34 * t_34
-    total_2 = _prim.fma(_np.float64(7.670039072067923e-07), t_35, _np.float64(-2.1900571567808637e-05))
-    total_3 = _prim.fma(total_2, t_35, _np.float64(0.00046629854815557304))
-    total_4 = _prim.fma(total_3, t_35, _np.float64(-0.007370430214269756))
-    total_5 = _prim.fma(total_4, t_35, _np.float64(0.08214588653488349))
-    total_6 = _prim.fma(total_5, t_35, _np.float64(-0.5992645293161001))
-    total_7 = _prim.fma(total_6, t_35, _np.float64(2.550164039877188))
-    total_8 = _prim.fma(total_7, t_35, _np.float64(-5.167712780049968))
-    double = _prim.fma(total_8, t_35, _np.float64(0.14159265358979323))
-    sine = sign * _prim.fma(t_34, _np.float64(3.0), t_34 * double)
-    u = (0.5 - _prim.abs(t_33)) - _prim.select(whole < v_2, v_rest, -v_rest)
-    t_36 = u * u
-    total_9 = _prim.fma(_np.float64(7.670039072067923e-07), t_36, _np.float64(-2.1900571567808637e-05))
-    total_10 = _prim.fma(total_9, t_36, _np.float64(0.00046629854815557304))
-    total_11 = _prim.fma(total_10, t_36, _np.float64(-0.007370430214269756))
-    total_12 = _prim.fma(total_11, t_36, _np.float64(0.08214588653488349))
-    total_13 = _prim.fma(total_12, t_36, _np.float64(-0.5992645293161001))
-    total_14 = _prim.fma(total_13, t_36, _np.float64(2.550164039877188))
-    total_15 = _prim.fma(total_14, t_36, _np.float64(-5.167712780049968))
-    double_2 = _prim.fma(total_15, t_36, _np.float64(0.14159265358979323))
+    t_37 = t_36 + v_rest
+    t_38 = t_37 * t_37
+    total_2 = _prim.fma(_np.float64(7.670039072067923e-07), t_38, _np.float64(-2.1900571567808637e-05))
+    total_3 = _prim.fma(total_2, t_38, _np.float64(0.00046629854815557304))
+    total_4 = _prim.fma(total_3, t_38, _np.float64(-0.007370430214269756))
+    total_5 = _prim.fma(total_4, t_38, _np.float64(0.08214588653488349))
+    total_6 = _prim.fma(total_5, t_38, _np.float64(-0.5992645293161001))
+    total_7 = _prim.fma(total_6, t_38, _np.float64(2.550164039877188))
+    total_8 = _prim.fma(total_7, t_38, _np.float64(-5.167712780049968))
+    double = _prim.fma(total_8, t_38, _np.float64(0.14159265358979323))
+    sine = sign * _prim.fma(t_37, _np.float64(3.0), t_37 * double)
+    u = (0.5 - _prim.abs(t_36)) - _prim.select(whole < v, v_rest, -v_rest)
+    t_39 = u * u
+    total_9 = _prim.fma(_np.float64(7.670039072067923e-07), t_39, _np.float64(-2.1900571567808637e-05))
+    total_10 = _prim.fma(total_9, t_39, _np.float64(0.00046629854815557304))
+    total_11 = _prim.fma(total_10, t_39, _np.float64(-0.007370430214269756))
+    total_12 = _prim.fma(total_11, t_39, _np.float64(0.08214588653488349))
+    total_13 = _prim.fma(total_12, t_39, _np.float64(-0.5992645293161001))
+    total_14 = _prim.fma(total_13, t_39, _np.float64(2.550164039877188))
+    total_15 = _prim.fma(total_14, t_39, _np.float64(-5.167712780049968))
+    double_2 = _prim.fma(total_15, t_39, _np.float64(0.14159265358979323))
     cosine = sign * _prim.fma(u, _np.float64(3.0), u * double_2)
-    t_37 = _prim.select(is_modified, size * sine, _prim.select(has_second, cosine, -sine))
-    t_38 = _prim.select(t_32, t_5, t_37)
-    t_39 = _prim.select(has_second, sine, cosine)
-    t_40 = _prim.select(t_32, _np.float64(0.0), _prim.select(is_modified, (-size) * cosine, t_39))
-    has_second_2 = _prim.bit_or(t_38 != 0.0, _prim.bit_and(t_6, t_40 != 0.0))
-    has_second_3 = _prim.select(t_31, has_second, has_second_2)
-    t_41 = _prim.select(has_second_3, _np.float64(0.0), _np.float64(1.0))
-    t_42 = _prim.select(is_only_k, _np.float64(0.0), _np.float64(1.0))
-    t_43 = _prim.select(t_32, t_7, _prim.select(is_modified, t_42, t_39))
-    t_44 = _prim.select(is_modified, _np.float64(0.0), _prim.select(has_second, -cosine, sine))
-    t_45 = _prim.select(t_32, _np.float64(0.0), t_44)
-    has_first_2 = _prim.bit_or(t_43 != 0.0, _prim.bit_and(t_6, t_45 != 0.0))
-    has_first_3 = _prim.select(t_31, has_first, has_first_2)
-    t_46 = _prim.select(has_first_3, _np.float64(2.0), _np.float64(1.0))
-    t_47 = t_46 - 1.0
-    t_48 = _prim.bit_and(v_2 == 0.0, t_6)
-    oscillates = _prim.bit_and(t_4, t_30 <= t_8)
-    t_49 = 1e+250 < v_2
-    x = _prim.select(t_49, t_9, t_8)
-    x_2 = _prim.select(oscillates, t_8, x)
-    t_50 = _ops.minimum._minimum_real(x_2, _np.float64(1e+305))
-    v_3 = _prim.select(t_49, v_2 * 5.960464477539063e-08, v_2)
-    t_51 = _ops.maximum._maximum_real(x * 1e+250, _np.float64(1e+20))
-    v_4 = _prim.select(oscillates, v_2, _ops.minimum._minimum_real(v_3, t_51))
-    t_52 = 0.5 * v_4
-    t_53 = _extended.Doubled.of(v_4)
-    t_54 = t_52 - (2.0 * _prim.rint(0.5 * t_52))
-    t_55 = _prim.bit_not(oscillates)
-    t_56 = 8.0 < v_4
-    t_57 = t_53 + _extended.Doubled.of(v_rest)
-    t_58 = 0.0 < v_2
-    loop = _iteration.repeat(_bessel_step_f64_7, None, (_prim.bit_and(running, t_41 < t_46), _np.float64(0.0)), (t_41, t_47, t_48, is_modified, t_50, x_2, v_4, t_52, t_10, t_53, t_11, t_12, t_54, oscillates, t_55, t_13, t_14, t_56, t_15, t_16, steepness, t_17, t_2, t_57, t_38, t_43, t_40, t_45, t_4, is_negative, small_sign, t_18, t_19, t_20, t_6, t_21, exponent, t_22, t_23, t_58, t_24))
-    t_59 = _prim.select(_prim.bit_and(is_negative, is_odd), -loop[1], loop[1])
-    total_16 = coefficient * t_59
+    t_40 = _prim.select(t_4, size * sine, _prim.select(has_second, cosine, -sine))
+    t_41 = _prim.select(t_35, t_8, t_40)
+    t_42 = _prim.select(has_second, sine, cosine)
+    t_43 = _prim.select(t_35, _np.float64(0.0), _prim.select(t_4, (-size) * cosine, t_42))
+    has_second_2 = _prim.bit_or(t_41 != 0.0, _prim.bit_and(t_9, t_43 != 0.0))
+    has_second_3 = _prim.select(t_34, has_second, has_second_2)
+    t_44 = _prim.select(has_second_3, _np.float64(0.0), _np.float64(1.0))
+    t_45 = _prim.select(is_only_k, _np.float64(0.0), _np.float64(1.0))
+    t_46 = _prim.select(t_35, t_10, _prim.select(t_4, t_45, t_42))
+    t_47 = _prim.select(t_4, _np.float64(0.0), _prim.select(has_second, -cosine, sine))
+    t_48 = _prim.select(t_35, _np.float64(0.0), t_47)
+    has_first_2 = _prim.bit_or(t_46 != 0.0, _prim.bit_and(t_9, t_48 != 0.0))
+    has_first_3 = _prim.select(t_34, has_first, has_first_2)
+    t_49 = _prim.select(has_first_3, _np.float64(2.0), _np.float64(1.0))
+    t_50 = t_49 - 1.0
+    t_51 = _prim.bit_and(v == 0.0, t_9)
+    oscillates = _prim.bit_and(t_7, t_33 <= t_11)
+    t_52 = 1e+250 < v
+    x = _prim.select(t_52, t_12, t_11)
+    x_2 = _prim.select(oscillates, t_11, x)
+    t_53 = _ops.minimum._minimum_real(x_2, _np.float64(1e+305))
+    v_2 = _prim.select(t_52, v * 5.960464477539063e-08, v)
+    t_54 = _ops.maximum._maximum_real(x * 1e+250, _np.float64(1e+20))
+    v_3 = _prim.select(oscillates, v, _ops.minimum._minimum_real(v_2, t_54))
+    t_55 = 0.5 * v_3
+    t_56 = _extended.Doubled.of(v_3)
+    t_57 = t_55 - (2.0 * _prim.rint(0.5 * t_55))
+    t_58 = _prim.bit_not(oscillates)
+    t_59 = 8.0 < v_3
+    t_60 = t_56 + _extended.Doubled.of(v_rest)
+    t_61 = 0.0 < v
+    loop = _iteration.repeat(_bessel_step_f64_7, None, (_prim.bit_and(running, t_44 < t_49), _np.float64(0.0)), (t_44, t_50, t_51, t_4, t_53, x_2, v_3, t_55, t_13, t_56, t_14, t_15, t_57, oscillates, t_58, t_16, t_17, t_59, t_18, t_19, steepness, t_20, t_2, t_60, t_41, t_46, t_43, t_48, t_7, is_negative, small_sign, t_21, t_22, t_23, t_9, t_24, exponent, t_25, t_26, t_61, t_27))
+    t_62 = _prim.select(_prim.bit_and(is_negative, t_5), -loop[1], loop[1])
+    total_16 = coefficient * t_62
     total_17 = total + total_16
-    t_60 = _prim.bit_and(_ops.isinf._isinf_real(total_16), t_25 < v_2)
-    total_18 = _prim.select(t_60, total_16, total)
+    t_63 = _prim.bit_and(_ops.isinf._isinf_real(total_16), t_28 < v)
+    total_18 = _prim.select(t_63, total_16, total)
     total_19 = _prim.select(_prim.bit_not(_ops.isinf._isinf_real(total)), total_17, total_18)
-    t_61 = _prim.select(t_26, coefficient, -coefficient) * (count_2 - t_27)
-    coefficient_2 = t_61 / _np.float64(_prim.add(count, _np.int64(1)))
-    return t_27 < t, total_19, coefficient_2
+    t_64 = _prim.select(t_29, coefficient, -coefficient) * (count_2 - t_30)
+    coefficient_2 = t_64 / _np.float64(_prim.add(count, _np.int64(1)))
+    return t_30 < t, total_19, coefficient_2
 
 
-def _bessel_branch2(x, t, n, t_2, t_3, t_4, v, is_modified, is_odd, t_5, has_second, t_6, t_7, t_8, has_first, steepness, small_sign, t_9, t_10):
-    t_11 = t_2 != 0.0
-    t_12 = _prim.abs(x)
-    reach = _prim.select(t_12 < t, n, _np.int64(0))
-    t_13 = _np.float64(reach)
-    count = _prim.select(t_11, 2.0 * t_13, t_13)
-    t_14 = count + 1.0
-    coefficient = _prim.power_of_two((-1.0) * t_13)
-    t_15 = t_14 - 1.0
-    t_16 = is_modified != 0.0
-    t_17 = is_odd != 0.0
-    t_18 = t_5 != 0.0
-    t_19 = has_second != 0.0
-    t_20 = t_7 != 0.0
-    t_21 = has_first != 0.0
-    t_22 = _np.float64(2.2250738585072014e-308) * _np.float64(2.220446049250313e-16)
-    t_23 = _ops.maximum._maximum_real(t_12, t_22)
-    t_24 = _ops.maximum._maximum_real(t_23 * 5.960464477539063e-08, _np.float64(2.2250738585072014e-308))
-    t_25 = _prim.sqrt(_np.float64(2.0))
-    t_26 = _extended.Doubled.of(0.3183098861837907) + _extended.Doubled.of(-1.9678676675182486e-17)
-    t_27 = _prim.subtract(n, reach)
-    t_28 = _np.float64(t_27)
-    t_29 = _prim.sqrt(t_3 + (0.3 * t_28))
-    t_30 = t_4 - (3.0 * t_28)
-    t_31 = ((-0.75) * t_30) + t_28
-    t_32 = _extended.Doubled.of(1.0) * _extended.Doubled.of(3.141592653589793)
-    t_33 = (t_32 + _extended.Doubled.of(1.2246467991473532e-16)) - _extended.Doubled.of(2.9947698097183397e-33)
-    t_34 = _prim.less(_np.int64(0), t_27)
-    t_35 = _prim.subtract(t_27, _np.int64(1))
-    t_36 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
-    t_37 = t_12 == 0.0
-    t_38 = _prim.abs(v - t_13)
-    t_39 = t_10 != 0.0
-    loop = _iteration.repeat(_bessel_step_f64_8, None, (0.0 < t_14, _np.float64(0.0), coefficient), (t_15, t_11, reach, v, t_16, t_17, t_12, t_18, t_19, t_6, t_20, t_8, t_21, t_23, t_24, t_25, _extended.Doubled.of(2.0), t_26, _extended.Doubled.of(1.0), _extended.Doubled.of(0.5), t_29, t_31, steepness, t_33, small_sign, t_30, t_34, t_35, t_9, _extended.Doubled.of(0.0), t_36, t_28, t_37, t_38, t_39, count))
+def _bessel_step_f64_9(count, running, total, t, t_2, v, is_near, t_3, kind, t_4, t_5, t_6, n, t_7, t_8, m, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, exponent, t_17, t_18):
+    side = _prim.select(_prim.less(count, _np.int64(3)), _np.float64(-1.0), _np.float64(1.0))
+    weight = 0.25 - (t_2 * side)
+    t_19 = _prim.equal(count, _np.int64(0))
+    is_j = _prim.bit_and(_prim.bit_and(is_near, t_19), t_3)
+    t_20 = _prim.select(is_j, _np.int64(0), kind)
+    t_21 = _prim.equal(t_20, _np.int64(3))
+    reach = _prim.select(t_6 < _prim.select(t_21, t_4, t_5), n, _np.int64(0))
+    t_22 = _np.float64(reach)
+    count_2 = _prim.select(t_21, 2.0 * t_22, t_22)
+    t_23 = count_2 + 1.0
+    coefficient = _prim.power_of_two((-1.0) * t_22)
+    t_24 = t_23 - 1.0
+    t_25 = _prim.equal(_prim.bit_and(count, _np.int64(1)), _np.int64(1))
+    offset = _prim.sqrt((3.0 + (t_7 * side)) / 28.0)
+    t_26 = _prim.select(t_19, _np.float64(0.0), 0.5 + _prim.select(t_25, offset, -offset))
+    share = _prim.select(t_8, _np.float64(1.0), t_26)
+    t_27 = share * v
+    t_28 = _prim.less_equal(_np.int64(2), t_20)
+    t_29 = _prim.select(is_j, _np.int64(0), _prim.add(m, _ops.minimum._minimum(count, _np.int64(1))))
+    t_30 = _prim.equal(_prim.bit_and(t_29, _np.int64(1)), _np.int64(1))
+    t_31 = _prim.bit_not(t_28)
+    has_second = _prim.equal(t_20, _np.int64(1))
+    t_32 = _prim.select(has_second, _np.float64(1.0), _np.float64(0.0))
+    t_33 = _prim.less(_np.int64(0), t_29)
+    t_34 = _prim.select(has_second, _np.float64(0.0), _np.float64(1.0))
+    has_first = _prim.bit_not(has_second)
+    t_35 = _np.float64(t_29)
+    t_36 = _prim.subtract(n, reach)
+    t_37 = _np.float64(t_36)
+    t_38 = _prim.sqrt((2.0 + (0.2 * t_35)) + (0.3 * t_37))
+    t_39 = ((-38.5) - (2.0 * t_35)) - (3.0 * t_37)
+    t_40 = ((-0.75) * t_39) + t_37
+    steepness = _prim.select(t_28, _np.float64(0.56), _np.float64(0.62))
+    small_sign = _prim.select(t_28, _np.float64(-1.0), _np.float64(1.0))
+    t_41 = _prim.less(_np.int64(0), t_36)
+    t_42 = _prim.subtract(t_36, _np.int64(1))
+    t_43 = _prim.subtract(t_29, _np.int64(1))
+    t_44 = _prim.abs(t_27 - t_22)
+    t_45 = _prim.equal(t_20, _np.int64(2))
+    loop = _iteration.repeat(_bessel_step_f64_8, None, (_prim.bit_and(running, 0.0 < t_23), _np.float64(0.0), coefficient), (t_24, t_21, reach, t_27, t_28, t_30, t_6, t_31, has_second, t_32, t_33, t_34, has_first, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_38, t_40, steepness, t_16, small_sign, t_39, t_41, t_42, t_43, exponent, t_17, t_37, t_18, t_44, t_45, count_2))
+    t_46 = _prim.select(is_j, (-1.5707963267948966) * loop[1], loop[1])
+    total_2 = _prim.select(_prim.less(_np.int64(0), count), total + ((weight * v) * loop[1]), t_46)
+    return _np.float64(count) < t, total_2
+
+
+def _bessel_branch2(x, t, t_2, t_3, t_4, v, kind, t_5, t_6, n, m):
+    t_7 = t_4 != 0.0
+    t_8 = _prim.abs(x)
+    is_near = _prim.bit_and(_prim.bit_and(t != 0.0, t_8 < 1.0), (t_2 * (4.0 - _prim.log(t_8))) < 0.2)
+    t_9 = _prim.bit_and(t_3 != 0.0, _prim.bit_and(1.0 < t_8, t_8 < 400.0))
+    is_near_2 = _prim.bit_and(t_9, t_2 < 0.01)
+    is_near_3 = _prim.select(t_7, is_near, is_near_2)
+    t_10 = _prim.select(_prim.bit_and(is_near_3, v != 0.0), _np.float64(5.0), _np.float64(1.0))
+    t_11 = t_10 - 1.0
+    t_12 = _prim.sqrt(_np.float64(30.0)) / 72.0
+    t_13 = 2.0 * _prim.sqrt(_np.float64(1.2))
+    t_14 = _prim.bit_not(is_near_3)
+    t_15 = _np.float64(2.2250738585072014e-308) * _np.float64(2.220446049250313e-16)
+    t_16 = _ops.maximum._maximum_real(t_8, t_15)
+    t_17 = _ops.maximum._maximum_real(t_16 * 5.960464477539063e-08, _np.float64(2.2250738585072014e-308))
+    t_18 = _prim.sqrt(_np.float64(2.0))
+    t_19 = _extended.Doubled.of(0.3183098861837907) + _extended.Doubled.of(-1.9678676675182486e-17)
+    t_20 = _extended.Doubled.of(1.0) * _extended.Doubled.of(3.141592653589793)
+    t_21 = (t_20 + _extended.Doubled.of(1.2246467991473532e-16)) - _extended.Doubled.of(2.9947698097183397e-33)
+    t_22 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
+    t_23 = t_8 == 0.0
+    loop = _iteration.repeat(_bessel_step_f64_9, None, (0.0 < t_10, _np.float64(0.0)), (t_11, t_12, v, is_near_3, t_7, kind, t_5, t_6, t_8, n, t_13, t_14, m, t_16, t_17, t_18, _extended.Doubled.of(2.0), t_19, _extended.Doubled.of(1.0), _extended.Doubled.of(0.5), t_21, _extended.Doubled.of(0.0), t_22, t_23))
     return loop[1]
 
 
@@ -806,42 +837,33 @@ def _bessel(v, x, m, n, kind):
     t_6 = x < 0.0
     t_7 = _prim.less(_np.int64(0), m)
     t_8 = _prim.bit_or(_prim.bit_not(t_5), _prim.bit_and(t_6, t_7))
-    t_9 = _prim.equal(kind, _np.int64(2))
-    t_10 = _prim.bit_or(t_9, _prim.bit_and(_prim.equal(kind, _np.int64(0)), t_2))
-    t_11 = _prim.select(_prim.bit_and(t, t_10), _np.float64(0.0), _np.float64(_math.nan))
-    t_12 = _prim.bit_and(_prim.equal(kind, _np.int64(4)), x == _math.inf)
-    t_13 = _prim.select(_prim.bit_and(t_12, v == v), _np.float64(0.0), _np.float64(_math.nan))
-    t_14 = _prim.less_equal(_np.int64(4), kind)
-    t_15 = x == 0.0
-    t_16 = _prim.equal(_prim.bit_and(n, _np.int64(1)), _np.int64(1))
+    t_9 = _prim.bit_or(_prim.equal(kind, _np.int64(2)), _prim.bit_and(_prim.equal(kind, _np.int64(0)), t_2))
+    t_10 = _prim.select(_prim.bit_and(t, t_9), _np.float64(0.0), _np.float64(_math.nan))
+    t_11 = _prim.bit_and(_prim.equal(kind, _np.int64(4)), x == _math.inf)
+    t_12 = _prim.select(_prim.bit_and(t_11, v == v), _np.float64(0.0), _np.float64(_math.nan))
+    t_13 = _prim.less_equal(_np.int64(4), kind)
+    t_14 = x == 0.0
+    t_15 = _prim.equal(_prim.bit_and(n, _np.int64(1)), _np.int64(1))
     is_odd = _prim.equal(_prim.bit_and(m, _np.int64(1)), _np.int64(1))
-    t_17 = _prim.select(is_odd, _ops.sign._sign_real(_np.float64, v), _np.float64(1.0))
-    side = _prim.select(t_16, _np.float64(-1.0), _np.float64(1.0)) * t_17
-    t_18 = _prim.select(side == 0.0, _np.float64(0.0), side * _math.inf)
-    t_19 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), t_14), _prim.bit_not(t_15))
+    t_16 = _prim.select(is_odd, _ops.sign._sign_real(_np.float64, v), _np.float64(1.0))
+    side = _prim.select(t_15, _np.float64(-1.0), _np.float64(1.0)) * t_16
+    t_17 = _prim.select(side == 0.0, _np.float64(0.0), side * _math.inf)
+    t_18 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), t_13), _prim.bit_not(t_14))
+    t_19 = _prim.abs(v)
     t_20 = _np.float64(m)
     t_21 = _np.float64(n)
-    t_22 = (-38.5) - (2.0 * t_20)
-    t_23 = _prim.subtract(m, _np.int64(1))
-    branch = _iteration.branch(_bessel_branch1, t_19, (_np.float64(0.0),), v, _np.float64(is_odd), x, 0.1 * t_20, 0.15 * t_21, _np.float64(_prim.equal(kind, _np.int64(5))), t_22 - (3.0 * t_21), _np.float64(_prim.less(_np.int64(0), n)), _prim.subtract(n, _np.int64(1)), _np.float64(t_7), t_23, t_21)
-    t_24 = _prim.select((v - (2.0 * _prim.rint(0.5 * v))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
-    is_odd_2 = _prim.bit_and(_prim.bit_and(t_3, _prim.equal(m, _np.int64(0))), _prim.not_equal(t_24 < 0.0, t_16))
-    t_25 = _prim.bit_and(is_odd_2, t_6)
-    t_26 = _prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_14))
-    t_27 = _prim.bit_and(_prim.bit_and(is_odd_2, t_15), t_4)
-    t_28 = _prim.bit_and(_prim.bit_and(t_26, _prim.bit_not(t_25)), _prim.bit_not(t_27))
-    t_29 = _prim.equal(kind, _np.int64(3))
-    is_modified = _prim.less_equal(_np.int64(2), kind)
-    has_second = _prim.equal(kind, _np.int64(1))
-    t_30 = _prim.select(has_second, _np.float64(1.0), _np.float64(0.0))
-    t_31 = _prim.select(has_second, _np.float64(0.0), _np.float64(1.0))
-    has_first = _prim.bit_not(has_second)
-    steepness = _prim.select(is_modified, _np.float64(0.56), _np.float64(0.62))
-    small_sign = _prim.select(is_modified, _np.float64(-1.0), _np.float64(1.0))
-    branch_2 = _iteration.branch(_bessel_branch2, _prim.bit_or(t_28, _prim.bit_and(t_26, t_25)), (_np.float64(0.0),), x, _prim.select(t_29, (0.5 * t_21) + 0.5, t_21), n, _np.float64(t_29), 2.0 + (0.2 * t_20), t_22, v, _np.float64(is_modified), _np.float64(is_odd), _np.float64(_prim.bit_not(is_modified)), _np.float64(has_second), t_30, _np.float64(t_7), t_31, _np.float64(has_first), steepness, small_sign, t_23, _np.float64(t_9))
-    t_32 = _prim.select(t_25, -branch_2[1], _prim.select(t_27, _np.float64(0.0), branch_2[1]))
-    t_33 = _prim.select(t_14, _prim.select(t_15, t_18, branch[1]), t_32)
-    return _prim.select(t_8, _prim.select(_ops.isinf._isinf_real(v), t_11, t_13), t_33)
+    branch = _iteration.branch(_bessel_branch1, t_18, (_np.float64(0.0),), v, _np.float64(is_odd), t_19, x, 0.1 * t_20, 0.15 * t_21, _np.float64(_prim.equal(kind, _np.int64(5))), ((-38.5) - (2.0 * t_20)) - (3.0 * t_21), _np.float64(_prim.less(_np.int64(0), n)), _prim.subtract(n, _np.int64(1)), _np.float64(t_7), _prim.subtract(m, _np.int64(1)), t_21)
+    t_22 = _prim.select((v - (2.0 * _prim.rint(0.5 * v))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
+    is_odd_2 = _prim.bit_and(_prim.bit_and(t_3, _prim.equal(m, _np.int64(0))), _prim.not_equal(t_22 < 0.0, t_15))
+    t_23 = _prim.bit_and(is_odd_2, t_6)
+    t_24 = _prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_13))
+    t_25 = _prim.bit_and(_prim.bit_and(is_odd_2, t_14), t_4)
+    t_26 = _prim.bit_and(_prim.bit_and(t_24, _prim.bit_not(t_23)), _prim.bit_not(t_25))
+    t_27 = _prim.bit_and(_prim.not_equal(kind, _np.int64(0)), is_odd)
+    branch_2 = _iteration.branch(_bessel_branch2, _prim.bit_or(t_26, _prim.bit_and(t_24, t_23)), (_np.float64(0.0),), x, _np.float64(_prim.equal(m, _np.int64(1))), t_19, _np.float64(t_27), _np.float64(_prim.equal(kind, _np.int64(1))), v, kind, (0.5 * t_21) + 0.5, t_21, n, m)
+    t_28 = _prim.select(t_23, -branch_2[1], _prim.select(t_25, _np.float64(0.0), branch_2[1]))
+    t_29 = _prim.select(t_13, _prim.select(t_14, t_17, branch[1]), t_28)
+    return _prim.select(t_8, _prim.select(_ops.isinf._isinf_real(v), t_10, t_12), t_29)
 
 
 def _bessel_grad_v(grad, v, x, m, n, kind):
@@ -862,7 +884,7 @@ def _formula_grad_x(grad, v, x, m, n, kind):
     return grad * _own._bessel(v, x, m=m, n=n + 1, kind=kind)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="c1bfb6c8004bf568")
+_op = _assembler.Definer(__name__, "elementwise", digest="146dd719c7554368")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("m", "scalar", "int", default=1)

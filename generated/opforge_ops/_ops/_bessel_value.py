@@ -6,7 +6,7 @@ from opforge_ops import _ops
 from opforge_core._registration import assembler as _assembler, extended as _extended, iteration as _iteration, primitives as _prim
 
 
-def _bessel_value_branch3(scaling, t, order, t_2, t_3):
+def _bessel_value_branch3(scaling, t, order, t_2, t_3, t_4):
     scale = _prim.exp(scaling * t)
     octaves = _prim.exponent(t) - 1.0
     mantissa = _prim.scale(t, (-1.0) - octaves)
@@ -14,8 +14,8 @@ def _bessel_value_branch3(scaling, t, order, t_2, t_3):
     product = order * octaves
     whole = _prim.rint(product)
     error = _prim.fma(order, octaves, -product)
-    t_4 = _prim.fma((product - whole) + error, _np.float64(0.6931471805599453), order * logarithm)
-    falling = _prim.exp(t_4) * _prim.power_of_two(whole)
+    t_5 = _prim.fma((product - whole) + error, _np.float64(0.6931471805599453), order * logarithm)
+    falling = _prim.exp(t_5) * _prim.power_of_two(whole)
     total = _prim.fma(_np.float64(4.860416966365708e-09), t_2, _np.float64(1.1335787512188442e-06))
     total_2 = _prim.fma(total, t_2, _np.float64(-2.013498350510716e-05))
     total_3 = _prim.fma(total_2, t_2, _np.float64(-0.00021524165698343006))
@@ -30,9 +30,9 @@ def _bessel_value_branch3(scaling, t, order, t_2, t_3):
     total_11 = _prim.fma(total_10, t_2, _np.float64(-0.009621971527931143))
     total_12 = _prim.fma(total_11, t_2, _np.float64(0.16653861138229326))
     total_13 = _prim.fma(total_12, t_2, _np.float64(-0.6558780715202539))
-    t_5 = _prim.select(t_3 != 0.0, 0.25 * t, (-0.25) * t)
-    z = t_5 * t
-    return scale, octaves, mantissa, logarithm, falling, odd, total_13, t_5, z
+    t_6 = _prim.select(t_3 != 0.0, t_4, (-0.25) * t)
+    z = t_6 * t
+    return scale, octaves, mantissa, logarithm, falling, odd, total_13, t_6, z
 
 
 def _bessel_value_step_f64(count, running, k, f, p, q, total, total_next, t, order, z, turn):
@@ -454,52 +454,45 @@ def _bessel_value_branch5(t, t_2, second, first, t_3, now, order, following):
     return now_2, following_2
 
 
-def _bessel_value_branch9(order, t, needs_i):
-    t_2 = 1e+250 < order
-    v = _prim.select(t_2, order * 5.960464477539063e-08, order)
-    t_3 = _ops.maximum._maximum_real(t * 5.960464477539063e-08, _np.float64(2.2250738585072014e-308))
-    tame_x = _prim.select(t_2, t_3, t)
-    t_4 = _ops.maximum._maximum_real(tame_x * 1e+250, _np.float64(1e+20))
-    tame_v = _ops.minimum._minimum_real(v, t_4)
-    lifted = _ops.maximum._maximum_real(tame_v, 1.0 - (0.25 * tame_x))
-    t_5 = _ops.maximum._maximum_real(lifted, tame_x)
-    t_6 = _ops.minimum._minimum_real(lifted, tame_x) / t_5
-    t_7 = t_5 * _prim.sqrt(1.0 + (t_6 * t_6))
-    t_8 = _prim.select(needs_i != 0.0, _np.float64(1.12), _np.float64(1.0))
-    step = 0.5 / (_prim.sqrt((0.53 * t_7) + 4.7) * t_8)
-    t_9 = _prim.exponent(step)
-    step_2 = _prim.floor(step * _prim.power_of_two(8.0 - t_9)) * _prim.power_of_two(t_9 - 8.0)
-    t_10 = _prim.fma(lifted, (0.5 * lifted) / ((0.5 * tame_x) + (0.5 * t_7)), lifted)
-    is_tiny = tame_x < 1.499696813895631e-241
-    t_11 = _prim.select(is_tiny, tame_x * 2.037035976334486e+90, tame_x)
-    t_12 = _prim.select(is_tiny, _np.float64(207.94415416798358), _np.float64(0.0))
-    c = step_2 * _prim.rint((_prim.log1p(t_10 / t_11) + t_12) / step_2)
-    t_13 = _extended.Doubled.of(tame_x)
+def _bessel_value_branch9(t, v, t_2, needs_i):
+    lifted = _ops.maximum._maximum_real(v, 1.0 - t)
+    t_3 = _ops.maximum._maximum_real(lifted, t_2)
+    t_4 = _ops.minimum._minimum_real(lifted, t_2) / t_3
+    t_5 = t_3 * _prim.sqrt(1.0 + (t_4 * t_4))
+    t_6 = _prim.select(needs_i != 0.0, _np.float64(1.12), _np.float64(1.0))
+    step = 0.5 / (_prim.sqrt((0.53 * t_5) + 4.7) * t_6)
+    t_7 = _prim.exponent(step)
+    step_2 = _prim.floor(step * _prim.power_of_two(8.0 - t_7)) * _prim.power_of_two(t_7 - 8.0)
+    t_8 = _prim.fma(lifted, (0.5 * lifted) / ((0.5 * t_2) + (0.5 * t_5)), lifted)
+    is_tiny = t_2 < 1.499696813895631e-241
+    t_9 = t_8 / _prim.select(is_tiny, t_2 * 2.037035976334486e+90, t_2)
+    t_10 = _prim.select(is_tiny, _np.float64(207.94415416798358), _np.float64(0.0))
+    c = step_2 * _prim.rint((_prim.log1p(t_9) + t_10) / step_2)
+    t_11 = _extended.Doubled.of(t_2)
     growth = _extended.expm1(_extended.Doubled.of(0.5 * c))
     shrink = _extended.Doubled.of(1.0) / (growth + _extended.Doubled.of(1.0))
     sine = _extended.Doubled.of(0.5) * (growth + (growth * shrink))
-    t_14 = t_13 * sine
-    excess = _extended.Doubled.of(2.0) * (t_14 * sine)
-    p = _extended.rounded(excess + t_13, _np.float64)
-    across = _extended.Doubled.of(2.0) * (t_14 * (sine + shrink))
-    t_15 = _extended.Doubled.of(tame_v)
-    slope = _extended.rounded(across - t_15, _np.float64)
+    t_12 = t_11 * sine
+    excess = _extended.Doubled.of(2.0) * (t_12 * sine)
+    p = _extended.rounded(excess + t_11, _np.float64)
+    across = _extended.Doubled.of(2.0) * (t_12 * (sine + shrink))
+    t_13 = _extended.Doubled.of(v)
+    slope = _extended.rounded(across - t_13, _np.float64)
     slope_2 = _prim.select((_prim.abs(slope) * step_2) < 2.0, slope, _np.float64(0.0))
     q = _extended.rounded(across, _np.float64)
-    shift = _ops.minimum._minimum_real(tame_x, _np.float64(1e+307))
-    exponent = (_extended.Doubled.of(c) * t_15) - excess
-    return tame_v, step_2, c, p, slope_2, q, shift, exponent
+    exponent = (_extended.Doubled.of(c) * t_13) - excess
+    return step_2, c, p, slope_2, q, exponent
 
 
-def _bessel_value_step_f64_2(count, running, bottom, top, k, order, z_error, z):
+def _bessel_value_step_f64_2(count, running, bottom, top, k, v, z_error, z):
     k_2 = k - 1.0
     k_3 = k_2 - 1.0
     k_4 = k_3 - 1.0
     k_5 = k_4 - 1.0
-    bottom_2 = bottom * _prim.fma(k, order, k * k)
-    bottom_3 = bottom_2 * _prim.fma(k_2, order, k_2 * k_2)
-    bottom_4 = bottom_3 * _prim.fma(k_3, order, k_3 * k_3)
-    bottom_5 = bottom_4 * _prim.fma(k_4, order, k_4 * k_4)
+    bottom_2 = bottom * _prim.fma(k, v, k * k)
+    bottom_3 = bottom_2 * _prim.fma(k_2, v, k_2 * k_2)
+    bottom_4 = bottom_3 * _prim.fma(k_3, v, k_3 * k_3)
+    bottom_5 = bottom_4 * _prim.fma(k_4, v, k_4 * k_4)
     top_2 = _prim.fma(top, z, _prim.fma(top, z_error, bottom_2))
     top_3 = _prim.fma(top_2, z, _prim.fma(top_2, z_error, bottom_3))
     top_4 = _prim.fma(top_3, z, _prim.fma(top_3, z_error, bottom_4))
@@ -514,22 +507,22 @@ def _bessel_value_step_f64_3(count, running, top, bottom, order, order_2, mantis
     return order_2 < order_3, top_2, bottom_2, order_3
 
 
-def _bessel_value_branch7(t, t_2, t_3, by_series, t_4, order, order_2, t_5, t_6, z, t_7, mantissa, total, odd, falling, first, scale, whole, octaves):
+def _bessel_value_branch7(t, t_2, by_series, t_3, t_4, order, v, t_5, t_6, z, t_7, mantissa, total, odd, falling, first, scale, whole, octaves):
     t_8 = t != 0.0
     t_9 = t_2 != 0.0
-    t_10 = t_3 != 0.0
-    t_11 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_10)
-    t_12 = by_series != 0.0
-    t_13 = t_4 != 0.0
-    t_14 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_13), _prim.bit_not(t_8)), _prim.bit_not(t_9))
-    t_15 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_14, t_10), t_12), order < order_2)
-    t_16 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_8), _prim.bit_not(t_9)), t_10)
-    t_17 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_13), _prim.bit_not(t_8)), _prim.bit_not(t_9))
+    t_10 = by_series != 0.0
+    t_11 = t_3 != 0.0
+    t_12 = t_4 != 0.0
+    t_13 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_11), _prim.bit_not(t_12)), t_8)
+    t_14 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_13, t_9), t_10), order < v)
+    t_15 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_8, t_9), t_10), t_14)
+    t_16 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_11), _prim.bit_not(t_12)), t_8)
     k = 4.0 * _prim.ceil((1.7 + (0.17 * t_5)) + (0.85 * t_6))
-    t_18 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_17, t_10), t_12), 0.0 < k)
+    t_17 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_16, t_9), t_10), 0.0 < k)
+    t_18 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_8, t_9), t_10), t_17)
     z_error = _prim.fma(t_7, t_5, -z)
-    loop = _iteration.repeat(_bessel_value_step_f64_2, 10000, (_prim.bit_and(_prim.bit_and(t_16, t_12), t_18), _np.float64(1.0), _np.float64(1.0), k), (order_2, z_error, z))
-    loop_2 = _iteration.repeat(_bessel_value_step_f64_3, 10000, (_prim.bit_and(_prim.bit_and(t_11, t_12), t_15), _prim.select(loop[0], _np.float64(_math.nan), loop[2]), _prim.select(loop[0], _np.float64(_math.nan), loop[1]), order_2), (order, mantissa))
+    loop = _iteration.repeat(_bessel_value_step_f64_2, 10000, (t_18, _np.float64(1.0), _np.float64(1.0), k), (v, z_error, z))
+    loop_2 = _iteration.repeat(_bessel_value_step_f64_3, 10000, (t_15, _prim.select(loop[0], _np.float64(_math.nan), loop[2]), _prim.select(loop[0], _np.float64(_math.nan), loop[1]), v), (order, mantissa))
     t_19 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[1])
     t_20 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[2])
     inverse_gamma = 1.0 + (order * _prim.fma(order, total, odd))
@@ -595,29 +588,27 @@ def _bessel_value_step_f64_4(count, running, theta, total, step, p, slope, q):
     return (-35.5) < power, theta_2, total_40
 
 
-def _bessel_value_branch8(t, t_2, t_3, needs_i, t_4, step, p, slope, q, t_5, shift, exponent, total):
-    t_6 = t != 0.0
-    t_7 = t_2 != 0.0
-    t_8 = t_3 != 0.0
-    t_9 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_7)), t_8)
-    t_10 = needs_i != 0.0
-    t_11 = _prim.bit_and(_prim.bit_not(t_4 != 0.0), _prim.bit_not(t_6))
-    t_12 = _prim.bit_and(_prim.bit_and(t_11, _prim.bit_not(t_7)), t_8)
-    t_13 = _prim.bit_and(_prim.bit_and(t_9, t_10), _prim.bit_and(t_12, t_10))
-    loop = _iteration.repeat(_bessel_value_step_f64_4, 10000, (t_13, _np.float64(0.0), _np.float64(0.5)), (step, p, slope, q))
+def _bessel_value_branch8(t, t_2, needs_i, t_3, t_4, step, p, slope, q, t_5, t_6, exponent, total):
+    t_7 = t != 0.0
+    t_8 = t_2 != 0.0
+    t_9 = needs_i != 0.0
+    t_10 = _prim.bit_and(_prim.bit_not(t_3 != 0.0), _prim.bit_not(t_4 != 0.0))
+    t_11 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_10, t_7), t_8), t_9)
+    t_12 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_7, t_8), t_9), t_11)
+    loop = _iteration.repeat(_bessel_value_step_f64_4, 10000, (t_12, _np.float64(0.0), _np.float64(0.5)), (step, p, slope, q))
     terms = _prim.select(loop[0], _np.float64(_math.nan), loop[2])
-    t_14 = _extended.Doubled.of(t_5 * shift) - exponent
-    t_15 = _extended.rounded(t_14, _np.float64)
-    t_16 = _prim.select(t_15 < (-100000.0), _np.float64(-100000.0), t_15)
-    rough = _prim.select(100000.0 < t_15, _np.float64(100000.0), t_16)
+    t_13 = _extended.Doubled.of(t_5 * t_6) - exponent
+    t_14 = _extended.rounded(t_13, _np.float64)
+    t_15 = _prim.select(t_14 < (-100000.0), _np.float64(-100000.0), t_14)
+    rough = _prim.select(100000.0 < t_14, _np.float64(100000.0), t_15)
     octaves = _prim.rint(rough * 1.4426950408889634)
-    t_17 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
-    t_18 = _extended.rounded(t_14 - (_extended.Doubled.of(octaves) * t_17), _np.float64)
-    rest = _prim.select(100000.0 < _prim.abs(t_15), _np.float64(0.0), t_18)
-    t_19 = 0.0 + octaves
-    t_20 = _prim.select(t_19 < (-3000.0), _np.float64(-3000.0), t_19)
-    t_21 = _prim.scale(((terms * step) / 3.141592653589793) * _prim.exp(rest), _prim.select(3000.0 < t_19, _np.float64(3000.0), t_20))
-    total_2 = total + t_21
+    t_16 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
+    t_17 = _extended.rounded(t_13 - (_extended.Doubled.of(octaves) * t_16), _np.float64)
+    rest = _prim.select(100000.0 < _prim.abs(t_14), _np.float64(0.0), t_17)
+    t_18 = 0.0 + octaves
+    t_19 = _prim.select(t_18 < (-3000.0), _np.float64(-3000.0), t_18)
+    t_20 = _prim.scale(((terms * step) / 3.141592653589793) * _prim.exp(rest), _prim.select(3000.0 < t_18, _np.float64(3000.0), t_19))
+    total_2 = total + t_20
     return total_2
 
 
@@ -667,109 +658,107 @@ def _bessel_value_step_f64_5(count, running, even, odd, d, right, left, total, s
     return (-36.0) < highest, even_2, odd_2, d_2, right_2, left_2, total_18
 
 
-def _bessel_value_branch10(step, t, t_2, t_3, needs_k, t_4, tame_v, c, p, slope, q, second, t_5, shift, exponent, total):
-    t_6 = t != 0.0
-    t_7 = t_2 != 0.0
-    t_8 = t_3 != 0.0
-    t_9 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_6), _prim.bit_not(t_7)), t_8)
-    t_10 = needs_k != 0.0
-    t_11 = _prim.bit_and(_prim.bit_not(t_4 != 0.0), _prim.bit_not(t_6))
-    t_12 = _prim.bit_and(_prim.bit_and(t_11, _prim.bit_not(t_7)), t_8)
-    t_13 = _prim.bit_and(_prim.bit_and(t_9, t_10), _prim.bit_and(t_12, t_10))
-    left = _prim.exp(((-2.0) * tame_v) * c)
-    t_14 = _prim.select(c == 0.0, _np.float64(0.5), _np.float64(1.0))
-    total_2 = (1.0 + left) * t_14
-    t_15 = step * step
-    total_3 = _prim.fma(_np.float64(1.2866801004256517e-24), t_15, _np.float64(8.836344059393196e-22))
-    total_4 = _prim.fma(total_3, t_15, _np.float64(4.1102887559404156e-19))
-    total_5 = _prim.fma(total_4, t_15, _np.float64(1.5619271718305966e-16))
-    total_6 = _prim.fma(total_5, t_15, _np.float64(4.779477685811249e-14))
-    total_7 = _prim.fma(total_6, t_15, _np.float64(1.1470745585880002e-11))
-    total_8 = _prim.fma(total_7, t_15, _np.float64(2.087675698682739e-09))
-    total_9 = _prim.fma(total_8, t_15, _np.float64(2.755731922399052e-07))
-    total_10 = _prim.fma(total_9, t_15, _np.float64(2.4801587301588254e-05))
-    total_11 = _prim.fma(total_10, t_15, _np.float64(0.001388888888888889))
-    total_12 = _prim.fma(total_11, t_15, _np.float64(0.041666666666666664))
-    even_step = t_15 * _prim.fma(t_15, total_12, _np.float64(0.5))
-    total_13 = _prim.fma(_np.float64(3.5821455354091795e-23), t_15, _np.float64(1.9535788919545804e-20))
-    total_14 = _prim.fma(total_13, t_15, _np.float64(8.220641245818407e-18))
-    total_15 = _prim.fma(total_14, t_15, _np.float64(2.8114604760546223e-15))
-    total_16 = _prim.fma(total_15, t_15, _np.float64(7.64716388280892e-13))
-    total_17 = _prim.fma(total_16, t_15, _np.float64(1.605904383094717e-10))
-    total_18 = _prim.fma(total_17, t_15, _np.float64(2.5052108385005574e-08))
-    total_19 = _prim.fma(total_18, t_15, _np.float64(2.7557319223988726e-06))
-    total_20 = _prim.fma(total_19, t_15, _np.float64(0.00019841269841270232))
-    total_21 = _prim.fma(total_20, t_15, _np.float64(0.008333333333333333))
-    total_22 = _prim.fma(total_21, t_15, _np.float64(0.16666666666666666))
-    odd_step = (step * t_15) * total_22
-    t_16 = step + odd_step
-    t_17 = -p
-    rate = _ops.minimum._minimum_real((2.0 * tame_v) * step, _np.float64(100.0))
+def _bessel_value_branch10(step, t, t_2, needs_k, t_3, t_4, v, c, p, slope, q, second, t_5, t_6, exponent, total):
+    t_7 = t != 0.0
+    t_8 = t_2 != 0.0
+    t_9 = needs_k != 0.0
+    t_10 = _prim.bit_and(_prim.bit_not(t_3 != 0.0), _prim.bit_not(t_4 != 0.0))
+    t_11 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_10, t_7), t_8), t_9)
+    t_12 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_7, t_8), t_9), t_11)
+    left = _prim.exp(((-2.0) * v) * c)
+    t_13 = _prim.select(c == 0.0, _np.float64(0.5), _np.float64(1.0))
+    total_2 = (1.0 + left) * t_13
+    t_14 = step * step
+    total_3 = _prim.fma(_np.float64(1.2866801004256517e-24), t_14, _np.float64(8.836344059393196e-22))
+    total_4 = _prim.fma(total_3, t_14, _np.float64(4.1102887559404156e-19))
+    total_5 = _prim.fma(total_4, t_14, _np.float64(1.5619271718305966e-16))
+    total_6 = _prim.fma(total_5, t_14, _np.float64(4.779477685811249e-14))
+    total_7 = _prim.fma(total_6, t_14, _np.float64(1.1470745585880002e-11))
+    total_8 = _prim.fma(total_7, t_14, _np.float64(2.087675698682739e-09))
+    total_9 = _prim.fma(total_8, t_14, _np.float64(2.755731922399052e-07))
+    total_10 = _prim.fma(total_9, t_14, _np.float64(2.4801587301588254e-05))
+    total_11 = _prim.fma(total_10, t_14, _np.float64(0.001388888888888889))
+    total_12 = _prim.fma(total_11, t_14, _np.float64(0.041666666666666664))
+    even_step = t_14 * _prim.fma(t_14, total_12, _np.float64(0.5))
+    total_13 = _prim.fma(_np.float64(3.5821455354091795e-23), t_14, _np.float64(1.9535788919545804e-20))
+    total_14 = _prim.fma(total_13, t_14, _np.float64(8.220641245818407e-18))
+    total_15 = _prim.fma(total_14, t_14, _np.float64(2.8114604760546223e-15))
+    total_16 = _prim.fma(total_15, t_14, _np.float64(7.64716388280892e-13))
+    total_17 = _prim.fma(total_16, t_14, _np.float64(1.605904383094717e-10))
+    total_18 = _prim.fma(total_17, t_14, _np.float64(2.5052108385005574e-08))
+    total_19 = _prim.fma(total_18, t_14, _np.float64(2.7557319223988726e-06))
+    total_20 = _prim.fma(total_19, t_14, _np.float64(0.00019841269841270232))
+    total_21 = _prim.fma(total_20, t_14, _np.float64(0.008333333333333333))
+    total_22 = _prim.fma(total_21, t_14, _np.float64(0.16666666666666666))
+    odd_step = (step * t_14) * total_22
+    t_15 = step + odd_step
+    t_16 = -p
+    rate = _ops.minimum._minimum_real((2.0 * v) * step, _np.float64(100.0))
     fading = _prim.exp(-rate)
     growth = _prim.exp(rate)
-    loop = _iteration.repeat(_bessel_value_step_f64_5, 10000, (t_13, _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), left, left, total_2), (step, c, even_step, t_16, odd_step, slope, q, t_17, fading, growth))
+    loop = _iteration.repeat(_bessel_value_step_f64_5, 10000, (t_12, _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), left, left, total_2), (step, c, even_step, t_15, odd_step, slope, q, t_16, fading, growth))
     terms = _prim.select(loop[0], _np.float64(_math.nan), loop[6])
-    t_18 = exponent + _extended.Doubled.of(t_5 * shift)
-    t_19 = _extended.rounded(t_18, _np.float64)
-    t_20 = _prim.select(t_19 < (-100000.0), _np.float64(-100000.0), t_19)
-    rough = _prim.select(100000.0 < t_19, _np.float64(100000.0), t_20)
+    t_17 = exponent + _extended.Doubled.of(t_5 * t_6)
+    t_18 = _extended.rounded(t_17, _np.float64)
+    t_19 = _prim.select(t_18 < (-100000.0), _np.float64(-100000.0), t_18)
+    rough = _prim.select(100000.0 < t_18, _np.float64(100000.0), t_19)
     octaves = _prim.rint(rough * 1.4426950408889634)
-    t_21 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
-    t_22 = _extended.rounded(t_18 - (_extended.Doubled.of(octaves) * t_21), _np.float64)
-    rest = _prim.select(100000.0 < _prim.abs(t_19), _np.float64(0.0), t_22)
-    t_23 = 0.0 + octaves
-    t_24 = _prim.select(t_23 < (-3000.0), _np.float64(-3000.0), t_23)
-    t_25 = _prim.scale((((0.5 * step) * terms) * second) * _prim.exp(rest), _prim.select(3000.0 < t_23, _np.float64(3000.0), t_24))
-    total_23 = total + t_25
+    t_20 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
+    t_21 = _extended.rounded(t_17 - (_extended.Doubled.of(octaves) * t_20), _np.float64)
+    rest = _prim.select(100000.0 < _prim.abs(t_18), _np.float64(0.0), t_21)
+    t_22 = 0.0 + octaves
+    t_23 = _prim.select(t_22 < (-3000.0), _np.float64(-3000.0), t_22)
+    t_24 = _prim.scale((((0.5 * step) * terms) * second) * _prim.exp(rest), _prim.select(3000.0 < t_22, _np.float64(3000.0), t_23))
+    total_23 = total + t_24
     return total_23
 
 
-def _bessel_value_branch11(first, t, t_2, t_3, t_4, total):
-    t_5 = first == 0.0
-    t_6 = _prim.select(t_5, _np.float64(25.132741228718345), _np.float64(2.5464790894703255))
-    size = 0.25 * _prim.sqrt(t_6 / t)
-    t_7 = _ops.maximum._maximum_real(_prim.select(t_5, t_2, t_3) * t, -_np.float64(1200.0))
-    a = _ops.minimum._minimum_real(t_7, _np.float64(1200.0))
+def _bessel_value_branch11(t, t_2, t_3, t_4, t_5, total):
+    t_6 = t != 0.0
+    t_7 = _prim.select(t_6, _np.float64(25.132741228718345), _np.float64(2.5464790894703255))
+    size = 0.25 * _prim.sqrt(t_7 / t_2)
+    t_8 = _ops.maximum._maximum_real(_prim.select(t_6, t_3, t_4) * t_2, -_np.float64(1200.0))
+    a = _ops.minimum._minimum_real(t_8, _np.float64(1200.0))
     power = _prim.rint(a * 1.4426950408889634)
-    t_8 = -power
-    r = _prim.fma(t_8, _np.float64(2.3190468138462996e-17), _prim.fma(t_8, _np.float64(0.6931471805599453), a))
-    inverse = _prim.select(t_5, _np.float64(1.0), _np.float64(-1.0)) / t
-    ratio = _prim.fma(t_4, _np.float64(0.5), _np.float64(-0.125)) * inverse
-    ratio_2 = _prim.fma(t_4, _np.float64(0.25), _np.float64(-0.5625)) * inverse
-    t_9 = _prim.fma(t_4, _np.float64(0.16666666666666666), _np.float64(-1.0416666666666667))
-    ratio_3 = t_9 * inverse
-    t_10 = _prim.fma(t_4, _np.float64(0.125), _np.float64(-1.53125))
-    ratio_4 = t_10 * inverse
-    ratio_5 = _prim.fma(t_4, _np.float64(0.1), _np.float64(-2.025)) * inverse
-    t_11 = _prim.fma(t_4, _np.float64(0.08333333333333333), _np.float64(-2.5208333333333335))
-    ratio_6 = t_11 * inverse
-    t_12 = _prim.fma(t_4, _np.float64(0.07142857142857142), _np.float64(-3.017857142857143))
-    ratio_7 = t_12 * inverse
-    t_13 = _prim.fma(t_4, _np.float64(0.0625), _np.float64(-3.515625))
-    ratio_8 = t_13 * inverse
-    t_14 = _prim.fma(t_4, _np.float64(0.05555555555555555), _np.float64(-4.013888888888889))
-    ratio_9 = t_14 * inverse
-    ratio_10 = _prim.fma(t_4, _np.float64(0.05), _np.float64(-4.5125)) * inverse
-    t_15 = _prim.fma(t_4, _np.float64(0.045454545454545456), _np.float64(-5.011363636363637))
-    ratio_11 = t_15 * inverse
-    t_16 = _prim.fma(t_4, _np.float64(0.041666666666666664), _np.float64(-5.510416666666667))
-    ratio_12 = t_16 * inverse
-    t_17 = _prim.fma(t_4, _np.float64(0.038461538461538464), _np.float64(-6.009615384615385))
-    ratio_13 = t_17 * inverse
-    t_18 = _prim.fma(t_4, _np.float64(0.03571428571428571), _np.float64(-6.508928571428571))
-    ratio_14 = t_18 * inverse
-    t_19 = _prim.fma(t_4, _np.float64(0.03333333333333333), _np.float64(-7.008333333333334))
-    ratio_15 = t_19 * inverse
-    t_20 = _prim.fma(t_4, _np.float64(0.03125), _np.float64(-7.5078125))
-    ratio_16 = t_20 * inverse
-    t_21 = _prim.fma(t_4, _np.float64(0.029411764705882353), _np.float64(-8.007352941176471))
-    ratio_17 = t_21 * inverse
-    t_22 = _prim.fma(t_4, _np.float64(0.027777777777777776), _np.float64(-8.506944444444445))
-    ratio_18 = t_22 * inverse
-    t_23 = _prim.fma(t_4, _np.float64(0.02631578947368421), _np.float64(-9.006578947368421))
-    ratio_19 = t_23 * inverse
-    t_24 = _prim.fma(t_4, _np.float64(0.025), _np.float64(-9.50625))
-    ratio_20 = t_24 * inverse
+    t_9 = -power
+    r = _prim.fma(t_9, _np.float64(2.3190468138462996e-17), _prim.fma(t_9, _np.float64(0.6931471805599453), a))
+    inverse = _prim.select(t_6, _np.float64(1.0), _np.float64(-1.0)) / t_2
+    ratio = _prim.fma(t_5, _np.float64(0.5), _np.float64(-0.125)) * inverse
+    ratio_2 = _prim.fma(t_5, _np.float64(0.25), _np.float64(-0.5625)) * inverse
+    t_10 = _prim.fma(t_5, _np.float64(0.16666666666666666), _np.float64(-1.0416666666666667))
+    ratio_3 = t_10 * inverse
+    t_11 = _prim.fma(t_5, _np.float64(0.125), _np.float64(-1.53125))
+    ratio_4 = t_11 * inverse
+    ratio_5 = _prim.fma(t_5, _np.float64(0.1), _np.float64(-2.025)) * inverse
+    t_12 = _prim.fma(t_5, _np.float64(0.08333333333333333), _np.float64(-2.5208333333333335))
+    ratio_6 = t_12 * inverse
+    t_13 = _prim.fma(t_5, _np.float64(0.07142857142857142), _np.float64(-3.017857142857143))
+    ratio_7 = t_13 * inverse
+    t_14 = _prim.fma(t_5, _np.float64(0.0625), _np.float64(-3.515625))
+    ratio_8 = t_14 * inverse
+    t_15 = _prim.fma(t_5, _np.float64(0.05555555555555555), _np.float64(-4.013888888888889))
+    ratio_9 = t_15 * inverse
+    ratio_10 = _prim.fma(t_5, _np.float64(0.05), _np.float64(-4.5125)) * inverse
+    t_16 = _prim.fma(t_5, _np.float64(0.045454545454545456), _np.float64(-5.011363636363637))
+    ratio_11 = t_16 * inverse
+    t_17 = _prim.fma(t_5, _np.float64(0.041666666666666664), _np.float64(-5.510416666666667))
+    ratio_12 = t_17 * inverse
+    t_18 = _prim.fma(t_5, _np.float64(0.038461538461538464), _np.float64(-6.009615384615385))
+    ratio_13 = t_18 * inverse
+    t_19 = _prim.fma(t_5, _np.float64(0.03571428571428571), _np.float64(-6.508928571428571))
+    ratio_14 = t_19 * inverse
+    t_20 = _prim.fma(t_5, _np.float64(0.03333333333333333), _np.float64(-7.008333333333334))
+    ratio_15 = t_20 * inverse
+    t_21 = _prim.fma(t_5, _np.float64(0.03125), _np.float64(-7.5078125))
+    ratio_16 = t_21 * inverse
+    t_22 = _prim.fma(t_5, _np.float64(0.029411764705882353), _np.float64(-8.007352941176471))
+    ratio_17 = t_22 * inverse
+    t_23 = _prim.fma(t_5, _np.float64(0.027777777777777776), _np.float64(-8.506944444444445))
+    ratio_18 = t_23 * inverse
+    t_24 = _prim.fma(t_5, _np.float64(0.02631578947368421), _np.float64(-9.006578947368421))
+    ratio_19 = t_24 * inverse
+    t_25 = _prim.fma(t_5, _np.float64(0.025), _np.float64(-9.50625))
+    ratio_20 = t_25 * inverse
     excess = _prim.fma(ratio_20, _np.float64(0.0), ratio_20)
     excess_2 = _prim.fma(ratio_19, excess, ratio_19)
     excess_3 = _prim.fma(ratio_18, excess_2, ratio_18)
@@ -802,8 +791,8 @@ def _bessel_value_branch11(first, t, t_2, t_3, t_4, total):
     rest = (r * r) * _prim.fma(r, double, _np.float64(0.5))
     grown = _prim.fma(size, r + _prim.fma(excess_20, 1.0 + (r + rest), rest), size)
     half = _prim.rint(0.5 * power)
-    t_25 = (grown * _prim.power_of_two(half)) * _prim.power_of_two(power - half)
-    total_10 = total + t_25
+    t_26 = (grown * _prim.power_of_two(half)) * _prim.power_of_two(power - half)
+    total_10 = total + t_26
     return total_10
 
 
@@ -859,96 +848,853 @@ def _bessel_value_step_f64_7(count, running, j, j_next, k, wanted, inverse_error
     return 0.0 < k_5, j_2, j_next_4, k_5, wanted_5
 
 
-def _bessel_value_branch6(t, t_2, by_steed, t_3, t_4, t_5, order, whole, t_6, second, now, following, first, total):
+def _bessel_value_branch6(t, by_steed, t_2, t_3, t_4, t_5, order, whole, t_6, second, now, following, first, total):
     t_7 = t != 0.0
-    t_8 = t_2 != 0.0
-    t_9 = by_steed != 0.0
-    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_8)), t_9)
-    t_11 = t_3 != 0.0
-    t_12 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_11), _prim.bit_not(t_7)), _prim.bit_not(t_8))
+    t_8 = by_steed != 0.0
+    t_9 = t_2 != 0.0
+    t_10 = t_3 != 0.0
+    t_11 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_9), _prim.bit_not(t_10)), t_7)
     inverse = 2.0 / t_4
     k = 4.0 * _prim.ceil(1.3 + (11.3 * inverse))
-    t_13 = _prim.bit_and(t_10, _prim.bit_and(_prim.bit_and(t_12, t_9), 0.0 < k))
-    t_14 = 2.0 * t_4
-    loop = _iteration.repeat(_bessel_value_step_f64_6, 10000, (t_13, _np.float64(0.0), _np.float64(0.0), _np.float64(1.0), _np.float64(0.0), k), (t_5, order, t_14))
-    t_15 = _prim.select(loop[0], _np.float64(_math.nan), loop[1])
-    t_16 = _prim.select(loop[0], _np.float64(_math.nan), loop[3])
-    t_17 = _prim.select(loop[0], _np.float64(_math.nan), loop[2])
-    t_18 = _prim.select(loop[0], _np.float64(_math.nan), loop[4])
-    t_19 = -t_18
-    real = _prim.fma(t_15, t_16, (-t_17) * t_19)
-    size = 1.0 / (t_4 * _prim.fma(t_16, t_16, t_18 * t_18))
+    t_12 = _prim.bit_and(_prim.bit_and(t_7, t_8), _prim.bit_and(_prim.bit_and(t_11, t_8), 0.0 < k))
+    t_13 = 2.0 * t_4
+    loop = _iteration.repeat(_bessel_value_step_f64_6, 10000, (t_12, _np.float64(0.0), _np.float64(0.0), _np.float64(1.0), _np.float64(0.0), k), (t_5, order, t_13))
+    t_14 = _prim.select(loop[0], _np.float64(_math.nan), loop[1])
+    t_15 = _prim.select(loop[0], _np.float64(_math.nan), loop[3])
+    t_16 = _prim.select(loop[0], _np.float64(_math.nan), loop[2])
+    t_17 = _prim.select(loop[0], _np.float64(_math.nan), loop[4])
+    t_18 = -t_17
+    real = _prim.fma(t_14, t_15, (-t_16) * t_18)
+    size = 1.0 / (t_4 * _prim.fma(t_15, t_15, t_17 * t_17))
     q = _prim.fma(real, size, _np.float64(1.0))
-    t_20 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_8)), t_9)
-    t_21 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_11), _prim.bit_not(t_7)), _prim.bit_not(t_8))
-    t_22 = ((0.25 * _ops.maximum._maximum_real(whole, t_4)) + 1.5) + t_6
-    k_2 = 4.0 * _prim.ceil(t_22)
-    t_23 = _prim.bit_and(t_20, _prim.bit_and(_prim.bit_and(t_21, t_9), 0.0 < k_2))
-    t_24 = 0.5 * inverse
-    inverse_error = _prim.fma(-inverse, t_4, _np.float64(2.0)) * t_24
-    t_25 = order * inverse
-    loop_2 = _iteration.repeat(_bessel_value_step_f64_7, 10000, (t_23, _np.float64(1.0), _np.float64(0.0), k_2, _np.float64(0.0)), (inverse_error, t_25, inverse, whole))
-    t_26 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[1])
-    imag = _prim.fma(t_15, t_19, t_17 * t_16)
-    p = _prim.fma(t_24, order + 0.5, imag * size)
-    t_27 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[2])
-    y = _prim.fma(-p, t_26, t_27) / q
-    t_28 = 0.6366197723675814 / ((t_4 * q) * _prim.fma(t_26, t_26, y * y))
-    norm = _prim.sqrt(t_28)
+    t_19 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_9), _prim.bit_not(t_10)), t_7)
+    t_20 = ((0.25 * _ops.maximum._maximum_real(whole, t_4)) + 1.5) + t_6
+    k_2 = 4.0 * _prim.ceil(t_20)
+    t_21 = _prim.bit_and(_prim.bit_and(t_7, t_8), _prim.bit_and(_prim.bit_and(t_19, t_8), 0.0 < k_2))
+    t_22 = 0.5 * inverse
+    inverse_error = _prim.fma(-inverse, t_4, _np.float64(2.0)) * t_22
+    t_23 = order * inverse
+    loop_2 = _iteration.repeat(_bessel_value_step_f64_7, 10000, (t_21, _np.float64(1.0), _np.float64(0.0), k_2, _np.float64(0.0)), (inverse_error, t_23, inverse, whole))
+    t_24 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[1])
+    imag = _prim.fma(t_14, t_18, t_16 * t_15)
+    p = _prim.fma(t_22, order + 0.5, imag * size)
+    t_25 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[2])
+    y = _prim.fma(-p, t_24, t_25) / q
+    t_26 = 0.6366197723675814 / ((t_4 * q) * _prim.fma(t_24, t_24, y * y))
+    norm = _prim.sqrt(t_26)
     y_2 = norm * y
     now_2 = now + (second * y_2)
-    y_next = norm * _prim.fma(p, y, (-q) * t_26)
+    y_next = norm * _prim.fma(p, y, (-q) * t_24)
     following_2 = following + (second * y_next)
-    t_29 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[4])
-    j = norm * t_29
+    t_27 = _prim.select(loop_2[0], _np.float64(_math.nan), loop_2[4])
+    j = norm * t_27
     total_2 = total + (first * j)
     return now_2, following_2, total_2
 
 
-def _bessel_value_step_f64_8(count, running, order, now, following, order_2, t, t_2):
-    order_3 = order + 1.0
-    order_4 = order_3 + 1.0
-    after = _prim.fma((2.0 * order_3) / t, following, t_2 * now)
+def _bessel_value_step_f64_8(count, running, order, now, following, v, t, t_2):
+    order_2 = order + 1.0
+    order_3 = order_2 + 1.0
+    after = _prim.fma((2.0 * order_2) / t, following, t_2 * now)
     now_2 = _prim.select(_ops.isinf._isinf_real(following), following, after)
-    after_2 = _prim.fma((2.0 * order_4) / t, now_2, t_2 * following)
+    after_2 = _prim.fma((2.0 * order_3) / t, now_2, t_2 * following)
     following_2 = _prim.select(_ops.isinf._isinf_real(now_2), now_2, after_2)
-    return 1.5 < (order_2 - order_4), order_4, now_2, following_2
+    return 1.5 < (v - order_3), order_3, now_2, following_2
 
 
-def _bessel_value_branch12(t, t_2, t_3, t_4, order, order_2, now, following, t_5, t_6, total):
+def _bessel_value_branch12(t, t_2, t_3, t_4, v, order, now, following, t_5, t_6, total):
     t_7 = t != 0.0
     t_8 = t_2 != 0.0
-    t_9 = t_3 != 0.0
-    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_8)), t_9)
-    t_11 = _prim.bit_and(_prim.bit_not(t_4 != 0.0), _prim.bit_not(t_7))
-    t_12 = _prim.bit_and(_prim.bit_and(t_11, _prim.bit_not(t_8)), t_9)
-    t_13 = _prim.bit_and(t_10, _prim.bit_and(t_12, 1.5 < (order - order_2)))
-    loop = _iteration.repeat(_bessel_value_step_f64_8, 10000, (t_13, order_2, now, following), (order, t_5, t_6))
-    t_14 = _prim.select(loop[0], _np.float64(_math.nan), loop[1]) < order
-    t_15 = _prim.select(t_14, _prim.select(loop[0], _np.float64(_math.nan), loop[3]), _prim.select(loop[0], _np.float64(_math.nan), loop[2]))
-    total_2 = total + t_15
+    t_9 = _prim.bit_and(_prim.bit_not(t_3 != 0.0), _prim.bit_not(t_4 != 0.0))
+    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_and(t_9, t_7), t_8), 1.5 < (v - order))
+    loop = _iteration.repeat(_bessel_value_step_f64_8, 10000, (_prim.bit_and(_prim.bit_and(t_7, t_8), t_10), order, now, following), (v, t_5, t_6))
+    t_11 = _prim.select(loop[0], _np.float64(_math.nan), loop[1]) < v
+    t_12 = _prim.select(t_11, _prim.select(loop[0], _np.float64(_math.nan), loop[3]), _prim.select(loop[0], _np.float64(_math.nan), loop[2]))
+    total_2 = total + t_12
     return total_2
 
 
-def _bessel_value_branch2(t, t_2, order, is_modified, t_3, t_4, first, t_5, scaling, t_6, t_7, t_8, t_9, t_10, t_11, t_12, x, t_13, v):
-    t_14 = t != 0.0
-    t_15 = _ops.maximum._maximum_real(order, _np.float64(22.0)) < t_2
-    by_hankel = _prim.bit_and(t_14, t_15)
-    by_steed = _prim.bit_and(_prim.bit_and(t_14, 1.5 <= t_2), _prim.bit_not(by_hankel))
-    t_16 = t_6 != 0.0
-    t_17 = t_7 != 0.0
+def _bessel_value_branch2(t, t_2, v, first, t_3, second, scaling, whole, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11):
+    t_12 = t != 0.0
+    by_hankel = _prim.bit_and(t_12, _ops.maximum._maximum_real(v, _np.float64(22.0)) < t_2)
+    by_steed = _prim.bit_and(_prim.bit_and(t_12, 1.5 <= t_2), _prim.bit_not(by_hankel))
+    t_13 = t_4 != 0.0
+    t_14 = t_5 != 0.0
+    t_15 = t_6 != 0.0
+    t_16 = _ops.maximum._maximum_real((0.5 * v) * v, _np.float64(22.0))
+    is_distant = t_16 < t_2
+    whole_2 = _prim.select(is_distant, _np.float64(0.0), whole)
+    order = v - whole_2
+    t_17 = -order
+    t_18 = _prim.sqrt(t_2)
+    t_19 = 0.5 * order
+    t_20 = order * order
+    t_21 = first != 0.0
+    t_22 = t_3 != 0.0
+    t_23 = v * v
+    t_24 = t_2 < 1.5
+    by_series = _prim.bit_and(_prim.bit_and(t_21, _prim.bit_not(is_distant)), _prim.select(t_22, (t_23 + (t_2 * t_2)) < 625.0, t_24))
+    t_25 = second != 0.0
+    t_26 = _prim.select(t_22, _prim.bit_and(t_2 < 0.25, v < 9.0), t_24)
+    by_temme = _prim.bit_and(t_25, t_26)
+    t_27 = _prim.bit_or(by_series, by_temme)
+    t_28 = _prim.bit_or(_prim.bit_and(t_27, by_series), _prim.bit_and(t_27, by_temme))
+    t_29 = 0.25 * t_2
+    branch = _iteration.branch(_bessel_value_branch3, t_28, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), scaling, t_2, order, t_20, _np.float64(t_22), t_29)
+    branch_2 = _iteration.branch(_bessel_value_branch4, _prim.bit_and(t_27, by_temme), (_np.float64(0.0), _np.float64(0.0)), second, branch[1], _np.float64(t_22), order, t_19, branch[5], t_20, branch[7], t_17, branch[6], branch[2], branch[4], branch[9], t_2)
+    now = _prim.select(by_temme, branch_2[1], _np.float64(0.0))
+    now_2 = _prim.select(t_27, now, _np.float64(0.0))
+    following = _prim.select(by_temme, branch_2[2], _np.float64(0.0))
+    following_2 = _prim.select(t_27, following, _np.float64(0.0))
+    branch_3 = _iteration.branch(_bessel_value_branch5, by_hankel, (_np.float64(0.0), _np.float64(0.0)), t_2, t_19, second, first, t_20, now_2, order, following_2)
+    now_3 = _prim.select(by_hankel, branch_3[1], now_2)
+    following_3 = _prim.select(by_hankel, branch_3[2], following_2)
+    t_30 = _prim.bit_and(t_22, is_distant)
+    needs_i = _prim.bit_and(_prim.bit_and(t_22, t_21), _prim.bit_not(_prim.bit_or(by_series, is_distant)))
+    needs_k = _prim.bit_and(_prim.bit_and(t_22, t_25), _prim.bit_not(_prim.bit_or(by_temme, is_distant)))
+    t_31 = _prim.bit_or(needs_i, needs_k)
+    t_32 = _prim.bit_or(_prim.bit_and(t_31, needs_k), _prim.bit_and(t_31, needs_i))
+    branch_4 = _iteration.branch(_bessel_value_branch9, t_32, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _extended.Doubled.of(0)), t_29, v, t_2, _np.float64(needs_i))
+    branch_5 = _iteration.branch(_bessel_value_branch7, _prim.bit_and(t_27, by_series), (_np.float64(0.0),), _np.float64(t_13), _np.float64(t_27), _np.float64(by_series), _np.float64(t_14), _np.float64(t_15), order, v, t_2, t_18, branch[9], branch[8], branch[3], branch[7], branch[6], branch[5], first, branch[1], whole_2, branch[2])
+    total = _prim.select(by_series, branch_5[1], _np.float64(0.0))
+    total_2 = _prim.select(t_27, total, _np.float64(0.0))
+    branch_6 = _iteration.branch(_bessel_value_branch8, _prim.bit_and(t_31, needs_i), (_np.float64(0.0),), _np.float64(t_13), _np.float64(t_31), _np.float64(needs_i), _np.float64(t_14), _np.float64(t_15), branch_4[1], branch_4[3], branch_4[4], branch_4[5], t_7, t_2, branch_4[6], total_2)
+    total_3 = _prim.select(needs_i, branch_6[1], total_2)
+    branch_7 = _iteration.branch(_bessel_value_branch10, _prim.bit_and(t_31, needs_k), (_np.float64(0.0),), branch_4[1], _np.float64(t_13), _np.float64(t_31), _np.float64(needs_k), _np.float64(t_14), _np.float64(t_15), v, branch_4[2], branch_4[3], branch_4[4], branch_4[5], second, t_8, t_2, branch_4[6], total_3)
+    total_4 = _prim.select(needs_k, branch_7[1], total_3)
+    total_5 = _prim.select(t_31, total_4, total_2)
+    branch_8 = _iteration.branch(_bessel_value_branch11, t_30, (_np.float64(0.0),), t_9, t_2, t_8, t_10, t_23, total_5)
+    total_6 = _prim.select(t_30, branch_8[1], total_5)
+    branch_9 = _iteration.branch(_bessel_value_branch6, by_steed, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), _np.float64(t_13), _np.float64(by_steed), _np.float64(t_14), _np.float64(t_15), t_2, t_17, order, whole_2, t_18, second, now_3, following_3, first, total_6)
+    now_4 = _prim.select(by_steed, branch_9[1], now_3)
+    following_4 = _prim.select(by_steed, branch_9[2], following_3)
+    t_33 = (_prim.abs(now_4) + _prim.abs(following_4)) != 0.0
+    total_7 = _prim.select(by_steed, branch_9[3], total_6)
+    branch_10 = _iteration.branch(_bessel_value_branch12, t_33, (_np.float64(0.0),), _np.float64(t_13), _np.float64(t_33), _np.float64(t_14), _np.float64(t_15), v, order, now_4, following_4, t_2, t_11, total_7)
+    y = _prim.select(t_33, branch_10[1], total_7)
+    return y
+
+
+def _bessel_value_step_f64_9(count, running, total, total_imag, index, direction, step, bend, middle, steepness, t, t_2, lift, t_3, is_flat, start, stretch, is_loop, slope, q, p, side, log_big, log_small, t_4, t_5, order, level, p_imag, sine, cosine, t_6, t_7, oscillates):
+    s = index * step
+    t_8 = _ops.minimum._minimum_real(steepness * (middle - s), _np.float64(300.0))
+    decay = _prim.expm1(t_8)
+    inverse = 1.0 / _prim.fma(t, decay, _np.float64(1.0))
+    size = t_2 * inverse
+    offset = ((-size) * t) * decay
+    theta = _prim.select(is_flat, _np.float64(0.0), _prim.select(t_3, lift + offset, size))
+    u = _prim.select(is_loop, _prim.fma(bend * s, theta, start), _prim.fma(stretch, size, s))
+    t_9 = _prim.bit_or(_np.bool(True), _prim.abs(u) < 2.0)
+    t_10 = u * u
+    total_2 = _prim.fma(_np.float64(1.2866801004256517e-24), t_10, _np.float64(8.836344059393196e-22))
+    total_3 = _prim.fma(total_2, t_10, _np.float64(4.1102887559404156e-19))
+    total_4 = _prim.fma(total_3, t_10, _np.float64(1.5619271718305966e-16))
+    total_5 = _prim.fma(total_4, t_10, _np.float64(4.779477685811249e-14))
+    total_6 = _prim.fma(total_5, t_10, _np.float64(1.1470745585880002e-11))
+    total_7 = _prim.fma(total_6, t_10, _np.float64(2.087675698682739e-09))
+    total_8 = _prim.fma(total_7, t_10, _np.float64(2.755731922399052e-07))
+    total_9 = _prim.fma(total_8, t_10, _np.float64(2.4801587301588254e-05))
+    total_10 = _prim.fma(total_9, t_10, _np.float64(0.001388888888888889))
+    total_11 = _prim.fma(total_10, t_10, _np.float64(0.041666666666666664))
+    even = t_10 * _prim.fma(t_10, total_11, _np.float64(0.5))
+    total_12 = _prim.fma(_np.float64(3.5821455354091795e-23), t_10, _np.float64(1.9535788919545804e-20))
+    total_13 = _prim.fma(total_12, t_10, _np.float64(8.220641245818407e-18))
+    total_14 = _prim.fma(total_13, t_10, _np.float64(2.8114604760546223e-15))
+    total_15 = _prim.fma(total_14, t_10, _np.float64(7.64716388280892e-13))
+    total_16 = _prim.fma(total_15, t_10, _np.float64(1.605904383094717e-10))
+    total_17 = _prim.fma(total_16, t_10, _np.float64(2.5052108385005574e-08))
+    total_18 = _prim.fma(total_17, t_10, _np.float64(2.7557319223988726e-06))
+    total_19 = _prim.fma(total_18, t_10, _np.float64(0.00019841269841270232))
+    total_20 = _prim.fma(total_19, t_10, _np.float64(0.008333333333333333))
+    total_21 = _prim.fma(total_20, t_10, _np.float64(0.16666666666666666))
+    odd = (u * t_10) * total_21
+    rise = _prim.fma(p, even, _prim.fma(q, odd, slope * u))
+    t_11 = side * u
+    big = _prim.exp(log_big + t_11)
+    small = 1.0 * _prim.exp(log_small - t_11)
+    t_12 = big - small
+    height = t_4 * t_12
+    rise_2 = _prim.fma(t_5, u, height - p)
+    rise_3 = _prim.select(t_9, rise, rise_2)
+    height_2 = level + _prim.fma(order, u, rise)
+    height_3 = height - 0.0
+    height_4 = _prim.select(t_9, height_2, height_3)
+    t_13 = (-theta) * theta
+    total_22 = _prim.fma(_np.float64(1.2866801004256517e-24), t_13, _np.float64(8.836344059393196e-22))
+    total_23 = _prim.fma(total_22, t_13, _np.float64(4.1102887559404156e-19))
+    total_24 = _prim.fma(total_23, t_13, _np.float64(1.5619271718305966e-16))
+    total_25 = _prim.fma(total_24, t_13, _np.float64(4.779477685811249e-14))
+    total_26 = _prim.fma(total_25, t_13, _np.float64(1.1470745585880002e-11))
+    total_27 = _prim.fma(total_26, t_13, _np.float64(2.087675698682739e-09))
+    total_28 = _prim.fma(total_27, t_13, _np.float64(2.755731922399052e-07))
+    total_29 = _prim.fma(total_28, t_13, _np.float64(2.4801587301588254e-05))
+    total_30 = _prim.fma(total_29, t_13, _np.float64(0.001388888888888889))
+    total_31 = _prim.fma(total_30, t_13, _np.float64(0.041666666666666664))
+    even_2 = t_13 * _prim.fma(t_13, total_31, _np.float64(0.5))
+    t_14 = u + odd
+    tilt_imag = p_imag * t_14
+    tilt_imag_2 = sine * t_12
+    tilt_imag_3 = _prim.select(t_9, tilt_imag, tilt_imag_2)
+    total_32 = _prim.fma(_np.float64(3.5821455354091795e-23), t_13, _np.float64(1.9535788919545804e-20))
+    total_33 = _prim.fma(total_32, t_13, _np.float64(8.220641245818407e-18))
+    total_34 = _prim.fma(total_33, t_13, _np.float64(2.8114604760546223e-15))
+    total_35 = _prim.fma(total_34, t_13, _np.float64(7.64716388280892e-13))
+    total_36 = _prim.fma(total_35, t_13, _np.float64(1.605904383094717e-10))
+    total_37 = _prim.fma(total_36, t_13, _np.float64(2.5052108385005574e-08))
+    total_38 = _prim.fma(total_37, t_13, _np.float64(2.7557319223988726e-06))
+    total_39 = _prim.fma(total_38, t_13, _np.float64(0.00019841269841270232))
+    total_40 = _prim.fma(total_39, t_13, _np.float64(0.008333333333333333))
+    total_41 = _prim.fma(total_40, t_13, _np.float64(0.16666666666666666))
+    odd_2 = (theta * t_13) * total_41
+    t_15 = theta + odd_2
+    turned = _prim.fma(height_4 + 0.0, even_2, (-tilt_imag_3) * t_15)
+    t_16 = rise_3 + turned
+    t_17 = _prim.bit_not((-38.5) < t_16)
+    t_18 = _prim.select(t_17, _prim.bit_or(is_loop, direction < 0.0), _np.bool(False))
+    power = _prim.select((-200.0) < t_16, t_16, _np.float64(-200.0))
+    octaves = _prim.rint(power * 1.4426950408889634)
+    r = _prim.fma(-octaves, _np.float64(0.6931471805599453), power)
+    total_42 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
+    total_43 = _prim.fma(total_42, r, _np.float64(2.7557259117012546e-07))
+    total_44 = _prim.fma(total_43, r, _np.float64(2.7557243661925588e-06))
+    total_45 = _prim.fma(total_44, r, _np.float64(2.4801587340687264e-05))
+    total_46 = _prim.fma(total_45, r, _np.float64(0.0001984126988666152))
+    total_47 = _prim.fma(total_46, r, _np.float64(0.0013888888888877427))
+    total_48 = _prim.fma(total_47, r, _np.float64(0.008333333333321421))
+    total_49 = _prim.fma(total_48, r, _np.float64(0.04166666666666668))
+    double = _prim.fma(total_49, r, _np.float64(0.16666666666666677))
+    t_19 = _prim.fma(r * r, _prim.fma(r, double, _np.float64(0.5)), r)
+    magnitude = (1.0 + t_19) * _prim.power_of_two(octaves)
+    rise_imag = p_imag * even
+    t_20 = big + small
+    rise_imag_2 = (sine * t_20) - p_imag
+    rise_imag_3 = _prim.select(t_9, rise_imag, rise_imag_2)
+    tilt = _prim.fma(p, t_14, _prim.fma(q, even, slope))
+    tilt_2 = (cosine * t_20) - order
+    tilt_3 = _prim.select(t_9, tilt, tilt_2)
+    turned_imag = _prim.fma(p_imag + rise_imag_3, even_2, _prim.fma(tilt_3, t_15, rise_imag_3))
+    t_21 = _prim.fma(order, odd_2, turned_imag)
+    t_22 = _prim.fma(_prim.rint(t_21 * 0.15915494309189535), _np.float64(-6.283185307179586), t_21)
+    t_23 = (-t_22) * t_22
+    total_50 = _prim.fma(_np.float64(1.2866801004256517e-24), t_23, _np.float64(8.836344059393196e-22))
+    total_51 = _prim.fma(total_50, t_23, _np.float64(4.1102887559404156e-19))
+    total_52 = _prim.fma(total_51, t_23, _np.float64(1.5619271718305966e-16))
+    total_53 = _prim.fma(total_52, t_23, _np.float64(4.779477685811249e-14))
+    total_54 = _prim.fma(total_53, t_23, _np.float64(1.1470745585880002e-11))
+    total_55 = _prim.fma(total_54, t_23, _np.float64(2.087675698682739e-09))
+    total_56 = _prim.fma(total_55, t_23, _np.float64(2.755731922399052e-07))
+    total_57 = _prim.fma(total_56, t_23, _np.float64(2.4801587301588254e-05))
+    total_58 = _prim.fma(total_57, t_23, _np.float64(0.001388888888888889))
+    total_59 = _prim.fma(total_58, t_23, _np.float64(0.041666666666666664))
+    even_3 = t_23 * _prim.fma(t_23, total_59, _np.float64(0.5))
+    real = 1.0 + even_3
+    t_24 = magnitude * real
+    speed = (((steepness * size) * t) * (1.0 + decay)) * inverse
+    t_25 = _prim.select(is_loop, bend * _prim.fma(s, speed, theta), _prim.fma(stretch, speed, _np.float64(1.0)))
+    total_60 = _prim.fma(_np.float64(3.5821455354091795e-23), t_23, _np.float64(1.9535788919545804e-20))
+    total_61 = _prim.fma(total_60, t_23, _np.float64(8.220641245818407e-18))
+    total_62 = _prim.fma(total_61, t_23, _np.float64(2.8114604760546223e-15))
+    total_63 = _prim.fma(total_62, t_23, _np.float64(7.64716388280892e-13))
+    total_64 = _prim.fma(total_63, t_23, _np.float64(1.605904383094717e-10))
+    total_65 = _prim.fma(total_64, t_23, _np.float64(2.5052108385005574e-08))
+    total_66 = _prim.fma(total_65, t_23, _np.float64(2.7557319223988726e-06))
+    total_67 = _prim.fma(total_66, t_23, _np.float64(0.00019841269841270232))
+    total_68 = _prim.fma(total_67, t_23, _np.float64(0.008333333333333333))
+    total_69 = _prim.fma(total_68, t_23, _np.float64(0.16666666666666666))
+    odd_3 = (t_22 * t_23) * total_69
+    imag = t_22 + odd_3
+    t_26 = magnitude * imag
+    t_27 = _prim.select(is_flat, _np.float64(0.0), speed)
+    real_2 = _prim.fma(t_24, t_25, (-t_26) * t_27)
+    real_3 = t_6 * real_2
+    imag_2 = _prim.fma(t_24, t_27, t_26 * t_25)
+    other_imag = t_7 * imag_2
+    total_70 = total + _prim.select(oscillates, real_3 - other_imag, real_3)
+    imag_3 = t_6 * imag_2
+    other = t_7 * real_2
+    total_imag_2 = total_imag + _prim.select(oscillates, imag_3 + other, imag_3)
+    index_2 = index + direction
+    index_3 = _prim.select(t_17, _np.float64(-0.5), index_2)
+    index_4 = _prim.select(t_18, index_2, index_3)
+    direction_2 = _prim.select(t_17, _np.float64(-1.0), direction)
+    direction_3 = _prim.select(t_18, direction, direction_2)
+    return _prim.select(_prim.select(t_18, _np.bool(False), _np.bool(True)), running, _np.bool(False)), total_70, total_imag_2, index_4, direction_3
+
+
+def _bessel_value_step_f64_10(count, running, total, t, t_2, t_3, t_4, x, v, t_5, t_6, t_7, t_8, t_9, t_10, oscillates, t_11, lifted, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, exponent, t_22, t_23, t_24):
+    part = t + _np.float64(count)
+    t_25 = _ops.isinf._isinf_real(total)
+    is_second = part == 0.0
+    t_26 = _prim.bit_or(is_second, t_3)
+    is_flat = _prim.bit_and(_np.bool(False), is_second)
+    x_2 = _prim.select(is_flat, t_4, x)
+    big = 0.5 * x_2
+    leg = (_prim.sqrt(_prim.abs(x_2 - v)) * _prim.sqrt(big + t_5)) * t_6
+    is_steep = v < leg
+    t_27 = _ops.minimum._minimum_real(v, leg) / _ops.maximum._maximum_real(v, leg)
+    angle = _prim.atan(t_27)
+    swept = t_7 * _extended.Doubled.of(angle)
+    t_28 = _extended.Doubled.of(x_2)
+    half = _extended.Doubled.of(0.5 * angle)
+    t_29 = _extended.sin(half)
+    t_30 = t_28 * t_29
+    drop = t_8 * (t_30 * t_29)
+    rise = t_8 * (t_30 * _extended.cos(half))
+    turns = _extended.select(is_steep, swept - drop, rise - swept) * t_9
+    t_31 = 2.0 * _prim.rint(0.5 * _extended.rounded(turns, _np.float64))
+    turns_2 = turns - _extended.Doubled.of(t_31)
+    t_32 = _prim.select(is_steep, x_2, _np.float64(0.0))
+    t_33 = 17592186044416.0 < t_32
+    t_34 = 8.112963841460668e+31 <= t_32
+    a = t_32 * 2.220446049250313e-16
+    a_2 = _prim.select(t_34, a, t_32)
+    t_35 = 8.112963841460668e+31 <= a_2
+    a_3 = a_2 * 2.220446049250313e-16
+    a_4 = _prim.select(t_35, a_3, a_2)
+    t_36 = 8.112963841460668e+31 <= a_4
+    a_5 = a_4 * 2.220446049250313e-16
+    a_6 = _prim.select(t_36, a_5, a_4)
+    t_37 = 8.112963841460668e+31 <= a_6
+    a_7 = a_6 * 2.220446049250313e-16
+    a_8 = _prim.select(t_37, a_7, a_6)
+    t_38 = 8.112963841460668e+31 <= a_8
+    a_9 = a_8 * 2.220446049250313e-16
+    a_10 = _prim.select(t_38, a_9, a_8)
+    t_39 = 8.112963841460668e+31 <= a_10
+    a_11 = a_10 * 2.220446049250313e-16
+    a_12 = _prim.select(t_39, a_11, a_10)
+    t_40 = 8.112963841460668e+31 <= a_12
+    a_13 = a_12 * 2.220446049250313e-16
+    a_14 = _prim.select(t_40, a_13, a_12)
+    t_41 = 8.112963841460668e+31 <= a_14
+    a_15 = a_14 * 2.220446049250313e-16
+    a_16 = _prim.select(t_41, a_15, a_14)
+    t_42 = 8.112963841460668e+31 <= a_16
+    a_17 = a_16 * 2.220446049250313e-16
+    a_18 = _prim.select(t_42, a_17, a_16)
+    t_43 = 8.112963841460668e+31 <= a_18
+    a_19 = a_18 * 2.220446049250313e-16
+    a_20 = _prim.select(t_43, a_19, a_18)
+    t_44 = 8.112963841460668e+31 <= a_20
+    a_21 = a_20 * 2.220446049250313e-16
+    a_22 = _prim.select(t_44, a_21, a_20)
+    t_45 = 8.112963841460668e+31 <= a_22
+    a_23 = a_22 * 2.220446049250313e-16
+    a_24 = _prim.select(t_45, a_23, a_22)
+    t_46 = 8.112963841460668e+31 <= a_24
+    a_25 = a_24 * 2.220446049250313e-16
+    a_26 = _prim.select(t_46, a_25, a_24)
+    t_47 = 8.112963841460668e+31 <= a_26
+    a_27 = a_26 * 2.220446049250313e-16
+    a_28 = _prim.select(t_47, a_27, a_26)
+    t_48 = 8.112963841460668e+31 <= a_28
+    a_29 = a_28 * 2.220446049250313e-16
+    a_30 = _prim.select(t_48, a_29, a_28)
+    t_49 = 8.112963841460668e+31 <= a_30
+    a_31 = a_30 * 2.220446049250313e-16
+    a_32 = _prim.select(t_49, a_31, a_30)
+    t_50 = 8.112963841460668e+31 <= a_32
+    a_33 = a_32 * 2.220446049250313e-16
+    a_34 = _prim.select(t_50, a_33, a_32)
+    t_51 = 8.112963841460668e+31 <= a_34
+    a_35 = a_34 * 2.220446049250313e-16
+    a_36 = _prim.select(t_51, a_35, a_34)
+    t_52 = _prim.select(t_34, _np.float64(0.6946706394398376), _np.float64(0.7886064355406663))
+    t_53 = _prim.select(t_35, _np.float64(0.723197091853246), t_52)
+    t_54 = _prim.select(t_36, _np.float64(0.4375479573982548), t_53)
+    t_55 = _prim.select(t_37, _np.float64(0.5490860903949826), t_54)
+    t_56 = _prim.select(t_38, _np.float64(0.3460209144871025), t_55)
+    t_57 = _prim.select(t_39, _np.float64(0.6861795098849628), t_56)
+    t_58 = _prim.select(t_40, _np.float64(0.8055431456739339), t_57)
+    t_59 = _prim.select(t_41, _np.float64(0.03827754822496332), t_58)
+    t_60 = _prim.select(t_42, _np.float64(0.613194361838189), t_59)
+    t_61 = _prim.select(t_43, _np.float64(0.9366646914275119), t_60)
+    t_62 = _prim.select(t_44, _np.float64(0.9997407672999243), t_61)
+    t_63 = _prim.select(t_45, _np.float64(0.47089164339141454), t_62)
+    t_64 = _prim.select(t_46, _np.float64(0.7133063915133757), t_63)
+    t_65 = _prim.select(t_47, _np.float64(0.3036266681694604), t_64)
+    t_66 = _prim.select(t_48, _np.float64(0.18733350806347948), t_65)
+    t_67 = _prim.select(t_34, _np.float64(0.7886064355406663), _np.float64(0.603254343777091))
+    t_68 = _prim.select(t_35, t_52, t_67)
+    t_69 = _prim.select(t_36, t_53, t_68)
+    t_70 = _prim.select(t_37, t_54, t_69)
+    t_71 = _prim.select(t_38, t_55, t_70)
+    t_72 = _prim.select(t_39, t_56, t_71)
+    t_73 = _prim.select(t_40, t_57, t_72)
+    t_74 = _prim.select(t_41, t_58, t_73)
+    t_75 = _prim.select(t_42, t_59, t_74)
+    t_76 = _prim.select(t_43, t_60, t_75)
+    t_77 = _prim.select(t_44, t_61, t_76)
+    t_78 = _prim.select(t_45, t_62, t_77)
+    t_79 = _prim.select(t_46, t_63, t_78)
+    t_80 = _prim.select(t_47, t_64, t_79)
+    t_81 = _prim.select(t_48, t_65, t_80)
+    t_82 = _prim.select(t_49, t_66, t_81)
+    t_83 = _prim.select(t_34, _np.float64(0.603254343777091), _np.float64(0.6613751190585035))
+    t_84 = _prim.select(t_35, t_67, t_83)
+    t_85 = _prim.select(t_36, t_68, t_84)
+    t_86 = _prim.select(t_37, t_69, t_85)
+    t_87 = _prim.select(t_38, t_70, t_86)
+    t_88 = _prim.select(t_39, t_71, t_87)
+    t_89 = _prim.select(t_40, t_72, t_88)
+    t_90 = _prim.select(t_41, t_73, t_89)
+    t_91 = _prim.select(t_42, t_74, t_90)
+    t_92 = _prim.select(t_43, t_75, t_91)
+    t_93 = _prim.select(t_44, t_76, t_92)
+    t_94 = _prim.select(t_45, t_77, t_93)
+    t_95 = _prim.select(t_46, t_78, t_94)
+    t_96 = _prim.select(t_47, t_79, t_95)
+    t_97 = _prim.select(t_48, t_80, t_96)
+    t_98 = _prim.select(t_49, t_81, t_97)
+    t_99 = _prim.select(t_50, t_82, t_98)
+    t_100 = _prim.select(t_34, _np.float64(0.6613751190585035), _np.float64(0.3183098861837905))
+    t_101 = _prim.select(t_36, t_84, _prim.select(t_35, t_83, t_100))
+    t_102 = _prim.select(t_38, t_86, _prim.select(t_37, t_85, t_101))
+    t_103 = _prim.select(t_40, t_88, _prim.select(t_39, t_87, t_102))
+    t_104 = _prim.select(t_42, t_90, _prim.select(t_41, t_89, t_103))
+    t_105 = _prim.select(t_44, t_92, _prim.select(t_43, t_91, t_104))
+    t_106 = _prim.select(t_46, t_94, _prim.select(t_45, t_93, t_105))
+    t_107 = _prim.select(t_48, t_96, _prim.select(t_47, t_95, t_106))
+    t_108 = _prim.select(t_50, t_98, _prim.select(t_49, t_97, t_107))
+    t_109 = _prim.select(t_51, t_99, t_108)
+    part_2 = a_36 * t_109
+    t_110 = part_2 - (2.0 * _prim.rint(0.5 * part_2))
+    total_2 = 0.0 + t_110
+    part_3 = _prim.fma(a_36, t_109, -part_2)
+    t_111 = part_3 - (2.0 * _prim.rint(0.5 * part_3))
+    total_3 = total_2 + t_111
+    t_112 = a_36 * 2.220446049250313e-16
+    t_113 = _prim.select(t_49, _np.float64(0.24754616894088666), t_66)
+    t_114 = _prim.select(t_50, t_113, t_82)
+    t_115 = _prim.select(t_51, t_114, t_99)
+    part_4 = t_112 * t_115
+    t_116 = part_4 - (2.0 * _prim.rint(0.5 * part_4))
+    total_4 = total_3 + t_116
+    part_5 = _prim.fma(t_112, t_115, -part_4)
+    t_117 = part_5 - (2.0 * _prim.rint(0.5 * part_5))
+    total_5 = total_4 + t_117
+    t_118 = a_36 * 4.930380657631324e-32
+    t_119 = _prim.select(t_50, _np.float64(0.6132167077825741), t_113)
+    t_120 = _prim.select(t_51, t_119, t_114)
+    part_6 = t_118 * t_120
+    t_121 = part_6 - (2.0 * _prim.rint(0.5 * part_6))
+    total_6 = total_5 + t_121
+    product = t_32 * 0.3183098861837907
+    whole = _prim.select(t_33, total_6, product)
+    t_122 = _extended.Doubled.of(whole - (2.0 * _prim.rint(0.5 * whole)))
+    t_123 = _prim.select(t_51, _np.float64(0.37443527788529307), t_119)
+    third_error = _prim.fma(t_118, t_120, -part_6)
+    error = _prim.fma(a_36 * 1.0947644252537633e-47, t_123, third_error)
+    b_part = total_2 - 0.0
+    lost = (0.0 - (total_2 - b_part)) + (t_110 - b_part)
+    error_2 = error + lost
+    b_part_2 = total_3 - total_2
+    lost_2 = (total_2 - (total_3 - b_part_2)) + (t_111 - b_part_2)
+    error_3 = error_2 + lost_2
+    b_part_3 = total_4 - total_3
+    lost_3 = (total_3 - (total_4 - b_part_3)) + (t_116 - b_part_3)
+    error_4 = error_3 + lost_3
+    b_part_4 = total_5 - total_4
+    lost_4 = (total_4 - (total_5 - b_part_4)) + (t_117 - b_part_4)
+    error_5 = error_4 + lost_4
+    b_part_5 = total_6 - total_5
+    lost_5 = (total_5 - (total_6 - b_part_5)) + (t_121 - b_part_5)
+    error_6 = error_5 + lost_5
+    error_7 = _prim.fma(t_32, _np.float64(0.3183098861837907), -product)
+    t_124 = _prim.fma(t_32, _np.float64(-1.9678676675182486e-17), error_7)
+    error_8 = _prim.select(t_33, error_6, t_124)
+    t_125 = _extended.Doubled.of(_prim.select(is_steep, t_10, _np.float64(0.0)))
+    turns_3 = ((turns_2 + t_122) + _extended.Doubled.of(error_8)) - t_125
+    halves = _prim.rint(_extended.rounded(turns_3, _np.float64))
+    t_126 = _prim.select((halves - (2.0 * _prim.rint(0.5 * halves))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
+    sign = _prim.select(is_steep, t_126, t_126)
+    sign_2 = _prim.select(oscillates, sign, _np.float64(1.0))
+    is_loop = _prim.bit_not(_prim.bit_or(is_second, oscillates))
+    side = _prim.select(_prim.bit_and(is_second, t_11), _np.float64(-1.0), _np.float64(1.0))
+    t_127 = lifted - x_2
+    t_128 = (_prim.sqrt(_prim.abs(t_127)) * _prim.sqrt(t_12 + big)) * t_6
+    top = t_128 + t_127
+    is_tiny = x_2 < 1.499696813895631e-241
+    t_129 = top / _prim.select(is_tiny, x_2 * 2.037035976334486e+90, x_2)
+    t_130 = _prim.select(is_tiny, _np.float64(207.94415416798358), _np.float64(0.0))
+    c = _prim.log1p(t_129) + t_130
+    growth = _extended.expm1(_extended.Doubled.of(0.5 * c))
+    shrink = t_13 / (growth + t_13)
+    sine = t_14 * (growth + (growth * shrink))
+    t_131 = t_28 * sine
+    across = t_8 * (t_131 * (sine + shrink))
+    p = side * _extended.rounded(across, _np.float64)
+    p_2 = _prim.select(oscillates, _np.float64(0.0), p)
+    across_2 = _extended.rounded(rise, _np.float64) / x_2
+    along = _extended.rounded(t_28 - drop, _np.float64) / x_2
+    cosine = _prim.select(is_steep, across_2, along)
+    q = x_2 * cosine
+    excess = t_8 * (t_131 * sine)
+    along_2 = excess + t_28
+    q_2 = _extended.rounded(along_2, _np.float64)
+    q_3 = _prim.select(oscillates, q, q_2)
+    c_2 = _prim.select(oscillates, _np.float64(0.0), c)
+    t_132 = c_2 * c_2
+    t_133 = _ops.maximum._maximum_real(_ops.maximum._maximum_real(v, x_2), _np.float64(1.0))
+    airy = _prim.exp(_prim.log(t_133) * (-0.3333333333333333))
+    t_134 = 1.6 * airy
+    start = _prim.sqrt(t_132 + (t_134 * airy)) - c_2
+    curvature = p_2 + (q_3 * start)
+    t_135 = airy * airy
+    density = ((0.25 * curvature) + (0.8 / t_135)) + 0.1
+    sine_2 = _prim.select(is_steep, along, across_2)
+    sine_3 = _prim.select(oscillates, sine_2, _np.float64(0.0))
+    p_imag = x_2 * sine_3
+    t_136 = ((0.25 * _prim.abs(p_2)) + (0.58 * p_imag)) + (2.95 / t_135)
+    t_137 = _ops.minimum._minimum_real(c_2, 1.2 + (0.7 * _prim.log(1.0 + t_132)))
+    middle = _prim.select(t_15, c_2, t_137)
+    stretch = (c_2 - middle) * 0.6366197723675814
+    t_138 = _ops.minimum._minimum_real(0.5 * stretch, _np.float64(2.0))
+    density_2 = t_136 + (1.0 + t_138)
+    density_3 = _prim.select(is_loop, density, density_2)
+    step = 0.5 / (_prim.sqrt(density_3) * t_6)
+    t_139 = _prim.bit_and(running, _prim.bit_not(t_25))
+    t_140 = _prim.bit_or(_prim.bit_and(t_139, _prim.bit_not(t_24)), _prim.bit_and(_prim.bit_and(t_139, t_24), t_26))
+    t_141 = _prim.bit_and(running, _prim.bit_not(t_25))
+    t_142 = _prim.bit_or(_prim.bit_and(t_141, _prim.bit_not(t_24)), _prim.bit_and(_prim.bit_and(t_141, t_24), t_26))
+    t_143 = _prim.bit_and(running, _prim.bit_not(t_25))
+    t_144 = _prim.bit_or(_prim.bit_and(t_143, _prim.bit_not(t_24)), _prim.bit_and(_prim.bit_and(t_143, t_24), t_26))
+    bend = (0.135 * (q_3 + (p_2 * start))) / curvature
+    bend_2 = _prim.select(is_loop, bend, _np.float64(0.0))
+    middle_2 = _prim.select(is_loop, _np.float64(0.0), middle)
+    beta = _prim.select(is_steep, 1.5707963267948966 - angle, angle)
+    beta_2 = _prim.select(oscillates, beta, _np.float64(0.0))
+    crossing = _ops.maximum._maximum_real(beta_2, t_134)
+    share = crossing * 0.3183098861837907
+    steepness = 0.73 / (crossing * (1.0 - share))
+    steepness_2 = _prim.select(is_loop, _np.float64(0.62), steepness)
+    share_2 = _prim.select(is_loop, _np.float64(0.5), share)
+    t_145 = 1.0 - share_2
+    span = _prim.select(is_loop, _np.float64(6.283185307179586), _np.float64(3.141592653589793))
+    t_146 = span * share_2
+    lift = crossing - beta_2
+    lift_2 = _prim.select(is_loop, _np.float64(0.0), lift)
+    t_147 = _prim.bit_or(is_loop, oscillates)
+    start_2 = _prim.select(is_loop, start, _np.float64(0.0))
+    stretch_2 = _prim.select(is_loop, _np.float64(0.0), stretch)
+    t_148 = _extended.rounded((turns_3 - _extended.Doubled.of(halves)) * t_16, _np.float64)
+    phase = _prim.select(1.2379400392853803e+27 < (v * angle), _np.float64(_math.nan), t_148)
+    phase_2 = _prim.select(is_steep, phase, phase)
+    t_149 = t_28 - t_7
+    slope = _prim.select(is_steep, _extended.rounded(rise - t_7, _np.float64), _extended.rounded(t_149 - drop, _np.float64))
+    slope_2 = _prim.select(phase_2 != phase_2, _np.float64(0.0), slope)
+    height = _extended.Doubled.of(side) * across
+    exponent_2 = height - (_extended.Doubled.of(side * c) * t_17)
+    t_150 = 100000.0 < _prim.abs(_extended.rounded(exponent_2, _np.float64))
+    slope_3 = _extended.rounded(excess + t_149, _np.float64)
+    slope_4 = _prim.select(t_150, _np.float64(0.0), slope_3)
+    slope_5 = _prim.select(oscillates, slope_2, slope_4)
+    big_2 = (0.5 * _prim.abs(p)) + (0.5 * q_2)
+    big_3 = _prim.select(oscillates, big, big_2)
+    log_big = _prim.log(big_3)
+    log_small = log_big - (2.0 * c_2)
+    cosine_2 = _prim.select(oscillates, cosine, _np.float64(1.0))
+    t_151 = side * cosine_2
+    order = q_3 - slope_5
+    t_152 = -order
+    level = _extended.rounded(height, _np.float64)
+    level_2 = _prim.select(oscillates, _np.float64(0.0), level)
+    t_153 = _prim.select(is_second, t_18, t_19)
+    t_154 = _prim.select(is_second, t_20, t_21)
+    loop = _iteration.repeat(_bessel_value_step_f64_9, 1000, (_prim.bit_and(t_140, _prim.bit_and(t_142, t_144)), _np.float64(0.0), _np.float64(0.0), _np.float64(0.5), _np.float64(1.0)), (step, bend_2, middle_2, steepness_2, t_145, t_146, lift_2, t_147, is_flat, start_2, stretch_2, is_loop, slope_5, q_3, p_2, side, log_big, log_small, t_151, t_152, order, level_2, p_imag, sine_3, cosine_2, t_153, t_154, oscillates))
+    phase_3 = _prim.select(oscillates, phase_2, _np.float64(0.0))
+    t_155 = _prim.fma(_prim.rint(phase_3 * 0.15915494309189535), _np.float64(-6.283185307179586), phase_3)
+    t_156 = (-t_155) * t_155
+    total_7 = _prim.fma(_np.float64(1.2866801004256517e-24), t_156, _np.float64(8.836344059393196e-22))
+    total_8 = _prim.fma(total_7, t_156, _np.float64(4.1102887559404156e-19))
+    total_9 = _prim.fma(total_8, t_156, _np.float64(1.5619271718305966e-16))
+    total_10 = _prim.fma(total_9, t_156, _np.float64(4.779477685811249e-14))
+    total_11 = _prim.fma(total_10, t_156, _np.float64(1.1470745585880002e-11))
+    total_12 = _prim.fma(total_11, t_156, _np.float64(2.087675698682739e-09))
+    total_13 = _prim.fma(total_12, t_156, _np.float64(2.755731922399052e-07))
+    total_14 = _prim.fma(total_13, t_156, _np.float64(2.4801587301588254e-05))
+    total_15 = _prim.fma(total_14, t_156, _np.float64(0.001388888888888889))
+    total_16 = _prim.fma(total_15, t_156, _np.float64(0.041666666666666664))
+    even = t_156 * _prim.fma(t_156, total_16, _np.float64(0.5))
+    t_157 = 1.0 + even
+    total_17 = _prim.fma(_np.float64(3.5821455354091795e-23), t_156, _np.float64(1.9535788919545804e-20))
+    total_18 = _prim.fma(total_17, t_156, _np.float64(8.220641245818407e-18))
+    total_19 = _prim.fma(total_18, t_156, _np.float64(2.8114604760546223e-15))
+    total_20 = _prim.fma(total_19, t_156, _np.float64(7.64716388280892e-13))
+    total_21 = _prim.fma(total_20, t_156, _np.float64(1.605904383094717e-10))
+    total_22 = _prim.fma(total_21, t_156, _np.float64(2.5052108385005574e-08))
+    total_23 = _prim.fma(total_22, t_156, _np.float64(2.7557319223988726e-06))
+    total_24 = _prim.fma(total_23, t_156, _np.float64(0.00019841269841270232))
+    total_25 = _prim.fma(total_24, t_156, _np.float64(0.008333333333333333))
+    total_26 = _prim.fma(total_25, t_156, _np.float64(0.16666666666666666))
+    odd = (t_155 * t_156) * total_26
+    t_158 = t_155 + odd
+    total_27 = _prim.fma(loop[1], t_157, (-loop[2]) * t_158)
+    total_imag = _prim.fma(loop[1], t_158, loop[2] * t_157)
+    t_159 = _prim.select(is_second, -total_27, total_imag) / 3.141592653589793
+    part_7 = _prim.select(is_flat, 0.5 * total_27, t_159)
+    exponent_3 = _extended.select(oscillates, exponent, exponent_2)
+    t_160 = _extended.rounded(exponent_3, _np.float64)
+    t_161 = _prim.select(t_160 < (-100000.0), _np.float64(-100000.0), t_160)
+    rough = _prim.select(100000.0 < t_160, _np.float64(100000.0), t_161)
+    octaves = _prim.rint(rough * 1.4426950408889634)
+    t_162 = _extended.rounded(exponent_3 - (_extended.Doubled.of(octaves) * t_22), _np.float64)
+    rest = _prim.select(100000.0 < _prim.abs(t_160), _np.float64(0.0), t_162)
+    t_163 = _ops.maximum._maximum_real(_prim.abs(level_2) + p_imag, q_3 * step)
+    octaves_2 = _ops.minimum._minimum_real(_prim.exponent(1.0 + t_163), _np.float64(1000.0))
+    own = _prim.exponent(x_2)
+    octaves_3 = octaves_2 - own
+    t_164 = (0.0 * octaves_3) + octaves
+    t_165 = _prim.select(t_164 < (-3000.0), _np.float64(-3000.0), t_164)
+    term = _prim.scale(((sign_2 * step) * part_7) * _prim.exp(rest), _prim.select(3000.0 < t_164, _np.float64(3000.0), t_165))
+    term_2 = _prim.select(t_26, _prim.copysign(_np.float64(_math.inf), term), _prim.select(t_23, _np.float64(0.0), t_153))
+    term_3 = _prim.select(t_24, term_2, term)
+    total_28 = _prim.select(t_25, total, total + term_3)
+    return part < t_2, total_28
+
+
+def _bessel_value_branch13(t, t_2, t_3, t_4, t_5, t_6, v, t_7, whole, t_8, t_9, has_first, t_10, t_11, v_2):
+    is_only_k = _prim.bit_and(_prim.bit_and(_np.bool(False), t != 0.0), _np.bool(False))
+    is_negative = _prim.bit_or(t_2 != 0.0, is_only_k)
+    t_12 = t_3 != 0.0
+    t_13 = t_4 != 0.0
+    t_14 = _prim.bit_and(_prim.bit_not(t_5 != 0.0), _prim.bit_not(t_6 != 0.0))
+    t_15 = _prim.bit_and(_prim.bit_and(t_14, _prim.bit_not(t_12)), t_13)
+    t_16 = _ops.maximum._maximum_real(v, _np.float64(1.0))
+    t_17 = _prim.bit_and(_np.bool(True), t_16 <= t_7)
     t_18 = t_8 != 0.0
-    t_19 = _ops.maximum._maximum_real((0.5 * order) * order, _np.float64(22.0))
-    is_distant = t_19 < t_2
-    whole = _prim.select(is_distant, _np.float64(0.0), _prim.rint(order))
-    order_2 = order - whole
-    t_20 = -order_2
-    t_21 = _prim.sqrt(t_2)
-    t_22 = is_modified != 0.0
-    t_23 = _prim.select(t_4 != 0.0, order, _np.float64(0.0))
-    whole_2 = _prim.rint(t_23)
-    sign = _prim.select((whole_2 - (2.0 * _prim.rint(0.5 * whole_2))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
-    t_24 = t_23 - whole_2
+    t_19 = _prim.bit_not(is_negative)
+    sign = _prim.select((whole - (2.0 * _prim.rint(0.5 * whole))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
+    t_20 = v - whole
+    v_rest = _prim.select(is_negative, _np.float64(0.0), _np.float64(0.0))
+    u = (0.5 - _prim.abs(t_20)) - _prim.select(whole < v, v_rest, -v_rest)
+    t_21 = u * u
+    total = _prim.fma(_np.float64(7.670039072067923e-07), t_21, _np.float64(-2.1900571567808637e-05))
+    total_2 = _prim.fma(total, t_21, _np.float64(0.00046629854815557304))
+    total_3 = _prim.fma(total_2, t_21, _np.float64(-0.007370430214269756))
+    total_4 = _prim.fma(total_3, t_21, _np.float64(0.08214588653488349))
+    total_5 = _prim.fma(total_4, t_21, _np.float64(-0.5992645293161001))
+    total_6 = _prim.fma(total_5, t_21, _np.float64(2.550164039877188))
+    total_7 = _prim.fma(total_6, t_21, _np.float64(-5.167712780049968))
+    double = _prim.fma(total_7, t_21, _np.float64(0.14159265358979323))
+    cosine = sign * _prim.fma(u, _np.float64(3.0), u * double)
+    t_22 = t_20 + v_rest
+    t_23 = t_22 * t_22
+    total_8 = _prim.fma(_np.float64(7.670039072067923e-07), t_23, _np.float64(-2.1900571567808637e-05))
+    total_9 = _prim.fma(total_8, t_23, _np.float64(0.00046629854815557304))
+    total_10 = _prim.fma(total_9, t_23, _np.float64(-0.007370430214269756))
+    total_11 = _prim.fma(total_10, t_23, _np.float64(0.08214588653488349))
+    total_12 = _prim.fma(total_11, t_23, _np.float64(-0.5992645293161001))
+    total_13 = _prim.fma(total_12, t_23, _np.float64(2.550164039877188))
+    total_14 = _prim.fma(total_13, t_23, _np.float64(-5.167712780049968))
+    double_2 = _prim.fma(total_14, t_23, _np.float64(0.14159265358979323))
+    sine = sign * _prim.fma(t_22, _np.float64(3.0), t_22 * double_2)
+    t_24 = _prim.select(t_19, t_9, _prim.select(t_18, cosine, -sine))
+    t_25 = _prim.select(t_18, sine, cosine)
+    t_26 = _prim.select(t_19, _np.float64(0.0), t_25)
+    has_second = _prim.bit_or(t_24 != 0.0, _prim.bit_and(_np.bool(False), t_26 != 0.0))
+    has_second_2 = _prim.select(t_17, t_18, has_second)
+    t_27 = _prim.select(has_second_2, _np.float64(0.0), _np.float64(1.0))
+    t_28 = _prim.select(t_19, t_10, t_25)
+    t_29 = _prim.select(t_19, _np.float64(0.0), _prim.select(t_18, -cosine, sine))
+    has_first_2 = _prim.bit_or(t_28 != 0.0, _prim.bit_and(_np.bool(False), t_29 != 0.0))
+    has_first_3 = _prim.select(t_17, has_first != 0.0, has_first_2)
+    t_30 = _prim.select(has_first_3, _np.float64(2.0), _np.float64(1.0))
+    t_31 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_12), t_13), _prim.bit_and(t_15, t_27 < t_30))
+    t_32 = t_30 - 1.0
+    t_33 = _prim.bit_and(v == 0.0, _np.bool(False))
+    t_34 = _np.float64(2.2250738585072014e-308) * _np.float64(2.220446049250313e-16)
+    t_35 = _ops.maximum._maximum_real(t_7, t_34)
+    oscillates = _prim.bit_and(_np.bool(True), t_16 <= t_35)
+    t_36 = _ops.maximum._maximum_real(t_35 * 5.960464477539063e-08, _np.float64(2.2250738585072014e-308))
+    x = _prim.select(t_11 != 0.0, t_36, t_35)
+    x_2 = _prim.select(oscillates, t_35, x)
+    t_37 = _ops.minimum._minimum_real(x_2, _np.float64(1e+305))
+    t_38 = _ops.maximum._maximum_real(x * 1e+250, _np.float64(1e+20))
+    v_3 = _prim.select(oscillates, v, _ops.minimum._minimum_real(v_2, t_38))
+    t_39 = 0.5 * v_3
+    t_40 = _prim.sqrt(_np.float64(2.0))
+    t_41 = _extended.Doubled.of(v_3)
+    t_42 = _extended.Doubled.of(0.3183098861837907) + _extended.Doubled.of(-1.9678676675182486e-17)
+    t_43 = t_39 - (2.0 * _prim.rint(0.5 * t_39))
+    t_44 = _prim.bit_not(oscillates)
+    lifted = _ops.maximum._maximum_real(v_3, _np.float64(1.0))
+    t_45 = 0.5 * lifted
+    t_46 = 8.0 < v_3
+    t_47 = _extended.Doubled.of(1.0) * _extended.Doubled.of(3.141592653589793)
+    t_48 = (t_47 + _extended.Doubled.of(1.2246467991473532e-16)) - _extended.Doubled.of(2.9947698097183397e-33)
+    t_49 = t_41 + _extended.Doubled.of(v_rest)
+    t_50 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
+    t_51 = 0.0 < v
+    t_52 = t_7 == 0.0
+    loop = _iteration.repeat(_bessel_value_step_f64_10, None, (t_31, _np.float64(0.0)), (t_27, t_32, t_33, t_37, x_2, v_3, t_39, t_40, t_41, _extended.Doubled.of(2.0), t_42, t_43, oscillates, t_44, lifted, t_45, _extended.Doubled.of(1.0), _extended.Doubled.of(0.5), t_46, t_48, t_49, t_24, t_28, t_26, t_29, _extended.Doubled.of(0.0), t_50, t_51, t_52))
+    y = _prim.select(_prim.bit_and(is_negative, _np.bool(False)), -loop[1], loop[1])
+    return y
+
+
+def _bessel_value_branch14(t, t_2, v):
+    t_3 = _ops.maximum._maximum_real(t * 5.960464477539063e-08, _np.float64(2.2250738585072014e-308))
+    x = _prim.select(t_2 != 0.0, t_3, t)
+    t_4 = _ops.maximum._maximum_real(x * 1e+250, _np.float64(1e+20))
+    v_2 = _ops.minimum._minimum_real(v, t_4)
+    t_5 = _ops.maximum._maximum_real(v_2, x)
+    t_6 = _ops.minimum._minimum_real(v_2, x) / t_5
+    radius = t_5 * _prim.sqrt(1.0 + (t_6 * t_6))
+    size = _prim.sqrt(_np.float64(0.15915494309189535)) / _prim.sqrt(radius)
+    inverse = 1.0 / radius
+    t_7 = inverse * inverse
+    t_8 = v_2 / radius
+    square = t_8 * t_8
+    total = _prim.fma(_np.float64(814789096.1183121), square, _np.float64(-5866481492.051847))
+    total_2 = _prim.fma(total, square, _np.float64(18688207509.295826))
+    total_3 = _prim.fma(total_2, square, _np.float64(-34632043388.158775))
+    total_4 = _prim.fma(total_3, square, _np.float64(41280185579.753975))
+    total_5 = _prim.fma(total_4, square, _np.float64(-33026599749.800724))
+    total_6 = _prim.fma(total_5, square, _np.float64(17954213731.1556))
+    total_7 = _prim.fma(total_6, square, _np.float64(-6563293792.619285))
+    total_8 = _prim.fma(total_7, square, _np.float64(1559279864.8792574))
+    total_9 = _prim.fma(total_8, square, _np.float64(-225105661.88941526))
+    total_10 = _prim.fma(total_9, square, _np.float64(17395107.553978164))
+    total_11 = _prim.fma(total_10, square, _np.float64(-549842.3275722887))
+    total_12 = _prim.fma(total_11, square, _np.float64(3038.090510922384))
+    even = _prim.fma(_np.float64(0.0), t_7, total_12)
+    total_13 = _prim.fma(_np.float64(3284469.853072038), square, _np.float64(-19706819.118432228))
+    total_14 = _prim.fma(total_13, square, _np.float64(50952602.49266464))
+    total_15 = _prim.fma(total_14, square, _np.float64(-74105148.21153265))
+    total_16 = _prim.fma(total_15, square, _np.float64(66344512.27472903))
+    total_17 = _prim.fma(total_16, square, _np.float64(-37567176.66076335))
+    total_18 = _prim.fma(total_17, square, _np.float64(13288767.166421818))
+    total_19 = _prim.fma(total_18, square, _np.float64(-2785618.1280864547))
+    total_20 = _prim.fma(total_19, square, _np.float64(308186.4046126624))
+    total_21 = _prim.fma(total_20, square, _np.float64(-13886.08975371704))
+    total_22 = _prim.fma(total_21, square, _np.float64(110.01714026924674))
+    even_2 = _prim.fma(even, t_7, total_22)
+    total_23 = _prim.fma(_np.float64(20204.29133096615), square, _np.float64(-96980.59838863752))
+    total_24 = _prim.fma(total_23, square, _np.float64(192547.00123253153))
+    total_25 = _prim.fma(total_24, square, _np.float64(-203400.17728041555))
+    total_26 = _prim.fma(total_25, square, _np.float64(122200.46498301746))
+    total_27 = _prim.fma(total_26, square, _np.float64(-41192.65496889755))
+    total_28 = _prim.fma(total_27, square, _np.float64(7109.514302489364))
+    total_29 = _prim.fma(total_28, square, _np.float64(-493.915304773088))
+    total_30 = _prim.fma(total_29, square, _np.float64(6.074042001273483))
+    even_3 = _prim.fma(even_2, t_7, total_30)
+    total_31 = _prim.fma(_np.float64(212.57013003921713), square, _np.float64(-765.2524681411817))
+    total_32 = _prim.fma(total_31, square, _np.float64(1059.9904525279999))
+    total_33 = _prim.fma(total_32, square, _np.float64(-699.5796273761325))
+    total_34 = _prim.fma(total_33, square, _np.float64(218.1905117442116))
+    total_35 = _prim.fma(total_34, square, _np.float64(-26.491430486951554))
+    total_36 = _prim.fma(total_35, square, _np.float64(0.5725014209747314))
+    even_4 = _prim.fma(even_3, t_7, total_36)
+    total_37 = _prim.fma(_np.float64(4.669584423426247), square, _np.float64(-11.207002616222994))
+    total_38 = _prim.fma(total_37, square, _np.float64(8.78912353515625))
+    total_39 = _prim.fma(total_38, square, _np.float64(-2.3640869140625))
+    total_40 = _prim.fma(total_39, square, _np.float64(0.112152099609375))
+    even_5 = _prim.fma(even_4, t_7, total_40)
+    total_41 = _prim.fma(_np.float64(0.3342013888888889), square, _np.float64(-0.4010416666666667))
+    total_42 = _prim.fma(total_41, square, _np.float64(0.0703125))
+    even_6 = _prim.fma(even_5, t_7, total_42)
+    total_43 = _prim.fma(_np.float64(-49329253.66450996), square, _np.float64(325573074.18576574))
+    total_44 = _prim.fma(total_43, square, _np.float64(-939462359.6815784))
+    total_45 = _prim.fma(total_44, square, _np.float64(1553596899.57058))
+    total_46 = _prim.fma(total_45, square, _np.float64(-1621080552.1083372))
+    total_47 = _prim.fma(total_46, square, _np.float64(1106842816.8230145))
+    total_48 = _prim.fma(total_47, square, _np.float64(-495889784.2750303))
+    total_49 = _prim.fma(total_48, square, _np.float64(142062907.7975331))
+    total_50 = _prim.fma(total_49, square, _np.float64(-24474062.72573873))
+    total_51 = _prim.fma(total_50, square, _np.float64(2243768.1779224495))
+    total_52 = _prim.fma(total_51, square, _np.float64(-84005.43360302408))
+    total_53 = _prim.fma(total_52, square, _np.float64(551.3358961220206))
+    odd = _prim.fma(_np.float64(0.0), t_7, total_53)
+    total_54 = _prim.fma(_np.float64(-242919.18790055133), square, _np.float64(1311763.6146629772))
+    total_55 = _prim.fma(total_54, square, _np.float64(-2998015.9185381066))
+    total_56 = _prim.fma(total_55, square, _np.float64(3763271.297656404))
+    total_57 = _prim.fma(total_56, square, _np.float64(-2813563.226586534))
+    total_58 = _prim.fma(total_57, square, _np.float64(1268365.2733216248))
+    total_59 = _prim.fma(total_58, square, _np.float64(-331645.1724845636))
+    total_60 = _prim.fma(total_59, square, _np.float64(45218.76898136273))
+    total_61 = _prim.fma(total_60, square, _np.float64(-2499.8304818112097))
+    total_62 = _prim.fma(total_61, square, _np.float64(24.380529699556064))
+    odd_2 = _prim.fma(odd, t_7, total_62)
+    total_63 = _prim.fma(_np.float64(-1919.457662318407), square, _np.float64(8061.722181737309))
+    total_64 = _prim.fma(total_63, square, _np.float64(-13586.550006434138))
+    total_65 = _prim.fma(total_64, square, _np.float64(11655.393336864534))
+    total_66 = _prim.fma(total_65, square, _np.float64(-5305.646978613403))
+    total_67 = _prim.fma(total_66, square, _np.float64(1200.9029132163525))
+    total_68 = _prim.fma(total_67, square, _np.float64(-108.09091978839466))
+    total_69 = _prim.fma(total_68, square, _np.float64(1.7277275025844574))
+    odd_3 = _prim.fma(odd_2, t_7, total_69)
+    total_70 = _prim.fma(_np.float64(-28.212072558200244), square, _np.float64(84.63621767460073))
+    total_71 = _prim.fma(total_70, square, _np.float64(-91.81824154324002))
+    total_72 = _prim.fma(total_71, square, _np.float64(42.53499874538846))
+    total_73 = _prim.fma(total_72, square, _np.float64(-7.368794359479632))
+    total_74 = _prim.fma(total_73, square, _np.float64(0.22710800170898438))
+    odd_4 = _prim.fma(odd_3, t_7, total_74)
+    total_75 = _prim.fma(_np.float64(-1.0258125964506173), square, _np.float64(1.8464626736111112))
+    total_76 = _prim.fma(total_75, square, _np.float64(-0.8912109375))
+    total_77 = _prim.fma(total_76, square, _np.float64(0.0732421875))
+    odd_5 = _prim.fma(odd_4, t_7, total_77)
+    total_78 = _prim.fma(_np.float64(-0.20833333333333334), square, _np.float64(0.125))
+    odd_6 = _prim.fma(odd_5, t_7, total_78)
+    shift = _ops.minimum._minimum_real(x, _np.float64(1e+307))
+    t_9 = _prim.fma(v_2, (0.5 * v_2) / ((0.5 * x) + (0.5 * radius)), v_2)
+    is_tiny = x < 1.499696813895631e-241
+    t_10 = t_9 / _prim.select(is_tiny, x * 2.037035976334486e+90, x)
+    t_11 = _prim.select(is_tiny, _np.float64(207.94415416798358), _np.float64(0.0))
+    c = _prim.log1p(t_10) + t_11
+    growth = _extended.expm1(_extended.Doubled.of(0.5 * c))
+    shrink = _extended.Doubled.of(1.0) / (growth + _extended.Doubled.of(1.0))
+    sine = _extended.Doubled.of(0.5) * (growth + (growth * shrink))
+    t_12 = _extended.Doubled.of(2.0) * ((_extended.Doubled.of(x) * sine) * sine)
+    exponent = (_extended.Doubled.of(c) * _extended.Doubled.of(v_2)) - t_12
+    return size, inverse, even_6, odd_6, shift, exponent
+
+
+def _bessel_value_branch15(even, inverse, odd, size, t, shift, exponent):
+    i = _prim.fma(size, inverse * _prim.fma(even, inverse, odd), size)
+    t_2 = _extended.Doubled.of(t * shift) - exponent
+    t_3 = _extended.rounded(t_2, _np.float64)
+    t_4 = _prim.select(t_3 < (-100000.0), _np.float64(-100000.0), t_3)
+    rough = _prim.select(100000.0 < t_3, _np.float64(100000.0), t_4)
+    octaves = _prim.rint(rough * 1.4426950408889634)
+    t_5 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
+    t_6 = _extended.rounded(t_2 - (_extended.Doubled.of(octaves) * t_5), _np.float64)
+    rest = _prim.select(100000.0 < _prim.abs(t_3), _np.float64(0.0), t_6)
+    t_7 = 0.0 + octaves
+    t_8 = _prim.select(3000.0 < t_7, _np.float64(3000.0), _prim.select(t_7 < (-3000.0), _np.float64(-3000.0), t_7))
+    return _prim.scale(i * _prim.exp(rest), t_8)
+
+
+def _bessel_value_branch16(size, odd, even, inverse, second, t, shift, exponent, total):
+    t_2 = size * 3.141592653589793
+    k = _prim.fma(t_2, inverse * _prim.fma(even, inverse, -odd), t_2)
+    t_3 = exponent + _extended.Doubled.of(t * shift)
+    t_4 = _extended.rounded(t_3, _np.float64)
+    t_5 = _prim.select(t_4 < (-100000.0), _np.float64(-100000.0), t_4)
+    rough = _prim.select(100000.0 < t_4, _np.float64(100000.0), t_5)
+    octaves = _prim.rint(rough * 1.4426950408889634)
+    t_6 = _extended.Doubled.of(0.6931471805599453) + _extended.Doubled.of(2.3190468138462996e-17)
+    t_7 = _extended.rounded(t_3 - (_extended.Doubled.of(octaves) * t_6), _np.float64)
+    rest = _prim.select(100000.0 < _prim.abs(t_4), _np.float64(0.0), t_7)
+    t_8 = 0.0 + octaves
+    t_9 = _prim.select(3000.0 < t_8, _np.float64(3000.0), _prim.select(t_8 < (-3000.0), _np.float64(-3000.0), t_8))
+    return total + _prim.scale((k * second) * _prim.exp(rest), t_9)
+
+
+def _bessel_value_branch1(v, x, t, t_2, t_3, t_4, has_second, is_modified, first, t_5, scaling, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, has_first):
+    t_15 = t != 0.0
+    v_2 = _prim.abs(v)
+    is_large = _prim.select(t_15, 50.0 < v_2, 1600.0 < ((v * v) + (x * x)))
+    t_16 = 0.5 * v
+    t_17 = _prim.abs(x)
+    t_18 = _ops.maximum._maximum_real(t_16 * v, _np.float64(22.0)) < t_17
+    t_19 = _prim.bit_or(_prim.bit_not(is_large), t_18)
+    t_20 = is_modified != 0.0
+    t_21 = has_second != 0.0
+    t_22 = t_3 != 0.0
+    t_23 = _prim.select(t_22, t_4, _np.float64(0.0))
+    whole = _prim.rint(t_23)
+    sign = _prim.select((whole - (2.0 * _prim.rint(0.5 * whole))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
+    t_24 = t_23 - whole
     t_25 = t_24 + 0.0
     t_26 = t_25 * t_25
     total = _prim.fma(_np.float64(7.670039072067923e-07), t_26, _np.float64(-2.1900571567808637e-05))
@@ -960,126 +1706,92 @@ def _bessel_value_branch2(t, t_2, order, is_modified, t_3, t_4, first, t_5, scal
     total_7 = _prim.fma(total_6, t_26, _np.float64(-5.167712780049968))
     double = _prim.fma(total_7, t_26, _np.float64(0.14159265358979323))
     sine = sign * _prim.fma(t_25, _np.float64(3.0), t_25 * double)
-    t_27 = _prim.select((order + 19.0) < t_2, _np.float64(0.0), sine * 0.6366197723675814)
-    second = _prim.select(t_5 != 0.0, _np.float64(1.0), t_27)
-    t_28 = t_3 != 0.0
-    t_29 = _prim.select(whole_2 < t_23, _np.float64(0.0), _np.float64(0.0))
-    u = (0.5 - _prim.abs(t_24)) - t_29
-    t_30 = u * u
-    total_8 = _prim.fma(_np.float64(7.670039072067923e-07), t_30, _np.float64(-2.1900571567808637e-05))
-    total_9 = _prim.fma(total_8, t_30, _np.float64(0.00046629854815557304))
-    total_10 = _prim.fma(total_9, t_30, _np.float64(-0.007370430214269756))
-    total_11 = _prim.fma(total_10, t_30, _np.float64(0.08214588653488349))
-    total_12 = _prim.fma(total_11, t_30, _np.float64(-0.5992645293161001))
-    total_13 = _prim.fma(total_12, t_30, _np.float64(2.550164039877188))
-    total_14 = _prim.fma(total_13, t_30, _np.float64(-5.167712780049968))
-    double_2 = _prim.fma(total_14, t_30, _np.float64(0.14159265358979323))
+    t_27 = _prim.select(whole < t_23, _np.float64(0.0), _np.float64(0.0))
+    u = (0.5 - _prim.abs(t_24)) - t_27
+    t_28 = u * u
+    total_8 = _prim.fma(_np.float64(7.670039072067923e-07), t_28, _np.float64(-2.1900571567808637e-05))
+    total_9 = _prim.fma(total_8, t_28, _np.float64(0.00046629854815557304))
+    total_10 = _prim.fma(total_9, t_28, _np.float64(-0.007370430214269756))
+    total_11 = _prim.fma(total_10, t_28, _np.float64(0.08214588653488349))
+    total_12 = _prim.fma(total_11, t_28, _np.float64(-0.5992645293161001))
+    total_13 = _prim.fma(total_12, t_28, _np.float64(2.550164039877188))
+    total_14 = _prim.fma(total_13, t_28, _np.float64(-5.167712780049968))
+    double_2 = _prim.fma(total_14, t_28, _np.float64(0.14159265358979323))
     cosine = sign * _prim.fma(u, _np.float64(3.0), u * double_2)
-    second_2 = _prim.select(t_28, cosine, -sine)
-    second_3 = _prim.select(t_22, second, second_2)
-    t_31 = 0.5 * order_2
-    first_2 = _prim.select(t_28, sine, cosine)
-    first_3 = _prim.select(t_22, first, first_2)
-    t_32 = order_2 * order_2
-    t_33 = first_3 != 0.0
-    t_34 = order * order
-    t_35 = t_2 < 1.5
-    by_series = _prim.bit_and(_prim.bit_and(t_33, _prim.bit_not(is_distant)), _prim.select(t_22, (t_34 + (t_2 * t_2)) < 625.0, t_35))
-    t_36 = second_3 != 0.0
-    t_37 = _prim.select(t_22, _prim.bit_and(t_2 < 0.25, order < 9.0), t_35)
-    by_temme = _prim.bit_and(t_36, t_37)
-    t_38 = _prim.bit_or(by_series, by_temme)
-    t_39 = _prim.bit_or(_prim.bit_and(t_38, by_series), _prim.bit_and(t_38, by_temme))
-    branch = _iteration.branch(_bessel_value_branch3, t_39, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), scaling, t_2, order_2, t_32, _np.float64(t_22))
-    branch_2 = _iteration.branch(_bessel_value_branch4, _prim.bit_and(t_38, by_temme), (_np.float64(0.0), _np.float64(0.0)), second_3, branch[1], _np.float64(t_22), order_2, t_31, branch[5], t_32, branch[7], t_20, branch[6], branch[2], branch[4], branch[9], t_2)
-    now = _prim.select(by_temme, branch_2[1], _np.float64(0.0))
-    now_2 = _prim.select(t_38, now, _np.float64(0.0))
-    following = _prim.select(by_temme, branch_2[2], _np.float64(0.0))
-    following_2 = _prim.select(t_38, following, _np.float64(0.0))
-    branch_3 = _iteration.branch(_bessel_value_branch5, by_hankel, (_np.float64(0.0), _np.float64(0.0)), t_2, t_31, second_3, first_3, t_32, now_2, order_2, following_2)
-    now_3 = _prim.select(by_hankel, branch_3[1], now_2)
-    following_3 = _prim.select(by_hankel, branch_3[2], following_2)
-    t_40 = _prim.bit_and(t_22, is_distant)
-    needs_i = _prim.bit_and(_prim.bit_and(t_22, t_33), _prim.bit_not(_prim.bit_or(by_series, is_distant)))
-    needs_k = _prim.bit_and(_prim.bit_and(t_22, t_36), _prim.bit_not(_prim.bit_or(by_temme, is_distant)))
-    t_41 = _prim.bit_or(needs_i, needs_k)
-    t_42 = _prim.bit_or(_prim.bit_and(t_41, needs_k), _prim.bit_and(t_41, needs_i))
-    branch_4 = _iteration.branch(_bessel_value_branch9, t_42, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _extended.Doubled.of(0)), order, t_2, _np.float64(needs_i))
-    branch_5 = _iteration.branch(_bessel_value_branch7, _prim.bit_and(t_38, by_series), (_np.float64(0.0),), _np.float64(t_16), _np.float64(t_17), _np.float64(t_38), _np.float64(by_series), _np.float64(t_18), order_2, order, t_2, t_21, branch[9], branch[8], branch[3], branch[7], branch[6], branch[5], first_3, branch[1], whole, branch[2])
-    total_15 = _prim.select(by_series, branch_5[1], _np.float64(0.0))
-    total_16 = _prim.select(t_38, total_15, _np.float64(0.0))
-    branch_6 = _iteration.branch(_bessel_value_branch8, _prim.bit_and(t_41, needs_i), (_np.float64(0.0),), _np.float64(t_16), _np.float64(t_17), _np.float64(t_41), _np.float64(needs_i), _np.float64(t_18), branch_4[2], branch_4[4], branch_4[5], branch_4[6], t_9, branch_4[7], branch_4[8], total_16)
-    total_17 = _prim.select(needs_i, branch_6[1], total_16)
-    branch_7 = _iteration.branch(_bessel_value_branch10, _prim.bit_and(t_41, needs_k), (_np.float64(0.0),), branch_4[2], _np.float64(t_16), _np.float64(t_17), _np.float64(t_41), _np.float64(needs_k), _np.float64(t_18), branch_4[1], branch_4[3], branch_4[4], branch_4[5], branch_4[6], second_3, t_10, branch_4[7], branch_4[8], total_17)
-    total_18 = _prim.select(needs_k, branch_7[1], total_17)
-    total_19 = _prim.select(t_41, total_18, total_16)
-    branch_8 = _iteration.branch(_bessel_value_branch11, t_40, (_np.float64(0.0),), first_3, t_2, t_10, t_11, t_34, total_19)
-    total_20 = _prim.select(t_40, branch_8[1], total_19)
-    branch_9 = _iteration.branch(_bessel_value_branch6, by_steed, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), _np.float64(t_16), _np.float64(t_17), _np.float64(by_steed), _np.float64(t_18), t_2, t_20, order_2, whole, t_21, second_3, now_3, following_3, first_3, total_20)
-    now_4 = _prim.select(by_steed, branch_9[1], now_3)
-    following_4 = _prim.select(by_steed, branch_9[2], following_3)
-    t_43 = (_prim.abs(now_4) + _prim.abs(following_4)) != 0.0
-    total_21 = _prim.select(by_steed, branch_9[3], total_20)
-    branch_10 = _iteration.branch(_bessel_value_branch12, t_43, (_np.float64(0.0),), _np.float64(t_16), _np.float64(t_17), _np.float64(t_43), _np.float64(t_18), order, order_2, now_4, following_4, t_2, t_12, total_21)
-    total_22 = _prim.select(t_43, branch_10[1], total_21)
-    t_44 = _prim.select((v - (2.0 * _prim.rint(t_13))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
-    return total_22 * _prim.select(x < 0.0, t_44, _np.float64(1.0))
-
-
-def _bessel_value_branch1(v, x, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, kind, t_11, t_12, t_13, is_modified, first, t_14, scaling, t_15, t_16, t_17, t_18):
-    t_19 = _ops.isfinite._isfinite_real(x)
-    t_20 = 0.0 <= x
-    is_even_or_odd = _prim.bit_and(_prim.bit_and(v == t, t_2 != 0.0), t_3 != 0.0)
-    t_21 = _prim.bit_and(_prim.bit_and(_ops.isfinite._isfinite_real(v), t_19), _prim.bit_or(t_20, is_even_or_odd))
-    t_22 = _prim.bit_not(t_21)
-    t_23 = _prim.bit_or(t_5 != 0.0, _prim.bit_and(t_4 != 0.0, t_20))
-    t_24 = _prim.select(_prim.bit_and(t_19, t_23), _np.float64(0.0), _np.float64(_math.nan))
-    t_25 = _prim.bit_and(_prim.bit_and(t_6 != 0.0, x == _math.inf), t_7 != 0.0)
-    t_26 = _prim.select(t_25, _np.float64(0.0), _np.float64(_math.nan))
-    order = _prim.abs(v)
-    t_27 = 0.5 * v
-    t_28 = _prim.abs(x)
-    t_29 = _ops.maximum._maximum_real(t_27 * v, _np.float64(22.0)) < t_28
-    t_30 = _prim.bit_and(_prim.bit_and(t_9 != 0.0, 50.0 < order), _prim.bit_not(t_29))
-    t_31 = t_10 != 0.0
-    t_32 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_31), _prim.bit_not(t_22)), t_30)
-    t_33 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_22), t_30), t_32)
-    t_34 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_22), t_30), t_33)
-    branch = _iteration.branch(_ops._bessel._bessel, t_34, (_np.float64(0.0),), v, x, _np.int64(0), _np.int64(0), kind)
-    branch_2 = _iteration.branch(_bessel_value_branch2, _prim.bit_and(_prim.bit_not(t_22), _prim.bit_not(t_30)), (_np.float64(0.0),), t_11, t_28, order, is_modified, t_13, t_12, first, t_14, scaling, _np.float64(t_22), _np.float64(t_30), _np.float64(t_31), t_15, t_16, t_17, t_18, x, t_27, v)
-    return _prim.select(t_22, _prim.select(t_8 != 0.0, t_24, t_26), _prim.select(t_30, branch[1], branch_2[1]))
+    first_2 = _prim.select(t_21, sine, cosine)
+    first_3 = _prim.select(t_20, first, first_2)
+    t_29 = _prim.select((v_2 + 19.0) < t_17, _np.float64(0.0), sine * 0.6366197723675814)
+    second = _prim.select(t_5 != 0.0, _np.float64(1.0), t_29)
+    second_2 = _prim.select(t_21, cosine, -sine)
+    second_3 = _prim.select(t_20, second, second_2)
+    whole_2 = _prim.rint(v_2)
+    t_30 = t_6 != 0.0
+    t_31 = t_7 != 0.0
+    t_32 = first_3 == 0.0
+    branch = _iteration.branch(_bessel_value_branch2, t_19, (_np.float64(0.0),), t_2, t_17, v_2, first_3, _np.float64(t_20), second_3, scaling, whole_2, _np.float64(t_19), _np.float64(t_30), _np.float64(t_31), t_8, t_9, _np.float64(t_32), t_10, t_11)
+    t_33 = 1e+250 < v_2
+    v_3 = _prim.select(t_33, v_2 * 5.960464477539063e-08, v_2)
+    branch_2 = _iteration.branch(_bessel_value_branch13, _prim.bit_and(_prim.bit_not(t_19), t_15), (_np.float64(0.0),), t_12, _np.float64(t_22), _np.float64(t_19), _np.float64(t_15), _np.float64(t_30), _np.float64(t_31), v_2, t_17, whole_2, _np.float64(t_21), t_13, has_first, t_14, _np.float64(t_33), v_3)
+    t_34 = second_3 == 0.0
+    t_35 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_19), _prim.bit_not(t_15)), _prim.bit_not(t_32))
+    t_36 = _prim.bit_and(_prim.bit_not(t_19), _prim.bit_not(t_15))
+    t_37 = _prim.bit_or(_prim.bit_and(t_36, _prim.bit_not(t_34)), _prim.bit_and(t_36, _prim.bit_not(t_32)))
+    branch_3 = _iteration.branch(_bessel_value_branch14, t_37, (_np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _extended.Doubled.of(0)), t_17, _np.float64(t_33), v_3)
+    branch_4 = _iteration.branch(_bessel_value_branch15, t_35, (_np.float64(0.0),), branch_3[3], branch_3[2], branch_3[4], branch_3[1], t_8, branch_3[5], branch_3[6])
+    total_15 = _prim.select(t_32, _np.float64(0.0), branch_4[1])
+    t_38 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_19), _prim.bit_not(t_15)), _prim.bit_not(t_34))
+    branch_5 = _iteration.branch(_bessel_value_branch16, t_38, (_np.float64(0.0),), branch_3[1], branch_3[4], branch_3[3], branch_3[2], second_3, t_9, branch_3[5], branch_3[6], total_15)
+    y = _prim.select(t_34, total_15, branch_5[1])
+    y_2 = _prim.select(t_15, branch_2[1], y)
+    y_3 = _prim.select(t_19, branch[1], y_2)
+    t_39 = _prim.select((v - (2.0 * _prim.rint(t_16))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
+    return y_3 * _prim.select(x < 0.0, t_39, _np.float64(1.0))
 
 
 def _bessel_value(v, x, kind):
     t = v == v
     t_2 = _prim.bit_and(x == 0.0, t)
     t_3 = _prim.less_equal(_np.int64(4), kind)
-    t_4 = _prim.equal(kind, _np.int64(1))
-    t_5 = v < 0.0
-    t_6 = _prim.bit_and((-_math.inf) < v, t_5)
-    t_7 = -v
-    t_8 = _prim.ceil(_prim.select((-4503599627370496.0) < v, t_7 - 0.5, t_7))
-    t_9 = _prim.select((t_8 - (2.0 * _prim.rint(0.5 * t_8))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
-    t_10 = _prim.equal(kind, _np.int64(0))
-    t_11 = v == 0.0
-    t_12 = _prim.floor(t_7)
-    t_13 = _prim.select((t_12 - (2.0 * _prim.rint(0.5 * t_12))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
-    t_14 = _prim.rint(v)
-    is_pole = _prim.bit_and(t_5, v != t_14)
-    t_15 = _prim.select(is_pole, _np.float64(_math.inf), _np.float64(0.0))
-    t_16 = _prim.select(t_11, _np.float64(1.0), _prim.select(t_6, t_13 * t_15, _np.float64(0.0)))
-    t_17 = _prim.equal(kind, _np.int64(3))
-    t_18 = _ops.isinf._isinf_real(v)
-    t_19 = _prim.select(_prim.bit_and(t_17, _prim.bit_or(is_pole, t_18)), _np.float64(_math.nan), t_15)
-    t_20 = _prim.select(t_10, t_16, _prim.select(t_11, _np.float64(1.0), t_19))
-    t_21 = _prim.select(t_4, (-_math.inf) * _prim.select(t_6, t_9, _np.float64(1.0)), t_20)
+    has_second = _prim.equal(kind, _np.int64(1))
+    t_4 = v < 0.0
+    t_5 = _prim.bit_and((-_math.inf) < v, t_4)
+    t_6 = -v
+    t_7 = _prim.ceil(_prim.select((-4503599627370496.0) < v, t_6 - 0.5, t_6))
+    t_8 = _prim.select((t_7 - (2.0 * _prim.rint(0.5 * t_7))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
+    t_9 = _prim.equal(kind, _np.int64(0))
+    t_10 = v == 0.0
+    t_11 = _prim.floor(t_6)
+    t_12 = _prim.select((t_11 - (2.0 * _prim.rint(0.5 * t_11))) == 0.0, _np.float64(1.0), _np.float64(-1.0))
+    t_13 = _prim.rint(v)
+    is_pole = _prim.bit_and(t_4, v != t_13)
+    t_14 = _prim.select(is_pole, _np.float64(_math.inf), _np.float64(0.0))
+    t_15 = _prim.select(t_10, _np.float64(1.0), _prim.select(t_5, t_12 * t_14, _np.float64(0.0)))
+    t_16 = _prim.equal(kind, _np.int64(3))
+    t_17 = _ops.isinf._isinf_real(v)
+    t_18 = _prim.select(_prim.bit_and(t_16, _prim.bit_or(is_pole, t_17)), _np.float64(_math.nan), t_14)
+    t_19 = _prim.select(t_9, t_15, _prim.select(t_10, _np.float64(1.0), t_18))
+    t_20 = _prim.select(has_second, (-_math.inf) * _prim.select(t_5, t_8, _np.float64(1.0)), t_19)
+    t_21 = _ops.isfinite._isfinite_real(x)
+    t_22 = 0.0 <= x
+    t_23 = _prim.bit_and(v == t_13, _prim.not_equal(kind, _np.int64(1)))
+    is_even_or_odd = _prim.bit_and(t_23, _prim.less(kind, _np.int64(4)))
+    t_24 = _prim.bit_and(_prim.bit_and(_ops.isfinite._isfinite_real(v), t_21), _prim.bit_or(t_22, is_even_or_odd))
+    t_25 = _prim.bit_not(t_24)
+    t_26 = _prim.bit_or(_prim.equal(kind, _np.int64(2)), _prim.bit_and(t_9, t_22))
+    t_27 = _prim.select(_prim.bit_and(t_21, t_26), _np.float64(0.0), _np.float64(_math.nan))
+    t_28 = _prim.bit_and(_prim.equal(kind, _np.int64(4)), x == _math.inf)
+    t_29 = _prim.select(_prim.bit_and(t_28, t), _np.float64(0.0), _np.float64(_math.nan))
     is_modified = _prim.less_equal(_np.int64(2), kind)
     first = _prim.select(t_3, _np.float64(0.0), _np.float64(1.0))
-    t_22 = _prim.select(_prim.equal(kind, _np.int64(5)), _np.float64(1.0), _np.float64(0.0))
-    scaling = _prim.select(t_17, _np.float64(-1.0), t_22)
-    t_23 = _prim.select(is_modified, _np.float64(1.0), _np.float64(-1.0))
-    branch = _iteration.branch(_bessel_value_branch1, _prim.bit_not(t_2), (_np.float64(0.0),), v, x, t_14, _np.float64(_prim.not_equal(kind, _np.int64(1))), _np.float64(_prim.less(kind, _np.int64(4))), _np.float64(t_10), _np.float64(_prim.equal(kind, _np.int64(2))), _np.float64(_prim.equal(kind, _np.int64(4))), _np.float64(t), _np.float64(t_18), _np.float64(_prim.less(kind, _np.int64(2))), _np.float64(t_2), kind, _np.float64(_prim.bit_not(is_modified)), _np.float64(t_5), _np.float64(t_4), _np.float64(is_modified), first, _np.float64(t_3), scaling, 1.0 + scaling, scaling - 1.0, scaling + 1.0, t_23)
-    return _prim.select(t_2, _prim.select(t_3, _np.float64(_math.inf), t_21), branch[1])
+    t_30 = _prim.select(_prim.equal(kind, _np.int64(5)), _np.float64(1.0), _np.float64(0.0))
+    scaling = _prim.select(t_16, _np.float64(-1.0), t_30)
+    t_31 = _prim.select(is_modified, _np.float64(1.0), _np.float64(-1.0))
+    t_32 = _prim.select(has_second, _np.float64(1.0), _np.float64(0.0))
+    t_33 = _prim.select(has_second, _np.float64(0.0), _np.float64(1.0))
+    has_first = _prim.bit_not(has_second)
+    branch = _iteration.branch(_bessel_value_branch1, _prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_25)), (_np.float64(0.0),), v, x, _np.float64(_prim.less(kind, _np.int64(2))), _np.float64(_prim.bit_not(is_modified)), _np.float64(t_4), t_6, _np.float64(has_second), _np.float64(is_modified), first, _np.float64(t_3), scaling, _np.float64(t_2), _np.float64(t_25), 1.0 + scaling, scaling - 1.0, scaling + 1.0, t_31, _np.float64(t_10), t_32, t_33, _np.float64(has_first))
+    t_34 = _prim.select(t_25, _prim.select(t_17, t_27, t_29), branch[1])
+    return _prim.select(t_2, _prim.select(t_3, _np.float64(_math.inf), t_20), t_34)
 
 
 def _bessel_value_grad_v(grad, v, x, kind):
@@ -1100,7 +1812,7 @@ def _formula_grad_x(grad, v, x, kind):
     return grad * _own._bessel(v, x, m=0, n=1, kind=kind)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="dc6fdef60171bdc3")
+_op = _assembler.Definer(__name__, "elementwise", digest="af1e8e9b24790027")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("kind", "scalar", "int", default=0)

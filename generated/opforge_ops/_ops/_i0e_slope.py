@@ -92,8 +92,10 @@ def _i0e_slope_f32(x):
 
 
 def _i0e_slope_grad_x_f32(grad, x):
-    branch = _iteration.branch(_ops._bessel._bessel, _np.bool(True), (_np.float64(0.0),), _np.float64(0.0), _np.float64(x), _np.int64(0), _np.int64(2), _np.int64(3))
-    return _np.float32(_np.float64(grad) * branch[1])
+    t = _ops.isinf._isinf_real(x)
+    branch = _iteration.branch(_ops._bessel._bessel, _prim.bit_not(t), (_np.float64(0.0),), _np.float64(0.0), _np.float64(x), _np.int64(0), _np.int64(2), _np.int64(3))
+    t_2 = _np.float64(grad) * _prim.select(t, _np.float64(0.0), branch[1])
+    return _np.float32(t_2)
 
 
 def _i0e_slope_branch2(t):
@@ -251,16 +253,18 @@ def _i0e_slope_f64(x):
 
 
 def _i0e_slope_grad_x_f64(grad, x):
-    branch = _iteration.branch(_ops._bessel._bessel, _np.bool(True), (_np.float64(0.0),), _np.float64(0.0), x, _np.int64(0), _np.int64(2), _np.int64(3))
-    return grad * branch[1]
+    t = _ops.isinf._isinf_real(x)
+    branch = _iteration.branch(_ops._bessel._bessel, _prim.bit_not(t), (_np.float64(0.0),), _np.float64(0.0), x, _np.int64(0), _np.int64(2), _np.int64(3))
+    return grad * _prim.select(t, _np.float64(0.0), branch[1])
 
 
 def _formula_grad_x(grad, x):
-    t = _own._bessel(_rules.converted(0.0, 'float64', grad), _rules.converted(x, 'float64', grad), m=0, n=2, kind=3)
-    return grad * t
+    t = _own.isinf(x)
+    t_2 = _own._bessel(_rules.converted(0.0, 'float64', grad), _rules.converted(_rules.outside(t, x), 'float64', grad), m=0, n=2, kind=3)
+    return grad * _rules.select(t, 0, t_2, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="fd8621d640858602")
+_op = _assembler.Definer(__name__, "elementwise", digest="10fb48257d53dbec")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "i0e_slope_*", _i0e_slope_f32)
 _op.kernel("float32", "float32 float32 -> float32", "i0e_slope_grad_x_*", _i0e_slope_grad_x_f32)

@@ -27,7 +27,7 @@ OP = Op(
             {
                 "t": ("convert", "float64", "x"),
                 "t_2": ("_bessel", ("convert", "float64", 1.0), "t", 0, 2, 3),
-                "t_3": ("multiply", "grad", "t_2"),
+                "t_3": ("multiply", "grad", ("if", ("isinf", "x"), 0, "t_2")),
             },
             ("t_3",),
         ),

@@ -143,7 +143,7 @@ OP = Op(
             {
                 "t": ("convert", "float64", "x"),
                 "t_2": ("_bessel", ("convert", "float64", 0.0), "t", 0, 2, 5),
-                "t_3": ("multiply", "grad", "t_2"),
+                "t_3": ("multiply", "grad", ("if", ("equal", "x", float("inf")), 0, "t_2")),
             },
             ("t_3",),
         ),

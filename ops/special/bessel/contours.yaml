@@ -29,8 +29,8 @@ helpers:
     angle, along, across, prim.rounded(prim.doubled(x) - v - drop), phase, bessel_parity(halves)
 
   # x g(t) less the shift, and the exponent, at t = centre + u + i theta.
-  bessel_integrand(u, theta, centre, far): |
-    height, rise, rise_imag, tilt, tilt_imag = bessel_along_axis(u, centre, far)
+  bessel_integrand(u, theta, centre, far, is_narrow): |
+    height, rise, rise_imag, tilt, tilt_imag = bessel_along_axis(u, centre, far, is_narrow)
     p_imag, order, shift = centre[1], centre[2] - centre[3], far[-1]
     even, odd = bessel_rests(theta, -theta * theta)
     turned = prim.fma(height + shift, even, -tilt_imag * (theta + odd))
@@ -43,7 +43,7 @@ helpers:
   # J or I of the order v + v_rest >= 0, or else Y or K, differentiated n times in x; then times the
   # real part of factor * exp(i rate v), and differentiated m times in v. A scaled one has exp(-x) too.
   # Where J + iY is at hand, the whole factor multiplies that.
-  bessel_contour(v, v_rest, x, m, n, is_modified, is_second, is_scaled, factor, rate): |
+  bessel_contour(v, v_rest, x, m, n, is_modified, is_second, is_scaled, is_narrow, factor, rate): |
     oscillates = bessel_oscillates(v, x, is_modified)
     is_flat = is_modified and is_second
     v, x = (v, x) if oscillates else bessel_tamed(v, x)
@@ -104,7 +104,7 @@ helpers:
         offset = -size * (1 - share) * decay
         theta = 0 if is_flat else lift + offset if is_loop or oscillates else size
         u = prim.fma(bend * s, theta, start) if is_loop else prim.fma(stretch, size, s)
-        weight, power = bessel_integrand(u, theta, centre, far)
+        weight, power = bessel_integrand(u, theta, centre, far, is_narrow)
         magnitude = bessel_term(power[0])
         real, imag = bessel_cos_sin(power[1])
         tangent = bend * prim.fma(s, speed, theta) if is_loop else prim.fma(stretch, speed, 1), 0 if is_flat else speed
@@ -129,8 +129,7 @@ helpers:
     bessel_raised(sign * step * part, exponent, n * octaves)
 
   # The same for any real order + rest. A negative one is a sum of both kinds (DLMF 10.4.7-8, 10.27.2).
-  bessel_reflected(order, rest, x, m, n, kind): |
-    is_modified, is_y = kind >= bessel_i, kind == bessel_y
+  bessel_reflected(order, rest, x, m, n, is_modified, is_y, is_scaled, is_narrow): |
     # Of the derivatives of I at the order 0, the odd ones are made of K alone.
     is_only_k = is_modified and order == 0 and bessel_is_odd(m)
     is_negative = order < 0 or is_only_k
@@ -151,8 +150,8 @@ helpers:
     for part in range(0 if has_second else 1, 2 if has_first else 1):
         is_second = part == 0
         factor, rate = second if is_second else first, pi if is_negative and (is_second or not is_modified) else 0
-        term = bessel_contour(v, v_rest, maximum(x, tiny * eps), m, n, is_modified, is_second, kind == bessel_ie,
-                              factor, rate)
+        term = bessel_contour(v, v_rest, maximum(x, tiny * eps), m, n, is_modified, is_second, is_scaled,
+                              is_narrow, factor, rate)
         if x == 0:
             term = copysign(inf, term) if is_second or (v == 0 and m > 0) else 0 if v > 0 else factor[0]
         total = total if isinf(total) else total + term
@@ -175,11 +174,29 @@ helpers:
     for k in range(count + 1):
         shift = 1.0 * (reach - (k if kind == bessel_ie else 2 * k))
         order, rest = two_sum(v, -shift)
-        term = coefficient * bessel_reflected(order, rest, x, m, n - reach, kind)
+        term = coefficient * bessel_reflected(order, rest, x, m, n - reach, kind >= bessel_i, kind == bessel_y,
+                                              kind == bessel_ie, False)
         # Of two infinities, that of the order further from 0 wins.
         if not isinf(total):
             total += term
         elif isinf(term) and abs(order) > abs(v - reach):
             total = term
         coefficient = (coefficient if kind == bessel_i else -coefficient) * (count - k) / (k + 1)
+    total
+
+  # Near the order 0, I, and Y of a small x, are almost even in v, and an odd derivative would cancel.
+  # There it is its value at 0 (DLMF 10.15.4, 10.38.4) plus the integral of the next one, by Gauss's rule.
+  bessel_any_derivative(v, x, m, n, kind): |
+    if kind == bessel_y:
+        is_near = m == 1 and x < 1 and abs(v) * (4 - log(x)) < 0.2
+    else:
+        is_near = kind != bessel_j and bessel_is_odd(m) and 1 < x < 400 and abs(v) < 0.01
+    total = 0
+    for node in range(5 if is_near and v != 0 else 1):
+        is_j = is_near and node == 0 and kind == bessel_y
+        side = -1.0 if node < 3 else 1.0  # the inner pair of nodes, then the outer
+        offset, weight = sqrt((3 + 2 * sqrt(1.2) * side) / 28), 0.25 - sqrt(30.0) / 72 * side
+        share = 1 if not is_near else 0 if node == 0 else 0.5 + (offset if bessel_is_odd(node) else -offset)
+        term = bessel_derivative(share * v, x, 0 if is_j else m + minimum(node, 1), n, bessel_j if is_j else kind)
+        total = total + weight * v * term if node > 0 else -0.5 * pi * term if is_j else term
     total

@@ -37,7 +37,7 @@ helpers:
         growth = expm1(minimum(s, 100))
         inverse = 1 / (growth + 2)
         t, d = prim.fma(stretch * growth, inverse, s), prim.fma(-2 * stretch, inverse, index * step)
-        weight, power, _, _, _ = bessel_along_axis(-d, centre, far)
+        weight, power, _, _, _ = bessel_along_axis(-d, centre, far, False)
         echo = expm1(-2 * v * t)
         term = bessel_term(power) * prim.fma(2 * stretch * inverse, 1 - inverse, 1) * (-echo if is_odd else 2 + echo)
         for _ in range(n):

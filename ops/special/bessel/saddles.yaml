@@ -53,12 +53,13 @@ helpers:
 
   # At t = centre + u: the real part of x g(t) less a shift; the exponent less its value at the
   # centre; and the exponent's slope. At the centre x g is p + i p_imag, or level once shifted, and
-  # x g' is q. Far from it, x g is better made from its two exponentials.
-  bessel_along_axis(u, centre, far): |
+  # x g' is q. Far from it, x g is better made from its two exponentials. A narrow integrand, which
+  # a large order has, is too small there for that to matter.
+  bessel_along_axis(u, centre, far, is_narrow): |
     p, p_imag, q, slope, level = centre
     side, log_big, log_small, small_sign, cosine, sine, shift = far
     order = q - slope
-    if abs(u) < 2:
+    if is_narrow or abs(u) < 2:
         even, odd = bessel_rests(u, u * u)
         rise, rise_imag = prim.fma(p, even, prim.fma(q, odd, slope * u)), p_imag * even
         height = level + prim.fma(order, u, rise)

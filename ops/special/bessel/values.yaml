@@ -100,6 +100,35 @@ helpers:
     now, following = bessel_hankel_sum(mu, 1 / x), bessel_hankel_sum(mu + 1, 1 / x)
     size * bessel_times(wave, now)[0], size * bessel_times(wave, following)[1]
 
+  # The shares of the first and second kinds (DLMF 10.4.7-8, 10.27.2), and the power of exp(x) that scales them.
+  bessel_shares(order, x, kind): |
+    cosine, sine = bessel_half_turns(-order if order < 0 else 0, 0)
+    if kind >= bessel_i:
+        first, second = (0, 1) if kind >= bessel_k else (1, 0 if x > abs(order) + 19 else sine * (2 / pi))
+    else:
+        first, second = (sine, cosine) if kind == bessel_y else (cosine, -sine)
+    first, second, -1 if kind == bessel_ie else 1 if kind == bessel_ke else 0
+
+  # I and K by Debye's expansions (DLMF 10.41.3-4), which as series in 1 / hypot(v, x) serve wherever that
+  # is below 1/40. The exponent is stationary in c, so c may be rounded.
+  bessel_debye(order, x, kind): |
+    first, second, scaling = bessel_shares(order, x, kind)
+    v, x = bessel_tamed(abs(order), x)
+    c, radius = bessel_distance(bessel_sinh_top(v, x), x), bessel_hypot(v, x)
+    exponent, shift = c * prim.doubled(v) - bessel_real_point(c, x)[0], minimum(x, 1e307)
+    inverse, square = 1 / radius, (v / radius) ** 2
+    odd, even = 0, 0
+    for lower, upper in ((bessel_debye11, bessel_debye12), (bessel_debye9, bessel_debye10),
+                         (bessel_debye7, bessel_debye8), (bessel_debye5, bessel_debye6),
+                         (bessel_debye3, bessel_debye4), (bessel_debye1, bessel_debye2)):
+        odd = prim.fma(odd, inverse * inverse, horner(square, lower))
+        even = prim.fma(even, inverse * inverse, horner(square, upper))
+    size = sqrt(0.5 / pi) / sqrt(radius)
+    i, k = (bessel_joined((size, inverse * prim.fma(even, inverse, odd))),
+            bessel_joined((size * pi, inverse * prim.fma(even, inverse, -odd))))
+    total = 0 if first == 0 else bessel_raised(i, (1 + scaling) * shift - exponent, 0)
+    total if second == 0 else total + bessel_raised(k * second, exponent + (scaling - 1) * shift, 0)
+
   bessel_recur(v, mu, x, sign, now, following): |
     order = mu
     while v - order > 1.5:
@@ -109,19 +138,13 @@ helpers:
             now, following = following, following if isinf(following) else after
     following if order < v else now
 
-  # For finite v and x > 0, as a sum of the first and second kinds (DLMF 10.4.7-8, 10.27.2).
+  # For moderate orders, or distant x > 0.
   bessel_value(order, x, kind): |
     v, is_modified = abs(order), kind >= bessel_i
     is_distant = bessel_is_distant(v, x)
     whole = 0 if is_distant else prim.rint(v)
     mu = v - whole
-    cosine, sine = bessel_half_turns(v if order < 0 else 0, 0)
-    if is_modified:
-        first, second = (0, 1) if kind >= bessel_k else (1, 0 if x > v + 19 else sine * (2 / pi))
-    else:
-        first, second = (sine, cosine) if kind == bessel_y else (cosine, -sine)
-    # The powers of exp(x) that scale the result.
-    scaling = -1 if kind == bessel_ie else 1 if kind == bessel_ke else 0
+    first, second, scaling = bessel_shares(order, x, kind)
     by_series = first != 0 and not is_distant and (v * v + x * x < 625 if is_modified else x < 1.5)
     by_temme = second != 0 and (x < 0.25 and v < 9 if is_modified else x < 1.5)
     total, now, following = 0, 0, 0  # Each method adds its share.
@@ -136,15 +159,13 @@ helpers:
     needs_i = is_modified and first != 0 and not (by_series or is_distant)
     needs_k = is_modified and second != 0 and not (by_temme or is_distant)
     if needs_i or needs_k:
-        tame_v, tame_x = bessel_tamed(v, x)
-        step, c, _, p, q, slope, exponent = bessel_grid(tame_v, tame_x, 1.12 if needs_i else 1)
-        shift = minimum(tame_x, 1e307)
+        step, c, _, p, q, slope, exponent = bessel_grid(v, x, 1.12 if needs_i else 1)
         if needs_i:
             terms = bessel_i_plain(step, p, q, slope)
-            total += bessel_raised(terms * step / pi, (1 + scaling) * shift - exponent, 0)
+            total += bessel_raised(terms * step / pi, (1 + scaling) * x - exponent, 0)
         if needs_k:
-            terms = bessel_k_plain(tame_v, c, step, p, q, slope)
-            total += bessel_raised(0.5 * step * terms * second, exponent + (scaling - 1) * shift, 0)
+            terms = bessel_k_plain(v, c, step, p, q, slope)
+            total += bessel_raised(0.5 * step * terms * second, exponent + (scaling - 1) * x, 0)
     if is_modified and is_distant:
         total += bessel_hankel_modified(v, x, first == 0, scaling)
     if by_hankel:
