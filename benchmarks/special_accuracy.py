@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from functools import cache
 from multiprocessing import get_context
 from typing import Any
 
@@ -82,7 +81,7 @@ def _difference(function: Callable[..., Any], point: Sequence[Any], places: Plac
     if not places:
         return function(*point)
     place, size = places[0], abs(point[places[0]])
-    step = mpmath.ldexp(1, min(mpmath.mag(size), 0) - _STEP_BITS)
+    step = mpmath.ldexp(1, min(int(mpmath.mag(size)), 0) - _STEP_BITS)
     above, below = (
         _difference(function, [x + side * (i == place) for i, x in enumerate(point)], places[1:])
         for side in (step, -step)
@@ -93,24 +92,26 @@ def _difference(function: Callable[..., Any], point: Sequence[Any], places: Plac
 def _errors(name: str, arrays: list[Any], places: Places) -> dict[str, Any]:
     """In ulps of the truth or of its envelope, at the points where that is a normal number."""
     op = described(f"opforge_ops.{name}")
-    defaults = [parameter.default for parameter in op.parameters[len(arrays) :]]
-    reference = cache(lambda *point: resolve(op.reference or "")(*point, *defaults))
+    reference = resolve(op.reference or "")
     with np.errstate(all="ignore"):
         results = dict(_results(name, arrays, places))
+        values = in_scipy(name)(*arrays) if places else np.zeros(len(arrays[0]))
     errors: dict[str, list[float]] = {library: [] for library in results}
     for row, given in enumerate(zip(*(array.tolist() for array in arrays), strict=True)):
         point = list(map(mpmath.mpmathify, given))
-        spread = max(abs(mpmath.mag(x)) for x in point) if all(point) else None
-        with mpmath.workprec(_BITS + (len(places) + 1) * (spread or 0)):
+        if not all(point) or not np.isfinite(values[row]):  # a difference would straddle a pole
+            continue
+        spread = int(max(abs(mpmath.mag(x)) for x in point))
+        with mpmath.workprec(_BITS + (len(places) + 1) * spread):
             try:
                 exact = mpmath.mpmathify(_difference(reference, point, places))
                 size = abs(exact)
                 if op.envelope and not places:
-                    size = max(size, abs(resolve(op.envelope)(*point, *defaults)))
+                    size = max(size, abs(resolve(op.envelope)(*point)))
             except (ArithmeticError, ValueError, UndefinedError):
                 continue
             is_outside = exact.imag and results["opforge"].dtype.kind == "f"
-            if spread is None or is_outside or not _FLOAT64.tiny <= size <= _FLOAT64.max:
+            if is_outside or not _FLOAT64.tiny <= size <= _FLOAT64.max:
                 continue
             unit = mpmath.ldexp(1, int(mpmath.floor(mpmath.log(size, 2))) - 52)
             for library, found in results.items():
