@@ -86,7 +86,8 @@ def _difference(function: Callable[..., Any], point: Sequence[Any], places: Plac
         _difference(function, [x + side * (i == place) for i, x in enumerate(point)], places[1:])
         for side in (step, -step)
     )
-    return (above - below) / (2 * step)
+    is_noise = abs(above - below) < abs(above) * mpmath.mp.eps**0.6  # where it is exactly 0
+    return 0 if is_noise else (above - below) / (2 * step)
 
 
 def _errors(name: str, arrays: list[Any], places: Places) -> dict[str, Any]:

@@ -30,8 +30,6 @@ def _case(name: str, dtype: str) -> Case:
         "PyTorch": (in_torch(name), torch.from_numpy),
         "jax.jit": ((function := in_jax(name)) and waiting(function), jax.numpy.asarray),
     }
-    if name in ("exp1", "expi"):  # they take thousands of times as long, which would sway the mean
-        del others["jax.jit"]
     for peer, (function, converted) in others.items():
         if function:
             with suppress(TypeError, ValueError, RuntimeError):  # it lacks the dtype

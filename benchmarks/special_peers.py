@@ -115,6 +115,9 @@ def in_torch(name: str) -> Function | None:
 
 
 def in_jax(name: str) -> Function | None:
+    """Its exp1 and expi take thousands of times as long as SciPy's, and minutes on some inputs."""
+    if name in ("exp1", "expi"):
+        return None
     if name == "polygamma":
         return lambda n, x: jax.scipy.special.polygamma(n.astype(int), x)
     return getattr(jax.scipy.special, name, None)

@@ -2,6 +2,7 @@
 
 import itertools
 
+import ml_dtypes  # noqa: F401  (it teaches NumPy the name bfloat16)
 import numpy as np
 
 from opforge_codegen.ir import dtypes

@@ -47,7 +47,8 @@ def test_python_samples(code, shrink, build_pack, capsys):
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 
-ENTRIES = "".join(blocks("docs/add-an-op.md", "yaml") + blocks("docs/spec.md", "yaml"))
+ENTRY_PAGES = ["docs/add-an-op.md", "docs/spec.md", "docs/special.md"]
+ENTRIES = "".join(entry for page in ENTRY_PAGES for entry in blocks(page, "yaml"))
 SPEC = f"format: 1\npack: from_docs\nops:\n{ENTRIES}"
 
 
