@@ -806,12 +806,12 @@ OF_INLINE void bessel_step_f64_9(int64_t count, bool running, double total, doub
     const double coefficient = of_power_of_two_f64((-1.0) * t_22);
     const double t_24 = t_23 - 1.0;
     const double offset = of_sqrt_f64((3.0 + (t_7 * side)) / 28.0);
-    const double t_25 = of_select_f64(of_equal_i64(of_bit_and_i64(count, 1), 1), offset, -offset);
+    const double t_25 = of_select_f64(of_less_i64(of_shift_left_i64(count, 63), 0), offset, -offset);
     const double share = of_select_f64(t_8, 1.0, of_select_f64(t_19, 0.0, 0.5 + t_25));
     const double t_26 = share * v;
     const bool t_27 = of_less_equal_i64(2, t_20);
     const int64_t t_28 = of_select_i64(is_j, 0, of_add_i64(m, minimum_i64(count, 1)));
-    const bool t_29 = of_equal_i64(of_bit_and_i64(t_28, 1), 1);
+    const bool t_29 = of_less_i64(of_shift_left_i64(t_28, 63), 0);
     const bool t_30 = of_bit_not_b(t_27);
     const bool has_second = of_equal_i64(t_20, 1);
     const double t_31 = of_select_f64(has_second, 1.0, 0.0);
@@ -888,12 +888,12 @@ OF_INLINE void bessel_part1_f64(double v, double x, int64_t kind, int64_t m, int
     const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_8), t_9), of_bit_not_b(t_10));
     const bool t_12 = of_bit_and_b(of_bit_not_b(t_8), of_bit_not_b(t_9));
     const double t_13 = of_select_f64((v - (2.0 * of_rint_f64(0.5 * v))) == 0.0, 1.0, -1.0);
-    const bool t_14 = of_equal_i64(of_bit_and_i64(n, 1), 1);
+    const bool t_14 = of_less_i64(of_shift_left_i64(n, 63), 0);
     const bool is_odd = of_bit_and_b(of_bit_and_b(t_3, of_equal_i64(m, 0)), of_not_equal_b(t_13 < 0.0, t_14));
     const bool t_15 = of_bit_and_b(is_odd, t_6);
     const bool t_16 = of_bit_and_b(of_bit_and_b(is_odd, t_10), t_4);
     const bool t_17 = of_bit_and_b(of_bit_and_b(t_12, of_bit_not_b(t_15)), of_bit_not_b(t_16));
-    const bool is_odd_2 = of_equal_i64(of_bit_and_i64(m, 1), 1);
+    const bool is_odd_2 = of_less_i64(of_shift_left_i64(m, 63), 0);
     const double t_18 = of_i64_to_f64(m);
     const double t_19 = of_i64_to_f64(n);
     *result = of_select_f64(t_11, 1, 0);
@@ -1333,7 +1333,7 @@ OF_INLINE void op_of_part2_bessel_branch2_f64(int64_t count, bool is_near, bool 
     const double coefficient = of_power_of_two_f64((-1.0) * t_10);
     const double side = of_select_f64(of_less_i64(count, 3), -1.0, 1.0);
     const double offset = of_sqrt_f64((3.0 + (t_5 * side)) / 28.0);
-    const double t_12 = of_select_f64(of_equal_i64(of_bit_and_i64(count, 1), 1), offset, -offset);
+    const double t_12 = of_select_f64(of_less_i64(of_shift_left_i64(count, 63), 0), offset, -offset);
     const double share = of_select_f64(t_6, 1.0, of_select_f64(t_7, 0.0, 0.5 + t_12));
     const double t_13 = share * v;
     const bool t_14 = of_less_equal_i64(2, t_8);
@@ -1355,7 +1355,7 @@ OF_INLINE void op_of_part2_bessel_branch2_f64(int64_t count, bool is_near, bool 
     *result_7 = reach;
     *result_8 = t_13;
     *result_9 = t_14;
-    *result_10 = of_equal_i64(of_bit_and_i64(t_15, 1), 1);
+    *result_10 = of_less_i64(of_shift_left_i64(t_15, 63), 0);
     *result_11 = of_bit_not_b(t_14);
     *result_12 = has_second;
     *result_13 = of_select_f64(has_second, 1.0, 0.0);
@@ -2490,4 +2490,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_bessel_op) = {"146dd719c7554368", loops};
+const of_op_loops OF_LOOPS(_bessel_op) = {"101df796b0301a33", loops};

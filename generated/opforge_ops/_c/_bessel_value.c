@@ -3595,4 +3595,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_bessel_value_op) = {"af1e8e9b24790027", loops};
+const of_op_loops OF_LOOPS(_bessel_value_op) = {"c61e9d2b667069bc", loops};

@@ -440,4 +440,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_i0e_slope_op) = {"10fb48257d53dbec", loops};
+const of_op_loops OF_LOOPS(_i0e_slope_op) = {"8d79eb651a636876", loops};

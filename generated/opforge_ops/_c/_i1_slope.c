@@ -76,4 +76,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_i1_slope_op) = {"92b1be0e39f74df7", loops};
+const of_op_loops OF_LOOPS(_i1_slope_op) = {"ed899cf68870dc3b", loops};

@@ -154,4 +154,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_i1e_slope_op) = {"0e24f884fab064cf", loops};
+const of_op_loops OF_LOOPS(_i1e_slope_op) = {"7c3cfd77c1c5945a", loops};

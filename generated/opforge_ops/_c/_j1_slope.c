@@ -714,4 +714,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_j1_slope_op) = {"901077faccc4dd6f", loops};
+const of_op_loops OF_LOOPS(_j1_slope_op) = {"2c66bf6e1028176e", loops};

@@ -273,4 +273,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_k0e_slope_op) = {"dfe550327a4929a1", loops};
+const of_op_loops OF_LOOPS(_k0e_slope_op) = {"660c36afef306dce", loops};

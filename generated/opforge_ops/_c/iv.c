@@ -199,4 +199,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(iv_op) = {"92490c93761b7cb0", loops};
+const of_op_loops OF_LOOPS(iv_op) = {"a79d71976a0b7136", loops};

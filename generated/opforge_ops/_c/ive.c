@@ -199,4 +199,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(ive_op) = {"dbe69e0dd1b1dc55", loops};
+const of_op_loops OF_LOOPS(ive_op) = {"cc17c83a172a2c69", loops};

@@ -191,4 +191,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(jv_op) = {"50e48872a702e8d7", loops};
+const of_op_loops OF_LOOPS(jv_op) = {"484acac300632303", loops};

@@ -199,4 +199,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(kv_op) = {"833afa4840fc51ff", loops};
+const of_op_loops OF_LOOPS(kv_op) = {"efbe43aeae220f0e", loops};

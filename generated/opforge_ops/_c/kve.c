@@ -199,4 +199,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(kve_op) = {"ed99fcd7575049b4", loops};
+const of_op_loops OF_LOOPS(kve_op) = {"6ab90b9327fbdb06", loops};

@@ -191,4 +191,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(yv_op) = {"0b78e006af1245af", loops};
+const of_op_loops OF_LOOPS(yv_op) = {"a21a3dd6a229fe0d", loops};

@@ -769,14 +769,14 @@ def _bessel_step_f64_9(count, running, total, t, t_2, v, is_near, t_3, kind, t_4
     t_23 = count_2 + 1.0
     coefficient = _prim.power_of_two((-1.0) * t_22)
     t_24 = t_23 - 1.0
-    t_25 = _prim.equal(_prim.bit_and(count, _np.int64(1)), _np.int64(1))
+    t_25 = _prim.less(_prim.shift_left(count, _np.int64(63)), _np.int64(0))
     offset = _prim.sqrt((3.0 + (t_7 * side)) / 28.0)
     t_26 = _prim.select(t_19, _np.float64(0.0), 0.5 + _prim.select(t_25, offset, -offset))
     share = _prim.select(t_8, _np.float64(1.0), t_26)
     t_27 = share * v
     t_28 = _prim.less_equal(_np.int64(2), t_20)
     t_29 = _prim.select(is_j, _np.int64(0), _prim.add(m, _ops.minimum._minimum(count, _np.int64(1))))
-    t_30 = _prim.equal(_prim.bit_and(t_29, _np.int64(1)), _np.int64(1))
+    t_30 = _prim.less(_prim.shift_left(t_29, _np.int64(63)), _np.int64(0))
     t_31 = _prim.bit_not(t_28)
     has_second = _prim.equal(t_20, _np.int64(1))
     t_32 = _prim.select(has_second, _np.float64(1.0), _np.float64(0.0))
@@ -843,8 +843,8 @@ def _bessel(v, x, m, n, kind):
     t_12 = _prim.select(_prim.bit_and(t_11, v == v), _np.float64(0.0), _np.float64(_math.nan))
     t_13 = _prim.less_equal(_np.int64(4), kind)
     t_14 = x == 0.0
-    t_15 = _prim.equal(_prim.bit_and(n, _np.int64(1)), _np.int64(1))
-    is_odd = _prim.equal(_prim.bit_and(m, _np.int64(1)), _np.int64(1))
+    t_15 = _prim.less(_prim.shift_left(n, _np.int64(63)), _np.int64(0))
+    is_odd = _prim.less(_prim.shift_left(m, _np.int64(63)), _np.int64(0))
     t_16 = _prim.select(is_odd, _ops.sign._sign_real(_np.float64, v), _np.float64(1.0))
     side = _prim.select(t_15, _np.float64(-1.0), _np.float64(1.0)) * t_16
     t_17 = _prim.select(side == 0.0, _np.float64(0.0), side * _math.inf)
@@ -884,7 +884,7 @@ def _formula_grad_x(grad, v, x, m, n, kind):
     return grad * _own._bessel(v, x, m=m, n=n + 1, kind=kind)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="146dd719c7554368")
+_op = _assembler.Definer(__name__, "elementwise", digest="101df796b0301a33")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("m", "scalar", "int", default=1)

@@ -1812,7 +1812,7 @@ def _formula_grad_x(grad, v, x, kind):
     return grad * _own._bessel(v, x, m=0, n=1, kind=kind)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="af1e8e9b24790027")
+_op = _assembler.Definer(__name__, "elementwise", digest="c61e9d2b667069bc")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("kind", "scalar", "int", default=0)

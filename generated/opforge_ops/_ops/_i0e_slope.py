@@ -264,7 +264,7 @@ def _formula_grad_x(grad, x):
     return grad * _rules.select(t, 0, t_2, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="10fb48257d53dbec")
+_op = _assembler.Definer(__name__, "elementwise", digest="8d79eb651a636876")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "i0e_slope_*", _i0e_slope_f32)
 _op.kernel("float32", "float32 float32 -> float32", "i0e_slope_grad_x_*", _i0e_slope_grad_x_f32)

@@ -247,7 +247,7 @@ def _formula_grad_x(grad, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="92b1be0e39f74df7")
+_op = _assembler.Definer(__name__, "elementwise", digest="ed899cf68870dc3b")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "i1_slope_*", _i1_slope_f32)
 _op.kernel("float32", "float32 float32 -> float32", "i1_slope_grad_x_*", _i1_slope_grad_x_f32)

@@ -39,7 +39,7 @@ def _formula_grad_x(grad, x):
     return grad * _rules.select(t, 0, t_2, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="0e24f884fab064cf")
+_op = _assembler.Definer(__name__, "elementwise", digest="7c3cfd77c1c5945a")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "i1e_slope_*", _i1e_slope_f32)
 _op.kernel("float32", "float32 float32 -> float32", "i1e_slope_grad_x_*", _i1e_slope_grad_x_f32)

@@ -544,7 +544,7 @@ def _formula_grad_x(grad, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="901077faccc4dd6f")
+_op = _assembler.Definer(__name__, "elementwise", digest="2c66bf6e1028176e")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "j1_slope_*", _j1_slope_f32)
 _op.kernel("float32", "float32 float32 -> float32", "j1_slope_grad_x_*", _j1_slope_grad_x_f32)

@@ -152,7 +152,7 @@ def _formula_grad_x(grad, x):
     return grad * _rules.select(t, 0, t_2, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="dfe550327a4929a1")
+_op = _assembler.Definer(__name__, "elementwise", digest="660c36afef306dce")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "k0e_slope_*", _k0e_slope_f32)
 _op.kernel("float32", "float32 float32 -> float32", "k0e_slope_grad_x_*", _k0e_slope_grad_x_f32)

@@ -45,7 +45,7 @@ def _formula_grad_x(grad, v, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="92490c93761b7cb0")
+_op = _assembler.Definer(__name__, "elementwise", digest="a79d71976a0b7136")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "iv_*", _iv_f32)

@@ -45,7 +45,7 @@ def _formula_grad_x(grad, v, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="dbe69e0dd1b1dc55")
+_op = _assembler.Definer(__name__, "elementwise", digest="cc17c83a172a2c69")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "ive_*", _ive_f32)

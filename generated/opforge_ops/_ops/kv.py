@@ -45,7 +45,7 @@ def _formula_grad_x(grad, v, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="833afa4840fc51ff")
+_op = _assembler.Definer(__name__, "elementwise", digest="efbe43aeae220f0e")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "kv_*", _kv_f32)

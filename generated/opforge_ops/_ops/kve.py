@@ -45,7 +45,7 @@ def _formula_grad_x(grad, v, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ed99fcd7575049b4")
+_op = _assembler.Definer(__name__, "elementwise", digest="6ab90b9327fbdb06")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "kve_*", _kve_f32)

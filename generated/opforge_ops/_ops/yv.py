@@ -45,7 +45,7 @@ def _formula_grad_x(grad, v, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="0b78e006af1245af")
+_op = _assembler.Definer(__name__, "elementwise", digest="a21a3dd6a229fe0d")
 _op.parameter("v", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "yv_*", _yv_f32)

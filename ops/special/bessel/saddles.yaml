@@ -48,7 +48,8 @@ helpers:
     prim.power_of_two(-octaves) / prim.scale(x, -own), octaves - own
   # Terms below exp of this are left out. Weights lift the tails.
   bessel_cutoff(m, n): -38.5 - 2.0 * m - 3.0 * n
-  bessel_is_odd(count): (count & 1) == 1
+  # GCC does not vectorise a test of the lowest bit beside floats.
+  bessel_is_odd(count): (count << 63) < 0
   bessel_parity(n): 1.0 if bessel_less_evens(n) == 0 else -1.0
 
   # At t = centre + u: the real part of x g(t) less a shift; the exponent less its value at the
