@@ -79,3 +79,14 @@ def test_torch_gets_a_copy_in_place_of_negative_strides():
         assert x[0].tolist() == [0, 9, 2]
         """
     subprocess.run([sys.executable, "-c", program], check=True)  # a failure would end the process
+
+
+@pytest.mark.peers
+def test_a_lazily_negated_torch_tensor_keeps_its_sign():
+    import torch
+
+    negated = torch.tensor([1 + 2j, 3 - 4j]).conj().imag
+    with pytest.raises(BufferError, match="resolve_neg"):
+        of.from_dlpack(negated)
+    assert of.from_dlpack(negated.resolve_neg()).tolist() == [-2, 4]
+    assert of.from_dlpack(negated, copy=True).tolist() == [-2, 4]

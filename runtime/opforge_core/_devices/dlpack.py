@@ -116,6 +116,11 @@ class _Request:
     """Passes options on to a producer. np.from_dlpack can't before NumPy 2.1, nor to an old one."""
 
     def __init__(self, producer: Any, options: dict[str, Any]) -> None:
+        if _is_lazily_negated(producer) and not options.get("copy"):
+            raise BufferError(
+                "DLPack would lose the sign of a PyTorch tensor with the negative bit set; "
+                "use .resolve_neg() first"
+            )
         self._export, self._options = producer.__dlpack__, options
         self.was_understood = self.is_bfloat16 = False
 
@@ -138,6 +143,12 @@ class _Request:
 def _is_torch_bfloat16(producer: Any) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and getattr(producer, "dtype", None) is torch.bfloat16
+
+
+def _is_lazily_negated(producer: Any) -> bool:
+    """As `z.conj().imag` is. PyTorch exports its memory as it lies."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(producer, torch.Tensor) and producer.is_neg()
 
 
 def is_only_way_into(producer: Any) -> bool:
