@@ -151,7 +151,8 @@ def elements_collide(*tensors: Tensor) -> bool:
     starts, ends = [], []
     for tensor in tensors:
         on_host = tensor.device in ("cpu", "numpy")
-        addresses = np.array(_C.to_array(tensor).ctypes.data if on_host else tensor._offset)
+        on_device = tensor._storage.gpu_address + tensor._offset
+        addresses = np.array(_C.to_array(tensor).ctypes.data if on_host else on_device)
         for length, stride in zip(tensor.shape, tensor.strides, strict=True):
             addresses = np.add.outer(addresses, np.arange(length) * stride)
         starts.append(np.ravel(addresses))

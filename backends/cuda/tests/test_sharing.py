@@ -59,6 +59,24 @@ def test_both_protocols_share_any_view(take):
         assert each.tolist() == take(X * 2).tolist()
 
 
+@pytest.mark.parametrize(
+    "share", [lambda x: of.asarray(cupy.asarray(x)), lambda x: of.from_dlpack(foreign(x))]
+)
+def test_memory_that_is_shared_twice_is_known_to_overlap(share):
+    values = np.arange(2000, dtype=np.float32)
+    for source in (lambda x: x, share):
+        x = of.asarray(values, device="cuda")
+        of.add(source(x[:-5]), 1, out=share(x[5:]))
+        assert x[5:].tolist() == (values[:-5] + 1).tolist()
+    x = of.asarray(values, device="cuda")
+    x[...] = share(x[::-1])
+    assert x.tolist() == values[::-1].tolist()
+    with pytest.raises(ValueError, match="overlap"):
+        of.modf(x[:8], out=(x[8:16], share(x[12:20])))
+    of.modf(x[:8] + 0.5, out=(share(x[8:24:2]), share(x[9:24:2])))
+    assert x[8:12].tolist() == [0.5, 1999, 0.5, 1998]
+
+
 def test_a_capsule_says_where_the_memory_is():
     x = of.asarray(X, device="cuda")
     header = header_of(capsule := x[1:].__dlpack__(stream=1, dl_device=(2, 0)))
@@ -101,6 +119,17 @@ def test_copies_and_what_is_read_only():
     for shared in of.from_dlpack(foreign(rows)), of.asarray(cupy.asarray(rows)):
         with pytest.raises(ValueError, match="read-only"):
             shared += 1
+
+
+def test_without_the_plug_in_an_array_may_copy_itself_to_the_host(monkeypatch):
+    theirs = SimpleNamespace(
+        __cuda_array_interface__=of.asarray(X, device="cuda").__cuda_array_interface__,
+        __array__=lambda *_, **__: X,
+    )
+    monkeypatch.setattr("opforge_core._devices.creation.installed", tuple)
+    monkeypatch.setattr("opforge_core._devices.creation.loaded", {})
+    ours = of.asarray(theirs)
+    assert (ours.device, ours.tolist()) == ("cpu", X.tolist())
 
 
 def test_refusals(monkeypatch):

@@ -11,7 +11,7 @@ from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._devices import cuda_memory, dlpack
 from opforge_core._devices.memory import write
-from opforge_core._devices.registry import loaded
+from opforge_core._devices.registry import installed, loaded
 from opforge_core._dtypes import converted, is_foreign, is_held, kind_of
 from opforge_core._tensor.rules import cast
 
@@ -37,7 +37,7 @@ def asarray(
     wanted = None if dtype is None else _C.empty((), dtype, "meta").dtype
     if isinstance(obj, Tensor):
         tensor, copied = obj, False
-    elif device in (None, cuda_memory.DEVICE) and _has_cuda_memory(obj):
+    elif _stays_on_gpu(obj, device):
         read = dlpack.read_on_gpu if dlpack.is_on_gpu(obj) else cuda_memory.from_interface
         tensor, copied = read(obj), False
     else:
@@ -65,9 +65,13 @@ def asarray(
     return tensor
 
 
-def _has_cuda_memory(value: object) -> bool:
+def _stays_on_gpu(value: object, device: str | None) -> bool:
+    """Without the plug-in, an array that can copy itself to the host does so, as JAX's can."""
+    cuda = cuda_memory.DEVICE
     is_usual = isinstance(value, np.ndarray | int | float | list)  # which is the quicker test
-    return not is_usual and hasattr(value, "__cuda_array_interface__")
+    if is_usual or device not in (None, cuda) or not hasattr(value, "__cuda_array_interface__"):
+        return False
+    return cuda in loaded or cuda in installed() or not hasattr(value, "__array__")
 
 
 def is_untyped(value: object) -> bool:

@@ -65,10 +65,20 @@ def borrowed(memory: Memory, owner: object = None) -> Tensor:
     return _C.strided(whole, shape, strides, address - start)
 
 
+def _mark_shared(tensor: Tensor) -> int:
+    """Its address. Other tensors may be on the same memory now, so overlap is told by that."""
+    if not tensor.size:
+        return 0
+    start: int = tensor._storage.owner.address
+    tensor._storage.gpu_address = start
+    return start + tensor._offset
+
+
 def adopted(stand_in: npt.NDArray[Any], dtype: DType, owner: object) -> Tensor:
     """A tensor at the addresses of a stand-in."""
     memory = Memory(stand_in.ctypes.data, stand_in.shape, stand_in.strides, dtype)
     tensor = borrowed(memory, owner)
+    _mark_shared(tensor)
     axes = zip(memory.shape, memory.strides, strict=True)
     tensor._readonly = not stand_in.flags.writeable or any(n > 1 and not step for n, step in axes)
     return tensor
@@ -83,7 +93,7 @@ def stand_in(interface: dict[str, Any], owner: object) -> npt.NDArray[Any]:
 
 def interface_of(tensor: Tensor) -> dict[str, Any]:
     """As `__cuda_array_interface__` has it. NumPy's type strings lack bfloat16, so that is bits."""
-    address = tensor._storage.owner.address + tensor._offset if tensor.size else 0
+    address = _mark_shared(tensor)
     return {
         "version": 3,
         "shape": tensor.shape,

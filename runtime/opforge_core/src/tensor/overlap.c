@@ -18,10 +18,11 @@ bool layout_extent(int ndim, const Py_ssize_t *shape, const Py_ssize_t *strides,
     return true;
 }
 
-/* Addresses, not storages: two storages can borrow the same ndarray's memory. */
+/* Addresses, not storages: two storages can borrow the same memory, on the host or a GPU. */
 static uintptr_t first_address(const Tensor *tensor)
 {
-    return (uintptr_t)tensor->storage->data + (uintptr_t)tensor->offset;
+    const Storage *storage = tensor->storage;
+    return (uintptr_t)storage->data + (uintptr_t)storage->gpu_address + (uintptr_t)tensor->offset;
 }
 
 static void address_range(const Tensor *tensor, uintptr_t *begin, uintptr_t *end)
@@ -36,7 +37,8 @@ static void address_range(const Tensor *tensor, uintptr_t *begin, uintptr_t *end
 
 static bool same_address_space(const Tensor *a, const Tensor *b)
 {
-    return a->storage == b->storage || (a->storage->data && b->storage->data);
+    return a->storage == b->storage || (a->storage->data && b->storage->data) ||
+           (a->storage->gpu_address && b->storage->gpu_address);
 }
 
 bool may_overlap(const Tensor *a, const Tensor *b)

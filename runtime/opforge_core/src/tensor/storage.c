@@ -49,6 +49,7 @@ static Storage *storage_allocate(Py_ssize_t inline_bytes, Py_ssize_t nbytes, Dev
     if (!storage)
         return NULL;
     storage->data = NULL;
+    storage->gpu_address = 0;
     storage->nbytes = nbytes;
     storage->device = device;
     storage->version = NULL;
@@ -182,6 +183,7 @@ static void storage_dealloc(Storage *storage)
 
 static PyMemberDef storage_members[] = {
     {"owner", T_OBJECT, offsetof(Storage, owner), READONLY, NULL},
+    {"gpu_address", T_ULONGLONG, offsetof(Storage, gpu_address), 0, NULL},
     {0},
 };
 

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     PyObject_VAR_HEAD
     char *data; /* NULL on meta and on a plug-in */
+    unsigned long long gpu_address; /* 0 until its memory is shared with another library */
     Py_ssize_t nbytes;
     Device device;
     Version *version; /* made when first watched */
