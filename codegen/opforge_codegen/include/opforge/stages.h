@@ -79,9 +79,10 @@ OF_OUT_OF_LINE void of_run_branch(const of_branch *branch, int n, const uint8_t 
         of_unpack(operands[i], packed[i], branch->itemsizes[i], positions, count);
 }
 
-/* A condition comes as numbers of the kernel's own width. */
+/* A condition comes as numbers of the kernel's own width. Were it const, GCC would warn that an
+   empty block leaves it unset. */
 #define OF_DEFINE_BRANCH_ON(with, name, dtype)                                                     \
-    OF_OUT_OF_LINE void of_branch_on_##dtype(const of_branch *branch, int n, const char *condition,\
+    OF_OUT_OF_LINE void of_branch_on_##dtype(const of_branch *branch, int n, char *condition,      \
                                              char *const *operands, char *spare)                   \
     {                                                                                              \
         uint8_t taken[OF_STAGE_BLOCK] = {0};                                                       \
