@@ -24,6 +24,7 @@ from opforge_core._catalogue import builtin_op
 from opforge_core._tensor.rules import joined
 from opforge_ops import _kernels
 from opforge_testing.calls import identical
+from opforge_testing.description import described
 from opforge_testing.inputs.samples import Sampler
 
 SOURCES = Path(__file__).parents[2] / "generated" / opforge_ops.__name__ / "_c"
@@ -37,6 +38,15 @@ def kernels_of(name):
         yield from filter(None, (*signature.kernels, *(g.kernel for g in gradients)))
 
 
+def whole_numbers_in_domain(name):
+    """Those of an op's `int` parameters. One may count the steps of a `for`, which has no cap."""
+    op = described(f"opforge_ops.{name}")
+    spans = [op.domain[p.name] for p in op.parameters if p.type == "int" and p.name in op.domain]
+    if op.kind != "elementwise" or not spans or not np.isfinite(spans).all():
+        return range(0)
+    return range(int(np.min(spans)), int(np.max(spans)) + 1)
+
+
 def all_calls():
     """Each kernel by its loop's name, with inputs and room for the outputs."""
     for path in sorted(SOURCES.glob("*.c")):
@@ -46,6 +56,8 @@ def all_calls():
             sampler, dtypes = Sampler("instruction sets"), kernel.dtypes[: kernel.inputs]
             ranged = sampler.whole_range(dtypes, [None] * len(dtypes), ())
             inputs = list(map(np.concatenate, zip(ranged, sampler.special(dtypes), strict=True)))
+            if counts := whole_numbers_in_domain(path.stem):
+                inputs = [x % len(counts) + counts[0] if x.dtype == np.int64 else x for x in inputs]
             shape = inputs[0].shape if inputs else (17,)
             outputs = [np.zeros(shape, dtype) for dtype in kernel.dtypes[kernel.inputs :]]
             yield kernel.function.__name__.removeprefix("_"), kernel, inputs, outputs
