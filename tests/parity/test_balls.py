@@ -20,7 +20,8 @@ pytestmark = pytest.mark.harness
 
 def calls_on_balls(name):
     for op in forms_of(described(f"{BUILTIN_PACK}.{name}")):
-        for dtype in {np.dtype("f4"), np.dtype("c8")} & set(input_dtypes(op)):
+        narrow = {np.dtype("f4"), np.dtype("c8")} & set(input_dtypes(op))
+        for dtype in narrow or {np.dtype("f8"), np.dtype("c16")} & set(input_dtypes(op)):
             for call in value_calls(op, dtype) if balls.reference(op, dtype) else ():
                 if call.is_pointwise:
                     yield call.at(np.s_[::11])
