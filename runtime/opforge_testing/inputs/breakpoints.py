@@ -121,7 +121,8 @@ class _Sweep:
         """Each as a base, and the last place before a switch changes."""
         bases = np.arange(len(self._bases[self._name]))
         found = self._switches(bases, np.tile(rungs, (len(bases), 1)))
-        states = np.array([row for _, row in found], bool).reshape(-1, len(bases), len(rungs))
+        shape = len(found), len(bases), len(rungs)
+        states = np.array([row for _, row in found], bool).reshape(shape)
         changes = states[..., 1:] != states[..., :-1]
         with np.errstate(divide="ignore"):
             oddness = abs(np.log2(abs(self._values(rungs[:-1]).astype(np.float64))))
