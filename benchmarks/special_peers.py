@@ -25,17 +25,17 @@ class Span(NamedTuple):
     def usual(self, random: Random, count: int) -> Any:
         """Even over each power of ten, if it spans several."""
         if self.is_whole:
-            return random.integers(self.low, self.high, count, endpoint=True).astype(float)
+            return random.integers(int(self.low), int(self.high) + 1, count).astype(float)
         if self.low > 0 and self.high >= 100 * self.low:
             return np.exp(random.uniform(np.log(self.low), np.log(self.high), count))
         return random.uniform(self.low, self.high, count)
 
     def wide(self, random: Random, count: int) -> Any:
         """Half of them within three powers of ten from 1."""
-        near = np.clip(self.powers, -3, 3)
+        low, high = np.clip(self.powers, -3, 3)
         powers = np.where(
             random.random(count) < 0.5,
-            random.uniform(*near, count),
+            random.uniform(low, high, count),
             random.uniform(*self.powers, count),
         )
         values = 10**powers * (random.choice([-1, 1], count) if self.is_signed else 1)
@@ -98,7 +98,7 @@ def arguments(name: str, dtype: str, count: int, is_wide: bool = False) -> list[
     if name in ("gammainc", "gammaincc"):
         columns[1][::2] = random.gamma(columns[0])[::2]
     if name == "betainc":
-        columns[2][::2] = random.beta(*columns[:2])[::2]
+        columns[2][::2] = random.beta(columns[0], columns[1])[::2]
     return columns
 
 
