@@ -82,6 +82,8 @@ def calls(op):
                 if not p.convert:
                     made = [array(ROLES[p.role], shape, dtype, rng) for _ in range(count)]
                     values[p.name] = made if p.is_list else made[0]
+            if op.__name__ == "polygamma":  # its order is whole, and has no gradient
+                values["n"] = array("int", shape, dtype, rng)
             try:
                 called(op, op, values, lambda value: value)
             except (TypeError, ValueError, IndexError):

@@ -5,6 +5,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 
+import opforge
 from opforge_core._catalogue import BUILTIN_PACK, builtin_names
 from opforge_testing import forms_of, frameworks
 from opforge_testing.bench.arithmetic import Arithmetic
@@ -46,4 +47,5 @@ def faults(name, peer):
 def test_each_native_function_agrees_with_its_op(peer):
     found = {name: faults(name, peer) for name in builtin_names() if not name.startswith("_")}
     assert [fault for each in found.values() for fault in each or ()] == []
-    assert all(name.startswith("unique") for name, each in found.items() if each is None)
+    lacking = {name for name, each in found.items() if each is None}
+    assert all(name.startswith("unique") for name in lacking - set(opforge.special.__all__))

@@ -56,6 +56,8 @@ def test_values_gradients_tangents_and_vmap(name, jax, ops, x64):
             getattr(module, name)
         return
     call = call_of(name)
+    if name == "polygamma":  # its order is whole, and has no gradient
+        call = call.with_arrays({"n": np.ceil(abs(call.arrays["n"])).astype(np.int64)})
     names = [key for key, array in call.arrays.items() if is_inexact(array.dtype)]
     values, seeds, grads = on_the_runtime(call, names)
     directions = [drawn_like(call.arrays[key], 9) for key in names]

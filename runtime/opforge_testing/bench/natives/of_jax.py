@@ -13,6 +13,11 @@ from opforge_testing.bench.natives.base import Native, Natives, State
 from opforge_testing.description import DType, Op
 
 
+def _polygamma(n: Any, x: Any) -> Any:
+    whole = jnp.asarray(n).astype(int)
+    return jnp.where((whole == n) & (whole >= 0), jax.scipy.special.polygamma(whole, x), jnp.nan)
+
+
 def _scatter_add(x: Any, axis: int, indices: Any, values: Any) -> Any:
     key = list(jnp.indices(indices.shape, sparse=True))
     key[axis] = indices
@@ -27,6 +32,7 @@ _WRITTEN: dict[str, Native] = {
     "repeat": lambda x, repeats, axis: jnp.repeat(x, np.asarray(repeats), axis),
     "scatter_add": _scatter_add,
     "gelu": lambda x: jax.nn.gelu(x, approximate=False),
+    "polygamma": _polygamma,
     "polar": lambda size, angle: size * jnp.exp(1j * angle),
     "rsqrt": lax.rsqrt,
     "stop_gradient": lax.stop_gradient,

@@ -16,6 +16,13 @@ _broadcast: Native = torch.broadcast_tensors
 _KEYWORDS = {"axis": "dim", "axes": "dim", "keepdims": "keepdim", "k": "diagonal"}
 
 
+def _polygamma(n: Any, x: Any) -> Any:
+    """PyTorch's own takes one order for all elements."""
+    higher = (2 * (n % 2) - 1) * torch.lgamma(n + 1).exp() * torch.special.zeta(n + 1, x)
+    found = torch.where(n == 0, torch.digamma(x), higher)
+    return torch.where((n % 1 == 0) & (n >= 0), found, torch.nan)
+
+
 def _all_axes(x: Any, axis: Any) -> Any:
     return tuple(range(x.ndim)) if axis is None else axis
 
@@ -111,6 +118,7 @@ _ON_NUMBERS: dict[str, Native] = {
     "where": lambda condition, a, b: torch.where(torch.as_tensor(condition), a, b),
 }
 _WRITTEN: dict[str, Native] = {
+    "polygamma": _polygamma,
     **_ON_NUMBERS,
     "bitwise_invert": torch.bitwise_not,
     "sign": torch.sgn,
