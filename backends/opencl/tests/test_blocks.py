@@ -133,10 +133,11 @@ def test_the_parts_of_a_row_skip_the_same_passes(device, launches, monkeypatch):
     splitting(monkeypatch, 300)
     (x,) = drawn((3, 2501))
     x *= np.float32([[1], [1e30], [1e-30]])
-    found = builtin_op("_std")(of.asarray(x, device=device))
-    assert_allclose(found.tolist(), x.astype(float).std(1), rtol=1e-6)
+    found = builtin_op("_euclidean_norm")(of.asarray(x, device=device))
+    assert_allclose(found.tolist(), np.linalg.norm(x.astype(float), axis=1), rtol=1e-6)
     assert {grid for kind, grid, _ in launches if kind == "Blocks"} == {3 * 8}
-    assert_close(builtin_op("_std"), [x], device, 1e-5)
+    if device == "cuda":  # PoCL takes many minutes to compile so many barriers within choices
+        assert_close(builtin_op("_std"), [x], device, 1e-5)
 
 
 def drawn(*shapes, dtype=np.float32):
