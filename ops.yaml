@@ -6,6 +6,17 @@ include:
   - ops/adjoints.yaml
   - ops/fft.yaml
   - ops/nn.yaml
+  - ops/windows.yaml
+  - ops/pooling.yaml
+  - ops/convolution.yaml
+  - ops/normalisation.yaml
+  - ops/resampling.yaml
+  - ops/selection.yaml
+  - ops/scattering.yaml
+  - ops/distances.yaml
+  - ops/random.yaml
+  - ops/activations.yaml
+  - ops/losses.yaml
   - ops/special/gamma.yaml
   - ops/special/incomplete.yaml
   - ops/special/error.yaml

@@ -1,0 +1,2 @@
+# Activations.
+ops: {}

@@ -1,0 +1,2 @@
+# Distances and closeness.
+ops: {}

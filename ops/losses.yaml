@@ -1,0 +1,2 @@
+# Losses.
+ops: {}

@@ -1,0 +1,2 @@
+# Batch, group and RMS norm.
+ops: {}

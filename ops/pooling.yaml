@@ -1,0 +1,2 @@
+# Pooling.
+ops: {}

@@ -1,0 +1,2 @@
+# Random numbers.
+ops: {}

@@ -1,0 +1,2 @@
+# Interpolation and sampling on a grid.
+ops: {}

@@ -1,0 +1,2 @@
+# Ops that write at indices.
+ops: {}

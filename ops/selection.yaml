@@ -1,0 +1,2 @@
+# The largest few, medians and running extremes.
+ops: {}

@@ -1,0 +1,2 @@
+# Sliding windows, padding and patches.
+ops: {}

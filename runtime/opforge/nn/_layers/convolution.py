@@ -1,0 +1,3 @@
+"""Convolution, as layers."""
+
+__all__: list[str] = []

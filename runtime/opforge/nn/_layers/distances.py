@@ -1,0 +1,3 @@
+"""Distances and similarities, as layers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Dropout, as layers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Pooling, as layers."""
+
+__all__: list[str] = []

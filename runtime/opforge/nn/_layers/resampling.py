@@ -1,0 +1,3 @@
+"""Resampling, as layers."""
+
+__all__: list[str] = []

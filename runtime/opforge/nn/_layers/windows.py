@@ -1,0 +1,3 @@
+"""Padding and patches, as layers."""
+
+__all__: list[str] = []

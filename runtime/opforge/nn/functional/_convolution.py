@@ -1,0 +1,3 @@
+"""Convolution, as functions."""
+
+__all__: list[str] = []

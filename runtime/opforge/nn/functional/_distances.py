@@ -1,0 +1,3 @@
+"""Distances and similarities, as functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Resampling, as functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Padding and patches, as functions."""
+
+__all__: list[str] = []
