@@ -103,21 +103,22 @@ def _program(stage: Stage, labels: Mapping[Node, str]) -> Construct:
         chosen = names.fresh(labels.get(node, "t"))
         steps[chosen], spelt[node] = spelt[node], chosen
 
-    def step(node: Node) -> tuple[object, ...]:
-        return *_action(node, labels), *map(spelt.__getitem__, node.operands)
+    def step(action: tuple[object, ...], node: Node) -> tuple[object, ...]:
+        return *action, *map(spelt.__getitem__, node.operands)
 
     for node in filterfalse(spelt.__contains__, nodes):
         if isinstance(node, graph.Constant):
             is_plain = not isinstance(node.value, str | tuple)
             spelt[node] = node.value if is_plain else ("literal", node.value)
             continue
-        spelt[node] = step(node)
+        action = _action(node, labels)  # once, since a loop's holds its whole body
+        spelt[node] = step(action, node)
         nested = [each for each in node.operands if isinstance(spelt[each], tuple)]
         if nested and len(repr(spelt[node])) > _WIDEST_STEP:
             nested = sorted(dict.fromkeys(nested), key=lambda each: len(repr(spelt[each])))
             while nested and len(repr(spelt[node])) > _WIDEST_STEP:
                 name(nested.pop())
-                spelt[node] = step(node)
+                spelt[node] = step(action, node)
         if node.operands and (uses[node] > 1 or node in labels):
             name(node)
     inputs, outputs = (tuple(map(spelt.get, each)) for each in (stage.inputs, stage.results))
