@@ -128,6 +128,32 @@ _amsgrad_update = _pack.op(
     "Dtypes: float32, float64, complex64, complex128.",
 )
 
+sliding_window_view = _pack.op(
+    "sliding_window_view",
+    "A view of every window of x along the axes, or along all. The windows' own axes come last.\n"
+    "\n"
+    "Element j of window i lies at i * step + j * dilation. It is read-only if windows overlap.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_overlap_add = _pack.op(
+    "_overlap_add",
+    "Zeros of the shape, with each window of x added where sliding_window_view takes it from.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+pad = _pack.op(
+    "pad",
+    "x with a border. pad_width is a width, a pair (before, after), or a pair for each axis.\n"
+    "\n"
+    "Beside 1 2 3, the mode reflect puts 3 2, symmetric 2 1, edge 1 1 and wrap 2 3. The mode\n"
+    "constant puts constant_values, which has the same forms as pad_width.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 _zeta_slope = _pack.op(
     "_zeta_slope",
     "The derivative of zeta(x, q) in x.\n"
@@ -1733,6 +1759,8 @@ einsum = _pack.op(
 from opforge_ops import fft, linalg, special  # noqa: E402, F401 (they need the names above)
 
 __all__ = [
+    "sliding_window_view",
+    "pad",
     "add",
     "add_",
     "subtract",

@@ -7,6 +7,8 @@ from opforge_ops import linalg as linalg
 from opforge_ops import special as special
 
 __all__ = [
+    "sliding_window_view",
+    "pad",
     "add",
     "add_",
     "subtract",
@@ -655,6 +657,23 @@ class _TensorMembers:
     def __matmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __rmatmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __imatmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+
+def sliding_window_view(x: _t.Operand, window_shape: _t.Ints, axis: _t.Ints | None = ..., step: _t.Ints = ..., dilation: _t.Ints = ...) -> _t.Tensor:
+    """A view of every window of x along the axes, or along all. The windows' own axes come last.
+
+    Element j of window i lies at i * step + j * dilation. It is read-only if windows overlap.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def pad(x: _t.Operand, pad_width: _t.Value, mode: _typing.Literal['constant', 'reflect', 'symmetric', 'edge', 'wrap'] = ..., constant_values: _t.Value = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x with a border. pad_width is a width, a pair (before, after), or a pair for each axis.
+
+    Beside 1 2 3, the mode reflect puts 3 2, symmetric 2 1, edge 1 1 and wrap 2 3. The mode
+    constant puts constant_values, which has the same forms as pad_width.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
 
 def add(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sum of x1 and x2.

@@ -87,7 +87,7 @@ SCALAR = {
 }
 
 # By arity. In opforge_core._tensor.layouts; the first operand is the tensor to view.
-VIEW = {"reshape": 3, "permute": 2, "broadcast": 2, "index": 2, "diagonal": 2}
+VIEW = {"reshape": 3, "permute": 2, "broadcast": 2, "index": 2, "diagonal": 2, "windows": 5}
 
 # By arity. What an op's `fused` form may use besides those.
 BLOCK = {"arange": 1, "concat": 2, "stack": 2, "take": 3}

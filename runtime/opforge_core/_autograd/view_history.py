@@ -6,11 +6,14 @@ chain of ops made the view.
 """
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
+from opforge_core._dtypes import working_dtype
+from opforge_core._tensor.rules import as_dtype
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,34 @@ class _Layout:
     def repeated_axes(self) -> tuple[int, ...]:
         return tuple(a for a, n in enumerate(self.shape) if n > 1 and self.strides[a] == 0)
 
+    def overlapping_axes(self) -> list[int]:
+        """Short axes without which no two elements lie at one place, as those of windows."""
+        kept: list[int] = []
+        stepping = [a for a, n in enumerate(self.shape) if n > 1 and self.strides[a]]
+        for axis in sorted(stepping, key=lambda a: -self.shape[a]):
+            if self._nest([*kept, axis]):
+                kept.append(axis)
+        return [axis for axis in stepping if axis not in kept]
+
+    def _nest(self, axes: list[int]) -> bool:
+        """Whether each steps past all that the finer ones reach."""
+        reach = 0
+        for stride, length in sorted((abs(self.strides[a]), self.shape[a]) for a in axes):
+            if stride <= reach:
+                return False
+            reach += stride * (length - 1)
+        return True
+
+
+def _add_into(zeros: Tensor, values: Tensor, overlapping: list[int]) -> None:
+    if not overlapping:
+        _C.copy_into(zeros, values)
+        return
+    parts = (range(n) if a in overlapping else [slice(None)] for a, n in enumerate(zeros.shape))
+    for key in product(*parts):
+        total = _C.index(zeros, key)
+        core_op("add")(total, _C.index(values, key), out=total)
+
 
 def _relayout(
     x: Tensor, base: _Layout, source: _Layout, target: _Layout, erased: _Layout | None = None
@@ -33,18 +64,22 @@ def _relayout(
     """Linear in `x`; its adjoint swaps `source` and `target`."""
     reaches = [(n - 1) * stride for n, stride in zip(base.shape, base.strides, strict=True) if n]
     low, span = base.offset + sum(min(0, r) for r in reaches), sum(map(abs, reaches))
-    scratch = _C.empty((span // x.dtype.itemsize + 2,), x.dtype, x.device, True)
+    overlapping = source.overlapping_axes()
+    dtype = working_dtype(x.dtype) if overlapping else x.dtype
+    wider = dtype.itemsize // x.dtype.itemsize
+    scratch = _C.empty((span // x.dtype.itemsize + 2,), dtype, x.device, True)
 
     def window(layout: _Layout, shape: tuple[int, ...] | None = None) -> Tensor:
-        return _C.strided(scratch, shape or layout.shape, layout.strides, layout.offset - low)
+        strides = tuple(stride * wider for stride in layout.strides)
+        return _C.strided(scratch, shape or layout.shape, strides, (layout.offset - low) * wider)
 
     values = x.data
     if repeated := source.repeated_axes():
         values = core_op("sum")(values, repeated, keepdims=True)
-    _C.copy_into(window(source, values.shape), values)
+    _add_into(window(source, values.shape), values, overlapping)
     if erased:
         _C.copy_into(window(erased), _C.empty((), x.dtype, x.device, True))
-    result = window(target)
+    result = as_dtype(window(target), x.dtype)
     if x.requires_grad and _C.grad_mode.get():
         _link(x, result, base, source, target, erased)
     return result

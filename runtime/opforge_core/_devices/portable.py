@@ -5,7 +5,7 @@ from typing import Any
 
 from opforge_core import _C, _shapes
 from opforge_core._C import Tensor
-from opforge_core._externals import indexing, matrices
+from opforge_core._externals import indexing, matrices, windows
 from opforge_core._tensor import layouts
 
 
@@ -36,6 +36,7 @@ def _concatenate(arrays: tuple[Tensor, ...], axis: int | None) -> Tensor:
 _ON_TENSORS: dict[Callable[..., Any], Callable[..., Tensor]] = {
     indexing.embed: _embed,
     matrices.linear: _linear,
+    windows.overlap_add: windows.overlap_add_tensor,
     _C.concatenate: _concatenate,
 }
 # By the name that an entry's `function` gives.

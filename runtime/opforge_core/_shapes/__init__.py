@@ -66,15 +66,26 @@ from opforge_core._shapes.transforms import (
     transform_lengths,
     transformed,
 )
+from opforge_core._shapes.windows import (
+    bordered,
+    constant_borders,
+    copied_borders,
+    is_zero,
+    overlap_added,
+    windowed,
+)
 
 __all__ = [
     "at",
     "axis",
+    "bordered",
     "broadcast",
     "broadcast_all",
     "concatenated",
+    "constant_borders",
     "contracted",
     "contraction_adjoint",
+    "copied_borders",
     "count",
     "cuts",
     "diagonal",
@@ -86,6 +97,7 @@ __all__ = [
     "inserted",
     "inverse",
     "is_complex",
+    "is_zero",
     "last_two_swapped",
     "leading",
     "line",
@@ -99,6 +111,7 @@ __all__ = [
     "non_negative",
     "only_axis",
     "overlap",
+    "overlap_added",
     "parts",
     "piece",
     "points",
@@ -124,5 +137,6 @@ __all__ = [
     "transformed",
     "unknown",
     "vector",
+    "windowed",
     "with_length",
 ]

@@ -9,6 +9,7 @@ import numpy.typing as npt
 
 from opforge_core import _C, _shapes
 from opforge_core._C import Tensor
+from opforge_core._shapes.windows import sliding
 
 Dims = tuple[int, ...]
 
@@ -41,6 +42,21 @@ def diagonal(x: Tensor, offset: int) -> Tensor:
     length = max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
     start = (offset * across if offset > 0 else -offset * down) if length else 0
     return _C.strided(x, (*batch, length), (*steps, down + across), x._offset + start)
+
+
+def windows(x: Tensor, sizes: Any, axes: Any, steps: Any, dilations: Any) -> Tensor:
+    shape, strides = list(x.shape), list(x.strides)
+    found = sliding(x.shape, sizes, axes, steps, dilations)
+    for window in found:
+        # A step or a dilation that is never taken may be too large for a stride.
+        shape.append(window.size)
+        strides.append(strides[window.axis] * (window.dilation if window.size > 1 else 1))
+        shape[window.axis] = window.positions
+        strides[window.axis] *= window.step if window.positions > 1 else 1
+    view = _C.strided(x, tuple(shape), tuple(strides), x._offset)
+    if view.size and any(window.overlaps for window in found):
+        view._readonly = True  # a write to one window would change its neighbours
+    return view
 
 
 def arrays_in(key: tuple[Any, ...]) -> list[npt.NDArray[Any]]:

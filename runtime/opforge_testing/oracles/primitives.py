@@ -81,11 +81,24 @@ SCALAR: dict[str, Callable[..., Number]] = {
     "rarely": bool,
 }
 
+
+def _windows(x: Any, sizes: Any, axes: Any, steps: Any, dilations: Any) -> Any:
+    ndim = x.ndim
+    settings = np.broadcast_arrays(sizes, range(ndim) if axes is None else axes, steps, dilations)
+    for size, axis, step, dilation in zip(*map(np.ravel, settings), strict=True):
+        x = np.lib.stride_tricks.sliding_window_view(
+            x, max(0, (size - 1) * dilation + 1), axis % ndim
+        )
+        x = x[(*[slice(None)] * (axis % ndim), slice(None, None, step))][..., ::dilation]
+    return x
+
+
 LAYOUTS: dict[str, Callable[..., Any]] = {
     "reshape": lambda x, shape, copy: np.reshape(x, shape),
     "permute": np.transpose,
     "broadcast": np.broadcast_to,
     "index": operator.getitem,
     "diagonal": lambda x, offset: np.diagonal(x, offset, -2, -1),
+    "windows": _windows,
     "rarely": lambda condition: condition,
 }

@@ -27,6 +27,8 @@ def view(framework: Framework, operator: Operator, values: Sequence[Any]) -> tup
         return (x.transpose(first),)
     if primitive == "diagonal":
         return (x.diagonal(first, x.ndim - 2, x.ndim - 1),)
+    if primitive == "windows":
+        return ()  # CuPy has no read-only arrays
     return () if any(isinstance(item, np.ndarray) for item in first) else (x[first],)
 
 

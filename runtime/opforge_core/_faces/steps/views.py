@@ -22,6 +22,8 @@ def view_shape(primitive: str, shape: Dims, arguments: tuple[Any, ...], lengths:
     if primitive == "broadcast":
         _require(all(n >= 0 for n in first) and lengths.broadcast(first, shape) == tuple(first))
         return tuple(first)
+    if primitive == "windows":
+        return _shapes.windowed(shape, *arguments)
     *batch, rows, columns = shape
     return (*batch, max(0, min(rows + min(first, 0), columns - max(first, 0))))
 

@@ -16,6 +16,7 @@ from opforge_core._faces.steps.forms import leaves
 from opforge_core._faces.steps.inference import infer, stand_in, view_primitive
 from opforge_core._faces.torch import autograd, internals, plans
 from opforge_core._faces.whole_calls import WholeCall
+from opforge_core._shapes.windows import Window, sliding
 
 
 def view(
@@ -31,7 +32,11 @@ def view(
     if not has_adjoint and (internals.is_transformed([x]) or autograd.needs_derivative([x])):
         return None
     primitive, arguments = view_primitive(op, stand_in(x.shape, result.dtype), call.settings)
-    if (take := _method(op.__name__, primitive, result.shape, *arguments)) is None:
+    if primitive == "windows":
+        take = _windows(sliding(tuple(x.shape), *arguments))
+    else:
+        take = _method(op.__name__, primitive, result.shape, *arguments)
+    if take is None:
         return None
     if key:
         plans.remember(key, plans.ViewPlan(take, has_adjoint))
@@ -52,6 +57,19 @@ def _method(
     if any(isinstance(item, np.ndarray) or _is_reversed(item) for item in first):
         return None
     return itemgetter(first)
+
+
+def _windows(windows: Sequence[Window]) -> Callable[[Tensor], Tensor] | None:
+    """PyTorch has no read-only tensors, so windows that overlap are copied."""
+
+    def take(x: Tensor) -> Tensor:
+        for window in windows:
+            span = (window.size - 1) * window.dilation + 1
+            x = x.unfold(window.axis, span, window.step)[..., :: window.dilation]
+        return x
+
+    is_view = windows and all(window.size and not window.overlaps for window in windows)
+    return take if is_view else None
 
 
 def _is_reversed(item: object) -> bool:
