@@ -21,6 +21,7 @@ def _allowed_instruction_sets() -> tuple[str, ...]:
 
 
 _ALLOWED = _allowed_instruction_sets()
+INSTRUCTION_SET = _ALLOWED[-1]  # for the core's own loops, which are compiled for all
 
 
 def cpu_instruction_set() -> str:

@@ -14,6 +14,7 @@ from opforge_core._shapes.axes import (
     squeezed,
 )
 from opforge_core._shapes.contractions import contracted, contraction_adjoint
+from opforge_core._shapes.convolutions import convolved, convolved_back, exact_padding
 from opforge_core._shapes.keys import (
     at,
     diagonal,
@@ -86,9 +87,12 @@ __all__ = [
     "contracted",
     "contraction_adjoint",
     "copied_borders",
+    "convolved",
+    "convolved_back",
     "count",
     "cuts",
     "diagonal",
+    "exact_padding",
     "flat_diagonal",
     "gathered",
     "grid",
