@@ -1,5 +1,6 @@
 /* What happens to a gradient between nodes, and when it arrives in .grad. */
 #include "autograd/graph.h"
+#include "tensor/sharing.h"
 
 /* The core can't import the built-in ops, which sit above it; they are found once they exist. */
 static PyObject *add_op;
@@ -33,20 +34,27 @@ Tensor *conform_gradient(Tensor *grad, const Slot *slot, PyObject *producer)
     return grad;
 }
 
+/* Whether nobody else can see its memory, all of which it fills. */
+static bool is_private(Tensor *grad)
+{
+    if (Py_REFCNT(grad) > 1 || grad->readonly || !fills_storage(grad))
+        return false;
+    history_free_sole_view(grad); /* as after a reshape */
+    return Py_REFCNT(grad->storage) == 1 && storage_owns_memory(grad->storage);
+}
+
+static bool can_hold_sum(Tensor *grad) { return !grad->edge.node && is_private(grad); }
+
 Tensor *add_gradient(Tensor *total, Tensor *grad)
 {
-    Py_SETREF(grad, add(total, grad, NULL));
+    Tensor *out = grad_enabled() ? NULL : can_hold_sum(total) ? total : can_hold_sum(grad) ? grad : NULL;
+    Py_SETREF(grad, add(total, grad, out));
     return grad;
 }
 
 Tensor *own_gradient(Tensor *grad)
 {
-    if (Py_REFCNT(grad) == 1 && grad->contiguous) /* as after a reshape */
-        history_free_sole_view(grad);
-    const Storage *storage = grad->storage;
-    bool private = Py_REFCNT(grad) == 1 && Py_REFCNT(storage) == 1 && !storage->owner &&
-                   !grad->readonly && storage->nbytes == grad->size * dtype_itemsize[grad->dtype];
-    if (!private || (grad->edge.node && !grad_enabled()))
+    if (!is_private(grad) || (grad->edge.node && !grad_enabled()))
         Py_SETREF(grad, cast_tensor(grad, grad->dtype, true));
     return grad;
 }

@@ -117,6 +117,7 @@ void history_clear(Tensor *tensor);
 
 /* gradients.c. The first three take over the reference to `grad`, and return a new one. */
 Tensor *conform_gradient(Tensor *grad, const Slot *slot, PyObject *producer);
+/* The sum is in the memory of one of the two, if nobody else can see that. */
 Tensor *add_gradient(Tensor *total, Tensor *grad);
 /* `grad` if nobody else can see its memory; otherwise a copy. */
 Tensor *own_gradient(Tensor *grad);

@@ -1,12 +1,13 @@
 /* An external op: a Python function of ndarrays, whose answers are held to the op's shape rule. */
 #include "dispatch/op.h"
+#include "tensor/sharing.h"
 
 static PyObject *operand_as_array(const Call *call, int index)
 {
     Tensor *operand = call->operands[index];
     DType dtype = operand_dtype(call, index);
     PyObject *array = operand->dtype == dtype
-                          ? tensor_to_array(operand)
+                          ? tensor_read_as_array(operand)
                           : call_back("array_as", "(OO)", operand, dtype_descr[dtype]);
     if (array)
         PyArray_CLEARFLAGS((PyArrayObject *)array, NPY_ARRAY_WRITEABLE);

@@ -1,6 +1,7 @@
 /* Computing a call's results. Each kind infers the shapes first; kernels infer nothing. */
 #include "dispatch/op.h"
 #include "loops/range.h"
+#include "tensor/sharing.h"
 
 static int elementwise_shape(const Call *call, Shape *shape)
 {
@@ -38,6 +39,11 @@ static int compute_elementwise(Call *call)
         call->operands[0]->dtype == signature->results[0] && !call->operands[0]->from_scalar) {
         call->results[0] = (Tensor *)Py_NewRef(call->operands[0]);
         return check_out_shapes(call, 0, shape.ndim, shape.dims);
+    }
+    if ((call->computes_last = can_compute_last(call))) {
+        if (check_out_shapes(call, 0, shape.ndim, shape.dims) < 0)
+            return -1;
+        return (call->results[0] = tensor_deferred_copy(call->outs[0])) ? 0 : -1;
     }
     Tensor *operands[MAX_OPERANDS];
     for (int i = 0; i < op->operand_count; i++)

@@ -103,6 +103,7 @@ typedef struct {
     Device device;
     int tensor_count, operand_count, list_count, out_count;
     bool records; /* grad mode is on, and an operand needs a gradient */
+    bool computes_last; /* only with `out`: see can_compute_last */
 
     /* Borrowed. */
     PyObject *out, *values[MAX_ARGUMENTS]; /* by parameter; a list's is one of `lists` */
@@ -209,6 +210,9 @@ bool results_need_grad(const Call *call);
 int read_outs(Call *call);
 int check_out_shapes(const Call *call, int index, int ndim, const Py_ssize_t *shape);
 bool can_compute_in_place(const Call *call, int index);
+/* Whether an elementwise call can be recorded first, and then computed straight into `out`. Its
+   result is then a deferred copy of `out`, so that a later write doesn't spoil what was saved. */
+bool can_compute_last(const Call *call);
 /* For a loop that reads after it has written, so that `out` must be apart from every operand. */
 bool can_fill(const Call *call, int index);
 int deliver_outs(Call *call);

@@ -3,6 +3,7 @@
    Everything that can refuse a call runs before the first write. A result is computed straight
    into its `out` only when that can't be told from computing it apart and copying it. */
 #include "autograd/graph.h"
+#include "tensor/sharing.h"
 
 static int check_target(PyObject *op_name, const char *what, Tensor *target, DType dtype,
                         Device device, bool value_needs_grad)
@@ -23,7 +24,9 @@ static int check_target(PyObject *op_name, const char *what, Tensor *target, DTy
                                     !overlaps         ? "is read-only"
                                     : target->readonly ? "is read-only and overlaps itself"
                                                        : "overlaps itself"));
-    return history_check_write(op_name, target, value_needs_grad);
+    if (history_check_write(op_name, target, value_needs_grad) < 0)
+        return -1;
+    return storage_unshare(target->storage);
 }
 
 static int check_outs_apart(const Call *call, int index)
@@ -73,6 +76,7 @@ int read_outs(Call *call)
     const Op *op = call->op;
     PyObject *out = call->out;
     bool is_tuple = PyTuple_Check(out);
+    call->computes_last = false;
     if ((is_tuple ? PyTuple_GET_SIZE(out) : 1) != op->result_count)
         return discard(PyErr_Format(PyExc_TypeError, "%U: out must be %s %d tensor%s", op->name,
                                     op->result_count > 1 ? "a tuple of" : "exactly",
@@ -101,16 +105,30 @@ int check_out_shapes(const Call *call, int index, int ndim, const Py_ssize_t *sh
                              dims_tuple(ndim, shape)));
 }
 
-bool can_compute_in_place(const Call *call, int index)
+static bool can_hold_result(const Call *call, int index)
 {
     const Tensor *out = call->outs[index];
-    if (call->records || out->dtype != call->signature->results[index] ||
-        (history_root(out).node && grad_enabled()))
+    if (out->dtype != call->signature->results[index])
         return false;
     for (int i = 0; i < call->tensor_count; i++)
         if (may_overlap(call->operands[i], out) && !same_elements(call->operands[i], out))
             return false;
     return true;
+}
+
+bool can_compute_in_place(const Call *call, int index)
+{
+    return !call->records && !(history_root(call->outs[index]).node && grad_enabled()) &&
+           can_hold_result(call, index);
+}
+
+/* A hook on saved values, or a tape, would want the result before it is there. */
+bool can_compute_last(const Call *call)
+{
+    const Kernel *kernel = call->signature->kernels[STAGE_MAIN];
+    return call->records && call->out_count == 1 && kernel && kernel->loop &&
+           can_defer_copy(call->outs[0]) && can_hold_result(call, 0) &&
+           context_value(saved_hooks_var) == Py_None && context_value(tape_var) == Py_None;
 }
 
 bool can_fill(const Call *call, int index)
@@ -145,9 +163,27 @@ static int write_with_history(Tensor *target, Tensor *value)
     return status;
 }
 
+/* As in write_with_history, the write is last, since a compiled loop cannot fail. */
+static int compute_with_history(Call *call)
+{
+    Tensor *operands[MAX_OPERANDS], *out = call->outs[0], *result = call->results[0];
+    for (int i = 0; i < call->operand_count; i++)
+        operands[i] = call->operands[i];
+    operands[call->operand_count] = out;
+    const Node *before = history_root(out).node;
+    int status = history_record_write(out, result);
+    if (status < 0 && history_root(out).node == before)
+        return -1;
+    if (launch(call->signature->kernels[STAGE_MAIN], operands) < 0)
+        return -1;
+    storage_note_write(out->storage);
+    /* This moves nothing, unless Python code has meanwhile had the deferred copy made. */
+    return status | copy_into(result, out);
+}
+
 static int write_value(Tensor *target, Tensor *value)
 {
-    if (tensor_refresh(value) < 0)
+    if (tensor_refresh(value) < 0 || storage_unshare(target->storage) < 0)
         return -1;
     if ((!history_root(target).node && !value->edge.node) || !grad_enabled())
         return copy_and_count(target, value);
@@ -158,6 +194,8 @@ static int write_value(Tensor *target, Tensor *value)
 
 int deliver_outs(Call *call)
 {
+    if (call->computes_last)
+        return compute_with_history(call);
     for (int i = 0; i < call->out_count; i++)
         if (check_out_shapes(call, i, call->results[i]->ndim, call->results[i]->shape) < 0)
             return -1;

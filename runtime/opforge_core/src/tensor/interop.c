@@ -1,5 +1,5 @@
 /* Tensors from ndarrays and Python numbers, and ndarrays from tensors. */
-#include "tensor/tensor.h"
+#include "tensor/sharing.h"
 
 /* The storage behind an array that came from a tensor, so that a round trip keeps one version. */
 static Storage *storage_behind(PyArrayObject *array)
@@ -41,7 +41,7 @@ Tensor *tensor_from_array(PyArrayObject *array, Device device)
     return tensor;
 }
 
-PyObject *tensor_to_array(Tensor *tensor)
+static PyObject *array_with_flags(Tensor *tensor, int flags)
 {
     if (device_of(tensor) == DEVICE_META) {
         PyErr_SetString(PyExc_TypeError, "a tensor on the meta device has no values");
@@ -51,12 +51,21 @@ PyObject *tensor_to_array(Tensor *tensor)
         return call_back("download_from_plugin", "(O)", tensor);
     PyObject *array = PyArray_NewFromDescr(
         &PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype_descr[tensor->dtype]), tensor->ndim,
-        (npy_intp *)tensor->shape, (npy_intp *)tensor->strides, data_of(tensor),
-        tensor->readonly ? 0 : NPY_ARRAY_WRITEABLE, NULL);
+        (npy_intp *)tensor->shape, (npy_intp *)tensor->strides, data_of(tensor), flags, NULL);
     if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(tensor->storage)) < 0)
         Py_CLEAR(array);
     return array;
 }
+
+PyObject *tensor_to_array(Tensor *tensor)
+{
+    if (storage_unshare(tensor->storage) < 0)
+        return NULL;
+    tensor->storage->exported = true;
+    return array_with_flags(tensor, tensor->readonly ? 0 : NPY_ARRAY_WRITEABLE);
+}
+
+PyObject *tensor_read_as_array(Tensor *tensor) { return array_with_flags(tensor, 0); }
 
 static int read_integer(PyObject *integer, DType dtype, uint64_t *bits)
 {

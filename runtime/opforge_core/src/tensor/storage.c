@@ -55,6 +55,9 @@ static Storage *storage_allocate(Py_ssize_t inline_bytes, Py_ssize_t nbytes, Dev
     storage->version = NULL;
     storage->allocation = NULL;
     storage->owner = NULL;
+    storage->exported = false;
+    storage->first_copy = storage->next_copy = NULL;
+    storage->place = NULL;
     return storage;
 }
 
@@ -94,6 +97,18 @@ static Storage *borrow_from_lender(Py_ssize_t nbytes)
     return storage;
 }
 
+static int acquire_block(Storage *storage)
+{
+    size_t nbytes = (size_t)storage->nbytes;
+    if (!(storage->allocation = block_acquire(nbytes + CACHE_LINE)))
+        return discard(PyErr_Format(PyExc_MemoryError, "cannot allocate %zu bytes for a tensor", nbytes));
+    storage->data = align_up(storage->allocation, CACHE_LINE);
+    FORBID_ACCESS(storage->allocation, nbytes + CACHE_LINE);
+    ALLOW_ACCESS(storage->data, nbytes);
+    ask_for_huge_pages(storage->data, storage->nbytes);
+    return 0;
+}
+
 Storage *storage_new(Py_ssize_t nbytes, Device device)
 {
     if (nbytes >= LENT_BYTES && device == DEVICE_CPU && current_lender)
@@ -111,16 +126,8 @@ Storage *storage_new(Py_ssize_t nbytes, Device device)
         storage->data = storage->inline_data;
         return storage;
     }
-    storage->allocation = block_acquire((size_t)nbytes + CACHE_LINE);
-    if (!storage->allocation) {
-        Py_DECREF(storage);
-        PyErr_Format(PyExc_MemoryError, "cannot allocate %zd bytes for a tensor", nbytes);
-        return NULL;
-    }
-    storage->data = align_up(storage->allocation, CACHE_LINE);
-    FORBID_ACCESS(storage->allocation, (size_t)nbytes + CACHE_LINE);
-    ALLOW_ACCESS(storage->data, (size_t)nbytes);
-    ask_for_huge_pages(storage->data, nbytes);
+    if (acquire_block(storage) < 0)
+        Py_CLEAR(storage);
     return storage;
 }
 
@@ -132,6 +139,56 @@ Storage *storage_borrow(char *data, Py_ssize_t nbytes, Device device, PyObject *
         storage->owner = Py_NewRef(owner);
     }
     return storage;
+}
+
+/* An external op's result is such an array. */
+static bool is_sole_array(PyObject *owner)
+{
+    return PyArray_CheckExact(owner) && Py_REFCNT(owner) == 1 &&
+           PyArray_CHKFLAGS((PyArrayObject *)owner, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE) &&
+           !((PyArrayObject_fields *)owner)->weakreflist;
+}
+
+bool storage_owns_memory(const Storage *storage)
+{
+    return !storage->owner || (!is_plugin(storage->device) && is_sole_array(storage->owner));
+}
+
+Storage *storage_deferred_copy(Storage *source)
+{
+    Storage *copy = storage_borrow(source->data, source->nbytes, source->device, (PyObject *)source);
+    if (!copy)
+        return NULL;
+    if ((copy->next_copy = source->first_copy))
+        copy->next_copy->place = &copy->next_copy;
+    *(copy->place = &source->first_copy) = copy;
+    return copy;
+}
+
+static void leave_source(Storage *copy)
+{
+    if ((*copy->place = copy->next_copy))
+        copy->next_copy->place = copy->place;
+    copy->place = NULL;
+}
+
+/* It goes on holding its source, whose memory a kernel in another thread may still be reading. */
+static int make_copy(Storage *copy)
+{
+    const char *values = copy->data;
+    if (acquire_block(copy) < 0)
+        return -1;
+    memcpy(copy->data, values, (size_t)copy->nbytes);
+    leave_source(copy);
+    return 0;
+}
+
+int storage_make_copies(Storage *storage)
+{
+    while (storage->first_copy)
+        if (make_copy(storage->first_copy) < 0)
+            return -1;
+    return storage->place ? make_copy(storage) : 0;
 }
 
 Version *storage_watch(Storage *storage)
@@ -173,6 +230,8 @@ static void free_with_owner(Storage *storage)
 static void storage_dealloc(Storage *storage)
 {
     version_release(storage->version);
+    if (storage->place)
+        leave_source(storage);
     if (storage->allocation)
         block_release(storage->allocation, (size_t)storage->nbytes + CACHE_LINE);
     if (storage->owner)

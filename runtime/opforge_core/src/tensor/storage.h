@@ -20,7 +20,7 @@ typedef struct {
     uint64_t writes;
 } Version;
 
-typedef struct {
+typedef struct Storage {
     PyObject_VAR_HEAD
     char *data; /* NULL on meta and on a plug-in */
     unsigned long long gpu_address; /* 0 until its memory is shared with another library */
@@ -28,7 +28,10 @@ typedef struct {
     Device device;
     Version *version; /* made when first watched */
     void *allocation; /* what to free, if the data is ours and not inline */
-    PyObject *owner;  /* the ndarray, if the data is borrowed; a plug-in's buffer */
+    PyObject *owner;  /* the ndarray, if the data is borrowed; a plug-in's buffer; a copy's source */
+    bool exported;    /* an ndarray of it has been given out, whose writes can't be seen */
+    /* A list of the deferred copies of this storage, and a deferred copy's own place in one. */
+    struct Storage *first_copy, *next_copy, **place;
     _Alignas(16) char inline_data[];
 } Storage;
 
@@ -45,6 +48,22 @@ Storage *storage_borrow(char *data, Py_ssize_t nbytes, Device device, PyObject *
    NULL. Returns the one before. */
 enum { LENT_BYTES = 128 << 10 };
 PyObject *storage_set_lender(PyObject *lender);
+
+/* Whether its memory is the host's, and can be reached only through it. */
+bool storage_owns_memory(const Storage *storage);
+
+/* A deferred copy reads its source's memory until either is about to be written or exported. */
+static inline bool storage_can_defer_copy(const Storage *storage)
+{
+    return storage->device == DEVICE_CPU && !storage->exported && storage_owns_memory(storage);
+}
+Storage *storage_deferred_copy(Storage *source);
+int storage_make_copies(Storage *storage);
+/* Before a write or an export. */
+static inline int storage_unshare(Storage *storage)
+{
+    return storage->first_copy || storage->place ? storage_make_copies(storage) : 0;
+}
 
 /* A new reference to the storage's version, or NULL with MemoryError. */
 Version *storage_watch(Storage *storage);

@@ -1,6 +1,6 @@
 /* Allocating can run Python code, through the collector or a plug-in, which can assign .data to the
    tensor that a shape or strides belong to. So each function here copies them first. */
-#include "tensor/tensor.h"
+#include "tensor/sharing.h"
 
 PyTypeObject *TensorType;
 
@@ -163,6 +163,29 @@ Tensor *tensor_alias(const Tensor *tensor)
     if (alias)
         alias->readonly = readonly;
     return alias;
+}
+
+bool fills_storage(const Tensor *tensor)
+{
+    Py_ssize_t stride = dtype_itemsize[tensor->dtype];
+    bool fills = tensor->storage->nbytes == tensor->size * stride;
+    if (!fills || tensor->contiguous)
+        return fills;
+    int axes[MAX_DIMS];
+    axes_by_stride(tensor, axes);
+    for (int i = 0; i < tensor->ndim; stride *= tensor->shape[axes[i++]])
+        fills &= tensor->shape[axes[i]] == 1 || tensor->strides[axes[i]] == stride;
+    return fills;
+}
+
+Tensor *tensor_deferred_copy(const Tensor *tensor)
+{
+    Storage *storage = storage_deferred_copy(tensor->storage);
+    Tensor *copy = storage ? tensor_view(storage, tensor->dtype, tensor->ndim, tensor->shape,
+                                         tensor->strides, tensor->offset)
+                           : NULL;
+    Py_XDECREF(storage);
+    return copy;
 }
 
 Tensor *tensor_alias_as(PyTypeObject *type, const Tensor *tensor)
