@@ -15,6 +15,8 @@ sources = files(
   '_c/_momentum_step.c',
   '_c/_adam_update.c',
   '_c/_amsgrad_update.c',
+  '_c/_attention_weights.c',
+  '_c/_softmax_adjoint.c',
   '_c/zeta.c',
   '_c/_zeta_slope.c',
   '_c/_zeta_curvature.c',
