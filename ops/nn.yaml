@@ -16,6 +16,7 @@ helpers:
     max(x), weights, _sum_past_one(weights)
   # A running mean's step. 1 - rate would lose a small rate's digits.
   moved(mean, term, rate): mean - rate * mean + term
+  decayed(x, share): x if share == 0 else x - share * x
   # Adam holds a mean square that isn't from low to high as minus its root.
   held_root(square): -square if square < 0 else sqrt(square)
   held_square(root, low, high): root * root if low <= root * root <= high or root == 0 else -root
@@ -166,7 +167,8 @@ ops:
   _adam_update:
     doc: |
       Adam's step: the running means of the gradient and of each part's square move toward them at
-      their rates, and each part of x by -rate * mean / (sqrt(square) + epsilon).
+      their rates, and each part of x by -rate * mean / (sqrt(square) + epsilon), after losing the
+      share decay of itself.
 
       A mean square that isn't from low to high is held as minus its root, unless it is 0.
     args: [x, gradient, mean, square]
@@ -177,6 +179,7 @@ ops:
       high: float
       rate: float
       epsilon: float
+      decay: float
     results: [x, mean, square]
     dtypes: [float32, float64]
     complex: true
@@ -185,10 +188,10 @@ ops:
       real: |
         mean = moved(mean, mean_rate * gradient, mean_rate)
         square, root = moved_square(square, gradient, square_rate, low, high)
-        x - rate * (mean / (root + epsilon)), mean, square
+        decayed(x, decay) - rate * (mean / (root + epsilon)), mean, square
       complex: |
-        a = _adam_update(x.real, gradient.real, mean.real, square.real, mean_rate, square_rate, low, high, rate, epsilon)
-        b = _adam_update(x.imag, gradient.imag, mean.imag, square.imag, mean_rate, square_rate, low, high, rate, epsilon)
+        a = _adam_update(x.real, gradient.real, mean.real, square.real, mean_rate, square_rate, low, high, rate, epsilon, decay)
+        b = _adam_update(x.imag, gradient.imag, mean.imag, square.imag, mean_rate, square_rate, low, high, rate, epsilon, decay)
         complex(a.x, b.x), complex(a.mean, b.mean), complex(a.square, b.square)
     backward: none
     reference: opforge_testing.references.training.adam_update
@@ -207,10 +210,10 @@ ops:
         mean = moved(mean, mean_rate * gradient, mean_rate)
         square = moved_square(square, gradient, square_rate, low, high)[0]
         peak = larger_square(peak, square, low, high)
-        x - rate * (mean / (held_root(peak) + epsilon)), mean, square, peak
+        decayed(x, decay) - rate * (mean / (held_root(peak) + epsilon)), mean, square, peak
       complex: |
-        a = _amsgrad_update(x.real, gradient.real, mean.real, square.real, peak.real, mean_rate, square_rate, low, high, rate, epsilon)
-        b = _amsgrad_update(x.imag, gradient.imag, mean.imag, square.imag, peak.imag, mean_rate, square_rate, low, high, rate, epsilon)
+        a = _amsgrad_update(x.real, gradient.real, mean.real, square.real, peak.real, mean_rate, square_rate, low, high, rate, epsilon, decay)
+        b = _amsgrad_update(x.imag, gradient.imag, mean.imag, square.imag, peak.imag, mean_rate, square_rate, low, high, rate, epsilon, decay)
         complex(a.x, b.x), complex(a.mean, b.mean), complex(a.square, b.square), complex(a.peak, b.peak)
     backward: none
     reference: opforge_testing.references.training.amsgrad_update

@@ -114,7 +114,8 @@ _momentum_step = _pack.op(
 _adam_update = _pack.op(
     "_adam_update",
     "Adam's step: the running means of the gradient and of each part's square move toward them at\n"
-    "their rates, and each part of x by -rate * mean / (sqrt(square) + epsilon).\n"
+    "their rates, and each part of x by -rate * mean / (sqrt(square) + epsilon), after losing the\n"
+    "share decay of itself.\n"
     "\n"
     "A mean square that isn't from low to high is held as minus its root, unless it is 0.\n"
     "\n"
@@ -152,6 +153,22 @@ pad = _pack.op(
     "constant puts constant_values, which has the same forms as pad_width.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_attention_weights = _pack.op(
+    "_attention_weights",
+    "The softmax of scale * scores + bias over the places up to last, and 0 beyond.\n"
+    "\n"
+    "A row with no place left, or with only -inf, is all 0.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_softmax_adjoint = _pack.op(
+    "_softmax_adjoint",
+    "The gradient of x, where weights is the softmax of scale * x and has the gradient slopes.\n"
+    "\n"
+    "Dtypes: float32, float64.",
 )
 
 _zeta_slope = _pack.op(

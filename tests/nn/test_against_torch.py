@@ -186,6 +186,7 @@ def test_optimisers(torch, name, options, is_complex):
         ("Adam", "Adam", {"amsgrad": True}),
         ("Adam", "Adam", {"fused": True}),
         ("AdamW", "Adam", {"weight_decay": 0.5}),
+        ("AdamW", "AdamW", {"amsgrad": True}),
     ],
 )
 def test_an_optimiser_resumes_from_pytorchs_own_state(torch, theirs, ours, options):

@@ -45,7 +45,11 @@ CALLS = {
     "bias of keys": (HEADS, ((1, 6), float), {}),
     "mask of queries": (HEADS, ((5, 1), bool), {}),
     "broadcast": (((2, 1, 5, 4), (3, 6, 4), (4, 1, 1, 6, 2)), None, {"is_causal": True}),
-    "groups": (((2, 6, 5, 4), (2, 2, 6, 4), (2, 2, 6, 3)), ((6, 5, 6), float), {"enable_gqa": True}),
+    "groups": (
+        ((2, 6, 5, 4), (2, 2, 6, 4), (2, 2, 6, 3)),
+        ((6, 5, 6), float),
+        {"enable_gqa": True},
+    ),
     "unlike groups": (((6, 5, 4), (2, 6, 4), (3, 6, 3)), ((5, 6), bool), {"enable_gqa": True}),
     "one group": (((2, 4, 5, 4), (2, 1, 6, 4), (2, 1, 6, 3)), None, {"enable_gqa": True}),
 }

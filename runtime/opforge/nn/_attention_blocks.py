@@ -16,10 +16,9 @@ from opforge_core._catalogue import builtin_op
 from opforge_core._modes import is_grad_enabled
 
 # The weights of a block. On the host they stay in cache; a GPU needs more to repay its launches.
-_HOST_BLOCK, _DEVICE_BLOCK = 2**17, 2**25
+_HOST_BLOCK, _DEVICE_BLOCK = 2**18, 2**25
 _FEWEST_QUERIES = 128  # for a product at full speed
 _ALL = slice(None)
-
 
 
 class Block(NamedTuple):

@@ -1,13 +1,14 @@
-"""Adam."""
+"""Adam and AdamW."""
 
 import math
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 import opforge_ops as ops
-from opforge.optim._optimizer import Group, Optimizer, Parameters
+from opforge.optim._optimizer import Group, Optimizer, Parameters, refuse_differentiable
 from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._dtypes import working_dtype
@@ -31,9 +32,14 @@ class Adam(Optimizer):
         weight_decay: float = 0,
         amsgrad: bool = False,
         *,
+        foreach: bool | None = None,
         maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
+        refuse_differentiable(differentiable)
         defaults = {
             "lr": lr,
             "betas": betas,
@@ -54,6 +60,9 @@ class Adam(Optimizer):
         """PyTorch stores the step as a float tensor."""
         return int(value) if name == "step" else super()._loaded(name, value, number, tensor)
 
+    def _decay_in_gradient(self, group: Group) -> Any:
+        return 0 if group["decoupled_weight_decay"] else group["weight_decay"]
+
     def _update(self, tensor: Tensor, grad: Tensor, group: Group) -> None:
         state, (first, second) = self._state_of(tensor), map(float, group["betas"])
         for name in ("exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * group["amsgrad"]):
@@ -65,10 +74,49 @@ class Adam(Optimizer):
         eps, (small_eps, low, high) = float(group["eps"]), _square_limits(square.dtype)
         averaging = 1 - first, 1 - second, low if eps < small_eps else 0.0, high
         bias = math.sqrt(1 - second**step)
-        stepping = float(group["lr"]) * bias / (1 - first**step), eps * bias
+        rate = float(group["lr"])
+        decay = rate * float(group["weight_decay"]) if group["decoupled_weight_decay"] else 0.0
+        stepping = rate * bias / (1 - first**step), eps * bias, decay
         moments += (state["max_exp_avg_sq"],) if group["amsgrad"] else ()
         update = builtin_op("_amsgrad_update" if group["amsgrad"] else "_adam_update")
         update(tensor, grad, *moments, *averaging, *stepping, out=(tensor, *moments))
+
+
+class AdamW(Adam):
+    """Adam whose `weight_decay` shrinks the parameter, and stays out of the running means."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(
+            params,
+            lr,
+            betas,
+            eps,
+            weight_decay,
+            amsgrad,
+            maximize=maximize,
+            differentiable=differentiable,
+            decoupled_weight_decay=True,
+        )
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """The decay stays decoupled, even if the state is plain Adam's."""
+        super().load_state_dict(state_dict)
+        for group in self.param_groups:
+            group["decoupled_weight_decay"] = True
 
 
 @cache

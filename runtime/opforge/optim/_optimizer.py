@@ -25,6 +25,14 @@ _UPDATE_SETTINGS = frozenset(
 )
 
 
+def refuse_differentiable(differentiable: bool) -> None:
+    """PyTorch's `foreach`, `fused` and `capturable` only pick its kernels, and are ignored."""
+    if differentiable:
+        raise NotImplementedError(
+            "differentiable=True is not supported; write the update with ordinary ops"
+        )
+
+
 class Optimizer:
     """Takes tensors, or dicts that each hold "params" and any settings of their own."""
 
@@ -79,13 +87,13 @@ class Optimizer:
                     dtype = working_dtype(tensor.dtype)
                     grad = as_dtype(tensor.grad, dtype)
                     grad = -grad if group.get("maximize") else grad
-                    if decay := group.get("weight_decay"):
-                        if group.get("decoupled_weight_decay"):
-                            tensor -= float(group["lr"] * decay) * as_dtype(tensor, dtype)
-                        else:
-                            grad = grad + decay * as_dtype(tensor, dtype)
+                    if decay := self._decay_in_gradient(group):
+                        grad = grad + decay * as_dtype(tensor, dtype)
                     self._update(tensor, grad, group)
         return loss
+
+    def _decay_in_gradient(self, group: Group) -> Any:
+        return group.get("weight_decay")
 
     def _update(self, tensor: Tensor, grad: Tensor, group: Group) -> None:
         raise NotImplementedError(f"{type(self).__name__} must override step")

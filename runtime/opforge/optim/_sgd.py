@@ -1,6 +1,6 @@
 """Stochastic gradient descent."""
 
-from opforge.optim._optimizer import Group, Optimizer, Parameters
+from opforge.optim._optimizer import Group, Optimizer, Parameters, refuse_differentiable
 from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
 
@@ -20,7 +20,11 @@ class SGD(Optimizer):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
     ) -> None:
+        refuse_differentiable(differentiable)
         defaults = {
             "lr": lr,
             "momentum": momentum,

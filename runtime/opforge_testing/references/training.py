@@ -91,16 +91,16 @@ def _adam_step(x: Number, mean: Number, square: Number, rate: Number, epsilon: N
 
 @takes_balls
 def adam_update(x: Number, *others: Number) -> tuple[Number, Number, Number]:
-    *of_moments, rate, epsilon = others
+    *of_moments, rate, epsilon, decay = others
     mean, square = _adam_moments(*of_moments)
-    return _adam_step(x, mean, square, rate, epsilon), mean, square
+    return _adam_step(x * (1 - decay), mean, square, rate, epsilon), mean, square
 
 
 @takes_balls
 def amsgrad_update(
     x: Number, gradient: Number, mean: Number, square: Number, peak: Number, *others: Number
 ) -> tuple[Number, Number, Number, Number]:
-    *of_moments, rate, epsilon = others
+    *of_moments, rate, epsilon, decay = others
     mean, square = _adam_moments(gradient, mean, square, *of_moments)
     peak = _adam_peak(peak, square, *of_moments[2:])
-    return _adam_step(x, mean, peak, rate, epsilon), mean, square, peak
+    return _adam_step(x * (1 - decay), mean, peak, rate, epsilon), mean, square, peak
