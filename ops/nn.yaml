@@ -33,9 +33,9 @@ helpers:
 
 ops:
   _linear:
-    doc: x @ weight.T along the last axis of x, as one matrix product.
+    doc: x @ weight.T along the last axis of x, plus a bias that has one element for each row of weight.
     kind: external
-    args: [x, weight]
+    args: [x, weight, bias: optional]
     dtypes: floats
     complex: true
     function: opforge_core._externals.matrices.linear
@@ -43,11 +43,12 @@ ops:
     backward:
       x: grad @ conjugated(weight)
       weight: as_rows(grad).mT @ conjugated(as_rows(x))
+      bias: grad
     reference: opforge_testing.references.training.linear
     cases:
       - {x: [2, 3], weight: [4, 3]}
-      - {x: [2, 2, 3], weight: [2, 3]}
-      - {x: [3], weight: [2, 3]}
+      - {x: [2, 2, 3], weight: [2, 3], bias: [2]}
+      - {x: [3], weight: [2, 3], bias: [2]}
 
   _unit_scale:
     doc: A constant power of two that brings the larger of size and the root of epsilon near 1; but 1 for a size of 0.

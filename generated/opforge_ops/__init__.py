@@ -64,7 +64,7 @@ _frequency = _pack.op(
 
 _linear = _pack.op(
     "_linear",
-    "x @ weight.T along the last axis of x, as one matrix product.\n"
+    "x @ weight.T along the last axis of x, plus a bias that has one element for each row of weight.\n"
     "\n"
     "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )

@@ -83,6 +83,13 @@ def test_a_recorded_write_takes_no_memory(leaf, make):
     assert peak_in_arrays(forward) == 1
 
 
+def test_nor_does_the_backward_of_a_write_into_a_whole_view(leaf):
+    x, upstream = leaf(VALUES), of.ones(VALUES.size)
+    h = (x * 1).reshape(-1)
+    h += 1
+    assert peak_in_arrays(lambda: grad(h, x, upstream, retain_graph=True)) == 1
+
+
 def _assign(h):
     h[0] = 5
 

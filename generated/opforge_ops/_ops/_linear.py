@@ -3,7 +3,7 @@ import opforge_ops as _own
 from opforge_core._registration import assembler as _assembler, shapes as _shapes
 
 
-def _formula_shape(x, weight):
+def _formula_shape(x, weight, bias):
     t = _shapes.matmul(x.shape, _shapes.single_matrix(weight.shape)[::-1])
     return t
 
@@ -28,10 +28,20 @@ def _formula_grad_weight(grad, x):
     return t_5
 
 
+def _formula_grad_bias(grad):
+    return grad
+
+
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("weight", "shared", "tensor")
-_op.signature("floats complexes", "same same -> same")
+_op.parameter("bias", "shared", "tensor", default=None)
+_op.signature("floats complexes", "same same same -> same")
 _op.gradient("floats complexes", "grad weight -> x", None, _formula_grad_x)
 _op.gradient("floats complexes", "grad x -> weight", None, _formula_grad_weight)
-DEFINITION = _op.finish(body=_formula_shape, function="opforge_core._externals.matrices.linear")
+_op.gradient("floats complexes", "grad -> bias", None, _formula_grad_bias)
+DEFINITION = _op.finish(
+    body=_formula_shape,
+    forms="single single optional",
+    function="opforge_core._externals.matrices.linear",
+)

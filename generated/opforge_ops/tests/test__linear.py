@@ -7,14 +7,14 @@ OP = Op(
     pack="opforge_ops",
     name="_linear",
     kind="external",
-    parameters=(Parameter("x"), Parameter("weight")),
+    parameters=(Parameter("x"), Parameter("weight"), Parameter("bias", form="optional")),
     dtypes="f16 bf16 f32 f64 c64 c128",
-    differentiable=("x", "weight"),
+    differentiable=("x", "weight", "bias"),
     reference="opforge_testing.references.training.linear",
     cases=(
         {"x": (2, 3), "weight": (4, 3)},
-        {"x": (2, 2, 3), "weight": (2, 3)},
-        {"x": (3,), "weight": (2, 3)},
+        {"x": (2, 2, 3), "weight": (2, 3), "bias": (2,)},
+        {"x": (3,), "weight": (2, 3), "bias": (2,)},
     ),
 )
 

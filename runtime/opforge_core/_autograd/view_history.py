@@ -5,6 +5,7 @@ by being written to scratch memory through one layout and read back through the 
 chain of ops made the view.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -28,6 +29,15 @@ class _Layout:
 
     def repeated_axes(self) -> tuple[int, ...]:
         return tuple(a for a, n in enumerate(self.shape) if n > 1 and self.strides[a] == 0)
+
+    def lies_as(self, tensor: Tensor) -> bool:
+        triples = zip(self.shape, self.strides, tensor.strides, strict=True)
+        return all(n == 1 or own == other for n, own, other in triples)
+
+    def covers(self, base: "_Layout") -> bool:
+        """Whether it has each element of its base once."""
+        is_as_large = math.prod(self.shape) == math.prod(base.shape)
+        return is_as_large and self._nest([a for a, n in enumerate(self.shape) if n > 1])
 
     def overlapping_axes(self) -> list[int]:
         """Short axes without which no two elements lie at one place, as those of windows."""
@@ -62,6 +72,19 @@ def _relayout(
     x: Tensor, base: _Layout, source: _Layout, target: _Layout, erased: _Layout | None = None
 ) -> Tensor:
     """Linear in `x`; its adjoint swaps `source` and `target`."""
+    if not erased and source.lies_as(x) and source.covers(base) and target.covers(base):
+        offset = x._offset + target.offset - source.offset
+        result = _C.strided(x, target.shape, target.strides, offset)
+    else:
+        result = _through_scratch(x, base, source, target, erased)
+    if x.requires_grad and _C.grad_mode.get():
+        _link(x, result, base, source, target, erased)
+    return result
+
+
+def _through_scratch(
+    x: Tensor, base: _Layout, source: _Layout, target: _Layout, erased: _Layout | None
+) -> Tensor:
     reaches = [(n - 1) * stride for n, stride in zip(base.shape, base.strides, strict=True) if n]
     low, span = base.offset + sum(min(0, r) for r in reaches), sum(map(abs, reaches))
     overlapping = source.overlapping_axes()
@@ -79,10 +102,7 @@ def _relayout(
     _add_into(window(source, values.shape), values, overlapping)
     if erased:
         _C.copy_into(window(erased), _C.empty((), x.dtype, x.device, True))
-    result = as_dtype(window(target), x.dtype)
-    if x.requires_grad and _C.grad_mode.get():
-        _link(x, result, base, source, target, erased)
-    return result
+    return as_dtype(window(target), x.dtype)
 
 
 def _link(

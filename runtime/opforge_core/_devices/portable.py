@@ -17,8 +17,9 @@ def _embed(x: Tensor, shape: tuple[int, ...], key: Any) -> Tensor:
     return result
 
 
-def _linear(x: Tensor, weight: Tensor) -> Tensor:
-    return x.data @ weight.data.mT
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product: Tensor = x.data @ weight.data.mT
+    return product if bias is None else product + bias.data
 
 
 def _concatenate(arrays: tuple[Tensor, ...], axis: int | None) -> Tensor:

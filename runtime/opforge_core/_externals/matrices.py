@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opforge_core._dtypes import result_type
+from opforge_core._dtypes import converted, result_type
 from opforge_core._externals.arrays import Array
 from opforge_core._shapes.contractions import read_subscripts
 
 ROOM = 2.0**-32  # scales down what could overflow in a factorisation
+_FLOAT32 = np.dtype(np.float32)
 _WORTH_PLANNING = 20_000  # products; below this, finding BLAS calls costs more than it saves
 
 
@@ -25,12 +26,22 @@ def einsum(operands: Sequence[Array], subscripts: str) -> Any:
     return np.einsum(f"{','.join(inputs)}->{output}", *operands, optimize=plans)
 
 
-def linear(x: Array, weight: Array) -> Any:
-    if x.ndim <= 2:
-        return x @ weight.T
-    result = np.empty((*x.shape[:-1], len(weight)), x.dtype)
-    rows = math.prod(x.shape[:-1])
-    np.matmul(x.reshape(rows, x.shape[-1]), weight.T, out=result.reshape(rows, len(weight)))
+def matmul(x1: Array, x2: Array) -> Any:
+    """NumPy has no BLAS for float16, and multiplies a stack by one matrix an item at a time."""
+    if x1.dtype.char == "e":
+        return matmul(converted(x1, _FLOAT32), converted(x2, _FLOAT32))
+    # Copying the stack into rows pays only if the matrix, which is packed each time, is larger.
+    if x1.ndim < 3 or x2.ndim != 2 or not (x1.flags.c_contiguous or x1.shape[-2] < x2.shape[1]):
+        return x1 @ x2
+    result, rows = np.empty((*x1.shape[:-1], x2.shape[1]), x1.dtype), math.prod(x1.shape[:-1])
+    np.matmul(x1.reshape(rows, len(x2)), x2, out=result.reshape(rows, x2.shape[1]))
+    return result
+
+
+def linear(x: Array, weight: Array, bias: Array | None) -> Any:
+    result = matmul(x, weight.T)
+    if bias is not None:
+        result += bias
     return result
 
 

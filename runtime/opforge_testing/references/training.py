@@ -12,8 +12,9 @@ from opforge_testing.references import folds
 
 
 @takes_balls
-def linear(x: Array, weight: Array) -> Any:
-    return folds.sum(x[..., None, :] * weight, -1, False)
+def linear(x: Array, weight: Array, bias: Array | None = None) -> Any:
+    product = folds.sum(x[..., None, :] * weight, -1, False)
+    return product if bias is None else product + bias
 
 
 @takes_balls
