@@ -187,6 +187,10 @@ class Definer:
         takes_axis: bool = False,
         saves_copies: str = "",
     ) -> None:
+        if takes_axis:
+            place = [each.name for each in self._parameters].index("axis")
+            convert = converter(self._name, "axis", "core_axis", (), False)
+            self._parameters[place] = self._parameters[place]._replace(convert=convert)
         self._fused = FusedOp(
             self._name,
             self._tensors,

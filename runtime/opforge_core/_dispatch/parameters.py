@@ -76,6 +76,13 @@ def _axes(value: Any, ndim: int) -> tuple[int, ...]:
     return axes
 
 
+def _core_axis(value: Any, ndim: int) -> int | tuple[int, ...]:
+    """Each tensor has its own rank, so the call checks the range."""
+    if not (axes := _integers(value)):
+        raise ValueError("'axis' must name at least one axis")
+    return axes if axes[1:] else axes[0]
+
+
 def _text(value: Any, ndim: int) -> str:
     if not isinstance(value, str):
         raise TypeError
@@ -141,6 +148,7 @@ _CONVERTERS: dict[str, tuple[Callable[[Any, int], object], str]] = {
     "copy": (_boolean, "True or False"),
     "axis": (_axis, "an int"),
     "axes": (_axes, "an int or a tuple of ints"),
+    "core_axis": (_core_axis, "an int or a tuple of ints"),
     "shape": (_integers, "an int or a tuple of ints"),
     "ints": (_integers, "an int or a tuple of ints"),
     "str": (_text, "a string"),

@@ -1,5 +1,6 @@
 """The block of zeros that an op with a signature gets for an argument that is None."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._dispatch import fused
-from opforge_core._dispatch.fused.shapes import Dims, moved_axis
+from opforge_core._dispatch.fused.shapes import Dims, as_axes, core_place
 from opforge_core._dispatch.fused.tables import FusedOp
 from opforge_core._dtypes import DType
 from opforge_core._tables import FLAG_PREFIX, Signature
@@ -54,7 +55,8 @@ def _dimensions(
     for name, tensor in given.items():
         core, shape = op.shapes.arguments[op.tensors.index(name)], tensor.shape
         axis = (
-            moved_axis(settings["axis"], len(shape)) if op.takes_axis and core and shape else None
+            core_place(settings["axis"], len(shape)) if op.takes_axis and core and shape else None
         )
-        found |= zip(core[::-1], shape[::-1] if axis is None else [shape[axis]], strict=False)
+        lengths = shape[::-1] if axis is None else [math.prod(shape[i] for i in as_axes(axis))]
+        found |= zip(core[::-1], lengths, strict=False)
     return found | {n: max(settings[n], 0) for n in op.shapes.dimensions if n in settings}

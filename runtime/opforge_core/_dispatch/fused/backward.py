@@ -11,6 +11,7 @@ from opforge_core._autograd.backward import conform_gradient
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
 from opforge_core._dispatch.fused.call import Form, FusedCall, Tensors
+from opforge_core._dispatch.fused.shapes import as_axes
 from opforge_core._dispatch.fused.tables import BlockLoop
 from opforge_core._dtypes import DType
 from opforge_core._modes import call_with
@@ -73,7 +74,7 @@ def _own_batch(call: FusedCall, name: str) -> tuple[int, ...]:
     shape, axis = call.shapes[name], call.axes[name]
     if axis is None:
         return shape[: len(shape) - len(call.cores[name])]
-    return shape[:axis] + shape[axis + 1 :]
+    return tuple([length for i, length in enumerate(shape) if i not in as_axes(axis)])
 
 
 class Gradients:

@@ -1,5 +1,6 @@
 """The plan for calls of an op with a signature: where their blocks lie, and computing results."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import starmap, zip_longest
@@ -12,7 +13,7 @@ from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
 from opforge_core._devices.blocks import loop_on_plugin, plugin_launcher
-from opforge_core._dispatch.fused.shapes import Dims, moved_axis
+from opforge_core._dispatch.fused.shapes import Axis, Dims, core_last
 from opforge_core._dispatch.fused.tables import BlockLoop, FusedOp
 from opforge_core._dtypes import DType, working_dtype
 from opforge_core._modes import call_with
@@ -61,8 +62,9 @@ class FusedCall:
         values = dict(zip(op.settings, settings, strict=True))
         axis = values.pop("axis") if op.takes_axis else -1
         stated = tuple([(name, values[name]) for name in op.shapes.dimensions if name in values])
-        self.batch, dimensions, axes = op.shapes.layout(shapes, axis, stated)
-        self.values = with_dimensions(op, values, dimensions)
+        layout = op.shapes.layout(shapes, axis, stated)
+        self.batch, self._merged = layout.batch, layout.merged
+        self.values = with_dimensions(op, values, layout.dimensions)
 
         names = (*op.tensors, *op.results)
         cores = (*op.shapes.arguments, *op.shapes.results)
@@ -71,13 +73,10 @@ class FusedCall:
             name: tuple([self.values[each] if isinstance(each, str) else each for each in core])
             for name, core in zip(names, cores, strict=True)
         }
-        self.axes = dict(zip(op.tensors, axes, strict=True))
+        self.axes = dict(zip(op.tensors, layout.axes, strict=True))
         self.shapes = dict(zip(op.tensors, shapes, strict=True))
         for name in op.results:
-            core, rank = self.cores[name], len(self.batch)
-            moved = self.axes[name] = moved_axis(axis, rank + 1) if core else None
-            place = rank if moved is None else moved
-            self.shapes[name] = self.batch[:place] + core + self.batch[place:]
+            self.shapes[name], self.axes[name] = layout.result(self.cores[name], axis)
         self.is_empty = 0 in self.batch or all(0 in self.cores[name] for name in op.results)
         if op.assumes and not self.is_empty:
             op.assumes.check(self.values)
@@ -89,16 +88,30 @@ class FusedCall:
     def axis_last(self, name: str, tensor: Tensor) -> Tensor:
         if (axis := self.axes.get(self.op.grads.get(name, name))) is None:
             return tensor
-        order = (*range(axis), *range(axis + 1, tensor.ndim), axis)
-        moved: Tensor = core_op("permute_dims")(tensor, order)
+        moved: Tensor = core_op("permute_dims")(tensor, core_last(axis, tensor.ndim))
+        if isinstance(axis, tuple):
+            shape = (*moved.shape[: -len(axis)], math.prod(self._merged))
+            moved = core_op("reshape")(moved, shape)
         return moved
 
     def axis_back(self, name: str, tensor: Tensor) -> Tensor:
         if (axis := self.axes[name]) is None:
             return tensor
-        last = tensor.ndim - 1
-        moved: Tensor = core_op("permute_dims")(tensor, (*range(axis), last, *range(axis, last)))
+        tensor = self._split(name, tensor)
+        back = tuple(map(core_last(axis, tensor.ndim).index, range(tensor.ndim)))
+        moved: Tensor = core_op("permute_dims")(tensor, back)
         return moved
+
+    def _split(self, name: str, rows: Tensor) -> Tensor:
+        """With the last axis as the several that it stands for, if it does."""
+        if isinstance(self.axes[name], tuple):
+            rows = core_op("reshape")(rows, rows.shape[:-1] + self._merged)
+        return rows
+
+    def _store(self, name: str, result: Tensor, rows: Tensor) -> None:
+        if (axis := self.axes[name]) is not None:
+            result = core_op("permute_dims")(result, core_last(axis, result.ndim))
+        _C.copy_into(result, self._split(name, rows))
 
     def working_dtype(self, name: str) -> DType:
         return working_dtype(self.dtypes[self.op.grads.get(name, name)])
@@ -116,7 +129,7 @@ class FusedCall:
         """Whether the device can run it."""
         if self.device == "cpu":
             return loop.capsule is not None
-        return loop_on_plugin(self.device, *loop.path) is not None
+        return not self._merged and loop_on_plugin(self.device, *loop.path) is not None
 
     def launcher(self, loop: BlockLoop, with_axis_last: Collection[str] = ()) -> Launch:
         """It says if an index was out of range. The tensors lie as the call's do, but for the
@@ -127,10 +140,19 @@ class FusedCall:
         if found := loop_on_plugin(self.device, *loop.path):
             launch = plugin_launcher(self.device, found, self.batch, formats, *self._uniforms)
             return lambda tensors: launch(tuple(map(_with_axis_last, tensors, axes)))
-        pairs = zip(formats, axes, strict=True)
-        located = tuple([(*each, -1 if axis is None else axis) for each, axis in pairs])
+        # The driver gathers a block of any rank into a run, which the loop takes for a row.
+        block = tuple([length for length in self._merged if length != 1])
+        located = tuple(
+            (dtype, block, packed, -1)
+            if isinstance(axis, tuple)
+            else (dtype, core, packed, -1 if axis is None else axis)
+            for (dtype, core, packed), axis in zip(formats, axes, strict=True)
+        )
         capsules = loop.capsule, loop.in_lanes
-        return _C.BlockLauncher(capsules, self.batch, located, len(loop.inputs), *self._uniforms)
+        own = _C.BlockLauncher(capsules, self.batch, located, len(loop.inputs), *self._uniforms)
+        if self._merged:
+            return lambda tensors: own(tuple(map(_with_axis_last, tensors, axes)))
+        return own
 
     @cached_property
     def _launch(self) -> Launch:
@@ -138,7 +160,7 @@ class FusedCall:
 
     def bare_launch(self) -> tuple[Launch, tuple[Form, ...]] | None:
         """The loop and the form of each of its outputs, if `forward` has nothing else to do."""
-        if self.is_empty or not self.is_fused:
+        if self.is_empty or self._merged or not self.is_fused:
             return None
         return self._launch, (*self._results, *self._saved)
 
@@ -199,9 +221,9 @@ class FusedCall:
         return found[: len(self._results)]
 
     def _fill_op_by_op(self, operands: Tensors, results: Tensors) -> None:
-        outputs = map(self.axis_last, self.op.results, results)
-        for output, value in zip(outputs, self._checked_op_by_op(operands), strict=True):
-            _C.copy_into(output, value)
+        found = self._checked_op_by_op(operands)
+        for name, result, value in zip(self.op.results, results, found, strict=True):
+            self._store(name, result, value)
 
     def _results_op_by_op(self, operands: Tensors) -> Tensors:
         """What the formula gave is copied, unless it is whole and in memory of its own."""
@@ -213,7 +235,7 @@ class FusedCall:
                 result = value.data  # which is no view
             else:
                 result = self.allocate(name, form, operands)
-                _C.copy_into(self.axis_last(name, result), value)
+                self._store(name, result, value)
             results += (result,)
         return results
 
@@ -224,14 +246,19 @@ def _is_alone(value: Tensor, others: Tensors) -> bool:
     return value._contiguous and all(map(_is_contiguous, others))
 
 
-def _with_axis_last(tensor: Tensor, axis: int | None) -> Tensor:
-    """Without the cost of an op, or a history."""
+def _with_axis_last(tensor: Tensor, axis: Axis | None) -> Tensor:
+    """Without the cost of an op, or a history. Of several axes, those of length 1 are left out."""
     if axis is None:
         return tensor
-    shape, strides = (
-        (*each[:axis], *each[axis + 1 :], each[axis]) for each in (tensor.shape, tensor.strides)
-    )
+    kept = _kept_axes(axis, tensor.shape)
+    shape, strides = (tuple([each[i] for i in kept]) for each in (tensor.shape, tensor.strides))
     return _C.strided(tensor, shape, strides, tensor._offset)
+
+
+@lru_cache(maxsize=256)
+def _kept_axes(axis: Axis, shape: Dims) -> Dims:
+    idle = [i for i in axis if shape[i] == 1] if isinstance(axis, tuple) else []
+    return tuple([i for i in core_last(axis, len(shape)) if i not in idle])
 
 
 def _ordered_as(model: Tensor, fresh: Tensor) -> Tensor:

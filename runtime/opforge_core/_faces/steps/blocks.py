@@ -76,7 +76,7 @@ class FusedForward(OpStep, BlockStep):
     def shapes(self, given: Sequence[Dims], lengths: Lengths = PLAIN) -> list[Dims]:
         op, count = self.op, len(self.op.tensors)
         with located(op.name):
-            batch, found, _ = self.layout(given[:count], lengths)
+            batch, found, *_ = self.layout(given[:count], lengths)
             if [*map(len, given[count:])] != [0] * len(self.settings) + [1] * len(self.lengths):
                 raise ValueError("the raw operator takes each parameter 0-d, and each length 1-d")
         stated = (shape[0] for shape in given[count + len(self.settings) :])

@@ -19,7 +19,6 @@ from opforge_core._C import Tensor
 from opforge_core._constants import ROLES
 from opforge_core._dispatch.fused import tables_of
 from opforge_core._dispatch.fused.call import with_dimensions
-from opforge_core._dispatch.fused.shapes import moved_axis
 from opforge_core._dtypes import DType, working_dtype
 from opforge_core._faces.steps.blocks import absent_blocks
 from opforge_core._faces.steps.forms import leaves, mapped
@@ -201,19 +200,19 @@ class _Inference:
 
     def _of_blocks(self, op: _C.Op, operands: list[Tensor], named: dict[str, Any]) -> list[Dims]:
         tables = tables_of(op._definition)
-        axis = operator.index(named.pop("axis")) if tables.takes_axis else -1
+        axis = named.pop("axis") if tables.takes_axis else -1
+        axis = axis if isinstance(axis, tuple) else operator.index(axis)
         stated = tuple((name, named[name]) for name in tables.shapes.dimensions if name in named)
         given = {name: each.shape for name, each in zip(tables.tensors, operands, strict=True)}
         shapes = tuple((given | absent_blocks(tables, given, named)).values())
-        batch, found, _ = tables.shapes.find_layout(shapes, axis, stated, self._lengths.broadcast)
+        layout = tables.shapes.find_layout(shapes, axis, stated, self._lengths.broadcast)
+        found = layout.dimensions
         if not found.keys() >= set(tables.shapes.dimensions):
             found = with_dimensions(tables, named, found)
         results = []
         for names in tables.shapes.results:
             core = tuple(found[each] if isinstance(each, str) else each for each in names)
-            moved = moved_axis(axis, len(batch) + 1) if core else None
-            place = len(batch) if moved is None else moved
-            results.append(batch[:place] + core + batch[place:])
+            results.append(layout.result(core, axis)[0])
         return results
 
 
