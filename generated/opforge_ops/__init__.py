@@ -155,6 +155,43 @@ pad = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+_channel_norm = _pack.op(
+    "_channel_norm",
+    "A channel less its mean, over the root of its variance plus epsilon; times weight, plus bias.\n"
+    "With it come the mean and the unbiased variance, as constants.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64; complex64 -> complex64, complex64, float32; complex128 -> complex128, complex128, float64.",
+)
+
+_channel_map = _pack.op(
+    "_channel_map",
+    "A channel less a constant centre; times factor, plus bias.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_running_mean = _pack.op(
+    "_running_mean",
+    "A running mean that has moved toward a new value at this rate.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_group_norm = _pack.op(
+    "_group_norm",
+    "A group of channels less its mean, over the root of its variance plus epsilon; times each\n"
+    "channel's weight, plus its bias.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_rms_norm = _pack.op(
+    "_rms_norm",
+    "A row over the root of its mean square plus epsilon, times weight.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 _attention_weights = _pack.op(
     "_attention_weights",
     "The softmax of scale * scores + bias over the places up to last, and 0 beyond.\n"
