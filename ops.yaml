@@ -2864,7 +2864,7 @@ ops:
     args: [x, values]
     params:
       key: index
-    dtypes: floats
+    dtypes: [bool, ints, floats]
     complex: true
     function: opforge_core._externals.indexing.put
     shape: x.shape
@@ -2955,14 +2955,13 @@ ops:
     complex: true
     out: true
     method: true
-    aliases: {params: {dim: axis}}
+    inplace: true
+    aliases: {params: {dim: axis, index: indices, src: values}}
     function: opforge_core._externals.indexing.scatter_add
     shape: shapes.scattered(x.shape, indices.shape, values.shape, axis)
     backward:
       x: grad
-      values: |
-        used = take_along_axis(grad[shapes.leading(indices.shape, axis)], indices, axis)
-        resized(used, values.shape)
+      values: resized(at_indices(grad, indices, axis), values.shape)
     reference: opforge_testing.references.arrays.scatter_add
     domain: {indices: [-3, 2]}
     cases:

@@ -1619,7 +1619,7 @@ _put = _pack.op(
     "_put",
     "A copy of x after x[key] = values, for values of the selection's shape. The last write wins.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _last_written = _pack.op(
@@ -1650,9 +1650,10 @@ scatter_add = _pack.op(
     "For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices\n"
     "may be smaller than the values, and than x on the other axes.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
-    {"scatter_add": "method"},
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=.",
+    {"scatter_add": "method", "scatter_add_": "in_place_method"},
 )
+scatter_add_ = _pack.in_place(scatter_add)
 
 concat = _pack.op(
     "concat",
@@ -1993,6 +1994,7 @@ __all__ = [
     "take",
     "take_along_axis",
     "scatter_add",
+    "scatter_add_",
     "concat",
     "cat",
     "stack",

@@ -187,6 +187,7 @@ __all__ = [
     "take",
     "take_along_axis",
     "scatter_add",
+    "scatter_add_",
     "concat",
     "cat",
     "stack",
@@ -646,14 +647,16 @@ class _TensorMembers:
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
         """
     def __getitem__(self, key: _t.Index, /) -> _t.Tensor: ...
-    def scatter_add(self, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    def scatter_add(self, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
         """A copy of x with each value added where its index says, as in PyTorch.
 
         For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices
         may be smaller than the values, and than x on the other axes.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=.
         """
+    def scatter_add_(self, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ...) -> _t.Tensor:
+        """scatter_add, written into its first argument, which is returned."""
     def __matmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __rmatmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __imatmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
@@ -1626,14 +1629,17 @@ def take_along_axis(x: _t.Operand, indices: _t.Operand, axis: _t.Axis = ..., *, 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
-def scatter_add(x: _t.Operand, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+def scatter_add(x: _t.Operand, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """A copy of x with each value added where its index says, as in PyTorch.
 
     For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices
     may be smaller than the values, and than x on the other axes.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=.
     """
+
+def scatter_add_(x: _t.Tensor, /, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ...) -> _t.Tensor:
+    """scatter_add, written into its first argument, which is returned."""
 
 def concat(arrays: _t.Operands, axis: _t.Value = ..., *, dim: _t.Value = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
     """The tensors joined along an axis that they have; with axis None, flattened first.

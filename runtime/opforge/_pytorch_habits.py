@@ -62,8 +62,6 @@ _OTHER_KEYWORDS = {
     ("add", "alpha"): ("", "Use x.add(y, alpha=a)."),
     ("subtract", "alpha"): ("", "Use x.sub(y, alpha=a)."),
     ("divide", "rounding_mode"): ("", "Use x // y, or opforge.trunc(x / y)."),
-    ("scatter_add", "index"): ("indices", "And for src=, write values=."),
-    ("scatter_add", "src"): ("values", "And for index=, write indices=."),
 }
 
 

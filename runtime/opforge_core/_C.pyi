@@ -152,6 +152,25 @@ def copy_into(target: Tensor, source: Tensor, /) -> Tensor: ...
 def concatenate(
     arrays: tuple[npt.NDArray[Any], ...], /, *, axis: int | None
 ) -> npt.NDArray[Any]: ...
+def add_rows(
+    target: npt.NDArray[Any],
+    places: npt.NDArray[Any],
+    source: npt.NDArray[Any],
+    picks: npt.NDArray[Any],
+    weights: npt.NDArray[Any] | None = None,
+    /,
+) -> None:
+    """`target[places[i]] += weights[i] * source[picks[i]]` for each i, in double precision."""
+
+def lead_rows(
+    target: npt.NDArray[Any],
+    places: npt.NDArray[Any],
+    source: npt.NDArray[Any],
+    picks: npt.NDArray[Any],
+    /,
+) -> None:
+    """For each place and column, the first pick whose row is the largest there, or is NaN."""
+
 def check_write(op_name: str, target: Tensor, value: Tensor, /) -> None: ...
 def assign(op_name: str, target: Tensor, value: object, /) -> None:
     """A write under the out= contract, with its history."""

@@ -15,6 +15,7 @@ from opforge_core._autograd.hooks import (
     run_gradient_hooks,
     unpack_saved,
 )
+from opforge_core._autograd.pieces import record_pieces
 from opforge_core._autograd.view_history import derive_view, record_copy, record_view_write
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op, keyword_notes, python_signature
@@ -76,6 +77,7 @@ __all__ = [
     "python_signature",
     "quiet_errstate",
     "record_copy",
+    "record_pieces",
     "record_view_write",
     "reduce_by_halves",
     "run_gradient_hooks",

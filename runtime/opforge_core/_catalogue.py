@@ -36,6 +36,8 @@ CoreOp = Literal[
     "full",
     # The history of `x[indices] = values`.
     "_put",
+    # The history of the pieces of one tensor.
+    "_index",
     # An op with a signature, run op by op.
     "arange",
     "concat",

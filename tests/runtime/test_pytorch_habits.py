@@ -119,7 +119,6 @@ def test_numpy_still_computes_its_own_functions_of_these_names():
         ("x.view(m.int32)", TypeError, "x.astype(dtype) converts"),
         ("m.sub(x, x, alpha=2)", TypeError, "'alpha'. Use x.sub(y, alpha=a)"),
         ("m.div(x, 2, rounding_mode='floor')", TypeError, "Use x // y"),
-        ("x.scatter_add(dim=0, index=x.long(), src=x)", TypeError, "write indices="),
         ("x.to(m.int8, m.int16)", TypeError, "two dtypes"),
     ],
 )

@@ -13,20 +13,20 @@ def _formula_grad_x(grad, axis):
 
 
 def _formula_grad_values(grad, indices, values, axis):
-    used = _own.take_along_axis(grad[_shapes.leading(indices.shape, axis)], indices, axis=axis)
-    if used.shape == values.shape:
-        t = used
+    t = _own.take_along_axis(grad[_shapes.leading(indices.shape, axis)], indices, axis=axis)
+    if t.shape == values.shape:
+        t_2 = t
     else:
-        common = _shapes.leading(_shapes.overlap(used.shape, values.shape), None)
-        t = _own._embed(used[common], values.shape, common)
-    return t
+        common = _shapes.leading(_shapes.overlap(t.shape, values.shape), None)
+        t_2 = _own._embed(t[common], values.shape, common)
+    return t_2
 
 
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "axis", aliases=("dim",))
-_op.parameter("indices", "int", "tensor")
-_op.parameter("values", "shared", "tensor")
+_op.parameter("indices", "int", "tensor", aliases=("index",))
+_op.parameter("values", "shared", "tensor", aliases=("src",))
 _op.signature("bool ints floats complexes", "same int64 same -> same")
 _op.gradient("floats complexes", "grad -> x", None, _formula_grad_x)
 _op.gradient("floats complexes", "grad indices values.shape -> values", None, _formula_grad_values)

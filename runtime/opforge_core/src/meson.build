@@ -14,6 +14,7 @@ py.extension_module(
     'tensor/interop.c',
     'tensor/join.c',
     'tensor/overlap.c',
+    'tensor/rows.c',
     'tensor/shape.c',
     'tensor/storage.c',
     'tensor/tensor.c',

@@ -186,6 +186,8 @@ static PyMethodDef functions[] = {
     {"strided", py_strided, METH_VARARGS, NULL},
     {"index", py_index, METH_VARARGS, NULL},
     {"copy_into", py_copy_into, METH_VARARGS, NULL},
+    {"add_rows", py_add_rows, METH_VARARGS, NULL},
+    {"lead_rows", py_lead_rows, METH_VARARGS, NULL},
     {"concatenate", (PyCFunction)(void (*)(void))py_concatenate, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"recode_capsule", py_recode_capsule, METH_VARARGS, NULL},
     {"relocate_capsule", py_relocate_capsule, METH_VARARGS, NULL},

@@ -29,11 +29,36 @@ static int put_on_tape(Call *call)
     return status;
 }
 
+/* See _autograd/pieces.py. Results keep their own histories unless each came straight from the one
+   argument, and on a tape, which has to follow each call. */
+static int join_histories(const Call *call)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(call->sequence);
+    if (call->tensor_count != 1 || count < 2 || !grad_enabled() || context_value(tape_var) != Py_None)
+        return 0;
+    Tensor *whole = call->operands[0];
+    PyObject *steps = PyTuple_New(count);
+    for (Py_ssize_t i = 0; steps && i < count; i++) {
+        PyObject *piece = PyTuple_GET_ITEM(call->sequence, i);
+        const Node *node = is_tensor(piece) ? ((Tensor *)piece)->edge.node : NULL;
+        if (!node || !node->op || node->op->kind != KIND_VIEW ||
+            node->edges[0].node != whole->edge.node || node->edges[0].slot != whole->edge.slot) {
+            Py_DECREF(steps);
+            return 0;
+        }
+        PyObject *step = PyTuple_Pack(2, node->op, node->context);
+        PyTuple_SET_ITEM(steps, i, step);
+        if (!step)
+            Py_CLEAR(steps);
+    }
+    return discard(call_back("record_pieces", "(OOON)", call->op->name, whole, call->sequence, steps));
+}
+
 static int add_history(Call *call)
 {
     Tensor *result = call->results[0];
-    if (call->sequence)
-        return 0; /* such results have only the history that a composite's calls gave them */
+    if (call->sequence) /* such results have only the history that a composite's calls gave them */
+        return join_histories(call);
     if (call->operand_count && result == call->operands[0])
         return 0; /* copy=False */
     if (call->op->kind == KIND_VIEW && result->storage == call->operands[0]->storage &&

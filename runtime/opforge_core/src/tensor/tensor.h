@@ -115,6 +115,10 @@ Tensor *tensor_from_scalar(PyObject *scalar, DType dtype, Device device);
 /* join.c */
 PyObject *py_concatenate(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 
+/* rows.c */
+PyObject *py_add_rows(PyObject *module, PyObject *args);
+PyObject *py_lead_rows(PyObject *module, PyObject *args);
+
 /* tensor_type.c */
 int tensor_type_init(void);
 

@@ -1,0 +1,154 @@
+/* Folding rows of one matrix into rows of another, which NumPy does an element at a time.
+
+   Entry i takes row picks[i] of the source to row places[i] of the target; a negative place leaves
+   it out. The entries are first grouped by place, so that each row of the target is finished at once. */
+#include "tensor/tensor.h"
+
+enum { ROWS_AHEAD = 8, CACHE_LINE = 64, PREFETCHED_BYTES = 512 };
+
+typedef struct {
+    npy_intp pick;
+    double weight;
+} Entry;
+
+typedef struct {
+    char *target;
+    const char *source;
+    npy_intp rows, width;
+    npy_intp *ends; /* of each row's entries */
+    Entry *entries; /* with ROWS_AHEAD more, which are only prefetched */
+    void *scratch;  /* a row of doubles */
+} Groups;
+
+static inline void prefetch(const void *row, size_t bytes)
+{
+    for (size_t at = 0; at < bytes && at < PREFETCHED_BYTES; at += CACHE_LINE)
+        __builtin_prefetch((const char *)row + at);
+}
+
+#define DEFINE_FOLDS(T)                                                                            \
+    static inline const T *row_of_##T(const Groups *g, npy_intp entry)                             \
+    {                                                                                              \
+        const T *source = (const T *)g->source;                                                    \
+        prefetch(source + g->entries[entry + ROWS_AHEAD].pick * g->width,                          \
+                 (size_t)g->width * sizeof(T));                                                    \
+        return source + g->entries[entry].pick * g->width;                                         \
+    }                                                                                              \
+                                                                                                   \
+    static void add_##T(const Groups *g, npy_intp place, npy_intp entry)                           \
+    {                                                                                              \
+        npy_intp width = g->width;                                                                 \
+        T *restrict target = (T *)g->target + place * width;                                       \
+        double *restrict total = g->scratch;                                                       \
+        for (npy_intp j = 0; j < width; j++)                                                       \
+            total[j] = (double)target[j];                                                          \
+        for (; entry < g->ends[place]; entry++) {                                                  \
+            const T *restrict row = row_of_##T(g, entry);                                          \
+            double weight = g->entries[entry].weight;                                              \
+            for (npy_intp j = 0; j < width; j++)                                                   \
+                total[j] += weight * (double)row[j];                                               \
+        }                                                                                          \
+        for (npy_intp j = 0; j < width; j++)                                                       \
+            target[j] = (T)total[j];                                                               \
+    }                                                                                              \
+                                                                                                   \
+    static void lead_##T(const Groups *g, npy_intp place, npy_intp entry)                          \
+    {                                                                                              \
+        npy_intp width = g->width;                                                                 \
+        int64_t *restrict leaders = (int64_t *)g->target + place * width;                          \
+        T *restrict best = g->scratch;                                                             \
+        for (npy_intp j = 0; j < width; j++) {                                                     \
+            best[j] = -(T)INFINITY;                                                                \
+            leaders[j] = g->entries[entry].pick;                                                   \
+        }                                                                                          \
+        for (; entry < g->ends[place]; entry++) {                                                  \
+            const T *restrict row = row_of_##T(g, entry);                                          \
+            int64_t pick = g->entries[entry].pick;                                                 \
+            for (npy_intp j = 0; j < width; j++) {                                                 \
+                int wins = !(row[j] <= best[j]) & (best[j] == best[j]);                            \
+                leaders[j] ^= (leaders[j] ^ pick) & -(int64_t)wins;                                \
+                best[j] = wins ? row[j] : best[j];                                                 \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+DEFINE_FOLDS(float)
+DEFINE_FOLDS(double)
+
+static bool is_plain(PyObject *object, int ndim, int type)
+{
+    PyArrayObject *array = (PyArrayObject *)object;
+    return PyArray_Check(object) && PyArray_NDIM(array) == ndim && PyArray_ISCARRAY_RO(array) &&
+           PyArray_EquivTypenums(PyArray_TYPE(array), type);
+}
+
+static npy_intp length_of(PyObject *array, int axis) { return PyArray_DIM((PyArrayObject *)array, axis); }
+
+static void *memory_of(PyObject *array) { return PyArray_DATA((PyArrayObject *)array); }
+
+/* A stable counting sort. It trusts no index that it reads twice, as another thread may write it. */
+static int group(Groups *g, const int64_t *places, const int64_t *picks, const double *weights,
+                 npy_intp count, npy_intp source_rows)
+{
+    for (npy_intp i = 0; i < count; i++) {
+        int64_t place = places[i];
+        if (place >= 0 && place < g->rows)
+            g->ends[place + 1]++;
+    }
+    for (npy_intp row = 0; row < g->rows; row++)
+        g->ends[row + 1] += g->ends[row];
+    for (npy_intp i = 0; i < count; i++) {
+        int64_t place = places[i], pick = picks[i];
+        if (place < 0)
+            continue;
+        bool is_pick_outside = pick < 0 || pick >= source_rows;
+        if (is_pick_outside || place >= g->rows || g->ends[place] >= count)
+            return discard(PyErr_Format(PyExc_IndexError, "index %lld is out of bounds for %zd rows",
+                                        (long long)(is_pick_outside ? pick : place),
+                                        is_pick_outside ? source_rows : g->rows));
+        g->entries[g->ends[place]++] = (Entry){pick, weights ? weights[i] : 1};
+    }
+    return 0;
+}
+
+static PyObject *fold_rows(PyObject *args, bool adds)
+{
+    PyObject *target, *places, *source, *picks, *weights = Py_None;
+    if (!PyArg_ParseTuple(args, "OOOO|O", &target, &places, &source, &picks, &weights))
+        return NULL;
+    bool is_single = is_plain(source, 2, NPY_FLOAT32);
+    int type = is_single ? NPY_FLOAT32 : NPY_FLOAT64;
+    if (!is_plain(source, 2, type) || !is_plain(target, 2, adds ? type : NPY_INT64) ||
+        !PyArray_ISWRITEABLE((PyArrayObject *)target) || length_of(source, 1) != length_of(target, 1) ||
+        !is_plain(places, 1, NPY_INT64) || !is_plain(picks, 1, NPY_INT64) ||
+        length_of(places, 0) != length_of(picks, 0) ||
+        (weights != Py_None &&
+         !(is_plain(weights, 1, NPY_FLOAT64) && length_of(weights, 0) == length_of(picks, 0))))
+        return PyErr_Format(PyExc_TypeError, "needs contiguous arrays that fit each other");
+    npy_intp count = length_of(picks, 0), rows = length_of(target, 0), width = length_of(target, 1);
+    Groups g = {memory_of(target), memory_of(source), rows, width,
+                PyMem_Calloc((size_t)rows + 1, sizeof(npy_intp)),
+                PyMem_Calloc((size_t)count + ROWS_AHEAD, sizeof(Entry)),
+                PyMem_Calloc((size_t)width + 1, sizeof(double))};
+    int status = !g.ends || !g.entries || !g.scratch
+                     ? discard(PyErr_NoMemory())
+                     : group(&g, memory_of(places), memory_of(picks),
+                             weights == Py_None ? NULL : memory_of(weights), count, length_of(source, 0));
+    if (status == 0) {
+        void (*fold)(const Groups *, npy_intp, npy_intp) =
+            adds ? (is_single ? add_float : add_double) : (is_single ? lead_float : lead_double);
+        Py_BEGIN_ALLOW_THREADS
+        for (npy_intp place = 0, first = 0; place < rows; first = g.ends[place++])
+            if (first < g.ends[place])
+                fold(&g, place, first);
+        Py_END_ALLOW_THREADS
+    }
+    PyMem_Free(g.ends);
+    PyMem_Free(g.entries);
+    PyMem_Free(g.scratch);
+    return status == 0 ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *py_add_rows(PyObject *Py_UNUSED(module), PyObject *args) { return fold_rows(args, true); }
+
+PyObject *py_lead_rows(PyObject *Py_UNUSED(module), PyObject *args) { return fold_rows(args, false); }
