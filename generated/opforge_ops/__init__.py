@@ -155,6 +155,36 @@ pad = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+convolution = _pack.op(
+    "convolution",
+    "Each window of x times each filter of the weight, summed; plus bias.\n"
+    "\n"
+    "x is (batch, channels, *lengths), where the batch may be left out. weight is (output channels,\n"
+    "channels / groups, *kernel), and is neither flipped nor conjugated. stride, padding and dilation\n"
+    "are one int, or one for each axis. padding adds zeros; it may also be \"same\" or \"valid\", or\n"
+    "have a pair (before, after) for an axis, in which a negative number crops.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+transposed_convolution = _pack.op(
+    "transposed_convolution",
+    "The transpose of convolution: each element of x adds its multiple of the filters to a window\n"
+    "of the result; plus bias.\n"
+    "\n"
+    "weight is (channels, output channels / groups, *kernel). padding is cut off the result, and\n"
+    "output_padding lengthens its far ends, since with a stride several lengths give the same windows.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_convolution_weight_gradient = _pack.op(
+    "_convolution_weight_gradient",
+    "The sum of the windows of x, each times its element of y, as a convolution's weight of this shape.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 _channel_norm = _pack.op(
     "_channel_norm",
     "A channel less its mean, over the root of its variance plus epsilon; times weight, plus bias.\n"
@@ -1816,6 +1846,8 @@ from opforge_ops import fft, linalg, special  # noqa: E402, F401 (they need the 
 __all__ = [
     "sliding_window_view",
     "pad",
+    "convolution",
+    "transposed_convolution",
     "add",
     "add_",
     "subtract",

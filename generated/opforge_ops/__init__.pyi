@@ -9,6 +9,8 @@ from opforge_ops import special as special
 __all__ = [
     "sliding_window_view",
     "pad",
+    "convolution",
+    "transposed_convolution",
     "add",
     "add_",
     "subtract",
@@ -676,6 +678,27 @@ def pad(x: _t.Operand, pad_width: _t.Value, mode: _typing.Literal['constant', 'r
     constant puts constant_values, which has the same forms as pad_width.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def convolution(x: _t.Operand, weight: _t.Operand, bias: _t.Operand | None = ..., stride: _t.Ints = ..., padding: _t.Value = ..., dilation: _t.Ints = ..., groups: _t.Int = ...) -> _t.Tensor:
+    """Each window of x times each filter of the weight, summed; plus bias.
+
+    x is (batch, channels, *lengths), where the batch may be left out. weight is (output channels,
+    channels / groups, *kernel), and is neither flipped nor conjugated. stride, padding and dilation
+    are one int, or one for each axis. padding adds zeros; it may also be \"same\" or \"valid\", or
+    have a pair (before, after) for an axis, in which a negative number crops.
+
+    Dtypes: float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def transposed_convolution(x: _t.Operand, weight: _t.Operand, bias: _t.Operand | None = ..., stride: _t.Ints = ..., padding: _t.Value = ..., output_padding: _t.Ints = ..., dilation: _t.Ints = ..., groups: _t.Int = ...) -> _t.Tensor:
+    """The transpose of convolution: each element of x adds its multiple of the filters to a window
+    of the result; plus bias.
+
+    weight is (channels, output channels / groups, *kernel). padding is cut off the result, and
+    output_padding lengthens its far ends, since with a stride several lengths give the same windows.
+
+    Dtypes: float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def add(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:

@@ -149,6 +149,17 @@ def to_array(tensor: Tensor, /) -> npt.NDArray[Any]:
 def strided(tensor: Tensor, shape: _Dims, strides: _Dims, offset: int, /) -> Tensor: ...
 def index(tensor: Tensor, key: tuple[object, ...], /) -> Tensor: ...
 def copy_into(target: Tensor, source: Tensor, /) -> Tensor: ...
+def contract(
+    a: npt.NDArray[Any],
+    b: npt.NDArray[Any],
+    out: npt.NDArray[Any],
+    start: npt.NDArray[Any] | None,
+    adds: bool,
+    instruction_set: str,
+    /,
+) -> None:
+    """`out` gets, or gains, `start` plus the sum of `a * b` along the axes where its length is 1."""
+
 def concatenate(
     arrays: tuple[npt.NDArray[Any], ...], /, *, axis: int | None
 ) -> npt.NDArray[Any]: ...

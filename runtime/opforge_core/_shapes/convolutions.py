@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from opforge_core._shapes.axes import Dims
+from opforge_core._shapes.windows import one_for_each
 
 Pairs = tuple[tuple[int, int], ...]
 
@@ -26,14 +27,6 @@ class Geometry(NamedTuple):
         return tuple((count - 1) * stride + span for count, stride, span in each)
 
 
-def _per_axis(name: str, values: Dims, rank: int, least: int) -> Dims:
-    if len(values) not in (1, rank):
-        raise ValueError(f"{name} must be one int, or one for each of {rank} axes, not {values}")
-    if min(values) < least:
-        raise ValueError(f"{name} must be at least {least}, not {values}")
-    return values * (rank // len(values))
-
-
 def _pairs(padding: Any, spans: Dims, stride: Dims) -> Pairs:
     if padding == "same":
         if max(stride) > 1:
@@ -45,7 +38,7 @@ def _pairs(padding: Any, spans: Dims, stride: Dims) -> Pairs:
         kind = ValueError if isinstance(padding, str) else TypeError
         raise kind(f"padding must be 'same', 'valid', ints or pairs of ints, not {padding!r}")
     amounts = tuple(0 if isinstance(item, tuple) else item for item in items)  # a pair may crop
-    return pairs * (len(_per_axis("padding", amounts, len(spans), 0)) // len(pairs))
+    return pairs * (len(one_for_each("padding", amounts, len(spans), 0)) // len(pairs))
 
 
 def geometry(weight: Dims, stride: Dims, padding: Any, dilation: Dims) -> Geometry:
@@ -55,8 +48,8 @@ def geometry(weight: Dims, stride: Dims, padding: Any, dilation: Dims) -> Geomet
             f"the weight needs two axes of channels, and then a kernel that isn't empty; "
             f"its shape is {weight}"
         )
-    stride = _per_axis("stride", stride, len(kernel), 1)
-    found = Geometry(kernel, stride, _per_axis("dilation", dilation, len(kernel), 1), ())
+    stride = one_for_each("stride", stride, len(kernel), 1)
+    found = Geometry(kernel, stride, one_for_each("dilation", dilation, len(kernel), 1), ())
     return found._replace(padding=_pairs(padding, found.spans, stride))
 
 
@@ -115,7 +108,7 @@ def convolved_back(
     """The shape of a transposed convolution."""
     found = geometry(weight, stride, padding, dilation)
     leading = _with_channels(x, weight, bias, groups, weight[0], weight[1] * groups)
-    extras = _per_axis("output_padding", output_padding, len(found.kernel), 0)
+    extras = one_for_each("output_padding", output_padding, len(found.kernel), 0)
     if any(n >= max(steps) for n, *steps in zip(extras, found.stride, found.dilation, strict=True)):
         raise ValueError(
             f"output_padding {extras} must be less than the stride {found.stride} or the dilation "

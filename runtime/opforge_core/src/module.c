@@ -2,6 +2,7 @@
 #define CORE_IMPORTS_NUMPY
 #include "autograd/graph.h"
 #include "faces/torch.h"
+#include "loops/contraction.h"
 #include "loops/core_loops.h"
 #include "loops/fma.h"
 #include "loops/pool.h"
@@ -189,6 +190,7 @@ static PyMethodDef functions[] = {
     {"add_rows", py_add_rows, METH_VARARGS, NULL},
     {"lead_rows", py_lead_rows, METH_VARARGS, NULL},
     {"concatenate", (PyCFunction)(void (*)(void))py_concatenate, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"contract", py_contract, METH_VARARGS, NULL},
     {"recode_capsule", py_recode_capsule, METH_VARARGS, NULL},
     {"relocate_capsule", py_relocate_capsule, METH_VARARGS, NULL},
     {"assign", py_assign, METH_VARARGS, NULL},
