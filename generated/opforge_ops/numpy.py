@@ -4,6 +4,7 @@
 from opforge_core._registration import numpy_face as _face
 
 __all__ = [
+    "random_bits",
     "add",
     "subtract",
     "sub",
@@ -92,6 +93,7 @@ __all__ = [
     "stop_gradient",
 ]
 
+random_bits: _face.Ufunc
 add: _face.Ufunc
 subtract: _face.Ufunc
 sub: _face.Ufunc

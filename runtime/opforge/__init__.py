@@ -9,12 +9,24 @@ import opforge_ops as _ops
 from opforge import _pytorch_habits, fft, linalg, special
 from opforge._dtypes import broadcast_shapes, can_cast, finfo, iinfo, isdtype, result_type
 from opforge._inspection import NamespaceInfo as _NamespaceInfo
-from opforge._random import manual_seed
+from opforge._random import (
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+    set_rng_state,
+)
 from opforge_core import Tensor
 from opforge_core._devices.creation import asarray, from_dlpack
 from opforge_core._devices.loops import cpu_instruction_set
 from opforge_core._devices.support import supported_dtypes
 from opforge_core._devices.threads import get_num_threads, set_num_threads
+from opforge_core._generators import Generator, default_generator
 from opforge_core._modes import enable_grad, is_grad_enabled, no_grad
 from opforge_ops import *  # noqa: F403
 
@@ -69,6 +81,7 @@ e, inf, nan, pi = _np.e, _np.inf, _np.nan, _np.pi
 newaxis = None
 
 __all__ = [
+    "Generator",
     "Tensor",
     "asarray",
     "autograd",
@@ -82,6 +95,7 @@ __all__ = [
     "complex64",
     "complex128",
     "cpu_instruction_set",
+    "default_generator",
     "e",
     "enable_grad",
     "fft",
@@ -91,8 +105,10 @@ __all__ = [
     "float64",
     "from_dlpack",
     "get_num_threads",
+    "get_rng_state",
     "iinfo",
     "inf",
+    "initial_seed",
     "int8",
     "int16",
     "int32",
@@ -108,9 +124,16 @@ __all__ = [
     "no_grad",
     "optim",
     "pi",
+    "rand",
+    "rand_like",
+    "randint",
+    "randn",
+    "randn_like",
+    "randperm",
     "result_type",
     "save",
     "set_num_threads",
+    "set_rng_state",
     "special",
     "supported_dtypes",
     "uint8",

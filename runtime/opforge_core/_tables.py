@@ -81,6 +81,7 @@ class Facts(NamedTuple):
     device_parameters: tuple[str, ...]
     compares_order: bool = False
     function: str = ""  # an external op's, by its dotted name
+    key: str = ""  # the name of a composite's key parameter
 
 
 class Definition(NamedTuple):

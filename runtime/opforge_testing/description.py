@@ -130,6 +130,8 @@ class Op:
     domain: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     examples: tuple[Example, ...] = ()
     cases: tuple[Mapping[str, Any], ...] = ()
+    key: str = ""  # the argument that is its key, which the tests always give
+    shaped_as: str = ""  # the op whose calls stand for its cases
     programs: Mapping[str, Program] = field(default_factory=dict)  # by "key" or "key.category"
     declared_parameters: tuple[Parameter, ...] = ()  # in a closed form, those of the op itself
 

@@ -30,6 +30,7 @@ ops:
   concat:
   roll:
   tile:
+  dropout:
 
   mean:
   argmax:

@@ -25,6 +25,7 @@ ops:
   arange:
   clip:
   concat:
+  dropout:
 
   sum:
   max:

@@ -35,7 +35,8 @@ def run_tests(
     checked_faces = ",".join(_faces(faces))
     plan = scratch.checked_plan(spec, ops, "test")
     with scratch.built(spec, no_c) as (package, environment):
-        names = dict.fromkeys(ops or plan.pack.ops)
+        parts = (name for name, op in plan.pack.ops.items() if op.part_of in ops)
+        names = dict.fromkeys([*ops, *parts] if ops else plan.pack.ops)
         files = [str(package / "tests" / f"test_{name}.py") for name in names]
         # An empty configuration keeps a surrounding project's options and conftest.py out.
         package.with_name("pytest.ini").write_text("[pytest]\n")

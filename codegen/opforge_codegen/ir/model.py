@@ -94,6 +94,8 @@ class Parameter:
     choices: tuple[object, ...] = ()  # of the type one_of
     form: Form = Form.SINGLE
     aliases: tuple[str, ...] = ()  # other keywords for it
+    draws: str | None = None  # of a random argument: uniform, normal or bits
+    is_key: bool = False  # the runtime draws one in place of None
 
     @property
     def flag_of(self) -> str | None:
@@ -129,6 +131,9 @@ class Parameter:
         if self.type == "float":
             return compute.real.working if compute.is_inexact else dtypes.FLOAT64
         return compute.real if self.role is Role.REAL else compute
+
+
+KEY = Parameter("key", Role.INT, required=False, form=Form.OPTIONAL, is_key=True)
 
 
 @dataclass(frozen=True)
@@ -245,6 +250,9 @@ class Op:
     saves_copies: tuple[str, ...] = ()  # of arguments, or of `result`
     aliases: tuple[Text, ...] = ()
     in_place: Location | None = None  # of the key that asks for `name_`
+    # See spec/draws.py: the entry that it helps to carry out, and its texts' random variables.
+    part_of: str | None = None
+    draws: tuple[tuple[str, Text], ...] = ()
 
     @property
     def other_names(self) -> tuple[Text, ...]:

@@ -147,7 +147,7 @@ class Tables:
             shape_needs_values=plan.shape_needs_values,
             body=_formula(plan.body),
             length=_formula(plan.length),
-            forms=op.is_variadic and " ".join(parameter.form for parameter in op.tensors),
+            forms=op.is_variadic and " ".join("key" if p.is_key else p.form for p in op.tensors),
             function=op.function,
         )
         return source(call, "DEFINITION = ")

@@ -57,6 +57,8 @@ def _describe(plan: OpPlan, scope: Scope) -> Construct:
         "domain": checks.domain,
         "examples": tuple(map(_example, checks.examples)),
         "cases": checks.cases,
+        "key": next((p.name for p in op.tensors if p.is_key), None),
+        "shaped_as": next((f"{op.pack}.{part}" for part in _parts(scope)), None),
         "programs": programs,
     }
     required = {
@@ -75,6 +77,12 @@ def _describe(plan: OpPlan, scope: Scope) -> Construct:
     return Construct("Op", (), keywords)
 
 
+def _parts(scope: Scope) -> list[str]:
+    """Of an entry with random arguments. The first is the entry as it is written."""
+    ops = scope.library.namespace.packs[scope.op.pack].ops
+    return [name for name, op in ops.items() if op.part_of == scope.op.name]
+
+
 def _has_gradient(op: Op, parameter: Parameter) -> bool:
     if op.kind is Kind.COMPOSITE:
         return parameter.carries_gradient
@@ -87,7 +95,7 @@ def _parameter(parameter: Parameter) -> Construct:
         fields += (parameter.role.value,)
     if not parameter.is_tensor:
         fields += (parameter.type,) if parameter.required else (parameter.type, parameter.default)
-    form = None if parameter.form is Form.SINGLE else parameter.form.value
+    form = None if parameter.form is Form.SINGLE or parameter.is_key else parameter.form.value
     keywords = {"form": form, "choices": parameter.choices}
     return Construct("Parameter", fields, {key: value for key, value in keywords.items() if value})
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from opforge_codegen.ir.model import BUILTIN_PACK, Op
+from opforge_codegen.ir.model import BUILTIN_PACK, Form, Op
 from opforge_codegen.outputs.faces import has_loop
 from opforge_codegen.outputs.rendering import Output, render
 from opforge_codegen.passes.planning.plan import PackPlan
@@ -16,6 +16,7 @@ class _Function:
     form: str  # the method of the runtime's TorchFace that defines it
     operands: tuple[str, ...]  # of the raw operator, if it has one for each
     results: tuple[str, ...]
+    key: tuple[str, int | None] | None  # the name of its key parameter, and the place
 
 
 def _operands(op: Op) -> tuple[str, ...]:
@@ -29,6 +30,14 @@ def _operands(op: Op) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _key(op: Op) -> tuple[str, int | None] | None:
+    for place, parameter in enumerate(op.parameters):
+        if parameter.is_key:
+            is_by_name = any(p.form is Form.VARIADIC for p in op.parameters[:place])
+            return parameter.name, None if is_by_name else place
+    return None
+
+
 def _function(op: Op) -> _Function:
     results = tuple(result.name for result in op.results) if op.results[1:] else ()
     return _Function(
@@ -37,6 +46,7 @@ def _function(op: Op) -> _Function:
         ("fused" if op.core else "elementwise") if has_loop(op) else "whole",
         _operands(op) if has_loop(op) else (),
         ("*",) if "length" in op.expressions else results,
+        _key(op),
     )
 
 

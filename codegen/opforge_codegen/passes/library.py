@@ -51,6 +51,8 @@ class Scope:
         self._variables: dict[str, Variable] = {}
         self.resolver = Resolver(self.graph, library.namespace, library.diagnostics)
         self.operands = [self.variable(parameter.name) for parameter in op.operands]
+        optional = (p for p in op.tensors if not p.required and not p.is_key)
+        self.resolver.optional.update(self.variable(parameter.name) for parameter in optional)
         self.position = self.graph.add(Setting(op.where, (), "position"))  # in a list
         self.settings = [
             self.graph.add(Setting(op.where, (), p.name, p.choices)) for p in op.settings
@@ -195,6 +197,7 @@ class Scope:
 
     def builder_of(self, kind: type[B], dtype: DType, unrounded: Sequence[Node]) -> B:
         library = self.library
+        literals = self.literal_parameters if kind is Builder else ()  # others only find dtypes
         return kind(
             self.op,
             dtype.working,
@@ -202,7 +205,7 @@ class Scope:
             library.kernel,
             library.call_plans,
             library.diagnostics,
-            [*unrounded, *self.literal_parameters],
+            [*unrounded, *literals],
         )
 
     def result_parts(self, root: Node, key: str) -> tuple[Node, ...]:

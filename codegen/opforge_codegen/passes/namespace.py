@@ -8,6 +8,7 @@ from opforge_codegen.ir.operators import Operator, operator_of
 
 # The built-in helpers that every pack may call. Once released, they keep their meaning.
 _PUBLIC_HELPERS = ("polynomial", "two_product", "two_sum")
+_DRAWING = "_draw_"  # spec/draws.py calls built-in helpers by names that no pack's helper can have
 
 
 class Namespace:
@@ -55,6 +56,8 @@ class Namespace:
         return self.builtins.ops.get(name)
 
     def public_helper(self, name: str) -> Helper | None:
+        if name.startswith(_DRAWING):
+            return self.builtins.helpers.get(name[1:])
         return self.builtins.helpers.get(name) if name in _PUBLIC_HELPERS else None
 
     def callable_names(self, pack: Pack) -> Iterator[str]:

@@ -73,6 +73,7 @@ class Resolver:
         self.graph = graph
         self.namespace = namespace
         self.diagnostics = diagnostics
+        self.optional: set[Node] = set()  # the op's arguments that may be None
         self._resolved: dict[tuple[object, ...], Node | None] = {}  # None: it has a mistake
 
     def resolve(self, text: Text, variables: Mapping[str, Node], site: Site) -> Node:
@@ -120,6 +121,8 @@ class Resolver:
                     for value in (node.operands[0], self.graph.constant(where, None))
                 )
                 return self.select(where, node.operands[1], given, absent)
+            if parameter.is_key:
+                self._check_key(op, where, node)
             if parameter.is_tensor and type(node) is not Call and not _could_be_number(node):
                 is_absent = not parameter.required and node.head() == "None"
                 if not (parameter.is_list or is_absent):
@@ -135,6 +138,16 @@ class Resolver:
             return call
         items = (self.graph.add(Item(where, (call,), i)) for i in range(len(op.results)))
         return self.graph.add(Group(where, tuple(items)))
+
+    def _check_key(self, op: Op, where: Location, key: Node) -> None:
+        """An expression may be evaluated again, in backward, and must then draw the same."""
+        choices = walk(key, lambda node: isinstance(node, Select))
+        if any(node.head() == "None" or node in self.optional for node in choices):
+            raise SpecError(
+                where,
+                f"{op.name} needs a key here, which can't be None; give this op the parameter "
+                "'key: key', and pass key=key or key=random_bits(key, 1)",
+            )
 
     def _bind(
         self, op: Op, where: Location, positional: Sequence[Node], keywords: Mapping[str, Node]

@@ -246,7 +246,7 @@ class EntryReader:
         results: tuple[Result, ...],
         declared: tuple[DType, ...],
     ) -> Backward:
-        names = [p.name for p in parameters if p.carries_gradient]
+        names = [p.name for p in parameters if p.carries_gradient and not p.draws]
         floating = any(r.dtype(d).is_inexact for r in results for d in declared if d.is_inexact)
         node = self._entry.values.get("backward")
         if node is None or kind is Kind.COMPOSITE:

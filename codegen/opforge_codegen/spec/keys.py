@@ -119,13 +119,15 @@ ALIAS_KEYS = ("names", "params")
 BACKWARD_WORDS = ("auto", "none", NOT_IMPLEMENTED)
 ULP_BOUNDS = ("real", "complex", "magnitude")
 ARGUMENT_ROLES = {"real": Role.REAL, "bool": Role.MASK, "int": Role.INT, "like": Role.LIKE}
+RANDOM_ROLES = {"uniform": Role.REAL, "normal": Role.REAL, "bits": Role.INT}
 ARGUMENT_TYPES = (
     *ARGUMENT_ROLES,
+    *RANDOM_ROLES,
     *("list", "variadic", "optional", "optional real", "optional bool", "optional int"),
 )
 SCALAR_TYPES = ("float", "int", "bool")
 PARAMETER_TYPES = (
     *SCALAR_TYPES,
     *("number", "axis", "axes", "shape", "dtype", "device", "copy", "index"),
-    *("ints", "str", "value", "one_of"),
+    *("ints", "str", "value", "one_of", "key"),
 )

@@ -10,6 +10,7 @@ from opforge_codegen.diagnostics import CommandError, Diagnostics, SourceFile, S
 from opforge_codegen.ir.model import BUILTIN_PACK, FORMAT, Helper, Op, Pack, Text
 from opforge_codegen.spec import keys
 from opforge_codegen.spec.document import Node, Table, is_unchanged, read_document
+from opforge_codegen.spec.draws import expanded
 from opforge_codegen.spec.entry import EntryReader
 from opforge_codegen.spec.syntax import parse
 from opforge_codegen.spec.values import as_list, as_name, as_table, as_text
@@ -199,7 +200,10 @@ class _Loader:
         self._define(key.value, key)
         self.unreadable.add(key.value)
         if op := EntryReader(self.name, key, node, self._diagnostics).read():
-            self.ops[op.name] = op
+            op, *parts = expanded(op)
+            for part in parts:
+                self._define(part.name, Text(part.name, key.where), f"its part {part.name} is ")
+            self.ops |= {each.name: each for each in (op, *parts)}
             self.unreadable.remove(op.name)
             for name in op.other_names:
                 if name.value in keys.PACKAGE_MEMBERS:

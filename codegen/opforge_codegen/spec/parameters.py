@@ -1,12 +1,14 @@
 """An entry's `args`, `params`, `order` and `results`."""
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 from opforge_codegen.diagnostics import Location, SpecError, one_of
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.model import (
     FLAG_PREFIX,
+    KEY,
     MAX_ARGUMENTS,
     MAX_RESULTS,
     CoreDimensions,
@@ -83,6 +85,8 @@ def read_parameters(entry: Table, kind: Kind, core: CoreDimensions | None) -> tu
         single = parameter.type in _ONE_PER_OP or (parameter.type == "shape" and kind.has_kernels)
         if single and any(other.type == parameter.type for other in declared):
             raise SpecError(name.where, f"an op has at most one {parameter.type} parameter")
+        if parameter.is_key and any(other.is_key for other in declared):
+            raise SpecError(name.where, "an op has at most one key; random_bits(key, i) gives more")
         declared.append(parameter)
     parameters = _arrange([*tensors, *before, *declared, *after], entry.values.get("order"))
     parameters += _flags_of(parameters, declared, kind)
@@ -121,6 +125,11 @@ def _read_argument(name: str, annotation: Node | None, kind: Kind) -> Parameter:
     if annotation is None:
         return Parameter(name, Role.SHARED)
     words = as_choice(annotation, "argument type", keys.ARGUMENT_TYPES).split()
+    if words[0] in keys.RANDOM_ROLES:
+        if kind not in (Kind.ELEMENTWISE, Kind.FUSED):
+            problem = f"'{words[0]}' arguments are for an elementwise op, or one with a signature"
+            raise SpecError(annotation.where, problem)
+        return Parameter(name, keys.RANDOM_ROLES[words[0]], draws=words[0])
     role = keys.ARGUMENT_ROLES.get(words[-1], Role.SHARED)
     form = Form.SINGLE if words[0] in keys.ARGUMENT_ROLES else Form(words[0])
     kinds = [Kind.COMPOSITE, Kind.EXTERNAL]
@@ -145,6 +154,13 @@ def _read_parameter(name: str, declaration: Node, kind: Kind) -> Parameter:
         allowed = _ELEMENTWISE_TYPES if kind is Kind.ELEMENTWISE else (*keys.SCALAR_TYPES, "dtype")
     if kind is Kind.FUSED:
         allowed = keys.SCALAR_TYPES
+    if type_text.strip() == "key":
+        if kind is not Kind.COMPOSITE:
+            problem = "only a composite declares a key; give a kernel an argument 'noise: uniform'"
+            raise SpecError(declaration.where, problem)
+        if default_text.strip() not in ("", "None"):
+            raise SpecError(declaration.where, "a key's default is None, which draws a fresh one")
+        return replace(KEY, name=name)
     type_name = as_choice(Text(type_text, declaration.where), f"{kind} parameter type", allowed)
     choices = _read_choices(bracket + listed, type_name, declaration)
     role = Role.SCALAR if kind.has_kernels and type_name in keys.SCALAR_TYPES else Role.SETTING
@@ -184,14 +200,14 @@ def _check_signature(parameters: tuple[Parameter, ...], kind: Kind, where: Locat
     if len(parameters) > MAX_ARGUMENTS:
         twice = ", and one that may be None counts twice" if parameters[-1].flag_of else ""
         raise SpecError(where, f"an op has at most {MAX_ARGUMENTS} arguments and parameters{twice}")
-    for earlier, later in pairwise(parameters):
+    for earlier, later in pairwise(p for p in parameters if not p.draws):
         if later.required and not earlier.required:
             raise SpecError(
                 where,
                 f"'{later.name}' has no default but follows '{earlier.name}', which has; give it "
                 "one, or move it forward with 'order'",
             )
-    tensors = [parameter for parameter in parameters if parameter.is_tensor]
+    tensors = [p for p in parameters if p.is_tensor and not p.is_key]
     if sum(tensor.form is Form.VARIADIC for tensor in tensors) > 1:
         raise SpecError(where, "an op has at most one variadic argument")
     if tensors and not any(tensor.required for tensor in tensors):

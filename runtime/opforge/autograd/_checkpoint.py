@@ -9,6 +9,7 @@ import weakref
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from opforge.autograd._nesting import map_nested
 from opforge_core import _C
 from opforge_core._autograd.hooks import describe
 from opforge_core._C import Tensor
+from opforge_core._generators import Recording
 from opforge_core._modes import call_with
 
 R = TypeVar("R")
@@ -72,10 +74,11 @@ class _Region:
         self._inputs = _C.record("checkpoint", lambda *_: (), (), (), tensors)
         self._checksums = checksums
         self._saved: list[tuple[weakref.ref[_Placeholder], tuple[str, int]]] = []
+        self.draws: Recording | None = None
         self.finished = False
 
     def _fingerprint(self, tensor: Tensor) -> tuple[str, int]:
-        # No version counter tells of a random draw, or of a change to a variable of the closure.
+        # No version counter tells of NumPy's random draws, or of a change to the closure.
         if not self._checksums or tensor.device == "meta":
             return describe(tensor), 0
         return describe(tensor), zlib.crc32(
@@ -105,7 +108,9 @@ class _Region:
             hooks = keep, lambda tensor: tensor
             call_with(_C.saved_hooks, hooks, lambda: self._function(*args, **kwargs))
 
-        call_with(_C.grad_mode, True, run_again)
+        call_with(
+            _C.grad_mode, True, partial(self.draws.replay, run_again) if self.draws else run_again
+        )
         # A function that differentiates within itself gets here before it has saved everything.
         if len(values) < len(self._saved) or (self.finished and len(values) > len(self._saved)):
             raise self._mismatch(f"saved {len(values)} values, not {len(self._saved)}")
@@ -125,8 +130,8 @@ class _Region:
         name = getattr(self._function, "__name__", type(self._function).__name__)
         return RuntimeError(
             f"checkpoint: the recomputation of {name} {problem}. The function must do the same "
-            "both times: pass random draws as arguments, and change nothing that it reads before "
-            "backward"
+            "both times: draw random numbers only from opforge, in its own thread and with "
+            "preserve_rng_state, and change nothing that it reads before backward"
         )
 
 
@@ -136,13 +141,15 @@ def checkpoint(
     *args: Any,
     use_reentrant: bool | None = None,
     determinism_check: str = "default",
+    preserve_rng_state: bool = True,
     **kwargs: Any,
 ) -> R:
     """`function(*args, **kwargs)`, keeping only its arguments and running it again in backward.
 
     It is an error if the second run saves anything else than the first. With
     `determinism_check="none"`, only shapes and dtypes are compared, and not checksums of the
-    values. `use_reentrant` is accepted for code from PyTorch, and changes nothing.
+    values. With `preserve_rng_state`, the second run gets the random numbers that the first drew,
+    and moves no generator. `use_reentrant` is accepted for code from PyTorch, and changes nothing.
     """
     if determinism_check not in ("default", "none"):
         raise ValueError(
@@ -152,6 +159,8 @@ def checkpoint(
         return function(*args, **kwargs)
     region = _Region(function, (args, kwargs), determinism_check == "default")
     hooks = region.pack, _Placeholder.take
-    result = call_with(_C.saved_hooks, hooks, lambda: function(*args, **kwargs))
+    run = partial(call_with, _C.saved_hooks, hooks, lambda: function(*args, **kwargs))
+    region.draws = Recording() if preserve_rng_state else None
+    result: R = region.draws.record(run) if region.draws else run()
     region.finished = True
     return result

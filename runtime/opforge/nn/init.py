@@ -1,14 +1,30 @@
 """Filling tensors in place, without history. `opforge.manual_seed` makes the draws repeatable."""
 
+import math
 from collections.abc import Callable
-from typing import Any
 
-from opforge import _random
+from opforge._random import rand, randn
 from opforge_core import Tensor
 from opforge_core._devices.creation import asarray
-from opforge_core._dtypes import kind_of
+from opforge_core._dtypes import kind_of, working_dtype
+from opforge_core._generators import Generator
 
-__all__ = ["constant_", "normal_", "ones_", "uniform_", "zeros_"]
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
+_CONVOLUTIONS = [f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)]
+_GAINS = dict.fromkeys(["linear", *_CONVOLUTIONS, "sigmoid"], 1.0)
+_GAINS |= {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
 
 
 def constant_(tensor: Tensor, val: complex) -> Tensor:
@@ -24,23 +40,108 @@ def ones_(tensor: Tensor) -> Tensor:
     return constant_(tensor, True)
 
 
-def _fill(tensor: Tensor, draw: Callable[[tuple[int, ...]], Any]) -> Tensor:
+def _fill(
+    tensor: Tensor,
+    draw: Callable[..., Tensor],
+    scale: float,
+    shift: complex,
+    generator: Generator | None,
+) -> Tensor:
+    """On cpu, so that any plug-in gets the same numbers; half precision is rounded once."""
     if kind_of(tensor.dtype) not in "fc":
         raise TypeError(f"cannot draw random values for a tensor of dtype {tensor.dtype}")
     if tensor.device != "meta":
-        values = draw(tensor.shape)
-        values = values + 1j * draw(tensor.shape) if tensor.dtype.kind == "c" else values
+        values = draw(tensor.shape, dtype=working_dtype(tensor.dtype), generator=generator)
+        values *= scale
+        values += shift
         tensor.data[...] = asarray(values, tensor.dtype, device=tensor.device)
     return tensor
 
 
-def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+def uniform_(
+    tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
+) -> Tensor:
     """Uniform from a to b, in each part of a complex number."""
-    return _fill(tensor, lambda shape: _random.generator().uniform(a, b, shape))
+    low, high = float(a), float(b)
+    if not 0 <= high - low < math.inf:
+        raise ValueError(f"uniform_: needs finite ends with a <= b, but they are {a} and {b}")
+    shift = complex(low, low) if kind_of(tensor.dtype) == "c" else low
+    return _fill(tensor, rand, high - low, shift, generator)
 
 
-def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+def normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
+) -> Tensor:
     """Normal. The parts of a complex number share the variance, and the real one has the mean."""
-    spread = std * 0.5**0.5 if tensor.dtype.kind == "c" else std
-    _fill(tensor, lambda shape: _random.generator().normal(0, spread, shape)).data += mean
-    return tensor
+    if std < 0:
+        raise ValueError(f"normal_: std must not be negative, but is {std}")
+    return _fill(tensor, randn, float(std), mean, generator)
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor on a layer's deviation that makes up for this function. `param` is its slope."""
+    if nonlinearity == "leaky_relu":
+        slope = 0.01 if param is None else param
+        if isinstance(slope, bool) or not isinstance(slope, int | float):
+            raise ValueError(f"calculate_gain: the slope must be a number, not {param!r}")
+        return math.sqrt(2 / (1 + slope**2))
+    if nonlinearity not in _GAINS:
+        known = ", ".join([*_GAINS, "leaky_relu"])
+        raise ValueError(f"calculate_gain: knows {known}, but not {nonlinearity!r}")
+    return _GAINS[nonlinearity]
+
+
+def _fans(function: str, tensor: Tensor) -> dict[str, int]:
+    """Of a weight whose axes are the outputs, the inputs and then the kernel's."""
+    if tensor.ndim < 2:
+        raise ValueError(f"{function}: a weight has at least 2 axes, not the shape {tensor.shape}")
+    outputs, inputs, *kernel = tensor.shape
+    return {"fan_in": inputs * math.prod(kernel), "fan_out": outputs * math.prod(kernel)}
+
+
+def _xavier_std(function: str, tensor: Tensor, gain: float) -> float:
+    return gain * math.sqrt(2 / (sum(_fans(function, tensor).values()) or 1))
+
+
+def _kaiming_std(function: str, tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    if (fan := _fans(function, tensor).get(mode.lower())) is None:
+        raise ValueError(f"{function}: mode must be 'fan_in' or 'fan_out', not {mode!r}")
+    return calculate_gain(nonlinearity, a) / math.sqrt(fan or 1)
+
+
+def xavier_uniform_(
+    tensor: Tensor, gain: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    """Uniform around 0, with the deviation of `xavier_normal_`."""
+    bound = math.sqrt(3) * _xavier_std("xavier_uniform_", tensor, gain)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Normal, with the deviation gain * sqrt(2 / (fan_in + fan_out))."""
+    return normal_(tensor, 0.0, _xavier_std("xavier_normal_", tensor, gain), generator)
+
+
+def kaiming_uniform_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """Uniform around 0, with the deviation of `kaiming_normal_`."""
+    bound = math.sqrt(3) * _kaiming_std("kaiming_uniform_", tensor, a, mode, nonlinearity)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def kaiming_normal_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normal, with the deviation calculate_gain(nonlinearity, a) / sqrt(fan)."""
+    return normal_(
+        tensor, 0.0, _kaiming_std("kaiming_normal_", tensor, a, mode, nonlinearity), generator
+    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from opforge_core._dispatch.folds import Settings, scan
+from opforge_core._dispatch.keys import run_with_key
 from opforge_core._dispatch.parameters import UNCHANGED
 from opforge_core._tables import Definition, Function, Parameter
 
@@ -23,6 +24,12 @@ def with_runner(
     """
     types, form_of = dict(settings), dict(zip(operands, (forms or "").split(), strict=False))
 
+    key = next((name for name, form in form_of.items() if form == "key"), "")
+    if key and body:
+        form_of[key], names = "optional", [*operands, *types]
+        device = next(map(names.index, definition.facts.device_parameters), None)
+        body = partial(run_with_key, body, names.index(key), device)
+
     def completed(parameter: Parameter) -> Parameter:
         unchanged = UNCHANGED.get(types.get(parameter.name, ""), ())
         return parameter._replace(form=form_of.get(parameter.name, "single"), unchanged=unchanged)
@@ -31,7 +38,7 @@ def with_runner(
         parameters=tuple(map(completed, definition.parameters)),
         compares_order=definition.compares_order and forms is None,
         run=partial(scan, settings) if definition.facts.kind == "scan" else None,
-        facts=definition.facts._replace(function=function or ""),
+        facts=definition.facts._replace(function=function or "", key=key),
         body=body,
         length=length,
         keywords=tuple(name for name, type_name in settings if type_name != "device"),

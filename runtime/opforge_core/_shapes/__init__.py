@@ -15,6 +15,7 @@ from opforge_core._shapes.axes import (
 )
 from opforge_core._shapes.contractions import contracted, contraction_adjoint
 from opforge_core._shapes.convolutions import convolved, convolved_back, exact_padding
+from opforge_core._shapes.draws import batch, common, in_rows, rows, side_by_side
 from opforge_core._shapes.keys import (
     at,
     diagonal,
@@ -79,16 +80,18 @@ from opforge_core._shapes.windows import (
 __all__ = [
     "at",
     "axis",
+    "batch",
     "bordered",
     "broadcast",
     "broadcast_all",
+    "common",
     "concatenated",
     "constant_borders",
     "contracted",
     "contraction_adjoint",
-    "copied_borders",
     "convolved",
     "convolved_back",
+    "copied_borders",
     "count",
     "cuts",
     "diagonal",
@@ -97,6 +100,7 @@ __all__ = [
     "gathered",
     "grid",
     "halves",
+    "in_rows",
     "indexed",
     "inserted",
     "inverse",
@@ -124,11 +128,13 @@ __all__ = [
     "repeated",
     "reversing",
     "rolled",
+    "rows",
     "same",
     "scattered",
     "searched",
     "shared_axis",
     "shorter_side",
+    "side_by_side",
     "single_matrix",
     "slicing",
     "solution",

@@ -1,14 +1,16 @@
 """The closed forms that an op's cases have."""
 
 from dataclasses import replace
+from functools import cache
 
 from opforge_testing import closed_forms
 from opforge_testing.closed_forms import Values
-from opforge_testing.description import Op
+from opforge_testing.description import Op, described
 from opforge_testing.inputs.cases import can_meet_requires, input_dtypes, ordinary_calls
 
 
 def forms_of(op: Op) -> list[Op]:
+    op = _with_keys(op) if op.key else op
     if not op.is_variadic:
         return [op]
     if op.flags:
@@ -23,6 +25,23 @@ def forms_of(op: Op) -> list[Op]:
         key = tuple(parameter.name for parameter in form.tensors), form.results
         forms[key] = replace(form, cases=(*forms[key].cases, case)) if key in forms else form
     return list(forms.values())
+
+
+@cache
+def _with_keys(op: Op) -> Op:
+    """Without a key, no two calls would agree."""
+    cases = op.cases or closed_forms.default_cases(op)
+    if op.shaped_as:
+        forms = forms_of(described(op.shaped_as))
+        calls = [call for form in forms for call in ordinary_calls(form, form.declared_dtypes[-1])]
+        shapes = ({name: x.shape for name, x in call.arrays.items()} for call in calls)
+        names = [parameter.name for parameter in op.parameters]
+        cases = [
+            {name: value for name, value in (each | dict(call.settings)).items() if name in names}
+            for each, call in zip(shapes, calls, strict=True)
+        ]
+    keyed = tuple({**case, op.key: ()} for case in cases)
+    return replace(op, cases=keyed, domain={op.key: (-9e18, 9e18), **op.domain})
 
 
 def _given_and_absent(op: Op) -> list[Op]:

@@ -1,8 +1,8 @@
 """Ops with a signature: fused loops for `cpu`, and formulas that run op by op for the rest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.identifiers import Names
@@ -80,13 +80,20 @@ class _Planner:
         self._formula_names = Names(["dimensions", "assumes", "uniforms", "requires"])
         self.signature = cache(self._signature)
 
+    def _with_draws(self, read: Callable[[Text, str, Mapping[str, Node]], Node]) -> dict[str, Node]:
+        """The variables that the op's texts see, with those that it draws."""
+        drawn = {name: read(text, "kernel", self._variables) for name, text in self._op.draws}
+        return self._variables | drawn
+
     def _signature(self, dtype: DType) -> Signature:
         scope, op = self._scope, self._op
         expansion = Expansion(arrays := Arrays(scope, self.dimensions, dtype))
         text = expression_for(op, "kernel", dtype.category)
-        as_written = scope.resolve(text, "kernel", self._variables, on_blocks=True)
+        resolve = partial(scope.resolve, on_blocks=True)
+        as_written = resolve(text, "kernel", self._with_draws(resolve))
         self.written[dtype.category] = self._kernel(scope.operands, graph.parts(as_written))
-        body = expansion.of_text(text, "kernel", self._variables, op)
+        variables = self._with_draws(partial(expansion.of_text, owner=op))
+        body = expansion.of_text(text, "kernel", variables, op)
         results = [
             self._fitted(expansion, node, variable, text, "the result")
             for node, variable in zip(
@@ -188,9 +195,9 @@ class _Planner:
     ) -> tuple[dict[str, Node], dict[str, Node]]:
         scope, op = self._scope, self._op
         outputs = {"grad": scope.bundle(scope.grads), "result": scope.bundle(scope.results)}
-        written = {}
+        variables, written = self._with_draws(partial(expansion.of_text, owner=op)), {}
         for name, text in op.backward.formulas.items():
-            node = expansion.of_text(text, "backward", self._variables | outputs, op)
+            node = expansion.of_text(text, "backward", variables | outputs, op)
             is_zero = isinstance(node, graph.Constant) and node.value == 0
             if not is_zero and not _among(scope.grads, [node]):
                 raise SpecError(

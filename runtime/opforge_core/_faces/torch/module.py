@@ -16,6 +16,7 @@ from opforge_core._faces.operators import Operator, find_step, operator_of
 from opforge_core._faces.torch import registration
 from opforge_core._faces.torch.entry import call_traced
 from opforge_core._faces.torch.face import call_eagerly
+from opforge_core._faces.torch.keys import KeyPlace, with_key
 from opforge_core._faces.torch.memory import HOST
 
 Function = Callable[..., Any]
@@ -51,13 +52,13 @@ class TorchFace(Face):
         return self._add(operator, results)
 
     @overload
-    def whole(self, name: str) -> OneResult: ...
+    def whole(self, name: str, *, key: KeyPlace | None = None) -> OneResult: ...
     @overload
-    def whole(self, name: str, results: str) -> Function: ...
-    def whole(self, name: str, results: str = "") -> Function:
+    def whole(self, name: str, results: str, *, key: KeyPlace | None = None) -> Function: ...
+    def whole(self, name: str, results: str = "", *, key: KeyPlace | None = None) -> Function:
         operator = self._operator(name)
         registration.register_whole(operator.name)
-        return self._add(operator, results)
+        return self._add(operator, results, key)
 
     def finish(self) -> Callable[[str], Any]:
         """Gives each function all its names, and returns the module's `__getattr__`."""
@@ -85,14 +86,15 @@ class TorchFace(Face):
     def _operator(self, name: str) -> Operator:
         return operator_of(find_op(f"{self.pack.__name__}.{name}"), self.pack.__name__)
 
-    def _add(self, operator: Operator, results: str) -> Function:
+    def _add(self, operator: Operator, results: str, key: KeyPlace | None = None) -> Function:
         op = operator.op
         gather: Any = tuple if results == "*" else None
         if len(fields := results.split()) > 1:
             make: Any = namedtuple
             gather = make(f"_{op.__name__}_result", fields, module=self.module.__name__)
             setattr(self.module, gather.__name__, gather)  # where pickle will look
-        self._made[op] = function = self._described(_function(operator, gather), op, self.path(op))
+        made = _function(operator, gather, key)
+        self._made[op] = function = self._described(made, op, self.path(op))
         return function
 
     def _described(self, function: Any, member: Any, path: str) -> Function:
@@ -105,10 +107,12 @@ class TorchFace(Face):
         return described
 
 
-def _function(operator: Operator, gather: Any) -> Function:
+def _function(operator: Operator, gather: Any, key: KeyPlace | None) -> Function:
     name, op, call_if_plain = operator.name, operator.op, HOST.call
 
     def function(*args: Any, **keywords: Any) -> Any:
+        if key is not None:
+            args, keywords = with_key(key, args, keywords)
         if is_dynamo_compiling():
             results = call_traced(name, args, keywords)
         elif (results := call_if_plain(op, args, keywords)) is None:

@@ -1,0 +1,27 @@
+"""A composite's `key` parameter, which its kernel sees as one int64."""
+
+from typing import Any
+
+import numpy as np
+
+from opforge_core._C import Tensor
+from opforge_core._catalogue import core_op
+from opforge_core._generators import default_generator
+from opforge_core._tables import Function
+
+
+def run_with_key(body: Function, place: int, device_place: int | None, *arguments: Any) -> Any:
+    """The device is that of the tensor arguments, or else the setting at `device_place`."""
+    key = arguments[place]
+    if key is None:
+        leaves = (
+            item for each in arguments for item in (each if isinstance(each, tuple) else [each])
+        )
+        devices = (item.device for item in leaves if isinstance(item, Tensor))
+        device = next(devices) if device_place is None else arguments[device_place]
+        key = core_op("full")((), default_generator.next_key(), np.int64, device)
+    elif key.shape == (2,):
+        key = key[0] << 32 | key[1] & 0xFFFFFFFF
+    elif key.shape:
+        raise ValueError(f"a key is one integer, or two of 32 bits; this has the shape {key.shape}")
+    return body(*arguments[:place], key, *arguments[place + 1 :])

@@ -1,0 +1,54 @@
+"""Random numbers, on Python's integers and mpmath's numbers."""
+
+from typing import Any
+
+import mpmath
+import numpy as np
+
+_WORD, _ALL = 2**32, 2**64
+_ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
+
+
+def _signed(number: int, size: int = _ALL) -> int:
+    return (number + size // 2) % size - size // 2
+
+
+def random_bits(key: int, position: int) -> int:
+    schedule = [*divmod(int(key) % _ALL, _WORD)]
+    schedule.append(0x1BD11BDA ^ schedule[0] ^ schedule[1])
+    a, b = divmod(int(position) % _ALL, _WORD)
+    for step in range(21):
+        if step % 4 == 0:
+            turn = step // 4
+            a = (a + schedule[turn % 3]) % _WORD
+            b = (b + schedule[(turn + 1) % 3] + turn) % _WORD
+        if step < 20:
+            a = (a + b) % _WORD
+            b = a ^ sum(divmod(b << _ROTATIONS[step % 8], _WORD))
+    return _signed(a * _WORD + b)
+
+
+def uniform(bits: int, step: Any) -> Any:
+    digits = 1 - mpmath.frexp(step)[1]
+    return mpmath.ldexp(int(bits) % _ALL * 2 ** max(digits, 0) // _ALL, -digits)
+
+
+def normal(bits: int, more: int, scale: Any) -> Any:
+    size, turn = divmod(int(bits) % _ALL, 2**24)
+    less, further = (_signed(word, _WORD) for word in divmod(int(more), _WORD))
+    chance = mpmath.ldexp(size * _WORD + _WORD // 2 - less, -72)
+    turns = mpmath.ldexp(_signed(turn, 2**24) * _WORD + _WORD // 2 + further, -56)
+    return scale * mpmath.sqrt(-2 * mpmath.log(chance)) * mpmath.sinpi(turns)
+
+
+def scaled_bits(first: int, second: int, span: int) -> int:
+    fraction = int(first) % _ALL * _ALL + int(second) % _ALL
+    return _signed(fraction * (int(span) % _ALL or _ALL) // _ALL**2)
+
+
+def dropout(x: Any, noise: Any, p: Any) -> Any:
+    return x / (1 - p) if p <= noise and p < 1 else x * 0
+
+
+def ranking(bits: Any) -> Any:
+    return np.array(sorted(range(len(bits)), key=bits.__getitem__), object)
