@@ -95,11 +95,11 @@ ops:
     kernel: |
       high, low = high_word(bits), low_word(bits)
       coarse = prim.rounded(astype(high >> 8, "int32")) * 2.0 ** -24
-      fine = prim.rounded(astype((high & 255) << 8 | low >> 24, "int32")) + 0.5
-      fine = (fine - prim.rounded(astype(more >> 32, "int32")) * 2.0 ** -32) * 2.0 ** -40
-      power = prim.exponent((coarse + fine) * 1.4142135623730951)
+      fine = (prim.rounded(astype((high & 255) << 8 | low >> 24, "int32")) + 0.5) * 2.0 ** -40
+      finest = prim.rounded(astype(more >> 32, "int32")) * 2.0 ** -72
+      power = prim.exponent((coarse + (fine - finest)) * 1.4142135623730951)
       unit = prim.power_of_two(-power)
-      excess = (coarse * unit - 1) + fine * unit
+      excess = (coarse * unit - 1) + fine * unit - finest * unit
       ratio = excess / (2 + excess)
       radius = sqrt(-1.3862943611198906 * power - 4 * ratio * atanh_series(ratio * ratio))
       turn = prim.rounded(astype(low << 8, "int32") >> 8) + 0.5 + prim.rounded(astype(more, "int32")) * 2.0 ** -32

@@ -222,6 +222,111 @@ _rms_norm = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+random_bits = _pack.op(
+    "random_bits",
+    "The 64 random bits that a key has at a position.\n"
+    "\n"
+    "It is Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Shaw, 2011). In the key, the\n"
+    "position and the result, the first of the two words is the high one.\n"
+    "\n"
+    "Dtypes: int64.",
+)
+
+_uniform = _pack.op(
+    "_uniform",
+    "The bits as a fraction, rounded down to a multiple of the power of two at or below step, which is eps / 2 or more.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_normal = _pack.op(
+    "_normal",
+    "A normal number of deviation scale, by Box and Muller's method.\n"
+    "\n"
+    "The high 40 bits give the radius and the others the angle. Each word of `more` adds digits to one.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_rand = _pack.op(
+    "_rand",
+    "n multiples of step from 0 to below 1, from the position start on.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_randn = _pack.op(
+    "_randn",
+    "n normal numbers of deviation scale, from the position start on.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_scaled_bits = _pack.op(
+    "_scaled_bits",
+    "span times the fraction whose 128 bits are those of first and second, rounded down.\n"
+    "\n"
+    "All are read as unsigned, and a span of 0 as 2**64. No value is likelier than another by more than 2**-64 of its chance.\n"
+    "\n"
+    "Dtypes: int64.",
+)
+
+_randint = _pack.op(
+    "_randint",
+    "n integers from low to below low + span, which wraps, from the position start on.\n"
+    "\n"
+    "Dtypes: int64.",
+)
+
+_narrow_randint = _pack.op(
+    "_narrow_randint",
+    "_randint from half the bits, which are enough for a span of up to 2**32.\n"
+    "\n"
+    "Dtypes: int64.",
+)
+
+_random_row = _pack.op(
+    "_random_row",
+    "random_bits at n positions, from start on.\n"
+    "\n"
+    "Dtypes: int64.",
+)
+
+_ranking = _pack.op(
+    "_ranking",
+    "The stable argsort of a vector. It is quick if the elements differ in their high bits, as random ones do.\n"
+    "\n"
+    "Dtypes: int64.",
+)
+
+dropout = _pack.op(
+    "dropout",
+    "x with each element made 0 with probability p, and the others divided by 1 - p.\n"
+    "\n"
+    "An element is kept where rand gives p or more for the same key. Backward draws the mask again.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+dropout_ = _pack.in_place(dropout)
+
+_dropout_given = _pack.op(
+    "_dropout_given",
+    "x with each element made 0 with probability p, and the others divided by 1 - p.\n"
+    "\n"
+    "An element is kept where rand gives p or more for the same key. Backward draws the mask again.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_dropout_drawn = _pack.op(
+    "_dropout_drawn",
+    "x with each element made 0 with probability p, and the others divided by 1 - p.\n"
+    "\n"
+    "An element is kept where rand gives p or more for the same key. Backward draws the mask again.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 _attention_weights = _pack.op(
     "_attention_weights",
     "The softmax of scale * scores + bias over the places up to last, and 0 beyond.\n"
@@ -1848,6 +1953,9 @@ __all__ = [
     "pad",
     "convolution",
     "transposed_convolution",
+    "random_bits",
+    "dropout",
+    "dropout_",
     "add",
     "add_",
     "subtract",

@@ -11,6 +11,9 @@ __all__ = [
     "pad",
     "convolution",
     "transposed_convolution",
+    "random_bits",
+    "dropout",
+    "dropout_",
     "add",
     "add_",
     "subtract",
@@ -700,6 +703,26 @@ def transposed_convolution(x: _t.Operand, weight: _t.Operand, bias: _t.Operand |
 
     Dtypes: float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def random_bits(key: _t.Operand, position: _t.Operand) -> _t.Tensor:
+    """The 64 random bits that a key has at a position.
+
+    It is Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Shaw, 2011). In the key, the
+    position and the result, the first of the two words is the high one.
+
+    Dtypes: int64.
+    """
+
+def dropout(x: _t.Operand, p: _t.Float = ..., key: _t.Operand | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x with each element made 0 with probability p, and the others divided by 1 - p.
+
+    An element is kept where rand gives p or more for the same key. Backward draws the mask again.
+
+    Dtypes: float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def dropout_(x: _t.Tensor, /, p: _t.Float = ..., key: _t.Operand | None = ...) -> _t.Tensor:
+    """dropout, written into its first argument, which is returned."""
 
 def add(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sum of x1 and x2.

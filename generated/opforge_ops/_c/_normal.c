@@ -13,4 +13,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_normal_op) = {"dfbebead79cd1e0c", loops};
+const of_op_loops OF_LOOPS(_normal_op) = {"1f7f99766501a344", loops};

@@ -122,4 +122,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_randn_op) = {"1dbd49744f7e265a", loops};
+const of_op_loops OF_LOOPS(_randn_op) = {"d1f6a6c6b169fcfc", loops};

@@ -10,12 +10,12 @@ def _normal_f32(bits, more, scale):
     t_3 = _prim.shift_left(_prim.bit_and(t, _np.uint32(255)), _np.uint32(8))
     t_4 = _np.uint32(bits)
     t_5 = _prim.bit_or(t_3, _prim.shift_right(t_4, _np.uint32(24)))
-    fine = _np.float32(_np.int32(t_5)) + 0.5
+    fine = (_np.float32(_np.int32(t_5)) + 0.5) * 9.094947e-13
     t_6 = _np.float32(_np.int32(_prim.shift_right(more, _np.int64(32))))
-    fine_2 = (fine - (t_6 * 2.3283064e-10)) * 9.094947e-13
-    power = _prim.exponent((coarse + fine_2) * 1.4142135)
+    finest = t_6 * 2.1175824e-22
+    power = _prim.exponent((coarse + (fine - finest)) * 1.4142135)
     unit = _prim.power_of_two(-power)
-    excess = ((coarse * unit) - 1.0) + (fine_2 * unit)
+    excess = (((coarse * unit) - 1.0) + (fine * unit)) - (finest * unit)
     ratio = excess / (2.0 + excess)
     t_7 = ratio * ratio
     total = (0.11111111 * t_7) + 0.14285715
@@ -43,12 +43,12 @@ def _normal_f64(bits, more, scale):
     t_3 = _prim.shift_left(_prim.bit_and(t, _np.uint32(255)), _np.uint32(8))
     t_4 = _np.uint32(bits)
     t_5 = _prim.bit_or(t_3, _prim.shift_right(t_4, _np.uint32(24)))
-    fine = _np.float64(_np.int32(t_5)) + 0.5
+    fine = (_np.float64(_np.int32(t_5)) + 0.5) * 9.094947017729282e-13
     t_6 = _np.float64(_np.int32(_prim.shift_right(more, _np.int64(32))))
-    fine_2 = (fine - (t_6 * 2.3283064365386963e-10)) * 9.094947017729282e-13
-    power = _prim.exponent((coarse + fine_2) * 1.4142135623730951)
+    finest = t_6 * 2.117582368135751e-22
+    power = _prim.exponent((coarse + (fine - finest)) * 1.4142135623730951)
     unit = _prim.power_of_two(-power)
-    excess = ((coarse * unit) - 1.0) + (fine_2 * unit)
+    excess = (((coarse * unit) - 1.0) + (fine * unit)) - (finest * unit)
     ratio = excess / (2.0 + excess)
     t_7 = ratio * ratio
     total = (0.047619047619047616 * t_7) + 0.05263157894736842
@@ -80,7 +80,7 @@ def _normal_f64(bits, more, scale):
     return scale * (radius * (angle * total_20))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="dfbebead79cd1e0c")
+_op = _assembler.Definer(__name__, "elementwise", digest="1f7f99766501a344")
 _op.parameter("bits", "int", "tensor")
 _op.parameter("more", "int", "tensor")
 _op.parameter("scale", "shared", "tensor")

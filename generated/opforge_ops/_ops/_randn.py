@@ -16,7 +16,7 @@ def _formula_kernel(key, scale, n, start):
     return (_blocks.widened(scale, 0, 1) * t_5,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="1dbd49744f7e265a")
+_op = _assembler.Definer(__name__, "fused", digest="d1f6a6c6b169fcfc")
 _op.parameter("key", "int", "tensor")
 _op.parameter("scale", "shared", "tensor")
 _op.parameter("n", "plain", "int")

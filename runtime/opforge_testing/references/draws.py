@@ -1,5 +1,6 @@
 """Random numbers, on Python's integers and mpmath's numbers."""
 
+from functools import lru_cache
 from typing import Any
 
 import mpmath
@@ -13,6 +14,7 @@ def _signed(number: int, size: int = _ALL) -> int:
     return (number + size // 2) % size - size // 2
 
 
+@lru_cache(maxsize=4096)  # differences ask again for each argument that they move
 def random_bits(key: int, position: int) -> int:
     schedule = [*divmod(int(key) % _ALL, _WORD)]
     schedule.append(0x1BD11BDA ^ schedule[0] ^ schedule[1])
