@@ -327,6 +327,41 @@ _dropout_drawn = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+silu = _pack.op(
+    "silu",
+    "x times its sigmoid.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+elu = _pack.op(
+    "elu",
+    "x where it is positive, and elsewhere alpha * (exp(x) - 1). Its gradient at 0 is alpha.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+)
+
+leaky_relu = _pack.op(
+    "leaky_relu",
+    "x where it is positive, and elsewhere negative_slope * x. Its gradient at 0 is negative_slope.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+)
+
+_hardtanh = _pack.op(
+    "_hardtanh",
+    "x brought within low and high. Unlike clip, it has the gradient 0 at a bound.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_scaled_softplus = _pack.op(
+    "_scaled_softplus",
+    "softplus(beta * x) / beta, or x where beta * x is above the threshold.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
 _attention_weights = _pack.op(
     "_attention_weights",
     "The softmax of scale * scores + bias over the places up to last, and 0 beyond.\n"
@@ -341,6 +376,36 @@ _softmax_adjoint = _pack.op(
     "The gradient of x, where weights is the softmax of scale * x and has the gradient slopes.\n"
     "\n"
     "Dtypes: float32, float64.",
+)
+
+_smooth_distance = _pack.op(
+    "_smooth_distance",
+    "abs(x - target) less knee / 2, joined below the knee to a parabola through 0.\n"
+    "\n"
+    "Huber's form is knee times that.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64.",
+)
+
+_logistic_loss = _pack.op(
+    "_logistic_loss",
+    "(1 - target) * softplus(x) + boost * target * softplus(-x). A term whose factor is 0 is 0.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64.",
+)
+
+_direction = _pack.op(
+    "_direction",
+    "A row over its Euclidean length, or over epsilon if that is larger. The length may be out of range.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_cosine = _pack.op(
+    "_cosine",
+    "The product of the two rows' directions.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64.",
 )
 
 _zeta_slope = _pack.op(
@@ -1956,6 +2021,9 @@ __all__ = [
     "random_bits",
     "dropout",
     "dropout_",
+    "silu",
+    "elu",
+    "leaky_relu",
     "add",
     "add_",
     "subtract",

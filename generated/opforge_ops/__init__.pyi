@@ -14,6 +14,9 @@ __all__ = [
     "random_bits",
     "dropout",
     "dropout_",
+    "silu",
+    "elu",
+    "leaky_relu",
     "add",
     "add_",
     "subtract",
@@ -723,6 +726,24 @@ def dropout(x: _t.Operand, p: _t.Float = ..., key: _t.Operand | None = ..., *, o
 
 def dropout_(x: _t.Tensor, /, p: _t.Float = ..., key: _t.Operand | None = ...) -> _t.Tensor:
     """dropout, written into its first argument, which is returned."""
+
+def silu(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x times its sigmoid.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def elu(x: _t.Operand, alpha: _t.Float = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x where it is positive, and elsewhere alpha * (exp(x) - 1). Its gradient at 0 is alpha.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def leaky_relu(x: _t.Operand, negative_slope: _t.Float = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x where it is positive, and elsewhere negative_slope * x. Its gradient at 0 is negative_slope.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
 
 def add(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sum of x1 and x2.

@@ -5,6 +5,9 @@ from opforge_core._registration import numpy_face as _face
 
 __all__ = [
     "random_bits",
+    "silu",
+    "elu",
+    "leaky_relu",
     "add",
     "subtract",
     "sub",
@@ -94,6 +97,9 @@ __all__ = [
 ]
 
 random_bits: _face.Ufunc
+silu: _face.Ufunc
+elu: _face.Ufunc
+leaky_relu: _face.Ufunc
 add: _face.Ufunc
 subtract: _face.Ufunc
 sub: _face.Ufunc

@@ -3,6 +3,8 @@
 #include "opforge/blocks.h"
 #include "shared/add_f32.h"
 #include "shared/add_f64.h"
+#include "shared/at_least_i64.h"
+#include "shared/at_most_i64.h"
 #include "shared/max_combine_f32.h"
 #include "shared/max_combine_f64.h"
 #include "shared/sum_combine_f32.h"
@@ -10,16 +12,22 @@
 #include "shared/sum_start_f32.h"
 #include "shared/sum_start_f64.h"
 
-OF_INLINE float attention_weights_logits_f32(bool t, bool t_2, double scale, float scores, float bias, int64_t t_3, int64_t last)
+OF_INLINE int32_t attention_weights_1_f32(int64_t last, int64_t n)
 {
-    const float t_4 = (float)(scale) * scores;
-    const float biased = of_select_f32(t_2, t_4, t_4 + bias);
-    const float t_5 = of_select_f32(of_less_equal_i64(t_3, last), biased, -of_inf_f32);
-    const float logits = of_select_f32(t, biased, t_5);
+    const int64_t raised = at_least_i64(last, -1);
+    return (int32_t)(at_most_i64(raised, n));
+}
+
+OF_INLINE float attention_weights_logits_f32(bool t, bool t_2, double scale, float scores, float bias, int64_t t_3, int32_t t_4)
+{
+    const float t_5 = (float)(scale) * scores;
+    const float biased = of_select_f32(t_2, t_5, t_5 + bias);
+    const float t_6 = of_select_f32(of_less_equal_i32((int32_t)(t_3), t_4), biased, -of_inf_f32);
+    const float logits = of_select_f32(t, biased, t_6);
     return logits;
 }
 
-OF_INLINE float attention_weights_2_f32(bool t, float t_2)
+OF_INLINE float attention_weights_3_f32(bool t, float t_2)
 {
     const float peak = of_select_f32(t, t_2, 0.0f);
     return of_select_f32(peak == (-of_inf_f32), 0.0f, peak);
@@ -31,12 +39,12 @@ OF_INLINE float attention_weights_weights_f32(float logits, float t)
     return weights;
 }
 
-OF_INLINE float attention_weights_4_f32(float t)
+OF_INLINE float attention_weights_5_f32(float t)
 {
     return 1.0f / of_select_f32(t == 0.0f, 1.0f, t);
 }
 
-OF_INLINE float attention_weights_5_f32(float weights, float t)
+OF_INLINE float attention_weights_6_f32(float weights, float t)
 {
     return weights * t;
 }
@@ -56,16 +64,16 @@ OF_INLINE float attention_weights_grad_bias_2_f32(float grad, float t, float res
     return ((grad - t) * result) * 1.0f;
 }
 
-OF_INLINE double attention_weights_logits_f64(bool t, bool t_2, double scale, double scores, double bias, int64_t t_3, int64_t last)
+OF_INLINE double attention_weights_logits_f64(bool t, bool t_2, double scale, double scores, double bias, int64_t t_3, int32_t t_4)
 {
-    const double t_4 = scale * scores;
-    const double biased = of_select_f64(t_2, t_4, t_4 + bias);
-    const double t_5 = of_select_f64(of_less_equal_i64(t_3, last), biased, -of_inf_f64);
-    const double logits = of_select_f64(t, biased, t_5);
+    const double t_5 = scale * scores;
+    const double biased = of_select_f64(t_2, t_5, t_5 + bias);
+    const double t_6 = of_select_f64(of_less_equal_i32((int32_t)(t_3), t_4), biased, -of_inf_f64);
+    const double logits = of_select_f64(t, biased, t_6);
     return logits;
 }
 
-OF_INLINE double attention_weights_2_f64(bool t, double t_2)
+OF_INLINE double attention_weights_3_f64(bool t, double t_2)
 {
     const double peak = of_select_f64(t, t_2, 0.0);
     return of_select_f64(peak == (-of_inf_f64), 0.0, peak);
@@ -77,12 +85,12 @@ OF_INLINE double attention_weights_weights_f64(double logits, double t)
     return weights;
 }
 
-OF_INLINE double attention_weights_4_f64(double t)
+OF_INLINE double attention_weights_5_f64(double t)
 {
     return 1.0 / of_select_f64(t == 0.0, 1.0, t);
 }
 
-OF_INLINE double attention_weights_5_f64(double weights, double t)
+OF_INLINE double attention_weights_6_f64(double weights, double t)
 {
     return weights * t;
 }
@@ -126,24 +134,25 @@ static void loop_attention_weights_f32(OF_UNUSED ptrdiff_t rows, char *const *op
         return;
     of_stored_f32 *const restrict logits = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
+        const int32_t t = attention_weights_1_f32(of_load_i64(last, row), n);
         OF_PASS(n) OF_FOR(i, chunk.count)
-            of_store_f32(logits, chunk.start + i, attention_weights_logits_f32(size, size_2, scale, of_load_f32(scores, row * scores_step + chunk.start + i), of_load_f32(bias, row * bias_step + chunk.start + i), (int64_t)(chunk.start + i), of_load_i64(last, row)));
-        float t[1] = {0};
+            of_store_f32(logits, chunk.start + i, attention_weights_logits_f32(size, size_2, scale, of_load_f32(scores, row * scores_step + chunk.start + i), of_load_f32(bias, row * bias_step + chunk.start + i), (int64_t)(chunk.start + i), t));
+        float t_2[1] = {0};
         tree.part_1[OF_CHUNK] = (float){0};
         OF_FOLD_PASS(max_combine_f32, tree, n)
             chunk.count = shorten_max_combine_f32(tree.part_1, logits + chunk.start, chunk.count);
-        t[0] = tree.part_1[OF_CHUNK];
-        const float t_2 = attention_weights_2_f32(size_3, t[0]);
+        t_2[0] = tree.part_1[OF_CHUNK];
+        const float t_3 = attention_weights_3_f32(size_3, t_2[0]);
         OF_PASS(n) OF_FOR_AHEAD(i_3, scores, scores_step)
-            of_store_f32(result, row * result_step + chunk.start + i_3, attention_weights_weights_f32(of_load_f32(logits, chunk.start + i_3), t_2));
-        float t_3[1] = {0};
+            of_store_f32(result, row * result_step + chunk.start + i_3, attention_weights_weights_f32(of_load_f32(logits, chunk.start + i_3), t_3));
+        float t_4[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree_2, n)
             chunk.count = shorten_sum_combine_f32(tree_2.part_1, result + row * result_step + chunk.start, chunk.count);
-        t_3[0] = tree_2.part_1[OF_CHUNK];
-        const float t_5 = attention_weights_4_f32(t_3[0]);
+        t_4[0] = tree_2.part_1[OF_CHUNK];
+        const float t_6 = attention_weights_5_f32(t_4[0]);
         OF_PASS(n) OF_FOR(i_5, chunk.count)
-            of_store_f32(result, row * result_step + chunk.start + i_5, attention_weights_5_f32(of_load_f32(result, row * result_step + chunk.start + i_5), t_5));
+            of_store_f32(result, row * result_step + chunk.start + i_5, attention_weights_6_f32(of_load_f32(result, row * result_step + chunk.start + i_5), t_6));
     }
 }
 
@@ -166,22 +175,24 @@ static void loop_attention_weights_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *
     if (!scratch)
         return;
     of_stored_f32 *const restrict logits = (void *)(scratch);
+    of_stored_i32 t[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES of_store_i32(t, lane, attention_weights_1_f32(of_load_i64(last, lane), n));
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
-        of_store_f32(logits, i * OF_BLOCK_LANES + lane, attention_weights_logits_f32(size, size_2, scale, of_load_f32(scores, i * OF_BLOCK_LANES + lane), of_load_f32(bias, i * OF_BLOCK_LANES + lane), (int64_t)(i), of_load_i64(last, lane)));
-    of_stored_f32 t[OF_BLOCK_LANES] = {0};
+        of_store_f32(logits, i * OF_BLOCK_LANES + lane, attention_weights_logits_f32(size, size_2, scale, of_load_f32(scores, i * OF_BLOCK_LANES + lane), of_load_f32(bias, i * OF_BLOCK_LANES + lane), (int64_t)(i), of_load_i32(t, lane)));
+    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
     fold_lanes_max_combine_f32(&tree, logits, n);
-    OF_FOR_LANES of_store_f32(t, lane, tree.part_1[lane]);
-    of_stored_f32 t_2[OF_BLOCK_LANES] = {0};
-    OF_FOR_LANES of_store_f32(t_2, lane, attention_weights_2_f32(size_3, of_load_f32(t, lane)));
-    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
-        of_store_f32(result, i_2 * OF_BLOCK_LANES + lane, attention_weights_weights_f32(of_load_f32(logits, i_2 * OF_BLOCK_LANES + lane), of_load_f32(t_2, lane)));
+    OF_FOR_LANES of_store_f32(t_3, lane, tree.part_1[lane]);
     of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES of_store_f32(t_4, lane, attention_weights_3_f32(size_3, of_load_f32(t_3, lane)));
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
+        of_store_f32(result, i_2 * OF_BLOCK_LANES + lane, attention_weights_weights_f32(of_load_f32(logits, i_2 * OF_BLOCK_LANES + lane), of_load_f32(t_4, lane)));
+    of_stored_f32 t_6[OF_BLOCK_LANES] = {0};
     fold_lanes_sum_combine_f32(&tree_2, result, n);
-    OF_FOR_LANES of_store_f32(t_4, lane, tree_2.part_1[lane]);
-    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
-    OF_FOR_LANES_AHEAD of_store_f32(t_5, lane, attention_weights_4_f32(of_load_f32(t_4, lane)));
+    OF_FOR_LANES of_store_f32(t_6, lane, tree_2.part_1[lane]);
+    of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f32(t_7, lane, attention_weights_5_f32(of_load_f32(t_6, lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
-        of_store_f32(result, i_3 * OF_BLOCK_LANES + lane, attention_weights_5_f32(of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t_5, lane)));
+        of_store_f32(result, i_3 * OF_BLOCK_LANES + lane, attention_weights_6_f32(of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t_7, lane)));
 }
 
 static void loop_attention_weights_grad_scores_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -356,24 +367,25 @@ static void loop_attention_weights_f64(OF_UNUSED ptrdiff_t rows, char *const *op
         return;
     of_stored_f64 *const restrict logits = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
+        const int32_t t = attention_weights_1_f32(of_load_i64(last, row), n);
         OF_PASS(n) OF_FOR(i, chunk.count)
-            of_store_f64(logits, chunk.start + i, attention_weights_logits_f64(size, size_2, scale, of_load_f64(scores, row * scores_step + chunk.start + i), of_load_f64(bias, row * bias_step + chunk.start + i), (int64_t)(chunk.start + i), of_load_i64(last, row)));
-        double t[1] = {0};
+            of_store_f64(logits, chunk.start + i, attention_weights_logits_f64(size, size_2, scale, of_load_f64(scores, row * scores_step + chunk.start + i), of_load_f64(bias, row * bias_step + chunk.start + i), (int64_t)(chunk.start + i), t));
+        double t_2[1] = {0};
         tree.part_1[OF_CHUNK] = (double){0};
         OF_FOLD_PASS(max_combine_f64, tree, n)
             chunk.count = shorten_max_combine_f64(tree.part_1, logits + chunk.start, chunk.count);
-        t[0] = tree.part_1[OF_CHUNK];
-        const double t_2 = attention_weights_2_f64(size_3, t[0]);
+        t_2[0] = tree.part_1[OF_CHUNK];
+        const double t_3 = attention_weights_3_f64(size_3, t_2[0]);
         OF_PASS(n) OF_FOR_AHEAD(i_3, scores, scores_step)
-            of_store_f64(result, row * result_step + chunk.start + i_3, attention_weights_weights_f64(of_load_f64(logits, chunk.start + i_3), t_2));
-        double t_3[1] = {0};
+            of_store_f64(result, row * result_step + chunk.start + i_3, attention_weights_weights_f64(of_load_f64(logits, chunk.start + i_3), t_3));
+        double t_4[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree_2, n)
             chunk.count = shorten_sum_combine_f64(tree_2.part_1, result + row * result_step + chunk.start, chunk.count);
-        t_3[0] = tree_2.part_1[OF_CHUNK];
-        const double t_5 = attention_weights_4_f64(t_3[0]);
+        t_4[0] = tree_2.part_1[OF_CHUNK];
+        const double t_6 = attention_weights_5_f64(t_4[0]);
         OF_PASS(n) OF_FOR(i_5, chunk.count)
-            of_store_f64(result, row * result_step + chunk.start + i_5, attention_weights_5_f64(of_load_f64(result, row * result_step + chunk.start + i_5), t_5));
+            of_store_f64(result, row * result_step + chunk.start + i_5, attention_weights_6_f64(of_load_f64(result, row * result_step + chunk.start + i_5), t_6));
     }
 }
 
@@ -396,22 +408,24 @@ static void loop_attention_weights_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *
     if (!scratch)
         return;
     of_stored_f64 *const restrict logits = (void *)(scratch);
+    of_stored_i32 t[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES of_store_i32(t, lane, attention_weights_1_f32(of_load_i64(last, lane), n));
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
-        of_store_f64(logits, i * OF_BLOCK_LANES + lane, attention_weights_logits_f64(size, size_2, scale, of_load_f64(scores, i * OF_BLOCK_LANES + lane), of_load_f64(bias, i * OF_BLOCK_LANES + lane), (int64_t)(i), of_load_i64(last, lane)));
-    of_stored_f64 t[OF_BLOCK_LANES] = {0};
+        of_store_f64(logits, i * OF_BLOCK_LANES + lane, attention_weights_logits_f64(size, size_2, scale, of_load_f64(scores, i * OF_BLOCK_LANES + lane), of_load_f64(bias, i * OF_BLOCK_LANES + lane), (int64_t)(i), of_load_i32(t, lane)));
+    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
     fold_lanes_max_combine_f64(&tree, logits, n);
-    OF_FOR_LANES of_store_f64(t, lane, tree.part_1[lane]);
-    of_stored_f64 t_2[OF_BLOCK_LANES] = {0};
-    OF_FOR_LANES of_store_f64(t_2, lane, attention_weights_2_f64(size_3, of_load_f64(t, lane)));
-    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
-        of_store_f64(result, i_2 * OF_BLOCK_LANES + lane, attention_weights_weights_f64(of_load_f64(logits, i_2 * OF_BLOCK_LANES + lane), of_load_f64(t_2, lane)));
+    OF_FOR_LANES of_store_f64(t_3, lane, tree.part_1[lane]);
     of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES of_store_f64(t_4, lane, attention_weights_3_f64(size_3, of_load_f64(t_3, lane)));
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
+        of_store_f64(result, i_2 * OF_BLOCK_LANES + lane, attention_weights_weights_f64(of_load_f64(logits, i_2 * OF_BLOCK_LANES + lane), of_load_f64(t_4, lane)));
+    of_stored_f64 t_6[OF_BLOCK_LANES] = {0};
     fold_lanes_sum_combine_f64(&tree_2, result, n);
-    OF_FOR_LANES of_store_f64(t_4, lane, tree_2.part_1[lane]);
-    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
-    OF_FOR_LANES_AHEAD of_store_f64(t_5, lane, attention_weights_4_f64(of_load_f64(t_4, lane)));
+    OF_FOR_LANES of_store_f64(t_6, lane, tree_2.part_1[lane]);
+    of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f64(t_7, lane, attention_weights_5_f64(of_load_f64(t_6, lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
-        of_store_f64(result, i_3 * OF_BLOCK_LANES + lane, attention_weights_5_f64(of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t_5, lane)));
+        of_store_f64(result, i_3 * OF_BLOCK_LANES + lane, attention_weights_6_f64(of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t_7, lane)));
 }
 
 static void loop_attention_weights_grad_scores_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -587,4 +601,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_attention_weights_op) = {"8702d62e77a0ee52", loops};
+const of_op_loops OF_LOOPS(_attention_weights_op) = {"f5dd2c1f4909453c", loops};

@@ -4,6 +4,10 @@ import opforge_ops as _own
 from opforge_core._registration import assembler as _assembler, blocks as _blocks, branches as _branches, rules as _rules
 
 
+def _formula_requires(scale, has_bias, has_last, n):
+    return None if (n < 2147483648) else 0
+
+
 def _formula_assumes(scale, has_bias, has_last, n):
     return None if ((n >= 1) or (not (n > 0))) else 0
 
@@ -18,18 +22,21 @@ def _formula_kernel(scores, bias, last, scale, has_bias, has_last, n):
     t_2 = _rules.converted(not has_bias, 'bool', _rules.float64_model(scores))
     t_3 = _rules.rounded(_rules.as_real(scale, _rules.float64_model(scores)), scores) * scores
     biased = _rules.select(_rules.rounded(t_2, scores), t_3, t_3 + bias, scores)
-    t_4 = _blocks.arange((n,), scores) <= _blocks.widened(last, 0, 1)
-    logits = _rules.select(_rules.rounded(t, scores), biased, _rules.select(t_4, biased, -_math.inf, scores), scores)
+    t_4 = _rules.converted(_blocks.arange((n,), scores), 'int32', scores)
+    raised = _own._at_least(last, _rules.converted(-1, 'int64', scores))
+    t_5 = _own._at_most(raised, _rules.rounded(_rules.converted(n, 'int64', _rules.float64_model(scores)), scores))
+    t_6 = _blocks.widened(_rules.converted(t_5, 'int32', scores), 0, 1)
+    logits = _rules.select(_rules.rounded(t, scores), biased, _rules.select(t_4 <= t_6, biased, -_math.inf, scores), scores)
     if n > 0:
-        t_5 = _own.stop_gradient(_own.max(logits, axis=(-1,), keepdims=True))
-        peak = t_5
+        t_7 = _own.stop_gradient(_own.max(logits, axis=(-1,), keepdims=True))
+        peak = t_7
     else:
         peak = _blocks.view(_rules.as_real(0.0, scores), (1,), ())
-    t_6 = logits - _rules.select(peak == (-_math.inf), 0, peak, scores)
-    weights = _own.exp(t_6)
-    t_7 = _blocks.view(_own.sum(weights, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_8 = _blocks.widened(1 / _rules.select(t_7 == 0, 1, t_7, scores), 0, 1)
-    return (weights * t_8,)
+    t_8 = logits - _rules.select(peak == (-_math.inf), 0, peak, scores)
+    weights = _own.exp(t_8)
+    t_9 = _blocks.view(_own.sum(weights, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_10 = _blocks.widened(1 / _rules.select(t_9 == 0, 1, t_9, scores), 0, 1)
+    return (weights * t_10,)
 
 
 def _formula_grad_scores(grad, scores, bias, last, result, scale, has_bias, has_last, n):
@@ -43,7 +50,7 @@ def _formula_grad_bias(grad, scores, bias, last, result, scale, has_bias, has_la
     return (t * 1.0,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="8702d62e77a0ee52")
+_op = _assembler.Definer(__name__, "fused", digest="f5dd2c1f4909453c")
 _op.parameter("scores", "shared", "tensor")
 _op.parameter("bias", "shared", "tensor", default=None)
 _op.parameter("last", "int", "tensor", default=None)
@@ -51,6 +58,7 @@ _op.parameter("scale", "plain", "float", default=1.0)
 _op.parameter("axis", "plain", "int", default=-1)
 _op.parameter("_has_bias", "plain", "bool", default=True, stand_in=False)
 _op.parameter("_has_last", "plain", "bool", default=True, stand_in=0)
+_op.conditions("requires", _formula_requires, ("n < 2147483648", "n"))
 _op.conditions("assumes", _formula_assumes, ("max needs at least one element", "n"))
 _op.signature("float32 float64", "same same int64 -> same")
 _op.core_dimensions("(n),(n),()->(n)", _formula_uniforms, takes_axis=True)

@@ -1,7 +1,7 @@
 """Modules, layers and losses, with PyTorch's names."""
 
-from opforge.nn import _layers, functional, init
-from opforge.nn._containers import ModuleList, Sequential
+from opforge.nn import _layers, functional, init, utils
+from opforge.nn._containers import ModuleDict, ModuleList, Sequential
 from opforge.nn._layers import *  # noqa: F403
 from opforge.nn._module import Module
 from opforge.nn._parameter import Parameter
@@ -9,6 +9,7 @@ from opforge.nn.functional import cross_entropy, mse_loss
 
 __all__ = [
     "Module",
+    "ModuleDict",
     "ModuleList",
     "Parameter",
     "Sequential",
@@ -16,5 +17,6 @@ __all__ = [
     "functional",
     "init",
     "mse_loss",
+    "utils",
 ]
 __all__ += _layers.__all__

@@ -1,4 +1,4 @@
-"""The cross-entropy of logits against class indices."""
+"""The losses of logits, or of log-probabilities, against class indices."""
 
 import opforge_ops as ops
 from opforge.nn._constants import constant
@@ -6,7 +6,7 @@ from opforge_core import _C, Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._dtypes import kind_of, working_dtype
 from opforge_core._tensor.blocks import gather
-from opforge_core._tensor.rules import cast
+from opforge_core._tensor.rules import as_dtype, cast
 
 
 def _holds_anywhere(mask: Tensor) -> bool:
@@ -14,10 +14,10 @@ def _holds_anywhere(mask: Tensor) -> bool:
     return mask.device != "meta" and bool(mask.sum().item())
 
 
-def _refuse_target(target: Tensor, is_wrong: Tensor, classes: int) -> None:
+def _refuse_target(function: str, target: Tensor, is_wrong: Tensor, classes: int) -> None:
     if _holds_anywhere(is_wrong):
         wrong = target.to_device("cpu")[is_wrong.to_device("cpu")][0].item()
-        raise IndexError(f"cross_entropy: the target {wrong} is not one of {classes} classes")
+        raise IndexError(f"{function}: the target {wrong} is not one of {classes} classes")
 
 
 def class_losses(
@@ -38,12 +38,29 @@ def class_losses(
     if is_plain:
         return row_loss(input, target, constant(1, dtype, input.device), axis), None
     counts = target != ignore_index
-    _refuse_target(target, ops.logical_and(counts, is_outside), classes)
+    _refuse_target("cross_entropy", target, ops.logical_and(counts, is_outside), classes)
     shares = counts.astype(dtype)
     losses = row_loss(input, target, shares, axis)
     if weight is None:
         return losses, shares
     weights = gather(0, weight, ops.where(counts, target, 0).astype("int64")) * shares
+    return weights * losses, weights
+
+
+def likelihood_losses(
+    input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
+) -> tuple[Tensor, Tensor]:
+    """As `class_losses`, of log-probabilities; but the weights are always given."""
+    axis, dtype = min(1, input.ndim - 1), working_dtype(input.dtype)
+    classes, counts = input.shape[axis], target != ignore_index
+    is_outside = ops.logical_or(target < 0, target >= classes)
+    _refuse_target("nll_loss", target, ops.logical_and(counts, is_outside), classes)
+    places = ops.where(counts, target, 0).astype("int64")
+    picked = ops.take_along_axis(input, ops.expand_dims(places, axis), axis).reshape(target.shape)
+    losses, weights = ops.where(counts, -as_dtype(picked, dtype), 0), counts.astype(dtype)
+    if weight is None:
+        return losses, weights
+    weights = ops.where(counts, gather(0, weight, places), 0)
     return weights * losses, weights
 
 

@@ -1,7 +1,7 @@
-"""Modules that hold others in order."""
+"""Modules that hold others, in order or by name."""
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self, SupportsIndex
 
 from opforge.nn._module import Module
@@ -85,3 +85,51 @@ class ModuleList(_Ordered):
         if isinstance(index, slice):
             return ModuleList(list(self)[index])
         return self._modules[self._name_at(index)]
+
+
+_Named = Mapping[str, Module | None] | Iterable[tuple[str, Module | None]]
+
+
+class ModuleDict(Module):
+    """A dict whose modules are registered. A key can't be an attribute's name, or hold a dot."""
+
+    def __init__(self, modules: "_Named | ModuleDict | None" = None) -> None:
+        super().__init__()
+        self.update(() if modules is None else modules)
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._modules)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._modules
+
+    def __getitem__(self, key: str) -> Any:
+        return self._modules[key]
+
+    def __setitem__(self, key: str, module: Module | None) -> None:
+        self.register_module(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        del self._modules[key]
+
+    def keys(self) -> KeysView[str]:
+        return self._modules.keys()
+
+    def values(self) -> ValuesView[Any]:
+        return self._modules.values()
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._modules.items()
+
+    def clear(self) -> None:
+        self._modules.clear()
+
+    def pop(self, key: str) -> Any:
+        return self._modules.pop(key)
+
+    def update(self, modules: "_Named | ModuleDict") -> None:
+        for key, module in dict(modules).items():
+            self[key] = module

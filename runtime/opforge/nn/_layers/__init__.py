@@ -11,6 +11,7 @@ from opforge.nn._layers import (
     normalisation,
     pooling,
     resampling,
+    shapes,
     windows,
 )
 from opforge.nn._layers.activations import *  # noqa: F403
@@ -23,6 +24,7 @@ from opforge.nn._layers.losses import *  # noqa: F403
 from opforge.nn._layers.normalisation import *  # noqa: F403
 from opforge.nn._layers.pooling import *  # noqa: F403
 from opforge.nn._layers.resampling import *  # noqa: F403
+from opforge.nn._layers.shapes import *  # noqa: F403
 from opforge.nn._layers.windows import *  # noqa: F403
 
 __all__: list[str] = []
@@ -36,4 +38,5 @@ __all__ += losses.__all__
 __all__ += normalisation.__all__
 __all__ += pooling.__all__
 __all__ += resampling.__all__
+__all__ += shapes.__all__
 __all__ += windows.__all__
