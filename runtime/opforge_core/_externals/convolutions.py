@@ -19,7 +19,7 @@ from opforge_core._devices.loops import INSTRUCTION_SET
 from opforge_core._dtypes import converted
 from opforge_core._externals.arrays import Array
 from opforge_core._shapes.axes import Dims
-from opforge_core._shapes.convolutions import Geometry, convolved, convolved_back, geometry
+from opforge_core._shapes.convolutions import Geometry, convolved, convolved_back, geometry, overlaps
 
 _CHUNK_BYTES = 2 << 20  # of the images that are padded at a time
 _LANES = 16  # of float32, in the widest vector
@@ -40,13 +40,9 @@ class _Frame(NamedTuple):
 
 @lru_cache(1024)
 def _frame(lengths: Dims, positions: Dims, along: Geometry) -> _Frame:
-    covered, inside, kept = along.covered(positions), [], []
-    for n, total, (before, _) in zip(lengths, covered, along.padding, strict=True):
-        first = max(before, 0)
-        last = max(first, min(before + n, total))
-        inside.append(slice(first, last))
-        kept.append(slice(first - before, last - before))
-    is_padded = inside != [slice(0, total) for total in covered]
+    covered = along.covered(positions)
+    inside, kept = overlaps(lengths, covered, along.padding)
+    is_padded = inside != tuple(slice(0, total) for total in covered)
     shape = along.kernel + positions
     steps = tuple(s * (n > 1) for s, n in zip(along.dilation + along.stride, shape, strict=True))
     return _Frame(covered, (..., *inside), (..., *kept), is_padded, shape, steps)
@@ -186,7 +182,7 @@ def weight_gradient(x: Array, y: Array, _: None, shape: Dims, groups: int, **alo
 
 
 class _Phase(NamedTuple):
-    """Along one axis: every stride-th element of a transposed convolution, which is a convolution."""
+    """Every stride-th element of a transposed convolution along an axis: a plain convolution."""
 
     elements: slice
     length: int  # their number
@@ -268,7 +264,7 @@ def _plan_back(x: Dims, weight: Dims, output_padding: Dims, groups: int, **setti
     frame = _frame(lengths, positions, along)
     # A scatter adds each sum over the input channels to memory, which enough channels repay: fewer
     # where gathering would store with a stride, or have too few output channels to fill a vector.
-    enough = 512 if max(along.stride) == 1 else 96
+    enough = 512 if max(along.stride) == 1 else 32
     if weight[1] < _LANES // 2 and groups < _LANES:
         enough = _LANES // 2
     if weight[0] // groups >= enough:

@@ -1,5 +1,6 @@
 """The lengths and the padding of convolutions."""
 
+import math
 from typing import Any, NamedTuple
 
 from opforge_core._shapes.axes import Dims
@@ -65,7 +66,7 @@ def _with_channels(
         )
     if groups < 1 or weight[0] % groups:
         raise ValueError(
-            f"groups must be a positive divisor of the weight's first axis, {weight[0]}, not {groups}"
+            f"groups must be a positive divisor of the weight's {weight[0]} rows, not {groups}"
         )
     if x[-rank - 1] != inputs:
         raise ValueError(
@@ -133,3 +134,46 @@ def exact_padding(
     found, rank = geometry(weight, stride, padding, dilation), len(weight) - 2
     each = zip(found.padding, found.covered(windows[-rank:]), x[-rank:], strict=True)
     return tuple((before, covered - before - n) for (before, _), covered, n in each)
+
+
+def overlaps(
+    lengths: Dims, covered: Dims, padding: Pairs
+) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """What an input shares with the stretch that its windows cover: as slices of that, and of it."""
+    inside, kept = [], []
+    for n, total, (before, _) in zip(lengths, covered, padding, strict=True):
+        first = min(max(before, 0), total)
+        count = max(min(before + n, total) - first, 0)
+        start = min(max(first - before, 0), n)
+        inside.append(slice(first, first + count))
+        kept.append(slice(start, start + count))
+    return tuple(inside), tuple(kept)
+
+
+def patch_layout(
+    x: Dims, y: Dims, weight: Dims, stride: Dims, padding: Any, dilation: Dims, groups: int
+) -> tuple[tuple[Any, ...], ...]:
+    """How a convolution from `x` to `y` is a product of matrices, one for each group.
+
+    - The padded input's shape, and the indices of what it shares with `x`: in it, and in `x`.
+    - The window, its axes, and the shape of all the windows.
+    - For the windows, and then for `y`: a shape with the groups split off, an order for its axes,
+      the shape in that order, and that of the matrices.
+    """
+    found, rank = geometry(weight, stride, padding, dilation), len(weight) - 2
+    positions, covered = y[-rank:], found.covered(y[-rank:])
+    inside, kept = overlaps(x[-rank:], covered, found.padding)
+    images, outputs = math.prod(x[: -rank - 1]), weight[0] // groups
+
+    def as_matrices(channels: int, taps: Dims) -> tuple[Dims, ...]:
+        split = (images, groups, channels, *positions, *taps)
+        order = (1, 2, *range(3 + rank, len(split)), 0, *range(3, 3 + rank))
+        matrices = (groups, channels * math.prod(taps), images * math.prod(positions))
+        return split, order, tuple(split[axis] for axis in order), matrices
+
+    return (
+        ((*x[:-rank], *covered), (..., *inside), (..., *kept)),
+        (found.kernel, tuple(range(-rank, 0)), (*x[:-rank], *positions, *found.kernel)),
+        as_matrices(weight[1], found.kernel),
+        as_matrices(outputs, ()),
+    )
