@@ -19,7 +19,7 @@ NAMES = [name for name in builtin_names() if not name.startswith("_")]
 SETTINGS = [2, 0, (1, 0), (-1,), (2, 3, 3), "float32", "ij->j"]
 # The rest keep their defaults, or get the first of these.
 OPTIONS = {"axis": (-1, 0), "keepdims": (True,), "include_initial": (True,)}
-SHAPES = [(3, 3), (3,), (1, 3)]
+SHAPES = [(3, 3), (3,), (1, 3), (3, 3, 3)]
 
 
 @pytest.fixture
