@@ -158,7 +158,7 @@ def contract(
     instruction_set: str,
     /,
 ) -> None:
-    """`out` gets, or gains, `start` plus the sum of `a * b` along the axes where its length is 1."""
+    """`out` gets, or gains, `start` plus `a * b` summed along the axes where it has length 1."""
 
 def concatenate(
     arrays: tuple[npt.NDArray[Any], ...], /, *, axis: int | None

@@ -19,7 +19,13 @@ from opforge_core._devices.loops import INSTRUCTION_SET
 from opforge_core._dtypes import converted
 from opforge_core._externals.arrays import Array
 from opforge_core._shapes.axes import Dims
-from opforge_core._shapes.convolutions import Geometry, convolved, convolved_back, geometry, overlaps
+from opforge_core._shapes.convolutions import (
+    Geometry,
+    convolved,
+    convolved_back,
+    geometry,
+    overlaps,
+)
 
 _CHUNK_BYTES = 2 << 20  # of the images that are padded at a time
 _LANES = 16  # of float32, in the widest vector

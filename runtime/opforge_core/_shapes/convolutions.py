@@ -139,7 +139,7 @@ def exact_padding(
 def overlaps(
     lengths: Dims, covered: Dims, padding: Pairs
 ) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
-    """What an input shares with the stretch that its windows cover: as slices of that, and of it."""
+    """What an input shares with the stretch that its windows cover, as slices of that and of it."""
     inside, kept = [], []
     for n, total, (before, _) in zip(lengths, covered, padding, strict=True):
         first = min(max(before, 0), total)
