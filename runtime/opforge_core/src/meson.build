@@ -6,6 +6,7 @@ py.extension_module(
     'core.c',
     'module.c',
     'switch.c',
+    'tensor/array_memory.c',
     'tensor/blocks.c',
     'tensor/cast.c',
     'tensor/cast_fast.c',

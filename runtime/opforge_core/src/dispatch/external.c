@@ -1,5 +1,6 @@
 /* An external op: a Python function of ndarrays, whose answers are held to the op's shape rule. */
 #include "dispatch/op.h"
+#include "tensor/blocks.h"
 #include "tensor/sharing.h"
 
 static PyObject *operand_as_array(const Call *call, int index)
@@ -117,6 +118,21 @@ static PyObject *run_on_host(const Call *call, PyObject *shapes)
     return answer;
 }
 
+/* A small call would gain nothing by the tensors' allocator, and setting it has a cost. */
+static bool is_large_call(const Call *call, PyObject *shapes)
+{
+    double most = 0, size = 1;
+    for (int i = 0; i < call->operand_count; i++)
+        most = Py_MAX(most, (double)call->operands[i]->size);
+    PyObject *shape = PyTuple_GET_SIZE(shapes) ? PyTuple_GET_ITEM(shapes, 0) : NULL;
+    for (Py_ssize_t axis = 0; shape && axis < PyTuple_GET_SIZE(shape); axis++) {
+        PyObject *length = PyTuple_GET_ITEM(shape, axis);
+        int overflow;
+        size *= PyLong_Check(length) ? (double)PyLong_AsLongLongAndOverflow(length, &overflow) : 1;
+    }
+    return Py_MAX(most, size) * dtype_itemsize[call->signature->dtype] >= LARGE_BLOCK_BYTES;
+}
+
 /* As under np.errstate(all="ignore"), which costs as much as a small function. It is set in a copy
    of the context, since leaving that cannot fail, as resetting a variable can. */
 static PyObject *run_quietly(const Call *call, PyObject *shapes)
@@ -126,7 +142,8 @@ static PyObject *run_quietly(const Call *call, PyObject *shapes)
         return NULL;
     PyObject *context = PyContext_CopyCurrent(), *results = NULL;
     if (context && PyContext_Enter(context) == 0) {
-        if (discard(PyContextVar_Set(PyTuple_GET_ITEM(quiet, 0), PyTuple_GET_ITEM(quiet, 1))) == 0)
+        if (discard(PyContextVar_Set(PyTuple_GET_ITEM(quiet, 0), PyTuple_GET_ITEM(quiet, 1))) == 0 &&
+            (!is_large_call(call, shapes) || allocate_arrays_from_blocks() == 0))
             results = run_on_host(call, shapes);
         if (PyContext_Exit(context) < 0)
             Py_CLEAR(results);

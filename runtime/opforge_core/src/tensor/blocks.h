@@ -1,7 +1,8 @@
-/* The memory behind tensors. Call with the GIL held. tracemalloc sees the blocks that are in use. */
+/* The memory behind tensors. For a large block, call with the GIL held. */
 #ifndef OPFORGE_BLOCKS_H
 #define OPFORGE_BLOCKS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* So that AddressSanitizer sees a touch of a kept block, or of a block's padding. */
@@ -14,7 +15,15 @@
 #define ALLOW_ACCESS(address, size) ((void)0)
 #endif
 
-void *block_acquire(size_t size);
+enum {
+    LARGE_BLOCK_BYTES = 128 << 10,
+    BLOCK_ALIGNMENT = 64, /* of the data, for which each block is this much longer */
+};
+
+void *block_acquire(size_t size, bool zeroed);
 void block_release(void *block, size_t size);
+
+/* array_memory.c. It holds for the current context. */
+int allocate_arrays_from_blocks(void);
 
 #endif

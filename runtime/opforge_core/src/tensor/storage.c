@@ -10,7 +10,7 @@
 
 enum {
     INLINE_BYTES = 256, /* small data shares the object's allocation */
-    CACHE_LINE = 64,
+    TRACE_DOMAIN = 0,   /* Python's own, in tracemalloc */
     PAGE = 4096,
     HUGE_PAGE_BYTES = 4 << 20,
     MOST_NESTED_FREES = 8,
@@ -100,10 +100,11 @@ static Storage *borrow_from_lender(Py_ssize_t nbytes)
 static int acquire_block(Storage *storage)
 {
     size_t nbytes = (size_t)storage->nbytes;
-    if (!(storage->allocation = block_acquire(nbytes + CACHE_LINE)))
+    if (!(storage->allocation = block_acquire(nbytes + BLOCK_ALIGNMENT, false)))
         return discard(PyErr_Format(PyExc_MemoryError, "cannot allocate %zu bytes for a tensor", nbytes));
-    storage->data = align_up(storage->allocation, CACHE_LINE);
-    FORBID_ACCESS(storage->allocation, nbytes + CACHE_LINE);
+    (void)PyTraceMalloc_Track(TRACE_DOMAIN, (uintptr_t)storage->allocation, nbytes + BLOCK_ALIGNMENT);
+    storage->data = align_up(storage->allocation, BLOCK_ALIGNMENT);
+    FORBID_ACCESS(storage->allocation, nbytes + BLOCK_ALIGNMENT);
     ALLOW_ACCESS(storage->data, nbytes);
     ask_for_huge_pages(storage->data, storage->nbytes);
     return 0;
@@ -232,8 +233,10 @@ static void storage_dealloc(Storage *storage)
     version_release(storage->version);
     if (storage->place)
         leave_source(storage);
-    if (storage->allocation)
-        block_release(storage->allocation, (size_t)storage->nbytes + CACHE_LINE);
+    if (storage->allocation) {
+        (void)PyTraceMalloc_Untrack(TRACE_DOMAIN, (uintptr_t)storage->allocation);
+        block_release(storage->allocation, (size_t)storage->nbytes + BLOCK_ALIGNMENT);
+    }
     if (storage->owner)
         free_with_owner(storage);
     else
