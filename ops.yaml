@@ -3314,7 +3314,7 @@ ops:
     complex: true
     out: true
     operator: "@"
-    function: numpy.matmul
+    function: opforge_core._externals.matrices.matmul
     shape: shapes.matmul(x1.shape, x2.shape)
     fused: |
       rows, columns = x1 if x2.ndim == 1 else x1[..., None, :], x2 if x2.ndim == 1 else x2.mT
@@ -3330,7 +3330,10 @@ ops:
       x2: |
         columns = grad[..., None] if x2.ndim == 1 else grad
         matrix = columns[..., None, :] if x1.ndim == 1 else columns
-        product = conjugated(x1[:, None] if x1.ndim == 1 else x1.mT) @ matrix
+        # One product sums over the stack too, where the whole stack met the same matrix.
+        is_shared = x1.ndim > 2 and x2.ndim <= 2
+        rows = as_rows(x1) if is_shared else x1[None, :] if x1.ndim == 1 else x1
+        product = adjoint(rows) @ (as_rows(matrix) if is_shared else matrix)
         product[..., 0] if x2.ndim == 1 else product
     reference: opforge_testing.references.matrices.matmul
     cases:
@@ -3338,6 +3341,7 @@ ops:
       - {x1: [3], x2: [3]}
       - {x1: [3], x2: [2, 3, 2]}
       - {x1: [2, 2, 3], x2: [3]}
+      - {x1: [2, 2, 3], x2: [3, 4]}
       - {x1: [2, 1, 2, 3], x2: [3, 3, 2]}
       - {x1: [2, 0], x2: [0, 3]}
 

@@ -10,7 +10,7 @@ helpers:
   added_at(values, indices, shape, axis): |
     lanes = reshape(values, shapes.with_length(shape, axis, indices.size))
     places = broadcast_to(reshape(indices, shapes.line(lanes.shape, axis)), lanes.shape)
-    scatter_add(zeros(shape, values.dtype), axis, places, lanes)
+    scatter_add(broadcast_to(zeros((), values.dtype), shape), axis, places, lanes)
   positions(shape, axis): |
     reshape(arange(shapes.count(shapes.line(shape, axis), None)), shapes.line(shape, axis))
   # NumPy's linspace, step for step. The span may overflow where the ends don't, and a step may underflow.

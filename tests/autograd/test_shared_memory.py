@@ -135,3 +135,13 @@ def test_a_chain_of_writes_has_both_derivatives(leaf, view):
 
     x = leaf([[0.1, -0.2, 0.3], [0.4, 0.5, -0.6]])
     assert gradcheck(chain, x) and gradgradcheck(chain, x)
+
+
+def test_a_matrix_that_a_stack_shares_gets_its_gradient_from_one_product(leaf):
+    weight, stack = leaf(VALUES), of.ones((8, 2, SIDE))
+    assert peak_in_arrays(lambda: grad((stack @ weight).sum(), weight)) == 1
+
+
+def test_a_tables_gradient_is_all_that_a_lookup_allocates(leaf):
+    table, indices = leaf(VALUES), of.asarray([3, 1, 3])
+    assert peak_in_arrays(lambda: grad(of.take(table, indices, 0).sum(), table)) == 1

@@ -16,10 +16,29 @@ def _formula_grad_x1(grad, x1, x2):
 
 
 def _formula_grad_x2(grad, x1, x2):
-    t = x1[:, None] if (x1.ndim == 1) else _own.matrix_transpose(x1)
+    is_shared = (x1.ndim > 2) and (x2.ndim <= 2)
+    if is_shared:
+        if x1.ndim == 2:
+            t_2 = x1
+        else:
+            t = _own.reshape(x1, _shapes.merged_last(x1.shape[:-1], None) + x1.shape[-1:])
+            t_2 = t
+        rows = t_2
+    else:
+        rows = x1[None, :] if (x1.ndim == 1) else x1
+    t_3 = _own.matrix_transpose(rows)
     columns = grad[..., None] if (x2.ndim == 1) else grad
     matrix = columns[..., None, :] if (x1.ndim == 1) else columns
-    product = (_own.conj(t) if _shapes.is_complex(t.dtype) else t) @ matrix
+    if is_shared:
+        if matrix.ndim == 2:
+            t_5 = matrix
+        else:
+            t_4 = _shapes.merged_last(matrix.shape[:-1], None) + matrix.shape[-1:]
+            t_5 = _own.reshape(matrix, t_4)
+        t_6 = t_5
+    else:
+        t_6 = matrix
+    product = (_own.conj(t_3) if _shapes.is_complex(t_3.dtype) else t_3) @ t_6
     return product[..., 0] if (x2.ndim == 1) else product
 
 
@@ -29,4 +48,8 @@ _op.parameter("x2", "shared", "tensor")
 _op.signature("bool ints floats complexes", "same same -> same")
 _op.gradient("floats complexes", "grad x1.shape x2 -> x1", None, _formula_grad_x1)
 _op.gradient("floats complexes", "grad x1 x2.shape -> x2", None, _formula_grad_x2)
-DEFINITION = _op.finish(out=True, body=_formula_shape, function="numpy.matmul")
+DEFINITION = _op.finish(
+    out=True,
+    body=_formula_shape,
+    function="opforge_core._externals.matrices.matmul",
+)

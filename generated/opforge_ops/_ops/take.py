@@ -9,11 +9,11 @@ def _formula_shape(x, indices, axis):
 
 
 def _formula_grad_x(grad, x, indices, axis):
+    t = _own.broadcast_to(_own.zeros((), dtype=grad.dtype, device=grad.device), x.shape)
     along = _shapes.only_axis(axis, x.ndim)
     lanes = _own.reshape(grad, _shapes.with_length(x.shape, along, indices.size))
     places = _own.broadcast_to(_own.reshape(indices, _shapes.line(lanes.shape, along)), lanes.shape)
-    t = _own.scatter_add(_own.zeros(x.shape, dtype=grad.dtype, device=grad.device), along, places, lanes)
-    return t
+    return _own.scatter_add(t, along, places, lanes)
 
 
 _op = _assembler.Definer(__name__, "external")
