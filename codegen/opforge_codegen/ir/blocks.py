@@ -54,6 +54,10 @@ class Gather(Shaped):
     """An array, then a computed index for each of its axes. Out of range, it is any value."""
 
 
+class SafeGather(Gather):
+    """One whose indices are known to be in range and not negative, as those of windows are."""
+
+
 @dataclass(eq=False, slots=True)
 class Concat(Shaped):
     axis: int
@@ -78,6 +82,10 @@ class Place(Shaped):
 
 class Scatter(Shaped):
     """The adjoint of a Gather: values, then their indices. Those out of range are dropped."""
+
+
+class SafeScatter(Scatter):
+    """The adjoint of a SafeGather."""
 
 
 class Accumulate(Shaped):
@@ -117,6 +125,7 @@ class FoldStages(NamedTuple):
     start: Function | None
     axes: tuple[int, ...]
     is_scan: bool
+    is_over_windows: bool = False  # so it is likely to be short, and to have many results
 
 
 @dataclass(frozen=True, eq=False)

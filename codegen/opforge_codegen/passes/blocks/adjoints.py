@@ -194,7 +194,8 @@ class _BlockDifferentiation(Differentiation):
 
         def scattered(value: Node) -> Node:
             operands = (arrays.broadcast(value, node.shape), *indices)
-            return self._graph.add(blocks.Scatter(node.where, operands, arrays.shape(source)))
+            kind = blocks.SafeScatter if isinstance(node, blocks.SafeGather) else blocks.Scatter
+            return self._graph.add(kind(node.where, operands, arrays.shape(source)))
 
         def part(value: Node, shape: Shape, axis: int, start: Size) -> Node:
             picks = [Pick(each, start if each == axis else 0) for each in range(len(shape))]

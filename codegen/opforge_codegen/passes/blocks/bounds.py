@@ -138,7 +138,8 @@ class _Flags:
         if isinstance(node, blocks.Gather):
             source, *indices = node.operands
             inherited = given[0] and arrays.graph.rebuild(node, [self._spread(source), *indices])
-            outside = map(self._outside, indices, arrays.shape(source))
+            checked = () if isinstance(node, blocks.SafeGather) else indices
+            outside = map(self._outside, checked, arrays.shape(source))
             return self._either([inherited, *given[1:], *outside])
         return self.anywhere(node.operands)  # a fold
 

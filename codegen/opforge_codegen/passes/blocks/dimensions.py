@@ -38,7 +38,8 @@ class Dimensions:
         given = {name for shape in op.core.arguments for name in shape} | op.positions.keys()
         self._undefined = [name for name in op.core.names if name not in given]
         self.defined: dict[str, Node] = {}  # the results' own, in terms of the others
-        for test in (each for requirement in stated for each in conjuncts(requirement.test)):
+        self._stated = [each for requirement in stated for each in conjuncts(requirement.test)]
+        for test in self._stated:
             self._learn(test)
         if missing := [name for name in self._undefined if name not in self.defined]:
             raise SpecError(
@@ -115,15 +116,16 @@ class Dimensions:
                 return -self.size(a)
             case "*", (a, b):
                 return self.size(a) * self.size(b)
-            case "//", (a, b) if isinstance(divisor := self.size(b), int) and divisor > 0:
+            case "//", (a, b) if not isinstance(divisor := self.size(b), int) or divisor > 0:
                 return self.quotient(self.size(a), divisor)
         return self._atom(node, f"value {len(self._atoms)}")
 
-    def quotient(self, size: Size, divisor: int) -> Size:
-        if (exact := lengths.floor_divided(size, divisor)) is not None:
+    def quotient(self, size: Size, divisor: Size) -> Size:
+        if isinstance(divisor, int) and (exact := lengths.floor_divided(size, divisor)) is not None:
             return exact
         node = self.operate("//", self.node(size), self.node(divisor))
-        return self._atom(node, f"(({size}) // {divisor})")
+        spelt = divisor if isinstance(divisor, int) else f"({divisor})"
+        return self._atom(node, f"(({size}) // {spelt})")
 
     def _atom(self, node: Node, name: str) -> Size:
         name = next((known for known, each in self._atoms.items() if each is node), name)
@@ -150,6 +152,10 @@ class Dimensions:
         assert core
         signed = {name for name in self._atoms if name not in core.names}
         return all(f >= 0 and signed.isdisjoint(names) for names, f in lengths.terms_of(size))
+
+    def is_positive(self, size: Size) -> bool:
+        """By its form, or because `requires` has `n >= 1`."""
+        return self.is_never_negative(size - 1) or self.at_least(size, 1) in self._stated
 
     def extent(self, size: Size) -> Node:
         """A length that comes out negative, as that of `x[1:]` may, is 0."""

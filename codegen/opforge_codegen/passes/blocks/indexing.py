@@ -7,6 +7,7 @@ from opforge_codegen.ir import blocks, dtypes, graph, lengths
 from opforge_codegen.ir.blocks import Pick
 from opforge_codegen.ir.graph import Constant, Node
 from opforge_codegen.ir.lengths import Size
+from opforge_codegen.ir.model import BUILTIN_PACK
 from opforge_codegen.passes.blocks.arrays import Arrays
 
 
@@ -120,4 +121,19 @@ def _gathered(
                 range(first, first + 1),
             )
         indices.append(arrays.view(index, shape, list(map(Pick, axes))))
-    return arrays.graph.add(blocks.Gather(where, (array, *indices), shape))
+    is_safe = all(_wraps_at(arrays, index, source[axis]) for axis, index in computed.items())
+    kind = blocks.SafeGather if is_safe else blocks.Gather
+    return arrays.graph.add(kind(where, (array, *indices), shape))
+
+
+def _wraps_at(arrays: Arrays, index: Node, length: Size) -> bool:
+    """Whether it is `i % length`, for a length that can't be 0."""
+    while isinstance(index, blocks.View):
+        index = index.operands[0]
+    if not isinstance(index, graph.Call) or index.op.operator != "%":
+        return False
+    dimensions, divisor = arrays.dimensions, index.operands[1]
+    if isinstance(divisor, graph.Convert) and divisor.name == "int64":
+        divisor = divisor.operands[0]
+    is_length = dimensions.rank(divisor) == 1 and dimensions.size(divisor) == length
+    return is_length and dimensions.is_positive(length) and index.op.pack == BUILTIN_PACK

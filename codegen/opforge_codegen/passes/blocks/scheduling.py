@@ -111,11 +111,17 @@ class _Scheduler:
             self._costs[node] = self._own_cost(node) + sum(inner)
 
     def _guards(self, roots: Sequence[Node]) -> dict[Node, tuple[Node, ...]]:
-        """Small values alone are cheaper to compute than to skip. A loop has a gate of its own."""
+        """Small values alone are cheaper to compute than to skip. A loop has a gate of its own.
+
+        An index that isn't checked is never skipped, since it would then be any number.
+        """
+        safe = (n for n in self.values if isinstance(n, blocks.SafeGather | blocks.SafeScatter))
+        unchecked = set(graph.walk_all(index for node in safe for index in node.operands[1:]))
         found = {
             node: guard
             for node, guard in guards_of(roots).items()
             if guard and node in self.stored and not isinstance(node, blocks.Repeat)
+            if node not in unchecked
         }
         paying = {guard for node, guard in found.items() if self._takes_a_pass(node)}
         return {node: guard for node, guard in found.items() if guard in paying}
@@ -151,7 +157,10 @@ class _Scheduler:
                 is_shared = len(readers[node]) > 1 and self._costs[node] > _MOST_RECOMPUTED
                 callee = self._callee(node)
                 is_rare = callee and callee.has_rare_inputs and node not in self._invariant
-                is_gathered = all(isinstance(each, blocks.Gather) for each in readers[node])
+                is_gathered = all(
+                    isinstance(each, blocks.Gather) and not _gathers_windows(arrays, each)
+                    for each in readers[node]
+                )
                 if not is_gathered and (is_shared or is_rare or node in repeated):
                     stored.add(node)
             own: set[object] = {node} if node in stored else readers[node]
@@ -174,6 +183,7 @@ class _Scheduler:
                     is_source = isinstance(node, blocks.Gather) and place == 0
                     readers[operand] |= {node} if is_source else {(each, place) for each in own}
                     is_repeated = isinstance(node, blocks.Repeat) and place >= len(node.roots)
+                    is_repeated |= is_source and _gathers_windows(arrays, node)
                 if is_repeated or (node in repeated and node not in stored):
                     repeated.add(operand)
         return stored
@@ -219,15 +229,21 @@ class _Scheduler:
         if isinstance(node, blocks.Total):
             source = arrays.shape(node.operands[0])
             axes = tuple(axis for axis, n in enumerate(source) if n != node.shape[axis])
-            return FoldStages(None, self._addition(arrays.dtype(node)), None, None, axes, False)
+            addition = self._addition(arrays.dtype(node))
+            return FoldStages(None, addition, None, None, axes, False, self._reads_windows(node))
         if not isinstance(node, Call) or not is_fold(node):
             return None
         callee = arrays.scope.library.scope(node.op)
         element, combine, finish, start = stages_of(callee, arrays.compute_dtype(node))
         assert combine
+        is_scan, is_over_windows = node.op.kind is Kind.SCAN, self._reads_windows(node)
         return FoldStages(
-            element, combine, finish, start, fold_axes(node), node.op.kind is Kind.SCAN
+            element, combine, finish, start, fold_axes(node), is_scan, is_over_windows
         )
+
+    def _reads_windows(self, fold: Node) -> bool:
+        read = graph.walk_all(fold.operands, lambda node: node not in self.stored)
+        return any(_gathers_windows(self._arrays, node) for node in read)
 
     def sizes(self, inputs: Iterable[Node]) -> blocks.Sizes:
         """Python works out each length and offset, and each other value that is read."""
@@ -245,6 +261,13 @@ class _Scheduler:
             each: dimensions.place(each) for each in statics if not isinstance(each, Constant)
         }
         return blocks.Sizes(extents, offsets, places)
+
+
+def _gathers_windows(arrays: Arrays, node: Node) -> bool:
+    """Whether it gathers windows: it has more axes than its source, and may repeat elements."""
+    if not isinstance(node, blocks.SafeGather):
+        return False
+    return len(node.shape) > len(arrays.shape(node.operands[0]))
 
 
 def _size(arrays: Arrays, node: Node) -> tuple[object, ...]:

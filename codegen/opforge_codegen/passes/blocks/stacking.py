@@ -113,7 +113,7 @@ class _Stacking:
                 counted = self._graph.add(blocks.Arange(node.where, (), (length,)))
                 indices.insert(0, self._arrays.view(counted, shape, [Pick(axis)]))
         operands = (self._done.get(source, source), *indices)
-        return self._graph.add(blocks.Gather(node.where, operands, shape))
+        return self._graph.add(replace(node, operands=operands, shape=shape))
 
     def _repeat(self, repeat: blocks.Repeat) -> Node:
         """Where the blocks may end apart, each keeps its values until the last has."""

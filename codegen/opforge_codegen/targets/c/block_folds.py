@@ -1,4 +1,5 @@
-"""The passes of a block that reduce or scan. Both combine their states pairwise."""
+"""The passes of a block that reduce or scan. Both combine their states pairwise, but for short
+windows."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,9 +15,12 @@ from opforge_codegen.targets.c.nests import (
     Indices,
     Integer,
     Writer,
+    count_of,
     is_unrolled,
     plus,
 )
+
+_LONGEST_IN_ORDER = 64  # elements of a window; a longer one is folded pairwise
 
 
 class Block(Protocol):
@@ -61,8 +65,41 @@ class FoldPass:
             self._writer.outer(kept, lambda at: self._scan(at, states))
         elif is_unrolled(self._fold.along):
             self._writer.each(kept, self._reduce_unrolled)
+        elif self._fold.stages.is_over_windows and not is_unrolled(kept):
+            count = count_of(self._fold.along)
+            with self._writer.block(f"if (0 < {count} && {count} <= {_LONGEST_IN_ORDER})"):
+                self._reduce_side_by_side()
+            with self._writer.block("else"):
+                self._writer.outer(kept, self._reduce)
         else:
             self._writer.outer(kept, self._reduce)
+
+    def _reduce_side_by_side(self) -> None:
+        """A window is too short to fill vectors, so a row of results takes each step together."""
+        fold, writer = self._fold, self._writer
+        last = max(axis for axis, length in enumerate(fold.kept) if length != 1)
+        row = fold.kept[last:]
+        states = self._block.states(fold.parts, row)
+
+        def state(at: Indices) -> State:
+            return [array.load(at) for array in states]
+
+        def reduce_row(outer: Indices) -> None:
+            def begin(at: Indices) -> None:
+                self._put(states, at, fold.element(outer + at, (0,) * len(fold.along)))
+
+            def step(along: Indices) -> None:
+                def merge(at: Indices) -> None:
+                    self._put(states, at, fold.combine(state(at), fold.element(outer + at, along)))
+
+                with writer.block(f"if ({' | '.join(map(str, along))})"):
+                    writer.each(row, merge, is_repeatable=False)
+
+            writer.each(row, begin)
+            writer.outer(fold.along, step)
+            writer.each(row, lambda at: self._finish(outer + at, state(at)))
+
+        writer.outer(fold.kept[:last], reduce_row)
 
     def _finish(self, at: Indices, state: State) -> None:
         self._put(self._results, at, self._fold.finish(state))

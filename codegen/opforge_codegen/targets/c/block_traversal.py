@@ -123,12 +123,19 @@ class Traversal(ABC, Generic[A]):
             return f"(int64_t)({at[0]})"
         if isinstance(node, blocks.View):
             return self._read(node.operands[0], self._picked(node.picks, at), is_valid)
+        if isinstance(node, blocks.SafeGather):
+            place = self._unchecked(node.operands[1:], at, is_valid)
+            return self._read(node.operands[0], place, is_valid)
         if isinstance(node, blocks.Gather):
             source, *indices = node.operands
             return self._read(source, *self._checked(indices, self._extents(source), at, is_valid))
         function, leaves = self._loop.pieces[node]
         arguments = [self._read(leaf, at, is_valid) for leaf in leaves]
         return self.call(function, arguments, self._loop.labels.get(node, "t"))[0]
+
+    def _unchecked(self, indices: Sequence[Node], at: Indices, is_valid: str | None) -> Indices:
+        read = (self._read(node, at, is_valid) for node in indices)
+        return tuple(self.writer.value(dtypes.INT64, code, "index") for code in read)
 
     def _checked(
         self, indices: Sequence[Node], extents: Indices, at: Indices, is_valid: str | None
@@ -205,6 +212,8 @@ class Traversal(ABC, Generic[A]):
         value = self._read(values, at)
         if isinstance(term, blocks.Place):
             return value, self._picked(term.picks, at), ""
+        if isinstance(term, blocks.SafeScatter):
+            return value, self._unchecked(indices, at, None), ""
         return value, *self._checked(indices, array.extents, at, None)
 
     def _add(self, array: A, term: Node, at: Indices) -> None:

@@ -1,0 +1,107 @@
+"""Sliding windows in a kernel with a signature, and indices that need no check."""
+
+import numpy as np
+import pytest
+from block_cases import Case, check_to_second_order
+from numpy.testing import assert_allclose
+
+from opforge_codegen.diagnostics import CommandError
+from opforge_codegen.passes.planning import analyse
+from opforge_testing.references.windows import sliding_window_view
+
+pytestmark = pytest.mark.fused
+
+
+def windows(x, window_shape, axis=None, step=1, dilation=1):
+    return sliding_window_view(x, window_shape, axis, step, dilation)
+
+
+def case(name, signature, args, kernel, requires, **sizes):
+    return Case(name, signature, args, kernel, f"backward: auto, requires: '{requires}'", **sizes)
+
+
+FIR = case(
+    "fir", "(n),(k)->(j)", "x, h", "sum(sliding_window_view(x, k) * h, -1)", "j == n - k + 1", n=9
+)
+CIRCULAR = case(
+    "circular",
+    "(n),(k)->(n)",
+    "x, h",
+    "sum(x[(arange(n) - arange(k)[:, None]) % n] * h[:, None], 0)",
+    "n >= 1",
+)
+CASES = [
+    FIR,
+    CIRCULAR,
+    case(
+        "stencil",
+        "(n,m),(2,3)->(i,j)",
+        "x, h",
+        "sum(sliding_window_view(exp(x), (2, 3), None, (2, 1), (1, 2)) * h, (2, 3))",
+        "i == (n - 2) // 2 + 1 and j == m - 4",
+        m=6,
+    ),
+    case(
+        "twice",
+        "(n),(k)->()",
+        "x, h",
+        "sum(max(sliding_window_view(x, (k, 2), (0, -1), (1, k)), 2) * h)",
+        "n >= 1",
+        n=12,
+        k=3,
+    ),
+]
+RARE = case(
+    "rare",
+    "(n),(k)->(n)",
+    "x, h",
+    "x[(arange(n) + arange(k)[:, None]) % n][0] if prim.rarely(h[0] > 0) else x * sum(h)",
+    "n >= 1",
+)
+
+
+@pytest.fixture(scope="module")
+def pack(build_entries):
+    return build_entries("windowed", [each.entry() for each in CASES])
+
+
+@pytest.mark.parametrize("each", CASES, ids=repr)
+def test_values_and_gradients(pack, each):
+    arrays = each.draw([(2,), ()])
+    check_to_second_order(getattr(pack, each.name), each, arrays, sliding_window_view=windows)
+
+
+@pytest.mark.parametrize("k", [1, 64, 65, 300])
+def test_short_and_long_windows(pack, k):
+    x, h = FIR.draw([(), ()], n=300, k=k)
+    assert_allclose(pack.fir(x, h), np.correlate(x, h), 1e-12, 1e-12)
+
+
+def test_a_window_must_fit(pack):
+    with pytest.raises(ValueError, match=r"twice: .*window on line 1?\d must lie within its axis"):
+        pack.twice(np.ones(3), np.ones(3))
+    with pytest.raises(ValueError, match="must be positive"):
+        pack.fir(np.ones(3), np.ones(0))
+
+
+def loop_of(tmp_path, entry):
+    (spec := tmp_path / "ops.yaml").write_text(f"format: 1\npack: p\nops:\n{entry}")
+    return analyse(spec).ops[0].block_loops[0]
+
+
+def test_only_a_remainder_by_a_positive_length_is_trusted(tmp_path):
+    entry = CIRCULAR.entry()
+    assert not loop_of(tmp_path, entry).failure
+    assert loop_of(tmp_path, entry.replace("n >= 1", "k >= 1")).failure
+    assert loop_of(tmp_path, entry.replace("% n", "% (n + 1)")).failure
+
+
+def test_a_trusted_index_is_never_skipped(tmp_path):
+    loop = loop_of(tmp_path, RARE.entry())
+    indices = [node for node in loop.stored if loop.dtypes[node].category == "int"]
+    assert indices and not any(node in loop.guards for node in indices)
+
+
+def test_a_length_is_needed_for_each_axis(tmp_path):
+    with pytest.raises(CommandError, match="a length, step and dilation for 1 axes"):
+        loop_of(tmp_path, FIR.entry().replace("(x, k)", "(x, (k, k))"))
