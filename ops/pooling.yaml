@@ -1,2 +1,289 @@
-# Pooling.
-ops: {}
+# Pooling. The kernels work on planes. A further axis takes another round, on planes whose rows
+# are all that has been pooled so far; opforge_core/_shapes/pooling.py plans those.
+helpers:
+  framed(x, filler, top, bottom, left, right): |
+    rows, columns = x.shape[0], x.shape[1]
+    wide = concat((full((rows, left), filler, x.dtype), x, full((rows, right), filler, x.dtype)), 1)
+    concat((full((top, wide.shape[1]), filler, x.dtype), wide, full((bottom, wide.shape[1]), filler, x.dtype)))
+  # The first element of each window that isn't padding.
+  first_inside(starts, gap): starts % gap if starts < 0 else starts
+  # How many elements of each window a mean counts. What ceil_mode adds to the padding never counts.
+  counted_in_window(count, size, step, length, padding, counts_padding): |
+    starts, margin = arange(count) * step - padding, padding if counts_padding else 0
+    minimum(starts + size, length + margin) - maximum(starts, -margin)
+
+  # An axis shared among windows: for each step, the index that each has reached; and their lengths.
+  # One that has ended stays at its last element. The remainder only spares the check of the index.
+  shared_out(length, count): |
+    starts, stops = arange(count) * length // count, ((arange(count) + 1) * length + count - 1) // count
+    longest = length // count + (2 if length % count > 2 else length % count)
+    minimum(starts + arange(longest)[:, None], stops - 1) % length, stops - starts
+
+  # A round of a max pool: the values at the places found, and where in x those were.
+  at_peaks(y, found, round): _picked(reshape(y, round[1]), reshape(found, round[2]))
+  traced_back(places, found, round): |
+    flat = reshape(found, round[2])
+    flat if round[3] == 0 else at_peaks(places, found, round) + flat // round[0][-1] * round[3]
+  as_compared(x): x if shapes.is_floating(x.dtype) else astype(x, "int64", False)
+
+ops:
+  _peak:
+    doc: The largest element and its place; of equal ones the least place, and of NaNs the greatest.
+    kind: reduction
+    args: [x, place: int]
+    results: [value, place: int64]
+    dtypes: &compared [int64, float32, float64]
+    combine:
+      int: left if (left[0] >= right[0] if left[1] < right[1] else left[0] > right[0]) else right
+      real: |
+        a, b, is_first = left[0], right[0], left[1] < right[1]
+        left if a > b or (a == b and is_first) or (a != a and (b == b or not is_first)) else right
+    backward: none
+    reference: opforge_testing.references.pooling.peak
+
+  _window_peaks:
+    doc: |
+      The flat index of the largest element of each window of a padded plane.
+
+      Each window must hold an element of x. The padding holds lowest, which no element is below.
+    signature: (h,w),()->(p,q)
+    args: [x, lowest]
+    params:
+      height: int
+      width: int
+      row_step: int
+      column_step: int
+      top: int
+      bottom: int
+      left: int
+      right: int
+      row_gap: int
+      column_gap: int
+    requires:
+      - h >= 1 and w >= 1 and row_step >= 1 and column_step >= 1
+      - p == (top + h + bottom - (height - 1) * row_gap - 1) // row_step + 1
+      - q == (left + w + right - (width - 1) * column_gap - 1) // column_step + 1
+    dtypes: *compared
+    result: int64
+    kernel: |
+      plane = framed(x, lowest, top, bottom, left, right)
+      windows = sliding_window_view(plane, (height, width), None, (row_step, column_step), (row_gap, column_gap))
+      peak = _peak(windows, arange(height)[:, None] * (row_gap * w) + arange(width) * column_gap, (2, 3))
+      rows, columns = arange(p)[:, None] * row_step - top, arange(q) * column_step - left
+      if peak.value == lowest:  # the padding may have won the tie
+          return first_inside(rows, row_gap) * w + first_inside(columns, column_gap)
+      return rows * w + columns + peak.place
+    reference: opforge_testing.references.pooling.window_peaks
+    prepare: opforge_testing.references.pooling.with_lowest
+    domain:
+      height: [3, 4]
+      width: [3, 4]
+      row_step: [1, 3]
+      column_step: [1, 3]
+      top: [0, 1]
+      bottom: [0, 1]
+      left: [0, 1]
+      right: [0, 1]
+      row_gap: [1, 2]
+      column_gap: [1, 2]
+
+  _adaptive_peaks:
+    doc: The flat index of the largest element of each of p by q windows that cover a plane.
+    signature: (h,w)->(p,q)
+    args: [x]
+    params: &grid {p: int, q: int}
+    requires: &covers [h >= 1, w >= 1, p >= 1, q >= 1]
+    dtypes: *compared
+    result: int64
+    kernel: |
+      rows, columns = shared_out(h, p)[0][:, None, :, None], shared_out(w, q)[0][:, None]
+      _peak(x[rows, columns], rows * w + columns, (0, 1)).place
+    reference: opforge_testing.references.pooling.adaptive_peaks
+    domain: &grid_domain {p: [1, 7], q: [1, 7]}
+
+  _picked:
+    doc: The elements of a row at the places.
+    signature: (n),(m)->(m)
+    args: [x, places: int]
+    dtypes: *compared
+    kernel: x[places]
+    backward: auto
+    reference: operator.getitem
+    ulp: 0
+
+  _window_means:
+    doc: The sum of each window of a plane padded with zeros, over its count or a divisor other than 0.
+    signature: (h,w)->(p,q)
+    args: [x]
+    params:
+      height: int
+      width: int
+      row_step: int
+      column_step: int
+      top: int
+      bottom: int
+      left: int
+      right: int
+      counts_padding: bool
+      divisor: int
+    requires:
+      - h >= 1 and w >= 1 and row_step >= 1 and column_step >= 1
+      - p == (top + h + bottom - height) // row_step + 1
+      - q == (left + w + right - width) // column_step + 1
+    dtypes: [float32, float64]
+    complex: true
+    op_by_op: complex
+    kernel: |
+      windows = sliding_window_view(framed(x, 0, top, bottom, left, right), (height, width), None, (row_step, column_step))
+      down = counted_in_window(p, height, row_step, h, top, counts_padding)
+      across = counted_in_window(q, width, column_step, w, left, counts_padding)
+      sum(windows, (2, 3)) / (1.0 * down[:, None] * (1.0 * across) if divisor == 0 else divisor)
+    backward: auto
+    reference: opforge_testing.references.pooling.window_means
+    domain:
+      height: [2, 3]
+      width: [2, 3]
+      row_step: [1, 3]
+      column_step: [1, 3]
+      top: [0, 1]
+      bottom: [0, 1]
+      left: [0, 1]
+      right: [0, 1]
+
+  _adaptive_means:
+    doc: The mean of each of p by q windows that cover a plane.
+    signature: (h,w)->(p,q)
+    args: [x]
+    params: *grid
+    requires: *covers
+    dtypes: [float32, float64]
+    complex: true
+    op_by_op: complex
+    kernel: |
+      rows, heights = shared_out(h, p)
+      columns, widths = shared_out(w, q)
+      in_rows, in_columns = arange(rows.shape[0])[:, None] < heights, arange(columns.shape[0])[:, None] < widths
+      windows = x[rows[:, None, :, None], columns[:, None]] if in_rows[:, None, :, None] and in_columns[:, None] else 0
+      sum(windows, (0, 1)) / (1.0 * heights[:, None] * (1.0 * widths))
+    backward: auto
+    reference: opforge_testing.references.pooling.adaptive_means
+    domain: *grid_domain
+
+  max_pool:
+    doc: |
+      The largest element of each window, and its flat index among the pooled axes.
+
+      Those are the last axes, one for each length in kernel_size. The stride is by default the
+      kernel's size. Of equal elements the first is chosen, and gets the gradient; of NaNs, the last.
+    kind: composite
+    args: [x]
+    params:
+      kernel_size: ints
+      stride: ints = None
+      padding: ints = 0
+      dilation: ints = 1
+      ceil_mode: bool = False
+    results: [values, indices: int64]
+    dtypes: &ordered [int8, int16, int32, int64, uint8, uint16, uint32, floats]
+    kernel: |
+      plan, y = shapes.pooled(x.shape, kernel_size, stride, padding, dilation, ceil_mode), as_compared(x)
+      rounds, places = plan[1], zeros((), "int64")
+      lowest = full((), -inf if shapes.is_floating(x.dtype) else -9223372036854775807 - 1, y.dtype)
+      while rounds != ():
+          round, a = rounds[0], rounds[0][4]
+          found = _window_peaks(reshape(y, round[0]), lowest, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9])
+          y, places, rounds = at_peaks(y, found, round), traced_back(places, found, round), rounds[1:]
+      return reshape(y, plan[0]), reshape(places, plan[0])
+    reference: opforge_testing.references.pooling.max_pool
+    ulp: 0
+    cases:
+      - {x: [2, 7], kernel_size: 2}
+      - {x: [5, 6], kernel_size: [3, 2], stride: 2, padding: 1, dilation: [1, 2], ceil_mode: true}
+      - {x: [3, 2, 3], kernel_size: [2, 2, 2], stride: 1, padding: [1, 0, 0]}
+      - {x: [0, 4], kernel_size: 2}
+    examples:
+      - {x: [-inf, -inf, 2, 2, nan, nan], kernel_size: 3, stride: 1, padding: 1, result: [[-inf, 2, 2, nan, nan, nan], [0, 2, 2, 4, 5, 5]]}
+
+  adaptive_max_pool:
+    doc: |
+      max_pool with windows that share out the last axes, to give these the lengths in output_size.
+
+      Window i of m along n elements runs from floor(i * n / m) up to ceil((i + 1) * n / m). A length
+      of None keeps the axis as it is.
+    kind: composite
+    args: [x]
+    params:
+      output_size: value
+    results: [values, indices: int64]
+    dtypes: *ordered
+    kernel: |
+      plan, y = shapes.adapted(x.shape, output_size), as_compared(x)
+      rounds, places = plan[1], zeros((), "int64")
+      while rounds != ():
+          round = rounds[0]
+          found = _adaptive_peaks(reshape(y, round[0]), round[4][0], round[4][1])
+          y, places, rounds = at_peaks(y, found, round), traced_back(places, found, round), rounds[1:]
+      return reshape(y, plan[0]), reshape(places, plan[0])
+    reference: opforge_testing.references.pooling.adaptive_max_pool
+    ulp: 0
+    cases: &adaptive_cases
+      - {x: [2, 7], output_size: 3}
+      - {x: [5, 3], output_size: [3, 4]}
+      - {x: [3, 2, 3], output_size: [2, null, 1]}
+      - {x: [2, 2, 3], output_size: [1, 1]}
+      - {x: [0, 4], output_size: 2}
+
+  avg_pool:
+    doc: |
+      The mean of each window along the last axes, one for each length in kernel_size.
+
+      The stride is by default the kernel's size. The padding is zeros, which count unless
+      count_include_pad is false. With divisor_override, each sum is divided by that instead.
+    kind: composite
+    args: [x]
+    params:
+      kernel_size: ints
+      stride: ints = None
+      padding: ints = 0
+      ceil_mode: bool = False
+      count_include_pad: bool = True
+      divisor_override: int = None
+    requires: divisor_override is None or divisor_override != 0
+    dtypes: floats
+    complex: true
+    out: true
+    kernel: |
+      plan, y = shapes.pooled(x.shape, kernel_size, stride, padding, 1, ceil_mode), x
+      rounds, divisor = plan[1], 0 if divisor_override is None else divisor_override
+      while rounds != ():
+          a = rounds[0][4]
+          y = _window_means(reshape(y, rounds[0][0]), a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], count_include_pad, divisor)
+          rounds, divisor = rounds[1:], 0 if divisor == 0 else 1
+      return reshape(y, plan[0])
+    reference: opforge_testing.references.pooling.avg_pool
+    cases:
+      - {x: [2, 7], kernel_size: 2}
+      - {x: [4, 6], kernel_size: [3, 3], stride: 2, padding: 1, ceil_mode: true}
+      - {x: [4, 3], kernel_size: [3, 2], stride: [2, 1], padding: 1, ceil_mode: true, count_include_pad: false}
+      - {x: [3, 2, 3], kernel_size: [2, 2, 2], stride: 1, padding: [1, 0, 0], divisor_override: 3}
+      - {x: [0, 4], kernel_size: 2}
+
+  adaptive_avg_pool:
+    doc: The mean of each window of adaptive_max_pool.
+    kind: composite
+    args: [x]
+    params:
+      output_size: value
+    dtypes: floats
+    complex: true
+    out: true
+    kernel: |
+      plan, y = shapes.adapted(x.shape, output_size), x
+      if plan[2] != ():
+          return mean(x, plan[2], True)
+      rounds = plan[1]
+      while rounds != ():
+          y, rounds = _adaptive_means(reshape(y, rounds[0][0]), rounds[0][4][0], rounds[0][4][1]), rounds[1:]
+      return reshape(y, plan[0])
+    reference: opforge_testing.references.pooling.adaptive_avg_pool
+    cases: *adaptive_cases

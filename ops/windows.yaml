@@ -87,3 +87,55 @@ ops:
       - {x: [3], pad_width: [2, 8], mode: symmetric}
       - {x: [2, 2], pad_width: [2, 1], mode: edge}
       - {x: [3], pad_width: [7, 1], mode: wrap}
+
+  unfold:
+    doc: |
+      The patches of x as the columns of a matrix, also called im2col.
+
+      x has channels, and then an axis for each length in kernel_size. A column holds one window
+      of each channel in turn. The padding is zeros.
+    kind: composite
+    args: [x]
+    params:
+      kernel_size: ints
+      dilation: ints = 1
+      padding: ints = 0
+      stride: ints = 1
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    kernel: |
+      plan = shapes.unfolded(x.shape, kernel_size, dilation, padding, stride)
+      widths, axes, order, columns = plan[0], plan[1], plan[2], plan[3]
+      windows = sliding_window_view(x if widths == () else pad(x, widths), kernel_size, axes, stride, dilation)
+      reshape(permute_dims(windows, order), columns)
+    reference: opforge_testing.references.windows.unfold
+    ulp: 0
+    cases:
+      - {x: [2, 3, 4], kernel_size: [2, 2], dilation: [1, 2], padding: [1, 0], stride: [2, 1]}
+      - {x: [2, 2, 3], kernel_size: 2}
+      - {x: [0, 1, 2, 2], kernel_size: [1, 2]}
+
+  fold:
+    doc: The adjoint of unfold, also called col2im. Each column is added to its patch of the result.
+    kind: composite
+    args: [x]
+    params:
+      output_size: ints
+      kernel_size: ints
+      dilation: ints = 1
+      padding: ints = 0
+      stride: ints = 1
+    dtypes: floats
+    complex: true
+    out: true
+    kernel: |
+      plan = shapes.folded(x.shape, output_size, kernel_size, dilation, padding, stride)
+      patches, order, padded, axes, inside = plan[0], plan[1], plan[2], plan[3], plan[4]
+      total = _overlap_add(permute_dims(reshape(x, patches), order), padded, kernel_size, axes, stride, dilation)
+      total if inside == () else astype(total[inside], total.dtype)
+    reference: opforge_testing.references.windows.fold
+    cases:
+      - {x: [8, 4], output_size: [3, 4], kernel_size: [2, 2], dilation: [1, 2], padding: [1, 0], stride: [2, 1]}
+      - {x: [2, 4, 2], output_size: 3, kernel_size: 2}
+      - {x: [0, 2, 2], output_size: [2, 2], kernel_size: [1, 2]}

@@ -155,6 +155,104 @@ pad = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+unfold = _pack.op(
+    "unfold",
+    "The patches of x as the columns of a matrix, also called im2col.\n"
+    "\n"
+    "x has channels, and then an axis for each length in kernel_size. A column holds one window\n"
+    "of each channel in turn. The padding is zeros.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+fold = _pack.op(
+    "fold",
+    "The adjoint of unfold, also called col2im. Each column is added to its patch of the result.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_peak = _pack.op(
+    "_peak",
+    "The largest element and its place; of equal ones the least place, and of NaNs the greatest.\n"
+    "\n"
+    "Dtypes: int64; float32 -> float32, int64; float64 -> float64, int64.",
+)
+
+_window_peaks = _pack.op(
+    "_window_peaks",
+    "The flat index of the largest element of each window of a padded plane.\n"
+    "\n"
+    "Each window must hold an element of x. The padding holds lowest, which no element is below.\n"
+    "\n"
+    "Dtypes: int64; float32, float64 -> int64.",
+)
+
+_adaptive_peaks = _pack.op(
+    "_adaptive_peaks",
+    "The flat index of the largest element of each of p by q windows that cover a plane.\n"
+    "\n"
+    "Dtypes: int64; float32, float64 -> int64.",
+)
+
+_picked = _pack.op(
+    "_picked",
+    "The elements of a row at the places.\n"
+    "\n"
+    "Dtypes: int64, float32, float64.",
+)
+
+_window_means = _pack.op(
+    "_window_means",
+    "The sum of each window of a plane padded with zeros, over its count or a divisor other than 0.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_adaptive_means = _pack.op(
+    "_adaptive_means",
+    "The mean of each of p by q windows that cover a plane.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+max_pool = _pack.op(
+    "max_pool",
+    "The largest element of each window, and its flat index among the pooled axes.\n"
+    "\n"
+    "Those are the last axes, one for each length in kernel_size. The stride is by default the\n"
+    "kernel's size. Of equal elements the first is chosen, and gets the gradient; of NaNs, the last.\n"
+    "\n"
+    "Dtypes: int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64.",
+)
+
+adaptive_max_pool = _pack.op(
+    "adaptive_max_pool",
+    "max_pool with windows that share out the last axes, to give these the lengths in output_size.\n"
+    "\n"
+    "Window i of m along n elements runs from floor(i * n / m) up to ceil((i + 1) * n / m). A length\n"
+    "of None keeps the axis as it is.\n"
+    "\n"
+    "Dtypes: int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64.",
+)
+
+avg_pool = _pack.op(
+    "avg_pool",
+    "The mean of each window along the last axes, one for each length in kernel_size.\n"
+    "\n"
+    "The stride is by default the kernel's size. The padding is zeros, which count unless\n"
+    "count_include_pad is false. With divisor_override, each sum is divided by that instead.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+adaptive_avg_pool = _pack.op(
+    "adaptive_avg_pool",
+    "The mean of each window of adaptive_max_pool.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 convolution = _pack.op(
     "convolution",
     "Each window of x times each filter of the weight, summed; plus bias.\n"
@@ -2016,6 +2114,12 @@ from opforge_ops import fft, linalg, special  # noqa: E402, F401 (they need the 
 __all__ = [
     "sliding_window_view",
     "pad",
+    "unfold",
+    "fold",
+    "max_pool",
+    "adaptive_max_pool",
+    "avg_pool",
+    "adaptive_avg_pool",
     "convolution",
     "transposed_convolution",
     "random_bits",

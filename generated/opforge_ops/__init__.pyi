@@ -9,6 +9,12 @@ from opforge_ops import special as special
 __all__ = [
     "sliding_window_view",
     "pad",
+    "unfold",
+    "fold",
+    "max_pool",
+    "adaptive_max_pool",
+    "avg_pool",
+    "adaptive_avg_pool",
     "convolution",
     "transposed_convolution",
     "random_bits",
@@ -217,6 +223,14 @@ __all__ = [
     "vecdot",
     "einsum",
 ]
+
+class _max_pool_result(_t.NamedTuple):
+    values: _t.Tensor
+    indices: _t.Tensor
+
+class _adaptive_max_pool_result(_t.NamedTuple):
+    values: _t.Tensor
+    indices: _t.Tensor
 
 class _modf_result(_t.NamedTuple):
     fraction: _t.Tensor
@@ -684,6 +698,54 @@ def pad(x: _t.Operand, pad_width: _t.Value, mode: _typing.Literal['constant', 'r
     constant puts constant_values, which has the same forms as pad_width.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def unfold(x: _t.Operand, kernel_size: _t.Ints, dilation: _t.Ints = ..., padding: _t.Ints = ..., stride: _t.Ints = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The patches of x as the columns of a matrix, also called im2col.
+
+    x has channels, and then an axis for each length in kernel_size. A column holds one window
+    of each channel in turn. The padding is zeros.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def fold(x: _t.Operand, output_size: _t.Ints, kernel_size: _t.Ints, dilation: _t.Ints = ..., padding: _t.Ints = ..., stride: _t.Ints = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The adjoint of unfold, also called col2im. Each column is added to its patch of the result.
+
+    Dtypes: float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def max_pool(x: _t.Operand, kernel_size: _t.Ints, stride: _t.Ints | None = ..., padding: _t.Ints = ..., dilation: _t.Ints = ..., ceil_mode: _t.Bool = ...) -> _max_pool_result:
+    """The largest element of each window, and its flat index among the pooled axes.
+
+    Those are the last axes, one for each length in kernel_size. The stride is by default the
+    kernel's size. Of equal elements the first is chosen, and gets the gradient; of NaNs, the last.
+
+    Dtypes: int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64.
+    """
+
+def adaptive_max_pool(x: _t.Operand, output_size: _t.Value) -> _adaptive_max_pool_result:
+    """max_pool with windows that share out the last axes, to give these the lengths in output_size.
+
+    Window i of m along n elements runs from floor(i * n / m) up to ceil((i + 1) * n / m). A length
+    of None keeps the axis as it is.
+
+    Dtypes: int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64.
+    """
+
+def avg_pool(x: _t.Operand, kernel_size: _t.Ints, stride: _t.Ints | None = ..., padding: _t.Ints = ..., ceil_mode: _t.Bool = ..., count_include_pad: _t.Bool = ..., divisor_override: _t.Int | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The mean of each window along the last axes, one for each length in kernel_size.
+
+    The stride is by default the kernel's size. The padding is zeros, which count unless
+    count_include_pad is false. With divisor_override, each sum is divided by that instead.
+
+    Dtypes: float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def adaptive_avg_pool(x: _t.Operand, output_size: _t.Value, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The mean of each window of adaptive_max_pool.
+
+    Dtypes: float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def convolution(x: _t.Operand, weight: _t.Operand, bias: _t.Operand | None = ..., stride: _t.Ints = ..., padding: _t.Value = ..., dilation: _t.Ints = ..., groups: _t.Int = ...) -> _t.Tensor:

@@ -57,7 +57,7 @@ def test_gradients_after_a_write_to_the_base():
 
 def test_gradients_of_a_write_through_windows():
     def program(x):
-        base = of.exp(x)
+        base = of.sin(x)
         windows = of.sliding_window_view(base, 2, step=2, dilation=3)
         windows *= x[:2]
         return base

@@ -4,6 +4,7 @@ opforge_core._shapes holds them.
 """
 
 ARITIES = {
+    "adapted": 2,
     "at": 2,
     "axis": 2,
     "batch": 3,
@@ -23,6 +24,7 @@ ARITIES = {
     "diagonal": 2,
     "exact_padding": 6,
     "flat_diagonal": 3,
+    "folded": 6,
     "gathered": 3,
     "grid": 3,
     "halves": 2,
@@ -31,6 +33,7 @@ ARITIES = {
     "inserted": 3,
     "inverse": 1,
     "is_complex": 1,
+    "is_floating": 1,
     "is_zero": 1,
     "last_two_swapped": 1,
     "leading": 2,
@@ -49,6 +52,7 @@ ARITIES = {
     "parts": 1,
     "piece": 3,
     "points": 1,
+    "pooled": 6,
     "progression": 4,
     "range": 3,
     "repeated": 3,
@@ -71,6 +75,7 @@ ARITIES = {
     "transform_axes": 3,
     "transform_lengths": 4,
     "transformed": 4,
+    "unfolded": 5,
     "unknown": 0,
     "vector": 1,
     "windowed": 5,

@@ -60,6 +60,7 @@ from opforge_core._shapes.matrices import (
     tensordot,
     vector,
 )
+from opforge_core._shapes.pooling import adapted, is_floating, pooled
 from opforge_core._shapes.transforms import (
     halves,
     overlap,
@@ -72,12 +73,15 @@ from opforge_core._shapes.windows import (
     bordered,
     constant_borders,
     copied_borders,
+    folded,
     is_zero,
     overlap_added,
+    unfolded,
     windowed,
 )
 
 __all__ = [
+    "adapted",
     "at",
     "axis",
     "batch",
@@ -97,6 +101,7 @@ __all__ = [
     "diagonal",
     "exact_padding",
     "flat_diagonal",
+    "folded",
     "gathered",
     "grid",
     "halves",
@@ -105,6 +110,7 @@ __all__ = [
     "inserted",
     "inverse",
     "is_complex",
+    "is_floating",
     "is_zero",
     "last_two_swapped",
     "leading",
@@ -123,6 +129,7 @@ __all__ = [
     "parts",
     "piece",
     "points",
+    "pooled",
     "progression",
     "range",
     "repeated",
@@ -145,6 +152,7 @@ __all__ = [
     "transform_axes",
     "transform_lengths",
     "transformed",
+    "unfolded",
     "unknown",
     "vector",
     "windowed",

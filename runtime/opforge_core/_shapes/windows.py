@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from opforge_core._shapes.axes import Dims
+from opforge_core._shapes.axes import Dims, inverse
 from opforge_core._shapes.axes import axis as checked_axis
 from opforge_core._shapes.keys import Key
 from opforge_core._shapes.lengths import with_length
@@ -166,3 +166,46 @@ def _next_borders(
 
 def _reversed(start: int, count: int) -> slice:
     return slice(start + count - 1, start - 1 if start else None, -1) if count else slice(0)
+
+
+def unfolded(
+    shape: Dims, kernel_size: Dims, dilation: Dims, padding: Dims, stride: Dims
+) -> tuple[tuple[Dims, ...], Dims, Dims, Dims]:
+    """The widths to pad by, unless all are 0; the axes of the windows; the permutation that puts
+    the windows' own axes before their positions; and the shape of the columns."""
+    rank, first = len(kernel_size), len(shape) - len(kernel_size)
+    if not rank or first < 1:
+        raise ValueError(f"shape {shape} needs channels, and an axis for each of {kernel_size}")
+    one_for_each("kernel_size", kernel_size, rank, 1)
+    one_for_each("stride", stride, rank, 1)
+    widths = ((0, 0),) * first + tuple((n, n) for n in one_for_each("padding", padding, rank, 0))
+    axes = tuple(range(first, len(shape)))
+    positions = windowed(bordered(shape, widths)[0], kernel_size, axes, stride, dilation)
+    order = (*range(first), *(axis + rank for axis in axes), *axes)
+    rows, columns = shape[first - 1] * math.prod(kernel_size), math.prod(positions[first:-rank])
+    return widths if any(padding) else (), axes, order, (*shape[: first - 1], rows, columns)
+
+
+def folded(
+    shape: Dims, output_size: Dims, kernel_size: Dims, dilation: Dims, padding: Dims, stride: Dims
+) -> tuple[Dims, Dims, Dims, Dims, Key]:
+    """The columns' shape with an axis for each of a window's and of the positions'; the permutation
+    that makes windows of that; the padded shape and its axes; and the index that crops it."""
+    if len(output_size) != len(kernel_size):
+        raise ValueError(
+            f"output_size {output_size} and kernel_size {kernel_size} differ in length"
+        )
+    one_for_each("output_size", output_size, len(output_size), 0)
+    size = math.prod(one_for_each("kernel_size", kernel_size, len(kernel_size), 1))
+    if len(shape) < 2 or shape[-2] % size:
+        raise ValueError(f"shape {shape} needs a multiple of the kernel's {size} elements as rows")
+    image = (*shape[:-2], shape[-2] // size, *output_size)
+    widths, axes, order, columns = unfolded(image, kernel_size, dilation, padding, stride)
+    if columns != shape:
+        raise ValueError(
+            f"output_size {output_size} has {columns[-1]} patches, but shape {shape} has "
+            f"{shape[-1]} columns"
+        )
+    padded, inside = bordered(image, widths) if widths else (image, ())
+    windows = windowed(padded, kernel_size, axes, stride, dilation)
+    return tuple(windows[axis] for axis in order), inverse(order), padded, axes, inside

@@ -33,13 +33,51 @@ def sliding_window_view(x: Array, window_shape: Any, axis: Any, step: Any, dilat
 def overlap_add(
     x: Array, shape: Dims, window_shape: Any, axis: Any, step: Any, dilation: Any
 ) -> Array:
-    totals = [0] * math.prod(shape)
-    targets = _sources(tuple(shape), window_shape, axis, step, dilation)
+    return _added(x, _sources(tuple(shape), window_shape, axis, step, dilation), shape)
+
+
+def _added(x: Array, targets: Array, shape: Dims) -> Array:
+    """A target of -1 drops its element."""
+    totals = [0] * (math.prod(shape) + 1)
     for target, value in zip(targets.flat, x.flat, strict=True):
         totals[target] += value
-    return objects(totals, shape)
+    return objects(totals[:-1], shape)
 
 
 def pad(x: Array, pad_width: Any, mode: Any, constant_values: Any) -> Any:
     options = {"constant_values": constant_values} if mode == "constant" else {}
     return np.pad(x, pad_width, mode, **options)
+
+
+def _patches(image: Dims, kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> Array:
+    """For each element of the columns, its flat index in the image; -1 in the padding."""
+    sizes, gaps, widths, steps = np.broadcast_arrays(
+        np.ravel(kernel_size), dilation, padding, stride
+    )
+    *batch, channels = image[: -len(sizes)]
+    core = np.array(image[-len(sizes) :])
+    counts = (core + 2 * widths - (sizes - 1) * gaps - 1) // steps + 1
+    places = np.full((*batch, channels, *sizes, *counts), -1)
+    for index in np.ndindex(*places.shape):
+        outer, (within, position) = (
+            index[: -2 * len(core)],
+            np.reshape(index[-2 * len(core) :], (2, -1)),
+        )
+        at = position * steps + within * gaps - widths
+        if (at >= 0).all() and (at < core).all():
+            places[index] = np.ravel_multi_index((*outer, *at), image)
+    return places.reshape(*batch, channels * sizes.prod(), counts.prod())
+
+
+def unfold(x: Array, kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> Any:
+    return np.append(x, np.zeros(1, x.dtype))[
+        _patches(x.shape, kernel_size, dilation, padding, stride)
+    ]
+
+
+@takes_balls
+def fold(
+    x: Array, output_size: Any, kernel_size: Any, dilation: Any, padding: Any, stride: Any
+) -> Array:
+    image = (*x.shape[:-2], x.shape[-2] // np.prod(kernel_size), *np.ravel(output_size))
+    return _added(x, _patches(image, kernel_size, dilation, padding, stride), image)

@@ -1,0 +1,116 @@
+"""Pooling any number of axes with kernels that work on planes.
+
+The first round pools the last two axes. Each later one pools the axis before those that are
+done, which it sees as one. So the first of equal elements, in C order, is the one that remains.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+from opforge_core._dtypes import kind_of
+from opforge_core._shapes.axes import Dims
+from opforge_core._shapes.windows import one_for_each
+
+
+class Round(NamedTuple):
+    planes: Dims  # the shape in which it takes its input
+    flat_planes: Dims  # that with the last two axes as one
+    flat_results: Dims
+    pooled_before: int  # the elements of x that one row of a plane stands for; 0 in the first round
+    settings: Dims  # of the kernel
+
+
+class _Axis(NamedTuple):
+    length: int
+    windows: int
+    size: int = 1
+    step: int = 1
+    before: int = 0
+    after: int = 0
+    dilation: int = 1
+
+
+def is_floating(dtype: Any) -> bool:
+    return kind_of(dtype) == "f"
+
+
+def _spatial(shape: Dims, name: str, sizes: tuple[Any, ...]) -> Dims:
+    if not 1 <= len(sizes) <= len(shape):
+        raise ValueError(f"{name} {sizes} must have a length for one or more axes of shape {shape}")
+    if any(length == 0 for length in shape[-len(sizes) :]):
+        raise ValueError(f"shape {shape} is empty along an axis that is pooled")
+    return shape[-len(sizes) :]
+
+
+def _rounds(
+    shape: Dims, axes: Sequence[_Axis], is_adaptive: bool
+) -> tuple[Dims, tuple[Round, ...]]:
+    batch, waiting = shape[: -len(axes)], [_Axis(1, 1), *axes] if len(axes) == 1 else list(axes)
+    across, rounds, pooled_before = waiting.pop(), [], 0
+    while waiting:
+        down = waiting.pop()
+        outer = (*batch, *(axis.length for axis in waiting))
+        settings: Dims = (down.windows, across.windows)
+        if not is_adaptive:
+            sizes, steps = (down.size, across.size), (down.step, across.step)
+            widths = down.before, down.after, across.before, across.after
+            settings = tuple(chain(sizes, steps, widths, (down.dilation, across.dilation)))
+        size, count = down.length * across.length, down.windows * across.windows
+        planes = (*outer, down.length, across.length)
+        rounds.append(Round(planes, (*outer, size), (*outer, count), pooled_before, settings))
+        across, pooled_before = _Axis(count, count), down.length * (pooled_before or across.length)
+    return (*batch, *(axis.windows for axis in axes)), tuple(rounds)
+
+
+def _sliding(length: int, size: int, step: int, padding: int, gap: int, ceil_mode: bool) -> _Axis:
+    if padding > size // 2:
+        raise ValueError(f"padding must be at most half the kernel's size {size}, not {padding}")
+    span = (size - 1) * gap + 1
+    windows = (length + 2 * padding - span + (step - 1 if ceil_mode else 0)) // step + 1
+    if ceil_mode and (windows - 1) * step >= length + padding:  # the last must start in x
+        windows -= 1
+    if windows < 1:
+        raise ValueError(
+            f"a window spans {span} elements, but a padded axis has {length + 2 * padding}"
+        )
+    if length < gap:
+        for start in range(-padding, min(0, windows * step - padding), step):
+            if start % gap >= length:
+                raise ValueError(f"with a dilation of {gap}, a window holds nothing but padding")
+    after = max(0, (windows - 1) * step + span - length - padding)
+    return _Axis(length, windows, size, step, padding, after, gap)
+
+
+def pooled(
+    shape: Dims,
+    kernel_size: Dims,
+    stride: Dims | None,
+    padding: Dims,
+    dilation: Dims | int,
+    ceil_mode: bool,
+) -> tuple[Dims, tuple[Round, ...]]:
+    """The result's shape, and the rounds."""
+    lengths, rank = _spatial(shape, "kernel_size", kernel_size), len(kernel_size)
+    settings = zip(
+        lengths,
+        one_for_each("kernel_size", kernel_size, rank, 1),
+        one_for_each("stride", stride or kernel_size, rank, 1),
+        one_for_each("padding", padding, rank, 0),
+        one_for_each("dilation", dilation, rank, 1),
+        strict=True,
+    )
+    return _rounds(shape, [_sliding(*each, ceil_mode) for each in settings], is_adaptive=False)
+
+
+def adapted(shape: Dims, output_size: Any) -> tuple[Dims, tuple[Round, ...], Dims]:
+    """The result's shape; the rounds; and the pooled axes, if one window covers them all."""
+    sizes = output_size if isinstance(output_size, tuple) else (output_size,)
+    if not all(n is None or (hasattr(n, "__index__") and type(n) is not bool) for n in sizes):
+        raise TypeError(f"output_size must hold ints or None, not {output_size!r}")
+    lengths = _spatial(shape, "output_size", sizes)
+    counts = tuple(length if n is None else n for length, n in zip(lengths, sizes, strict=True))
+    one_for_each("output_size", counts, len(counts), 0)
+    whole = tuple(range(len(shape)))[-len(sizes) :] if math.prod(counts) == 1 else ()
+    return *_rounds(shape, list(map(_Axis, lengths, counts)), is_adaptive=True), whole
