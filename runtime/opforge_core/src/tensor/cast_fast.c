@@ -155,6 +155,56 @@ bfloats_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to,
     _mm256_zeroupper();
     general[DT_BF16][DT_F32](n, from, from_step, to, to_step);
 }
+
+/* As float_to_bfloat, with each result in the high half of its lane. The CPU's own instruction
+   would flush subnormals. */
+__attribute__((target("avx512bw"))) static inline __m512i sixteen_to_bfloat(const char *from)
+{
+    __m512 values = _mm512_loadu_ps(from);
+    __m512i bits = _mm512_castps_si512(values);
+    __m512i odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
+    __m512i rounded = _mm512_add_epi32(_mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff)), odd);
+    return _mm512_mask_or_epi32(rounded, _mm512_cmp_ps_mask(values, values, _CMP_UNORD_Q), bits,
+                                _mm512_set1_epi32(0x400000));
+}
+
+/* Lane i holds `first + i * step` in both its halves. */
+__attribute__((target("avx512bw"))) static inline __m512i counting_halves(int first, int step)
+{
+    __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    return _mm512_add_epi32(_mm512_mullo_epi32(lanes, _mm512_set1_epi32(step * 0x10001)),
+                            _mm512_set1_epi32(first * 0x10001));
+}
+
+__attribute__((target("avx512bw"))) static void
+floats_to_bfloat_avx512(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+{
+    __m512i odd_halves = _mm512_add_epi32(counting_halves(1, 4), _mm512_set1_epi32(2 << 16));
+    for (; n >= 32 && from_step == 4 && to_step == 2; n -= 32, from += 128, to += 64) {
+        prefetch_ahead(to);
+        _mm512_storeu_si512(to, _mm512_permutex2var_epi16(sixteen_to_bfloat(from), odd_halves,
+                                                          sixteen_to_bfloat(from + 64)));
+    }
+    _mm256_zeroupper();
+    if (n)
+        floats_to_bfloat(n, from, from_step, to, to_step);
+}
+
+__attribute__((target("avx512bw"))) static void
+bfloats_to_float_avx512(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+{
+    const __mmask32 high_halves = 0xaaaaaaaa;
+    __m512i first = counting_halves(0, 1), second = counting_halves(16, 1);
+    for (; n >= 32 && from_step == 2 && to_step == 4; n -= 32, from += 64, to += 128) {
+        __m512i bfloats = _mm512_loadu_si512(from);
+        prefetch_ahead(from);
+        _mm512_storeu_si512(to, _mm512_maskz_permutexvar_epi16(high_halves, first, bfloats));
+        _mm512_storeu_si512(to + 64, _mm512_maskz_permutexvar_epi16(high_halves, second, bfloats));
+    }
+    _mm256_zeroupper();
+    if (n)
+        general[DT_BF16][DT_F32](n, from, from_step, to, to_step);
+}
 #endif
 
 void choose_fast_casts(void)
@@ -173,6 +223,10 @@ void choose_fast_casts(void)
         casts[DT_F32][DT_BF16] = floats_to_bfloat;
         casts[DT_F64][DT_BF16] = doubles_to_bfloat;
         casts[DT_BF16][DT_F32] = bfloats_to_float;
+    }
+    if (__builtin_cpu_supports("avx512bw")) {
+        casts[DT_F32][DT_BF16] = floats_to_bfloat_avx512;
+        casts[DT_BF16][DT_F32] = bfloats_to_float_avx512;
     }
 #endif
 }
