@@ -121,7 +121,7 @@ static void loop_dropout_drawn_f32(OF_UNUSED ptrdiff_t rows, char *const *operan
     for (ptrdiff_t row = 0; row < rows; row++) {
         const int64_t t = dropout_drawn_1_f32(of_load_i64(block, row), size);
         const float t_2 = dropout_drawn_2_f32();
-        OF_PASS(n) OF_FOR_AHEAD(i, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i, chunk, x, x_step)
             of_store_f32(result, row * result_step + chunk.start + i, dropout_drawn_3_f32(of_load_f32(x, row * x_step + chunk.start + i), of_load_i64(key, row), t, (int64_t)(chunk.start + i), t_2, p));
     }
 }
@@ -206,7 +206,7 @@ static void loop_dropout_drawn_f64(OF_UNUSED ptrdiff_t rows, char *const *operan
     for (ptrdiff_t row = 0; row < rows; row++) {
         const int64_t t = dropout_drawn_1_f32(of_load_i64(block, row), size);
         const double t_2 = dropout_drawn_2_f64();
-        OF_PASS(n) OF_FOR_AHEAD(i, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i, chunk, x, x_step)
             of_store_f64(result, row * result_step + chunk.start + i, dropout_drawn_3_f64(of_load_f64(x, row * x_step + chunk.start + i), of_load_i64(key, row), t, (int64_t)(chunk.start + i), t_2, p));
     }
 }
@@ -469,4 +469,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_dropout_drawn_op) = {"1cd02de3289c2ef5", loops};
+const of_op_loops OF_LOOPS(_dropout_drawn_op) = {"e949e1b394badad8", loops};

@@ -329,7 +329,7 @@ static void loop_log_softmax_f32(OF_UNUSED ptrdiff_t rows, char *const *operands
         sum_past_one_start_f32(&t_4, &t_5);
         tree_2.part_2[OF_CHUNK] = t_4;
         tree_2.part_1[OF_CHUNK] = t_5;
-        OF_FOLD_PASS(sum_past_one_combine_f32, tree_2, n) OF_FOR_AHEAD(i_2, x, x_step) {
+        OF_FOLD_PASS(sum_past_one_combine_f32, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step) {
             const float t_6 = log_softmax_2_f32(of_load_f32(x, row * x_step + chunk.start + i_2), t_2);
             float t_7; float t_8;
             sum_past_one_element_f32(t_6, &t_7, &t_8);
@@ -394,7 +394,7 @@ static void loop_log_softmax_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *o
         OF_FOLD_PASS(sum_combine_f32, tree, n)
             chunk.count = shorten_sum_combine_f32(tree.part_1, grad + row * grad_step + chunk.start, chunk.count);
         t[0] = tree.part_1[OF_CHUNK];
-        OF_PASS(n) OF_FOR_AHEAD(i_2, grad, grad_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, grad, grad_step)
             of_store_f32(shares, chunk.start + i_2, log_softmax_grad_x_shares_f32(of_load_f32(result, row * result_step + chunk.start + i_2)));
         OF_PASS(n) OF_FOR(i_3, chunk.count)
             of_store_b(is_near, chunk.start + i_3, log_softmax_grad_x_is_near_f32(of_load_f32(shares, chunk.start + i_3)));
@@ -462,7 +462,7 @@ static void loop_log_softmax_f64(OF_UNUSED ptrdiff_t rows, char *const *operands
         sum_past_one_start_f64(&t_4, &t_5);
         tree_2.part_2[OF_CHUNK] = t_4;
         tree_2.part_1[OF_CHUNK] = t_5;
-        OF_FOLD_PASS(sum_past_one_combine_f64, tree_2, n) OF_FOR_AHEAD(i_2, x, x_step) {
+        OF_FOLD_PASS(sum_past_one_combine_f64, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step) {
             const double t_6 = log_softmax_2_f64(of_load_f64(x, row * x_step + chunk.start + i_2), t_2);
             double t_7; double t_8;
             sum_past_one_element_f64(t_6, &t_7, &t_8);
@@ -527,7 +527,7 @@ static void loop_log_softmax_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *o
         OF_FOLD_PASS(sum_combine_f64, tree, n)
             chunk.count = shorten_sum_combine_f64(tree.part_1, grad + row * grad_step + chunk.start, chunk.count);
         t[0] = tree.part_1[OF_CHUNK];
-        OF_PASS(n) OF_FOR_AHEAD(i_2, grad, grad_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, grad, grad_step)
             of_store_f64(shares, chunk.start + i_2, log_softmax_grad_x_shares_f64(of_load_f64(result, row * result_step + chunk.start + i_2)));
         OF_PASS(n) OF_FOR(i_3, chunk.count)
             of_store_b(is_near, chunk.start + i_3, log_softmax_grad_x_is_near_f64(of_load_f64(shares, chunk.start + i_3)));
@@ -1042,4 +1042,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_log_softmax_op) = {"473ae15e0ec006a3", loops};
+const of_op_loops OF_LOOPS(_log_softmax_op) = {"8b82063147b9b78a", loops};

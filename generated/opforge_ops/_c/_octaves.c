@@ -32,7 +32,7 @@ OF_INLINE double octaves_c128(of_c128 x)
     return of_select_f64(t, log2_c128(x).re, 0.0);
 }
 
-OF_LONG_LOOP(octaves_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(octaves_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(octaves_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(octaves_c64, OF_TAKES(c64), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(octaves_c128, OF_TAKES(c128), OF_RETURNS(f64), 8)
@@ -45,4 +45,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_octaves_op) = {"4772d1378092940c", loops};
+const of_op_loops OF_LOOPS(_octaves_op) = {"bf2cb533e3828bb4", loops};

@@ -35,8 +35,8 @@ OF_INLINE of_c128 sech_squared_grad_x_c128(of_c128 grad, of_c128 x, of_c128 resu
     return multiply_c128(multiply_f64_c128(-2.0, grad), t);
 }
 
-OF_LONG_LOOP(sech_squared_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(sech_squared_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(sech_squared_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(sech_squared_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(sech_squared_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(sech_squared_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_SLOW_PATH_LOOP(sech_squared_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
@@ -56,4 +56,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_sech_squared_op) = {"81db3f1859d9aacc", loops};
+const of_op_loops OF_LOOPS(_sech_squared_op) = {"98400679b2c21fc0", loops};

@@ -234,7 +234,7 @@ static void loop_softmax_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
             chunk.count = shorten_max_combine_f32(tree.part_1, x + row * x_step + chunk.start, chunk.count);
         t[0] = tree.part_1[OF_CHUNK];
         const float t_2 = softmax_1_f32(size, t[0]);
-        OF_PASS(n) OF_FOR_AHEAD(i_2, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, x, x_step)
             of_store_f32(result, row * result_step + chunk.start + i_2, softmax_weights_f32(of_load_f32(x, row * x_step + chunk.start + i_2), t_2));
         float t_3[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f32();
@@ -329,7 +329,7 @@ static void loop_softmax_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
             chunk.count = shorten_max_combine_f64(tree.part_1, x + row * x_step + chunk.start, chunk.count);
         t[0] = tree.part_1[OF_CHUNK];
         const double t_2 = softmax_1_f64(size, t[0]);
-        OF_PASS(n) OF_FOR_AHEAD(i_2, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, x, x_step)
             of_store_f64(result, row * result_step + chunk.start + i_2, softmax_weights_f64(of_load_f64(x, row * x_step + chunk.start + i_2), t_2));
         double t_3[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f64();
@@ -757,4 +757,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_softmax_op) = {"9c520b99f40b00e6", loops};
+const of_op_loops OF_LOOPS(_softmax_op) = {"75b7ee4745c697b7", loops};

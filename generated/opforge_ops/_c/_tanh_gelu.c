@@ -88,7 +88,7 @@ OF_INLINE of_c128 tanh_gelu_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *s
     return of_select_c128(2000.0 < u.re, grad, t_5);
 }
 
-OF_LONG_LOOP(tanh_gelu_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(tanh_gelu_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(tanh_gelu_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(tanh_gelu_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(tanh_gelu_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
@@ -109,4 +109,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_tanh_gelu_op) = {"424902d4e93e077c", loops};
+const of_op_loops OF_LOOPS(_tanh_gelu_op) = {"5b2d9059bac9c97f", loops};

@@ -48,8 +48,8 @@ OF_INLINE of_c128 acos_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_p
     return divide_c128(negative_c128(grad), conj_c128(t), slow_path);
 }
 
-OF_LONG_LOOP(acos_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(acos_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(acos_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(acos_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(acos_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(acos_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(acos_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
@@ -69,4 +69,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(acos_op) = {"70c557bc4dd17be0", loops};
+const of_op_loops OF_LOOPS(acos_op) = {"e736f753fc87ecf2", loops};

@@ -58,8 +58,8 @@ OF_INLINE of_c128 acosh_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_
     return divide_c128(grad, conj_c128(t), slow_path);
 }
 
-OF_LONG_LOOP(acosh_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(acosh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(acosh_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(acosh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(acosh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(acosh_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(acosh_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
@@ -79,4 +79,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(acosh_op) = {"bc3240861f1af7f3", loops};
+const of_op_loops OF_LOOPS(acosh_op) = {"eeac1789ca4bb15b", loops};

@@ -48,8 +48,8 @@ OF_INLINE of_c128 asin_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_p
     return divide_c128(grad, conj_c128(t), slow_path);
 }
 
-OF_LONG_LOOP(asin_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(asin_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(asin_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(asin_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(asin_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(asin_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(asin_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
@@ -69,4 +69,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(asin_op) = {"7ac318ed90e1aa44", loops};
+const of_op_loops OF_LOOPS(asin_op) = {"747af91e328d1947", loops};

@@ -52,8 +52,8 @@ OF_INLINE of_c128 asinh_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_
     return divide_c128(grad, conj_c128(hypot_one_c128(x)), slow_path);
 }
 
-OF_LONG_LOOP(asinh_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(asinh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(asinh_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(asinh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(asinh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(asinh_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(asinh_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
@@ -73,4 +73,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(asinh_op) = {"b75d6cb4b5a840c7", loops};
+const of_op_loops OF_LOOPS(asinh_op) = {"6112e5839e03c9af", loops};

@@ -54,7 +54,7 @@ OF_INLINE of_c128 atan_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_p
     return multiply_c128(grad, conj_c128(atan_slope_c128(x, slow_path)));
 }
 
-OF_LONG_LOOP(atan_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(atan_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(atan_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(atan_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(atan_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
@@ -75,4 +75,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(atan_op) = {"3f08f558d2ed4426", loops};
+const of_op_loops OF_LOOPS(atan_op) = {"84a76a4aaa4e6f99", loops};

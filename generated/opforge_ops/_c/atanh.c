@@ -44,7 +44,7 @@ OF_INLINE of_c128 atanh_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_
     return divide_c128(t, conj_c128(add_f64_c128(1.0, x)), slow_path);
 }
 
-OF_LONG_LOOP(atanh_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(atanh_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(atanh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(atanh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(atanh_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
@@ -65,4 +65,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(atanh_op) = {"7be24af5d4bc2398", loops};
+const of_op_loops OF_LOOPS(atanh_op) = {"135ab057f733764a", loops};

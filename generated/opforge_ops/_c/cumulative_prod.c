@@ -298,8 +298,8 @@ OF_LOOP(cumulative_prod_combine_u32, OF_TAKES(u32, u32), OF_RETURNS(u32))
 OF_LOOP(cumulative_prod_start_u32, OF_TAKES_NOTHING, OF_RETURNS(u32))
 OF_LOOP(cumulative_prod_combine_u64, OF_TAKES(u64, u64), OF_RETURNS(u64))
 OF_LOOP(cumulative_prod_start_u64, OF_TAKES_NOTHING, OF_RETURNS(u64))
-OF_LONG_LOOP(cumulative_prod_element_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 16)
-OF_LONG_LOOP(cumulative_prod_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 16)
+OF_PAIRED_LOOP(cumulative_prod_element_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 32)
+OF_PAIRED_LOOP(cumulative_prod_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 32)
 OF_LOOP(cumulative_prod_finish_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(cumulative_prod_start_f32, OF_TAKES_NOTHING, OF_WRITES(f32, f32))
 OF_LOOP(cumulative_prod_quick_combine_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
@@ -373,4 +373,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(cumulative_prod_op) = {"7a860755c645fabf", loops};
+const of_op_loops OF_LOOPS(cumulative_prod_op) = {"a5dca14f0f516620", loops};

@@ -57,7 +57,7 @@ OF_IMPORTED_LOOP(elliptic_derivative_f64, _elliptic_derivative_f64)
 OF_LOOP(ellipe_grad_m_part3_f32, OF_TAKES(f32, f64), OF_RETURNS(f32))
 OF_LOOP(ellipe_grad_m_part1_f64, OF_TAKES_NOTHING, OF_WRITES(i64, b))
 OF_LOOP(ellipe_grad_m_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(ellipe_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(ellipe_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
 
 static void of_stages_ellipe_grad_m_f32(ptrdiff_t n, char *const *operands)
 {
@@ -97,4 +97,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(ellipe_op) = {"d34c47796e2e0611", loops};
+const of_op_loops OF_LOOPS(ellipe_op) = {"4ec1953b2c3cf4ff", loops};

@@ -24,8 +24,8 @@ OF_INLINE double elu_grad_x_f64(double grad, double x, double alpha)
     return of_select_f64(x <= 0.0, t, grad);
 }
 
-OF_LONG_LOOP(elu_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(elu_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(elu_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(elu_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(elu_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(elu_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 
@@ -37,4 +37,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(elu_op) = {"32c35187ddbfa196", loops};
+const of_op_loops OF_LOOPS(elu_op) = {"4ecaec8e093dd4fa", loops};

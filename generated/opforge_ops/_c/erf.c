@@ -998,7 +998,7 @@ OF_INLINE of_c128 erf_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_pa
 }
 
 OF_LOOP(erf_f32, OF_TAKES(f32), OF_RETURNS(f32))
-OF_LONG_LOOP(erf_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(erf_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(erf_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(erf_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_SLOW_PATH_LOOP(erf_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
@@ -1020,4 +1020,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erf_op) = {"dcfea5780a7e0075", loops};
+const of_op_loops OF_LOOPS(erf_op) = {"a48091140699f418", loops};

@@ -146,7 +146,7 @@ OF_COMPLEX_LOOP(erfcx_part3_c128, OF_TAKES(c128), OF_RETURNS(c128))
 OF_LOOP(erfcx_grad_x_part1_c128, OF_TAKES_NOTHING, OF_RETURNS(i64))
 OF_IMPORTED_LOOP(erfcx_derivative_c128, _erfcx_derivative_c128)
 OF_COMPLEX_LOOP(erfcx_grad_x_part3_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
-OF_LONG_LOOP(erfcx_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(erfcx_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
 
 static void of_stages_erfcx_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
@@ -260,4 +260,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erfcx_op) = {"52b3d47b80d75ddd", loops};
+const of_op_loops OF_LOOPS(erfcx_op) = {"a29ce3507934e43c", loops};

@@ -38,7 +38,7 @@ OF_INLINE of_c128 exp_grad_x_c128(of_c128 grad, of_c128 result)
     return multiply_c128(grad, conj_c128(result));
 }
 
-OF_LONG_LOOP(exp_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(exp_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
 OF_LOOP(exp_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LONG_LOOP(exp_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LOOP(exp_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
@@ -59,4 +59,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp_op) = {"ba50ee8bfde46ee3", loops};
+const of_op_loops OF_LOOPS(exp_op) = {"a322c466995892eb", loops};

@@ -280,7 +280,7 @@ OF_INLINE of_c128 exp2_grad_x_c128(of_c128 grad, of_c128 result)
     return multiply_c128(multiply_c128_f64(grad, 0.6931471805599453), conj_c128(result));
 }
 
-OF_LONG_LOOP(exp2_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(exp2_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
 OF_LOOP(exp2_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LONG_LOOP(exp2_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LOOP(exp2_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
@@ -301,4 +301,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp2_op) = {"9d2519a80bcf6baa", loops};
+const of_op_loops OF_LOOPS(exp2_op) = {"2ec8aab0d25e4bbd", loops};

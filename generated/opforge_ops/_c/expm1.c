@@ -71,8 +71,8 @@ OF_INLINE of_c128 expm1_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_
     return multiply_c128(grad, conj_c128(power));
 }
 
-OF_LONG_LOOP(expm1_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(expm1_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(expm1_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(expm1_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(expm1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(expm1_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_SLOW_PATH_LOOP(expm1_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
@@ -92,4 +92,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(expm1_op) = {"d0396a9bf25a2a9c", loops};
+const of_op_loops OF_LOOPS(expm1_op) = {"8e635bbc1af78776", loops};

@@ -1093,7 +1093,7 @@ OF_SLOW_PATH_LOOP(gelu_grad_x_part3_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64
 OF_COMPLEX_LOOP(gelu_grad_x_part1_c128, OF_TAKES(c128), OF_RETURNS(c128))
 OF_IMPORTED_LOOP(erfc_c128, erfc_c128)
 OF_SLOW_PATH_LOOP(gelu_grad_x_part3_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
-OF_LONG_LOOP(gelu_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(gelu_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(gelu_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(gelu_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(gelu_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
@@ -1140,4 +1140,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(gelu_op) = {"7469e059e47d4b41", loops};
+const of_op_loops OF_LOOPS(gelu_op) = {"34dcc339368b6c3d", loops};

@@ -611,8 +611,8 @@ OF_INLINE of_c128 logaddexp_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2, o
 }
 
 OF_SLOW_PATH_LOOP(logaddexp_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
-OF_LONG_LOOP(logaddexp_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(logaddexp_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(logaddexp_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(logaddexp_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
 OF_SLOW_PATH_LOOP(logaddexp_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
 OF_LONG_LOOP(logaddexp_grad_x1_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(logaddexp_grad_x2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
@@ -641,4 +641,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(logaddexp_op) = {"4ecce6564f58caf4", loops};
+const of_op_loops OF_LOOPS(logaddexp_op) = {"3d897eaf5bf38abd", loops};

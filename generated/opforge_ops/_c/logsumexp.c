@@ -123,7 +123,7 @@ OF_INLINE void logsumexp_start_c128(double *result, of_c128 *result_2)
 }
 
 OF_LOOP(logsumexp_element_f32, OF_TAKES(f32), OF_WRITES(f32, f32))
-OF_LONG_LOOP(logsumexp_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 16)
+OF_PAIRED_LOOP(logsumexp_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 32)
 OF_LONG_LOOP(logsumexp_finish_f32, OF_TAKES(f32, f32, i64), OF_RETURNS(f32), 16)
 OF_LOOP(logsumexp_start_f32, OF_TAKES_NOTHING, OF_WRITES(f32, f32))
 OF_LOOP(logsumexp_element_f64, OF_TAKES(f64), OF_WRITES(f64, f64))
@@ -159,4 +159,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(logsumexp_op) = {"c0edf6eb7006e8ab", loops};
+const of_op_loops OF_LOOPS(logsumexp_op) = {"145a47a820ec2403", loops};

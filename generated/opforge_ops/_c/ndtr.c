@@ -112,8 +112,8 @@ OF_INLINE double ndtr_grad_x_f64(double grad, double x)
     return grad * normal_density_f64(x);
 }
 
-OF_LONG_LOOP(ndtr_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(ndtr_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(ndtr_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(ndtr_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(ndtr_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(ndtr_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 
@@ -125,4 +125,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(ndtr_op) = {"a3ba65c6355e815d", loops};
+const of_op_loops OF_LOOPS(ndtr_op) = {"d97f33c22674c1f3", loops};

@@ -632,7 +632,7 @@ OF_SLOW_PATH_LOOP(pow_u32, OF_TAKES(u32, u32), OF_RETURNS(u32), 16, u32)
 OF_SLOW_PATH_LOOP(pow_u64, OF_TAKES(u64, u64), OF_RETURNS(u64), 8, u64)
 OF_SLOW_PATH_LOOP(pow_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
 OF_SLOW_PATH_LOOP(pow_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32, u16)
-OF_LONG_LOOP(pow_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(pow_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
 OF_SLOW_PATH_LOOP(pow_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
 OF_SLOW_PATH_LOOP(pow_grad_x1_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 16, u32)
 OF_LONG_LOOP(pow_grad_x2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
@@ -695,4 +695,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"024fba0177ef17be", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"f75ac597c1cbaa5c", loops};

@@ -462,8 +462,8 @@ OF_LOOP(prod_combine_u32, OF_TAKES(u32, u32), OF_RETURNS(u32))
 OF_LOOP(prod_start_u32, OF_TAKES_NOTHING, OF_RETURNS(u32))
 OF_LOOP(prod_combine_u64, OF_TAKES(u64, u64), OF_RETURNS(u64))
 OF_LOOP(prod_start_u64, OF_TAKES_NOTHING, OF_RETURNS(u64))
-OF_LONG_LOOP(prod_element_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 16)
-OF_LONG_LOOP(prod_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 16)
+OF_PAIRED_LOOP(prod_element_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 32)
+OF_PAIRED_LOOP(prod_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 32)
 OF_LOOP(prod_finish_f32, OF_TAKES(f32, f32, i64), OF_RETURNS(f32))
 OF_LOOP(prod_start_f32, OF_TAKES_NOTHING, OF_WRITES(f32, f32))
 OF_LOOP(prod_quick_combine_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
@@ -579,4 +579,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(prod_op) = {"8c4f442b849d59aa", loops};
+const of_op_loops OF_LOOPS(prod_op) = {"571312e2f1d7afd2", loops};

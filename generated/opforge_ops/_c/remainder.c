@@ -80,7 +80,7 @@ OF_SLOW_PATH_LOOP(remainder_u16, OF_TAKES(u16, u16), OF_RETURNS(u16), 32, u16)
 OF_SLOW_PATH_LOOP(remainder_u32, OF_TAKES(u32, u32), OF_RETURNS(u32), 16, u32)
 OF_SLOW_PATH_LOOP(remainder_u64, OF_TAKES(u64, u64), OF_RETURNS(u64), 8, u64)
 OF_SLOW_PATH_LOOP(remainder_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
-OF_LONG_LOOP(remainder_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(remainder_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
 OF_SLOW_PATH_LOOP(remainder_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
 OF_LONG_LOOP(remainder_grad_x2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 
@@ -100,4 +100,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(remainder_op) = {"7e83df3cf5645710", loops};
+const of_op_loops OF_LOOPS(remainder_op) = {"08e329d75b42087f", loops};

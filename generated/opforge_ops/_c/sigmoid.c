@@ -34,8 +34,8 @@ OF_INLINE of_c128 sigmoid_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, o
     return multiply_c128(grad, conj_c128(t));
 }
 
-OF_LONG_LOOP(sigmoid_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(sigmoid_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(sigmoid_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(sigmoid_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(sigmoid_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(sigmoid_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_SLOW_PATH_LOOP(sigmoid_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
@@ -55,4 +55,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sigmoid_op) = {"532bb14d7e5bddc8", loops};
+const of_op_loops OF_LOOPS(sigmoid_op) = {"ccb47dfe9118c733", loops};

@@ -132,8 +132,8 @@ OF_LOOP(silu_part1_c128, OF_TAKES(c128), OF_WRITES(f64, f64, f64, f64, f64))
 OF_SLOW_PATH_LOOP(silu_branch1_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
 OF_SLOW_PATH_LOOP(silu_branch2_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
 OF_LOOP(silu_part4_c128, OF_TAKES(f64, c128, c128, f64, f64, c128), OF_RETURNS(c128))
-OF_LONG_LOOP(silu_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(silu_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(silu_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(silu_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(silu_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(silu_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 
@@ -189,4 +189,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(silu_op) = {"bc3f2b91fff1028a", loops};
+const of_op_loops OF_LOOPS(silu_op) = {"ed75750e5dc4c464", loops};

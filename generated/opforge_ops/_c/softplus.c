@@ -58,8 +58,8 @@ OF_COMPLEX_LOOP(softplus_part3_c64, OF_TAKES(c64), OF_RETURNS(c64))
 OF_LOOP(softplus_part1_c128, OF_TAKES_NOTHING, OF_RETURNS(c128))
 OF_IMPORTED_LOOP(logaddexp_c128, logaddexp_c128)
 OF_COMPLEX_LOOP(softplus_part3_c128, OF_TAKES(c128), OF_RETURNS(c128))
-OF_LONG_LOOP(softplus_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(softplus_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(softplus_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(softplus_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(softplus_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(softplus_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 
@@ -103,4 +103,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(softplus_op) = {"a38bff9143f806cd", loops};
+const of_op_loops OF_LOOPS(softplus_op) = {"9b38eb9deb437aa0", loops};

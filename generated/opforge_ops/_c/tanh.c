@@ -42,8 +42,8 @@ OF_INLINE of_c128 tanh_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_p
     return multiply_c128(grad, conj_c128(sech_squared_c128(x, slow_path)));
 }
 
-OF_LONG_LOOP(tanh_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(tanh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_PAIRED_LOOP(tanh_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_PAIRED_LOOP(tanh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(tanh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(tanh_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_SLOW_PATH_LOOP(tanh_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
@@ -63,4 +63,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(tanh_op) = {"eb264aa19cacfe5a", loops};
+const of_op_loops OF_LOOPS(tanh_op) = {"7067329ca9e2478c", loops};

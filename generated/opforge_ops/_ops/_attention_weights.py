@@ -50,7 +50,7 @@ def _formula_grad_bias(grad, scores, bias, last, result, scale, has_bias, has_la
     return (t * 1.0,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="f5dd2c1f4909453c")
+_op = _assembler.Definer(__name__, "fused", digest="d3cdff721f7f1982")
 _op.parameter("scores", "shared", "tensor")
 _op.parameter("bias", "shared", "tensor", default=None)
 _op.parameter("last", "int", "tensor", default=None)

@@ -19,7 +19,7 @@ def _formula_kernel(x, key, block, p, n):
     return (t_3,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="1cd02de3289c2ef5")
+_op = _assembler.Definer(__name__, "fused", digest="e949e1b394badad8")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("key", "int", "tensor")
 _op.parameter("block", "int", "tensor")

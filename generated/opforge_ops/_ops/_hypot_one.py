@@ -36,7 +36,7 @@ def _formula_grad_x(grad, x, result):
     return grad * _own.conj(x / result)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8b49778523911ebb")
+_op = _assembler.Definer(__name__, "elementwise", digest="f25ac9f8d8ac3d4c")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "hypot_one_*", _hypot_one_real, T="same")
 _op.kernel("float32 float64", "same same same -> same", "hypot_one_grad_x_*", _hypot_one_grad_x_real)

@@ -57,7 +57,7 @@ def _formula_grad_x_2(grad, x, result, n):
     return (others - t_6,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="473ae15e0ec006a3")
+_op = _assembler.Definer(__name__, "fused", digest="8b82063147b9b78a")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "int", default=-1)
 _op.conditions("assumes", _formula_assumes, ("max needs at least one element", "n"), ("_argmax needs at least one element", "n"))

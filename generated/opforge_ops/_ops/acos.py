@@ -57,7 +57,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="70c557bc4dd17be0")
+_op = _assembler.Definer(__name__, "elementwise", digest="e736f753fc87ecf2")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "acos_*", _acos_real)
 _op.kernel("float32 float64", "same same -> same", "acos_grad_x_*", _acos_grad_x_real)

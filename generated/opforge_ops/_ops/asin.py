@@ -57,7 +57,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="7ac318ed90e1aa44")
+_op = _assembler.Definer(__name__, "elementwise", digest="747af91e328d1947")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "asin_*", _asin_real)
 _op.kernel("float32 float64", "same same -> same", "asin_grad_x_*", _asin_grad_x_real)

@@ -26,7 +26,7 @@ def _formula_grad_x(grad, x):
     return grad / _own.conj(_own._hypot_one(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b75d6cb4b5a840c7")
+_op = _assembler.Definer(__name__, "elementwise", digest="6112e5839e03c9af")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "asinh_*", _asinh_real)
 _op.kernel("float32 float64", "same same -> same", "asinh_grad_x_*", _asinh_grad_x_real, T="same")

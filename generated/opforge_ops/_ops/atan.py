@@ -26,7 +26,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._atan_slope(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="3f08f558d2ed4426")
+_op = _assembler.Definer(__name__, "elementwise", digest="84a76a4aaa4e6f99")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "atan_*", _atan_real)
 _op.kernel("float32 float64", "same same -> same", "atan_grad_x_*", _atan_grad_x_real, T="same")

@@ -69,7 +69,7 @@ def _formula_grad_x(grad, x):
     return (grad / _own.conj(1 - x)) / _own.conj(1 + x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="7be24af5d4bc2398")
+_op = _assembler.Definer(__name__, "elementwise", digest="135ab057f733764a")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "atanh_*", _atanh_real)
 _op.kernel("float32 float64", "same same -> same", "atanh_grad_x_*", _atanh_grad_x_real)

@@ -793,7 +793,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="dcfea5780a7e0075")
+_op = _assembler.Definer(__name__, "elementwise", digest="a48091140699f418")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erf_*", _erf_f32)
 _op.kernel("float32 float64", "same same -> same", "erf_grad_x_*", _erf_grad_x_real)

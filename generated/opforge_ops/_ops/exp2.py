@@ -134,7 +134,7 @@ def _formula_grad_x(grad, result):
     return (grad * 0.6931471805599453) * _own.conj(result)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="9d2519a80bcf6baa")
+_op = _assembler.Definer(__name__, "elementwise", digest="2ec8aab0d25e4bbd")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "exp2_*", _exp2_real)
 _op.kernel("float32 float64", "same same -> same", "exp2_grad_x_*", _exp2_grad_x_real)

@@ -862,7 +862,7 @@ def _formula_grad_x(grad, x):
     return grad * t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="7469e059e47d4b41")
+_op = _assembler.Definer(__name__, "elementwise", digest="34dcc339368b6c3d")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "gelu_*", _gelu_f32)
 _op.kernel("float32", "float32 float32 -> float32", "gelu_grad_x_*", _gelu_grad_x_f32)

@@ -408,7 +408,7 @@ def _formula_grad_x2(grad, x1, x2):
     return grad * _own.conj(t_2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4ecce6564f58caf4")
+_op = _assembler.Definer(__name__, "elementwise", digest="3d897eaf5bf38abd")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "logaddexp_*", _logaddexp_f32)

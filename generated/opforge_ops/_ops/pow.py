@@ -255,7 +255,7 @@ def _formula_grad_x2(grad, x1, result):
     return _rules.select(t, _rules.within(t, grad) * t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="024fba0177ef17be")
+_op = _assembler.Definer(__name__, "elementwise", digest="f75ac597c1cbaa5c")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints float32 float64", "same same -> same", "pow_*", _pow)

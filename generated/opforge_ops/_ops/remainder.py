@@ -22,7 +22,7 @@ def _formula_grad_x2(grad, x1, x2):
     return (-grad) * (x1 // x2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="7e83df3cf5645710")
+_op = _assembler.Definer(__name__, "elementwise", digest="08e329d75b42087f")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints", "same same -> same", "remainder_*", _remainder_int, T="same")

@@ -95,7 +95,7 @@ def _formula_grad_x(grad, x, result):
     return grad * _own.conj(result * _own.sigmoid(-x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="532bb14d7e5bddc8")
+_op = _assembler.Definer(__name__, "elementwise", digest="ccb47dfe9118c733")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "sigmoid_*", _sigmoid_real, T="same")
 _op.kernel("float32 float64", "same same same -> same", "sigmoid_grad_x_*", _sigmoid_grad_x_real, T="same")

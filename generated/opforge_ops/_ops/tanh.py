@@ -70,7 +70,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._sech_squared(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="eb264aa19cacfe5a")
+_op = _assembler.Definer(__name__, "elementwise", digest="7067329ca9e2478c")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "tanh_*", _tanh_real)
 _op.kernel("float32 float64", "same same -> same", "tanh_grad_x_*", _tanh_grad_x_real)

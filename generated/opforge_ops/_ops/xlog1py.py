@@ -56,7 +56,7 @@ def _formula_grad_y(grad, x, y):
     return _rules.select(t, t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="3b110698200f58dd")
+_op = _assembler.Definer(__name__, "elementwise", digest="99dd9a0fb3e3952a")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("y", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "xlog1py_*", _xlog1py_real, T="same")

@@ -49,7 +49,7 @@ def _formula_grad_x2(grad, x1, x2):
     return _rules.select(t, t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="501108f91a8bc80e")
+_op = _assembler.Definer(__name__, "elementwise", digest="01f6b953a48dbab9")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "xlogy_*", _xlogy_real, T="same")

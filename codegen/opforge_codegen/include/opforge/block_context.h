@@ -11,7 +11,10 @@
 
 enum { OF_SCOUT = -1, OF_LONGEST_IN_LANES = 1 << 16, OF_MOST_AHEAD = 4 };
 
-/* Memory that the driver will copy after a loop in lanes: runs of `bytes`, `pitch` apart. */
+/* A costly pass fetches a run after this many elements, but no row of more bytes than this. */
+enum { OF_BURST = 128, OF_MOST_FETCHED = 128 << 10 };
+
+/* Memory that the driver will copy after the loop: runs of `bytes`, `pitch` apart. */
 typedef struct {
     const char *next;
     ptrdiff_t bytes, pitch, left;

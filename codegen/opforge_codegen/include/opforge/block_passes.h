@@ -26,21 +26,15 @@ OF_INLINE of_chunk of_next_chunk(of_chunk chunk) { return of_chunk_at(chunk.star
 #define OF_FOR(index, count) OF_VECTORIZE for (ptrdiff_t index = 0; index < (count); index++)
 #define OF_FOR_LANES OF_VECTORIZE OF_KEEP_ROLLED for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++)
 
-/* A costly pass leaves memory idle, so these two fetch what will be needed next: the part of the next
-   row that matches this chunk, if rows fit in the cache; or the driver's runs. */
-enum { OF_LINE = 64, OF_BURST = 128, OF_MOST_FETCHED = 128 << 10 };
+/* A costly pass leaves memory idle, so these two fetch what will be needed next: the driver's runs, if
+   it has any; or else the matching part of the next row, if rows fit in the cache. */
+enum { OF_LINE = 64 };
 
 OF_INLINE bool of_fetch(uintptr_t first, ptrdiff_t bytes)
 {
     for (ptrdiff_t at = 0; at < bytes; at += OF_LINE)
         __builtin_prefetch((const void *)(first + (uintptr_t)at), 0, 2);
     return true;
-}
-
-OF_INLINE bool of_fetch_row(const void *row, ptrdiff_t step, ptrdiff_t size, of_chunk chunk, ptrdiff_t done)
-{
-    const uintptr_t first = (uintptr_t)row + (uintptr_t)((step + chunk.start + done) * size);
-    return chunk.end * size > OF_MOST_FETCHED || of_fetch(first, OF_BURST * size);
 }
 
 OF_OUT_OF_LINE void of_fetch_runs(of_blocks *call)
@@ -52,12 +46,24 @@ OF_OUT_OF_LINE void of_fetch_runs(of_blocks *call)
     }
 }
 
-#define OF_FOR_AHEAD(index, array, step)                                                           \
+OF_INLINE bool of_fetch_row(of_blocks *call, const void *row, ptrdiff_t step, ptrdiff_t size, of_chunk part,
+                            ptrdiff_t done)
+{
+    if (((of_context *)call)->ahead[0].left)
+        of_fetch_runs(call);
+    else if (part.end * size <= OF_MOST_FETCHED)
+        of_fetch((uintptr_t)row + (uintptr_t)((step + part.start + done) * size), OF_BURST * size);
+    return true;
+}
+
+OF_INLINE of_chunk of_whole(ptrdiff_t length) { return (of_chunk){0, length, length}; }
+
+#define OF_FOR_AHEAD(index, part, array, step)                                                     \
     for (ptrdiff_t of_done = 0;                                                                    \
-         of_done < chunk.count && of_fetch_row(array + row * step, step, sizeof *array, chunk, of_done); \
+         of_done < (part).count && of_fetch_row(call, array + row * step, step, sizeof *array, part, of_done); \
          of_done += OF_BURST)                                                                      \
         OF_VECTORIZE                                                                               \
-        for (ptrdiff_t index = of_done, of_end = of_fewer(of_done + OF_BURST, chunk.count);        \
+        for (ptrdiff_t index = of_done, of_end = of_fewer(of_done + OF_BURST, (part).count);       \
              index < of_end; index++)
 #define OF_FOR_LANES_AHEAD                                                                         \
     for (bool of_once = (of_fetch_runs(call), true); of_once; of_once = false) OF_FOR_LANES

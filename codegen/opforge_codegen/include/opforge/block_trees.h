@@ -90,6 +90,9 @@ OF_INLINE bool of_is_in_group(of_descent *descent, int taken)
     name(name(name((a)[0], (a)[4 * step]), name((a)[2 * step], (a)[6 * step])),                    \
          name(name((a)[step], (a)[5 * step]), name((a)[3 * step], (a)[7 * step])))
 
+#define OF_HALVE(name, to, from, half)                                                             \
+    OF_VECTORIZE OF_KEEP_ROLLED for (int i = 0; i < half; i++) to[i] = name(from[i], from[half + i]);
+
 /* A tree has an array for each part of the state, from part_N for the first down to part_1. */
 #define OF_PART_ARRAY(with, part, type) _Alignas(64) type part[OF_TREE_ROOM];
 #define OF_PART_LOCAL(with, part, type) type part;
@@ -190,6 +193,10 @@ OF_INLINE bool of_is_in_group(of_descent *descent, int taken)
             OF_VECTORIZE                                                                           \
             for (ptrdiff_t i = 0; i < count; i++)                                                  \
                 to[i] = OF_EIGHT(name, from + i, count);                                           \
+        }                                                                                          \
+        if (count == 16) { /* as every whole chunk leaves; a loop of unknown length would be scalar */\
+            OF_HALVE(name, to, from, 8) OF_HALVE(name, to, to, 4) OF_HALVE(name, to, to, 2)        \
+            return 2;                                                                              \
         }                                                                                          \
         if (from != to)                                                                            \
             __builtin_memcpy(to, from, (size_t)count * sizeof *to);                                \

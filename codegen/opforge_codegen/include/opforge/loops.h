@@ -101,6 +101,33 @@
     }                                                                                              \
     OF_LOOP_ON_BLOCKS(function, takes, gives, lanes, false)
 
+/* The same for a function that is one chain of operations, each waiting for the last. It takes two
+   vectors at a time and stores neither until both are loaded, so that the compiler interleaves them. */
+#define OF_DECLARE_KEPT(with, array, dtype) of_##dtype array##_kept;
+#define OF_KEEP(call, array, dtype) array##_kept = call;
+#define OF_STORE_KEPT(index, array, dtype) of_store_##dtype(array, index, array##_kept);
+#define OF_PAIRED_LOOP(function, takes, gives, lanes)                                              \
+    static void block_##function(ptrdiff_t n, char *const *operands)                               \
+    {                                                                                              \
+        OF_DECLARE_INPUTS(takes)                                                                   \
+        OF_DECLARE_OUTPUTS(gives)                                                                  \
+        if (!OF_HAS_VECTORS) {                                                                     \
+            OF_VECTORIZED(function, takes, gives, 0, n)                                            \
+            return;                                                                                \
+        }                                                                                          \
+        for (ptrdiff_t start = 0; start < n; start += lanes) {                                     \
+            OF_VECTORIZE OF_KEEP_ROLLED                                                            \
+            for (int lane = 0; lane < lanes / 2; lane++) {                                         \
+                const ptrdiff_t first = start + lane, i = first + lanes / 2;                       \
+                OF_OUTPUTS(OF_DECLARE_KEPT, , gives)                                               \
+                { OF_STEP_WITH(OF_KEEP, function, gives, OF_INPUTS(OF_LOAD, first, takes)) }       \
+                OF_STEP(function, gives, OF_INPUTS(OF_LOAD, i, takes))                             \
+                OF_OUTPUTS(OF_STORE_KEPT, first, gives)                                            \
+            }                                                                                      \
+        }                                                                                          \
+    }                                                                                              \
+    OF_LOOP_ON_BLOCKS(function, takes, gives, lanes, false)
+
 /* `redo_function` computes the elements that an array of `flag` marks again, with the slow path. */
 #define OF_DEFINE_REDO(function, takes, gives, flag)                                               \
     OF_OUT_OF_LINE void redo_##function(ptrdiff_t n, char *const *operands, const of_##flag *rare) \

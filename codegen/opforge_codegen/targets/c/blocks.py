@@ -152,8 +152,9 @@ class BlockPrinter(Stepping[Array]):
         step = self._fresh(f"{name}_step")
         self._before[line] += f" OF_UNUSED const ptrdiff_t {step} = call->steps[{number}];"
         array = Array(name, dtype, extents, f"row * {step}")
-        if self.writer.shares_passes and not is_output and dtype.category == "real":
-            self.writer.ahead = self.writer.ahead or f"{name}, {step}"
+        is_row = self.writer.shares_passes or len(extents) == 1
+        if is_row and not is_output and dtype.category == "real":
+            self.writer.ahead = self.writer.ahead or (f"{name}, {step}", count_of(extents))
         if is_output and self._loop.may_be_summed:
             self._adds[array] = f"{step} == 0"
         return array

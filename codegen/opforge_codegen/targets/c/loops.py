@@ -12,6 +12,7 @@ from opforge_codegen.targets.c.stages import schedule_of
 
 _VECTOR_BITS = 512  # the widest
 _LONGEST_SHORT_KERNEL = 32
+_PAIRED_COSTS = range(20, 91)  # one to three elementary functions
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,11 @@ def loop(function: Function) -> Loop:
     if is_one_step and only.primitive and only.primitive.has_array_form:
         suffix = only.dtype.suffix
         return Loop("OF_ARRAY_LOOP", (f"of_{only.name}_array_{suffix}", suffix))
-    return inlining_loop(function)
+    chosen = inlining_loop(function)
+    if chosen.macro == "OF_LONG_LOOP" and _is_worth_pairing(function):
+        lanes = 2 * chosen.lanes
+        return Loop("OF_PAIRED_LOOP", (*chosen.arguments[:-1], lanes), lanes)
+    return chosen
 
 
 def inlining_loop(function: Function) -> Loop:
@@ -81,6 +86,12 @@ def loop_on_eight_states(function: Function) -> Loop:
     return _scheduled(function, f"OF_TAKES_EIGHT({_suffixes(function.results)})")
 
 
+def _is_worth_pairing(function: Function) -> bool:
+    """Pairing doubles the time to compile, so it is kept for the short kernels of networks."""
+    is_float32 = {dtype.name for dtype in function.dtypes} == {"float32"}
+    return is_float32 and function.is_costly and function.cost in _PAIRED_COSTS
+
+
 def _scheduled(function: Function, takes: str) -> Loop:
     operands, types = (takes, gives(function)), function.dtypes
     narrowest = min(dtype.bits for dtype in types)
@@ -98,9 +109,8 @@ def _scheduled(function: Function, takes: str) -> Loop:
         return Loop(macro, (*operands, lanes, f"u{flag}"), lanes)
     is_long = function.is_costly or function.size > _LONGEST_SHORT_KERNEL
     if is_long and len(types) <= MOST_OPERANDS:  # only a cheap `combine` on eight states is wider
-        return Loop(
-            "OF_LONG_LOOP", (*operands, _VECTOR_BITS // narrowest), _VECTOR_BITS // narrowest
-        )
+        lanes = _VECTOR_BITS // narrowest
+        return Loop("OF_LONG_LOOP", (*operands, lanes), lanes)
     is_uniform = len(function.results) == 1 and function.parameters and len(set(types)) == 1
     if is_uniform and types[0].category == "complex":
         return Loop("OF_COMPLEX_LOOP", operands)

@@ -135,7 +135,8 @@ class Writer:
         self.uses_slow_path = False
         self.has_loops = False
         self.is_costly = False  # whether the innermost loop is
-        self.ahead = ""  # an input whose next row the first costly pass fetches, and its step
+        # An input whose next row the first costly pass fetches, with its step; and its length.
+        self.ahead: tuple[str, Integer] | None = None
         self._known: list[dict[str, str]] = [{}]
 
     def line(self, *texts: str) -> None:
@@ -210,9 +211,10 @@ class Writer:
             self.braced(self._vectorised(index, count), careful if has_rare else lines)
 
     def _vectorised(self, index: str, count: Integer) -> str:
-        if self.is_costly and count == "chunk.count" and self.ahead:
-            fetched, self.ahead = self.ahead, ""
-            return f"OF_FOR_AHEAD({index}, {fetched})"
+        if self.is_costly and self.ahead and count in ("chunk.count", self.ahead[1]):
+            part = "chunk" if count == "chunk.count" else f"of_whole({count})"
+            fetched, self.ahead = self.ahead[0], None
+            return f"OF_FOR_AHEAD({index}, {part}, {fetched})"
         return f"OF_FOR({index}, {count})"
 
     def outer(self, extents: Indices, body: Callable[[Indices], None]) -> None:

@@ -239,7 +239,7 @@ static void add_lanes(const BlockOperand *operand, char *first, Py_ssize_t step,
 }
 
 /* Of interleaved rows: this group's outputs, and the next one's inputs. */
-static void look_ahead(Worker *worker, char *const *firsts, Py_ssize_t rows, bool has_next)
+static void look_ahead_in_lanes(Worker *worker, char *const *firsts, Py_ssize_t rows, bool has_next)
 {
     const BlockCall *call = worker->job->call;
     of_runs *runs = memset(worker->context.ahead, 0, sizeof worker->context.ahead);
@@ -250,6 +250,22 @@ static void look_ahead(Worker *worker, char *const *firsts, Py_ssize_t rows, boo
         if (is_run && operand->size <= LONGEST_FETCHED && (operand->is_output || has_next))
             *runs++ = (of_runs){firsts[i] + (operand->is_output ? 0 : bytes), bytes, operand->strides[0],
                                 operand->size};
+    }
+}
+
+/* Of rows that are converted: these ones' outputs, and the next ones' inputs. */
+static void look_ahead_in_rows(Worker *worker, char *const *firsts, Py_ssize_t rows, bool has_next)
+{
+    const BlockCall *call = worker->job->call;
+    of_runs *runs = memset(worker->context.ahead, 0, sizeof worker->context.ahead);
+    for (int i = 0; i < call->count && runs < worker->context.ahead + OF_MOST_AHEAD; i++) {
+        const BlockOperand *operand = &call->operands[i];
+        Py_ssize_t size = dtype_itemsize[operand->stored], step = row_step(call, i);
+        bool is_run = operand->is_buffered && operand->size >= OF_BURST && step == operand->size * size &&
+                      has_contiguous_blocks(operand);
+        if (is_run && step <= OF_MOST_FETCHED && (operand->is_output || has_next))
+            *runs++ = (of_runs){firsts[i] + (operand->is_output ? 0 : rows * step), OF_BURST * size,
+                                OF_BURST * size, rows * operand->size / OF_BURST};
     }
 }
 
@@ -293,8 +309,7 @@ static void run_rows(Worker *worker, Py_ssize_t start, Py_ssize_t end, char *sum
             char *data = operand->is_summed ? sums + operand->sum_offset : operand->data;
             firsts[i] = operand->size ? data + cursor.offsets[i] : worker->buffers[i];
         }
-        if (job->is_in_lanes)
-            look_ahead(worker, firsts, rows, rows < left);
+        (job->is_in_lanes ? look_ahead_in_lanes : look_ahead_in_rows)(worker, firsts, rows, rows < left);
         (job->is_in_lanes ? run_in_lanes : run_blockwise)(worker, firsts, rows);
         if ((start += rows) < end)
             walk_advance(batch, rows, &cursor);

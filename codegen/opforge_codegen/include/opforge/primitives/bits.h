@@ -45,11 +45,10 @@ OF_INLINE real T(ceil)(real x) { return BUILTIN(ceil)(x); }
 OF_INLINE real T(trunc)(real x) { return BUILTIN(trunc)(x); }
 OF_INLINE real T(rint)(real x) { return BUILTIN(rint)(x); }
 
-/* Keeps a NaN. */
+/* Keeps a NaN. Neither comparison waits for the other. */
 OF_INLINE real T(clamp)(real x, real low, real high)
 {
-    x = T(select)(x < low, low, x);
-    return T(select)(x > high, high, x);
+    return T(select)(x > high, high, T(select)(x < low, low, x));
 }
 
 /* a * b + c and its rounding error. c must be zero, or within a factor of two of the result. */
