@@ -61,7 +61,8 @@ def build_pack(tmp_path_factory):
     def build_and_import(text, no_c=False, native=True):
         spec = tmp_path_factory.mktemp("pack") / "pack.yaml"
         spec.write_text(textwrap.dedent(text), encoding="utf-8")
-        folder = PACKS / hashlib.sha256(f"{no_c} {native} {text}".encode()).hexdigest()[:16]
+        inputs = f"{os.environ.get('CC')} {no_c} {native} {text}"
+        folder = PACKS / hashlib.sha256(inputs.encode()).hexdigest()[:16]
         package = build(spec, folder, no_c=no_c, native=native)
         sys.path.insert(0, str(folder))
         return importlib.import_module(package.name)
