@@ -26,8 +26,10 @@ def test_a_wheel_builds_packs_and_projects(tmp_path):
     run(sys.executable, "-m", "venv", "env")
     # Compiled as the checkout is, and as deep within it, so that ccache can help if it is there.
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as build:
-        werror = f"-Csetup-args=-Dwerror={os.environ.get('OPFORGE_WERROR', 'false')}"
-        run(python, "-m", "pip", "wheel", "--no-deps", f"-Cbuild-dir={build}", werror, ROOT)
+        werror = os.environ.get("OPFORGE_WERROR", "false")
+        settings = f"build-dir={build}", f"setup-args=-Dwerror={werror}"
+        options = [f"--config-settings={each}" for each in settings]  # Debian 12's pip has no -C
+        run(python, "-m", "pip", "wheel", "--no-deps", *options, ROOT)
     (wheel,) = tmp_path.glob("opforge-*.whl")
     names = zipfile.ZipFile(wheel).namelist()
     packages = {name.split("/")[0] for name in names if ".dist-info" not in name}
