@@ -9,6 +9,8 @@ RUN := $(VENV)/bin/python
 PIP := $(RUN) -m pip install --quiet --disable-pip-version-check --no-compile
 # pip compiles nothing, so Python must cache what it does import, or every process would start slowly.
 unexport PYTHONDONTWRITEBYTECODE
+# --jobs is for the targets here. ninja would take it as its own limit, and pips would collide.
+unexport MAKEFLAGS
 # The build finds meson and ninja here.
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
@@ -32,7 +34,7 @@ NUMPY_PIN = $(if $(filter newest,$(NUMPY)),,==$(subst oldest,$(OLDEST_NUMPY),$(N
 
 .DEFAULT_GOAL := builtins
 .PHONY: builtins generate test test-harness test-fused test-special test-peers test-opencl test-cuda cuda-report test-aarch64 test-long test-installed \
-  sanitize docs lint lint-imports mutate accuracy bench clean
+  test-array-primitives sanitized-build sanitize sanitize-fused extras docs lint lint-imports lint-c mutate accuracy bench clean
 
 # What the runtime shares with the generator is generated too.
 CONSTANTS := runtime/opforge_core/_constants.py runtime/opforge_core/src/constants.h
@@ -89,6 +91,15 @@ cuda-report: builtins $(VENV)/.cuda
 	$(RUN) -m opforge_cuda.report examples/example-pack.yaml examples/example-fused.yaml \
 	  $(if $(ONLY),--ops $(ONLY))
 
+# They differ between instruction sets. `make test` holds all other loops to the same bits.
+ARRAY_SOURCES = $(shell grep -l _array_f generated/opforge_ops/_c/*.c)
+test-array-primitives: builtins
+	others=$$($(RUN) -c 'import opforge_core; print(*opforge_core._C.instruction_sets()[:-1])') && \
+	for instruction_set in $$others; do \
+	  OPFORGE_CPU=$$instruction_set $(PYTEST) -k cpu \
+	    $(patsubst %.c,generated/opforge_ops/tests/test_%.py,$(notdir $(ARRAY_SOURCES))) || exit 1; \
+	done
+
 test-aarch64: generate
 	$(PYTEST) -m emulated tests/runtime/test_instruction_sets.py
 
@@ -104,13 +115,20 @@ test-installed:
 	PATH="$(CURDIR)/$(INSTALLED)/env/bin:$$PATH" $(INSTALLED)/env/bin/python -m pytest -q \
 	  -p opforge_ops $(BY_FILE) -m "$(ORDINARY) and not editable" $(TESTS)
 
-sanitize: builtins
-	$(RUN) tools/sanitize.py build/sanitize $(TESTS)
+sanitized-build: builtins
+	$(RUN) tools/sanitize.py build build/sanitize
+
+sanitize: sanitized-build
+	$(RUN) tools/sanitize.py test build/sanitize $(TESTS)
+
+sanitize-fused: sanitized-build
+	$(RUN) tools/sanitize.py test build/sanitize --dist loadfile \
+	  $(patsubst %,tests/fused/test_%.py,random_kernels calls numpy_face)
 
 docs: generate $(VENV)/.docs
 	NO_MKDOCS_2_WARNING=1 $(RUN) -m mkdocs build --strict
 
-lint: generate lint-imports $(VENV)/.peers $(VENV)/.plugin
+lint: generate lint-imports lint-c $(VENV)/.peers $(VENV)/.plugin
 	for manifest in releases/*/manifest.json; do \
 	  $(RUN) -m opforge_codegen diff $$manifest generated/opforge_ops/manifest.json || exit 1; \
 	done
@@ -121,6 +139,8 @@ lint: generate lint-imports $(VENV)/.peers $(VENV)/.plugin
 	$(RUN) -m ruff format --check
 	$(RUN) -m mypy
 	$(RUN) tools/fit_coefficients.py --check
+
+lint-c: builtins
 	meson configure -Dwerror=true $(BUILD) > /dev/null
 	$(RUN) tools/compile.py $(BUILD)
 
@@ -135,6 +155,10 @@ accuracy: generate $(VENV)/.peers $(VENV)/.bench
 
 bench: generate $(VENV)/.peers $(VENV)/.bench $(if $(filter cuda,$(ONLY)),$(VENV)/.cuda)
 	$(RUN) benchmarks/run.py $(ONLY)
+
+# All that the tests, the lint and the docs need, which each target otherwise installs for itself.
+extras:
+	@$(MAKE) --no-print-directory $(addprefix $(VENV)/.,peers lint docs plugin cuda)
 
 clean:
 	rm -rf build dist $(VENV)

@@ -50,8 +50,8 @@ opforge.sum(numpy.lib.stride_tricks.as_strided(opforge.ones(1000).numpy(), (1001
 """
 
 
-def build(folder: Path, instruction_set: str) -> str:
-    """Installs into an environment that borrows this one's other packages, and gives its Python."""
+def build(folder: Path, instruction_set: str) -> None:
+    """Installs into an environment that borrows this one's other packages."""
     prefix = folder / "env"
     venv.create(prefix, symlinks=True)
     site = Path(sysconfig.get_path("platlib", vars={"platbase": str(prefix)}))
@@ -71,7 +71,6 @@ def build(folder: Path, instruction_set: str) -> str:
     setup = ["meson", "setup", "--reconfigure", folder, f"--prefix={folder}", *settings]
     for command in (setup, ["meson", "install", "--only-changed", "-C", folder]):
         run_quietly(*map(str, command))
-    return str(prefix / "bin" / "python")
 
 
 def sanitized_environment(instruction_set: str) -> dict[str, str]:
@@ -86,12 +85,12 @@ def sanitized_environment(instruction_set: str) -> dict[str, str]:
         "ASAN_OPTIONS": ":".join([*ASAN_OPTIONS, os.environ.get("ASAN_OPTIONS", "")]),
         "UBSAN_OPTIONS": "print_stacktrace=1",
         "OPFORGE_CPU": instruction_set,
+        "OPENBLAS_NUM_THREADS": "1",
     }
 
 
-def main(folder: Path, tests: Sequence[str]) -> int:
-    instruction_set = opforge.cpu_instruction_set()
-    python, environment = build(folder, instruction_set), sanitized_environment(instruction_set)
+def run_tests(folder: Path, instruction_set: str, tests: Sequence[str]) -> int:
+    python, environment = str(folder / "env/bin/python"), sanitized_environment(instruction_set)
 
     check = [python, "-c", OVERRUN]
     report = subprocess.run(check, env=environment, capture_output=True, text=True, check=False)
@@ -100,6 +99,7 @@ def main(folder: Path, tests: Sequence[str]) -> int:
 
     # A report goes to the stderr descriptor as the process dies, so that mustn't be captured.
     pytest = [python, "-m", "pytest", "-q", "--capture=sys"]
+    pytest += ["-p", "no:hypothesispytest"]  # as in the Makefile
     pytest += ["-p", "opforge_ops"]  # the built one, before pytest finds the one beside its tests
     pytest += ["-m", "not (peers or harness or emulated or long or editable or unsanitized)"]
     runs = {allocator: shlex.split(chosen) for allocator, chosen in QUICK_RUNS.items()}
@@ -113,5 +113,12 @@ def main(folder: Path, tests: Sequence[str]) -> int:
     return int(any(statuses))
 
 
+def main(action: str, folder: str, *tests: str) -> int:
+    if action == "test":
+        return run_tests(Path(folder).resolve(), opforge.cpu_instruction_set(), tests)
+    build(Path(folder).resolve(), opforge.cpu_instruction_set())
+    return 0
+
+
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:]))
+    sys.exit(main(*sys.argv[1:]))
