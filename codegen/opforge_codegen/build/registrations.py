@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 from types import ModuleType
 
-from opforge_codegen.build import record
+from opforge_codegen.build import record, writer
 from opforge_codegen.build.generation import Generation
 from opforge_codegen.diagnostics import CommandError
 from opforge_codegen.spec.loader import Spec, load_builtins, open_spec
@@ -65,6 +65,7 @@ def _temporary_folder() -> Path:
 
 
 def _generate(spec: Spec, folder: Path) -> Path:
-    generation = Generation(spec, folder)
-    with generation.updated(force=True):  # nothing in the cache is the user's own
-        return generation.package
+    with writer.locked(folder):  # of processes that start together, only the first does the work
+        generation = Generation(spec, folder)
+        with generation.updated(force=True):  # nothing in the cache is the user's own
+            return generation.package
