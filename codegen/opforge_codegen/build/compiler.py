@@ -34,9 +34,18 @@ class _Job:
 
 
 def build(
-    spec: Path, directory: Path, *, no_c: bool = False, force: bool = False, native: bool = False
+    spec: Path,
+    directory: Path,
+    *,
+    no_c: bool = False,
+    force: bool = False,
+    native: bool = False,
+    shared_objects: Path | None = None,
 ) -> Path:
-    """Generate and compile the pack; return its folder within `directory`."""
+    """Generate and compile the pack; return its folder within `directory`.
+
+    Builds in any directories may share a folder of object files, which none of them clears.
+    """
     generation = Generation(open_pack_spec(spec), directory)
     compiler = None if no_c else _find_compiler()
     targets = list(instruction_sets.portable())
@@ -49,7 +58,8 @@ def build(
             (package / _PYTHON_ONLY).touch()
         else:
             sources = [package / name for name in generation.record.digests if name.endswith(".c")]
-            _compile(compiler, package.resolve(), sources, targets)
+            objects = (shared_objects or package / _OBJECTS).resolve()
+            _compile(compiler, package.resolve(), _plan_jobs(compiler, objects, sources, targets))
             (package / _PYTHON_ONLY).unlink(missing_ok=True)
     return package
 
@@ -82,7 +92,7 @@ def _run(command: Sequence[str], label: str) -> str:
 
 
 def _plan_jobs(
-    compiler: list[str], package: Path, sources: list[Path], targets: list[str]
+    compiler: list[str], objects: Path, sources: list[Path], targets: list[str]
 ) -> list[_Job]:
     version = _run([*compiler, "--version"], "--version")
     flags = [*compiler, "-std=c11", "-fPIC", "-fvisibility=hidden", *toolchain.FLAGS]
@@ -92,10 +102,10 @@ def _plan_jobs(
     headers = b"".join(h.read_bytes() for h in sorted(toolchain.INCLUDE_DIRECTORY.rglob("*.h")))
 
     def job(label: str, source: Path, *extra: str) -> _Job:
-        command = (*flags, *extra, str(source.resolve()))
         # An op's file holds a digest of the shared functions that it includes.
-        inputs = repr((version, sys.version, command)).encode() + headers + source.read_bytes()
-        return _Job(label, command, package / _OBJECTS / f"{hashlib.sha256(inputs).hexdigest()}.o")
+        inputs = repr((version, sys.version, flags, extra)).encode() + headers + source.read_bytes()
+        command = (*flags, *extra, str(source.resolve()))
+        return _Job(label, command, objects / f"{hashlib.sha256(inputs).hexdigest()}.o")
 
     jobs = []
     for source in sorted(sources, key=lambda path: -path.stat().st_size):
@@ -131,10 +141,10 @@ def _run_all(jobs: list[_Job]) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def _compile(compiler: list[str], package: Path, sources: list[Path], targets: list[str]) -> None:
-    jobs = _plan_jobs(compiler, package, sources, targets)
+def _compile(compiler: list[str], package: Path, jobs: list[_Job]) -> None:
     objects = sorted(job.output for job in jobs)
-    (package / _OBJECTS).mkdir(parents=True, exist_ok=True)
+    for folder in {package / _OBJECTS, *(path.parent for path in objects)}:
+        folder.mkdir(parents=True, exist_ok=True)
     _run_all([job for job in jobs if not job.output.exists()])
     linked = package / _OBJECTS / hashlib.sha256(repr(objects).encode()).hexdigest()
     if not linked.exists() or not (package / _EXTENSION).exists():

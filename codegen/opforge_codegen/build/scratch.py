@@ -29,8 +29,9 @@ def checked_plan(spec: Path, ops: Sequence[str], verb: str) -> PackPlan:
 @contextmanager
 def built(spec: Path, no_c: bool = False) -> Iterator[tuple[Path, dict[str, str]]]:
     """The package, and an environment in which it imports."""
+    objects = Path(cache, "objects") if (cache := os.environ.get("OPFORGE_TEST_CACHE")) else None
     with tempfile.TemporaryDirectory(prefix="opforge-") as folder:
-        package = compiler.build(spec, Path(folder), no_c=no_c, native=True)
+        package = compiler.build(spec, Path(folder), no_c=no_c, native=True, shared_objects=objects)
         # A reference may be a module beside the spec, or in the current folder.
         path = [folder, str(spec.resolve().parent), os.getcwd()]
         path += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
