@@ -52,10 +52,22 @@ static void *take_kept(size_t index)
     return block;
 }
 
+/* The smallest that has this many bytes, or else the largest. */
+static size_t nearest_kept(size_t bytes)
+{
+    size_t best = 0;
+    for (size_t i = 1; i < kept_count; i++) {
+        size_t size = kept[i].size, other = kept[best].size;
+        if (other < bytes ? size > other : bytes <= size && size < other)
+            best = i;
+    }
+    return best;
+}
+
 static void keep_at_most(size_t bytes)
 {
     while (kept_bytes > bytes)
-        free(take_kept(0));
+        free(take_kept(nearest_kept(kept_bytes - bytes)));
 }
 
 static void *reuse_or_make_room(size_t size)
