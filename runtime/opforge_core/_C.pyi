@@ -149,6 +149,9 @@ def to_array(tensor: Tensor, /) -> npt.NDArray[Any]:
 def strided(tensor: Tensor, shape: _Dims, strides: _Dims, offset: int, /) -> Tensor: ...
 def index(tensor: Tensor, key: tuple[object, ...], /) -> Tensor: ...
 def copy_into(target: Tensor, source: Tensor, /) -> Tensor: ...
+def deferred_copy(tensor: Tensor, /) -> Tensor | None:
+    """One that shares its memory until either is written or exported, if it can have one."""
+
 def contract(
     a: npt.NDArray[Any],
     b: npt.NDArray[Any],

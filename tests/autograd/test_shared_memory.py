@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
 from opforge.autograd import grad, gradcheck, gradgradcheck
+from opforge.nn import functional as F
 
 SIDE = 400
 VALUES = np.linspace(-1, 1, SIDE * SIDE).reshape(SIDE, SIDE)
@@ -145,3 +146,23 @@ def test_a_matrix_that_a_stack_shares_gets_its_gradient_from_one_product(leaf):
 def test_a_tables_gradient_is_all_that_a_lookup_allocates(leaf):
     table, indices = leaf(VALUES), of.asarray([3, 1, 3])
     assert peak_in_arrays(lambda: grad(of.take(table, indices, 0).sum(), table)) == 1
+
+
+COPYING = {
+    "softmax": (lambda h: of.softmax(h, -1), 2),
+    "layer_norm": (lambda h: F.layer_norm(h, (SIDE,)), 2),
+    "cross_entropy": (lambda h: F.cross_entropy(h, of.arange(SIDE), ignore_index=0), 1),
+}
+
+
+@pytest.mark.parametrize(("function", "arrays"), COPYING.values(), ids=COPYING)
+def test_a_saved_copy_is_made_only_at_a_write(leaf, function, arrays):
+    x = leaf(VALUES)
+    assert peak_in_arrays(lambda: function(x * 1)) == arrays
+    (expected,) = grad((function(x * 1) ** 2).sum(), x)
+    h = x * 1
+    result = function(h)
+    total = ((result + 0) ** 2).sum()
+    h.data.zero_(), result.data.zero_()
+    assert_array_equal(grad(total, x)[0], expected)
+    assert not h.any() and not result.any()

@@ -6,7 +6,7 @@ from opforge_core import _C, Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._dtypes import kind_of, working_dtype
 from opforge_core._tensor.blocks import gather
-from opforge_core._tensor.rules import as_dtype, cast
+from opforge_core._tensor.rules import as_dtype, cast, copy_to_save
 
 
 def _holds_anywhere(mask: Tensor) -> bool:
@@ -33,7 +33,7 @@ def class_losses(
     is_plain = weight is None and not 0 <= ignore_index < classes
     is_plain = is_plain and not _holds_anywhere(is_outside)
     if input.requires_grad and _C.grad_mode.get() and (not is_plain or input.dtype == "float16"):
-        input = cast(input, input.dtype)  # after such a call, the logits may be written to
+        input = copy_to_save(input)  # after such a call, the logits may be written to
     # The shares' dtype widens a loss of half precision.
     if is_plain:
         return row_loss(input, target, constant(1, dtype, input.device), axis), None

@@ -11,12 +11,23 @@ from opforge_core._dtypes import kind_of, limits_of, read_dtype, result_type
 
 Value = Tensor | complex
 _FLOAT64 = np.dtype(np.float64)
+_WORTH_DEFERRING = 1 << 14  # elements
 
 
 def cast(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
     """Differentiable, and always a copy."""
     result: Tensor = core_op("astype")(x, dtype)
     return result
+
+
+def copy_to_save(x: Tensor) -> Tensor:
+    """A differentiable copy. Of a large tensor, it takes no time or memory until a write."""
+    is_deferred = x.size >= _WORTH_DEFERRING and _C.tape.get() is None  # a tape holds only ops
+    if not is_deferred or (copy := _C.deferred_copy(x)) is None:
+        return cast(x, x.dtype)
+    if x.requires_grad and _C.grad_mode.get():
+        _C.record("astype", lambda node, grads, needed: grads, (x,), (copy,), ())
+    return copy
 
 
 def as_dtype(x: Tensor, dtype: np.dtype[Any]) -> Tensor:

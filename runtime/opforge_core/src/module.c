@@ -7,6 +7,7 @@
 #include "loops/fma.h"
 #include "loops/pool.h"
 #include "loops/ufunc.h"
+#include "tensor/sharing.h"
 #include "xla/xla.h"
 
 static PyObject *py_empty(PyObject *Py_UNUSED(module), PyObject *args)
@@ -72,9 +73,17 @@ static PyObject *py_copy_into(PyObject *Py_UNUSED(module), PyObject *args)
 {
     Tensor *target, *source;
     if (!PyArg_ParseTuple(args, "O!O!", TensorType, &target, TensorType, &source) ||
-        copy_into(target, source) < 0)
+        storage_unshare(target->storage) < 0 || copy_into(target, source) < 0)
         return NULL;
     return Py_NewRef(target);
+}
+
+static PyObject *py_deferred_copy(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Tensor *tensor;
+    if (!PyArg_ParseTuple(args, "O!", TensorType, &tensor))
+        return NULL;
+    return can_defer_copy(tensor) ? (PyObject *)tensor_deferred_copy(tensor) : Py_NewRef(Py_None);
 }
 
 static PyObject *py_assign(PyObject *Py_UNUSED(module), PyObject *args)
@@ -187,6 +196,7 @@ static PyMethodDef functions[] = {
     {"strided", py_strided, METH_VARARGS, NULL},
     {"index", py_index, METH_VARARGS, NULL},
     {"copy_into", py_copy_into, METH_VARARGS, NULL},
+    {"deferred_copy", py_deferred_copy, METH_VARARGS, NULL},
     {"add_rows", py_add_rows, METH_VARARGS, NULL},
     {"lead_rows", py_lead_rows, METH_VARARGS, NULL},
     {"concatenate", (PyCFunction)(void (*)(void))py_concatenate, METH_FASTCALL | METH_KEYWORDS, NULL},

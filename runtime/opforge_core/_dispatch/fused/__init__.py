@@ -12,7 +12,7 @@ from opforge_core._dispatch.fused.backward import record
 from opforge_core._dispatch.fused.call import Tensors, planned_call
 from opforge_core._dispatch.fused.tables import FusedOp
 from opforge_core._tables import FLAG_PREFIX, Definition, Signature
-from opforge_core._tensor.rules import cast
+from opforge_core._tensor.rules import copy_to_save
 
 _requires_grad = attrgetter("requires_grad")
 
@@ -49,9 +49,9 @@ def run(
     if not op.saves_copies:
         return _run(op, signature, device, operands, settings, outs)
     pairs = zip(op.tensors, operands, strict=True)
-    operands = tuple([cast(x, x.dtype) if name in op.saves_copies else x for name, x in pairs])
+    operands = tuple([copy_to_save(x) if name in op.saves_copies else x for name, x in pairs])
     results = _run(op, signature, device, operands, settings, outs)
-    return tuple([cast(x, x.dtype) for x in results]) if "result" in op.saves_copies else results
+    return tuple(map(copy_to_save, results)) if "result" in op.saves_copies else results
 
 
 def _run(
