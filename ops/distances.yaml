@@ -1,2 +1,241 @@
 # Distances and closeness.
-ops: {}
+helpers:
+  squared_magnitude(x): squared_size(x) if shapes.is_complex(x.dtype) else x * x
+  # From each column of others to the point.
+  offsets_from(point, others): point[:, None] - others
+  # A power of two keeps the ratio in range. No gradient passes a distance of 0 or inf.
+  euclidean_pulls(grad, distances, differences): |
+    is_flat, scale = distances == 0 or distances == inf, _unit_scale(distances, 0.0)
+    0 if is_flat else differences * scale * _weighted(grad, 1 / ((1 if is_flat else distances) * scale))
+  power_pulls(grad, distances, differences, p): |
+    slopes = sign(differences) * (abs(differences) / distances) ** (p - 1)
+    0 if differences == 0 or distances == inf else _weighted(grad, slopes)
+  peak_pulls(grad, distances, differences): |
+    is_peak = abs(differences) == distances or differences != differences
+    _weighted(grad / sum(1.0 if is_peak else 0.0, 0), sign(differences)) if is_peak else 0
+  # Between the rows of x1 and those of x2, which become columns so that the loops run along them.
+  distances_between(x1, x2, p): |
+    others = reshape(x2.mT, x2.shape[:-2] + (1,) + x2.mT.shape[-2:], True)
+    if p == 2:
+        return _euclidean_distances(x1, others)
+    if p in (0, 1) or x1.shape[-1] == 0:
+        return _summed_distances(x1, others, p == 0)
+    return _peak_distances(x1, others) if p == inf else _power_distances(x1, others, p)
+
+  finite_stand_in(x, for_nan, high, low, largest): |
+    if x != x:
+        return 0 if for_nan is None else for_nan
+    if x == inf:
+        return largest if high is None else high
+    return x if x != -inf else -largest if low is None else low
+
+ops:
+  _euclidean_distances: &distances
+    doc: The 2-norm of the point less each column of others.
+    signature: (d),(d,n)->(n)
+    args: [point, others]
+    dtypes: [float32, float64]
+    complex: true
+    op_by_op: complex
+    result: real
+    kernel: |
+      differences = offsets_from(point, others)
+      squares, sizes = sum(squared_magnitude(differences), 0), stop_gradient(sum(abs(differences), 0))
+      if prim.rarely(any(sizes != 0 and not is_moderate(squares))):
+          scale = _unit_scale(sizes, 0.0)
+          return sqrt(sum(squared_magnitude(differences * scale), 0)) / scale
+      return sqrt(squares)
+    backward:
+      point: sum(euclidean_pulls(grad, result, offsets_from(point, others)), 1)
+      others: -euclidean_pulls(grad, result, offsets_from(point, others))
+    reference: opforge_testing.references.distances.euclidean_distances
+
+  _summed_distances:
+    <<: *distances
+    doc: The 1-norm of the point less each column of others; or with counts, in how many places they differ.
+    params:
+      counts: bool = False
+    kernel: |
+      sizes = abs(offsets_from(point, others))
+      sum(1 if counts and sizes > 0 else sizes, 0)
+    backward:
+      point: 0 if counts else sum(_weighted(grad, sign(offsets_from(point, others))), 1)
+      others: 0 if counts else -_weighted(grad, sign(offsets_from(point, others)))
+    reference: opforge_testing.references.distances.summed_distances
+
+  _peak_distances:
+    <<: *distances
+    doc: The inf-norm of the point less each column of others.
+    requires: d >= 1
+    kernel: max(abs(offsets_from(point, others)), 0)
+    backward:
+      point: sum(peak_pulls(grad, result, offsets_from(point, others)), 1)
+      others: -peak_pulls(grad, result, offsets_from(point, others))
+    reference: opforge_testing.references.distances.peak_distances
+
+  _power_distances:
+    <<: *distances
+    doc: The p-norm of the point less each column of others, for a finite p above 0.
+    params:
+      p: float = 3
+    requires: d >= 1
+    # The root of a small p may be out of range where the norm isn't, so it is applied in halves.
+    kernel: |
+      sizes = abs(offsets_from(point, others))
+      peaks = stop_gradient(max(sizes, 0))
+      scale = peaks if 0 < peaks < inf else 1
+      half_root = sum((sizes / scale) ** p, 0) ** (0.5 / p)
+      scale * half_root * half_root
+    backward:
+      point: sum(power_pulls(grad, result, offsets_from(point, others), p), 1)
+      others: -power_pulls(grad, result, offsets_from(point, others), p)
+    reference: opforge_testing.references.distances.power_distances
+    domain: {p: [0.5, 8]}
+
+  cdist:
+    doc: |
+      The p-norm of each row of x1 less each row of x2, as a matrix. Leading axes broadcast.
+
+      p=0 counts the places in which two rows differ, and p=inf takes the largest difference; ties for
+      it share the gradient evenly. Near points keep their digits, and equal ones get no gradient.
+    kind: composite
+    args: [x1, x2]
+    params:
+      p: float = 2.0
+    requires: p >= 0
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    result: real
+    out: true
+    # Too few columns would leave the vector registers idle.
+    kernel: |
+      if shapes.point_length(x1.shape, x2.shape) > 0 and x2.shape[-2] < 64 and x2.shape[-2] < x1.shape[-2]:
+          turned = distances_between(x2, x1, p).mT
+          return reshape(turned, turned.shape, True)
+      return distances_between(x1, x2, p)
+    reference: opforge_testing.references.distances.cdist
+    cases:
+      - {x1: [2, 3], x2: [3, 3]}
+      - {x1: [2, 3, 2], x2: [1, 2], p: 1}
+      - {x1: [2, 2], x2: [2, 2, 2], p: 2.5}
+      - {x1: [2, 3], x2: [2, 3], p: inf}
+      - {x1: [2, 3], x2: [2, 3], p: 0}
+      - {x1: [2, 0], x2: [3, 0], p: inf}
+    examples:
+      - {x1: [[3e300, 4e300], [3e-300, 4e-300], [0, 0]], x2: [[0.0, 0]], result: [[5e300], [5e-300], [0]], gradient: {x1: [[0.6, 0.8], [0.6, 0.8], [0, 0]]}}
+      - {x1: [[1000000003.0, 4]], x2: [[1e9, 0]], result: [[5]]}
+
+  pdist:
+    doc: The cdist of each row of x from each later row, as a vector. Leading axes are a batch.
+    kind: composite
+    args: [x]
+    params:
+      p: float = 2.0
+    requires: p >= 0
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    result: real
+    out: true
+    kernel: |
+      n = shapes.matrix(x.shape)[-2]
+      _masked_gather(distances_between(x, x, p), arange(n)[:, None] < arange(n), x.shape[:-2] + (n * (n - 1) // 2,))
+    reference: opforge_testing.references.distances.pdist
+    cases:
+      - {x: [4, 2]}
+      - {x: [2, 3, 2], p: 3}
+      - {x: [1, 2]}
+
+  fmod:
+    doc: What is left of x1 once x2 is taken from it a whole number of times, with the sign of x1. Integer division by zero gives 0.
+    args: [x1, x2]
+    dtypes: [ints, floats]
+    out: true
+    inplace: true
+    kernel:
+      int: |
+        rest = x1 % x2
+        rest - x2 if rest != 0 and (x1 < 0) != (x2 < 0) else rest
+      real: prim.fmod(x1, x2)
+    backward:
+      x1: grad
+      x2: grad * (-x1 // x2) if (x1 < 0) != (x2 < 0) else -grad * (x1 // x2)
+    reference: opforge_testing.references.distances.fmod
+    special_values: numpy.fmod
+    ulp: 0
+    examples:
+      - {x1: -9223372036854775808, x2: -1, result: 0, in: int64}
+      - {x1: [7, -7, 7], x2: [0, 2, -2], result: [0, -1, 1], in: int64}
+      - {x1: [1.0, -1.0], x2: 0.1, gradient: {x2: [-9, 9]}}
+
+  isclose:
+    doc: |
+      Whether abs(x1 - x2) is finite and at most atol + rtol * abs(x2), or they are equal.
+
+      With equal_nan, NaN is close to NaN.
+    args: [x1, x2]
+    params: &tolerances
+      rtol: float = 1e-5
+      atol: float = 1e-8
+      equal_nan: bool = False
+    requires: [rtol >= 0, atol >= 0]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    result: bool
+    out: true
+    kernel: |
+      error = abs(x1 - x2)
+      x1 == x2 or (error < inf and error <= atol + rtol * abs(x2)) or (equal_nan and x1 != x1 and x2 != x2)
+    reference: opforge_testing.references.distances.isclose
+    examples:
+      - {x1: [inf, inf, 1, nan, 1.00001, 1.00002], x2: [inf, -inf, inf, nan, 1.000001, 1], result: [true, false, false, false, true, false]}
+      - {x1: [nan, nan], x2: [nan, 1], equal_nan: true, result: [true, false]}
+
+  allclose:
+    doc: Whether isclose holds everywhere.
+    kind: composite
+    args: [x1, x2]
+    params: *tolerances
+    requires: [rtol >= 0, atol >= 0]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    result: bool
+    kernel: all(isclose(x1, x2, rtol, atol, equal_nan))
+    reference: opforge_testing.references.distances.allclose
+    cases:
+      - {x1: [2, 3], x2: [3]}
+      - {x1: [2], x2: [2], rtol: 3.0, atol: 2.0}
+      - {x1: [0], x2: []}
+    examples:
+      - {x1: [1, nan], x2: [1.000001, nan], equal_nan: true, result: true}
+
+  nan_to_num:
+    doc: |
+      x with NaN, inf and -inf replaced, in each part of a complex number.
+
+      By default they become 0, and the largest and the lowest finite number of the dtype.
+    args: [x]
+    params:
+      nan: float = None
+      posinf: float = None
+      neginf: float = None
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    inplace: true
+    kernel:
+      default: x
+      real: finite_stand_in(x, nan, posinf, neginf, huge)
+      float16: finite_stand_in(x, nan, posinf, neginf, 65504.0)
+      bfloat16: finite_stand_in(x, nan, posinf, neginf, 3.3895313892515355e38)
+      complex: complex(nan_to_num(x.real, nan, posinf, neginf), nan_to_num(x.imag, nan, posinf, neginf))
+    backward:
+      x: complex(real(grad) if isfinite(real(x)) else 0, imag(grad) if isfinite(imag(x)) else 0)
+    reference: opforge_testing.references.distances.nan_to_num
+    ulp: 0
+    examples:
+      - {x: [nan, inf, -inf, 2], result: [0, 65504, -65504, 2], gradient: {x: [0, 0, 0, 1]}, in: float16}
+      - {x: [nan, inf, -inf], nan: 1, posinf: 2, neginf: 3, result: [1, 2, 3]}

@@ -320,6 +320,280 @@ _rms_norm = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+split = _pack.op(
+    "split",
+    "Views of x in turn along the axis: of one size, but for a shorter last one; or of each size in a list.\n"
+    "\n"
+    "This is PyTorch's split. NumPy's takes a number of pieces, or the places to cut.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: split_size= for sizes=, split_size_or_sections= for sizes=, dim= for axis=.",
+)
+
+chunk = _pack.op(
+    "chunk",
+    "x split along the axis into at most this many views, of the smallest size that allows it.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
+)
+
+topk = _pack.op(
+    "topk",
+    "The k largest elements of x along the axis, or the smallest, and their indices.\n"
+    "\n"
+    "NaN counts as the largest, and of equal elements the first comes first. With sorted=False they\n"
+    "come in the order that they have in x.\n"
+    "\n"
+    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64. Aliases: dim= for axis=.",
+)
+
+_middles = _pack.op(
+    "_middles",
+    "The two middle values of each row, which are one if its length is odd; or NaN if it has one.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+median = _pack.op(
+    "median",
+    "The median of x over the axes, or NaN if there is a NaN or no element. Ties share the gradient evenly.\n"
+    "\n"
+    "Of an even number of elements it is halfway between the middle two, as in NumPy. With\n"
+    "method=\"lower\" it is the lower of them, as in PyTorch.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+)
+
+cummax = _pack.op(
+    "cummax",
+    "The largest element so far along the axis, and its index. Of equal ones the last counts, and NaN beats any number.\n"
+    "\n"
+    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64. Aliases: dim= for axis=.",
+)
+
+cummin = _pack.op(
+    "cummin",
+    "The smallest element so far along the axis, and its index. Of equal ones the last counts, and NaN beats any number.\n"
+    "\n"
+    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64. Aliases: dim= for axis=.",
+)
+
+_below_peak = _pack.op(
+    "_below_peak",
+    "exp(x - peak) for a constant peak; but 0 where x is -inf, and otherwise 1 where they are equal.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+logcumsumexp = _pack.op(
+    "logcumsumexp",
+    "log(cumulative_sum(exp(x))) along the axis, without overflow.\n"
+    "\n"
+    "An element that is -inf gets no gradient, and those that are inf share it evenly.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
+)
+
+nansum = _pack.op(
+    "nansum",
+    "The sum of x over the axes, in which NaN counts as 0.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.",
+)
+
+scatter = _pack.op(
+    "scatter",
+    "A copy of x with each value written where its index says, as in PyTorch.\n"
+    "\n"
+    "For axis 0, result[indices[i, j], j] = values[i, j]. Of repeated indices the last wins, and only\n"
+    "it gets the gradient. values may be one number. The indices may be smaller than the values,\n"
+    "and than x on the other axes.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=, value= for values=.",
+)
+scatter_ = _pack.in_place(scatter)
+
+scatter_reduce = _pack.op(
+    "scatter_reduce",
+    "A copy of x in which each element is combined with the values that scatter would write to it.\n"
+    "\n"
+    "Without include_self, an element that gets any value is itself left out. A mean of integers is\n"
+    "rounded down. Ties for amax and amin share the gradient evenly.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=.",
+)
+scatter_reduce_ = _pack.in_place(scatter_reduce)
+
+masked_scatter = _pack.op(
+    "masked_scatter",
+    "A copy of x with the first elements of source, in C order, in the places where the mask holds.\n"
+    "\n"
+    "x and the mask broadcast together.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+masked_scatter_ = _pack.in_place(masked_scatter)
+
+_masked_gather = _pack.op(
+    "_masked_gather",
+    "A tensor of the shape that starts with the elements of x where the mask holds, and ends with zeros.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+index_put = _pack.op(
+    "index_put",
+    "A copy of x after x[tuple(indices)] = values; or with accumulate, after each value is added there.\n"
+    "\n"
+    "indices has an integer or bool tensor, a slice, or None for the whole axis, for each leading axis.\n"
+    "Of repeated indices the last wins, unless they accumulate.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+index_put_ = _pack.in_place(index_put)
+
+slice_scatter = _pack.op(
+    "slice_scatter",
+    "A copy of x with the values in place of the slice start:end:step along the axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: src= for values=, dim= for axis=.",
+)
+
+select_scatter = _pack.op(
+    "select_scatter",
+    "A copy of x with the values at this index along the axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: src= for values=, dim= for axis=.",
+)
+
+as_strided = _pack.op(
+    "as_strided",
+    "A copy in which result[i, j] is element number offset + i * strides[0] + j * strides[1] of x, and so on.\n"
+    "\n"
+    "Elements are numbered in C order, however x lies in memory. To reach outside x is an error.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: size= for shape=, stride= for strides=, storage_offset= for offset=.",
+)
+
+_sparse_product = _pack.op(
+    "_sparse_product",
+    "count rows of zeros, with weights[i] * table[picks[i]] added to row places[i] for each i.\n"
+    "\n"
+    "An entry with a negative place is left out.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_sampled_product = _pack.op(
+    "_sampled_product",
+    "sum(x1[places[i]] * x2[picks[i]]) for each i, or 0 where the place is negative.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_leading_picks = _pack.op(
+    "_leading_picks",
+    "For each of count places and each column, the first pick whose row of the table is largest there; or -1.\n"
+    "\n"
+    "Dtypes: float32, float64 -> int64.",
+)
+
+_bag_numbers = _pack.op(
+    "_bag_numbers",
+    "For each of count entries, the number of the last offset that isn't past it; but -1 from the offset `bags` on.\n"
+    "\n"
+    "Dtypes: int64.",
+)
+
+embedding_bag = _pack.op(
+    "embedding_bag",
+    "For each bag of indices, the sum, mean or largest of those rows of weight. An empty bag gives zeros.\n"
+    "\n"
+    "The bags are the rows of 2-d indices, or the runs of 1-d ones that begin at the offsets. With\n"
+    "include_last_offset, the last offset only ends the bag before it. padding_idx is left out of\n"
+    "every bag. Of equal largest elements, the first gets the gradient.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_euclidean_distances = _pack.op(
+    "_euclidean_distances",
+    "The 2-norm of the point less each column of others.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_summed_distances = _pack.op(
+    "_summed_distances",
+    "The 1-norm of the point less each column of others; or with counts, in how many places they differ.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_peak_distances = _pack.op(
+    "_peak_distances",
+    "The inf-norm of the point less each column of others.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_power_distances = _pack.op(
+    "_power_distances",
+    "The p-norm of the point less each column of others, for a finite p above 0.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+cdist = _pack.op(
+    "cdist",
+    "The p-norm of each row of x1 less each row of x2, as a matrix. Leading axes broadcast.\n"
+    "\n"
+    "p=0 counts the places in which two rows differ, and p=inf takes the largest difference; ties for\n"
+    "it share the gradient evenly. Near points keep their digits, and equal ones get no gradient.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
+)
+
+pdist = _pack.op(
+    "pdist",
+    "The cdist of each row of x from each later row, as a vector. Leading axes are a batch.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
+)
+
+fmod = _pack.op(
+    "fmod",
+    "What is left of x1 once x2 is taken from it a whole number of times, with the sign of x1. Integer division by zero gives 0.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
+)
+fmod_ = _pack.in_place(fmod)
+
+isclose = _pack.op(
+    "isclose",
+    "Whether abs(x1 - x2) is finite and at most atol + rtol * abs(x2), or they are equal.\n"
+    "\n"
+    "With equal_nan, NaN is close to NaN.\n"
+    "\n"
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
+)
+
+allclose = _pack.op(
+    "allclose",
+    "Whether isclose holds everywhere.\n"
+    "\n"
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
+)
+
+nan_to_num = _pack.op(
+    "nan_to_num",
+    "x with NaN, inf and -inf replaced, in each part of a complex number.\n"
+    "\n"
+    "By default they become 0, and the largest and the lowest finite number of the dtype.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+nan_to_num_ = _pack.in_place(nan_to_num)
+
 random_bits = _pack.op(
     "random_bits",
     "The 64 random bits that a key has at a position.\n"
@@ -2122,6 +2396,34 @@ __all__ = [
     "adaptive_avg_pool",
     "convolution",
     "transposed_convolution",
+    "split",
+    "chunk",
+    "topk",
+    "median",
+    "cummax",
+    "cummin",
+    "logcumsumexp",
+    "nansum",
+    "scatter",
+    "scatter_",
+    "scatter_reduce",
+    "scatter_reduce_",
+    "masked_scatter",
+    "masked_scatter_",
+    "index_put",
+    "index_put_",
+    "slice_scatter",
+    "select_scatter",
+    "as_strided",
+    "embedding_bag",
+    "cdist",
+    "pdist",
+    "fmod",
+    "fmod_",
+    "isclose",
+    "allclose",
+    "nan_to_num",
+    "nan_to_num_",
     "random_bits",
     "dropout",
     "dropout_",

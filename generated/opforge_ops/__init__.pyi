@@ -17,6 +17,34 @@ __all__ = [
     "adaptive_avg_pool",
     "convolution",
     "transposed_convolution",
+    "split",
+    "chunk",
+    "topk",
+    "median",
+    "cummax",
+    "cummin",
+    "logcumsumexp",
+    "nansum",
+    "scatter",
+    "scatter_",
+    "scatter_reduce",
+    "scatter_reduce_",
+    "masked_scatter",
+    "masked_scatter_",
+    "index_put",
+    "index_put_",
+    "slice_scatter",
+    "select_scatter",
+    "as_strided",
+    "embedding_bag",
+    "cdist",
+    "pdist",
+    "fmod",
+    "fmod_",
+    "isclose",
+    "allclose",
+    "nan_to_num",
+    "nan_to_num_",
     "random_bits",
     "dropout",
     "dropout_",
@@ -229,6 +257,18 @@ class _max_pool_result(_t.NamedTuple):
     indices: _t.Tensor
 
 class _adaptive_max_pool_result(_t.NamedTuple):
+    values: _t.Tensor
+    indices: _t.Tensor
+
+class _topk_result(_t.NamedTuple):
+    values: _t.Tensor
+    indices: _t.Tensor
+
+class _cummax_result(_t.NamedTuple):
+    values: _t.Tensor
+    indices: _t.Tensor
+
+class _cummin_result(_t.NamedTuple):
     values: _t.Tensor
     indices: _t.Tensor
 
@@ -768,6 +808,191 @@ def transposed_convolution(x: _t.Operand, weight: _t.Operand, bias: _t.Operand |
 
     Dtypes: float16, bfloat16, float32, float64, complex64, complex128.
     """
+
+def split(x: _t.Operand, sizes: _t.Value = ..., axis: _t.Axis = ..., *, split_size: _t.Value = ..., split_size_or_sections: _t.Value = ..., dim: _t.Axis = ...) -> _t.Tensors:
+    """Views of x in turn along the axis: of one size, but for a shorter last one; or of each size in a list.
+
+    This is PyTorch's split. NumPy's takes a number of pieces, or the places to cut.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: split_size= for sizes=, split_size_or_sections= for sizes=, dim= for axis=.
+    """
+
+def chunk(x: _t.Operand, chunks: _t.Int, axis: _t.Axis = ..., *, dim: _t.Axis = ...) -> _t.Tensors:
+    """x split along the axis into at most this many views, of the smallest size that allows it.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+    """
+
+def topk(x: _t.Operand, k: _t.Int, axis: _t.Axis = ..., largest: _t.Bool = ..., sorted: _t.Bool = ..., *, dim: _t.Axis = ..., out: _t.Tensors | None = ...) -> _topk_result:
+    """The k largest elements of x along the axis, or the smallest, and their indices.
+
+    NaN counts as the largest, and of equal elements the first comes first. With sorted=False they
+    come in the order that they have in x.
+
+    Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64. Aliases: dim= for axis=.
+    """
+
+def median(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., method: _typing.Literal['midpoint', 'lower'] = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The median of x over the axes, or NaN if there is a NaN or no element. Ties share the gradient evenly.
+
+    Of an even number of elements it is halfway between the middle two, as in NumPy. With
+    method=\"lower\" it is the lower of them, as in PyTorch.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
+    """
+
+def cummax(x: _t.Operand, axis: _t.Axis | None = ..., *, dim: _t.Axis | None = ..., out: _t.Tensors | None = ...) -> _cummax_result:
+    """The largest element so far along the axis, and its index. Of equal ones the last counts, and NaN beats any number.
+
+    Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64. Aliases: dim= for axis=.
+    """
+
+def cummin(x: _t.Operand, axis: _t.Axis | None = ..., *, dim: _t.Axis | None = ..., out: _t.Tensors | None = ...) -> _cummin_result:
+    """The smallest element so far along the axis, and its index. Of equal ones the last counts, and NaN beats any number.
+
+    Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64. Aliases: dim= for axis=.
+    """
+
+def logcumsumexp(x: _t.Operand, axis: _t.Axis | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """log(cumulative_sum(exp(x))) along the axis, without overflow.
+
+    An element that is -inf gets no gradient, and those that are inf share it evenly.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+    """
+
+def nansum(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The sum of x over the axes, in which NaN counts as 0.
+
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
+    """
+
+def scatter(x: _t.Operand, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ..., value: _t.Operand = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A copy of x with each value written where its index says, as in PyTorch.
+
+    For axis 0, result[indices[i, j], j] = values[i, j]. Of repeated indices the last wins, and only
+    it gets the gradient. values may be one number. The indices may be smaller than the values,
+    and than x on the other axes.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=, value= for values=.
+    """
+
+def scatter_(x: _t.Tensor, /, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ..., value: _t.Operand = ...) -> _t.Tensor:
+    """scatter, written into its first argument, which is returned."""
+
+def scatter_reduce(x: _t.Operand, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., reduce: _typing.Literal['sum', 'prod', 'mean', 'amax', 'amin'] = ..., include_self: _t.Bool = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A copy of x in which each element is combined with the values that scatter would write to it.
+
+    Without include_self, an element that gets any value is itself left out. A mean of integers is
+    rounded down. Ties for amax and amin share the gradient evenly.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=.
+    """
+
+def scatter_reduce_(x: _t.Tensor, /, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., reduce: _typing.Literal['sum', 'prod', 'mean', 'amax', 'amin'] = ..., include_self: _t.Bool = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ...) -> _t.Tensor:
+    """scatter_reduce, written into its first argument, which is returned."""
+
+def masked_scatter(x: _t.Operand, mask: _t.Operand, source: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A copy of x with the first elements of source, in C order, in the places where the mask holds.
+
+    x and the mask broadcast together.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def masked_scatter_(x: _t.Tensor, /, mask: _t.Operand, source: _t.Operand) -> _t.Tensor:
+    """masked_scatter, written into its first argument, which is returned."""
+
+def index_put(x: _t.Operand, indices: _t.Indices, values: _t.Operand, accumulate: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A copy of x after x[tuple(indices)] = values; or with accumulate, after each value is added there.
+
+    indices has an integer or bool tensor, a slice, or None for the whole axis, for each leading axis.
+    Of repeated indices the last wins, unless they accumulate.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def index_put_(x: _t.Tensor, /, indices: _t.Indices, values: _t.Operand, accumulate: _t.Bool = ...) -> _t.Tensor:
+    """index_put, written into its first argument, which is returned."""
+
+def slice_scatter(x: _t.Operand, values: _t.Operand = ..., axis: _t.Axis = ..., start: _t.Int | None = ..., end: _t.Int | None = ..., step: _t.Int = ..., *, src: _t.Operand = ..., dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A copy of x with the values in place of the slice start:end:step along the axis.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: src= for values=, dim= for axis=.
+    """
+
+def select_scatter(x: _t.Operand, values: _t.Operand = ..., axis: _t.Axis = ..., index: _t.Int = ..., *, src: _t.Operand = ..., dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A copy of x with the values at this index along the axis.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: src= for values=, dim= for axis=.
+    """
+
+def as_strided(x: _t.Operand, shape: _t.Shape = ..., strides: _t.Ints = ..., offset: _t.Int = ..., *, size: _t.Shape = ..., stride: _t.Ints = ..., storage_offset: _t.Int = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A copy in which result[i, j] is element number offset + i * strides[0] + j * strides[1] of x, and so on.
+
+    Elements are numbered in C order, however x lies in memory. To reach outside x is an error.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: size= for shape=, stride= for strides=, storage_offset= for offset=.
+    """
+
+def embedding_bag(weight: _t.Operand, indices: _t.Operand, offsets: _t.Operand | None = ..., per_sample_weights: _t.Operand | None = ..., mode: _typing.Literal['sum', 'mean', 'max'] = ..., include_last_offset: _t.Bool = ..., padding_idx: _t.Int | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """For each bag of indices, the sum, mean or largest of those rows of weight. An empty bag gives zeros.
+
+    The bags are the rows of 2-d indices, or the runs of 1-d ones that begin at the offsets. With
+    include_last_offset, the last offset only ends the bag before it. padding_idx is left out of
+    every bag. Of equal largest elements, the first gets the gradient.
+
+    Dtypes: float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def cdist(x1: _t.Operand, x2: _t.Operand, p: _t.Float = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The p-norm of each row of x1 less each row of x2, as a matrix. Leading axes broadcast.
+
+    p=0 counts the places in which two rows differ, and p=inf takes the largest difference; ties for
+    it share the gradient evenly. Near points keep their digits, and equal ones get no gradient.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
+    """
+
+def pdist(x: _t.Operand, p: _t.Float = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The cdist of each row of x from each later row, as a vector. Leading axes are a batch.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
+    """
+
+def fmod(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """What is left of x1 once x2 is taken from it a whole number of times, with the sign of x1. Integer division by zero gives 0.
+
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
+    """
+
+def fmod_(x1: _t.Tensor, /, x2: _t.Operand) -> _t.Tensor:
+    """fmod, written into its first argument, which is returned."""
+
+def isclose(x1: _t.Operand, x2: _t.Operand, rtol: _t.Float = ..., atol: _t.Float = ..., equal_nan: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Whether abs(x1 - x2) is finite and at most atol + rtol * abs(x2), or they are equal.
+
+    With equal_nan, NaN is close to NaN.
+
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
+    """
+
+def allclose(x1: _t.Operand, x2: _t.Operand, rtol: _t.Float = ..., atol: _t.Float = ..., equal_nan: _t.Bool = ...) -> _t.Tensor:
+    """Whether isclose holds everywhere.
+
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
+    """
+
+def nan_to_num(x: _t.Operand, nan: _t.Float | None = ..., posinf: _t.Float | None = ..., neginf: _t.Float | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x with NaN, inf and -inf replaced, in each part of a complex number.
+
+    By default they become 0, and the largest and the lowest finite number of the dtype.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def nan_to_num_(x: _t.Tensor, /, nan: _t.Float | None = ..., posinf: _t.Float | None = ..., neginf: _t.Float | None = ...) -> _t.Tensor:
+    """nan_to_num, written into its first argument, which is returned."""
 
 def random_bits(key: _t.Operand, position: _t.Operand) -> _t.Tensor:
     """The 64 random bits that a key has at a position.

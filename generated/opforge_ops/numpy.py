@@ -4,6 +4,8 @@
 from opforge_core._registration import numpy_face as _face
 
 __all__ = [
+    "fmod",
+    "isclose",
     "random_bits",
     "silu",
     "elu",
@@ -96,6 +98,8 @@ __all__ = [
     "stop_gradient",
 ]
 
+fmod: _face.Ufunc
+isclose: _face.Ufunc
 random_bits: _face.Ufunc
 silu: _face.Ufunc
 elu: _face.Ufunc

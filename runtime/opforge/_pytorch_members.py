@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import opforge_ops as ops
-from opforge_core import Tensor
-from opforge_core._constants import DTYPE_NAMES
+from opforge_core import _C, Tensor
+from opforge_core._constants import DTYPE_NAMES, OPERATOR_FORMS
 from opforge_core._devices.creation import asarray
 from opforge_core._dtypes import result_type
 
@@ -35,6 +35,19 @@ def _times(x: Tensor, alpha: complex, other: Any) -> Any:
     return alpha * other
 
 
+def _method(op: Any) -> Any:
+    """An entry's own `method` would take the name from any pack that has it."""
+    return _C.Operator(op, OPERATOR_FORMS.index("method"))
+
+
+def _written(x: Tensor, src: Any, value: Any) -> Any:
+    """What a scatter writes. A number takes the tensor's dtype."""
+    if (src is None) == (value is None):
+        raise TypeError("scatter: give either src or value")
+    given = value if src is None else src
+    return asarray(given, x.dtype, device=x.device) if np.isscalar(given) else given
+
+
 def reshape(x: Tensor, shape: Any, copy: Any = None, *lengths: int) -> Tensor:
     """opforge.reshape, which here also takes the lengths one by one, as in `x.reshape(3, 2)`."""
     is_length = not isinstance(copy, bool | np.bool | None)
@@ -44,6 +57,27 @@ def reshape(x: Tensor, shape: Any, copy: Any = None, *lengths: int) -> Tensor:
 
 
 class PyTorchMembers:
+    split = _method(ops.split)
+    chunk = _method(ops.chunk)
+    topk = _method(ops.topk)
+    cummax = _method(ops.cummax)
+    cummin = _method(ops.cummin)
+    logcumsumexp = _method(ops.logcumsumexp)
+    nansum = _method(ops.nansum)
+    fmod = _method(ops.fmod)
+    isclose = _method(ops.isclose)
+    nan_to_num = _method(ops.nan_to_num)
+    scatter_reduce = _method(ops.scatter_reduce)
+    masked_scatter = _method(ops.masked_scatter)
+    index_put = _method(ops.index_put)
+    slice_scatter = _method(ops.slice_scatter)
+    select_scatter = _method(ops.select_scatter)
+    fmod_ = ops.fmod_
+    nan_to_num_ = ops.nan_to_num_
+    scatter_reduce_ = ops.scatter_reduce_
+    masked_scatter_ = ops.masked_scatter_
+    index_put_ = ops.index_put_
+
     def dim(self: Tensor) -> Int:
         """`ndim`."""
         return self.ndim
@@ -130,6 +164,30 @@ class PyTorchMembers:
     def masked_fill_(self: Tensor, mask: Any, value: Any) -> Tensor:
         """`masked_fill`, in place."""
         return ops.where(mask, asarray(value, self.dtype, device=self.device), self, out=self)
+
+    def scatter(
+        self: Tensor, dim: Int, index: Any, src: Any = None, *, value: Any = None
+    ) -> Tensor:
+        """`opforge.scatter`, in which a number takes this tensor's dtype."""
+        return ops.scatter(self, dim, index, _written(self, src, value))
+
+    def scatter_(
+        self: Tensor, dim: Int, index: Any, src: Any = None, *, value: Any = None
+    ) -> Tensor:
+        """`scatter`, in place."""
+        return ops.scatter(self, dim, index, _written(self, src, value), out=self)
+
+    def as_strided(self: Tensor, size: Ints, stride: Ints, storage_offset: Int = 0) -> Tensor:
+        """`opforge.as_strided`. It is read-only, since a write to this copy would be lost."""
+        result = ops.as_strided(self, size, stride, storage_offset)
+        result._readonly = True
+        return result
+
+    def allclose(
+        self: Tensor, other: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Bool = False
+    ) -> Bool:
+        """`opforge.allclose`, as a Python bool."""
+        return bool(ops.allclose(self, other, rtol, atol, equal_nan))
 
     def fill_(self: Tensor, value: Any) -> Tensor:
         """Fill with the value, in this tensor's dtype."""

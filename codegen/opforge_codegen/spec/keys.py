@@ -129,5 +129,5 @@ SCALAR_TYPES = ("float", "int", "bool")
 PARAMETER_TYPES = (
     *SCALAR_TYPES,
     *("number", "axis", "axes", "shape", "dtype", "device", "copy", "index"),
-    *("ints", "str", "value", "one_of", "key"),
+    *("ints", "str", "value", "one_of", "key", "indices"),
 )

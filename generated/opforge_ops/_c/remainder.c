@@ -3,49 +3,14 @@
 #include "opforge/loops.h"
 #include "shared/floor_divide_f32.h"
 #include "shared/floor_divide_f64.h"
+#include "shared/remainder_i16.h"
+#include "shared/remainder_i32.h"
 #include "shared/remainder_i64.h"
-
-OF_INLINE int8_t remainder_i8(int8_t x1, int8_t x2, of_slow_path *slow_path)
-{
-    const int8_t t = of_multiply_i8(of_floor_divide_with_slow_path_i8(x1, x2, slow_path), x2);
-    return of_select_i8(of_not_equal_i8(x2, 0), of_subtract_i8(x1, t), 0);
-}
-
-OF_INLINE int16_t remainder_i16(int16_t x1, int16_t x2, of_slow_path *slow_path)
-{
-    const int16_t t = of_multiply_i16(of_floor_divide_with_slow_path_i16(x1, x2, slow_path), x2);
-    return of_select_i16(of_not_equal_i16(x2, 0), of_subtract_i16(x1, t), 0);
-}
-
-OF_INLINE int32_t remainder_i32(int32_t x1, int32_t x2, of_slow_path *slow_path)
-{
-    const int32_t t = of_multiply_i32(of_floor_divide_with_slow_path_i32(x1, x2, slow_path), x2);
-    return of_select_i32(of_not_equal_i32(x2, 0), of_subtract_i32(x1, t), 0);
-}
-
-OF_INLINE uint8_t remainder_u8(uint8_t x1, uint8_t x2, of_slow_path *slow_path)
-{
-    const uint8_t t = of_multiply_u8(of_floor_divide_with_slow_path_u8(x1, x2, slow_path), x2);
-    return of_select_u8(of_not_equal_u8(x2, 0), of_subtract_u8(x1, t), 0);
-}
-
-OF_INLINE uint16_t remainder_u16(uint16_t x1, uint16_t x2, of_slow_path *slow_path)
-{
-    const uint16_t t = of_multiply_u16(of_floor_divide_with_slow_path_u16(x1, x2, slow_path), x2);
-    return of_select_u16(of_not_equal_u16(x2, 0), of_subtract_u16(x1, t), 0);
-}
-
-OF_INLINE uint32_t remainder_u32(uint32_t x1, uint32_t x2, of_slow_path *slow_path)
-{
-    const uint32_t t = of_multiply_u32(of_floor_divide_with_slow_path_u32(x1, x2, slow_path), x2);
-    return of_select_u32(of_not_equal_u32(x2, 0), of_subtract_u32(x1, t), 0);
-}
-
-OF_INLINE uint64_t remainder_u64(uint64_t x1, uint64_t x2, of_slow_path *slow_path)
-{
-    const uint64_t t = of_multiply_u64(of_floor_divide_with_slow_path_u64(x1, x2, slow_path), x2);
-    return of_select_u64(of_not_equal_u64(x2, 0), of_subtract_u64(x1, t), 0);
-}
+#include "shared/remainder_i8.h"
+#include "shared/remainder_u16.h"
+#include "shared/remainder_u32.h"
+#include "shared/remainder_u64.h"
+#include "shared/remainder_u8.h"
 
 OF_INLINE float remainder_f32(float x1, float x2, of_slow_path *slow_path)
 {

@@ -15,7 +15,7 @@ Key = tuple[Any, ...]
 
 
 def _lengths(keys: Sequence[Key], axis: int, whole: int) -> list[int] | None:
-    """How much of the axis each key takes, if they take all of it in turn, and all of the others."""
+    """How much of the axis each key takes, if they take it all in turn, and cut no other."""
     lengths, reached = [], 0
     for key in keys:
         if len(key) != axis + 1 or not all(type(item) in (slice, int) for item in key):

@@ -140,6 +140,13 @@ def index_key(value: Any, ndim: int = 0) -> tuple[object, ...]:
     return tuple(map(_index_item, value if isinstance(value, tuple) else (value,)))
 
 
+def _indices(value: Any, ndim: int) -> tuple[object, ...]:
+    """As an index, a list would be one array, and None a new axis."""
+    if not isinstance(value, tuple | list):
+        raise TypeError
+    return tuple(slice(None) if item is None else _index_item(item) for item in value)
+
+
 _CONVERTERS: dict[str, tuple[Callable[[Any, int], object], str]] = {
     "int": (_integer, "an int"),
     "float": (_real, "a real number"),
@@ -156,6 +163,7 @@ _CONVERTERS: dict[str, tuple[Callable[[Any, int], object], str]] = {
     "dtype": (lambda value, ndim: read_dtype(value), "a dtype"),
     "device": (lambda value, ndim: value, "a device"),  # the dispatcher has checked it
     "index": (index_key, "an index"),
+    "indices": (_indices, "a list or tuple with an index for each leading axis"),
 }
 
 # The exact types whose values those converters return as they are, so the dispatcher skips them.

@@ -61,6 +61,16 @@ from opforge_core._shapes.matrices import (
     vector,
 )
 from opforge_core._shapes.pooling import adapted, is_floating, pooled
+from opforge_core._shapes.selections import (
+    bag_count,
+    fewer,
+    piece_count,
+    piece_start,
+    point_length,
+    row,
+    stepping,
+    within,
+)
 from opforge_core._shapes.transforms import (
     halves,
     overlap,
@@ -84,6 +94,7 @@ __all__ = [
     "adapted",
     "at",
     "axis",
+    "bag_count",
     "batch",
     "bordered",
     "broadcast",
@@ -100,6 +111,7 @@ __all__ = [
     "cuts",
     "diagonal",
     "exact_padding",
+    "fewer",
     "flat_diagonal",
     "folded",
     "gathered",
@@ -128,6 +140,9 @@ __all__ = [
     "overlap_added",
     "parts",
     "piece",
+    "piece_count",
+    "piece_start",
+    "point_length",
     "points",
     "pooled",
     "progression",
@@ -135,6 +150,7 @@ __all__ = [
     "repeated",
     "reversing",
     "rolled",
+    "row",
     "rows",
     "same",
     "scattered",
@@ -147,6 +163,7 @@ __all__ = [
     "solution",
     "square",
     "squeezed",
+    "stepping",
     "tensordot",
     "tiling",
     "transform_axes",
@@ -157,4 +174,5 @@ __all__ = [
     "vector",
     "windowed",
     "with_length",
+    "within",
 ]

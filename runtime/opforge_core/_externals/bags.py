@@ -1,0 +1,48 @@
+"""Folding the rows of a table that indices pick, with no copy of those rows."""
+
+import numpy as np
+
+from opforge_core import _C
+from opforge_core._externals.indexing import Array, plain
+from opforge_core._externals.selection import cached_runs
+
+
+def sparse_product(
+    table: Array, places: Array, picks: Array, weights: Array | None, count: int
+) -> Array:
+    if weights is not None and weights.dtype.kind == "c":
+        parts = [
+            sparse_product(table, places, picks, w, count) for w in (weights.real, weights.imag)
+        ]
+        return parts[0] + 1j * parts[1]
+    result, real = np.zeros((count, table.shape[1]), table.dtype), table.real.dtype
+    factors = None if weights is None else plain(weights, np.float64)
+    _C.add_rows(result.view(real), plain(places), plain(table).view(real), plain(picks), factors)
+    return result
+
+
+def sampled_product(x1: Array, x2: Array, places: Array, picks: Array) -> Array:
+    result, entries = np.zeros(len(places), x1.dtype), np.flatnonzero(places >= 0)
+    for run in cached_runs(len(entries), x1.shape[1]):
+        some = entries[run]
+        result[some] = np.vecdot(x1[places[some]].conj(), x2[picks[some]])
+    return result
+
+
+def leading_picks(table: Array, places: Array, picks: Array, count: int) -> Array:
+    result = np.full((count, table.shape[1]), -1, np.int64)
+    _C.lead_rows(result, plain(places), plain(table), plain(picks))
+    return result
+
+
+def bag_numbers(offsets: Array, count: int, bags: int) -> Array:
+    if len(offsets) and offsets[0] != 0:
+        raise ValueError(f"the first offset must be 0, not {offsets[0]}")
+    if len(offsets) and (highest := offsets.max()) > count:
+        raise ValueError(f"the offset {highest} is past the end of the {count} indices")
+    if (offsets[1:] < offsets[:-1]).any():
+        raise ValueError("the offsets must not decrease")
+    ends = np.append(offsets, count) if len(offsets) else np.zeros(1, np.int64)
+    numbers = np.full(count, -1, np.int64)
+    numbers[: ends[bags]] = np.arange(bags).repeat(np.diff(ends[: bags + 1]))
+    return numbers
