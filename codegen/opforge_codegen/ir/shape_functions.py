@@ -52,6 +52,7 @@ ARITIES = {
     "overlap": 2,
     "overlap_added": 6,
     "parts": 1,
+    "patch_layout": 7,
     "piece": 3,
     "piece_count": 2,
     "piece_start": 2,
@@ -87,5 +88,6 @@ ARITIES = {
     "vector": 1,
     "windowed": 5,
     "with_length": 3,
+    "working_dtype": 1,
     "within": 4,
 }

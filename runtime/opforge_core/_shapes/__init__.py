@@ -1,5 +1,6 @@
 """The `shapes.` functions of the expression language. They see Python values, never tensors."""
 
+from opforge_core._dtypes import working_dtype
 from opforge_core._shapes.axes import (
     axis,
     cuts,
@@ -14,7 +15,7 @@ from opforge_core._shapes.axes import (
     squeezed,
 )
 from opforge_core._shapes.contractions import contracted, contraction_adjoint
-from opforge_core._shapes.convolutions import convolved, convolved_back, exact_padding
+from opforge_core._shapes.convolutions import convolved, convolved_back, exact_padding, patch_layout
 from opforge_core._shapes.draws import batch, common, in_rows, rows, side_by_side
 from opforge_core._shapes.keys import (
     at,
@@ -139,6 +140,7 @@ __all__ = [
     "overlap",
     "overlap_added",
     "parts",
+    "patch_layout",
     "piece",
     "piece_count",
     "piece_start",
@@ -175,4 +177,5 @@ __all__ = [
     "windowed",
     "with_length",
     "within",
+    "working_dtype",
 ]
