@@ -193,7 +193,7 @@ ops:
           round, a = rounds[0], rounds[0][4]
           found = _window_peaks(reshape(y, round[0]), lowest, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9])
           y, places, rounds = at_peaks(y, found, round), traced_back(places, found, round), rounds[1:]
-      return reshape(y, plan[0]), reshape(places, plan[0])
+      return astype(reshape(y, plan[0]), x.dtype, False), reshape(places, plan[0])
     reference: opforge_testing.references.pooling.max_pool
     ulp: 0
     cases:
@@ -223,7 +223,7 @@ ops:
           round = rounds[0]
           found = _adaptive_peaks(reshape(y, round[0]), round[4][0], round[4][1])
           y, places, rounds = at_peaks(y, found, round), traced_back(places, found, round), rounds[1:]
-      return reshape(y, plan[0]), reshape(places, plan[0])
+      return astype(reshape(y, plan[0]), x.dtype, False), reshape(places, plan[0])
     reference: opforge_testing.references.pooling.adaptive_max_pool
     ulp: 0
     cases: &adaptive_cases

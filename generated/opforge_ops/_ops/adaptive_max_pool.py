@@ -22,8 +22,8 @@ def _formula_kernel(x, output_size):
     y_3 = x if _shapes.is_floating(x.dtype) else _own.astype(x, 'int64', copy=False, device=x.device)
     places_3 = _own.zeros((), dtype='int64', device=x.device)
     loop = _loops.repeat(step, 10000, (rounds_3 != (), y_3, places_3, rounds_3), gives_up=True)
-    t_2 = (_own.reshape(loop[1], plan[0]), _own.reshape(loop[2], plan[0]))
-    return t_2
+    t_2 = _own.astype(_own.reshape(loop[1], plan[0]), x.dtype, copy=False, device=x.device)
+    return (t_2, _own.reshape(loop[2], plan[0]))
 
 
 _op = _assembler.Definer(__name__, "composite", results="values indices")

@@ -28,8 +28,8 @@ def _formula_kernel(x, kernel_size, stride, padding, dilation, ceil_mode):
     rounds_3 = plan[1]
     places_3 = _own.zeros((), dtype='int64', device=x.device)
     loop = _loops.repeat(step, 10000, (rounds_3 != (), y_2, places_3, rounds_3), gives_up=True)
-    t_3 = (_own.reshape(loop[1], plan[0]), _own.reshape(loop[2], plan[0]))
-    return t_3
+    t_3 = _own.astype(_own.reshape(loop[1], plan[0]), x.dtype, copy=False, device=x.device)
+    return (t_3, _own.reshape(loop[2], plan[0]))
 
 
 _op = _assembler.Definer(__name__, "composite", results="values indices")

@@ -91,7 +91,7 @@ def peak(x: Array, place: Array, axis: Any, keepdims: bool) -> tuple[Array, Arra
 
 
 def with_lowest(x: Array, lowest: Array) -> dict[str, Array]:
-    """Not below every element, so that some windows tie with the padding."""
+    """No lower than it must be, so that some windows tie with the padding."""
     return {"lowest": np.full_like(lowest, np.nanmin(x, initial=0))}
 
 
