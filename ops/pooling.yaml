@@ -19,12 +19,39 @@ helpers:
     longest = length // count + (2 if length % count > 2 else length % count)
     minimum(starts + arange(longest)[:, None], stops - 1) % length, stops - starts
 
-  # A round of a max pool: the values at the places found, and where in x those were.
-  at_peaks(y, found, round): _picked(reshape(y, round[1]), reshape(found, round[2]))
-  traced_back(places, found, round): |
-    flat = reshape(found, round[2])
-    flat if round[3] == 0 else at_peaks(places, found, round) + flat // round[0][-1] * round[3]
-  as_compared(x): x if shapes.is_floating(x.dtype) else astype(x, "int64", False)
+  # BLAS adds short rows many times faster. A complex product would make NaN of an infinity.
+  row_sums(x): sum(x, -1) if x.shape[-1] > 256 or shapes.is_complex(x.dtype) else _row_sums(x)
+
+  # Each takes the result's shape and the rounds. The fields of a round are those of the class Round.
+  pooled_peaks(x, plan): |
+    y, places = x if shapes.is_floating(x.dtype) else astype(x, "int64", False), zeros((), "int64")
+    lowest = full((), -inf if shapes.is_floating(x.dtype) else -9223372036854775807 - 1, y.dtype)
+    rounds = plan[1]
+    while rounds != ():
+        round, a = rounds[0], rounds[0][5]
+        rows = reshape(y, round[1])
+        if round[4] == "whole":
+            found = _peak(rows, arange(round[1][-1]), -1).place
+        elif round[4] == "adaptive":
+            found = _adaptive_peaks(reshape(rows, round[0]), a[0], a[1])
+        else:
+            found = _window_peaks(reshape(rows, round[0]), lowest, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9])
+        found = reshape(found, round[2])
+        places = found if round[3] == 0 else _picked(reshape(places, round[1]), found) + found // round[0][-1] * round[3]
+        y, rounds = _picked(rows, found), rounds[1:]
+    return astype(reshape(y, plan[0]), x.dtype, False), reshape(places, plan[0])
+  pooled_means(x, plan, counts_padding, divisor): |
+    y, rounds = x, plan[1]
+    while rounds != ():
+        round, a = rounds[0], rounds[0][5]
+        if round[4] == "whole":
+            y = row_sums(reshape(y, round[1])) / (round[1][-1] if divisor == 0 else divisor)
+        elif round[4] == "adaptive":
+            y = _adaptive_means(reshape(y, round[0]), a[0], a[1])
+        else:
+            y = _window_means(reshape(y, round[0]), a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], counts_padding, divisor)
+        rounds, divisor = rounds[1:], 0 if divisor == 0 else 1
+    return reshape(y, plan[0])
 
 ops:
   _peak:
@@ -111,6 +138,21 @@ ops:
     reference: operator.getitem
     ulp: 0
 
+  _row_sums:
+    doc: The sums along the last axis, as a product with a vector of ones.
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    function: opforge_core._externals.windows.row_sums
+    shape: x.shape[:shapes.axis(-1, x.ndim)]
+    backward:
+      x: broadcast_to(grad[..., None], x.shape)
+    reference: opforge_testing.references.pooling.row_sums
+    cases:
+      - {x: [2, 3, 4]}
+      - {x: [3]}
+      - {x: [2, 0]}
+
   _window_means:
     doc: The sum of each window of a plane padded with zeros, over its count or a divisor other than 0.
     signature: (h,w)->(p,q)
@@ -185,15 +227,7 @@ ops:
       ceil_mode: bool = False
     results: [values, indices: int64]
     dtypes: &ordered [int8, int16, int32, int64, uint8, uint16, uint32, floats]
-    kernel: |
-      plan, y = shapes.pooled(x.shape, kernel_size, stride, padding, dilation, ceil_mode), as_compared(x)
-      rounds, places = plan[1], zeros((), "int64")
-      lowest = full((), -inf if shapes.is_floating(x.dtype) else -9223372036854775807 - 1, y.dtype)
-      while rounds != ():
-          round, a = rounds[0], rounds[0][4]
-          found = _window_peaks(reshape(y, round[0]), lowest, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9])
-          y, places, rounds = at_peaks(y, found, round), traced_back(places, found, round), rounds[1:]
-      return astype(reshape(y, plan[0]), x.dtype, False), reshape(places, plan[0])
+    kernel: pooled_peaks(x, shapes.pooled(x.shape, kernel_size, stride, padding, dilation, ceil_mode))
     reference: opforge_testing.references.pooling.max_pool
     ulp: 0
     cases:
@@ -216,14 +250,7 @@ ops:
       output_size: value
     results: [values, indices: int64]
     dtypes: *ordered
-    kernel: |
-      plan, y = shapes.adapted(x.shape, output_size), as_compared(x)
-      rounds, places = plan[1], zeros((), "int64")
-      while rounds != ():
-          round = rounds[0]
-          found = _adaptive_peaks(reshape(y, round[0]), round[4][0], round[4][1])
-          y, places, rounds = at_peaks(y, found, round), traced_back(places, found, round), rounds[1:]
-      return astype(reshape(y, plan[0]), x.dtype, False), reshape(places, plan[0])
+    kernel: pooled_peaks(x, shapes.adapted(x.shape, output_size))
     reference: opforge_testing.references.pooling.adaptive_max_pool
     ulp: 0
     cases: &adaptive_cases
@@ -253,19 +280,15 @@ ops:
     complex: true
     out: true
     kernel: |
-      plan, y = shapes.pooled(x.shape, kernel_size, stride, padding, 1, ceil_mode), x
-      rounds, divisor = plan[1], 0 if divisor_override is None else divisor_override
-      while rounds != ():
-          a = rounds[0][4]
-          y = _window_means(reshape(y, rounds[0][0]), a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], count_include_pad, divisor)
-          rounds, divisor = rounds[1:], 0 if divisor == 0 else 1
-      return reshape(y, plan[0])
+      plan = shapes.pooled(x.shape, kernel_size, stride, padding, 1, ceil_mode)
+      pooled_means(x, plan, count_include_pad, 0 if divisor_override is None else divisor_override)
     reference: opforge_testing.references.pooling.avg_pool
     cases:
       - {x: [2, 7], kernel_size: 2}
       - {x: [4, 6], kernel_size: [3, 3], stride: 2, padding: 1, ceil_mode: true}
       - {x: [4, 3], kernel_size: [3, 2], stride: [2, 1], padding: 1, ceil_mode: true, count_include_pad: false}
       - {x: [3, 2, 3], kernel_size: [2, 2, 2], stride: 1, padding: [1, 0, 0], divisor_override: 3}
+      - {x: [2, 3], kernel_size: 3, divisor_override: 2}
       - {x: [0, 4], kernel_size: 2}
 
   adaptive_avg_pool:
@@ -277,13 +300,6 @@ ops:
     dtypes: floats
     complex: true
     out: true
-    kernel: |
-      plan, y = shapes.adapted(x.shape, output_size), x
-      if plan[2] != ():
-          return mean(x, plan[2], True)
-      rounds = plan[1]
-      while rounds != ():
-          y, rounds = _adaptive_means(reshape(y, rounds[0][0]), rounds[0][4][0], rounds[0][4][1]), rounds[1:]
-      return reshape(y, plan[0])
+    kernel: pooled_means(x, shapes.adapted(x.shape, output_size), False, 0)
     reference: opforge_testing.references.pooling.adaptive_avg_pool
     cases: *adaptive_cases

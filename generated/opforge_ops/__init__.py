@@ -202,6 +202,13 @@ _picked = _pack.op(
     "Dtypes: int64, float32, float64.",
 )
 
+_row_sums = _pack.op(
+    "_row_sums",
+    "The sums along the last axis, as a product with a vector of ones.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
 _window_means = _pack.op(
     "_window_means",
     "The sum of each window of a plane padded with zeros, over its count or a divisor other than 0.\n"

@@ -99,12 +99,13 @@ def test_adaptive_pools(torch, rank):
         assert agrees(torch, largest, np.select([x == 1, x < 0.5], [np.nan, -np.inf], x), count=3)
 
 
-@pytest.mark.parametrize("size", [(8, 8), (5, 13), (40, 2)])
+@pytest.mark.parametrize("size", [(8, 8), (5, 13), (40, 2), (41, 70), (2, 66)])
 def test_large_windows(torch, size):
     x = np.round(np.sin(np.arange(2 * 41 * 70.0)), 1).reshape(2, 41, 70)
     for pool in (
         call("max_pool2d", size, 1, 1, return_indices=True),
         call("avg_pool2d", size, 3, 1),
+        call("max_pool2d", size, return_indices=True),
         call("adaptive_max_pool2d", size[::-1], True),
         call("adaptive_avg_pool2d", (2, size[0])),
     ):
@@ -196,7 +197,7 @@ def test_layers(torch, name, arguments, shape):
         (call("max_pool2d", 2, 1, 1, 5), "nothing but padding"),
         (call("avg_pool2d", 3, 1, 2), "at most half"),
         (call("avg_pool2d", 2, divisor_override=0), "divisor_override"),
-        (call("adaptive_avg_pool2d", -1), "output_size must be at least 0"),
+        (call("adaptive_avg_pool2d", -1), "output_size must be at least 1"),
         (call("pad", (1, 1, 1)), "pairs of widths"),
         (call("pad", (-3, -2)), "crop more than"),
         (call("pad", (1, 1), "edge"), "must be one of"),

@@ -263,7 +263,7 @@ static void loop_adaptive_means_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
                 of_store_i64(columns, i_15 * q + i_16, adaptive_means_columns_f32(of_load_i64(starts_3, i_16), (int64_t)(i_15), of_load_i64(t_3, i_16), w, &slow_path));
             }
         }
-        if (0 < size * size_2 && size * size_2 <= 64) {
+        if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
             for (ptrdiff_t i_17 = 0; i_17 < p; i_17++) {
                 OF_FOR(i_18, q) {
                     const int64_t index = of_load_i64(rows_2, i_17);
@@ -714,7 +714,7 @@ static void loop_adaptive_means_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
                 of_store_i64(columns, i_15 * q + i_16, adaptive_means_columns_f32(of_load_i64(starts_3, i_16), (int64_t)(i_15), of_load_i64(t_3, i_16), w, &slow_path));
             }
         }
-        if (0 < size * size_2 && size * size_2 <= 64) {
+        if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
             for (ptrdiff_t i_17 = 0; i_17 < p; i_17++) {
                 OF_FOR(i_18, q) {
                     const int64_t index = of_load_i64(rows_2, i_17);
@@ -1054,4 +1054,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adaptive_means_op) = {"8fcc50db1b2b04aa", loops};
+const of_op_loops OF_LOOPS(_adaptive_means_op) = {"d1796adc73472e1c", loops};

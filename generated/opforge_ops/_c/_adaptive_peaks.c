@@ -175,7 +175,7 @@ static void loop_adaptive_peaks_i64(OF_UNUSED ptrdiff_t rows, char *const *opera
         }
         for (ptrdiff_t i_11 = 0; i_11 < size; i_11++) OF_FOR(i_12, p)
             of_store_i64(t_9, i_11 * p + i_12, adaptive_peaks_9_i64(of_load_i64(t_3, i_11 * p + i_12), w));
-        if (0 < size * size_2 && size * size_2 <= 64) {
+        if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
             for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
                 OF_FOR(i_14, q) {
                     const int64_t index = of_load_i64(t_3, i_13);
@@ -340,7 +340,7 @@ static void loop_adaptive_peaks_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
         }
         for (ptrdiff_t i_11 = 0; i_11 < size; i_11++) OF_FOR(i_12, p)
             of_store_i64(t_9, i_11 * p + i_12, adaptive_peaks_9_i64(of_load_i64(t_3, i_11 * p + i_12), w));
-        if (0 < size * size_2 && size * size_2 <= 64) {
+        if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
             for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
                 OF_FOR(i_14, q) {
                     const int64_t index = of_load_i64(t_3, i_13);
@@ -505,7 +505,7 @@ static void loop_adaptive_peaks_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
         }
         for (ptrdiff_t i_11 = 0; i_11 < size; i_11++) OF_FOR(i_12, p)
             of_store_i64(t_9, i_11 * p + i_12, adaptive_peaks_9_i64(of_load_i64(t_3, i_11 * p + i_12), w));
-        if (0 < size * size_2 && size * size_2 <= 64) {
+        if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
             for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
                 OF_FOR(i_14, q) {
                     const int64_t index = of_load_i64(t_3, i_13);
@@ -568,4 +568,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adaptive_peaks_op) = {"2f8ee6bcb880c2d8", loops};
+const of_op_loops OF_LOOPS(_adaptive_peaks_op) = {"6443ceebf280f0bf", loops};

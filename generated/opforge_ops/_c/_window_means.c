@@ -135,7 +135,7 @@ static void loop_window_means_f32(OF_UNUSED ptrdiff_t rows, char *const *operand
         for (ptrdiff_t i_9 = 0; i_9 < h; i_9++) OF_FOR(i_10, size_3)
             of_store_f32(t_3, (size_7 + i_9) * size_3 + i_10, of_load_f32(wide, i_9 * size_3 + i_10));
         for (ptrdiff_t i_11 = 0; i_11 < size_8; i_11++) OF_FOR(i_12, size_3) of_store_f32(t_3, (size_7 + h + i_11) * size_3 + i_12, window_means_1_f32());
-        if (0 < size_9 * size_10 && size_9 * size_10 <= 64) {
+        if (0 < size_9 * size_10 && size_9 * size_10 <= 4096 && size_10 <= 64) {
             for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) {
                 OF_FOR(i_14, size_2) {
                     const int64_t t_7 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(0));
@@ -356,7 +356,7 @@ static void loop_window_means_f64(OF_UNUSED ptrdiff_t rows, char *const *operand
         for (ptrdiff_t i_9 = 0; i_9 < h; i_9++) OF_FOR(i_10, size_3)
             of_store_f64(t_3, (size_7 + i_9) * size_3 + i_10, of_load_f64(wide, i_9 * size_3 + i_10));
         for (ptrdiff_t i_11 = 0; i_11 < size_8; i_11++) OF_FOR(i_12, size_3) of_store_f64(t_3, (size_7 + h + i_11) * size_3 + i_12, window_means_1_f64());
-        if (0 < size_9 * size_10 && size_9 * size_10 <= 64) {
+        if (0 < size_9 * size_10 && size_9 * size_10 <= 4096 && size_10 <= 64) {
             for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) {
                 OF_FOR(i_14, size_2) {
                     const int64_t t_7 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(0));
@@ -534,4 +534,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_window_means_op) = {"3ff295d6234afd90", loops};
+const of_op_loops OF_LOOPS(_window_means_op) = {"02d8367c7269fd30", loops};

@@ -160,7 +160,7 @@ static void loop_window_peaks_i64(OF_UNUSED ptrdiff_t rows, char *const *operand
         OF_FOR(i_14, size_11) of_store_i64(t_3, i_14, window_peaks_4_i64((int64_t)(i_14), column_gap));
         for (ptrdiff_t i_15 = 0; i_15 < size_9; i_15++) OF_FOR(i_16, size_11)
             of_store_i64(t_5, i_15 * size_11 + i_16, window_peaks_5_i64(of_load_i64(t, i_15), of_load_i64(t_3, i_16)));
-        if (0 < size_9 * size_11 && size_9 * size_11 <= 64) {
+        if (0 < size_9 * size_11 && size_9 * size_11 <= 4096 && size_11 <= 64) {
             for (ptrdiff_t i_17 = 0; i_17 < size; i_17++) {
                 OF_FOR(i_18, size_2) {
                     const int64_t t_9 = window_peaks_1_i64((int64_t)(i_17), row_step, (int64_t)(0), row_gap);
@@ -312,7 +312,7 @@ static void loop_window_peaks_f32(OF_UNUSED ptrdiff_t rows, char *const *operand
         OF_FOR(i_14, size_11) of_store_i64(t_3, i_14, window_peaks_4_i64((int64_t)(i_14), column_gap));
         for (ptrdiff_t i_15 = 0; i_15 < size_9; i_15++) OF_FOR(i_16, size_11)
             of_store_i64(t_5, i_15 * size_11 + i_16, window_peaks_5_i64(of_load_i64(t, i_15), of_load_i64(t_3, i_16)));
-        if (0 < size_9 * size_11 && size_9 * size_11 <= 64) {
+        if (0 < size_9 * size_11 && size_9 * size_11 <= 4096 && size_11 <= 64) {
             for (ptrdiff_t i_17 = 0; i_17 < size; i_17++) {
                 OF_FOR(i_18, size_2) {
                     const int64_t t_9 = window_peaks_1_i64((int64_t)(i_17), row_step, (int64_t)(0), row_gap);
@@ -464,7 +464,7 @@ static void loop_window_peaks_f64(OF_UNUSED ptrdiff_t rows, char *const *operand
         OF_FOR(i_14, size_11) of_store_i64(t_3, i_14, window_peaks_4_i64((int64_t)(i_14), column_gap));
         for (ptrdiff_t i_15 = 0; i_15 < size_9; i_15++) OF_FOR(i_16, size_11)
             of_store_i64(t_5, i_15 * size_11 + i_16, window_peaks_5_i64(of_load_i64(t, i_15), of_load_i64(t_3, i_16)));
-        if (0 < size_9 * size_11 && size_9 * size_11 <= 64) {
+        if (0 < size_9 * size_11 && size_9 * size_11 <= 4096 && size_11 <= 64) {
             for (ptrdiff_t i_17 = 0; i_17 < size; i_17++) {
                 OF_FOR(i_18, size_2) {
                     const int64_t t_9 = window_peaks_1_i64((int64_t)(i_17), row_step, (int64_t)(0), row_gap);
@@ -551,4 +551,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_window_peaks_op) = {"383dc596fffd0a57", loops};
+const of_op_loops OF_LOOPS(_window_peaks_op) = {"14b06e985e332ae3", loops};

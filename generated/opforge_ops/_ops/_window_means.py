@@ -154,7 +154,7 @@ def _formula_kernel_2(x, height, width, row_step, column_step, top, bottom, left
     return (t_17 / t_28,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="3ff295d6234afd90")
+_op = _assembler.Definer(__name__, "fused", digest="02d8367c7269fd30")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("height", "plain", "int")
 _op.parameter("width", "plain", "int")

@@ -131,7 +131,7 @@ def _formula_kernel(x, lowest, height, width, row_step, column_step, top, bottom
     return (t_33,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="383dc596fffd0a57")
+_op = _assembler.Definer(__name__, "fused", digest="14b06e985e332ae3")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("lowest", "shared", "tensor")
 _op.parameter("height", "plain", "int")

@@ -8,28 +8,41 @@ from opforge_core._registration import assembler as _assembler, branches as _bra
 def _formula_kernel(x, kernel_size, stride, padding, dilation, ceil_mode):
     y_2 = x if _shapes.is_floating(x.dtype) else _own.astype(x, 'int64', copy=False, device=x.device)
     fixed = y_2.dtype
-    t = (-_math.inf) if _shapes.is_floating(x.dtype) else (-9223372036854775808)
+    t_3 = (-_math.inf) if _shapes.is_floating(x.dtype) else (-9223372036854775808)
     fixed_2 = y_2.dtype
-    def step(count, running, y, places, rounds):
+    def step(count, running, places, y, rounds):
         rounds_2 = rounds[1:]
         round = rounds[0]
-        lowest = _own.full((), _rules.constant(t, _rules.model_for(fixed, x, True)), dtype=fixed_2, device=x.device)
-        a = round[4]
-        found = _own._window_peaks(_own.reshape(y, round[0]), lowest, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9])
-        flat = _own.reshape(found, round[2])
-        y_3 = _own._picked(_own.reshape(y, round[1]), flat)
-        if round[3] == 0:
-            places_2 = flat
+        rows = _own.reshape(y, round[1])
+        if round[4] == 'whole':
+            t = _own._peak(rows, _own.arange(round[1][-1], device=x.device), axis=-1)
+            found = t[1]
+            found_5 = found
         else:
-            t_2 = _own._picked(_own.reshape(places, round[1]), flat) + ((flat // round[0][-1]) * round[3])
-            places_2 = t_2
-        return (rounds_2 != (), y_3, places_2, rounds_2)
-    plan = _shapes.pooled(x.shape, kernel_size, stride, padding, dilation, ceil_mode)
-    rounds_3 = plan[1]
+            t_2 = _own.reshape(rows, round[0])
+            a = round[5]
+            if round[4] == 'adaptive':
+                found_2 = _own._adaptive_peaks(t_2, a[0], a[1])
+                found_4 = found_2
+            else:
+                lowest = _own.full((), _rules.constant(t_3, _rules.model_for(fixed, x, True)), dtype=fixed_2, device=x.device)
+                found_3 = _own._window_peaks(t_2, lowest, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9])
+                found_4 = found_3
+            found_5 = found_4
+        found_6 = _own.reshape(found_5, round[2])
+        if round[3] == 0:
+            places_2 = found_6
+        else:
+            t_4 = _own._picked(_own.reshape(places, round[1]), found_6) + ((found_6 // round[0][-1]) * round[3])
+            places_2 = t_4
+        y_3 = _own._picked(rows, found_6)
+        return (rounds_2 != (), places_2, y_3, rounds_2)
+    t_5 = _shapes.pooled(x.shape, kernel_size, stride, padding, dilation, ceil_mode)
+    rounds_3 = t_5[1]
     places_3 = _own.zeros((), dtype='int64', device=x.device)
-    loop = _loops.repeat(step, 10000, (rounds_3 != (), y_2, places_3, rounds_3), gives_up=True)
-    t_3 = _own.astype(_own.reshape(loop[1], plan[0]), x.dtype, copy=False, device=x.device)
-    return (t_3, _own.reshape(loop[2], plan[0]))
+    loop = _loops.repeat(step, 10000, (rounds_3 != (), places_3, y_2, rounds_3), gives_up=True)
+    t_6 = _own.astype(_own.reshape(loop[2], t_5[0]), x.dtype, copy=False, device=x.device)
+    return (t_6, _own.reshape(loop[1], t_5[0]))
 
 
 _op = _assembler.Definer(__name__, "composite", results="values indices")

@@ -37,6 +37,7 @@ def _concatenate(arrays: tuple[Tensor, ...], axis: int | None) -> Tensor:
 _ON_TENSORS: dict[Callable[..., Any], Callable[..., Tensor]] = {
     indexing.embed: _embed,
     matrices.linear: _linear,
+    windows.row_sums: windows.row_sums_tensor,
     windows.overlap_add: windows.overlap_add_tensor,
     _C.concatenate: _concatenate,
 }

@@ -1,9 +1,11 @@
-"""The adjoint of sliding windows, made of calls of `add` so that it runs on any device."""
+"""Sums over windows. Each has a form on tensors, for any device."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 
 from opforge_core import _C
@@ -17,6 +19,18 @@ from opforge_core._tensor.rules import as_dtype
 Dims = tuple[int, ...]
 
 
+def row_sums(x: npt.NDArray[Any]) -> Any:
+    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    totals = np.empty(x.shape[:-1], x.dtype)
+    np.matmul(rows, np.ones(x.shape[-1], x.dtype), out=totals.reshape(-1))
+    return totals
+
+
+def row_sums_tensor(x: Tensor) -> Tensor:
+    totals: Tensor = core_op("sum")(x.data, -1)
+    return totals
+
+
 def overlap_add(x: npt.NDArray[Any], **settings: Any) -> npt.NDArray[Any]:
     return _C.to_array(overlap_add_tensor(_C.from_array(x, "cpu"), **settings))
 
@@ -24,6 +38,7 @@ def overlap_add(x: npt.NDArray[Any], **settings: Any) -> npt.NDArray[Any]:
 def overlap_add_tensor(
     x: Tensor, shape: Dims, window_shape: Dims, axis: Dims | None, step: Dims, dilation: Dims
 ) -> Tensor:
+    """The adjoint of sliding windows, made of calls of `add` in a fixed order."""
     windows = sliding(shape, window_shape, axis, step, dilation)
     overlaps = any(window.overlaps for window in windows)
     total = _C.empty(shape, working_dtype(x.dtype) if overlaps else x.dtype, x.device, True)

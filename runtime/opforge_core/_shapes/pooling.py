@@ -4,9 +4,7 @@ The first round pools the last two axes. Each later one pools the axis before th
 done, which it sees as one. So the first of equal elements, in C order, is the one that remains.
 """
 
-import math
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 from opforge_core._dtypes import kind_of
@@ -19,7 +17,8 @@ class Round(NamedTuple):
     flat_planes: Dims  # that with the last two axes as one
     flat_results: Dims
     pooled_before: int  # the elements of x that one row of a plane stands for; 0 in the first round
-    settings: Dims  # of the kernel
+    kernel: str  # sliding, adaptive; or whole, where one window is the plane
+    settings: Dims
 
 
 class _Axis(NamedTuple):
@@ -30,6 +29,16 @@ class _Axis(NamedTuple):
     before: int = 0
     after: int = 0
     dilation: int = 1
+    is_even: bool = True  # or else its windows differ in size
+
+    @property
+    def is_whole(self) -> bool:
+        return (
+            self.size == self.length
+            and self.windows == 1
+            and self.before == 0
+            and self.dilation == 1
+        )
 
 
 def is_floating(dtype: Any) -> bool:
@@ -44,22 +53,33 @@ def _spatial(shape: Dims, name: str, sizes: tuple[Any, ...]) -> Dims:
     return shape[-len(sizes) :]
 
 
-def _rounds(
-    shape: Dims, axes: Sequence[_Axis], is_adaptive: bool
-) -> tuple[Dims, tuple[Round, ...]]:
-    batch, waiting = shape[: -len(axes)], [_Axis(1, 1), *axes] if len(axes) == 1 else list(axes)
-    across, rounds, pooled_before = waiting.pop(), [], 0
+def _kernel(down: _Axis, across: _Axis) -> tuple[str, Dims]:
+    if down.is_whole and across.is_whole:
+        return "whole", ()
+    if not (down.is_even and across.is_even):
+        return "adaptive", (down.windows, across.windows)
+    sizes, steps = (down.size, across.size), (down.step, across.step)
+    widths = down.before, down.after, across.before, across.after
+    return "sliding", (*sizes, *steps, *widths, down.dilation, across.dilation)
+
+
+def _is_quicker_apart(down: _Axis, across: _Axis) -> bool:
+    """One axis at a time spares work that overlapping windows repeat, and shortens long sums."""
+    largest = 36 if down.step < down.size else 256
+    return down.size * across.size > largest and not (down.is_whole and across.is_whole)
+
+
+def _rounds(shape: Dims, axes: Sequence[_Axis]) -> tuple[Dims, tuple[Round, ...]]:
+    batch, (*waiting, across) = shape[: -len(axes)], axes
+    if not waiting or _is_quicker_apart(waiting[-1], across):
+        waiting.append(_Axis(1, 1))  # so the last axis has a round to itself
+    rounds, pooled_before = [], 0
     while waiting:
         down = waiting.pop()
         outer = (*batch, *(axis.length for axis in waiting))
-        settings: Dims = (down.windows, across.windows)
-        if not is_adaptive:
-            sizes, steps = (down.size, across.size), (down.step, across.step)
-            widths = down.before, down.after, across.before, across.after
-            settings = tuple(chain(sizes, steps, widths, (down.dilation, across.dilation)))
         size, count = down.length * across.length, down.windows * across.windows
-        planes = (*outer, down.length, across.length)
-        rounds.append(Round(planes, (*outer, size), (*outer, count), pooled_before, settings))
+        shapes = (*outer, down.length, across.length), (*outer, size), (*outer, count)
+        rounds.append(Round(*shapes, pooled_before, *_kernel(down, across)))
         across, pooled_before = _Axis(count, count), down.length * (pooled_before or across.length)
     return (*batch, *(axis.windows for axis in axes)), tuple(rounds)
 
@@ -101,16 +121,20 @@ def pooled(
         one_for_each("dilation", dilation, rank, 1),
         strict=True,
     )
-    return _rounds(shape, [_sliding(*each, ceil_mode) for each in settings], is_adaptive=False)
+    return _rounds(shape, [_sliding(*each, ceil_mode) for each in settings])
 
 
-def adapted(shape: Dims, output_size: Any) -> tuple[Dims, tuple[Round, ...], Dims]:
-    """The result's shape; the rounds; and the pooled axes, if one window covers them all."""
+def _shared_out(length: int, windows: int) -> _Axis:
+    size = length // windows
+    return _Axis(length, windows, size, size, is_even=length % windows == 0)
+
+
+def adapted(shape: Dims, output_size: Any) -> tuple[Dims, tuple[Round, ...]]:
+    """As `pooled`, for so many windows that cover each axis."""
     sizes = output_size if isinstance(output_size, tuple) else (output_size,)
     if not all(n is None or (hasattr(n, "__index__") and type(n) is not bool) for n in sizes):
         raise TypeError(f"output_size must hold ints or None, not {output_size!r}")
     lengths = _spatial(shape, "output_size", sizes)
     counts = tuple(length if n is None else n for length, n in zip(lengths, sizes, strict=True))
-    one_for_each("output_size", counts, len(counts), 0)
-    whole = tuple(range(len(shape)))[-len(sizes) :] if math.prod(counts) == 1 else ()
-    return *_rounds(shape, list(map(_Axis, lengths, counts)), is_adaptive=True), whole
+    one_for_each("output_size", counts, len(counts), 1)
+    return _rounds(shape, list(map(_shared_out, lengths, counts)))

@@ -136,6 +136,11 @@ def window_means(
     return _means(x, windows, (top, left) if counts_padding else 0, divisor)
 
 
+@takes_balls
+def row_sums(x: Array) -> Array:
+    return objects([sum(x[index]) for index in np.ndindex(*x.shape[:-1])], x.shape[:-1])
+
+
 def adaptive_peaks(x: Array, p: int, q: int) -> Array:
     return adaptive_max_pool(x, (p, q))[1]
 

@@ -20,7 +20,8 @@ from opforge_codegen.targets.c.nests import (
     plus,
 )
 
-_LONGEST_IN_ORDER = 64  # elements of a window; a longer one is folded pairwise
+# A larger window is folded pairwise, which is slow for one whose last axis is short.
+_WIDEST_IN_ORDER, _MOST_IN_ORDER = 64, 4096
 
 
 class Block(Protocol):
@@ -66,8 +67,11 @@ class FoldPass:
         elif is_unrolled(self._fold.along):
             self._writer.each(kept, self._reduce_unrolled)
         elif self._fold.stages.is_over_windows and not is_unrolled(kept):
-            count = count_of(self._fold.along)
-            with self._writer.block(f"if (0 < {count} && {count} <= {_LONGEST_IN_ORDER})"):
+            count, width = count_of(self._fold.along), self._fold.along[-1]
+            is_short = (
+                f"0 < {count} && {count} <= {_MOST_IN_ORDER} && {width} <= {_WIDEST_IN_ORDER}"
+            )
+            with self._writer.block(f"if ({is_short})"):
                 self._reduce_side_by_side()
             with self._writer.block("else"):
                 self._writer.outer(kept, self._reduce)
