@@ -157,6 +157,12 @@ class PyTorchMembers:
         pairs = zip(wanted, own, strict=True)
         return ops.broadcast_to(self, tuple(old if new == -1 else new for new, old in pairs))
 
+    def unfold(self: Tensor, dimension: Int, size: Int, step: Int) -> Tensor:
+        """`opforge.sliding_window_view` along one axis. It is read-only if windows overlap."""
+        if self.ndim:
+            return ops.sliding_window_view(self, size, dimension, step)
+        return ops.sliding_window_view(self[None], size, dimension, step)[0]
+
     def masked_fill(self: Tensor, mask: Any, value: Any) -> Tensor:
         """With the value, in this tensor's dtype, where the mask holds."""
         return ops.where(mask, asarray(value, self.dtype, device=self.device), self)

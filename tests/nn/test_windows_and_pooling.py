@@ -153,6 +153,7 @@ def test_unfold_and_fold(torch):
 @pytest.mark.parametrize("arguments", [(0, 2, 1), (-1, 3, 2), (1, 4, 5)])
 def test_the_method_unfold(torch, arguments):
     assert agrees(torch, lambda _, x: x.unfold(*arguments), np.sin(np.arange(24.0)).reshape(3, 8))
+    assert of.asarray(2).unfold(0, 1, 1).tolist() == torch.asarray(2).unfold(0, 1, 1).tolist()
 
 
 LAYERS = [
