@@ -184,19 +184,35 @@ ops:
       - {bits: [1]}
       - {bits: [70]}
 
+  _masked:
+    doc: x times scale where the noise reaches p, and times 0 elsewhere.
+    args: [x, noise: uniform]
+    params: {p: float, scale: float}
+    dtypes: floats
+    complex: true
+    kernel: x * (0 if noise < p else scale)
+    backward: auto
+    reference: opforge_testing.references.draws.masked
+    domain: {p: [0, 1]}
+
   dropout:
     doc: |
       x with each element made 0 with probability p, and the others divided by 1 - p.
 
       An element is kept where rand gives p or more for the same key. Backward draws the mask again.
-    args: [x, noise: uniform]
-    params:
-      p: float = 0.5
+    kind: composite
+    args: [x]
+    params: {p: float = 0.5, key: key}
     requires: 0 <= p <= 1
     dtypes: floats
     complex: true
     inplace: true
-    kernel: x * (0 if noise < p else 1 / (1 - p) if p < 1 else 0)
-    backward: auto
+    # Python divides, so that a device needs no float64.
+    kernel: _masked(x, p, 1 / (1 - p) if p < 1 else 0.0, key)
     reference: opforge_testing.references.draws.dropout
     domain: {p: [0, 1]}
+    cases:
+      - {x: [2, 3, 4]}
+      - {x: [], p: 0.25}
+      - {x: [0, 3]}
+      - {x: [9], p: 1}

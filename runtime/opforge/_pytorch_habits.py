@@ -4,16 +4,12 @@ from opforge import _pytorch_members
 from opforge_core import Tensor
 from opforge_core._catalogue import add_spare_member, builtin_op, keyword_notes
 
-_SEEDED = "opforge.asarray(numpy.random.default_rng(seed).{})"
 _BY_SLICES = "slices, or opforge.unstack(x, axis)"
 # What to use in place of each function of `torch`, and each method, that isn't here.
 FUNCTIONS = {
     "tensor": "opforge.asarray(values, copy=True), whose default float is float64",
     "as_tensor": "opforge.asarray",
     "from_numpy": "opforge.asarray",
-    "rand": _SEEDED.format("random(shape)"),
-    "randn": _SEEDED.format("standard_normal(shape)"),
-    "randint": _SEEDED.format("integers(low, high, shape)"),
     "flatten": "x.flatten()",
     "transpose": "x.transpose(dim0, dim1), or opforge.permute_dims",
     "gather": "opforge.take_along_axis(x, indices, axis)",

@@ -43,6 +43,8 @@ CoreOp = Literal[
     "concat",
     "permute_dims",
     "take",
+    # A generator's keys.
+    "random_bits",
 ]
 
 _ops_by_pack: dict[str, dict[str, _C.Op]] = {}

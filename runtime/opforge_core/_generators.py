@@ -12,7 +12,7 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._catalogue import builtin_op
+from opforge_core._catalogue import core_op
 
 _STATE = np.dtype("<u8")  # the seed, then the number of keys handed out
 _lock = threading.Lock()
@@ -100,7 +100,7 @@ class Generator:
         return self._set(*np.frombuffer(_C.to_array(new_state).tobytes(), _STATE).tolist())
 
     def _key(self, calls: int) -> int:
-        key: int = builtin_op("random_bits")(*map(as_int64, self._advance(calls))).item()
+        key: int = core_op("random_bits")(*map(as_int64, self._advance(calls))).item()
         return key
 
     def next_key(self) -> int:

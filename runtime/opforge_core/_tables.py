@@ -102,3 +102,4 @@ class Definition(NamedTuple):
     keywords: tuple[str, ...] = ()  # the settings that an external op's function takes
     fills_settings: bool = False  # `body` sees the call's dtype and device, and never None
     requires: Function | None = None  # takes the values of all parameters, and the settings
+    keeps_halves: bool = False  # a composite's body gets half precision as it is

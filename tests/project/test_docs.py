@@ -47,7 +47,7 @@ def test_python_samples(code, shrink, build_pack, capsys):
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 
-ENTRY_PAGES = ["docs/add-an-op.md", "docs/spec.md", "docs/special.md"]
+ENTRY_PAGES = ["docs/add-an-op.md", "docs/spec.md", "docs/special.md", "docs/random.md"]
 ENTRIES = "".join(entry for page in ENTRY_PAGES for entry in blocks(page, "yaml"))
 SPEC = f"format: 1\npack: from_docs\nops:\n{ENTRIES}"
 

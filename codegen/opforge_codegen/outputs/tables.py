@@ -6,7 +6,7 @@ from functools import cache
 from itertools import groupby
 from typing import TypeVar
 
-from opforge_codegen.ir import dtypes
+from opforge_codegen.ir import dtypes, graph
 from opforge_codegen.ir.blocks import fixed_size
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.formula import Formula
@@ -103,6 +103,32 @@ def _dispatch_role(op: Op, parameter: Parameter) -> str:
     return "keepdims" if op.kind is Kind.REDUCTION else "plain"
 
 
+def _only_hands_on(body: Formula) -> bool:
+    """Whether it is a random composite whose floats reach just one op that isn't a view.
+
+    That op rounds half precision once by itself, so float32 copies would only cost memory.
+    """
+    op, reached = body.op, set()
+    if not any(parameter.is_key for parameter in op.parameters):
+        return False
+    floats = {parameter.name for parameter in op.tensors if parameter.carries_gradient}
+    for node in body.nodes:
+        is_given = isinstance(node, graph.Variable) and node.name in floats
+        if is_given or not (body.graph.is_static(node) or reached.isdisjoint(node.operands)):
+            reached.add(node)
+    plain = graph.Variable | graph.Item | graph.Group
+    work = [
+        node
+        for node in reached
+        if not isinstance(node, plain)
+        and not (isinstance(node, graph.Select) and body.graph.is_static(node.operands[0]))
+        and not (isinstance(node, graph.Call) and node.op.kind is Kind.VIEW)
+    ]
+    if len(work) != 1 or not isinstance(call := work[0], graph.Call):
+        return False
+    return set(call.op.dtypes) >= set(op.dtypes) and not call.op.kind.has_kernels
+
+
 def _formula(formula: Formula | None) -> Code | None:
     return Code(f"_formula_{formula.name}") if formula else None
 
@@ -145,6 +171,7 @@ class Tables:
             promotion={compute: _dtype_list(*given) for compute, given in promoted.items()},
             compares_order=op.promotion is Promotion.ORDER,
             shape_needs_values=plan.shape_needs_values,
+            keeps_halves=bool(plan.body and _only_hands_on(plan.body)),
             body=_formula(plan.body),
             length=_formula(plan.length),
             forms=op.is_variadic and " ".join("key" if p.is_key else p.form for p in op.tensors),

@@ -40,6 +40,10 @@ def expanded(op: Op) -> list[Op]:
     return [expansion.wrapper(), expansion.given(), expansion.drawn()]
 
 
+def _is_optional(parameter: Parameter) -> bool:
+    return not parameter.required
+
+
 def _listed(words: Iterable[str]) -> str:
     return "(" + "".join(f"{word}, " for word in words) + ")"
 
@@ -69,13 +73,16 @@ class _Expansion:
             ((row,),) * len(op.tensors), ((row,),) * len(op.results), op.where
         )
         self._cores = dict(zip((p.name for p in op.tensors), written.arguments, strict=True))
-        arguments = (*(self._cores[p.name] for p in self._tensors), (), ())
+        added = (Parameter(name, Role.INT) for name in (KEY.name, self._block))
+        self._inputs = sorted([*self._tensors, *added], key=_is_optional)
+        arguments = tuple(self._cores.get(p.name, ()) for p in self._inputs)
         self._core = replace(written, arguments=arguments)
         self._has_axis = bool(op.core and op.core.takes_axis and self._core.takes_axis)
         self._check(written)
 
     def _check(self, written: CoreDimensions) -> None:
         op, problem = self._op, None
+        is_real = any(p.role is Role.REAL for p in self._random)
         known = {*self._core.names, *op.positions}
         if not any(p.required for p in self._tensors):
             problem = "needs an argument that is neither random nor optional, to give it a shape"
@@ -83,6 +90,10 @@ class _Expansion:
             problem = f"gets the parameter '{KEY.name}'; rename your own"
         elif self._core.takes_axis and any(p.name == _AXIS.name for p in self._numbers):
             problem = "can't have its own 'axis'; rename it"
+        elif op.backward.unimplemented:
+            problem = "can't have a gradient that is not_implemented"
+        elif is_real and not all(dtype.is_inexact for dtype in op.dtypes):
+            problem = "of type uniform or normal has only floating dtypes; integers can use bits"
         elif op.operator or op.attribute:
             problem = "can't be an operator or a property"
         elif others := [p.type for p in self._numbers if p.type not in ("float", "int", "bool")]:
@@ -127,15 +138,13 @@ class _Expansion:
     def _drawn_parameters(self) -> tuple[Parameter, ...]:
         step = Parameter(self._step, Role.SETTING, "int", required=False, default=1)
         parameters = [
-            *self._tensors,
-            *(Parameter(name, Role.INT) for name in (KEY.name, self._block)),
+            *self._inputs,
             *(p for p in self._numbers if not p.flag_of),
             *[step] * self._has_axis,
             *[_AXIS] * self._core.takes_axis,
             *(p for p in self._numbers if p.flag_of),
         ]
-        ordered = sorted(parameters, key=lambda parameter: not parameter.required)
-        return tuple(replace(p, aliases=()) for p in ordered)
+        return tuple(replace(p, aliases=()) for p in sorted(parameters, key=_is_optional))
 
     def _value(self, number: int, parameter: Parameter) -> Text:
         """Of a random argument, in one block."""
@@ -167,7 +176,7 @@ class _Expansion:
             copied = tuple(name for name in op.saves_copies if name in (*made.positions, "result"))
             return replace(made, saves_copies=copied)
         arguments = ", ".join(p.name for p in op.public_parameters)
-        covered = {*op.backward.formulas, *op.backward.automatic, *op.backward.unimplemented}
+        covered = {*op.backward.formulas, *op.backward.automatic}
         return replace(
             made,
             expressions=self._kernel(f"{self._stem}_given({arguments})"),

@@ -200,7 +200,7 @@ def _check_signature(parameters: tuple[Parameter, ...], kind: Kind, where: Locat
     if len(parameters) > MAX_ARGUMENTS:
         twice = ", and one that may be None counts twice" if parameters[-1].flag_of else ""
         raise SpecError(where, f"an op has at most {MAX_ARGUMENTS} arguments and parameters{twice}")
-    for earlier, later in pairwise(p for p in parameters if not p.draws):
+    for earlier, later in pairwise(parameters):
         if later.required and not earlier.required:
             raise SpecError(
                 where,

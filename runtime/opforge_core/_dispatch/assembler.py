@@ -258,6 +258,7 @@ class Definer:
         promotion: Mapping[str, str] | None = None,
         compares_order: bool = False,
         shape_needs_values: bool = False,
+        keeps_halves: bool = False,
         body: Function | None = None,
         length: Function | None = None,
         forms: str | None = None,
@@ -292,6 +293,7 @@ class Definer:
             None,
             _named_tuple(facts, self._results) if self._results[1:] else None,
             facts,
+            keeps_halves=keeps_halves,
         )
         if conditions := self._conditions.get("requires"):
             check = partial(check_parameters, self._name, definition.parameters, conditions)

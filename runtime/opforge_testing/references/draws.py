@@ -48,8 +48,14 @@ def scaled_bits(first: int, second: int, span: int) -> int:
     return _signed(fraction * (int(span) % _ALL or _ALL) // _ALL**2)
 
 
-def dropout(x: Any, noise: Any, p: Any) -> Any:
-    return x / (1 - p) if p <= noise and p < 1 else x * 0
+def masked(x: Any, noise: Any, p: Any, scale: Any) -> Any:
+    return x * (scale if noise >= p else 0)
+
+
+def dropout(x: Any, key: Any, p: Any = 0.5) -> Any:
+    is_kept = [random_bits(int(key), i) % _ALL >= p * _ALL for i in range(x.size)]
+    factors = [1 / (1 - mpmath.mpf(p)) if each else 0 for each in is_kept]
+    return x * np.array(factors, object).reshape(x.shape)
 
 
 def ranking(bits: Any) -> Any:

@@ -14,6 +14,7 @@ from opforge_codegen.ir.graph import Call, Item, Local, Node
 from opforge_codegen.ir.lengths import Shape, Size
 from opforge_codegen.ir.model import Kind, Op, Role, Text
 from opforge_codegen.ir.regions import Region, union
+from opforge_codegen.passes.absence import absent_gradient
 from opforge_codegen.passes.blocks.arrays import acts_on_each_element, fold_axes
 from opforge_codegen.passes.blocks.callees import bound_dimensions
 from opforge_codegen.passes.blocks.expansion import Expansion
@@ -109,7 +110,8 @@ class _BlockDifferentiation(Differentiation):
     def _resolve(self, text: Text, variables: Mapping[str, Node], owner: Op) -> Node:
         """An elementwise op's text multiplies integers as floats, though the kernel doesn't."""
         given = [part for each in variables.values() for part in graph.parts(each)]
-        whole = [node for node in given if self._rank(node) < 2]
+        absent = absent_gradient(self._scope)  # of a result that the kernel doesn't use
+        whole = [node for node in given if node is not absent and self._rank(node) < 2]
         labels = [variables[p.name] for p in owner.tensors if p.role is Role.INT]
         products = IntegerProducts(self._graph, owner).within(whole, labels)
         products.carry_over(given, given)

@@ -8,8 +8,9 @@ static PyObject *operand_in_working_dtype(const Call *call, int index)
 {
     if (call->given[index].parameter->role == ROLE_LIKE)
         return operand_as_given(call, index);
-    return (PyObject *)cast_tensor(call->operands[index], working_dtype(operand_dtype(call, index)),
-                                   false);
+    DType dtype = operand_dtype(call, index);
+    return (PyObject *)cast_tensor(call->operands[index],
+                                   call->op->keeps_halves ? dtype : working_dtype(dtype), false);
 }
 
 /* `arguments` has room for the position after its `count` items. */

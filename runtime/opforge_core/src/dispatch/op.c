@@ -139,13 +139,13 @@ static int read_parameters(Op *op, PyObject *parameters)
 
 static int read_definition(Op *op, PyObject *definition)
 {
-    int kind, has_out, compares_order, fills_settings;
+    int kind, has_out, compares_order, fills_settings, keeps_halves;
     PyObject *parameters, *promotion, *facts, *from, *to;
-    if (!PyArg_ParseTuple(definition, "iO!ippO!OOOOOOO!pO", &kind, &PyTuple_Type, &parameters,
+    if (!PyArg_ParseTuple(definition, "iO!ippO!OOOOOOO!pOp", &kind, &PyTuple_Type, &parameters,
                           &op->result_count, &has_out, &compares_order, &PyDict_Type, &promotion,
                           &op->assembler, &op->run, &op->result_tuple, &facts,
                           &op->body, &op->length, &PyTuple_Type, &op->keywords, &fills_settings,
-                          &op->requires) ||
+                          &op->requires, &keeps_halves) ||
         !require(op->result_count > 0 && op->result_count <= MAX_RESULTS) ||
         !read_parameters(op, parameters))
         return 0;
@@ -153,6 +153,7 @@ static int read_definition(Op *op, PyObject *definition)
     op->has_out = has_out;
     op->compares_order = compares_order;
     op->fills_settings = fills_settings;
+    op->keeps_halves = keeps_halves;
     op->length = or_null(op->length);
     op->requires = or_null(op->requires);
     int keywords = 0;

@@ -61,7 +61,7 @@ typedef struct {
     Kind kind;
     int parameter_count, operand_count, tensor_count, setting_count, result_count;
     int public_count; /* the parameters before the hidden flags */
-    bool has_out, compares_order, fills_settings;
+    bool has_out, compares_order, fills_settings, keeps_halves;
     bool count_varies; /* some parameter is optional, or a list */
     int variadic;      /* the position of the parameter that takes the rest; -1 if none */
     Parameter parameters[MAX_ARGUMENTS];
