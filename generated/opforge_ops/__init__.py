@@ -678,6 +678,27 @@ _ranking = _pack.op(
     "Dtypes: int64.",
 )
 
+_masked = _pack.op(
+    "_masked",
+    "x times scale where the noise reaches p, and times 0 elsewhere.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_masked_given = _pack.op(
+    "_masked_given",
+    "x times scale where the noise reaches p, and times 0 elsewhere.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_masked_drawn = _pack.op(
+    "_masked_drawn",
+    "x times scale where the noise reaches p, and times 0 elsewhere.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 dropout = _pack.op(
     "dropout",
     "x with each element made 0 with probability p, and the others divided by 1 - p.\n"
@@ -687,24 +708,6 @@ dropout = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 dropout_ = _pack.in_place(dropout)
-
-_dropout_given = _pack.op(
-    "_dropout_given",
-    "x with each element made 0 with probability p, and the others divided by 1 - p.\n"
-    "\n"
-    "An element is kept where rand gives p or more for the same key. Backward draws the mask again.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-_dropout_drawn = _pack.op(
-    "_dropout_drawn",
-    "x with each element made 0 with probability p, and the others divided by 1 - p.\n"
-    "\n"
-    "An element is kept where rand gives p or more for the same key. Backward draws the mask again.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
-)
 
 silu = _pack.op(
     "silu",

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,30 +78,36 @@ class _Draw:
         if kind_of(self.dtype) not in kinds:
             raise TypeError(f"{self._function}: the dtype must be {wanted}, not {self.dtype}")
 
-    def key(self) -> int:
-        return 0 if self.device == "meta" else self._generator.next_key()
+    def result(self, row: Callable[[Tensor], Tensor]) -> Tensor:
+        """`row` makes the elements from a key, on the key's device."""
+        key = np.int64(0 if self.device == "meta" else self._generator.next_key())
 
-    def row(self, op: str, count: int, *operands: np.generic) -> Tensor:
-        """A device that lacks the op gets the same numbers from cpu."""
-        given = (np.int64(self.key()), *operands)
+        def made_on(device: str) -> Tensor:
+            made = asarray(row(asarray(key, device=device)), self.dtype, device=device)
+            return made if made.shape == self.shape else made.reshape(self.shape).data
+
         try:
-            found: Tensor = builtin_op(op)(*[asarray(x, device=self.device) for x in given], count)
-        except UnsupportedError:
-            found = builtin_op(op)(*map(asarray, given), count)
-        return found
+            made = made_on(self.device)
+        except UnsupportedError:  # a plug-in that lacks an op or the dtype gets the same bits
+            made = made_on("cpu").to_device(self.device)
+        return made.requires_grad_(self._requires_grad)
 
     def floats(self, op: str, setting: float) -> Tensor:
         """The parts of a complex number have neighbouring positions."""
         number = finfo(working_dtype(self.dtype)).dtype.type(setting)
-        if kind_of(self.dtype) != "c":
-            return self.result(self.row(op, self.count, number))
-        parts = self.row(op, 2 * self.count, number)
-        return self.result(ops.complex(parts[::2], parts[1::2]))
 
-    def result(self, row: Tensor) -> Tensor:
-        made = asarray(row, self.dtype, device=self.device)
-        shaped: Tensor = made if made.shape == self.shape else made.reshape(self.shape).data
-        return shaped.requires_grad_(self._requires_grad)
+        def row(key: Tensor) -> Tensor:
+            if kind_of(self.dtype) != "c":
+                return _row(op, key, self.count, number)
+            parts = _row(op, key, 2 * self.count, number)
+            return ops.complex(parts[::2], parts[1::2])
+
+        return self.result(row)
+
+
+def _row(op: str, key: Tensor, count: int, *operands: np.generic) -> Tensor:
+    made: Tensor = builtin_op(op)(key, *[asarray(x, device=key.device) for x in operands], count)
+    return made
 
 
 def _size(function: str, lengths: tuple[Size, ...], size: Size | None) -> Any:
@@ -214,9 +221,9 @@ def randint(
     draw = _Draw("randint", size, dtype, device, generator, requires_grad)
     draw.require("biuf", "real")
     _require_held("randint", first, end - 1, draw.dtype)
-    ends = (np.int64(as_int64(each)) for each in (first, end - first))
+    ends = [np.int64(as_int64(each)) for each in (first, end - first)]
     op = "_narrow_randint" if end - first <= 2**32 else "_randint"
-    return draw.result(draw.row(op, draw.count, *ends))
+    return draw.result(lambda key: _row(op, key, draw.count, *ends))
 
 
 def randperm(
@@ -227,10 +234,9 @@ def randperm(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """The integers from 0 to below n, in a random order. They are sorted on cpu."""
+    """The integers from 0 to below n, in a random order."""
     n, dtype = _integer("randperm", "n", n), np.int64 if dtype is None else dtype
     draw = _Draw("randperm", n, dtype, device, generator, requires_grad)
     draw.require("iuf", "an integer or floating one")
     _require_held("randperm", 0, n - 1, draw.dtype)
-    key = asarray(draw.key(), device="meta" if draw.device == "meta" else "cpu")
-    return draw.result(builtin_op("_ranking")(builtin_op("_random_row")(key, n)))
+    return draw.result(lambda key: builtin_op("_ranking")(_row("_random_row", key, n)))

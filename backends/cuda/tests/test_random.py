@@ -1,0 +1,1 @@
+../../opencl/tests/test_random.py
