@@ -2,6 +2,7 @@
 #include "loops/contraction.h"
 
 #include "loops/pool.h"
+#include "loops/transpose.h"
 
 enum { LEFT, RIGHT, OUT, START, OPERANDS };
 
@@ -85,13 +86,14 @@ static void find_offsets(const Axes *group, int operand, Py_ssize_t first, int c
     }
 }
 
-/* A strip of the result lies in too many places for the CPU to foresee. */
-static inline __attribute__((always_inline)) void prefetch(const Scattered *out, int first, int end, int itemsize)
+/* A strip of the result lies in too many places for the CPU to foresee. So the work on the rows
+   from `first` to `end` fetches as large a share of its columns. */
+ALWAYS_INLINE void prefetch_share(const Scattered *out, int first, int end, int itemsize)
 {
     int count = out->row_count, step = LINE / itemsize;
     if (count < 2 || out->rows[1] - out->rows[0] != itemsize)
         return;
-    for (int j = first; j < end; j++)
+    for (int j = out->column_count * first / count; j < out->column_count * end / count; j++)
         for (int i = 0; i < count; i += step)
             __builtin_prefetch(out->data + out->columns[j] + out->rows[Py_MIN(i + step, count) - 1], 1, 2);
 }
@@ -125,7 +127,7 @@ static void run_part(const Contraction *job, Py_ssize_t part, char *scratch)
             find_offsets(&job->rows, i, first_row, rows, row_at[i]);
         find_offsets(&job->columns, i, first_column, i == LEFT ? 1 : columns, column_at[i]);
     }
-    /* Spare lanes and rows are never stored, but whatever they held might be slow to compute with. */
+    /* Spare lanes are never stored, but what an earlier part left there might be slow to multiply. */
     if (columns % loops->lanes)
         memset(panel, 0, (size_t)job->depth * PANEL_BYTES);
 
@@ -140,17 +142,21 @@ static void run_part(const Contraction *job, Py_ssize_t part, char *scratch)
             if (!done && data[START])
                 loops->load(&(Scattered){data[START], row_at[START] + row, column_at[START], count, columns},
                             strip);
-            Scattered out = {data[OUT], row_at[OUT] + row, column_at[OUT] + repeated, count, columns - repeated};
-            bool is_last = done + depth == job->inner.size;
-            for (int i = 0, step = is_last ? TILE_ROWS : count; i < count; i += step) {
-                int height = Py_MIN(step, count - i), width = out.column_count;
-                if (is_last)
-                    prefetch(&out, width * i / count, width * (i + height) / count, job->itemsize);
-                Scattered left = {data[LEFT] + *column_at[LEFT], row_at[LEFT] + row + i, inner_at[LEFT], height, depth};
-                loops->multiply(&left, panel, strip + i * PANEL_BYTES, vectors, done || data[START], job->in_lanes);
+            Scattered left = {data[LEFT] + *column_at[LEFT], row_at[LEFT] + row, inner_at[LEFT], count,
+                              depth};
+            Scattered out = {data[OUT], row_at[OUT] + row, column_at[OUT] + repeated, count,
+                             columns - repeated};
+            bool adds = done || data[START];
+            if (done + depth < job->inner.size) {
+                loops->multiply(&left, panel, strip, vectors, adds, job->in_lanes);
+                continue;
             }
-            if (is_last)
-                (job->adds ? loops->add : loops->store)(&out, strip + repeated * job->itemsize);
+            for (int i = 0; i < count; i += TILE_ROWS, left.rows += TILE_ROWS) {
+                left.row_count = Py_MIN(TILE_ROWS, count - i);
+                prefetch_share(&out, i, i + left.row_count, job->itemsize);
+                loops->multiply(&left, panel, strip + i * PANEL_BYTES, vectors, adds, job->in_lanes);
+            }
+            (job->adds ? loops->add : loops->store)(&out, strip + repeated * job->itemsize);
         }
     }
 }
