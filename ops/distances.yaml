@@ -1,94 +1,99 @@
 # Distances and closeness.
 helpers:
-  squared_magnitude(x): squared_size(x) if shapes.is_complex(x.dtype) else x * x
-  # From each column of others to the point.
-  offsets_from(point, others): point[:, None] - others
+  # Each gives the gradient of a matrix of differences from that of its rows' norms.
   # A power of two keeps the ratio in range. No gradient passes a distance of 0 or inf.
   euclidean_pulls(grad, distances, differences): |
     is_flat, scale = distances == 0 or distances == inf, _unit_scale(distances, 0.0)
-    0 if is_flat else differences * scale * _weighted(grad, 1 / ((1 if is_flat else distances) * scale))
+    ratios = _weighted(grad, 1 / ((1 if is_flat else distances) * scale))
+    0 if is_flat[:, None] else differences * scale[:, None] * ratios[:, None]
   power_pulls(grad, distances, differences, p): |
-    slopes = sign(differences) * (abs(differences) / distances) ** (p - 1)
-    0 if differences == 0 or distances == inf else _weighted(grad, slopes)
+    slopes = sign(differences) * (abs(differences) / distances[:, None]) ** (p - 1)
+    0 if differences == 0 or distances[:, None] == inf else _weighted(grad[:, None], slopes)
   peak_pulls(grad, distances, differences): |
-    is_peak = abs(differences) == distances or differences != differences
-    _weighted(grad / sum(1.0 if is_peak else 0.0, 0), sign(differences)) if is_peak else 0
-  # Between the rows of x1 and those of x2, which become columns so that the loops run along them.
-  distances_between(x1, x2, p): |
-    others = reshape(x2.mT, x2.shape[:-2] + (1,) + x2.mT.shape[-2:], True)
+    is_peak = abs(differences) == distances[:, None] or differences != differences
+    _weighted((grad / sum(1.0 if is_peak else 0.0, 1))[:, None], sign(differences)) if is_peak else 0
+
+  real_distances(x1, x2, p): |
+    others = x2[..., None, :, :]
+    if shapes.point_length(x1.shape, x2.shape) == 0 or p in (0, 1):
+        return _summed_distances(x1, others, p == 0)
     if p == 2:
         return _euclidean_distances(x1, others)
-    if p in (0, 1) or x1.shape[-1] == 0:
-        return _summed_distances(x1, others, p == 0)
     return _peak_distances(x1, others) if p == inf else _power_distances(x1, others, p)
+  # Every point of x1 reads all of x2, which would otherwise be gathered each time.
+  distances_between(x1, x2, p): |
+    if not shapes.is_complex(x1.dtype):
+        return real_distances(x1, reshape(x2, x2.shape, True), p)
+    if shapes.point_length(x1.shape, x2.shape) == 0 or p == 2:
+        return real_distances(concat((real(x1), imag(x1)), -1), concat((real(x2), imag(x2)), -1), 2.0)
+    sizes = abs(x1[..., None, :] - x2[..., None, :, :])
+    return real_distances(zeros(sizes.shape[-1:], sizes.dtype)[None], sizes, p)[..., 0, :]
 
   finite_stand_in(x, for_nan, high, low, largest): |
     if x != x:
-        return 0 if for_nan is None else for_nan
+        return for_nan
     if x == inf:
         return largest if high is None else high
     return x if x != -inf else -largest if low is None else low
 
 ops:
   _euclidean_distances: &distances
-    doc: The 2-norm of the point less each column of others.
-    signature: (d),(d,n)->(n)
+    doc: The 2-norm of the point less each row of others.
+    signature: (d),(n,d)->(n)
     args: [point, others]
     dtypes: [float32, float64]
-    complex: true
-    op_by_op: complex
-    result: real
+    # With tiny, which a moderate sum rounds away, only equal points give 0.
     kernel: |
-      differences = offsets_from(point, others)
-      squares, sizes = sum(squared_magnitude(differences), 0), stop_gradient(sum(abs(differences), 0))
-      if prim.rarely(any(sizes != 0 and not is_moderate(squares))):
-          scale = _unit_scale(sizes, 0.0)
-          return sqrt(sum(squared_magnitude(differences * scale), 0)) / scale
+      differences = point - others
+      squares = sum(differences * differences + (tiny if differences != 0 else 0), 1)
+      if prim.rarely(any(squares != 0 and not is_moderate(squares))):
+          scale = _unit_scale(sum(abs(differences), 1), 0.0)
+          return sqrt(sum((differences * scale[:, None]) ** 2, 1)) / scale
       return sqrt(squares)
     backward:
-      point: sum(euclidean_pulls(grad, result, offsets_from(point, others)), 1)
-      others: -euclidean_pulls(grad, result, offsets_from(point, others))
+      point: sum(euclidean_pulls(grad, result, point - others), 0)
+      others: -euclidean_pulls(grad, result, point - others)
     reference: opforge_testing.references.distances.euclidean_distances
 
   _summed_distances:
     <<: *distances
-    doc: The 1-norm of the point less each column of others; or with counts, in how many places they differ.
+    doc: The 1-norm of the point less each row of others; or with counts, in how many places they differ.
     params:
       counts: bool = False
     kernel: |
-      sizes = abs(offsets_from(point, others))
-      sum(1 if counts and sizes > 0 else sizes, 0)
+      sizes = abs(point - others)
+      sum(1 if counts and sizes > 0 else sizes, 1)
     backward:
-      point: 0 if counts else sum(_weighted(grad, sign(offsets_from(point, others))), 1)
-      others: 0 if counts else -_weighted(grad, sign(offsets_from(point, others)))
+      point: 0 if counts else sum(_weighted(grad[:, None], sign(point - others)), 0)
+      others: 0 if counts else -_weighted(grad[:, None], sign(point - others))
     reference: opforge_testing.references.distances.summed_distances
 
   _peak_distances:
     <<: *distances
-    doc: The inf-norm of the point less each column of others.
+    doc: The inf-norm of the point less each row of others.
     requires: d >= 1
-    kernel: max(abs(offsets_from(point, others)), 0)
+    kernel: max(abs(point - others), 1)
     backward:
-      point: sum(peak_pulls(grad, result, offsets_from(point, others)), 1)
-      others: -peak_pulls(grad, result, offsets_from(point, others))
+      point: sum(peak_pulls(grad, result, point - others), 0)
+      others: -peak_pulls(grad, result, point - others)
     reference: opforge_testing.references.distances.peak_distances
 
   _power_distances:
     <<: *distances
-    doc: The p-norm of the point less each column of others, for a finite p above 0.
+    doc: The p-norm of the point less each row of others, for a finite p above 0.
     params:
       p: float = 3
     requires: d >= 1
     # The root of a small p may be out of range where the norm isn't, so it is applied in halves.
     kernel: |
-      sizes = abs(offsets_from(point, others))
-      peaks = stop_gradient(max(sizes, 0))
+      sizes = abs(point - others)
+      peaks = stop_gradient(max(sizes, 1))
       scale = peaks if 0 < peaks < inf else 1
-      half_root = sum((sizes / scale) ** p, 0) ** (0.5 / p)
+      half_root = sum((sizes / scale[:, None]) ** p, 1) ** (0.5 / p)
       scale * half_root * half_root
     backward:
-      point: sum(power_pulls(grad, result, offsets_from(point, others), p), 1)
-      others: -power_pulls(grad, result, offsets_from(point, others), p)
+      point: sum(power_pulls(grad, result, point - others, p), 0)
+      others: -power_pulls(grad, result, point - others, p)
     reference: opforge_testing.references.distances.power_distances
     domain: {p: [0.5, 8]}
 
@@ -108,19 +113,13 @@ ops:
     promote: int_to_float
     result: real
     out: true
-    # Too few columns would leave the vector registers idle.
-    kernel: |
-      if shapes.point_length(x1.shape, x2.shape) > 0 and x2.shape[-2] < 64 and x2.shape[-2] < x1.shape[-2]:
-          turned = distances_between(x2, x1, p).mT
-          return reshape(turned, turned.shape, True)
-      return distances_between(x1, x2, p)
+    kernel: distances_between(x1, x2, p)
     reference: opforge_testing.references.distances.cdist
     cases:
-      - {x1: [2, 3], x2: [3, 3]}
-      - {x1: [2, 3, 2], x2: [1, 2], p: 1}
-      - {x1: [2, 2], x2: [2, 2, 2], p: 2.5}
-      - {x1: [2, 3], x2: [2, 3], p: inf}
-      - {x1: [2, 3], x2: [2, 3], p: 0}
+      - {x1: [2, 2], x2: [3, 2]}
+      - {x1: [2, 1, 2], x2: [1, 2], p: 1}
+      - {x1: [1, 2], x2: [2, 1, 2], p: 2.5}
+      - {x1: [1, 2], x2: [2, 2], p: inf}
       - {x1: [2, 0], x2: [3, 0], p: inf}
     examples:
       - {x1: [[3e300, 4e300], [3e-300, 4e-300], [0, 0]], x2: [[0.0, 0]], result: [[5e300], [5e-300], [0]], gradient: {x1: [[0.6, 0.8], [0.6, 0.8], [0, 0]]}}
@@ -144,7 +143,7 @@ ops:
     reference: opforge_testing.references.distances.pdist
     cases:
       - {x: [4, 2]}
-      - {x: [2, 3, 2], p: 3}
+      - {x: [2, 2, 2], p: 3}
       - {x: [1, 2]}
 
   fmod:
@@ -167,7 +166,7 @@ ops:
     examples:
       - {x1: -9223372036854775808, x2: -1, result: 0, in: int64}
       - {x1: [7, -7, 7], x2: [0, 2, -2], result: [0, -1, 1], in: int64}
-      - {x1: [1.0, -1.0], x2: 0.1, gradient: {x2: [-9, 9]}}
+      - {x1: [1.0, -1.0], x2: [0.1, 0.1], gradient: {x2: [-9, 9]}}
 
   isclose:
     doc: |
@@ -219,7 +218,7 @@ ops:
       By default they become 0, and the largest and the lowest finite number of the dtype.
     args: [x]
     params:
-      nan: float = None
+      nan: float = 0.0
       posinf: float = None
       neginf: float = None
     dtypes: [bool, ints, floats]

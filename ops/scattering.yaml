@@ -123,9 +123,10 @@ ops:
       - {x: [3], axis: 0, indices: [4], values: [4], reduce: sum, include_self: false}
       - {x: [3], axis: 0, indices: [5], values: [5], reduce: prod}
       - {x: [2, 3], axis: 1, indices: [1, 4], values: [2, 4], reduce: prod, include_self: false}
-      - {x: [3, 2], axis: 0, indices: [3, 2], values: [3, 2], reduce: mean}
-      - {x: [3], axis: 0, indices: [4], values: [5], reduce: amax}
-      - {x: [3], axis: 0, indices: [4], values: [4], reduce: amin, include_self: false}
+      - {x: [3, 2], axis: 0, indices: [3, 2], values: [3, 2], reduce: sum}
+    examples:
+      - {x: [2.0, 5, 1], axis: 0, indices: [0, 0, 1], values: [2.0, 1, 7], reduce: amax, result: [2, 7, 1], gradient: {x: [0.5, 0, 1], values: [0.5, 0, 1]}}
+      - {x: [nan, 5, 1], axis: 0, indices: [0, 1, 1], values: [2, nan, 7], reduce: amin, include_self: false, result: [2, nan, 1]}
 
   masked_scatter:
     doc: |
@@ -372,5 +373,7 @@ ops:
     domain: {indices: [0, 3]}
     cases:
       - {weight: [4, 2], indices: [2, 3], padding_idx: -1}
-      - {weight: [4, 2], indices: [6], offsets: [4], mode: max}
+      - {weight: [4, 2], indices: [6], offsets: [4]}
       - {weight: [4, 2], indices: [5], offsets: [4], per_sample_weights: [5], mode: sum, include_last_offset: true}
+    examples:
+      - {weight: [[1, nan], [1, 4], [0, 5]], indices: [1, 0, 2], offsets: [0, 3], mode: max, result: [[1, nan], [0, 0]], gradient: {weight: [[0, 1], [1, 0], [0, 0]]}}

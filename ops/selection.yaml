@@ -30,7 +30,7 @@ ops:
     cases:
       - {x: [5, 2], sizes: 2}
       - {x: [2, 4], sizes: [1, 0, 3], axis: -1}
-      - {x: [0, 2], sizes: 3}
+      - {x: [5, 0], sizes: 2}
 
   chunk:
     doc: x split along the axis into at most this many views, of the smallest size that allows it.
@@ -89,6 +89,7 @@ ops:
     results: [low, high]
     dtypes: [float32, float64]
     function: opforge_core._externals.selection.middles
+    prepare: opforge_testing.references.selection.without_triples
     shape: x.shape[:-1], x.shape[:-1]
     backward:
       x: among_equals(grad.low, x, result.low) + among_equals(grad.high, x, result.high)
@@ -119,6 +120,7 @@ ops:
       is_single = method == "lower" or shapes.count(x.shape, axis) % 2 == 1
       with_kept_axes(low if is_single else halfway, x, axis, keepdims)
     reference: opforge_testing.references.selection.median
+    prepare: opforge_testing.references.selection.without_triples
     cases:
       - {x: [2, 3]}
       - {x: [5, 2], axis: 0, keepdims: true}
@@ -127,6 +129,7 @@ ops:
     examples:
       - {x: [[1.2e308, 1.6e308], [5e-324, 5e-324], [inf, inf], [1, nan]], axis: 1, result: [1.4e308, 5e-324, inf, nan]}
       - {x: [2.0, 1, 2, 7], result: 2, gradient: {x: [0.5, 0, 0.5, 0]}}
+      - {x: [0.0, 0, 5, 0, 0], result: 0, gradient: {x: [0.25, 0.25, 0, 0.25, 0.25]}}
 
   cummax: &running_extreme
     doc: The largest element so far along the axis, and its index. Of equal ones the last counts, and NaN beats any number.

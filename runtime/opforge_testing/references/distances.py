@@ -6,6 +6,7 @@ from typing import Any
 
 import mpmath
 import numpy as np
+from flint import arb
 
 from opforge_testing.description import Array
 from opforge_testing.oracles import elementary
@@ -21,6 +22,8 @@ def _distance(first: Array, second: Array, p: float) -> Number:
         return sum(sizes)
     if p not in (0, math.inf):
         return sum(size**p for size in sizes) ** ((0 * sizes[0] + 1) / p)
+    if isinstance(sizes[0], arb):
+        raise TypeError("balls that overlap can't be compared")
     if any(size != size for size in sizes):
         return mpmath.nan
     return max(sizes) if p else sum(size != 0 for size in sizes)
@@ -28,7 +31,7 @@ def _distance(first: Array, second: Array, p: float) -> Number:
 
 @takes_balls
 def power_distances(point: Array, others: Array, p: float) -> Array:
-    return objects([_distance(point, other, p) for other in others.T], others.shape[1:])
+    return objects([_distance(point, other, p) for other in others], others.shape[:1])
 
 
 @takes_balls
@@ -44,6 +47,7 @@ def peak_distances(point: Array, others: Array) -> Array:
     return power_distances(point, others, math.inf)
 
 
+@takes_balls
 def cdist(x1: Array, x2: Array, p: float) -> Array:
     batch = np.broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
     x1, x2 = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (x1, x2))
@@ -51,6 +55,7 @@ def cdist(x1: Array, x2: Array, p: float) -> Array:
     return objects(found, (*batch, x1.shape[-2], x2.shape[-2]))
 
 
+@takes_balls
 def pdist(x: Array, p: float) -> Array:
     pairs = [pair for at in np.ndindex(x.shape[:-2]) for pair in itertools.combinations(x[at], 2)]
     return objects(

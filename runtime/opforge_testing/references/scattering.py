@@ -14,12 +14,17 @@ from opforge_testing.references import arrays
 
 
 def _extreme(choose: Callable[..., Number]) -> Callable[[list[Number]], Number]:
-    return lambda terms: mpmath.nan if any(term != term for term in terms) else choose(terms)
+    def extreme(terms: list[Number]) -> Number:
+        if any(isinstance(term, mpmath.mpc) for term in terms):
+            raise ValueError("complex numbers have no order")
+        return mpmath.nan if any(term != term for term in terms) else choose(terms)
+
+    return extreme
 
 
 def _mean(terms: list[Number]) -> Number:
     if isinstance(terms[0], bool):
-        raise TypeError("bools have no mean")
+        raise ValueError("bools have no mean")
     return sum(terms) // len(terms) if isinstance(terms[0], int) else sum(terms) / len(terms)
 
 

@@ -9,7 +9,7 @@ import mpmath
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from opforge_testing.description import Array
+from opforge_testing.description import Array, is_inexact
 from opforge_testing.oracles import elementary
 from opforge_testing.oracles.balls import takes_balls
 from opforge_testing.oracles.numbers import Number, objects
@@ -69,6 +69,15 @@ def median(x: Array, axis: Any, keepdims: bool, method: str) -> Any:
     low, high = middles(np.moveaxis(x, axes, range(-len(axes), 0)).reshape(*kept, count))
     found = np.asarray(low if method == "lower" else (low + high) * mpmath.mpf(0.5), object)
     return np.expand_dims(found, tuple(axes)) if keepdims else found
+
+
+def without_triples(x: Array) -> dict[str, Array]:
+    """Amid three equal values a median has no derivative, but finite differences see no kink:
+    each alone moves nothing. So the entry's examples state the gradient there."""
+    values = x.astype(float).ravel()
+    repeats = [i for i, value in enumerate(values) if np.sum(values[:i] == value) >= 2]
+    values[repeats] = (-1.009) ** np.arange(len(repeats))
+    return {"x": values.reshape(x.shape)} if is_inexact(x.dtype) else {}
 
 
 def _running(x: Array, axis: int | None, sign: int) -> tuple[Array, Array]:
