@@ -11,8 +11,9 @@ helpers:
   untouched(x, indices, axis): scatter(x, axis, indices, zeros((), x.dtype))
 
   # How many terms each element of scatter_reduce's result has.
-  term_counts(x, indices, axis, include_self, dtype): |
-    counts = scatter_add(full(x.shape, 1 if include_self else 0, dtype), axis, indices, broadcast_to(ones((), dtype), indices.shape))
+  term_counts(grad, indices, axis, include_self): |
+    dtype = real_part(grad).dtype
+    counts = scatter_add(full(grad.shape, 1 if include_self else 0, dtype), axis, indices, broadcast_to(ones((), dtype), indices.shape))
     counts if include_self else maximum(counts, 1)
   # Which elements of x, and which values, are the extreme that they went into; and the share of each.
   extreme_shares(grad, result, x, indices, values, axis, include_self): |
@@ -99,7 +100,7 @@ ops:
         if reduce == "sum":
             return grad
         if reduce == "mean":
-            return grad / term_counts(x, indices, axis, True, grad.dtype)
+            return grad / term_counts(grad, indices, axis, True)
         if reduce == "prod":
             return _weighted(grad, conjugated(scatter_reduce(ones(x.shape, grad.dtype), axis, indices, values, "prod")))
         is_own, _, shares = extreme_shares(grad, result, x, indices, values, axis, True)
@@ -108,7 +109,7 @@ ops:
         if reduce == "sum":
             used = at_indices(grad, indices, axis)
         elif reduce == "mean":
-            used = at_indices(grad / term_counts(x, indices, axis, include_self, grad.dtype), indices, axis)
+            used = at_indices(grad / term_counts(grad, indices, axis, include_self), indices, axis)
         elif reduce == "prod":
             others = product_of_others(used_values(values, indices), indices, x.shape[axis], axis)
             scaled = _weighted(grad, conjugated(x)) if include_self else grad
@@ -185,11 +186,10 @@ ops:
     out: true
     inplace: true
     kernel: |
-      shape = shapes.indexed(x.shape, indices)
-      fitted = values
+      fitted = values  # as in an assignment, it may have further leading axes of length 1
       while fitted.ndim > 0 and fitted.shape[0] == 1:
           fitted = reshape(fitted, fitted.shape[1:])
-      spread = broadcast_to(fitted, shape)
+      spread = broadcast_to(fitted, shapes.indexed(x.shape, indices))
       return x + _embed(spread, x.shape, indices) if accumulate else _put(x, spread, indices)
     reference: opforge_testing.references.scattering.index_put
     cases:
@@ -372,7 +372,7 @@ ops:
     prepare: opforge_testing.references.scattering.with_offsets
     domain: {indices: [0, 3]}
     cases:
-      - {weight: [4, 2], indices: [2, 3], padding_idx: -1}
+      - {weight: [4, 2], indices: [3, 3], padding_idx: -1}
       - {weight: [4, 2], indices: [6], offsets: [4]}
       - {weight: [4, 2], indices: [5], offsets: [4], per_sample_weights: [5], mode: sum, include_last_offset: true}
     examples:

@@ -7,7 +7,6 @@ helpers:
   among_equals(grad, x, value): |
     is_equal = x == value[..., None] or x != x
     grad[..., None] / sum(is_equal, -1, grad.dtype, True) if is_equal else 0
-  back_to_leaders(grad, indices, axis): scatter_add(zeros(grad.shape, grad.dtype), fold_axis(axis), indices, grad)
 
 ops:
   split:
@@ -142,7 +141,7 @@ ops:
     element: x, position
     combine: right if right[0] >= left[0] or right[0] != right[0] else left
     backward:
-      x: back_to_leaders(grad.values, result.indices, axis)
+      x: scatter_add(zeros(x.shape, grad.values.dtype), fold_axis(axis), result.indices, grad.values)
     reference: opforge_testing.references.selection.cummax
     ulp: 0
 

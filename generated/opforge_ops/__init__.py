@@ -524,30 +524,30 @@ embedding_bag = _pack.op(
 
 _euclidean_distances = _pack.op(
     "_euclidean_distances",
-    "The 2-norm of the point less each column of others.\n"
+    "The 2-norm of the point less each row of others.\n"
     "\n"
-    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: float32, float64.",
 )
 
 _summed_distances = _pack.op(
     "_summed_distances",
-    "The 1-norm of the point less each column of others; or with counts, in how many places they differ.\n"
+    "The 1-norm of the point less each row of others; or with counts, in how many places they differ.\n"
     "\n"
-    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: float32, float64.",
 )
 
 _peak_distances = _pack.op(
     "_peak_distances",
-    "The inf-norm of the point less each column of others.\n"
+    "The inf-norm of the point less each row of others.\n"
     "\n"
-    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: float32, float64.",
 )
 
 _power_distances = _pack.op(
     "_power_distances",
-    "The p-norm of the point less each column of others, for a finite p above 0.\n"
+    "The p-norm of the point less each row of others, for a finite p above 0.\n"
     "\n"
-    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: float32, float64.",
 )
 
 cdist = _pack.op(

@@ -17,7 +17,7 @@
 OF_INLINE float euclidean_distances_1_f32(float point, float others)
 {
     const float differences = point - others;
-    return of_abs_f32(differences);
+    return (differences * differences) + of_select_f32(differences != 0.0f, 1.1754944e-38f, 0.0f);
 }
 
 OF_INLINE float euclidean_distances_2_f32(void)
@@ -25,20 +25,20 @@ OF_INLINE float euclidean_distances_2_f32(void)
     return of_sqrt_f32(1.1754944e-38f);
 }
 
-OF_INLINE float euclidean_distances_3_f32(float point, float others)
-{
-    const float differences = point - others;
-    return differences * differences;
-}
-
-OF_INLINE float euclidean_distances_4_f32(void)
+OF_INLINE float euclidean_distances_3_f32(void)
 {
     return of_sqrt_f32(3.4028235e+38f);
 }
 
-OF_INLINE bool euclidean_distances_5_f32(float t, float t_2, float squares, float t_3)
+OF_INLINE bool euclidean_distances_4_f32(float squares, float t, float t_2)
 {
-    return of_bit_and_b(t != 0.0f, of_bit_not_b(of_bit_and_b(t_2 < squares, squares < t_3)));
+    return of_bit_and_b(squares != 0.0f, of_bit_not_b(of_bit_and_b(t < squares, squares < t_2)));
+}
+
+OF_INLINE float euclidean_distances_5_f32(float point, float others)
+{
+    const float differences = point - others;
+    return of_abs_f32(differences);
 }
 
 OF_INLINE float euclidean_distances_scale_f32(float t)
@@ -71,27 +71,30 @@ OF_INLINE float euclidean_distances_grad_point_scale_f32(float result)
     return scale;
 }
 
-OF_INLINE float euclidean_distances_grad_point_3_f32(float grad, bool is_flat, float result, float scale)
+OF_INLINE float euclidean_distances_grad_point_ratios_f32(float grad, bool is_flat, float result, float scale)
 {
-    return weighted_f32(grad, 1.0f / (of_select_f32(is_flat, 1.0f, result) * scale));
+    const float ratios = weighted_f32(grad, 1.0f / (of_select_f32(is_flat, 1.0f, result) * scale));
+    return ratios;
 }
 
-OF_INLINE float euclidean_distances_grad_point_4_f32(bool is_flat, float point, float others, float scale, float t)
+OF_INLINE float euclidean_distances_grad_point_4_f32(bool is_flat, float point, float others, float scale, float ratios)
 {
     const float differences = point - others;
-    return of_select_f32(is_flat, 0.0f, (differences * scale) * t);
+    return of_select_f32(is_flat, 0.0f, (differences * scale) * ratios);
 }
 
-OF_INLINE float euclidean_distances_grad_others_4_f32(bool is_flat, float point, float others, float scale, float t)
+OF_INLINE float euclidean_distances_grad_others_4_f32(bool is_flat, float point, float others, float scale, float ratios)
 {
     const float differences = point - others;
-    return -of_select_f32(is_flat, 0.0f, (differences * scale) * t);
+    const float t = of_select_f32(is_flat, 0.0f, (differences * scale) * ratios);
+    return -t;
 }
 
 OF_INLINE double euclidean_distances_1_f64(double point, double others)
 {
     const double differences = point - others;
-    return of_abs_f64(differences);
+    const double t = of_select_f64(differences != 0.0, 2.2250738585072014e-308, 0.0);
+    return (differences * differences) + t;
 }
 
 OF_INLINE double euclidean_distances_2_f64(void)
@@ -99,20 +102,20 @@ OF_INLINE double euclidean_distances_2_f64(void)
     return of_sqrt_f64(2.2250738585072014e-308);
 }
 
-OF_INLINE double euclidean_distances_3_f64(double point, double others)
-{
-    const double differences = point - others;
-    return differences * differences;
-}
-
-OF_INLINE double euclidean_distances_4_f64(void)
+OF_INLINE double euclidean_distances_3_f64(void)
 {
     return of_sqrt_f64(1.7976931348623157e+308);
 }
 
-OF_INLINE bool euclidean_distances_5_f64(double t, double t_2, double squares, double t_3)
+OF_INLINE bool euclidean_distances_4_f64(double squares, double t, double t_2)
 {
-    return of_bit_and_b(t != 0.0, of_bit_not_b(of_bit_and_b(t_2 < squares, squares < t_3)));
+    return of_bit_and_b(squares != 0.0, of_bit_not_b(of_bit_and_b(t < squares, squares < t_2)));
+}
+
+OF_INLINE double euclidean_distances_5_f64(double point, double others)
+{
+    const double differences = point - others;
+    return of_abs_f64(differences);
 }
 
 OF_INLINE double euclidean_distances_scale_f64(double t)
@@ -145,21 +148,23 @@ OF_INLINE double euclidean_distances_grad_point_scale_f64(double result)
     return scale;
 }
 
-OF_INLINE double euclidean_distances_grad_point_3_f64(double grad, bool is_flat, double result, double scale)
+OF_INLINE double euclidean_distances_grad_point_ratios_f64(double grad, bool is_flat, double result, double scale)
 {
-    return weighted_f64(grad, 1.0 / (of_select_f64(is_flat, 1.0, result) * scale));
+    const double ratios = weighted_f64(grad, 1.0 / (of_select_f64(is_flat, 1.0, result) * scale));
+    return ratios;
 }
 
-OF_INLINE double euclidean_distances_grad_point_4_f64(bool is_flat, double point, double others, double scale, double t)
+OF_INLINE double euclidean_distances_grad_point_4_f64(bool is_flat, double point, double others, double scale, double ratios)
 {
     const double differences = point - others;
-    return of_select_f64(is_flat, 0.0, (differences * scale) * t);
+    return of_select_f64(is_flat, 0.0, (differences * scale) * ratios);
 }
 
-OF_INLINE double euclidean_distances_grad_others_4_f64(bool is_flat, double point, double others, double scale, double t)
+OF_INLINE double euclidean_distances_grad_others_4_f64(bool is_flat, double point, double others, double scale, double ratios)
 {
     const double differences = point - others;
-    return -of_select_f64(is_flat, 0.0, (differences * scale) * t);
+    const double t = of_select_f64(is_flat, 0.0, (differences * scale) * ratios);
+    return -t;
 }
 
 OF_DEFINE_PLAIN_TREE(sum_combine_f32, float)
@@ -176,56 +181,58 @@ static void loop_euclidean_distances_f32(OF_UNUSED ptrdiff_t rows, char *const *
     tree_sum_combine_f32 tree;
     tree_any_combine_b tree_2;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t t_5_end = t_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t t_12_end = t_5_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t t_9_end = t_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t t_12_end = t_9_end + of_whole_lines(of_times(sizeof(of_f32), n));
     char *const scratch = call->reserve(call, t_12_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict t = (void *)(scratch);
-    of_stored_f32 *const restrict t_5 = (void *)(scratch + t_end);
-    of_stored_f32 *const restrict t_12 = (void *)(scratch + t_5_end);
+    of_stored_f32 *const restrict t_9 = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict t_12 = (void *)(scratch + t_9_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         for (ptrdiff_t i = 0; i < n; i++) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f32, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = euclidean_distances_1_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + (chunk.start + i_2) * n + i));
+                tree.part_1[i_2] = euclidean_distances_1_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + i * d + chunk.start + i_2));
             finish_sum_combine_f32(&tree);
             of_store_f32(t, i, tree.part_1[OF_CHUNK]);
         }
         const float t_4 = euclidean_distances_2_f32();
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-            tree.part_1[OF_CHUNK] = sum_start_f32();
-            tree.pushed = 0;
-            OF_FOLD(sum_combine_f32, tree, d) OF_FOR(i_4, chunk.count)
-                tree.part_1[i_4] = euclidean_distances_3_f32(of_load_f32(point, row * point_step + chunk.start + i_4), of_load_f32(others, row * others_step + (chunk.start + i_4) * n + i_3));
-            finish_sum_combine_f32(&tree);
-            of_store_f32(t_5, i_3, tree.part_1[OF_CHUNK]);
-        }
-        const float t_8 = euclidean_distances_4_f32();
-        bool t_9[1] = {0};
+        const float t_5 = euclidean_distances_3_f32();
+        bool t_6[1] = {0};
         tree_2.part_1[OF_CHUNK] = any_start_b();
         tree_2.pushed = 0;
-        OF_FOLD(any_combine_b, tree_2, n) OF_FOR(i_5, chunk.count)
-            tree_2.part_1[i_5] = euclidean_distances_5_f32(of_load_f32(t, chunk.start + i_5), t_4, of_load_f32(t_5, chunk.start + i_5), t_8);
+        OF_FOLD(any_combine_b, tree_2, n) OF_FOR(i_3, chunk.count)
+            tree_2.part_1[i_3] = euclidean_distances_4_f32(of_load_f32(t, chunk.start + i_3), t_4, t_5);
         finish_any_combine_b(&tree_2);
-        t_9[0] = tree_2.part_1[OF_CHUNK];
-        if (t_9[0]) {
-            OF_FOR(i_6, n)
-                of_store_f32(result, row * result_step + i_6, euclidean_distances_scale_f32(of_load_f32(t, i_6)));
+        t_6[0] = tree_2.part_1[OF_CHUNK];
+        if (t_6[0]) {
+            for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+                tree.part_1[OF_CHUNK] = sum_start_f32();
+                tree.pushed = 0;
+                OF_FOLD(sum_combine_f32, tree, d) OF_FOR(i_5, chunk.count)
+                    tree.part_1[i_5] = euclidean_distances_5_f32(of_load_f32(point, row * point_step + chunk.start + i_5), of_load_f32(others, row * others_step + i_4 * d + chunk.start + i_5));
+                finish_sum_combine_f32(&tree);
+                of_store_f32(t_9, i_4, tree.part_1[OF_CHUNK]);
+            }
         }
-        if (t_9[0]) {
+        if (t_6[0]) {
+            OF_FOR(i_6, n)
+                of_store_f32(result, row * result_step + i_6, euclidean_distances_scale_f32(of_load_f32(t_9, i_6)));
+        }
+        if (t_6[0]) {
             for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
                 tree.part_1[OF_CHUNK] = sum_start_f32();
                 tree.pushed = 0;
                 OF_FOLD(sum_combine_f32, tree, d) OF_FOR(i_8, chunk.count)
-                    tree.part_1[i_8] = euclidean_distances_7_f32(of_load_f32(point, row * point_step + chunk.start + i_8), of_load_f32(others, row * others_step + (chunk.start + i_8) * n + i_7), of_load_f32(result, row * result_step + i_7));
+                    tree.part_1[i_8] = euclidean_distances_7_f32(of_load_f32(point, row * point_step + chunk.start + i_8), of_load_f32(others, row * others_step + i_7 * d + chunk.start + i_8), of_load_f32(result, row * result_step + i_7));
                 finish_sum_combine_f32(&tree);
                 of_store_f32(t_12, i_7, tree.part_1[OF_CHUNK]);
             }
         }
         OF_FOR(i_9, n)
-            of_store_f32(result, row * result_step + i_9, euclidean_distances_8_f32(t_9[0], of_load_f32(t_12, i_9), of_load_f32(result, row * result_step + i_9), of_load_f32(t_5, i_9)));
+            of_store_f32(result, row * result_step + i_9, euclidean_distances_8_f32(t_6[0], of_load_f32(t_12, i_9), of_load_f32(result, row * result_step + i_9), of_load_f32(t, i_9)));
     }
 }
 
@@ -240,49 +247,51 @@ static void loop_euclidean_distances_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char
     tree_sum_combine_f32 tree;
     tree_any_combine_b tree_2;
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t t_5_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t t_11_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    const size_t t_9_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    const size_t t_11_end = t_9_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_11_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict t = (void *)(scratch);
-    of_stored_f32 *const restrict t_5 = (void *)(scratch + t_end);
-    of_stored_f32 *const restrict t_11 = (void *)(scratch + t_5_end);
+    of_stored_f32 *const restrict t_9 = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict t_11 = (void *)(scratch + t_9_end);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_distances_1_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * n + i) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = euclidean_distances_1_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (i * d + descent.index) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f32(t_3, lane, euclidean_distances_2_f32());
-    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-        OF_FOLD_IN_LANES(sum_combine_f32, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_distances_3_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * n + i_2) * OF_BLOCK_LANES + lane));
-        OF_FOR_LANES of_store_f32(t_5, i_2 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
-    }
-    of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
-    OF_FOR_LANES_AHEAD of_store_f32(t_7, lane, euclidean_distances_4_f32());
-    of_stored_b t_9[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f32(t_5, lane, euclidean_distances_3_f32());
+    of_stored_b t_7[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(any_combine_b, tree_2, n) OF_FOR_LANES
-        tree_2.part_1[descent.top + lane] = euclidean_distances_5_f32(of_load_f32(t, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane), of_load_f32(t_5, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_7, lane));
-    OF_FOR_LANES of_store_b(t_9, lane, tree_2.part_1[lane]);
+        tree_2.part_1[descent.top + lane] = euclidean_distances_4_f32(of_load_f32(t, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane), of_load_f32(t_5, lane));
+    OF_FOR_LANES of_store_b(t_7, lane, tree_2.part_1[lane]);
     uint32_t needed = 0;
     OF_FOR_LANES {
-        needed |= of_select_u32(of_load_b(t_9, lane), 1, 0);
+        needed |= of_select_u32(of_load_b(t_7, lane), 1, 0);
+    }
+    if (needed) {
+        for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+            OF_FOLD_IN_LANES(sum_combine_f32, tree, d) OF_FOR_LANES
+                tree.part_1[descent.top + lane] = euclidean_distances_5_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * d + descent.index) * OF_BLOCK_LANES + lane));
+            OF_FOR_LANES of_store_f32(t_9, i_2 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        }
     }
     if (needed) {
         for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-            of_store_f32(result, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_scale_f32(of_load_f32(t, i_3 * OF_BLOCK_LANES + lane)));
+            of_store_f32(result, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_scale_f32(of_load_f32(t_9, i_3 * OF_BLOCK_LANES + lane)));
     }
     if (needed) {
         for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
             OF_FOLD_IN_LANES(sum_combine_f32, tree, d) OF_FOR_LANES
-                tree.part_1[descent.top + lane] = euclidean_distances_7_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * n + i_4) * OF_BLOCK_LANES + lane), of_load_f32(result, i_4 * OF_BLOCK_LANES + lane));
+                tree.part_1[descent.top + lane] = euclidean_distances_7_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * d + descent.index) * OF_BLOCK_LANES + lane), of_load_f32(result, i_4 * OF_BLOCK_LANES + lane));
             OF_FOR_LANES of_store_f32(t_11, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
         }
     }
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES_AHEAD
-        of_store_f32(result, i_5 * OF_BLOCK_LANES + lane, euclidean_distances_8_f32(of_load_b(t_9, lane), of_load_f32(t_11, i_5 * OF_BLOCK_LANES + lane), of_load_f32(result, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_5, i_5 * OF_BLOCK_LANES + lane)));
+        of_store_f32(result, i_5 * OF_BLOCK_LANES + lane, euclidean_distances_8_f32(of_load_b(t_7, lane), of_load_f32(t_11, i_5 * OF_BLOCK_LANES + lane), of_load_f32(result, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t, i_5 * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_euclidean_distances_grad_point_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -298,34 +307,34 @@ static void loop_euclidean_distances_grad_point_f32(OF_UNUSED ptrdiff_t rows, ch
     tree_sum_combine_f32 tree;
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t t_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f32), d));
-    const size_t for_point_term_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), (for_point_step == 0)));
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t t_end = ratios_end + of_whole_lines(of_times(sizeof(of_f32), d));
+    const size_t for_point_term_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), (for_point_step == 0)));
     char *const scratch = call->reserve(call, for_point_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + scale_end);
-    of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_f32 *const restrict for_point_term = (void *)(scratch + t_3_end);
+    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict t = (void *)(scratch + ratios_end);
+    of_stored_f32 *const restrict for_point_term = (void *)(scratch + t_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_distances_grad_point_is_flat_f32(of_load_f32(result, row * result_step + i)));
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f32(scale, i_2, euclidean_distances_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f32(t, i_3, euclidean_distances_grad_point_3_f32(of_load_f32(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
+            of_store_f32(ratios, i_3, euclidean_distances_grad_point_ratios_f32(of_load_f32(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f32, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = euclidean_distances_grad_point_4_f32(of_load_b(is_flat, chunk.start + i_5), of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f32(scale, chunk.start + i_5), of_load_f32(t, chunk.start + i_5));
+                tree.part_1[i_5] = euclidean_distances_grad_point_4_f32(of_load_b(is_flat, chunk.start + i_5), of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + (chunk.start + i_5) * d + i_4), of_load_f32(scale, chunk.start + i_5), of_load_f32(ratios, chunk.start + i_5));
             finish_sum_combine_f32(&tree);
-            of_store_f32(t_3, i_4, tree.part_1[OF_CHUNK]);
+            of_store_f32(t, i_4, tree.part_1[OF_CHUNK]);
         }
         of_stored_f32 *const for_point_target = for_point_step == 0 ? for_point_term : for_point + row * for_point_step;
-        OF_FOR(i_6, d) of_store_f32(for_point_target, i_6, of_load_f32(t_3, i_6));
+        OF_FOR(i_6, d) of_store_f32(for_point_target, i_6, of_load_f32(t, i_6));
         if (for_point_step == 0) {
             OF_FOR(i_7, d)
                 of_store_f32(for_point, row * for_point_step + i_7, add_f32(of_load_f32(for_point, row * for_point_step + i_7), of_load_f32(for_point_target, i_7)));
@@ -346,28 +355,28 @@ static void loop_euclidean_distances_grad_point_f32_in_lanes(OF_UNUSED ptrdiff_t
     tree_sum_combine_f32 tree;
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t t_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, t_3_end);
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    const size_t t_end = ratios_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + scale_end);
-    of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict t = (void *)(scratch + ratios_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_is_flat_f32(of_load_f32(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f32(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_scale_f32(of_load_f32(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f32(t, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_3_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f32(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_ratios_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_distances_grad_point_4_f32(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f32(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t, descent.index * OF_BLOCK_LANES + lane));
-        OF_FOR_LANES of_store_f32(t_3, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+            tree.part_1[descent.top + lane] = euclidean_distances_grad_point_4_f32(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * d + i_4) * OF_BLOCK_LANES + lane), of_load_f32(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f32(ratios, descent.index * OF_BLOCK_LANES + lane));
+        OF_FOR_LANES of_store_f32(t, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
-        of_store_f32(for_point, i_5 * OF_BLOCK_LANES + lane, of_load_f32(t_3, i_5 * OF_BLOCK_LANES + lane));
+        of_store_f32(for_point, i_5 * OF_BLOCK_LANES + lane, of_load_f32(t, i_5 * OF_BLOCK_LANES + lane));
 }
 
 static void loop_euclidean_distances_grad_others_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -382,28 +391,28 @@ static void loop_euclidean_distances_grad_others_f32(OF_UNUSED ptrdiff_t rows, c
     OF_FILLS(f32, for_others, 4); OF_UNUSED const ptrdiff_t for_others_step = call->steps[4];
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t t_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t for_others_term_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), (for_others_step == 0)));
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t for_others_term_end = ratios_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + scale_end);
-    of_stored_f32 *const restrict for_others_term = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict for_others_term = (void *)(scratch + ratios_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_distances_grad_point_is_flat_f32(of_load_f32(result, row * result_step + i)));
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f32(scale, i_2, euclidean_distances_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f32(t, i_3, euclidean_distances_grad_point_3_f32(of_load_f32(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
+            of_store_f32(ratios, i_3, euclidean_distances_grad_point_ratios_f32(of_load_f32(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f32(for_others_target, i_4 * n + i_5, euclidean_distances_grad_others_4_f32(of_load_b(is_flat, i_5), of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + i_5), of_load_f32(scale, i_5), of_load_f32(t, i_5)));
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
+            of_store_f32(for_others_target, i_4 * d + i_5, euclidean_distances_grad_others_4_f32(of_load_b(is_flat, i_4), of_load_f32(point, row * point_step + i_5), of_load_f32(others, row * others_step + i_4 * d + i_5), of_load_f32(scale, i_4), of_load_f32(ratios, i_4)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR(i_7, n)
-                of_store_f32(for_others, row * for_others_step + i_6 * n + i_7, add_f32(of_load_f32(for_others, row * for_others_step + i_6 * n + i_7), of_load_f32(for_others_target, i_6 * n + i_7)));
+            for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR(i_7, d)
+                of_store_f32(for_others, row * for_others_step + i_6 * d + i_7, add_f32(of_load_f32(for_others, row * for_others_step + i_6 * d + i_7), of_load_f32(for_others_target, i_6 * d + i_7)));
         }
     }
 }
@@ -420,21 +429,21 @@ static void loop_euclidean_distances_grad_others_f32_in_lanes(OF_UNUSED ptrdiff_
     OF_FILLS(f32, for_others, 4);
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t t_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, t_end);
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, ratios_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_is_flat_f32(of_load_f32(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f32(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_scale_f32(of_load_f32(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f32(t, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_3_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_f32(for_others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, euclidean_distances_grad_others_4_f32(of_load_b(is_flat, i_5 * OF_BLOCK_LANES + lane), of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_f32(scale, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t, i_5 * OF_BLOCK_LANES + lane)));
+        of_store_f32(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_ratios_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
+        of_store_f32(for_others, (i_4 * d + i_5) * OF_BLOCK_LANES + lane, euclidean_distances_grad_others_4_f32(of_load_b(is_flat, i_4 * OF_BLOCK_LANES + lane), of_load_f32(point, i_5 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * d + i_5) * OF_BLOCK_LANES + lane), of_load_f32(scale, i_4 * OF_BLOCK_LANES + lane), of_load_f32(ratios, i_4 * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_euclidean_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -451,18 +460,18 @@ static void loop_euclidean_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *c
     tree_sum_combine_f32 tree;
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t t_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f32), d));
-    const size_t for_point_term_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), (for_point_step == 0)));
-    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), (for_others_step == 0)));
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t t_end = ratios_end + of_whole_lines(of_times(sizeof(of_f32), d));
+    const size_t for_point_term_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), (for_point_step == 0)));
+    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + scale_end);
-    of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_f32 *const restrict for_point_term = (void *)(scratch + t_3_end);
+    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict t = (void *)(scratch + ratios_end);
+    of_stored_f32 *const restrict for_point_term = (void *)(scratch + t_end);
     of_stored_f32 *const restrict for_others_term = (void *)(scratch + for_point_term_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
@@ -470,27 +479,27 @@ static void loop_euclidean_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *c
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f32(scale, i_2, euclidean_distances_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f32(t, i_3, euclidean_distances_grad_point_3_f32(of_load_f32(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
+            of_store_f32(ratios, i_3, euclidean_distances_grad_point_ratios_f32(of_load_f32(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f32, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = euclidean_distances_grad_point_4_f32(of_load_b(is_flat, chunk.start + i_5), of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f32(scale, chunk.start + i_5), of_load_f32(t, chunk.start + i_5));
+                tree.part_1[i_5] = euclidean_distances_grad_point_4_f32(of_load_b(is_flat, chunk.start + i_5), of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + (chunk.start + i_5) * d + i_4), of_load_f32(scale, chunk.start + i_5), of_load_f32(ratios, chunk.start + i_5));
             finish_sum_combine_f32(&tree);
-            of_store_f32(t_3, i_4, tree.part_1[OF_CHUNK]);
+            of_store_f32(t, i_4, tree.part_1[OF_CHUNK]);
         }
         of_stored_f32 *const for_point_target = for_point_step == 0 ? for_point_term : for_point + row * for_point_step;
-        OF_FOR(i_6, d) of_store_f32(for_point_target, i_6, of_load_f32(t_3, i_6));
+        OF_FOR(i_6, d) of_store_f32(for_point_target, i_6, of_load_f32(t, i_6));
         if (for_point_step == 0) {
             OF_FOR(i_7, d)
                 of_store_f32(for_point, row * for_point_step + i_7, add_f32(of_load_f32(for_point, row * for_point_step + i_7), of_load_f32(for_point_target, i_7)));
         }
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) OF_FOR(i_9, n)
-            of_store_f32(for_others_target, i_8 * n + i_9, euclidean_distances_grad_others_4_f32(of_load_b(is_flat, i_9), of_load_f32(point, row * point_step + i_8), of_load_f32(others, row * others_step + i_8 * n + i_9), of_load_f32(scale, i_9), of_load_f32(t, i_9)));
+        for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) OF_FOR(i_9, d)
+            of_store_f32(for_others_target, i_8 * d + i_9, euclidean_distances_grad_others_4_f32(of_load_b(is_flat, i_8), of_load_f32(point, row * point_step + i_9), of_load_f32(others, row * others_step + i_8 * d + i_9), of_load_f32(scale, i_8), of_load_f32(ratios, i_8)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_10 = 0; i_10 < d; i_10++) OF_FOR(i_11, n)
-                of_store_f32(for_others, row * for_others_step + i_10 * n + i_11, add_f32(of_load_f32(for_others, row * for_others_step + i_10 * n + i_11), of_load_f32(for_others_target, i_10 * n + i_11)));
+            for (ptrdiff_t i_10 = 0; i_10 < n; i_10++) OF_FOR(i_11, d)
+                of_store_f32(for_others, row * for_others_step + i_10 * d + i_11, add_f32(of_load_f32(for_others, row * for_others_step + i_10 * d + i_11), of_load_f32(for_others_target, i_10 * d + i_11)));
         }
     }
 }
@@ -509,30 +518,30 @@ static void loop_euclidean_distances_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows
     tree_sum_combine_f32 tree;
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t t_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, t_3_end);
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    const size_t t_end = ratios_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + scale_end);
-    of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict t = (void *)(scratch + ratios_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_is_flat_f32(of_load_f32(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f32(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_scale_f32(of_load_f32(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f32(t, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_3_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f32(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_ratios_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_distances_grad_point_4_f32(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f32(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t, descent.index * OF_BLOCK_LANES + lane));
-        OF_FOR_LANES of_store_f32(t_3, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+            tree.part_1[descent.top + lane] = euclidean_distances_grad_point_4_f32(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * d + i_4) * OF_BLOCK_LANES + lane), of_load_f32(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f32(ratios, descent.index * OF_BLOCK_LANES + lane));
+        OF_FOR_LANES of_store_f32(t, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
-        of_store_f32(for_point, i_5 * OF_BLOCK_LANES + lane, of_load_f32(t_3, i_5 * OF_BLOCK_LANES + lane));
-    for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) OF_FOR_LANES
-        of_store_f32(for_others, (i_6 * n + i_7) * OF_BLOCK_LANES + lane, euclidean_distances_grad_others_4_f32(of_load_b(is_flat, i_7 * OF_BLOCK_LANES + lane), of_load_f32(point, i_6 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_6 * n + i_7) * OF_BLOCK_LANES + lane), of_load_f32(scale, i_7 * OF_BLOCK_LANES + lane), of_load_f32(t, i_7 * OF_BLOCK_LANES + lane)));
+        of_store_f32(for_point, i_5 * OF_BLOCK_LANES + lane, of_load_f32(t, i_5 * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) for (ptrdiff_t i_7 = 0; i_7 < d; i_7++) OF_FOR_LANES
+        of_store_f32(for_others, (i_6 * d + i_7) * OF_BLOCK_LANES + lane, euclidean_distances_grad_others_4_f32(of_load_b(is_flat, i_6 * OF_BLOCK_LANES + lane), of_load_f32(point, i_7 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_6 * d + i_7) * OF_BLOCK_LANES + lane), of_load_f32(scale, i_6 * OF_BLOCK_LANES + lane), of_load_f32(ratios, i_6 * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_euclidean_distances_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -546,56 +555,58 @@ static void loop_euclidean_distances_f64(OF_UNUSED ptrdiff_t rows, char *const *
     tree_sum_combine_f64 tree;
     tree_any_combine_b tree_2;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t t_5_end = t_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t t_12_end = t_5_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t t_9_end = t_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t t_12_end = t_9_end + of_whole_lines(of_times(sizeof(of_f64), n));
     char *const scratch = call->reserve(call, t_12_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict t = (void *)(scratch);
-    of_stored_f64 *const restrict t_5 = (void *)(scratch + t_end);
-    of_stored_f64 *const restrict t_12 = (void *)(scratch + t_5_end);
+    of_stored_f64 *const restrict t_9 = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict t_12 = (void *)(scratch + t_9_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         for (ptrdiff_t i = 0; i < n; i++) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f64, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = euclidean_distances_1_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + (chunk.start + i_2) * n + i));
+                tree.part_1[i_2] = euclidean_distances_1_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + i * d + chunk.start + i_2));
             finish_sum_combine_f64(&tree);
             of_store_f64(t, i, tree.part_1[OF_CHUNK]);
         }
         const double t_4 = euclidean_distances_2_f64();
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-            tree.part_1[OF_CHUNK] = sum_start_f64();
-            tree.pushed = 0;
-            OF_FOLD(sum_combine_f64, tree, d) OF_FOR(i_4, chunk.count)
-                tree.part_1[i_4] = euclidean_distances_3_f64(of_load_f64(point, row * point_step + chunk.start + i_4), of_load_f64(others, row * others_step + (chunk.start + i_4) * n + i_3));
-            finish_sum_combine_f64(&tree);
-            of_store_f64(t_5, i_3, tree.part_1[OF_CHUNK]);
-        }
-        const double t_8 = euclidean_distances_4_f64();
-        bool t_9[1] = {0};
+        const double t_5 = euclidean_distances_3_f64();
+        bool t_6[1] = {0};
         tree_2.part_1[OF_CHUNK] = any_start_b();
         tree_2.pushed = 0;
-        OF_FOLD(any_combine_b, tree_2, n) OF_FOR(i_5, chunk.count)
-            tree_2.part_1[i_5] = euclidean_distances_5_f64(of_load_f64(t, chunk.start + i_5), t_4, of_load_f64(t_5, chunk.start + i_5), t_8);
+        OF_FOLD(any_combine_b, tree_2, n) OF_FOR(i_3, chunk.count)
+            tree_2.part_1[i_3] = euclidean_distances_4_f64(of_load_f64(t, chunk.start + i_3), t_4, t_5);
         finish_any_combine_b(&tree_2);
-        t_9[0] = tree_2.part_1[OF_CHUNK];
-        if (t_9[0]) {
-            OF_FOR(i_6, n)
-                of_store_f64(result, row * result_step + i_6, euclidean_distances_scale_f64(of_load_f64(t, i_6)));
+        t_6[0] = tree_2.part_1[OF_CHUNK];
+        if (t_6[0]) {
+            for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+                tree.part_1[OF_CHUNK] = sum_start_f64();
+                tree.pushed = 0;
+                OF_FOLD(sum_combine_f64, tree, d) OF_FOR(i_5, chunk.count)
+                    tree.part_1[i_5] = euclidean_distances_5_f64(of_load_f64(point, row * point_step + chunk.start + i_5), of_load_f64(others, row * others_step + i_4 * d + chunk.start + i_5));
+                finish_sum_combine_f64(&tree);
+                of_store_f64(t_9, i_4, tree.part_1[OF_CHUNK]);
+            }
         }
-        if (t_9[0]) {
+        if (t_6[0]) {
+            OF_FOR(i_6, n)
+                of_store_f64(result, row * result_step + i_6, euclidean_distances_scale_f64(of_load_f64(t_9, i_6)));
+        }
+        if (t_6[0]) {
             for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
                 tree.part_1[OF_CHUNK] = sum_start_f64();
                 tree.pushed = 0;
                 OF_FOLD(sum_combine_f64, tree, d) OF_FOR(i_8, chunk.count)
-                    tree.part_1[i_8] = euclidean_distances_7_f64(of_load_f64(point, row * point_step + chunk.start + i_8), of_load_f64(others, row * others_step + (chunk.start + i_8) * n + i_7), of_load_f64(result, row * result_step + i_7));
+                    tree.part_1[i_8] = euclidean_distances_7_f64(of_load_f64(point, row * point_step + chunk.start + i_8), of_load_f64(others, row * others_step + i_7 * d + chunk.start + i_8), of_load_f64(result, row * result_step + i_7));
                 finish_sum_combine_f64(&tree);
                 of_store_f64(t_12, i_7, tree.part_1[OF_CHUNK]);
             }
         }
         OF_FOR(i_9, n)
-            of_store_f64(result, row * result_step + i_9, euclidean_distances_8_f64(t_9[0], of_load_f64(t_12, i_9), of_load_f64(result, row * result_step + i_9), of_load_f64(t_5, i_9)));
+            of_store_f64(result, row * result_step + i_9, euclidean_distances_8_f64(t_6[0], of_load_f64(t_12, i_9), of_load_f64(result, row * result_step + i_9), of_load_f64(t, i_9)));
     }
 }
 
@@ -610,49 +621,51 @@ static void loop_euclidean_distances_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char
     tree_sum_combine_f64 tree;
     tree_any_combine_b tree_2;
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t t_5_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t t_11_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    const size_t t_9_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    const size_t t_11_end = t_9_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_11_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict t = (void *)(scratch);
-    of_stored_f64 *const restrict t_5 = (void *)(scratch + t_end);
-    of_stored_f64 *const restrict t_11 = (void *)(scratch + t_5_end);
+    of_stored_f64 *const restrict t_9 = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict t_11 = (void *)(scratch + t_9_end);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_distances_1_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * n + i) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = euclidean_distances_1_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (i * d + descent.index) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f64(t_3, lane, euclidean_distances_2_f64());
-    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-        OF_FOLD_IN_LANES(sum_combine_f64, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_distances_3_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * n + i_2) * OF_BLOCK_LANES + lane));
-        OF_FOR_LANES of_store_f64(t_5, i_2 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
-    }
-    of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
-    OF_FOR_LANES_AHEAD of_store_f64(t_7, lane, euclidean_distances_4_f64());
-    of_stored_b t_9[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f64(t_5, lane, euclidean_distances_3_f64());
+    of_stored_b t_7[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(any_combine_b, tree_2, n) OF_FOR_LANES
-        tree_2.part_1[descent.top + lane] = euclidean_distances_5_f64(of_load_f64(t, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane), of_load_f64(t_5, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_7, lane));
-    OF_FOR_LANES of_store_b(t_9, lane, tree_2.part_1[lane]);
+        tree_2.part_1[descent.top + lane] = euclidean_distances_4_f64(of_load_f64(t, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane), of_load_f64(t_5, lane));
+    OF_FOR_LANES of_store_b(t_7, lane, tree_2.part_1[lane]);
     uint32_t needed = 0;
     OF_FOR_LANES {
-        needed |= of_select_u32(of_load_b(t_9, lane), 1, 0);
+        needed |= of_select_u32(of_load_b(t_7, lane), 1, 0);
+    }
+    if (needed) {
+        for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+            OF_FOLD_IN_LANES(sum_combine_f64, tree, d) OF_FOR_LANES
+                tree.part_1[descent.top + lane] = euclidean_distances_5_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * d + descent.index) * OF_BLOCK_LANES + lane));
+            OF_FOR_LANES of_store_f64(t_9, i_2 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        }
     }
     if (needed) {
         for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-            of_store_f64(result, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_scale_f64(of_load_f64(t, i_3 * OF_BLOCK_LANES + lane)));
+            of_store_f64(result, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_scale_f64(of_load_f64(t_9, i_3 * OF_BLOCK_LANES + lane)));
     }
     if (needed) {
         for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
             OF_FOLD_IN_LANES(sum_combine_f64, tree, d) OF_FOR_LANES
-                tree.part_1[descent.top + lane] = euclidean_distances_7_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * n + i_4) * OF_BLOCK_LANES + lane), of_load_f64(result, i_4 * OF_BLOCK_LANES + lane));
+                tree.part_1[descent.top + lane] = euclidean_distances_7_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * d + descent.index) * OF_BLOCK_LANES + lane), of_load_f64(result, i_4 * OF_BLOCK_LANES + lane));
             OF_FOR_LANES of_store_f64(t_11, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
         }
     }
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES_AHEAD
-        of_store_f64(result, i_5 * OF_BLOCK_LANES + lane, euclidean_distances_8_f64(of_load_b(t_9, lane), of_load_f64(t_11, i_5 * OF_BLOCK_LANES + lane), of_load_f64(result, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_5, i_5 * OF_BLOCK_LANES + lane)));
+        of_store_f64(result, i_5 * OF_BLOCK_LANES + lane, euclidean_distances_8_f64(of_load_b(t_7, lane), of_load_f64(t_11, i_5 * OF_BLOCK_LANES + lane), of_load_f64(result, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t, i_5 * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_euclidean_distances_grad_point_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -668,34 +681,34 @@ static void loop_euclidean_distances_grad_point_f64(OF_UNUSED ptrdiff_t rows, ch
     tree_sum_combine_f64 tree;
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t t_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f64), d));
-    const size_t for_point_term_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), (for_point_step == 0)));
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t t_end = ratios_end + of_whole_lines(of_times(sizeof(of_f64), d));
+    const size_t for_point_term_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), (for_point_step == 0)));
     char *const scratch = call->reserve(call, for_point_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + scale_end);
-    of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_f64 *const restrict for_point_term = (void *)(scratch + t_3_end);
+    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict t = (void *)(scratch + ratios_end);
+    of_stored_f64 *const restrict for_point_term = (void *)(scratch + t_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_distances_grad_point_is_flat_f64(of_load_f64(result, row * result_step + i)));
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f64(scale, i_2, euclidean_distances_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f64(t, i_3, euclidean_distances_grad_point_3_f64(of_load_f64(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
+            of_store_f64(ratios, i_3, euclidean_distances_grad_point_ratios_f64(of_load_f64(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f64, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = euclidean_distances_grad_point_4_f64(of_load_b(is_flat, chunk.start + i_5), of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f64(scale, chunk.start + i_5), of_load_f64(t, chunk.start + i_5));
+                tree.part_1[i_5] = euclidean_distances_grad_point_4_f64(of_load_b(is_flat, chunk.start + i_5), of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + (chunk.start + i_5) * d + i_4), of_load_f64(scale, chunk.start + i_5), of_load_f64(ratios, chunk.start + i_5));
             finish_sum_combine_f64(&tree);
-            of_store_f64(t_3, i_4, tree.part_1[OF_CHUNK]);
+            of_store_f64(t, i_4, tree.part_1[OF_CHUNK]);
         }
         of_stored_f64 *const for_point_target = for_point_step == 0 ? for_point_term : for_point + row * for_point_step;
-        OF_FOR(i_6, d) of_store_f64(for_point_target, i_6, of_load_f64(t_3, i_6));
+        OF_FOR(i_6, d) of_store_f64(for_point_target, i_6, of_load_f64(t, i_6));
         if (for_point_step == 0) {
             OF_FOR(i_7, d)
                 of_store_f64(for_point, row * for_point_step + i_7, add_f64(of_load_f64(for_point, row * for_point_step + i_7), of_load_f64(for_point_target, i_7)));
@@ -716,28 +729,28 @@ static void loop_euclidean_distances_grad_point_f64_in_lanes(OF_UNUSED ptrdiff_t
     tree_sum_combine_f64 tree;
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t t_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, t_3_end);
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    const size_t t_end = ratios_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + scale_end);
-    of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict t = (void *)(scratch + ratios_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_is_flat_f64(of_load_f64(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f64(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_scale_f64(of_load_f64(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f64(t, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_3_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f64(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_ratios_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_distances_grad_point_4_f64(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f64(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t, descent.index * OF_BLOCK_LANES + lane));
-        OF_FOR_LANES of_store_f64(t_3, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+            tree.part_1[descent.top + lane] = euclidean_distances_grad_point_4_f64(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * d + i_4) * OF_BLOCK_LANES + lane), of_load_f64(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f64(ratios, descent.index * OF_BLOCK_LANES + lane));
+        OF_FOR_LANES of_store_f64(t, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
-        of_store_f64(for_point, i_5 * OF_BLOCK_LANES + lane, of_load_f64(t_3, i_5 * OF_BLOCK_LANES + lane));
+        of_store_f64(for_point, i_5 * OF_BLOCK_LANES + lane, of_load_f64(t, i_5 * OF_BLOCK_LANES + lane));
 }
 
 static void loop_euclidean_distances_grad_others_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -752,28 +765,28 @@ static void loop_euclidean_distances_grad_others_f64(OF_UNUSED ptrdiff_t rows, c
     OF_FILLS(f64, for_others, 4); OF_UNUSED const ptrdiff_t for_others_step = call->steps[4];
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t t_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t for_others_term_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), (for_others_step == 0)));
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t for_others_term_end = ratios_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + scale_end);
-    of_stored_f64 *const restrict for_others_term = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict for_others_term = (void *)(scratch + ratios_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_distances_grad_point_is_flat_f64(of_load_f64(result, row * result_step + i)));
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f64(scale, i_2, euclidean_distances_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f64(t, i_3, euclidean_distances_grad_point_3_f64(of_load_f64(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
+            of_store_f64(ratios, i_3, euclidean_distances_grad_point_ratios_f64(of_load_f64(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f64(for_others_target, i_4 * n + i_5, euclidean_distances_grad_others_4_f64(of_load_b(is_flat, i_5), of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + i_5), of_load_f64(scale, i_5), of_load_f64(t, i_5)));
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
+            of_store_f64(for_others_target, i_4 * d + i_5, euclidean_distances_grad_others_4_f64(of_load_b(is_flat, i_4), of_load_f64(point, row * point_step + i_5), of_load_f64(others, row * others_step + i_4 * d + i_5), of_load_f64(scale, i_4), of_load_f64(ratios, i_4)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR(i_7, n)
-                of_store_f64(for_others, row * for_others_step + i_6 * n + i_7, add_f64(of_load_f64(for_others, row * for_others_step + i_6 * n + i_7), of_load_f64(for_others_target, i_6 * n + i_7)));
+            for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR(i_7, d)
+                of_store_f64(for_others, row * for_others_step + i_6 * d + i_7, add_f64(of_load_f64(for_others, row * for_others_step + i_6 * d + i_7), of_load_f64(for_others_target, i_6 * d + i_7)));
         }
     }
 }
@@ -790,21 +803,21 @@ static void loop_euclidean_distances_grad_others_f64_in_lanes(OF_UNUSED ptrdiff_
     OF_FILLS(f64, for_others, 4);
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t t_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, t_end);
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, ratios_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_is_flat_f64(of_load_f64(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f64(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_scale_f64(of_load_f64(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f64(t, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_3_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_f64(for_others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, euclidean_distances_grad_others_4_f64(of_load_b(is_flat, i_5 * OF_BLOCK_LANES + lane), of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_f64(scale, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t, i_5 * OF_BLOCK_LANES + lane)));
+        of_store_f64(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_ratios_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
+        of_store_f64(for_others, (i_4 * d + i_5) * OF_BLOCK_LANES + lane, euclidean_distances_grad_others_4_f64(of_load_b(is_flat, i_4 * OF_BLOCK_LANES + lane), of_load_f64(point, i_5 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * d + i_5) * OF_BLOCK_LANES + lane), of_load_f64(scale, i_4 * OF_BLOCK_LANES + lane), of_load_f64(ratios, i_4 * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_euclidean_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -821,18 +834,18 @@ static void loop_euclidean_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *c
     tree_sum_combine_f64 tree;
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t t_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f64), d));
-    const size_t for_point_term_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), (for_point_step == 0)));
-    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), (for_others_step == 0)));
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t t_end = ratios_end + of_whole_lines(of_times(sizeof(of_f64), d));
+    const size_t for_point_term_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), (for_point_step == 0)));
+    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + scale_end);
-    of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_f64 *const restrict for_point_term = (void *)(scratch + t_3_end);
+    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict t = (void *)(scratch + ratios_end);
+    of_stored_f64 *const restrict for_point_term = (void *)(scratch + t_end);
     of_stored_f64 *const restrict for_others_term = (void *)(scratch + for_point_term_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
@@ -840,27 +853,27 @@ static void loop_euclidean_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *c
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f64(scale, i_2, euclidean_distances_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f64(t, i_3, euclidean_distances_grad_point_3_f64(of_load_f64(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
+            of_store_f64(ratios, i_3, euclidean_distances_grad_point_ratios_f64(of_load_f64(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f64, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = euclidean_distances_grad_point_4_f64(of_load_b(is_flat, chunk.start + i_5), of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f64(scale, chunk.start + i_5), of_load_f64(t, chunk.start + i_5));
+                tree.part_1[i_5] = euclidean_distances_grad_point_4_f64(of_load_b(is_flat, chunk.start + i_5), of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + (chunk.start + i_5) * d + i_4), of_load_f64(scale, chunk.start + i_5), of_load_f64(ratios, chunk.start + i_5));
             finish_sum_combine_f64(&tree);
-            of_store_f64(t_3, i_4, tree.part_1[OF_CHUNK]);
+            of_store_f64(t, i_4, tree.part_1[OF_CHUNK]);
         }
         of_stored_f64 *const for_point_target = for_point_step == 0 ? for_point_term : for_point + row * for_point_step;
-        OF_FOR(i_6, d) of_store_f64(for_point_target, i_6, of_load_f64(t_3, i_6));
+        OF_FOR(i_6, d) of_store_f64(for_point_target, i_6, of_load_f64(t, i_6));
         if (for_point_step == 0) {
             OF_FOR(i_7, d)
                 of_store_f64(for_point, row * for_point_step + i_7, add_f64(of_load_f64(for_point, row * for_point_step + i_7), of_load_f64(for_point_target, i_7)));
         }
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) OF_FOR(i_9, n)
-            of_store_f64(for_others_target, i_8 * n + i_9, euclidean_distances_grad_others_4_f64(of_load_b(is_flat, i_9), of_load_f64(point, row * point_step + i_8), of_load_f64(others, row * others_step + i_8 * n + i_9), of_load_f64(scale, i_9), of_load_f64(t, i_9)));
+        for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) OF_FOR(i_9, d)
+            of_store_f64(for_others_target, i_8 * d + i_9, euclidean_distances_grad_others_4_f64(of_load_b(is_flat, i_8), of_load_f64(point, row * point_step + i_9), of_load_f64(others, row * others_step + i_8 * d + i_9), of_load_f64(scale, i_8), of_load_f64(ratios, i_8)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_10 = 0; i_10 < d; i_10++) OF_FOR(i_11, n)
-                of_store_f64(for_others, row * for_others_step + i_10 * n + i_11, add_f64(of_load_f64(for_others, row * for_others_step + i_10 * n + i_11), of_load_f64(for_others_target, i_10 * n + i_11)));
+            for (ptrdiff_t i_10 = 0; i_10 < n; i_10++) OF_FOR(i_11, d)
+                of_store_f64(for_others, row * for_others_step + i_10 * d + i_11, add_f64(of_load_f64(for_others, row * for_others_step + i_10 * d + i_11), of_load_f64(for_others_target, i_10 * d + i_11)));
         }
     }
 }
@@ -879,30 +892,30 @@ static void loop_euclidean_distances_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows
     tree_sum_combine_f64 tree;
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t t_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, t_3_end);
+    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    const size_t t_end = ratios_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + scale_end);
-    of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict t = (void *)(scratch + ratios_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_is_flat_f64(of_load_f64(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f64(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_scale_f64(of_load_f64(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f64(t, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_3_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f64(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_distances_grad_point_ratios_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_distances_grad_point_4_f64(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f64(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t, descent.index * OF_BLOCK_LANES + lane));
-        OF_FOR_LANES of_store_f64(t_3, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+            tree.part_1[descent.top + lane] = euclidean_distances_grad_point_4_f64(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * d + i_4) * OF_BLOCK_LANES + lane), of_load_f64(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f64(ratios, descent.index * OF_BLOCK_LANES + lane));
+        OF_FOR_LANES of_store_f64(t, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
-        of_store_f64(for_point, i_5 * OF_BLOCK_LANES + lane, of_load_f64(t_3, i_5 * OF_BLOCK_LANES + lane));
-    for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) OF_FOR_LANES
-        of_store_f64(for_others, (i_6 * n + i_7) * OF_BLOCK_LANES + lane, euclidean_distances_grad_others_4_f64(of_load_b(is_flat, i_7 * OF_BLOCK_LANES + lane), of_load_f64(point, i_6 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_6 * n + i_7) * OF_BLOCK_LANES + lane), of_load_f64(scale, i_7 * OF_BLOCK_LANES + lane), of_load_f64(t, i_7 * OF_BLOCK_LANES + lane)));
+        of_store_f64(for_point, i_5 * OF_BLOCK_LANES + lane, of_load_f64(t, i_5 * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) for (ptrdiff_t i_7 = 0; i_7 < d; i_7++) OF_FOR_LANES
+        of_store_f64(for_others, (i_6 * d + i_7) * OF_BLOCK_LANES + lane, euclidean_distances_grad_others_4_f64(of_load_b(is_flat, i_6 * OF_BLOCK_LANES + lane), of_load_f64(point, i_7 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_6 * d + i_7) * OF_BLOCK_LANES + lane), of_load_f64(scale, i_6 * OF_BLOCK_LANES + lane), of_load_f64(ratios, i_6 * OF_BLOCK_LANES + lane)));
 }
 
 
@@ -926,4 +939,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_euclidean_distances_op) = {"207d7ce74c8e5d20", loops};
+const of_op_loops OF_LOOPS(_euclidean_distances_op) = {"fdf44358766cdc15", loops};

@@ -111,7 +111,7 @@ static void loop_peak_distances_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
             tree.part_1[OF_CHUNK] = (float){0};
             tree.pushed = 0;
             OF_FOLD(max_combine_f32, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = peak_distances_1_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + (chunk.start + i_2) * n + i));
+                tree.part_1[i_2] = peak_distances_1_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + i * d + chunk.start + i_2));
             finish_max_combine_f32(&tree);
             of_store_f32(t, i, tree.part_1[OF_CHUNK]);
         }
@@ -135,7 +135,7 @@ static void loop_peak_distances_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     of_stored_f32 *const restrict t = (void *)(scratch);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(max_combine_f32, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = peak_distances_1_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * n + i) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = peak_distances_1_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (i * d + descent.index) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
@@ -169,7 +169,7 @@ static void loop_peak_distances_grad_point_f32(OF_UNUSED ptrdiff_t rows, char *c
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f32, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = peak_distances_grad_point_1_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + (chunk.start + i_2) * n + i), of_load_f32(result, row * result_step + i));
+                tree.part_1[i_2] = peak_distances_grad_point_1_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + i * d + chunk.start + i_2), of_load_f32(result, row * result_step + i));
             finish_sum_combine_f32(&tree);
             of_store_f32(t, i, tree.part_1[OF_CHUNK]);
         }
@@ -179,7 +179,7 @@ static void loop_peak_distances_grad_point_f32(OF_UNUSED ptrdiff_t rows, char *c
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f32, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = peak_distances_grad_point_3_f32(of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f32(result, row * result_step + chunk.start + i_5), of_load_f32(t_4, chunk.start + i_5));
+                tree.part_1[i_5] = peak_distances_grad_point_3_f32(of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + (chunk.start + i_5) * d + i_4), of_load_f32(result, row * result_step + chunk.start + i_5), of_load_f32(t_4, chunk.start + i_5));
             finish_sum_combine_f32(&tree);
             of_store_f32(t_6, i_4, tree.part_1[OF_CHUNK]);
         }
@@ -214,14 +214,14 @@ static void loop_peak_distances_grad_point_f32_in_lanes(OF_UNUSED ptrdiff_t rows
     of_stored_f32 *const restrict t_5 = (void *)(scratch + t_3_end);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * n + i) * OF_BLOCK_LANES + lane), of_load_f32(result, i * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (i * d + descent.index) * OF_BLOCK_LANES + lane), of_load_f32(result, i * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f32(t_3, i_2 * OF_BLOCK_LANES + lane, peak_distances_grad_point_2_f32(of_load_f32(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f32(t, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = peak_distances_grad_point_3_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_3 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f32(result, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_3, descent.index * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = peak_distances_grad_point_3_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * d + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_3, descent.index * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t_5, i_3 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR_LANES
@@ -241,7 +241,7 @@ static void loop_peak_distances_grad_others_f32(OF_UNUSED ptrdiff_t rows, char *
     tree_sum_combine_f32 tree;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_f32), n));
     const size_t t_4_end = t_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t for_others_term_end = t_4_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), (for_others_step == 0)));
+    const size_t for_others_term_end = t_4_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
@@ -253,18 +253,18 @@ static void loop_peak_distances_grad_others_f32(OF_UNUSED ptrdiff_t rows, char *
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f32, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = peak_distances_grad_point_1_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + (chunk.start + i_2) * n + i), of_load_f32(result, row * result_step + i));
+                tree.part_1[i_2] = peak_distances_grad_point_1_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + i * d + chunk.start + i_2), of_load_f32(result, row * result_step + i));
             finish_sum_combine_f32(&tree);
             of_store_f32(t, i, tree.part_1[OF_CHUNK]);
         }
         OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step)
             of_store_f32(t_4, i_3, peak_distances_grad_point_2_f32(of_load_f32(grad, row * grad_step + i_3), of_load_f32(t, i_3)));
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f32(for_others_target, i_4 * n + i_5, peak_distances_grad_others_3_f32(of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + i_5), of_load_f32(result, row * result_step + i_5), of_load_f32(t_4, i_5)));
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
+            of_store_f32(for_others_target, i_4 * d + i_5, peak_distances_grad_others_3_f32(of_load_f32(point, row * point_step + i_5), of_load_f32(others, row * others_step + i_4 * d + i_5), of_load_f32(result, row * result_step + i_4), of_load_f32(t_4, i_4)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR(i_7, n)
-                of_store_f32(for_others, row * for_others_step + i_6 * n + i_7, add_f32(of_load_f32(for_others, row * for_others_step + i_6 * n + i_7), of_load_f32(for_others_target, i_6 * n + i_7)));
+            for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR(i_7, d)
+                of_store_f32(for_others, row * for_others_step + i_6 * d + i_7, add_f32(of_load_f32(for_others, row * for_others_step + i_6 * d + i_7), of_load_f32(for_others_target, i_6 * d + i_7)));
         }
     }
 }
@@ -289,13 +289,13 @@ static void loop_peak_distances_grad_others_f32_in_lanes(OF_UNUSED ptrdiff_t row
     of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * n + i) * OF_BLOCK_LANES + lane), of_load_f32(result, i * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (i * d + descent.index) * OF_BLOCK_LANES + lane), of_load_f32(result, i * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f32(t_3, i_2 * OF_BLOCK_LANES + lane, peak_distances_grad_point_2_f32(of_load_f32(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f32(t, i_2 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_f32(for_others, (i_3 * n + i_4) * OF_BLOCK_LANES + lane, peak_distances_grad_others_3_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_3 * n + i_4) * OF_BLOCK_LANES + lane), of_load_f32(result, i_4 * OF_BLOCK_LANES + lane), of_load_f32(t_3, i_4 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR_LANES
+        of_store_f32(for_others, (i_3 * d + i_4) * OF_BLOCK_LANES + lane, peak_distances_grad_others_3_f32(of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_3 * d + i_4) * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t_3, i_3 * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_peak_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -312,10 +312,10 @@ static void loop_peak_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *const 
     tree_sum_combine_f32 tree;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_f32), n));
     const size_t t_4_end = t_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t t_6_end = t_4_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), n));
+    const size_t t_6_end = t_4_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), d));
     const size_t t_8_end = t_6_end + of_whole_lines(of_times(sizeof(of_f32), d));
     const size_t for_point_term_end = t_8_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), (for_point_step == 0)));
-    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), (for_others_step == 0)));
+    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
@@ -330,19 +330,18 @@ static void loop_peak_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *const 
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f32, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = peak_distances_grad_point_1_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + (chunk.start + i_2) * n + i), of_load_f32(result, row * result_step + i));
+                tree.part_1[i_2] = peak_distances_grad_point_1_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + i * d + chunk.start + i_2), of_load_f32(result, row * result_step + i));
             finish_sum_combine_f32(&tree);
             of_store_f32(t, i, tree.part_1[OF_CHUNK]);
         }
         OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step)
             of_store_f32(t_4, i_3, peak_distances_grad_point_2_f32(of_load_f32(grad, row * grad_step + i_3), of_load_f32(t, i_3)));
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f32(t_6, i_4 * n + i_5, peak_distances_grad_point_3_f32(of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + i_5), of_load_f32(result, row * result_step + i_5), of_load_f32(t_4, i_5)));
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
+            of_store_f32(t_6, i_4 * d + i_5, peak_distances_grad_point_3_f32(of_load_f32(point, row * point_step + i_5), of_load_f32(others, row * others_step + i_4 * d + i_5), of_load_f32(result, row * result_step + i_4), of_load_f32(t_4, i_4)));
         for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
-            OF_FOLD(sum_combine_f32, tree, n)
-                chunk.count = shorten_sum_combine_f32(tree.part_1, t_6 + i_6 * n + chunk.start, chunk.count);
+            OF_FOLD(sum_combine_f32, tree, n) OF_FOR(i_7, chunk.count) tree.part_1[i_7] = of_load_f32(t_6, (chunk.start + i_7) * d + i_6);
             finish_sum_combine_f32(&tree);
             of_store_f32(t_8, i_6, tree.part_1[OF_CHUNK]);
         }
@@ -353,11 +352,11 @@ static void loop_peak_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *const 
                 of_store_f32(for_point, row * for_point_step + i_9, add_f32(of_load_f32(for_point, row * for_point_step + i_9), of_load_f32(for_point_target, i_9)));
         }
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_10 = 0; i_10 < d; i_10++) OF_FOR(i_11, n)
-            of_store_f32(for_others_target, i_10 * n + i_11, peak_distances_grads_4_f32(of_load_f32(t_6, i_10 * n + i_11)));
+        for (ptrdiff_t i_10 = 0; i_10 < n; i_10++) OF_FOR(i_11, d)
+            of_store_f32(for_others_target, i_10 * d + i_11, peak_distances_grads_4_f32(of_load_f32(t_6, i_10 * d + i_11)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_12 = 0; i_12 < d; i_12++) OF_FOR(i_13, n)
-                of_store_f32(for_others, row * for_others_step + i_12 * n + i_13, add_f32(of_load_f32(for_others, row * for_others_step + i_12 * n + i_13), of_load_f32(for_others_target, i_12 * n + i_13)));
+            for (ptrdiff_t i_12 = 0; i_12 < n; i_12++) OF_FOR(i_13, d)
+                of_store_f32(for_others, row * for_others_step + i_12 * d + i_13, add_f32(of_load_f32(for_others, row * for_others_step + i_12 * d + i_13), of_load_f32(for_others_target, i_12 * d + i_13)));
         }
     }
 }
@@ -376,7 +375,7 @@ static void loop_peak_distances_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, cha
     tree_sum_combine_f32 tree;
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
     const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), OF_BLOCK_LANES));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), OF_BLOCK_LANES));
     const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_7_end);
     if (!scratch)
@@ -387,21 +386,22 @@ static void loop_peak_distances_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, cha
     of_stored_f32 *const restrict t_7 = (void *)(scratch + t_5_end);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * n + i) * OF_BLOCK_LANES + lane), of_load_f32(result, i * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (i * d + descent.index) * OF_BLOCK_LANES + lane), of_load_f32(result, i * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f32(t_3, i_2 * OF_BLOCK_LANES + lane, peak_distances_grad_point_2_f32(of_load_f32(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f32(t, i_2 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_f32(t_5, (i_3 * n + i_4) * OF_BLOCK_LANES + lane, peak_distances_grad_point_3_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_3 * n + i_4) * OF_BLOCK_LANES + lane), of_load_f32(result, i_4 * OF_BLOCK_LANES + lane), of_load_f32(t_3, i_4 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR_LANES
+        of_store_f32(t_5, (i_3 * d + i_4) * OF_BLOCK_LANES + lane, peak_distances_grad_point_3_f32(of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_3 * d + i_4) * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t_3, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) {
-        fold_lanes_sum_combine_f32(&tree, t_5 + i_5 * n * OF_BLOCK_LANES, n);
+        OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
+            tree.part_1[descent.top + lane] = of_load_f32(t_5, (descent.index * d + i_5) * OF_BLOCK_LANES + lane);
         OF_FOR_LANES of_store_f32(t_7, i_5 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR_LANES
         of_store_f32(for_point, i_6 * OF_BLOCK_LANES + lane, of_load_f32(t_7, i_6 * OF_BLOCK_LANES + lane));
-    for (ptrdiff_t i_7 = 0; i_7 < d; i_7++) for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) OF_FOR_LANES
-        of_store_f32(for_others, (i_7 * n + i_8) * OF_BLOCK_LANES + lane, peak_distances_grads_4_f32(of_load_f32(t_5, (i_7 * n + i_8) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) OF_FOR_LANES
+        of_store_f32(for_others, (i_7 * d + i_8) * OF_BLOCK_LANES + lane, peak_distances_grads_4_f32(of_load_f32(t_5, (i_7 * d + i_8) * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_peak_distances_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -423,7 +423,7 @@ static void loop_peak_distances_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
             tree.part_1[OF_CHUNK] = (double){0};
             tree.pushed = 0;
             OF_FOLD(max_combine_f64, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = peak_distances_1_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + (chunk.start + i_2) * n + i));
+                tree.part_1[i_2] = peak_distances_1_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + i * d + chunk.start + i_2));
             finish_max_combine_f64(&tree);
             of_store_f64(t, i, tree.part_1[OF_CHUNK]);
         }
@@ -447,7 +447,7 @@ static void loop_peak_distances_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     of_stored_f64 *const restrict t = (void *)(scratch);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(max_combine_f64, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = peak_distances_1_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * n + i) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = peak_distances_1_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (i * d + descent.index) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
@@ -481,7 +481,7 @@ static void loop_peak_distances_grad_point_f64(OF_UNUSED ptrdiff_t rows, char *c
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f64, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = peak_distances_grad_point_1_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + (chunk.start + i_2) * n + i), of_load_f64(result, row * result_step + i));
+                tree.part_1[i_2] = peak_distances_grad_point_1_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + i * d + chunk.start + i_2), of_load_f64(result, row * result_step + i));
             finish_sum_combine_f64(&tree);
             of_store_f64(t, i, tree.part_1[OF_CHUNK]);
         }
@@ -491,7 +491,7 @@ static void loop_peak_distances_grad_point_f64(OF_UNUSED ptrdiff_t rows, char *c
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f64, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = peak_distances_grad_point_3_f64(of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f64(result, row * result_step + chunk.start + i_5), of_load_f64(t_4, chunk.start + i_5));
+                tree.part_1[i_5] = peak_distances_grad_point_3_f64(of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + (chunk.start + i_5) * d + i_4), of_load_f64(result, row * result_step + chunk.start + i_5), of_load_f64(t_4, chunk.start + i_5));
             finish_sum_combine_f64(&tree);
             of_store_f64(t_6, i_4, tree.part_1[OF_CHUNK]);
         }
@@ -526,14 +526,14 @@ static void loop_peak_distances_grad_point_f64_in_lanes(OF_UNUSED ptrdiff_t rows
     of_stored_f64 *const restrict t_5 = (void *)(scratch + t_3_end);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * n + i) * OF_BLOCK_LANES + lane), of_load_f64(result, i * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (i * d + descent.index) * OF_BLOCK_LANES + lane), of_load_f64(result, i * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f64(t_3, i_2 * OF_BLOCK_LANES + lane, peak_distances_grad_point_2_f64(of_load_f64(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f64(t, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = peak_distances_grad_point_3_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_3 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f64(result, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_3, descent.index * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = peak_distances_grad_point_3_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * d + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_3, descent.index * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t_5, i_3 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR_LANES
@@ -553,7 +553,7 @@ static void loop_peak_distances_grad_others_f64(OF_UNUSED ptrdiff_t rows, char *
     tree_sum_combine_f64 tree;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_f64), n));
     const size_t t_4_end = t_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t for_others_term_end = t_4_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), (for_others_step == 0)));
+    const size_t for_others_term_end = t_4_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
@@ -565,18 +565,18 @@ static void loop_peak_distances_grad_others_f64(OF_UNUSED ptrdiff_t rows, char *
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f64, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = peak_distances_grad_point_1_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + (chunk.start + i_2) * n + i), of_load_f64(result, row * result_step + i));
+                tree.part_1[i_2] = peak_distances_grad_point_1_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + i * d + chunk.start + i_2), of_load_f64(result, row * result_step + i));
             finish_sum_combine_f64(&tree);
             of_store_f64(t, i, tree.part_1[OF_CHUNK]);
         }
         OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step)
             of_store_f64(t_4, i_3, peak_distances_grad_point_2_f64(of_load_f64(grad, row * grad_step + i_3), of_load_f64(t, i_3)));
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f64(for_others_target, i_4 * n + i_5, peak_distances_grad_others_3_f64(of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + i_5), of_load_f64(result, row * result_step + i_5), of_load_f64(t_4, i_5)));
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
+            of_store_f64(for_others_target, i_4 * d + i_5, peak_distances_grad_others_3_f64(of_load_f64(point, row * point_step + i_5), of_load_f64(others, row * others_step + i_4 * d + i_5), of_load_f64(result, row * result_step + i_4), of_load_f64(t_4, i_4)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR(i_7, n)
-                of_store_f64(for_others, row * for_others_step + i_6 * n + i_7, add_f64(of_load_f64(for_others, row * for_others_step + i_6 * n + i_7), of_load_f64(for_others_target, i_6 * n + i_7)));
+            for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR(i_7, d)
+                of_store_f64(for_others, row * for_others_step + i_6 * d + i_7, add_f64(of_load_f64(for_others, row * for_others_step + i_6 * d + i_7), of_load_f64(for_others_target, i_6 * d + i_7)));
         }
     }
 }
@@ -601,13 +601,13 @@ static void loop_peak_distances_grad_others_f64_in_lanes(OF_UNUSED ptrdiff_t row
     of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * n + i) * OF_BLOCK_LANES + lane), of_load_f64(result, i * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (i * d + descent.index) * OF_BLOCK_LANES + lane), of_load_f64(result, i * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f64(t_3, i_2 * OF_BLOCK_LANES + lane, peak_distances_grad_point_2_f64(of_load_f64(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f64(t, i_2 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_f64(for_others, (i_3 * n + i_4) * OF_BLOCK_LANES + lane, peak_distances_grad_others_3_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_3 * n + i_4) * OF_BLOCK_LANES + lane), of_load_f64(result, i_4 * OF_BLOCK_LANES + lane), of_load_f64(t_3, i_4 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR_LANES
+        of_store_f64(for_others, (i_3 * d + i_4) * OF_BLOCK_LANES + lane, peak_distances_grad_others_3_f64(of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_3 * d + i_4) * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t_3, i_3 * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_peak_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -624,10 +624,10 @@ static void loop_peak_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *const 
     tree_sum_combine_f64 tree;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_f64), n));
     const size_t t_4_end = t_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t t_6_end = t_4_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), n));
+    const size_t t_6_end = t_4_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), d));
     const size_t t_8_end = t_6_end + of_whole_lines(of_times(sizeof(of_f64), d));
     const size_t for_point_term_end = t_8_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), (for_point_step == 0)));
-    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), (for_others_step == 0)));
+    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
@@ -642,19 +642,18 @@ static void loop_peak_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *const 
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f64, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = peak_distances_grad_point_1_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + (chunk.start + i_2) * n + i), of_load_f64(result, row * result_step + i));
+                tree.part_1[i_2] = peak_distances_grad_point_1_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + i * d + chunk.start + i_2), of_load_f64(result, row * result_step + i));
             finish_sum_combine_f64(&tree);
             of_store_f64(t, i, tree.part_1[OF_CHUNK]);
         }
         OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step)
             of_store_f64(t_4, i_3, peak_distances_grad_point_2_f64(of_load_f64(grad, row * grad_step + i_3), of_load_f64(t, i_3)));
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f64(t_6, i_4 * n + i_5, peak_distances_grad_point_3_f64(of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + i_5), of_load_f64(result, row * result_step + i_5), of_load_f64(t_4, i_5)));
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
+            of_store_f64(t_6, i_4 * d + i_5, peak_distances_grad_point_3_f64(of_load_f64(point, row * point_step + i_5), of_load_f64(others, row * others_step + i_4 * d + i_5), of_load_f64(result, row * result_step + i_4), of_load_f64(t_4, i_4)));
         for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
-            OF_FOLD(sum_combine_f64, tree, n)
-                chunk.count = shorten_sum_combine_f64(tree.part_1, t_6 + i_6 * n + chunk.start, chunk.count);
+            OF_FOLD(sum_combine_f64, tree, n) OF_FOR(i_7, chunk.count) tree.part_1[i_7] = of_load_f64(t_6, (chunk.start + i_7) * d + i_6);
             finish_sum_combine_f64(&tree);
             of_store_f64(t_8, i_6, tree.part_1[OF_CHUNK]);
         }
@@ -665,11 +664,11 @@ static void loop_peak_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *const 
                 of_store_f64(for_point, row * for_point_step + i_9, add_f64(of_load_f64(for_point, row * for_point_step + i_9), of_load_f64(for_point_target, i_9)));
         }
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_10 = 0; i_10 < d; i_10++) OF_FOR(i_11, n)
-            of_store_f64(for_others_target, i_10 * n + i_11, peak_distances_grads_4_f64(of_load_f64(t_6, i_10 * n + i_11)));
+        for (ptrdiff_t i_10 = 0; i_10 < n; i_10++) OF_FOR(i_11, d)
+            of_store_f64(for_others_target, i_10 * d + i_11, peak_distances_grads_4_f64(of_load_f64(t_6, i_10 * d + i_11)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_12 = 0; i_12 < d; i_12++) OF_FOR(i_13, n)
-                of_store_f64(for_others, row * for_others_step + i_12 * n + i_13, add_f64(of_load_f64(for_others, row * for_others_step + i_12 * n + i_13), of_load_f64(for_others_target, i_12 * n + i_13)));
+            for (ptrdiff_t i_12 = 0; i_12 < n; i_12++) OF_FOR(i_13, d)
+                of_store_f64(for_others, row * for_others_step + i_12 * d + i_13, add_f64(of_load_f64(for_others, row * for_others_step + i_12 * d + i_13), of_load_f64(for_others_target, i_12 * d + i_13)));
         }
     }
 }
@@ -688,7 +687,7 @@ static void loop_peak_distances_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, cha
     tree_sum_combine_f64 tree;
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
     const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), OF_BLOCK_LANES));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), OF_BLOCK_LANES));
     const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_7_end);
     if (!scratch)
@@ -699,21 +698,22 @@ static void loop_peak_distances_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, cha
     of_stored_f64 *const restrict t_7 = (void *)(scratch + t_5_end);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * n + i) * OF_BLOCK_LANES + lane), of_load_f64(result, i * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = peak_distances_grad_point_1_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (i * d + descent.index) * OF_BLOCK_LANES + lane), of_load_f64(result, i * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f64(t_3, i_2 * OF_BLOCK_LANES + lane, peak_distances_grad_point_2_f64(of_load_f64(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f64(t, i_2 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_f64(t_5, (i_3 * n + i_4) * OF_BLOCK_LANES + lane, peak_distances_grad_point_3_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_3 * n + i_4) * OF_BLOCK_LANES + lane), of_load_f64(result, i_4 * OF_BLOCK_LANES + lane), of_load_f64(t_3, i_4 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR_LANES
+        of_store_f64(t_5, (i_3 * d + i_4) * OF_BLOCK_LANES + lane, peak_distances_grad_point_3_f64(of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_3 * d + i_4) * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t_3, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) {
-        fold_lanes_sum_combine_f64(&tree, t_5 + i_5 * n * OF_BLOCK_LANES, n);
+        OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
+            tree.part_1[descent.top + lane] = of_load_f64(t_5, (descent.index * d + i_5) * OF_BLOCK_LANES + lane);
         OF_FOR_LANES of_store_f64(t_7, i_5 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR_LANES
         of_store_f64(for_point, i_6 * OF_BLOCK_LANES + lane, of_load_f64(t_7, i_6 * OF_BLOCK_LANES + lane));
-    for (ptrdiff_t i_7 = 0; i_7 < d; i_7++) for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) OF_FOR_LANES
-        of_store_f64(for_others, (i_7 * n + i_8) * OF_BLOCK_LANES + lane, peak_distances_grads_4_f64(of_load_f64(t_5, (i_7 * n + i_8) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) OF_FOR_LANES
+        of_store_f64(for_others, (i_7 * d + i_8) * OF_BLOCK_LANES + lane, peak_distances_grads_4_f64(of_load_f64(t_5, (i_7 * d + i_8) * OF_BLOCK_LANES + lane)));
 }
 
 
@@ -737,4 +737,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_peak_distances_op) = {"b06977bf977833c9", loops};
+const of_op_loops OF_LOOPS(_peak_distances_op) = {"5e864c2c52942a54", loops};

@@ -160,7 +160,7 @@ static void loop_power_distances_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
     OF_UNUSED const double p = call->reals[0];
     tree_sum_combine_f32 tree_2;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t t_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), n));
+    const size_t t_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), d));
     const size_t t_4_end = t_2_end + of_whole_lines(of_times(sizeof(of_f32), n));
     const size_t half_root_end = t_4_end + of_whole_lines(of_times(sizeof(of_f32), n));
     char *const scratch = call->reserve(call, half_root_end);
@@ -175,28 +175,29 @@ static void loop_power_distances_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
             tree.part_1[OF_CHUNK] = (float){0};
             tree.pushed = 0;
             OF_FOLD(max_combine_f32, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = power_distances_sizes_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + (chunk.start + i_2) * n + i));
+                tree.part_1[i_2] = power_distances_sizes_f32(of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + i * d + chunk.start + i_2));
             finish_max_combine_f32(&tree);
             of_store_f32(t, i, tree.part_1[OF_CHUNK]);
         }
         OF_FOR(i_3, n)
             of_store_f32(result, row * result_step + i_3, power_distances_scale_f32(of_load_f32(t, i_3)));
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
             uint32_t rare = 0;
-            OF_FOR(i_5, n) {
+            OF_FOR_AHEAD(i_5, of_whole(d), point, point_step) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_f32(t_2, i_4 * n + i_5, power_distances_3_f32(of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + i_5), of_load_f32(result, row * result_step + i_5), p, &slow_path));
+                of_store_f32(t_2, i_4 * d + i_5, power_distances_3_f32(of_load_f32(point, row * point_step + i_5), of_load_f32(others, row * others_step + i_4 * d + i_5), of_load_f32(result, row * result_step + i_4), p, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
             }
-            if (rare) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+            if (rare) for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_f32(t_2, i_4 * n + i_5, power_distances_3_f32(of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + i_5), of_load_f32(result, row * result_step + i_5), p, &slow_path));
+                of_store_f32(t_2, i_4 * d + i_5, power_distances_3_f32(of_load_f32(point, row * point_step + i_5), of_load_f32(others, row * others_step + i_4 * d + i_5), of_load_f32(result, row * result_step + i_4), p, &slow_path));
             }
         }
         for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
             tree_2.part_1[OF_CHUNK] = sum_start_f32();
             tree_2.pushed = 0;
-            OF_FOLD(sum_combine_f32, tree_2, d) OF_FOR(i_7, chunk.count) tree_2.part_1[i_7] = of_load_f32(t_2, (chunk.start + i_7) * n + i_6);
+            OF_FOLD(sum_combine_f32, tree_2, d)
+                chunk.count = shorten_sum_combine_f32(tree_2.part_1, t_2 + i_6 * d + chunk.start, chunk.count);
             finish_sum_combine_f32(&tree_2);
             of_store_f32(t_4, i_6, tree_2.part_1[OF_CHUNK]);
         }
@@ -228,7 +229,7 @@ static void loop_power_distances_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_UNUSED const double p = call->reals[0];
     tree_sum_combine_f32 tree_2;
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t t_2_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), OF_BLOCK_LANES));
+    const size_t t_2_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), OF_BLOCK_LANES));
     const size_t t_4_end = t_2_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
     const size_t half_root_end = t_4_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, half_root_end);
@@ -240,26 +241,25 @@ static void loop_power_distances_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     of_stored_f32 *const restrict half_root = (void *)(scratch + t_4_end);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(max_combine_f32, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = power_distances_sizes_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * n + i) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = power_distances_sizes_f32(of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (i * d + descent.index) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
         of_store_f32(result, i_2 * OF_BLOCK_LANES + lane, power_distances_scale_f32(of_load_f32(t, i_2 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_f32(t_2, (i_3 * n + i_4) * OF_BLOCK_LANES + lane, power_distances_3_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_3 * n + i_4) * OF_BLOCK_LANES + lane), of_load_f32(result, i_4 * OF_BLOCK_LANES + lane), p, &slow_path));
+            of_store_f32(t_2, (i_3 * d + i_4) * OF_BLOCK_LANES + lane, power_distances_3_f32(of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_3 * d + i_4) * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), p, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_f32(t_2, (i_3 * n + i_4) * OF_BLOCK_LANES + lane, power_distances_3_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_3 * n + i_4) * OF_BLOCK_LANES + lane), of_load_f32(result, i_4 * OF_BLOCK_LANES + lane), p, &slow_path));
+            of_store_f32(t_2, (i_3 * d + i_4) * OF_BLOCK_LANES + lane, power_distances_3_f32(of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_3 * d + i_4) * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), p, &slow_path));
         }
     }
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-        OF_FOLD_IN_LANES(sum_combine_f32, tree_2, d) OF_FOR_LANES
-            tree_2.part_1[descent.top + lane] = of_load_f32(t_2, (descent.index * n + i_5) * OF_BLOCK_LANES + lane);
+        fold_lanes_sum_combine_f32(&tree_2, t_2 + i_5 * d * OF_BLOCK_LANES, d);
         OF_FOR_LANES of_store_f32(t_4, i_5 * OF_BLOCK_LANES + lane, tree_2.part_1[lane]);
     }
     of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
@@ -293,7 +293,7 @@ static void loop_power_distances_grad_point_f32(OF_UNUSED ptrdiff_t rows, char *
     OF_UNUSED const double size = call->reals[1];
     tree_sum_combine_f32 tree;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), n));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), d));
     const size_t t_5_end = t_3_end + of_whole_lines(of_times(sizeof(of_f32), d));
     const size_t for_point_term_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), (for_point_step == 0)));
     char *const scratch = call->reserve(call, for_point_term_end);
@@ -306,23 +306,23 @@ static void loop_power_distances_grad_point_f32(OF_UNUSED ptrdiff_t rows, char *
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(t, i, power_distances_grad_point_1_f32(of_load_f32(result, row * result_step + i)));
-        for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) {
+        for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step) {
+            OF_FOR(i_3, d) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_f32(t_3, i_2 * n + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_2), of_load_f32(others, row * others_step + i_2 * n + i_3), of_load_f32(result, row * result_step + i_3), size, &slow_path));
+                of_store_f32(t_3, i_2 * d + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_3), of_load_f32(others, row * others_step + i_2 * d + i_3), of_load_f32(result, row * result_step + i_2), size, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
             }
-            if (rare) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            if (rare) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_f32(t_3, i_2 * n + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_2), of_load_f32(others, row * others_step + i_2 * n + i_3), of_load_f32(result, row * result_step + i_3), size, &slow_path));
+                of_store_f32(t_3, i_2 * d + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_3), of_load_f32(others, row * others_step + i_2 * d + i_3), of_load_f32(result, row * result_step + i_2), size, &slow_path));
             }
         }
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f32, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = power_distances_grad_point_3_f32(of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_b(t, chunk.start + i_5), of_load_f32(grad, row * grad_step + chunk.start + i_5), of_load_f32(t_3, i_4 * n + chunk.start + i_5));
+                tree.part_1[i_5] = power_distances_grad_point_3_f32(of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + (chunk.start + i_5) * d + i_4), of_load_b(t, chunk.start + i_5), of_load_f32(grad, row * grad_step + chunk.start + i_5), of_load_f32(t_3, (chunk.start + i_5) * d + i_4));
             finish_sum_combine_f32(&tree);
             of_store_f32(t_5, i_4, tree.part_1[OF_CHUNK]);
         }
@@ -348,7 +348,7 @@ static void loop_power_distances_grad_point_f32_in_lanes(OF_UNUSED ptrdiff_t row
     OF_UNUSED const double size = call->reals[1];
     tree_sum_combine_f32 tree;
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), OF_BLOCK_LANES));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), OF_BLOCK_LANES));
     const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_5_end);
     if (!scratch)
@@ -358,21 +358,21 @@ static void loop_power_distances_grad_point_f32_in_lanes(OF_UNUSED ptrdiff_t row
     of_stored_f32 *const restrict t_5 = (void *)(scratch + t_3_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(t, i * OF_BLOCK_LANES + lane, power_distances_grad_point_1_f32(of_load_f32(result, i * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_f32(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_2 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f32(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_f32(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_2 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f32(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
         }
     }
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = power_distances_grad_point_3_f32(of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_b(t, descent.index * OF_BLOCK_LANES + lane), of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_3, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = power_distances_grad_point_3_f32(of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * d + i_4) * OF_BLOCK_LANES + lane), of_load_b(t, descent.index * OF_BLOCK_LANES + lane), of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_3, (descent.index * d + i_4) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t_5, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
@@ -391,8 +391,8 @@ static void loop_power_distances_grad_others_f32(OF_UNUSED ptrdiff_t rows, char 
     OF_FILLS(f32, for_others, 4); OF_UNUSED const ptrdiff_t for_others_step = call->steps[4];
     OF_UNUSED const double size = call->reals[1];
     const size_t t_end = of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), n));
-    const size_t for_others_term_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), (for_others_step == 0)));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), d));
+    const size_t for_others_term_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
@@ -402,24 +402,24 @@ static void loop_power_distances_grad_others_f32(OF_UNUSED ptrdiff_t rows, char 
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(t, i, power_distances_grad_point_1_f32(of_load_f32(result, row * result_step + i)));
-        for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) {
+        for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step) {
+            OF_FOR(i_3, d) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_f32(t_3, i_2 * n + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_2), of_load_f32(others, row * others_step + i_2 * n + i_3), of_load_f32(result, row * result_step + i_3), size, &slow_path));
+                of_store_f32(t_3, i_2 * d + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_3), of_load_f32(others, row * others_step + i_2 * d + i_3), of_load_f32(result, row * result_step + i_2), size, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
             }
-            if (rare) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            if (rare) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_f32(t_3, i_2 * n + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_2), of_load_f32(others, row * others_step + i_2 * n + i_3), of_load_f32(result, row * result_step + i_3), size, &slow_path));
+                of_store_f32(t_3, i_2 * d + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_3), of_load_f32(others, row * others_step + i_2 * d + i_3), of_load_f32(result, row * result_step + i_2), size, &slow_path));
             }
         }
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f32(for_others_target, i_4 * n + i_5, power_distances_grad_others_3_f32(of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + i_5), of_load_b(t, i_5), of_load_f32(grad, row * grad_step + i_5), of_load_f32(t_3, i_4 * n + i_5)));
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
+            of_store_f32(for_others_target, i_4 * d + i_5, power_distances_grad_others_3_f32(of_load_f32(point, row * point_step + i_5), of_load_f32(others, row * others_step + i_4 * d + i_5), of_load_b(t, i_4), of_load_f32(grad, row * grad_step + i_4), of_load_f32(t_3, i_4 * d + i_5)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR(i_7, n)
-                of_store_f32(for_others, row * for_others_step + i_6 * n + i_7, add_f32(of_load_f32(for_others, row * for_others_step + i_6 * n + i_7), of_load_f32(for_others_target, i_6 * n + i_7)));
+            for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR(i_7, d)
+                of_store_f32(for_others, row * for_others_step + i_6 * d + i_7, add_f32(of_load_f32(for_others, row * for_others_step + i_6 * d + i_7), of_load_f32(for_others_target, i_6 * d + i_7)));
         }
     }
 }
@@ -436,7 +436,7 @@ static void loop_power_distances_grad_others_f32_in_lanes(OF_UNUSED ptrdiff_t ro
     OF_FILLS(f32, for_others, 4);
     OF_UNUSED const double size = call->reals[1];
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), OF_BLOCK_LANES));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_3_end);
     if (!scratch)
         return;
@@ -444,20 +444,20 @@ static void loop_power_distances_grad_others_f32_in_lanes(OF_UNUSED ptrdiff_t ro
     of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(t, i * OF_BLOCK_LANES + lane, power_distances_grad_point_1_f32(of_load_f32(result, i * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_f32(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_2 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f32(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_f32(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_2 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f32(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
         }
     }
-    for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_f32(for_others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, power_distances_grad_others_3_f32(of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_b(t, i_5 * OF_BLOCK_LANES + lane), of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_3, (i_4 * n + i_5) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
+        of_store_f32(for_others, (i_4 * d + i_5) * OF_BLOCK_LANES + lane, power_distances_grad_others_3_f32(of_load_f32(point, i_5 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * d + i_5) * OF_BLOCK_LANES + lane), of_load_b(t, i_4 * OF_BLOCK_LANES + lane), of_load_f32(grad, i_4 * OF_BLOCK_LANES + lane), of_load_f32(t_3, (i_4 * d + i_5) * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_power_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -474,11 +474,11 @@ static void loop_power_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *const
     OF_UNUSED const double size = call->reals[1];
     tree_sum_combine_f32 tree;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), n));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), n));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), d));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), d));
     const size_t t_7_end = t_5_end + of_whole_lines(of_times(sizeof(of_f32), d));
     const size_t for_point_term_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), (for_point_step == 0)));
-    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), (for_others_step == 0)));
+    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
@@ -491,25 +491,24 @@ static void loop_power_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *const
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(t, i, power_distances_grad_point_1_f32(of_load_f32(result, row * result_step + i)));
-        for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) {
+        for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step) {
+            OF_FOR(i_3, d) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_f32(t_3, i_2 * n + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_2), of_load_f32(others, row * others_step + i_2 * n + i_3), of_load_f32(result, row * result_step + i_3), size, &slow_path));
+                of_store_f32(t_3, i_2 * d + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_3), of_load_f32(others, row * others_step + i_2 * d + i_3), of_load_f32(result, row * result_step + i_2), size, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
             }
-            if (rare) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            if (rare) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_f32(t_3, i_2 * n + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_2), of_load_f32(others, row * others_step + i_2 * n + i_3), of_load_f32(result, row * result_step + i_3), size, &slow_path));
+                of_store_f32(t_3, i_2 * d + i_3, power_distances_grad_point_2_f32(of_load_f32(point, row * point_step + i_3), of_load_f32(others, row * others_step + i_2 * d + i_3), of_load_f32(result, row * result_step + i_2), size, &slow_path));
             }
         }
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f32(t_5, i_4 * n + i_5, power_distances_grad_point_3_f32(of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + i_5), of_load_b(t, i_5), of_load_f32(grad, row * grad_step + i_5), of_load_f32(t_3, i_4 * n + i_5)));
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
+            of_store_f32(t_5, i_4 * d + i_5, power_distances_grad_point_3_f32(of_load_f32(point, row * point_step + i_5), of_load_f32(others, row * others_step + i_4 * d + i_5), of_load_b(t, i_4), of_load_f32(grad, row * grad_step + i_4), of_load_f32(t_3, i_4 * d + i_5)));
         for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
-            OF_FOLD(sum_combine_f32, tree, n)
-                chunk.count = shorten_sum_combine_f32(tree.part_1, t_5 + i_6 * n + chunk.start, chunk.count);
+            OF_FOLD(sum_combine_f32, tree, n) OF_FOR(i_7, chunk.count) tree.part_1[i_7] = of_load_f32(t_5, (chunk.start + i_7) * d + i_6);
             finish_sum_combine_f32(&tree);
             of_store_f32(t_7, i_6, tree.part_1[OF_CHUNK]);
         }
@@ -520,11 +519,11 @@ static void loop_power_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *const
                 of_store_f32(for_point, row * for_point_step + i_9, add_f32(of_load_f32(for_point, row * for_point_step + i_9), of_load_f32(for_point_target, i_9)));
         }
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_10 = 0; i_10 < d; i_10++) OF_FOR(i_11, n)
-            of_store_f32(for_others_target, i_10 * n + i_11, power_distances_grads_4_f32(of_load_f32(t_5, i_10 * n + i_11)));
+        for (ptrdiff_t i_10 = 0; i_10 < n; i_10++) OF_FOR(i_11, d)
+            of_store_f32(for_others_target, i_10 * d + i_11, power_distances_grads_4_f32(of_load_f32(t_5, i_10 * d + i_11)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_12 = 0; i_12 < d; i_12++) OF_FOR(i_13, n)
-                of_store_f32(for_others, row * for_others_step + i_12 * n + i_13, add_f32(of_load_f32(for_others, row * for_others_step + i_12 * n + i_13), of_load_f32(for_others_target, i_12 * n + i_13)));
+            for (ptrdiff_t i_12 = 0; i_12 < n; i_12++) OF_FOR(i_13, d)
+                of_store_f32(for_others, row * for_others_step + i_12 * d + i_13, add_f32(of_load_f32(for_others, row * for_others_step + i_12 * d + i_13), of_load_f32(for_others_target, i_12 * d + i_13)));
         }
     }
 }
@@ -543,8 +542,8 @@ static void loop_power_distances_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, ch
     OF_UNUSED const double size = call->reals[1];
     tree_sum_combine_f32 tree;
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), OF_BLOCK_LANES));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), OF_BLOCK_LANES));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), OF_BLOCK_LANES));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), OF_BLOCK_LANES));
     const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_7_end);
     if (!scratch)
@@ -555,28 +554,29 @@ static void loop_power_distances_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, ch
     of_stored_f32 *const restrict t_7 = (void *)(scratch + t_5_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(t, i * OF_BLOCK_LANES + lane, power_distances_grad_point_1_f32(of_load_f32(result, i * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_f32(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_2 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f32(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_f32(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_2 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f32(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f32(of_load_f32(point, i_3 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f32(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
         }
     }
-    for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_f32(t_5, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, power_distances_grad_point_3_f32(of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_b(t, i_5 * OF_BLOCK_LANES + lane), of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_3, (i_4 * n + i_5) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
+        of_store_f32(t_5, (i_4 * d + i_5) * OF_BLOCK_LANES + lane, power_distances_grad_point_3_f32(of_load_f32(point, i_5 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * d + i_5) * OF_BLOCK_LANES + lane), of_load_b(t, i_4 * OF_BLOCK_LANES + lane), of_load_f32(grad, i_4 * OF_BLOCK_LANES + lane), of_load_f32(t_3, (i_4 * d + i_5) * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) {
-        fold_lanes_sum_combine_f32(&tree, t_5 + i_6 * n * OF_BLOCK_LANES, n);
+        OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
+            tree.part_1[descent.top + lane] = of_load_f32(t_5, (descent.index * d + i_6) * OF_BLOCK_LANES + lane);
         OF_FOR_LANES of_store_f32(t_7, i_6 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_7 = 0; i_7 < d; i_7++) OF_FOR_LANES
         of_store_f32(for_point, i_7 * OF_BLOCK_LANES + lane, of_load_f32(t_7, i_7 * OF_BLOCK_LANES + lane));
-    for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) OF_FOR_LANES
-        of_store_f32(for_others, (i_8 * n + i_9) * OF_BLOCK_LANES + lane, power_distances_grads_4_f32(of_load_f32(t_5, (i_8 * n + i_9) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) for (ptrdiff_t i_9 = 0; i_9 < d; i_9++) OF_FOR_LANES
+        of_store_f32(for_others, (i_8 * d + i_9) * OF_BLOCK_LANES + lane, power_distances_grads_4_f32(of_load_f32(t_5, (i_8 * d + i_9) * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_power_distances_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -591,7 +591,7 @@ static void loop_power_distances_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
     OF_UNUSED const double p = call->reals[0];
     tree_sum_combine_f64 tree_2;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t t_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), n));
+    const size_t t_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), d));
     const size_t t_4_end = t_2_end + of_whole_lines(of_times(sizeof(of_f64), n));
     const size_t half_root_end = t_4_end + of_whole_lines(of_times(sizeof(of_f64), n));
     char *const scratch = call->reserve(call, half_root_end);
@@ -606,28 +606,29 @@ static void loop_power_distances_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
             tree.part_1[OF_CHUNK] = (double){0};
             tree.pushed = 0;
             OF_FOLD(max_combine_f64, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = power_distances_sizes_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + (chunk.start + i_2) * n + i));
+                tree.part_1[i_2] = power_distances_sizes_f64(of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + i * d + chunk.start + i_2));
             finish_max_combine_f64(&tree);
             of_store_f64(t, i, tree.part_1[OF_CHUNK]);
         }
         OF_FOR(i_3, n)
             of_store_f64(result, row * result_step + i_3, power_distances_scale_f64(of_load_f64(t, i_3)));
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
             uint32_t rare = 0;
-            OF_FOR(i_5, n) {
+            OF_FOR_AHEAD(i_5, of_whole(d), point, point_step) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_f64(t_2, i_4 * n + i_5, power_distances_3_f64(of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + i_5), of_load_f64(result, row * result_step + i_5), p, &slow_path));
+                of_store_f64(t_2, i_4 * d + i_5, power_distances_3_f64(of_load_f64(point, row * point_step + i_5), of_load_f64(others, row * others_step + i_4 * d + i_5), of_load_f64(result, row * result_step + i_4), p, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
             }
-            if (rare) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+            if (rare) for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_f64(t_2, i_4 * n + i_5, power_distances_3_f64(of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + i_5), of_load_f64(result, row * result_step + i_5), p, &slow_path));
+                of_store_f64(t_2, i_4 * d + i_5, power_distances_3_f64(of_load_f64(point, row * point_step + i_5), of_load_f64(others, row * others_step + i_4 * d + i_5), of_load_f64(result, row * result_step + i_4), p, &slow_path));
             }
         }
         for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
             tree_2.part_1[OF_CHUNK] = sum_start_f64();
             tree_2.pushed = 0;
-            OF_FOLD(sum_combine_f64, tree_2, d) OF_FOR(i_7, chunk.count) tree_2.part_1[i_7] = of_load_f64(t_2, (chunk.start + i_7) * n + i_6);
+            OF_FOLD(sum_combine_f64, tree_2, d)
+                chunk.count = shorten_sum_combine_f64(tree_2.part_1, t_2 + i_6 * d + chunk.start, chunk.count);
             finish_sum_combine_f64(&tree_2);
             of_store_f64(t_4, i_6, tree_2.part_1[OF_CHUNK]);
         }
@@ -659,7 +660,7 @@ static void loop_power_distances_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_UNUSED const double p = call->reals[0];
     tree_sum_combine_f64 tree_2;
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t t_2_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), OF_BLOCK_LANES));
+    const size_t t_2_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), OF_BLOCK_LANES));
     const size_t t_4_end = t_2_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
     const size_t half_root_end = t_4_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, half_root_end);
@@ -671,26 +672,25 @@ static void loop_power_distances_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     of_stored_f64 *const restrict half_root = (void *)(scratch + t_4_end);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(max_combine_f64, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = power_distances_sizes_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * n + i) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = power_distances_sizes_f64(of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (i * d + descent.index) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
         of_store_f64(result, i_2 * OF_BLOCK_LANES + lane, power_distances_scale_f64(of_load_f64(t, i_2 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_f64(t_2, (i_3 * n + i_4) * OF_BLOCK_LANES + lane, power_distances_3_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_3 * n + i_4) * OF_BLOCK_LANES + lane), of_load_f64(result, i_4 * OF_BLOCK_LANES + lane), p, &slow_path));
+            of_store_f64(t_2, (i_3 * d + i_4) * OF_BLOCK_LANES + lane, power_distances_3_f64(of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_3 * d + i_4) * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), p, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_f64(t_2, (i_3 * n + i_4) * OF_BLOCK_LANES + lane, power_distances_3_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_3 * n + i_4) * OF_BLOCK_LANES + lane), of_load_f64(result, i_4 * OF_BLOCK_LANES + lane), p, &slow_path));
+            of_store_f64(t_2, (i_3 * d + i_4) * OF_BLOCK_LANES + lane, power_distances_3_f64(of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_3 * d + i_4) * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), p, &slow_path));
         }
     }
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-        OF_FOLD_IN_LANES(sum_combine_f64, tree_2, d) OF_FOR_LANES
-            tree_2.part_1[descent.top + lane] = of_load_f64(t_2, (descent.index * n + i_5) * OF_BLOCK_LANES + lane);
+        fold_lanes_sum_combine_f64(&tree_2, t_2 + i_5 * d * OF_BLOCK_LANES, d);
         OF_FOR_LANES of_store_f64(t_4, i_5 * OF_BLOCK_LANES + lane, tree_2.part_1[lane]);
     }
     of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
@@ -724,7 +724,7 @@ static void loop_power_distances_grad_point_f64(OF_UNUSED ptrdiff_t rows, char *
     OF_UNUSED const double size = call->reals[1];
     tree_sum_combine_f64 tree;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), n));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), d));
     const size_t t_5_end = t_3_end + of_whole_lines(of_times(sizeof(of_f64), d));
     const size_t for_point_term_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), (for_point_step == 0)));
     char *const scratch = call->reserve(call, for_point_term_end);
@@ -737,23 +737,23 @@ static void loop_power_distances_grad_point_f64(OF_UNUSED ptrdiff_t rows, char *
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(t, i, power_distances_grad_point_1_f64(of_load_f64(result, row * result_step + i)));
-        for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) {
+        for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step) {
+            OF_FOR(i_3, d) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_f64(t_3, i_2 * n + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_2), of_load_f64(others, row * others_step + i_2 * n + i_3), of_load_f64(result, row * result_step + i_3), size, &slow_path));
+                of_store_f64(t_3, i_2 * d + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_3), of_load_f64(others, row * others_step + i_2 * d + i_3), of_load_f64(result, row * result_step + i_2), size, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
             }
-            if (rare) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            if (rare) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_f64(t_3, i_2 * n + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_2), of_load_f64(others, row * others_step + i_2 * n + i_3), of_load_f64(result, row * result_step + i_3), size, &slow_path));
+                of_store_f64(t_3, i_2 * d + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_3), of_load_f64(others, row * others_step + i_2 * d + i_3), of_load_f64(result, row * result_step + i_2), size, &slow_path));
             }
         }
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f64, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = power_distances_grad_point_3_f64(of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_b(t, chunk.start + i_5), of_load_f64(grad, row * grad_step + chunk.start + i_5), of_load_f64(t_3, i_4 * n + chunk.start + i_5));
+                tree.part_1[i_5] = power_distances_grad_point_3_f64(of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + (chunk.start + i_5) * d + i_4), of_load_b(t, chunk.start + i_5), of_load_f64(grad, row * grad_step + chunk.start + i_5), of_load_f64(t_3, (chunk.start + i_5) * d + i_4));
             finish_sum_combine_f64(&tree);
             of_store_f64(t_5, i_4, tree.part_1[OF_CHUNK]);
         }
@@ -779,7 +779,7 @@ static void loop_power_distances_grad_point_f64_in_lanes(OF_UNUSED ptrdiff_t row
     OF_UNUSED const double size = call->reals[1];
     tree_sum_combine_f64 tree;
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), OF_BLOCK_LANES));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), OF_BLOCK_LANES));
     const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_5_end);
     if (!scratch)
@@ -789,21 +789,21 @@ static void loop_power_distances_grad_point_f64_in_lanes(OF_UNUSED ptrdiff_t row
     of_stored_f64 *const restrict t_5 = (void *)(scratch + t_3_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(t, i * OF_BLOCK_LANES + lane, power_distances_grad_point_1_f64(of_load_f64(result, i * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_f64(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_2 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f64(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_f64(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_2 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f64(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
         }
     }
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = power_distances_grad_point_3_f64(of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_b(t, descent.index * OF_BLOCK_LANES + lane), of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_3, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = power_distances_grad_point_3_f64(of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * d + i_4) * OF_BLOCK_LANES + lane), of_load_b(t, descent.index * OF_BLOCK_LANES + lane), of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_3, (descent.index * d + i_4) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t_5, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
@@ -822,8 +822,8 @@ static void loop_power_distances_grad_others_f64(OF_UNUSED ptrdiff_t rows, char 
     OF_FILLS(f64, for_others, 4); OF_UNUSED const ptrdiff_t for_others_step = call->steps[4];
     OF_UNUSED const double size = call->reals[1];
     const size_t t_end = of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), n));
-    const size_t for_others_term_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), (for_others_step == 0)));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), d));
+    const size_t for_others_term_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
@@ -833,24 +833,24 @@ static void loop_power_distances_grad_others_f64(OF_UNUSED ptrdiff_t rows, char 
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(t, i, power_distances_grad_point_1_f64(of_load_f64(result, row * result_step + i)));
-        for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) {
+        for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step) {
+            OF_FOR(i_3, d) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_f64(t_3, i_2 * n + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_2), of_load_f64(others, row * others_step + i_2 * n + i_3), of_load_f64(result, row * result_step + i_3), size, &slow_path));
+                of_store_f64(t_3, i_2 * d + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_3), of_load_f64(others, row * others_step + i_2 * d + i_3), of_load_f64(result, row * result_step + i_2), size, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
             }
-            if (rare) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            if (rare) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_f64(t_3, i_2 * n + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_2), of_load_f64(others, row * others_step + i_2 * n + i_3), of_load_f64(result, row * result_step + i_3), size, &slow_path));
+                of_store_f64(t_3, i_2 * d + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_3), of_load_f64(others, row * others_step + i_2 * d + i_3), of_load_f64(result, row * result_step + i_2), size, &slow_path));
             }
         }
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f64(for_others_target, i_4 * n + i_5, power_distances_grad_others_3_f64(of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + i_5), of_load_b(t, i_5), of_load_f64(grad, row * grad_step + i_5), of_load_f64(t_3, i_4 * n + i_5)));
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
+            of_store_f64(for_others_target, i_4 * d + i_5, power_distances_grad_others_3_f64(of_load_f64(point, row * point_step + i_5), of_load_f64(others, row * others_step + i_4 * d + i_5), of_load_b(t, i_4), of_load_f64(grad, row * grad_step + i_4), of_load_f64(t_3, i_4 * d + i_5)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR(i_7, n)
-                of_store_f64(for_others, row * for_others_step + i_6 * n + i_7, add_f64(of_load_f64(for_others, row * for_others_step + i_6 * n + i_7), of_load_f64(for_others_target, i_6 * n + i_7)));
+            for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR(i_7, d)
+                of_store_f64(for_others, row * for_others_step + i_6 * d + i_7, add_f64(of_load_f64(for_others, row * for_others_step + i_6 * d + i_7), of_load_f64(for_others_target, i_6 * d + i_7)));
         }
     }
 }
@@ -867,7 +867,7 @@ static void loop_power_distances_grad_others_f64_in_lanes(OF_UNUSED ptrdiff_t ro
     OF_FILLS(f64, for_others, 4);
     OF_UNUSED const double size = call->reals[1];
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), OF_BLOCK_LANES));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_3_end);
     if (!scratch)
         return;
@@ -875,20 +875,20 @@ static void loop_power_distances_grad_others_f64_in_lanes(OF_UNUSED ptrdiff_t ro
     of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(t, i * OF_BLOCK_LANES + lane, power_distances_grad_point_1_f64(of_load_f64(result, i * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_f64(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_2 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f64(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_f64(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_2 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f64(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
         }
     }
-    for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_f64(for_others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, power_distances_grad_others_3_f64(of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_b(t, i_5 * OF_BLOCK_LANES + lane), of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_3, (i_4 * n + i_5) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
+        of_store_f64(for_others, (i_4 * d + i_5) * OF_BLOCK_LANES + lane, power_distances_grad_others_3_f64(of_load_f64(point, i_5 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * d + i_5) * OF_BLOCK_LANES + lane), of_load_b(t, i_4 * OF_BLOCK_LANES + lane), of_load_f64(grad, i_4 * OF_BLOCK_LANES + lane), of_load_f64(t_3, (i_4 * d + i_5) * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_power_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -905,11 +905,11 @@ static void loop_power_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *const
     OF_UNUSED const double size = call->reals[1];
     tree_sum_combine_f64 tree;
     const size_t t_end = of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), n));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), n));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), d));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), d));
     const size_t t_7_end = t_5_end + of_whole_lines(of_times(sizeof(of_f64), d));
     const size_t for_point_term_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), (for_point_step == 0)));
-    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), (for_others_step == 0)));
+    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
@@ -922,25 +922,24 @@ static void loop_power_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *const
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(t, i, power_distances_grad_point_1_f64(of_load_f64(result, row * result_step + i)));
-        for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) {
+        for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step) {
+            OF_FOR(i_3, d) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_f64(t_3, i_2 * n + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_2), of_load_f64(others, row * others_step + i_2 * n + i_3), of_load_f64(result, row * result_step + i_3), size, &slow_path));
+                of_store_f64(t_3, i_2 * d + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_3), of_load_f64(others, row * others_step + i_2 * d + i_3), of_load_f64(result, row * result_step + i_2), size, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
             }
-            if (rare) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            if (rare) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_f64(t_3, i_2 * n + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_2), of_load_f64(others, row * others_step + i_2 * n + i_3), of_load_f64(result, row * result_step + i_3), size, &slow_path));
+                of_store_f64(t_3, i_2 * d + i_3, power_distances_grad_point_2_f64(of_load_f64(point, row * point_step + i_3), of_load_f64(others, row * others_step + i_2 * d + i_3), of_load_f64(result, row * result_step + i_2), size, &slow_path));
             }
         }
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f64(t_5, i_4 * n + i_5, power_distances_grad_point_3_f64(of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + i_5), of_load_b(t, i_5), of_load_f64(grad, row * grad_step + i_5), of_load_f64(t_3, i_4 * n + i_5)));
+        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
+            of_store_f64(t_5, i_4 * d + i_5, power_distances_grad_point_3_f64(of_load_f64(point, row * point_step + i_5), of_load_f64(others, row * others_step + i_4 * d + i_5), of_load_b(t, i_4), of_load_f64(grad, row * grad_step + i_4), of_load_f64(t_3, i_4 * d + i_5)));
         for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
-            OF_FOLD(sum_combine_f64, tree, n)
-                chunk.count = shorten_sum_combine_f64(tree.part_1, t_5 + i_6 * n + chunk.start, chunk.count);
+            OF_FOLD(sum_combine_f64, tree, n) OF_FOR(i_7, chunk.count) tree.part_1[i_7] = of_load_f64(t_5, (chunk.start + i_7) * d + i_6);
             finish_sum_combine_f64(&tree);
             of_store_f64(t_7, i_6, tree.part_1[OF_CHUNK]);
         }
@@ -951,11 +950,11 @@ static void loop_power_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *const
                 of_store_f64(for_point, row * for_point_step + i_9, add_f64(of_load_f64(for_point, row * for_point_step + i_9), of_load_f64(for_point_target, i_9)));
         }
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_10 = 0; i_10 < d; i_10++) OF_FOR(i_11, n)
-            of_store_f64(for_others_target, i_10 * n + i_11, power_distances_grads_4_f64(of_load_f64(t_5, i_10 * n + i_11)));
+        for (ptrdiff_t i_10 = 0; i_10 < n; i_10++) OF_FOR(i_11, d)
+            of_store_f64(for_others_target, i_10 * d + i_11, power_distances_grads_4_f64(of_load_f64(t_5, i_10 * d + i_11)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_12 = 0; i_12 < d; i_12++) OF_FOR(i_13, n)
-                of_store_f64(for_others, row * for_others_step + i_12 * n + i_13, add_f64(of_load_f64(for_others, row * for_others_step + i_12 * n + i_13), of_load_f64(for_others_target, i_12 * n + i_13)));
+            for (ptrdiff_t i_12 = 0; i_12 < n; i_12++) OF_FOR(i_13, d)
+                of_store_f64(for_others, row * for_others_step + i_12 * d + i_13, add_f64(of_load_f64(for_others, row * for_others_step + i_12 * d + i_13), of_load_f64(for_others_target, i_12 * d + i_13)));
         }
     }
 }
@@ -974,8 +973,8 @@ static void loop_power_distances_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, ch
     OF_UNUSED const double size = call->reals[1];
     tree_sum_combine_f64 tree;
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), OF_BLOCK_LANES));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), OF_BLOCK_LANES));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), OF_BLOCK_LANES));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), OF_BLOCK_LANES));
     const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_7_end);
     if (!scratch)
@@ -986,28 +985,29 @@ static void loop_power_distances_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, ch
     of_stored_f64 *const restrict t_7 = (void *)(scratch + t_5_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(t, i * OF_BLOCK_LANES + lane, power_distances_grad_point_1_f64(of_load_f64(result, i * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_f64(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_2 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f64(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_f64(t_3, (i_2 * n + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_2 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * n + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), size, &slow_path));
+            of_store_f64(t_3, (i_2 * d + i_3) * OF_BLOCK_LANES + lane, power_distances_grad_point_2_f64(of_load_f64(point, i_3 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_2 * d + i_3) * OF_BLOCK_LANES + lane), of_load_f64(result, i_2 * OF_BLOCK_LANES + lane), size, &slow_path));
         }
     }
-    for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_f64(t_5, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, power_distances_grad_point_3_f64(of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_b(t, i_5 * OF_BLOCK_LANES + lane), of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_3, (i_4 * n + i_5) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
+        of_store_f64(t_5, (i_4 * d + i_5) * OF_BLOCK_LANES + lane, power_distances_grad_point_3_f64(of_load_f64(point, i_5 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * d + i_5) * OF_BLOCK_LANES + lane), of_load_b(t, i_4 * OF_BLOCK_LANES + lane), of_load_f64(grad, i_4 * OF_BLOCK_LANES + lane), of_load_f64(t_3, (i_4 * d + i_5) * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) {
-        fold_lanes_sum_combine_f64(&tree, t_5 + i_6 * n * OF_BLOCK_LANES, n);
+        OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
+            tree.part_1[descent.top + lane] = of_load_f64(t_5, (descent.index * d + i_6) * OF_BLOCK_LANES + lane);
         OF_FOR_LANES of_store_f64(t_7, i_6 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_7 = 0; i_7 < d; i_7++) OF_FOR_LANES
         of_store_f64(for_point, i_7 * OF_BLOCK_LANES + lane, of_load_f64(t_7, i_7 * OF_BLOCK_LANES + lane));
-    for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) OF_FOR_LANES
-        of_store_f64(for_others, (i_8 * n + i_9) * OF_BLOCK_LANES + lane, power_distances_grads_4_f64(of_load_f64(t_5, (i_8 * n + i_9) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) for (ptrdiff_t i_9 = 0; i_9 < d; i_9++) OF_FOR_LANES
+        of_store_f64(for_others, (i_8 * d + i_9) * OF_BLOCK_LANES + lane, power_distances_grads_4_f64(of_load_f64(t_5, (i_8 * d + i_9) * OF_BLOCK_LANES + lane)));
 }
 
 
@@ -1031,4 +1031,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_power_distances_op) = {"b7917cc3d759681d", loops};
+const of_op_loops OF_LOOPS(_power_distances_op) = {"9597dcbc4575bd4a", loops};

@@ -86,7 +86,7 @@ static void loop_summed_distances_f32(OF_UNUSED ptrdiff_t rows, char *const *ope
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f32, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = summed_distances_1_f32(counts, of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + (chunk.start + i_2) * n + i));
+                tree.part_1[i_2] = summed_distances_1_f32(counts, of_load_f32(point, row * point_step + chunk.start + i_2), of_load_f32(others, row * others_step + i * d + chunk.start + i_2));
             finish_sum_combine_f32(&tree);
             of_store_f32(t, i, tree.part_1[OF_CHUNK]);
         }
@@ -111,7 +111,7 @@ static void loop_summed_distances_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *c
     of_stored_f32 *const restrict t = (void *)(scratch);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = summed_distances_1_f32(counts, of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * n + i) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = summed_distances_1_f32(counts, of_load_f32(point, descent.index * OF_BLOCK_LANES + lane), of_load_f32(others, (i * d + descent.index) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
@@ -141,7 +141,7 @@ static void loop_summed_distances_grad_point_f32(OF_UNUSED ptrdiff_t rows, char 
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f32, tree, n) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = summed_distances_grad_point_1_f32(of_load_f32(grad, row * grad_step + chunk.start + i_2), of_load_f32(point, row * point_step + i), of_load_f32(others, row * others_step + i * n + chunk.start + i_2));
+                tree.part_1[i_2] = summed_distances_grad_point_1_f32(of_load_f32(grad, row * grad_step + chunk.start + i_2), of_load_f32(point, row * point_step + i), of_load_f32(others, row * others_step + (chunk.start + i_2) * d + i));
             finish_sum_combine_f32(&tree);
             of_store_f32(t, i, tree.part_1[OF_CHUNK]);
         }
@@ -173,7 +173,7 @@ static void loop_summed_distances_grad_point_f32_in_lanes(OF_UNUSED ptrdiff_t ro
     of_stored_f32 *const restrict t = (void *)(scratch);
     for (ptrdiff_t i = 0; i < d; i++) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = summed_distances_grad_point_1_f32(of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(point, i * OF_BLOCK_LANES + lane), of_load_f32(others, (i * n + descent.index) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = summed_distances_grad_point_1_f32(of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(point, i * OF_BLOCK_LANES + lane), of_load_f32(others, (descent.index * d + i) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) OF_FOR_LANES
@@ -190,18 +190,18 @@ static void loop_summed_distances_grad_others_f32(OF_UNUSED ptrdiff_t rows, char
     OF_READS(f32, others, 2); OF_UNUSED const ptrdiff_t others_step = call->steps[2];
     OF_FILLS(f32, for_others, 3); OF_UNUSED const ptrdiff_t for_others_step = call->steps[3];
     OF_UNUSED const int64_t counts = call->integers[2];
-    const size_t for_others_term_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), (for_others_step == 0)));
+    const size_t for_others_term_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict for_others_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i = 0; i < d; i++) OF_FOR(i_2, n)
-            of_store_f32(for_others_target, i * n + i_2, summed_distances_grad_others_1_f32(counts, of_load_f32(grad, row * grad_step + i_2), of_load_f32(point, row * point_step + i), of_load_f32(others, row * others_step + i * n + i_2)));
+        for (ptrdiff_t i = 0; i < n; i++) OF_FOR(i_2, d)
+            of_store_f32(for_others_target, i * d + i_2, summed_distances_grad_others_1_f32(counts, of_load_f32(grad, row * grad_step + i), of_load_f32(point, row * point_step + i_2), of_load_f32(others, row * others_step + i * d + i_2)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) OF_FOR(i_4, n)
-                of_store_f32(for_others, row * for_others_step + i_3 * n + i_4, add_f32(of_load_f32(for_others, row * for_others_step + i_3 * n + i_4), of_load_f32(for_others_target, i_3 * n + i_4)));
+            for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR(i_4, d)
+                of_store_f32(for_others, row * for_others_step + i_3 * d + i_4, add_f32(of_load_f32(for_others, row * for_others_step + i_3 * d + i_4), of_load_f32(for_others_target, i_3 * d + i_4)));
         }
     }
 }
@@ -216,8 +216,8 @@ static void loop_summed_distances_grad_others_f32_in_lanes(OF_UNUSED ptrdiff_t r
     OF_READS(f32, others, 2);
     OF_FILLS(f32, for_others, 3);
     OF_UNUSED const int64_t counts = call->integers[2];
-    for (ptrdiff_t i = 0; i < d; i++) for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
-        of_store_f32(for_others, (i * n + i_2) * OF_BLOCK_LANES + lane, summed_distances_grad_others_1_f32(counts, of_load_f32(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f32(point, i * OF_BLOCK_LANES + lane), of_load_f32(others, (i * n + i_2) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i = 0; i < n; i++) for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) OF_FOR_LANES
+        of_store_f32(for_others, (i * d + i_2) * OF_BLOCK_LANES + lane, summed_distances_grad_others_1_f32(counts, of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(point, i_2 * OF_BLOCK_LANES + lane), of_load_f32(others, (i * d + i_2) * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_summed_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -232,10 +232,10 @@ static void loop_summed_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *cons
     OF_FILLS(f32, for_others, 4); OF_UNUSED const ptrdiff_t for_others_step = call->steps[4];
     tree_sum_combine_f32 tree;
     OF_UNUSED const int64_t counts = call->integers[2];
-    const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f32), d), n));
+    const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), d));
     const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f32), d));
     const size_t for_point_term_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), (for_point_step == 0)));
-    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), (for_others_step == 0)));
+    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
@@ -244,13 +244,12 @@ static void loop_summed_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *cons
     of_stored_f32 *const restrict for_point_term = (void *)(scratch + t_3_end);
     of_stored_f32 *const restrict for_others_term = (void *)(scratch + for_point_term_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        for (ptrdiff_t i = 0; i < d; i++) OF_FOR(i_2, n)
-            of_store_f32(t, i * n + i_2, summed_distances_grad_point_1_f32(of_load_f32(grad, row * grad_step + i_2), of_load_f32(point, row * point_step + i), of_load_f32(others, row * others_step + i * n + i_2)));
+        for (ptrdiff_t i = 0; i < n; i++) OF_FOR(i_2, d)
+            of_store_f32(t, i * d + i_2, summed_distances_grad_point_1_f32(of_load_f32(grad, row * grad_step + i), of_load_f32(point, row * point_step + i_2), of_load_f32(others, row * others_step + i * d + i_2)));
         for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
-            OF_FOLD(sum_combine_f32, tree, n)
-                chunk.count = shorten_sum_combine_f32(tree.part_1, t + i_3 * n + chunk.start, chunk.count);
+            OF_FOLD(sum_combine_f32, tree, n) OF_FOR(i_4, chunk.count) tree.part_1[i_4] = of_load_f32(t, (chunk.start + i_4) * d + i_3);
             finish_sum_combine_f32(&tree);
             of_store_f32(t_3, i_3, tree.part_1[OF_CHUNK]);
         }
@@ -262,11 +261,11 @@ static void loop_summed_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *cons
                 of_store_f32(for_point, row * for_point_step + i_6, add_f32(of_load_f32(for_point, row * for_point_step + i_6), of_load_f32(for_point_target, i_6)));
         }
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_7 = 0; i_7 < d; i_7++) OF_FOR(i_8, n)
-            of_store_f32(for_others_target, i_7 * n + i_8, summed_distances_grads_3_f32(counts, of_load_f32(t, i_7 * n + i_8)));
+        for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) OF_FOR(i_8, d)
+            of_store_f32(for_others_target, i_7 * d + i_8, summed_distances_grads_3_f32(counts, of_load_f32(t, i_7 * d + i_8)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_9 = 0; i_9 < d; i_9++) OF_FOR(i_10, n)
-                of_store_f32(for_others, row * for_others_step + i_9 * n + i_10, add_f32(of_load_f32(for_others, row * for_others_step + i_9 * n + i_10), of_load_f32(for_others_target, i_9 * n + i_10)));
+            for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) OF_FOR(i_10, d)
+                of_store_f32(for_others, row * for_others_step + i_9 * d + i_10, add_f32(of_load_f32(for_others, row * for_others_step + i_9 * d + i_10), of_load_f32(for_others_target, i_9 * d + i_10)));
         }
     }
 }
@@ -283,23 +282,24 @@ static void loop_summed_distances_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, c
     OF_FILLS(f32, for_others, 4);
     tree_sum_combine_f32 tree;
     OF_UNUSED const int64_t counts = call->integers[2];
-    const size_t t_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), OF_BLOCK_LANES));
+    const size_t t_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), n), d), OF_BLOCK_LANES));
     const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_3_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict t = (void *)(scratch);
     of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
-    for (ptrdiff_t i = 0; i < d; i++) for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
-        of_store_f32(t, (i * n + i_2) * OF_BLOCK_LANES + lane, summed_distances_grad_point_1_f32(of_load_f32(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f32(point, i * OF_BLOCK_LANES + lane), of_load_f32(others, (i * n + i_2) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i = 0; i < n; i++) for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) OF_FOR_LANES
+        of_store_f32(t, (i * d + i_2) * OF_BLOCK_LANES + lane, summed_distances_grad_point_1_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(point, i_2 * OF_BLOCK_LANES + lane), of_load_f32(others, (i * d + i_2) * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
-        fold_lanes_sum_combine_f32(&tree, t + i_3 * n * OF_BLOCK_LANES, n);
+        OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
+            tree.part_1[descent.top + lane] = of_load_f32(t, (descent.index * d + i_3) * OF_BLOCK_LANES + lane);
         OF_FOR_LANES of_store_f32(t_3, i_3 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR_LANES
         of_store_f32(for_point, i_4 * OF_BLOCK_LANES + lane, summed_distances_grad_point_2_f32(counts, of_load_f32(t_3, i_4 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR_LANES
-        of_store_f32(for_others, (i_5 * n + i_6) * OF_BLOCK_LANES + lane, summed_distances_grads_3_f32(counts, of_load_f32(t, (i_5 * n + i_6) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR_LANES
+        of_store_f32(for_others, (i_5 * d + i_6) * OF_BLOCK_LANES + lane, summed_distances_grads_3_f32(counts, of_load_f32(t, (i_5 * d + i_6) * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_summed_distances_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -322,7 +322,7 @@ static void loop_summed_distances_f64(OF_UNUSED ptrdiff_t rows, char *const *ope
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f64, tree, d) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = summed_distances_1_f64(counts, of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + (chunk.start + i_2) * n + i));
+                tree.part_1[i_2] = summed_distances_1_f64(counts, of_load_f64(point, row * point_step + chunk.start + i_2), of_load_f64(others, row * others_step + i * d + chunk.start + i_2));
             finish_sum_combine_f64(&tree);
             of_store_f64(t, i, tree.part_1[OF_CHUNK]);
         }
@@ -347,7 +347,7 @@ static void loop_summed_distances_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *c
     of_stored_f64 *const restrict t = (void *)(scratch);
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, d) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = summed_distances_1_f64(counts, of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * n + i) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = summed_distances_1_f64(counts, of_load_f64(point, descent.index * OF_BLOCK_LANES + lane), of_load_f64(others, (i * d + descent.index) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
@@ -377,7 +377,7 @@ static void loop_summed_distances_grad_point_f64(OF_UNUSED ptrdiff_t rows, char 
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f64, tree, n) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = summed_distances_grad_point_1_f64(of_load_f64(grad, row * grad_step + chunk.start + i_2), of_load_f64(point, row * point_step + i), of_load_f64(others, row * others_step + i * n + chunk.start + i_2));
+                tree.part_1[i_2] = summed_distances_grad_point_1_f64(of_load_f64(grad, row * grad_step + chunk.start + i_2), of_load_f64(point, row * point_step + i), of_load_f64(others, row * others_step + (chunk.start + i_2) * d + i));
             finish_sum_combine_f64(&tree);
             of_store_f64(t, i, tree.part_1[OF_CHUNK]);
         }
@@ -409,7 +409,7 @@ static void loop_summed_distances_grad_point_f64_in_lanes(OF_UNUSED ptrdiff_t ro
     of_stored_f64 *const restrict t = (void *)(scratch);
     for (ptrdiff_t i = 0; i < d; i++) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = summed_distances_grad_point_1_f64(of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(point, i * OF_BLOCK_LANES + lane), of_load_f64(others, (i * n + descent.index) * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = summed_distances_grad_point_1_f64(of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(point, i * OF_BLOCK_LANES + lane), of_load_f64(others, (descent.index * d + i) * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t, i * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) OF_FOR_LANES
@@ -426,18 +426,18 @@ static void loop_summed_distances_grad_others_f64(OF_UNUSED ptrdiff_t rows, char
     OF_READS(f64, others, 2); OF_UNUSED const ptrdiff_t others_step = call->steps[2];
     OF_FILLS(f64, for_others, 3); OF_UNUSED const ptrdiff_t for_others_step = call->steps[3];
     OF_UNUSED const int64_t counts = call->integers[2];
-    const size_t for_others_term_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), (for_others_step == 0)));
+    const size_t for_others_term_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict for_others_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i = 0; i < d; i++) OF_FOR(i_2, n)
-            of_store_f64(for_others_target, i * n + i_2, summed_distances_grad_others_1_f64(counts, of_load_f64(grad, row * grad_step + i_2), of_load_f64(point, row * point_step + i), of_load_f64(others, row * others_step + i * n + i_2)));
+        for (ptrdiff_t i = 0; i < n; i++) OF_FOR(i_2, d)
+            of_store_f64(for_others_target, i * d + i_2, summed_distances_grad_others_1_f64(counts, of_load_f64(grad, row * grad_step + i), of_load_f64(point, row * point_step + i_2), of_load_f64(others, row * others_step + i * d + i_2)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) OF_FOR(i_4, n)
-                of_store_f64(for_others, row * for_others_step + i_3 * n + i_4, add_f64(of_load_f64(for_others, row * for_others_step + i_3 * n + i_4), of_load_f64(for_others_target, i_3 * n + i_4)));
+            for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR(i_4, d)
+                of_store_f64(for_others, row * for_others_step + i_3 * d + i_4, add_f64(of_load_f64(for_others, row * for_others_step + i_3 * d + i_4), of_load_f64(for_others_target, i_3 * d + i_4)));
         }
     }
 }
@@ -452,8 +452,8 @@ static void loop_summed_distances_grad_others_f64_in_lanes(OF_UNUSED ptrdiff_t r
     OF_READS(f64, others, 2);
     OF_FILLS(f64, for_others, 3);
     OF_UNUSED const int64_t counts = call->integers[2];
-    for (ptrdiff_t i = 0; i < d; i++) for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
-        of_store_f64(for_others, (i * n + i_2) * OF_BLOCK_LANES + lane, summed_distances_grad_others_1_f64(counts, of_load_f64(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f64(point, i * OF_BLOCK_LANES + lane), of_load_f64(others, (i * n + i_2) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i = 0; i < n; i++) for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) OF_FOR_LANES
+        of_store_f64(for_others, (i * d + i_2) * OF_BLOCK_LANES + lane, summed_distances_grad_others_1_f64(counts, of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(point, i_2 * OF_BLOCK_LANES + lane), of_load_f64(others, (i * d + i_2) * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_summed_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -468,10 +468,10 @@ static void loop_summed_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *cons
     OF_FILLS(f64, for_others, 4); OF_UNUSED const ptrdiff_t for_others_step = call->steps[4];
     tree_sum_combine_f64 tree;
     OF_UNUSED const int64_t counts = call->integers[2];
-    const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f64), d), n));
+    const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), d));
     const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f64), d));
     const size_t for_point_term_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), (for_point_step == 0)));
-    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), (for_others_step == 0)));
+    const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
@@ -480,13 +480,12 @@ static void loop_summed_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *cons
     of_stored_f64 *const restrict for_point_term = (void *)(scratch + t_3_end);
     of_stored_f64 *const restrict for_others_term = (void *)(scratch + for_point_term_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        for (ptrdiff_t i = 0; i < d; i++) OF_FOR(i_2, n)
-            of_store_f64(t, i * n + i_2, summed_distances_grad_point_1_f64(of_load_f64(grad, row * grad_step + i_2), of_load_f64(point, row * point_step + i), of_load_f64(others, row * others_step + i * n + i_2)));
+        for (ptrdiff_t i = 0; i < n; i++) OF_FOR(i_2, d)
+            of_store_f64(t, i * d + i_2, summed_distances_grad_point_1_f64(of_load_f64(grad, row * grad_step + i), of_load_f64(point, row * point_step + i_2), of_load_f64(others, row * others_step + i * d + i_2)));
         for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
-            OF_FOLD(sum_combine_f64, tree, n)
-                chunk.count = shorten_sum_combine_f64(tree.part_1, t + i_3 * n + chunk.start, chunk.count);
+            OF_FOLD(sum_combine_f64, tree, n) OF_FOR(i_4, chunk.count) tree.part_1[i_4] = of_load_f64(t, (chunk.start + i_4) * d + i_3);
             finish_sum_combine_f64(&tree);
             of_store_f64(t_3, i_3, tree.part_1[OF_CHUNK]);
         }
@@ -498,11 +497,11 @@ static void loop_summed_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *cons
                 of_store_f64(for_point, row * for_point_step + i_6, add_f64(of_load_f64(for_point, row * for_point_step + i_6), of_load_f64(for_point_target, i_6)));
         }
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_7 = 0; i_7 < d; i_7++) OF_FOR(i_8, n)
-            of_store_f64(for_others_target, i_7 * n + i_8, summed_distances_grads_3_f64(counts, of_load_f64(t, i_7 * n + i_8)));
+        for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) OF_FOR(i_8, d)
+            of_store_f64(for_others_target, i_7 * d + i_8, summed_distances_grads_3_f64(counts, of_load_f64(t, i_7 * d + i_8)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_9 = 0; i_9 < d; i_9++) OF_FOR(i_10, n)
-                of_store_f64(for_others, row * for_others_step + i_9 * n + i_10, add_f64(of_load_f64(for_others, row * for_others_step + i_9 * n + i_10), of_load_f64(for_others_target, i_9 * n + i_10)));
+            for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) OF_FOR(i_10, d)
+                of_store_f64(for_others, row * for_others_step + i_9 * d + i_10, add_f64(of_load_f64(for_others, row * for_others_step + i_9 * d + i_10), of_load_f64(for_others_target, i_9 * d + i_10)));
         }
     }
 }
@@ -519,23 +518,24 @@ static void loop_summed_distances_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, c
     OF_FILLS(f64, for_others, 4);
     tree_sum_combine_f64 tree;
     OF_UNUSED const int64_t counts = call->integers[2];
-    const size_t t_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), OF_BLOCK_LANES));
+    const size_t t_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), n), d), OF_BLOCK_LANES));
     const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_3_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict t = (void *)(scratch);
     of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
-    for (ptrdiff_t i = 0; i < d; i++) for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
-        of_store_f64(t, (i * n + i_2) * OF_BLOCK_LANES + lane, summed_distances_grad_point_1_f64(of_load_f64(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f64(point, i * OF_BLOCK_LANES + lane), of_load_f64(others, (i * n + i_2) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i = 0; i < n; i++) for (ptrdiff_t i_2 = 0; i_2 < d; i_2++) OF_FOR_LANES
+        of_store_f64(t, (i * d + i_2) * OF_BLOCK_LANES + lane, summed_distances_grad_point_1_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(point, i_2 * OF_BLOCK_LANES + lane), of_load_f64(others, (i * d + i_2) * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < d; i_3++) {
-        fold_lanes_sum_combine_f64(&tree, t + i_3 * n * OF_BLOCK_LANES, n);
+        OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
+            tree.part_1[descent.top + lane] = of_load_f64(t, (descent.index * d + i_3) * OF_BLOCK_LANES + lane);
         OF_FOR_LANES of_store_f64(t_3, i_3 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR_LANES
         of_store_f64(for_point, i_4 * OF_BLOCK_LANES + lane, summed_distances_grad_point_2_f64(counts, of_load_f64(t_3, i_4 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR_LANES
-        of_store_f64(for_others, (i_5 * n + i_6) * OF_BLOCK_LANES + lane, summed_distances_grads_3_f64(counts, of_load_f64(t, (i_5 * n + i_6) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR_LANES
+        of_store_f64(for_others, (i_5 * d + i_6) * OF_BLOCK_LANES + lane, summed_distances_grads_3_f64(counts, of_load_f64(t, (i_5 * d + i_6) * OF_BLOCK_LANES + lane)));
 }
 
 
@@ -559,4 +559,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_summed_distances_op) = {"8e0004d5c7edd1fa", loops};
+const of_op_loops OF_LOOPS(_summed_distances_op) = {"8f772a76685b562a", loops};

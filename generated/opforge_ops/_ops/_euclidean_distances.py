@@ -10,68 +10,48 @@ def _formula_uniforms(d, n):
 
 @_branches.guarded
 def _formula_kernel(point, others, d, n):
-    differences = _blocks.view(point, (d, 1), ((0, 0, 1),)) - others
-    t = _blocks.view(_own.sum(_own.abs(differences), axis=(-2,), keepdims=True), (n,), ((None, 0, 1), (0, 0, 1)))
-    sizes = _own.stop_gradient(t)
-    t_2 = _own.sum(differences * differences, axis=(-2,), keepdims=True)
-    squares = _blocks.view(t_2, (n,), ((None, 0, 1), (0, 0, 1)))
+    differences = _blocks.widened(point, 1, 2) - others
+    t = _rules.select(differences != 0, _rules.limit('tiny', point), 0, point)
+    t_2 = _own.sum((differences * differences) + t, axis=(-1,), keepdims=True)
+    squares = _blocks.view(t_2, (n,), ((0, 0, 1), (None, 0, 1)))
     t_3 = _own.logical_and(_own.sqrt(_rules.limit('tiny', point)) < squares, squares < _own.sqrt(_rules.limit('huge', point)))
-    t_4 = _own.any(_own.logical_and(sizes != 0, _own.logical_not(t_3)), axis=(-1,), keepdims=True)
-    scale = _own._unit_scale(sizes, 0.0)
-    t_5 = differences * _blocks.widened(scale, 1, 2)
-    t_6 = _blocks.view(_own.sum(t_5 * t_5, axis=(-2,), keepdims=True), (n,), ((None, 0, 1), (0, 0, 1)))
-    t_7 = _rules.select(t_4, _own.sqrt(t_6) / scale, _own.sqrt(squares), point)
-    return (t_7,)
+    t_4 = _own.any(_own.logical_and(squares != 0, _own.logical_not(t_3)), axis=(-1,), keepdims=True)
+    t_5 = _blocks.view(_own.sum(_own.abs(differences), axis=(-1,), keepdims=True), (n,), ((0, 0, 1), (None, 0, 1)))
+    scale = _own._unit_scale(t_5, 0.0)
+    t_6 = differences * _blocks.view(scale, (n, 1), ((0, 0, 1),))
+    t_7 = _blocks.view(_own.sum(t_6 * t_6, axis=(-1,), keepdims=True), (n,), ((0, 0, 1), (None, 0, 1)))
+    t_8 = _rules.select(t_4, _own.sqrt(t_7) / scale, _own.sqrt(squares), point)
+    return (t_8,)
 
 
 @_branches.guarded
 def _formula_grad_point(grad, point, others, result, d, n):
     is_flat = _own.logical_or(result == 0, result == _math.inf)
-    differences = _blocks.view(point, (d, 1), ((0, 0, 1),)) - others
+    differences = _blocks.widened(point, 1, 2) - others
     scale = _own._unit_scale(result, 0.0)
-    t = _own._weighted(grad, 1 / (_rules.select(is_flat, 1, result, grad) * scale))
-    t_2 = (differences * _blocks.widened(scale, 1, 2)) * _blocks.widened(t, 1, 2)
-    t_3 = _own.sum(_rules.select(_blocks.widened(is_flat, 1, 2), 0, t_2, grad), axis=(-1,), keepdims=True)
-    return (_blocks.view(t_3, (d,), ((0, 0, 1), (None, 0, 1))),)
+    ratios = _own._weighted(grad, 1 / (_rules.select(is_flat, 1, result, grad) * scale))
+    t = (differences * _blocks.view(scale, (n, 1), ((0, 0, 1),))) * _blocks.view(ratios, (n, 1), ((0, 0, 1),))
+    t_2 = _rules.select(_blocks.view(is_flat, (n, 1), ((0, 0, 1),)), 0, t, grad)
+    t_3 = _blocks.view(_own.sum(t_2, axis=(-2,), keepdims=True), (d,), ((None, 0, 1), (0, 0, 1)))
+    return (t_3,)
 
 
 @_branches.guarded
 def _formula_grad_others(grad, point, others, result, d, n):
     is_flat = _own.logical_or(result == 0, result == _math.inf)
-    differences = _blocks.view(point, (d, 1), ((0, 0, 1),)) - others
+    differences = _blocks.widened(point, 1, 2) - others
     scale = _own._unit_scale(result, 0.0)
-    t = _own._weighted(grad, 1 / (_rules.select(is_flat, 1, result, grad) * scale))
-    t_2 = (differences * _blocks.widened(scale, 1, 2)) * _blocks.widened(t, 1, 2)
-    t_3 = -_rules.select(_blocks.widened(is_flat, 1, 2), 0, t_2, grad)
-    return (t_3,)
+    ratios = _own._weighted(grad, 1 / (_rules.select(is_flat, 1, result, grad) * scale))
+    t = (differences * _blocks.view(scale, (n, 1), ((0, 0, 1),))) * _blocks.view(ratios, (n, 1), ((0, 0, 1),))
+    t_2 = _rules.select(_blocks.view(is_flat, (n, 1), ((0, 0, 1),)), 0, t, grad)
+    return (-t_2,)
 
 
-@_branches.guarded
-def _formula_kernel_2(point, others, d, n):
-    differences = _blocks.view(point, (d, 1), ((0, 0, 1),)) - others
-    t = _blocks.view(_own.sum(_own.abs(differences), axis=(-2,), keepdims=True), (n,), ((None, 0, 1), (0, 0, 1)))
-    sizes = _own.stop_gradient(t)
-    t_2 = _own.real(differences)
-    t_3 = _own.imag(differences)
-    t_4 = _own.sum((t_2 * t_2) + (t_3 * t_3), axis=(-2,), keepdims=True)
-    squares = _blocks.view(t_4, (n,), ((None, 0, 1), (0, 0, 1)))
-    t_5 = _own.logical_and(_own.sqrt(_rules.limit('tiny', point)) < squares, squares < _own.sqrt(_rules.limit('huge', point)))
-    t_6 = _own.any(_own.logical_and(sizes != 0, _own.logical_not(t_5)), axis=(-1,), keepdims=True)
-    scale = _own._unit_scale(sizes, 0.0)
-    t_7 = differences * _blocks.widened(scale, 1, 2)
-    t_8 = _own.real(t_7)
-    t_9 = _own.imag(t_7)
-    t_10 = _own.sum((t_8 * t_8) + (t_9 * t_9), axis=(-2,), keepdims=True)
-    t_11 = _own.sqrt(_blocks.view(t_10, (n,), ((None, 0, 1), (0, 0, 1))))
-    t_12 = (_rules.select(t_6, t_11 / scale, _own.sqrt(squares), point),)
-    return t_12
-
-
-_op = _assembler.Definer(__name__, "fused", digest="207d7ce74c8e5d20")
+_op = _assembler.Definer(__name__, "fused", digest="fdf44358766cdc15")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
-_op.signature("float32 float64 complexes", "same same -> real")
-_op.core_dimensions("(d),(d,n)->(n)", _formula_uniforms)
+_op.signature("float32 float64", "same same -> same")
+_op.core_dimensions("(d),(n,d)->(n)", _formula_uniforms)
 _op.fused("float32", "euclidean_distances_f32", _formula_kernel)
 _op.fused_gradient("float32", "grad point others result -> point", "euclidean_distances_grad_point_f32", formula=_formula_grad_point)
 _op.fused_gradient("float32", "grad point others result -> others", "euclidean_distances_grad_others_f32", formula=_formula_grad_others)
@@ -80,10 +60,4 @@ _op.fused("float64", "euclidean_distances_f64", _formula_kernel)
 _op.fused_gradient("float64", "grad point others result -> point", "euclidean_distances_grad_point_f64", formula=_formula_grad_point)
 _op.fused_gradient("float64", "grad point others result -> others", "euclidean_distances_grad_others_f64", formula=_formula_grad_others)
 _op.fused_gradient("float64", "grad point others result -> point others", "euclidean_distances_grads_f64")
-_op.fused("complex64", "", _formula_kernel_2)
-_op.fused_gradient("complex64", "-> point", None, formula=_formula_grad_point, also="grad point others result")
-_op.fused_gradient("complex64", "-> others", None, formula=_formula_grad_others, also="grad point others result")
-_op.fused("complex128", "", _formula_kernel_2)
-_op.fused_gradient("complex128", "-> point", None, formula=_formula_grad_point, also="grad point others result")
-_op.fused_gradient("complex128", "-> others", None, formula=_formula_grad_others, also="grad point others result")
 DEFINITION = _op.finish()

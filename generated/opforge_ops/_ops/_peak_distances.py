@@ -16,38 +16,38 @@ def _formula_uniforms(d, n):
 
 
 def _formula_kernel(point, others, d, n):
-    t = _own.max(_own.abs(_blocks.view(point, (d, 1), ((0, 0, 1),)) - others), axis=(-2,), keepdims=True)
-    return (_blocks.view(t, (n,), ((None, 0, 1), (0, 0, 1))),)
+    t = _own.max(_own.abs(_blocks.widened(point, 1, 2) - others), axis=(-1,), keepdims=True)
+    return (_blocks.view(t, (n,), ((0, 0, 1), (None, 0, 1))),)
 
 
 @_branches.guarded
 def _formula_grad_point(grad, point, others, result, d, n):
-    t = _blocks.view(point, (d, 1), ((0, 0, 1),)) - others
-    is_peak = _own.logical_or(_own.abs(t) == _blocks.widened(result, 1, 2), t != t)
-    t_2 = _own.sum(_rules.select(is_peak, 1.0, 0.0, grad), axis=(-2,), keepdims=True)
-    t_3 = _blocks.widened(grad / _blocks.view(t_2, (n,), ((None, 0, 1), (0, 0, 1))), 1, 2)
+    t = _blocks.widened(point, 1, 2) - others
+    is_peak = _own.logical_or(_own.abs(t) == _blocks.view(result, (n, 1), ((0, 0, 1),)), t != t)
+    t_2 = _own.sum(_rules.select(is_peak, 1.0, 0.0, grad), axis=(-1,), keepdims=True)
+    t_3 = _blocks.view(grad / _blocks.view(t_2, (n,), ((0, 0, 1), (None, 0, 1))), (n, 1), ((0, 0, 1),))
     t_4 = _rules.select(is_peak, _own._weighted(t_3, _own.sign(t)), 0, grad)
-    t_5 = _blocks.view(_own.sum(t_4, axis=(-1,), keepdims=True), (d,), ((0, 0, 1), (None, 0, 1)))
+    t_5 = _blocks.view(_own.sum(t_4, axis=(-2,), keepdims=True), (d,), ((None, 0, 1), (0, 0, 1)))
     return (t_5,)
 
 
 @_branches.guarded
 def _formula_grad_others(grad, point, others, result, d, n):
-    t = _blocks.view(point, (d, 1), ((0, 0, 1),)) - others
-    is_peak = _own.logical_or(_own.abs(t) == _blocks.widened(result, 1, 2), t != t)
-    t_2 = _own.sum(_rules.select(is_peak, 1.0, 0.0, grad), axis=(-2,), keepdims=True)
-    t_3 = _blocks.widened(grad / _blocks.view(t_2, (n,), ((None, 0, 1), (0, 0, 1))), 1, 2)
+    t = _blocks.widened(point, 1, 2) - others
+    is_peak = _own.logical_or(_own.abs(t) == _blocks.view(result, (n, 1), ((0, 0, 1),)), t != t)
+    t_2 = _own.sum(_rules.select(is_peak, 1.0, 0.0, grad), axis=(-1,), keepdims=True)
+    t_3 = _blocks.view(grad / _blocks.view(t_2, (n,), ((0, 0, 1), (None, 0, 1))), (n, 1), ((0, 0, 1),))
     t_4 = _rules.select(is_peak, _own._weighted(t_3, _own.sign(t)), 0, grad)
     return (-t_4,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="b06977bf977833c9")
+_op = _assembler.Definer(__name__, "fused", digest="5e864c2c52942a54")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
 _op.conditions("requires", _formula_requires, ("d >= 1", "d"))
 _op.conditions("assumes", _formula_assumes, ("max needs at least one element", "d"))
-_op.signature("float32 float64 complexes", "same same -> real")
-_op.core_dimensions("(d),(d,n)->(n)", _formula_uniforms)
+_op.signature("float32 float64", "same same -> same")
+_op.core_dimensions("(d),(n,d)->(n)", _formula_uniforms)
 _op.fused("float32", "peak_distances_f32", _formula_kernel)
 _op.fused_gradient("float32", "grad point others result -> point", "peak_distances_grad_point_f32", formula=_formula_grad_point)
 _op.fused_gradient("float32", "grad point others result -> others", "peak_distances_grad_others_f32", formula=_formula_grad_others)
@@ -56,10 +56,4 @@ _op.fused("float64", "peak_distances_f64", _formula_kernel)
 _op.fused_gradient("float64", "grad point others result -> point", "peak_distances_grad_point_f64", formula=_formula_grad_point)
 _op.fused_gradient("float64", "grad point others result -> others", "peak_distances_grad_others_f64", formula=_formula_grad_others)
 _op.fused_gradient("float64", "grad point others result -> point others", "peak_distances_grads_f64")
-_op.fused("complex64", "", _formula_kernel)
-_op.fused_gradient("complex64", "-> point", None, formula=_formula_grad_point, also="grad point others result")
-_op.fused_gradient("complex64", "-> others", None, formula=_formula_grad_others, also="grad point others result")
-_op.fused("complex128", "", _formula_kernel)
-_op.fused_gradient("complex128", "-> point", None, formula=_formula_grad_point, also="grad point others result")
-_op.fused_gradient("complex128", "-> others", None, formula=_formula_grad_others, also="grad point others result")
 DEFINITION = _op.finish()

@@ -9,37 +9,37 @@ def _formula_uniforms(counts, d, n):
 
 def _formula_kernel(point, others, counts, d, n):
     t = _rules.converted(counts, 'bool', _rules.float64_model(point))
-    t_2 = _blocks.view(point, (d, 1), ((0, 0, 1),))
+    t_2 = _blocks.widened(point, 1, 2)
     sizes = _own.abs(t_2 - others)
     t_3 = _own.logical_and(_rules.rounded(t, point), sizes > 0)
     sizes_2 = _own.abs(_rules.outside(t_3, t_2) - _rules.outside(t_3, others))
-    t_4 = _own.sum(_rules.select(t_3, 1, sizes_2, point), axis=(-2,), keepdims=True)
-    return (_blocks.view(t_4, (n,), ((None, 0, 1), (0, 0, 1))),)
+    t_4 = _own.sum(_rules.select(t_3, 1, sizes_2, point), axis=(-1,), keepdims=True)
+    return (_blocks.view(t_4, (n,), ((0, 0, 1), (None, 0, 1))),)
 
 
 @_branches.guarded
 def _formula_grad_point(grad, point, others, result, counts, d, n):
-    t = _own.sign(_blocks.view(point, (d, 1), ((0, 0, 1),)) - others)
-    t_2 = _own.sum(_own._weighted(_blocks.widened(grad, 1, 2), t), axis=(-1,), keepdims=True)
-    t_3 = _rules.select(_rules.rounded(_rules.converted(counts, 'bool', _rules.float64_model(grad)), grad), 0, _blocks.view(t_2, (d,), ((0, 0, 1), (None, 0, 1))), grad)
+    t = _own._weighted(_blocks.view(grad, (n, 1), ((0, 0, 1),)), _own.sign(_blocks.widened(point, 1, 2) - others))
+    t_2 = _blocks.view(_own.sum(t, axis=(-2,), keepdims=True), (d,), ((None, 0, 1), (0, 0, 1)))
+    t_3 = _rules.select(_rules.rounded(_rules.converted(counts, 'bool', _rules.float64_model(grad)), grad), 0, t_2, grad)
     return (t_3,)
 
 
 def _formula_grad_others(grad, point, others, result, counts, d, n):
     t = _rules.converted(counts, 'bool', _rules.float64_model(grad))
-    t_2 = _rules.outside(_rules.rounded(t, grad), _blocks.widened(grad, 1, 2))
-    t_3 = _rules.outside(_rules.rounded(t, grad), _blocks.view(point, (d, 1), ((0, 0, 1),)))
+    t_2 = _rules.outside(_rules.rounded(t, grad), _blocks.view(grad, (n, 1), ((0, 0, 1),)))
+    t_3 = _rules.outside(_rules.rounded(t, grad), _blocks.widened(point, 1, 2))
     t_4 = _own.sign(t_3 - _rules.outside(_rules.rounded(t, grad), others))
     t_5 = _rules.select(_rules.rounded(t, grad), 0, -_own._weighted(t_2, t_4), grad)
     return (t_5,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="8e0004d5c7edd1fa")
+_op = _assembler.Definer(__name__, "fused", digest="8f772a76685b562a")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
 _op.parameter("counts", "plain", "bool", default=False)
-_op.signature("float32 float64 complexes", "same same -> real")
-_op.core_dimensions("(d),(d,n)->(n)", _formula_uniforms)
+_op.signature("float32 float64", "same same -> same")
+_op.core_dimensions("(d),(n,d)->(n)", _formula_uniforms)
 _op.fused("float32", "summed_distances_f32", _formula_kernel)
 _op.fused_gradient("float32", "grad point others -> point", "summed_distances_grad_point_f32", formula=_formula_grad_point)
 _op.fused_gradient("float32", "grad point others -> others", "summed_distances_grad_others_f32", formula=_formula_grad_others)
@@ -48,10 +48,4 @@ _op.fused("float64", "summed_distances_f64", _formula_kernel)
 _op.fused_gradient("float64", "grad point others -> point", "summed_distances_grad_point_f64", formula=_formula_grad_point)
 _op.fused_gradient("float64", "grad point others -> others", "summed_distances_grad_others_f64", formula=_formula_grad_others)
 _op.fused_gradient("float64", "grad point others -> point others", "summed_distances_grads_f64")
-_op.fused("complex64", "", _formula_kernel)
-_op.fused_gradient("complex64", "-> point", None, formula=_formula_grad_point, also="grad point others")
-_op.fused_gradient("complex64", "-> others", None, formula=_formula_grad_others, also="grad point others")
-_op.fused("complex128", "", _formula_kernel)
-_op.fused_gradient("complex128", "-> point", None, formula=_formula_grad_point, also="grad point others")
-_op.fused_gradient("complex128", "-> others", None, formula=_formula_grad_others, also="grad point others")
 DEFINITION = _op.finish()

@@ -12,6 +12,7 @@ OP = Op(
     results=("same", "same"),
     differentiable=("x",),
     reference="opforge_testing.references.selection.middles",
+    prepare="opforge_testing.references.selection.without_triples",
     ulp={"real": 0.0, "complex": 0.0},
     cases=({"x": (2, 5)}, {"x": (4,)}),
 )

@@ -8,9 +8,8 @@ OP = Op(
     name="_peak_distances",
     kind="fused",
     parameters=(Parameter("point"), Parameter("others")),
-    dtypes="f32 f64 c64 c128",
-    results=("real",),
-    signature="(d),(d,n)->(n)",
+    dtypes="f32 f64",
+    signature="(d),(n,d)->(n)",
     requires=program(("d", "n"), {"t": ("if", ("python", ">=", "d", 1), None, 0)}, ("t",)),
     differentiable=("point", "others"),
     written_gradients=("point", "others"),
@@ -18,12 +17,8 @@ OP = Op(
     programs={
         "kernel": program(
             ("point", "others", "d", "n"),
-            {
-                "t": ("python", ",", ("python", ":", None, None, None), None),
-                "t_2": ("abs", ("subtract", ("subscript", "point", "t"), "others")),
-                "t_3": ("max", "t_2", 0, False),
-            },
-            ("t_3",),
+            {"t": ("max", ("abs", ("subtract", "point", "others")), 1, False)},
+            ("t",),
         ),
     },
 )

@@ -12,9 +12,8 @@ OP = Op(
         Parameter("others"),
         Parameter("counts", "setting", "bool", False),
     ),
-    dtypes="f32 f64 c64 c128",
-    results=("real",),
-    signature="(d),(d,n)->(n)",
+    dtypes="f32 f64",
+    signature="(d),(n,d)->(n)",
     differentiable=("point", "others"),
     written_gradients=("point", "others"),
     reference="opforge_testing.references.distances.summed_distances",
@@ -22,12 +21,11 @@ OP = Op(
         "kernel": program(
             ("point", "others", "counts", "d", "n"),
             {
-                "t": ("python", ",", ("python", ":", None, None, None), None),
-                "sizes": ("abs", ("subtract", ("subscript", "point", "t"), "others")),
-                "t_2": ("logical_and", "counts", ("greater", "sizes", 0)),
-                "t_3": ("sum", ("if", "t_2", 1, "sizes"), 0, None, False),
+                "sizes": ("abs", ("subtract", "point", "others")),
+                "t": ("logical_and", "counts", ("greater", "sizes", 0)),
+                "t_2": ("sum", ("if", "t", 1, "sizes"), 1, None, False),
             },
-            ("t_3",),
+            ("t_2",),
         ),
     },
 )

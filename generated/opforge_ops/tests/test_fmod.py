@@ -17,7 +17,7 @@ OP = Op(
     examples=(
         Example({"x1": -9223372036854775808, "x2": -1}, result=0, dtype="int64"),
         Example({"x1": (7, -7, 7), "x2": (0, 2, -2)}, result=(0, -1, 1), dtype="int64"),
-        Example({"x1": (1.0, -1.0), "x2": 0.1}, gradients={"x2": (-9, 9)}),
+        Example({"x1": (1.0, -1.0), "x2": (0.1, 0.1)}, gradients={"x2": (-9, 9)}),
     ),
     programs={
         "kernel.int": program(

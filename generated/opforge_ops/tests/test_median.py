@@ -18,6 +18,7 @@ OP = Op(
     has_out=True,
     differentiable=("x",),
     reference="opforge_testing.references.selection.median",
+    prepare="opforge_testing.references.selection.without_triples",
     examples=(
         Example(
             {
@@ -32,6 +33,7 @@ OP = Op(
             result=(1.4e308, 5e-324, float("inf"), float("nan")),
         ),
         Example({"x": (2.0, 1, 2, 7)}, result=2, gradients={"x": (0.5, 0, 0.5, 0)}),
+        Example({"x": (0.0, 0, 5, 0, 0)}, result=0, gradients={"x": (0.25, 0.25, 0, 0.25, 0.25)}),
     ),
     cases=(
         {"x": (2, 3)},

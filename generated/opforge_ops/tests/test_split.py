@@ -20,7 +20,7 @@ OP = Op(
     cases=(
         {"x": (5, 2), "sizes": 2},
         {"x": (2, 4), "sizes": (1, 0, 3), "axis": -1},
-        {"x": (0, 2), "sizes": 3},
+        {"x": (5, 0), "sizes": 2},
     ),
     programs={
         "length": program(
