@@ -4,7 +4,6 @@ from opforge import _pytorch_members
 from opforge_core import Tensor
 from opforge_core._catalogue import add_spare_member, builtin_op, keyword_notes
 
-_BY_SLICES = "slices, or opforge.unstack(x, axis)"
 # What to use in place of each function of `torch`, and each method, that isn't here.
 FUNCTIONS = {
     "tensor": "opforge.asarray(values, copy=True), whose default float is float64",
@@ -15,9 +14,6 @@ FUNCTIONS = {
     "gather": "opforge.take_along_axis(x, indices, axis)",
     "index_select": "opforge.take(x, indices, axis)",
     "repeat_interleave": "opforge.repeat",
-    "split": _BY_SLICES,
-    "chunk": _BY_SLICES,
-    "topk": "opforge.argsort(x, axis, descending=True)",
     "norm": "opforge.linalg.vector_norm, or matrix_norm",
     "mm": "x @ y",
     "bmm": "x @ y",
@@ -28,7 +24,7 @@ FUNCTIONS = {
     "long": "opforge.int64",
     "device": 'the name of a device, such as "cpu"',
 }
-_ALSO_METHODS = "gather index_select repeat_interleave split chunk topk norm mm bmm dot".split()
+_ALSO_METHODS = "gather index_select repeat_interleave norm mm bmm dot".split()
 METHODS = {name: FUNCTIONS[name] for name in _ALSO_METHODS} | {
     "t": "x.T",
     "cuda": 'x.to("cuda")',
@@ -41,6 +37,7 @@ METHODS = {name: FUNCTIONS[name] for name in _ALSO_METHODS} | {
     "sort": "opforge.sort for the values, and opforge.argsort for the indices",
     "nonzero": "opforge.nonzero, which gives a tuple with a tensor for each axis",
     "eq": "x == y",
+    "median": 'opforge.median(x, axis, method="lower"), which gives only the values',
     **{name: f"opforge.{name}" for name in "argsort flip roll tril triu unbind where".split()},
 }
 _DIVISOR = "For PyTorch's default divisor, n - 1, add correction=1."
@@ -49,6 +46,7 @@ _DIFFERENCES = {
     "max": "It gives only the values; argmax gives the indices.",
     "min": "It gives only the values; argmin gives the indices.",
     "sort": "It gives only the values; argsort gives the indices.",
+    "median": 'It gives only the values; method="lower" gives those of PyTorch.',
     "var": _DIVISOR,
     "std": _DIVISOR,
 }

@@ -215,6 +215,8 @@ def test_numpy_still_computes_its_own_functions_of_these_names():
         ("x.as_strided((3, 3), (9, 1))", ValueError, "0 to 20, but there are 20"),
         ("x.as_strided((2,), (-1,))", ValueError, "reach the elements -1 to 0"),
         ("x.as_strided((2,), (1,)).zero_()", ValueError, "read-only"),
+        ("m.median(x, dim=1)", TypeError, 'write axis=. It gives only the values; method="lower"'),
+        ("x.median()", AttributeError, 'use opforge.median(x, axis, method="lower")'),
         ("m.cdist(x, i)", ValueError, "cdist: needs matrices whose rows are equally long"),
         ("m.pdist(x, -1)", ValueError, "pdist: requires p >= 0"),
         ("m.isclose(x, x, -1)", ValueError, "requires rtol >= 0"),

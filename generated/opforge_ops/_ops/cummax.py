@@ -34,8 +34,8 @@ def _cummax_combine_real(left_0, left_1, right_0, right_1):
     return _prim.select(t, right_0, left_0), _prim.select(t, right_1, left_1)
 
 
-def _formula_grad_x(grad_values, result_indices, x, axis):
-    t = _own.zeros(grad_values.shape, dtype=grad_values.dtype, device=grad_values.device)
+def _formula_grad_x(grad_values, x, result_indices, axis):
+    t = _own.zeros(x.shape, dtype=grad_values.dtype, device=grad_values.device)
     t_2 = _own.scatter_add(t, 0 if (axis is None) else axis, result_indices, grad_values)
     return _absence.term(t_2, grad_values)
 
@@ -51,5 +51,5 @@ _op.kernel("int64", "int64 int64 int64 int64 -> int64 int64", "cummax_combine_*"
 _op.kernel("int64", "int64 int64 -> int64 int64", "cummax_finish_*", _cummax_finish_i64)
 _op.kernel("float32 float64", "same int64 same int64 -> same int64", "cummax_combine_*", _cummax_combine_real)
 _op.signature("bool ints floats", "same -> same int64", "cummax_element_*", "cummax_combine_*", "cummax_finish_*", None)
-_op.gradient("floats", "grad:values result:indices x.shape -> x", None, _formula_grad_x)
+_op.gradient("floats", "grad:values x.shape result:indices -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(out=True)

@@ -11,8 +11,7 @@ def _formula_kernel(x, values, indices, accumulate):
         fitted_2 = _own.reshape(fitted, fitted.shape[fixed])
         return ((fitted_2.ndim > 0) and (fitted_2.shape[0] == 1), fitted_2)
     loop = _loops.repeat(step, 10000, ((values.ndim > 0) and (values.shape[0] == 1), values), gives_up=True)
-    shape = _shapes.indexed(x.shape, indices)
-    spread = _own.broadcast_to(loop[1], shape)
+    spread = _own.broadcast_to(loop[1], _shapes.indexed(x.shape, indices))
     t = (x + _own._embed(spread, x.shape, indices)) if accumulate else _own._put(x, spread, indices)
     return t
 

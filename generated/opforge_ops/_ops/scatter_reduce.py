@@ -12,34 +12,36 @@ def _formula_shape(x, indices, values, axis, reduce, include_self):
 def _formula_grad_x(grad, x, indices, values, result, axis, reduce, include_self):
     if not include_self:
         t = _own.scatter(grad, axis, indices, _own.zeros((), dtype=grad.dtype, device=grad.device))
-        t_12 = t
+        t_13 = t
     else:
         if reduce == 'sum':
-            t_11 = grad
+            t_12 = grad
         else:
             if reduce == 'mean':
-                t_2 = _own.full(x.shape, _rules.constant(1, _rules.model_for(grad.dtype, grad, True)), dtype=grad.dtype, device=grad.device)
-                t_3 = _own.broadcast_to(_own.ones((), dtype=grad.dtype, device=grad.device), indices.shape)
-                counts = _own.scatter_add(t_2, axis, indices, t_3)
-                t_10 = grad / counts
+                t_2 = _own.real(grad) if _shapes.is_complex(grad.dtype) else grad
+                dtype = t_2.dtype
+                t_3 = _own.full(grad.shape, _rules.constant(1, _rules.model_for(dtype, grad, True)), dtype=dtype, device=grad.device)
+                t_4 = _own.broadcast_to(_own.ones((), dtype=dtype, device=grad.device), indices.shape)
+                counts = _own.scatter_add(t_3, axis, indices, t_4)
+                t_11 = grad / counts
             else:
                 if reduce == 'prod':
-                    t_4 = _own.scatter_reduce(_own.ones(x.shape, dtype=grad.dtype, device=grad.device), axis, indices, values, 'prod')
-                    t_5 = _own._weighted(grad, _own.conj(t_4) if _shapes.is_complex(t_4.dtype) else t_4)
-                    t_9 = t_5
+                    t_5 = _own.scatter_reduce(_own.ones(x.shape, dtype=grad.dtype, device=grad.device), axis, indices, values, 'prod')
+                    t_6 = _own._weighted(grad, _own.conj(t_5) if _shapes.is_complex(t_5.dtype) else t_5)
+                    t_10 = t_6
                 else:
-                    t_6 = _own.logical_or(x == result, x != x)
-                    own = _own.astype(t_6, grad.dtype, device=grad.device)
+                    t_7 = _own.logical_or(x == result, x != x)
+                    own = _own.astype(t_7, grad.dtype, device=grad.device)
                     used = _own.broadcast_to(values, indices.shape) if (values.ndim == 0) else values[_shapes.leading(indices.shape, None)]
-                    t_7 = _own.take_along_axis(result[_shapes.leading(indices.shape, axis)], indices, axis=axis)
-                    is_hit = _own.logical_or(used == t_7, used != used)
-                    t_8 = _own.scatter_add(own, axis, indices, _own.astype(is_hit, grad.dtype, device=grad.device))
-                    shares = grad / _own.maximum(t_8, 1)
-                    t_9 = _rules.select(t_6, shares, 0, grad)
-                t_10 = t_9
-            t_11 = t_10
-        t_12 = t_11
-    return t_12
+                    t_8 = _own.take_along_axis(result[_shapes.leading(indices.shape, axis)], indices, axis=axis)
+                    is_hit = _own.logical_or(used == t_8, used != used)
+                    t_9 = _own.scatter_add(own, axis, indices, _own.astype(is_hit, grad.dtype, device=grad.device))
+                    shares = grad / _own.maximum(t_9, 1)
+                    t_10 = _rules.select(t_7, shares, 0, grad)
+                t_11 = t_10
+            t_12 = t_11
+        t_13 = t_12
+    return t_13
 
 
 @_branches.guarded
@@ -49,69 +51,71 @@ def _formula_grad_values(grad, x, indices, values, result, axis, reduce, include
         used_8 = used
     else:
         if reduce == 'mean':
-            t = _own.full(x.shape, _rules.constant(1 if include_self else 0, _rules.model_for(grad.dtype, grad, True)), dtype=grad.dtype, device=grad.device)
-            t_2 = _own.broadcast_to(_own.ones((), dtype=grad.dtype, device=grad.device), indices.shape)
-            counts = _own.scatter_add(t, axis, indices, t_2)
-            t_3 = grad / (counts if include_self else _own.maximum(counts, 1))
-            used_2 = _own.take_along_axis(t_3[_shapes.leading(indices.shape, axis)], indices, axis=axis)
+            t = _own.real(grad) if _shapes.is_complex(grad.dtype) else grad
+            dtype = t.dtype
+            t_2 = _own.full(grad.shape, _rules.constant(1 if include_self else 0, _rules.model_for(dtype, grad, True)), dtype=dtype, device=grad.device)
+            t_3 = _own.broadcast_to(_own.ones((), dtype=dtype, device=grad.device), indices.shape)
+            counts = _own.scatter_add(t_2, axis, indices, t_3)
+            t_4 = grad / (counts if include_self else _own.maximum(counts, 1))
+            used_2 = _own.take_along_axis(t_4[_shapes.leading(indices.shape, axis)], indices, axis=axis)
             used_7 = used_2
         else:
             used_3 = _own.broadcast_to(values, indices.shape) if (values.ndim == 0) else values[_shapes.leading(indices.shape, None)]
             if reduce == 'prod':
                 if include_self:
-                    t_4 = _own._weighted(grad, _own.conj(x) if _shapes.is_complex(x.dtype) else x)
-                    scaled = t_4
+                    t_5 = _own._weighted(grad, _own.conj(x) if _shapes.is_complex(x.dtype) else x)
+                    scaled = t_5
                 else:
                     scaled = grad
-                t_5 = _own.take_along_axis(scaled[_shapes.leading(indices.shape, axis)], indices, axis=axis)
-                t_6 = _own.zeros(used_3.shape, dtype=used_3.dtype, device=grad.device)
+                t_6 = _own.take_along_axis(scaled[_shapes.leading(indices.shape, axis)], indices, axis=axis)
+                t_7 = _own.zeros(used_3.shape, dtype=used_3.dtype, device=grad.device)
                 wrapped = _rules.select(indices < 0, indices + x.shape[axis], indices, grad)
                 order = _own.argsort(wrapped, axis=axis)
                 places = _own.take_along_axis(wrapped, order, axis=axis)
-                t_7 = _own._embed(places[_shapes.slicing(axis, None, -1)], places.shape, _shapes.slicing(axis, 1, None))
-                t_8 = _own.arange(_shapes.count(_shapes.line(places.shape, axis), None), device=grad.device)
-                is_first = _own.logical_or(places != t_7, _own.reshape(t_8, _shapes.line(places.shape, axis)) == 0)
+                t_8 = _own._embed(places[_shapes.slicing(axis, None, -1)], places.shape, _shapes.slicing(axis, 1, None))
+                t_9 = _own.arange(_shapes.count(_shapes.line(places.shape, axis), None), device=grad.device)
+                is_first = _own.logical_or(places != t_8, _own.reshape(t_9, _shapes.line(places.shape, axis)) == 0)
                 lined_up = _own.take_along_axis(used_3, order, axis=axis)
-                t_9 = _own._embed(lined_up[_shapes.slicing(axis, None, -1)], lined_up.shape, _shapes.slicing(axis, 1, None))
-                t_10 = _own._linear_recurrence(_rules.select(is_first, 0, t_9, grad), _own.astype(is_first, lined_up.dtype, device=grad.device), axis=axis)
-                t_11 = _own.flip(places, axis=axis)
-                t_12 = _own._embed(t_11[_shapes.slicing(axis, None, -1)], t_11.shape, _shapes.slicing(axis, 1, None))
-                t_13 = _own.arange(_shapes.count(_shapes.line(t_11.shape, axis), None), device=grad.device)
-                is_first_2 = _own.logical_or(t_11 != t_12, _own.reshape(t_13, _shapes.line(t_11.shape, axis)) == 0)
-                t_14 = _own.flip(lined_up, axis=axis)
-                t_15 = _own._embed(t_14[_shapes.slicing(axis, None, -1)], t_14.shape, _shapes.slicing(axis, 1, None))
-                t_16 = _own._linear_recurrence(_rules.select(is_first_2, 0, t_15, grad), _own.astype(is_first_2, t_14.dtype, device=grad.device), axis=axis)
-                after = _own.flip(t_16, axis=axis)
-                others = _own.scatter(t_6, axis, order, _own._weighted(t_10, after))
-                t_17 = _own.conj(others) if _shapes.is_complex(others.dtype) else others
-                used_4 = _own._weighted(t_5, t_17)
+                t_10 = _own._embed(lined_up[_shapes.slicing(axis, None, -1)], lined_up.shape, _shapes.slicing(axis, 1, None))
+                t_11 = _own._linear_recurrence(_rules.select(is_first, 0, t_10, grad), _own.astype(is_first, lined_up.dtype, device=grad.device), axis=axis)
+                t_12 = _own.flip(places, axis=axis)
+                t_13 = _own._embed(t_12[_shapes.slicing(axis, None, -1)], t_12.shape, _shapes.slicing(axis, 1, None))
+                t_14 = _own.arange(_shapes.count(_shapes.line(t_12.shape, axis), None), device=grad.device)
+                is_first_2 = _own.logical_or(t_12 != t_13, _own.reshape(t_14, _shapes.line(t_12.shape, axis)) == 0)
+                t_15 = _own.flip(lined_up, axis=axis)
+                t_16 = _own._embed(t_15[_shapes.slicing(axis, None, -1)], t_15.shape, _shapes.slicing(axis, 1, None))
+                t_17 = _own._linear_recurrence(_rules.select(is_first_2, 0, t_16, grad), _own.astype(is_first_2, t_15.dtype, device=grad.device), axis=axis)
+                after = _own.flip(t_17, axis=axis)
+                others = _own.scatter(t_7, axis, order, _own._weighted(t_11, after))
+                t_18 = _own.conj(others) if _shapes.is_complex(others.dtype) else others
+                used_4 = _own._weighted(t_6, t_18)
                 used_6 = used_4
             else:
-                t_18 = _own.take_along_axis(result[_shapes.leading(indices.shape, axis)], indices, axis=axis)
-                is_hit = _own.logical_or(used_3 == t_18, used_3 != used_3)
+                t_19 = _own.take_along_axis(result[_shapes.leading(indices.shape, axis)], indices, axis=axis)
+                is_hit = _own.logical_or(used_3 == t_19, used_3 != used_3)
                 if include_self:
-                    t_19 = _own.logical_or(x == result, x != x)
-                    own = _own.astype(t_19, grad.dtype, device=grad.device)
+                    t_20 = _own.logical_or(x == result, x != x)
+                    own = _own.astype(t_20, grad.dtype, device=grad.device)
                     own_2 = own
                 else:
                     own_2 = _own.zeros(x.shape, dtype=grad.dtype, device=grad.device)
-                t_20 = _own.scatter_add(own_2, axis, indices, _own.astype(is_hit, grad.dtype, device=grad.device))
-                shares = grad / _own.maximum(t_20, 1)
-                t_21 = _own.take_along_axis(shares[_shapes.leading(indices.shape, axis)], indices, axis=axis)
-                used_5 = _rules.select(is_hit, t_21, 0, grad)
+                t_21 = _own.scatter_add(own_2, axis, indices, _own.astype(is_hit, grad.dtype, device=grad.device))
+                shares = grad / _own.maximum(t_21, 1)
+                t_22 = _own.take_along_axis(shares[_shapes.leading(indices.shape, axis)], indices, axis=axis)
+                used_5 = _rules.select(is_hit, t_22, 0, grad)
                 used_6 = used_5
             used_7 = used_6
         used_8 = used_7
     if values.ndim == 0:
-        t_23 = used_8
+        t_24 = used_8
     else:
         if used_8.shape == values.shape:
-            t_22 = used_8
+            t_23 = used_8
         else:
             common = _shapes.leading(_shapes.overlap(used_8.shape, values.shape), None)
-            t_22 = _own._embed(used_8[common], values.shape, common)
-        t_23 = t_22
-    return t_23
+            t_23 = _own._embed(used_8[common], values.shape, common)
+        t_24 = t_23
+    return t_24
 
 
 _op = _assembler.Definer(__name__, "external")

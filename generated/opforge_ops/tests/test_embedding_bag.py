@@ -35,7 +35,7 @@ OP = Op(
         ),
     ),
     cases=(
-        {"weight": (4, 2), "indices": (2, 3), "padding_idx": -1},
+        {"weight": (4, 2), "indices": (3, 3), "padding_idx": -1},
         {"weight": (4, 2), "indices": (6,), "offsets": (4,)},
         {
             "weight": (4, 2),
