@@ -18,6 +18,8 @@ GROUPS = {
     "soft_threshold": "pack_op",
     "fused": "fused_ops",
     "llama": "llama_step",
+    "convolution": "convolutions",
+    "models": "models",
     "generation": "generation",
 }
 ON_REQUEST = {"cuda": "cuda_ops"}  # it needs a GPU

@@ -1,0 +1,47 @@
+"""How far a step raises the resident memory. The kernel sees every allocator's."""
+
+import ctypes
+import multiprocessing
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from unittest import mock
+
+import opforge
+
+Steps = Callable[[], Sequence[Callable[[], object]]]
+
+
+def _resident_bytes(field: str) -> int:
+    found = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    assert found
+    return 1024 * int(found[1])
+
+
+def _growths(prepare: Steps) -> list[int]:
+    found = []
+    for number, step in enumerate(prepare()):
+        # A large request of a new size frees the blocks that opforge keeps.
+        opforge.empty((1 << 27) + 1 + number, dtype="uint8")
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+        before = _resident_bytes("VmRSS")
+        step()
+        found.append(_resident_bytes("VmHWM") - before)
+    return found
+
+
+def peaks(prepare: Steps, count: int = 1) -> list[str]:
+    """In MiB, for each of the `count` steps that `prepare` gives once it has warmed them up.
+
+    They run in a new process, whose malloc gives a large block back as soon as it is freed.
+    """
+    if sys.platform != "linux":
+        return ["needs Linux"] * count
+    with (
+        mock.patch.dict(os.environ, MALLOC_MMAP_THRESHOLD_="65536"),
+        multiprocessing.get_context("spawn").Pool(1) as pool,
+    ):
+        return [f"{growth / 2**20:.0f}" for growth in pool.apply(_growths, (prepare,))]
