@@ -23,6 +23,10 @@ import opforge
 
 REPOSITORIES = {"gpt2": "distilbert/distilgpt2", "resnet": "timm/resnet18.a1_in1k"}
 
+# Of a ResNet's millions of ReLU inputs, float32 puts one or two on the wrong side of 0, by chance
+# and in PyTorch too. Each moves the gradients by some thousandths.
+_SLACK = {("resnet", "gradients"): 2e-2, ("resnet", "new weights"): 2e-5}
+
 # From transformers' names for a ResNet's tensors to timm's.
 _RENAMINGS: list[tuple[str, Any]] = [
     (r"resnet\.embedder\.embedder\.", "layer.0."),
@@ -87,8 +91,9 @@ def main() -> None:
     print("| | float64 | float32 | PyTorch in float32 |\n|---|---:|---:|---:|")
     for kind, errors in found.items():
         print(f"| {kind} | {' | '.join(f'{error:.1e}' for error in errors)} |")
-    if wrong := [kind for kind, errors in found.items() if not errors.are_rounding]:
-        sys.exit(f"rounding doesn't explain the error in: {', '.join(wrong)}")
+    for kind, errors in found.items():
+        if not errors.are_rounding(_SLACK.get((name, kind), 0)):
+            sys.exit(f"rounding doesn't explain the error in the {kind}")
 
 
 if __name__ == "__main__":

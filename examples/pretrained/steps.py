@@ -101,10 +101,9 @@ class Errors(NamedTuple):
     float32: float
     pytorch_float32: float
 
-    @property
-    def are_rounding(self) -> bool:
+    def are_rounding(self, slack: float = 0) -> bool:
         """float64 shows any mistake. In float32, PyTorch shows what rounding can explain."""
-        return self.float64 < 1e-9 and self.float32 < 4 * self.pytorch_float32 + 1e-6
+        return self.float64 < 1e-9 and self.float32 < 4 * self.pytorch_float32 + 1e-6 + slack
 
 
 def compare(ours: Recorder, theirs: Recorder) -> dict[str, Errors]:
