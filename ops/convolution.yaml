@@ -4,6 +4,17 @@ helpers:
   # The gradient of a number for each channel.
   channel_sums(grad, weight): sum(grad, shapes.moved_last(grad.ndim, (grad.ndim - weight.ndim + 1,))[:-1])
 
+  # On a plug-in each is a product of matrices, one for each group. `layout` is from shapes.patch_layout.
+  in_working_dtype(x): astype(x, shapes.working_dtype(x.dtype), copy=False)
+  grouped_matrices(x, form): reshape(permute_dims(reshape(x, form[0]), form[1]), form[3])
+  ungrouped_matrices(matrices, form, shape): reshape(permute_dims(reshape(matrices, form[2]), shapes.inverse(form[1])), shape)
+  filter_matrices(weight, layout): reshape(in_working_dtype(weight), layout[3][3][:2] + layout[2][3][1:2])
+  patch_matrices(x, layout, stride, dilation): |
+    frame, window = layout[0], layout[1]
+    padded = _embed(in_working_dtype(x)[frame[2]], frame[0], frame[1])
+    grouped_matrices(sliding_window_view(padded, window[0], window[1], stride, dilation), layout[2])
+  plus_channel_bias(y, bias, weight): y if bias is None else y + reshape(bias, bias.shape + (1,) * (weight.ndim - 2))
+
 ops:
   convolution:
     doc: |
@@ -24,6 +35,11 @@ ops:
     complex: true
     function: opforge_core._externals.convolutions.convolution
     shape: shapes.convolved(x.shape, weight.shape, shape_if_given(bias), stride, padding, dilation, groups)
+    portable: |
+      shape = shapes.convolved(x.shape, weight.shape, None, stride, padding, dilation, groups)
+      layout = shapes.patch_layout(x.shape, shape, weight.shape, stride, padding, dilation, groups)
+      product = filter_matrices(weight, layout) @ patch_matrices(x, layout, stride, dilation)
+      plus_channel_bias(ungrouped_matrices(product, layout[3], shape), bias, weight)
     backward:
       x: |
         ends = shapes.exact_padding(x.shape, grad.shape, weight.shape, stride, padding, dilation)
@@ -58,6 +74,14 @@ ops:
     function: opforge_core._externals.convolutions.transposed_convolution
     shape: |
       shapes.convolved_back(x.shape, weight.shape, shape_if_given(bias), stride, padding, output_padding, dilation, groups)
+    portable: |
+      shape = shapes.convolved_back(x.shape, weight.shape, None, stride, padding, output_padding, dilation, groups)
+      layout = shapes.patch_layout(shape, x.shape, weight.shape, stride, padding, dilation, groups)
+      frame, window = layout[0], layout[1]
+      patches = filter_matrices(weight, layout).mT @ grouped_matrices(in_working_dtype(x), layout[3])
+      windows = ungrouped_matrices(patches, layout[2], window[2])
+      padded = _overlap_add(windows, frame[0], window[0], window[1], stride, dilation)
+      plus_channel_bias(_embed(padded[frame[1]], shape, frame[2]), bias, weight)
     backward:
       x: |
         ends = shapes.exact_padding(grad.shape, x.shape, weight.shape, stride, padding, dilation)
@@ -88,6 +112,9 @@ ops:
     complex: true
     function: opforge_core._externals.convolutions.weight_gradient
     shape: shape
+    portable: |
+      layout = shapes.patch_layout(x.shape, y.shape, shape, stride, padding, dilation, groups)
+      reshape(grouped_matrices(in_working_dtype(y), layout[3]) @ patch_matrices(x, layout, stride, dilation).mT, shape)
     backward:
       x: |
         ends = shapes.exact_padding(x.shape, y.shape, shape, stride, padding, dilation)

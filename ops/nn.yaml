@@ -40,6 +40,7 @@ ops:
     complex: true
     function: opforge_core._externals.matrices.linear
     shape: shapes.matmul(x.shape, shapes.single_matrix(weight.shape)[::-1])
+    portable: x @ weight.mT if bias is None else x @ weight.mT + bias
     backward:
       x: grad @ conjugated(weight)
       weight: as_rows(grad).mT @ conjugated(as_rows(x))

@@ -81,6 +81,7 @@ class Facts(NamedTuple):
     device_parameters: tuple[str, ...]
     compares_order: bool = False
     function: str = ""  # an external op's, by its dotted name
+    portable: Function | None = None  # stands for that on a plug-in; it takes what `body` does
     key: str = ""  # the name of a composite's key parameter
 
 

@@ -27,6 +27,7 @@ def describe(plan: OpPlan) -> dict[str, object]:
     optional = {
         "aliases": [alias.value for alias in op.aliases],
         "inplace": bool(op.in_place),
+        "portable": bool(plan.portable),
         "core_dimensions": op.core and str(op.core),
     }
     return {key: value for key, value in optional.items() if value} | {

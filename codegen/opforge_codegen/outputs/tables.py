@@ -176,6 +176,7 @@ class Tables:
             length=_formula(plan.length),
             forms=op.is_variadic and " ".join("key" if p.is_key else p.form for p in op.tensors),
             function=op.function,
+            portable=_formula(plan.portable),
         )
         return source(call, "DEFINITION = ")
 

@@ -109,7 +109,8 @@ def _cell(manifest: Manifest, name: str, device: str, plugin: Manifest | None) -
         if plugin.get("pack") == manifest.get("pack"):
             accepted = plugin["ops"].get(name, [])
         else:
-            held = set(plugin.get("pack_dtypes", ()) if entry.get("kind") != "external" else ())
+            is_host_only = entry.get("kind") == "external" and not entry.get("portable")
+            held = set(() if is_host_only else plugin.get("pack_dtypes", ()))
             accepted = [each for each in accepted if held >= {each, *entry["dtypes"][each]}]
         has_autograd = AUTOGRAD <= plugin["ops"].keys()
     is_floating = any(name.startswith(("float", "complex")) for name in accepted)

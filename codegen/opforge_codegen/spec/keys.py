@@ -66,6 +66,10 @@ ENTRY = {
         "What stands for the op in a kernel with a signature.",
         _all_but(Kind.ELEMENTWISE, Kind.FUSED),
     ),
+    "portable": Key(
+        "The result as an expression on whole tensors, for plug-ins that have no function for it.",
+        (Kind.EXTERNAL,),
+    ),
     "solves": Key(
         "An expression that is 0 at `result`, which `backward: auto` differentiates instead.",
         (Kind.ELEMENTWISE,),
@@ -109,7 +113,7 @@ PACKAGE_MEMBERS = frozenset(
 )
 
 STAGE_KEYS = ("start", "element", "combine", "finish")
-EXPRESSION_KEYS = ("kernel", *STAGE_KEYS, "shape", "length", "solves", "fused")
+EXPRESSION_KEYS = ("kernel", *STAGE_KEYS, "shape", "length", "solves", "fused", "portable")
 
 # The last two serve a kernel that calls the op with one complex and one real value.
 DTYPE_VARIANTS = (*(dtype.name for dtype in HALVES), "float32", "complex64")

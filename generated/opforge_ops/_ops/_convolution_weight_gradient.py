@@ -7,6 +7,20 @@ def _formula_shape(x, y, shape, stride, padding, dilation, groups):
     return shape
 
 
+def _formula_portable(x, y, shape, stride, padding, dilation, groups):
+    t = _own.astype(y, _shapes.working_dtype(y.dtype), copy=False, device=x.device)
+    layout = _shapes.patch_layout(x.shape, y.shape, shape, stride, padding, dilation, groups)
+    t_2 = _own.permute_dims(_own.reshape(t, layout[3][0]), layout[3][1])
+    t_3 = _own.astype(x, _shapes.working_dtype(x.dtype), copy=False, device=x.device)
+    frame = layout[0]
+    padded = _own._embed(t_3[frame[2]], frame[0], frame[1])
+    window = layout[1]
+    t_4 = _own.sliding_window_view(padded, window[0], axis=window[1], step=stride, dilation=dilation)
+    t_5 = _own.permute_dims(_own.reshape(t_4, layout[2][0]), layout[2][1])
+    t_6 = _own.reshape(t_2, layout[3][3]) @ _own.matrix_transpose(_own.reshape(t_5, layout[2][3]))
+    return _own.reshape(t_6, shape)
+
+
 def _formula_grad_x(grad, x, y, shape, stride, padding, dilation, groups):
     ends = _shapes.exact_padding(x.shape, y.shape, shape, stride, padding, dilation)
     t = _own.transposed_convolution(_own.conj(y) if _shapes.is_complex(y.dtype) else y, grad, stride=stride, padding=ends, dilation=dilation, groups=groups)
@@ -32,4 +46,5 @@ _op.gradient("floats complexes", "grad x -> y", None, _formula_grad_y)
 DEFINITION = _op.finish(
     body=_formula_shape,
     function="opforge_core._externals.convolutions.weight_gradient",
+    portable=_formula_portable,
 )

@@ -8,6 +8,11 @@ def _formula_shape(x, weight, bias):
     return t
 
 
+def _formula_portable(x, weight, bias):
+    t = x @ _own.matrix_transpose(weight)
+    return t if (bias is None) else (t + bias)
+
+
 def _formula_grad_x(grad, weight):
     t = _own.conj(weight) if _shapes.is_complex(weight.dtype) else weight
     return grad @ t
@@ -44,4 +49,5 @@ DEFINITION = _op.finish(
     body=_formula_shape,
     forms="single single optional",
     function="opforge_core._externals.matrices.linear",
+    portable=_formula_portable,
 )

@@ -8,6 +8,27 @@ def _formula_shape(x, weight, bias, stride, padding, dilation, groups):
     return t
 
 
+def _formula_portable(x, weight, bias, stride, padding, dilation, groups):
+    t = _own.astype(weight, _shapes.working_dtype(weight.dtype), copy=False, device=x.device)
+    shape = _shapes.convolved(x.shape, weight.shape, None, stride, padding, dilation, groups)
+    layout = _shapes.patch_layout(x.shape, shape, weight.shape, stride, padding, dilation, groups)
+    t_2 = _own.astype(x, _shapes.working_dtype(x.dtype), copy=False, device=x.device)
+    frame = layout[0]
+    padded = _own._embed(t_2[frame[2]], frame[0], frame[1])
+    window = layout[1]
+    t_3 = _own.sliding_window_view(padded, window[0], axis=window[1], step=stride, dilation=dilation)
+    t_4 = _own.permute_dims(_own.reshape(t_3, layout[2][0]), layout[2][1])
+    product = _own.reshape(t, layout[3][3][:2] + layout[2][3][1:2]) @ _own.reshape(t_4, layout[2][3])
+    t_5 = _own.permute_dims(_own.reshape(product, layout[3][2]), _shapes.inverse(layout[3][1]))
+    t_6 = _own.reshape(t_5, shape)
+    if bias is None:
+        t_8 = t_6
+    else:
+        t_7 = t_6 + _own.reshape(bias, bias.shape + ((1,) * (weight.ndim - 2)))
+        t_8 = t_7
+    return t_8
+
+
 def _formula_grad_x(grad, x, weight, stride, padding, dilation, groups):
     t = _own.conj(weight) if _shapes.is_complex(weight.dtype) else weight
     ends = _shapes.exact_padding(x.shape, grad.shape, weight.shape, stride, padding, dilation)
@@ -41,4 +62,5 @@ DEFINITION = _op.finish(
     body=_formula_shape,
     forms="single single optional",
     function="opforge_core._externals.convolutions.convolution",
+    portable=_formula_portable,
 )

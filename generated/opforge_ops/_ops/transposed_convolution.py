@@ -8,6 +8,28 @@ def _formula_shape(x, weight, bias, stride, padding, output_padding, dilation, g
     return t
 
 
+def _formula_portable(x, weight, bias, stride, padding, output_padding, dilation, groups):
+    t = _own.astype(weight, _shapes.working_dtype(weight.dtype), copy=False, device=x.device)
+    shape = _shapes.convolved_back(x.shape, weight.shape, None, stride, padding, output_padding, dilation, groups)
+    layout = _shapes.patch_layout(shape, x.shape, weight.shape, stride, padding, dilation, groups)
+    t_2 = _own.matrix_transpose(_own.reshape(t, layout[3][3][:2] + layout[2][3][1:2]))
+    t_3 = _own.astype(x, _shapes.working_dtype(x.dtype), copy=False, device=x.device)
+    t_4 = _own.permute_dims(_own.reshape(t_3, layout[3][0]), layout[3][1])
+    patches = t_2 @ _own.reshape(t_4, layout[3][3])
+    t_5 = _own.permute_dims(_own.reshape(patches, layout[2][2]), _shapes.inverse(layout[2][1]))
+    window = layout[1]
+    windows = _own.reshape(t_5, window[2])
+    frame = layout[0]
+    padded = _own._overlap_add(windows, frame[0], window[0], axis=window[1], step=stride, dilation=dilation)
+    t_6 = _own._embed(padded[frame[1]], shape, frame[2])
+    if bias is None:
+        t_8 = t_6
+    else:
+        t_7 = t_6 + _own.reshape(bias, bias.shape + ((1,) * (weight.ndim - 2)))
+        t_8 = t_7
+    return t_8
+
+
 def _formula_grad_x(grad, x, weight, stride, padding, output_padding, dilation, groups):
     t = _own.conj(weight) if _shapes.is_complex(weight.dtype) else weight
     ends = _shapes.exact_padding(grad.shape, x.shape, weight.shape, stride, padding, dilation)
@@ -43,4 +65,5 @@ DEFINITION = _op.finish(
     body=_formula_shape,
     forms="single single optional",
     function="opforge_core._externals.convolutions.transposed_convolution",
+    portable=_formula_portable,
 )

@@ -1,11 +1,14 @@
-"""External functions that no plug-in need supply, since views and other ops can stand for them."""
+"""External functions that no plug-in need supply, since writes through views can stand for them.
+
+An expression writes to nothing, so their entries can't have a `portable` form.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 from opforge_core import _C, _shapes
 from opforge_core._C import Tensor
-from opforge_core._externals import indexing, matrices, windows
+from opforge_core._externals import indexing, windows
 from opforge_core._tensor import layouts
 
 
@@ -15,11 +18,6 @@ def _embed(x: Tensor, shape: tuple[int, ...], key: Any) -> Tensor:
     result = _C.empty(shape, x.dtype, x.device, True)
     _C.copy_into(layouts.index(result, key), x)
     return result
-
-
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    product: Tensor = x.data @ weight.data.mT
-    return product if bias is None else product + bias.data
 
 
 def _concatenate(arrays: tuple[Tensor, ...], axis: int | None) -> Tensor:
@@ -36,7 +34,6 @@ def _concatenate(arrays: tuple[Tensor, ...], axis: int | None) -> Tensor:
 
 _ON_TENSORS: dict[Callable[..., Any], Callable[..., Tensor]] = {
     indexing.embed: _embed,
-    matrices.linear: _linear,
     windows.row_sums: windows.row_sums_tensor,
     windows.overlap_add: windows.overlap_add_tensor,
     _C.concatenate: _concatenate,

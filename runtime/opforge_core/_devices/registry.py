@@ -87,7 +87,7 @@ class Plugin:
 
     def _takes(self, facts: Facts) -> bool:
         """Whether it runs a pack's op. The packs of opforge 0.1.0 have no source for devices."""
-        if not self.runs_packs or facts.kind == "external":
+        if not self.runs_packs or (facts.kind == "external" and not facts.portable):
             return False
         if facts.digest is None:
             return True

@@ -22,7 +22,8 @@ def _must_fall_back(
     plugin, facts = loaded[device], definition.facts
     foreign = [tensor.dtype for tensor in operands if tensor.dtype not in plugin.dtypes]
     # Each op that the formula of one with a signature calls answers for itself.
-    is_portable = facts.kind == "fused" or (facts.function in PORTABLE and facts.name[0] == "_")
+    has_form = facts.portable or facts.function in PORTABLE
+    is_portable = facts.kind == "fused" or (has_form and facts.name[0] == "_")
     is_on_host = facts.kind == "composite" and not operands
     if not foreign and (is_portable or plugin.runs(definition, signature)):
         return is_on_host

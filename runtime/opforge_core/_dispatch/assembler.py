@@ -263,6 +263,7 @@ class Definer:
         length: Function | None = None,
         forms: str | None = None,
         function: str | None = None,
+        portable: Function | None = None,
     ) -> Definition:
         """`promotion` maps a compute dtype to the input dtypes that are computed in it.
 
@@ -277,6 +278,7 @@ class Definer:
             shape_needs_values,
             devices,
             compares_order,
+            portable=portable,
         )
         definition = Definition(
             KINDS.index(self._kind),

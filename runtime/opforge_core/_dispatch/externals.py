@@ -18,6 +18,7 @@ from opforge_core._devices.portable import PORTABLE
 from opforge_core._devices.registry import loaded
 from opforge_core._dtypes import converted, is_foreign, is_held, working_dtype
 from opforge_core._tables import Definition, Function, Signature
+from opforge_core._tensor.lists import TensorList
 from opforge_core._tensor.rules import as_dtype
 
 Shape = tuple[Any, ...]  # None stands for a length that depends on values
@@ -130,6 +131,35 @@ def _views(argument: Tensor | Tensors | None) -> View | tuple[View, ...] | None:
     return None if argument is None else view_of(argument)
 
 
+def _delivered(value: Tensor, dtype: np.dtype[Any], rule: Shape, operands: list[Tensor]) -> Tensor:
+    """As a function's answer would be: of the op's shape and dtype, and in memory of its own."""
+    check_result_shape(value, rule)
+    is_shared = any(value._storage is operand._storage for operand in operands)
+    if value.dtype == dtype and value._contiguous and not (is_shared or value._readonly):
+        return value.data
+    return _C.copy_into(_C.empty(value.shape, dtype, value.device), value)
+
+
+def _by_formula(
+    formula: Function,
+    signature: Signature,
+    shapes: Sequence[Shape],
+    arguments: Sequence[Tensor | Tensors | None],
+    settings: Sequence[object],
+) -> Tensors:
+    given = [TensorList(each) if isinstance(each, tuple) else each for each in arguments]
+    operands = [x for each in given if each is not None for x in _several(each)]
+    values = zip(_several(formula(*given, *settings)), signature.results, shapes, strict=True)
+    results: list[Tensor] = []
+    for value, dtype, rule in values:
+        results.append(_delivered(value, dtype, rule, operands + results))
+    return tuple(results)
+
+
+def _several(value: Tensor | Tensors) -> Tensors:
+    return value if isinstance(value, tuple) else (value,)
+
+
 def external_on_plugin(
     definition: Definition,
     signature: Signature,
@@ -140,6 +170,8 @@ def external_on_plugin(
 ) -> Tensors:
     keywords = dict(zip(definition.keywords, settings, strict=True))
     function = loaded[device].function(definition.facts.name)
+    if function is None and (formula := definition.facts.portable):
+        return _by_formula(formula, signature, shapes, arguments, settings)
     if function is None:
         return (PORTABLE[definition.facts.function](*arguments, **keywords),)
     results = empty_results(signature, device, shapes)

@@ -89,7 +89,7 @@ def _named_dtypes(node: Node) -> tuple[DType, ...]:
 
 
 def _needs_function(op: Op) -> bool:
-    is_portable = op.function in _PORTABLE_FUNCTIONS
+    is_portable = op.function in _PORTABLE_FUNCTIONS or "portable" in op.expressions
     return op.kind is Kind.EXTERNAL and bool(op.tensors) and not is_portable
 
 
@@ -117,7 +117,7 @@ class _Reader:
                 with diagnostics.catching(key.value):
                     self._read_op(key.value, key.where, entry)
         for name, support in list(self._listed.items()):
-            if support.plan.op.kind is Kind.COMPOSITE:
+            if support.plan.op.kind is Kind.COMPOSITE or support.plan.portable:
                 self._bring_callees(name, support.where)
         for name, op in self._builtins.items():
             if op.comes_with and self._listed.keys() >= set(op.comes_with):
@@ -199,6 +199,8 @@ class _Reader:
             raise SpecError(
                 where, "an op has a 'function' exactly if it is external and takes tensors"
             )
+        if function:
+            plan = self._plans[plan.op] = replace(plan, portable=None)
         self._listed[name] = Support(plan, chosen, function, where)
 
     def _chosen(self, node: Node, possible: tuple[DType, ...]) -> tuple[DType, ...]:

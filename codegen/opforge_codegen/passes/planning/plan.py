@@ -72,6 +72,7 @@ class OpPlan:
     derived: tuple["OpPlan", ...] = ()  # of private ops that no spec has, which its gradients call
     requires: Requirements | None = None
     fused: FusedPlan | None = None
+    portable: Formula | None = None  # what stands for an external op's function on a plug-in
     # The pack's large kernels, each with a name that no other has. Other ops call their loops.
     linked: Mapping[Function, str] = field(default_factory=dict)
 
@@ -121,7 +122,7 @@ class OpPlan:
         return {function: names.fresh(function.name) for function in ordered}
 
     def formulas(self) -> Iterator[Formula]:
-        found = [self.body, self.length, self.requires and self.requires.formula]
+        found = [self.body, self.length, self.portable, self.requires and self.requires.formula]
         if fused := self.fused:
             found += [fused.dimensions, fused.assumes and fused.assumes.formula, fused.uniforms]
         for signature in self.signatures:

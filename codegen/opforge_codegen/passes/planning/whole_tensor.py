@@ -1,5 +1,7 @@
 """Views, composites and external ops, whose expressions run on whole tensors."""
 
+from dataclasses import replace
+
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import graph, loops
@@ -73,12 +75,19 @@ def _reach(scope: Scope, callers: dict[Op, None]) -> Reach:
         nodes = loops.with_bodies(graph.walk(_resolve(scope, key)))
         reached = [_follow(scope, node, callers) for node in nodes if isinstance(node, graph.Call)]
         is_unknown = any(isinstance(n, graph.ShapeCall) and n.name == "unknown" for n in nodes)
+        others = _portable_calls(scope) if "portable" in op.expressions else ()
+        depths = [each.depth for each in (*reached, *(_follow(scope, n, callers) for n in others))]
         known[op] = Reach(
-            1 + max((each.depth for each in reached), default=0),
+            1 + max(depths, default=0),
             is_unknown or any(each.shape_needs_values for each in reached),
         )
     del callers[op]
     return known[op]
+
+
+def _portable_calls(scope: Scope) -> list[graph.Call]:
+    nodes = loops.with_bodies(graph.walk(_resolve(scope, "portable")))
+    return [node for node in nodes if isinstance(node, graph.Call)]
 
 
 def _follow(scope: Scope, call: graph.Call, callers: dict[Op, None]) -> Reach:
@@ -104,18 +113,32 @@ def plan_view(scope: Scope) -> OpPlan:
     return _plan(scope, "kernel", root, gradients)
 
 
-def plan_composite(scope: Scope) -> OpPlan:
-    root = _resolve(scope, "kernel")
+def _resolve_composite(scope: Scope, key: str, name: str) -> Node:
+    root = _resolve(scope, key)
     for node in loops.with_bodies(graph.walk(root)):
         if isinstance(node, graph.Primitive):
-            raise SpecError(node.where, "a composite calls ops, not primitives")
-    if any(map(scope.graph.is_static, scope.result_parts(root, "kernel"))):
-        raise SpecError(root.where, "a composite must give a tensor computed from its arguments")
-    return _plan(scope, "kernel", root, ())
+            raise SpecError(node.where, f"{name} calls ops, not primitives")
+    if any(map(scope.graph.is_static, scope.result_parts(root, key))):
+        raise SpecError(root.where, f"{name} must give a tensor computed from its arguments")
+    return root
+
+
+def plan_composite(scope: Scope) -> OpPlan:
+    return _plan(scope, "kernel", _resolve_composite(scope, "kernel", "a composite"), ())
 
 
 def plan_external(scope: Scope) -> OpPlan:
     gradients, root = gradients_of(scope), _resolve(scope, "shape")
     if not scope.graph.is_static(root):
         raise SpecError(root.where, "shape must be made of Python values, such as x.shape[:-1]")
-    return _plan(scope, "shape", root, gradients)
+    op, plan = scope.op, _plan(scope, "shape", root, gradients)
+    if "portable" not in op.expressions:
+        return plan
+    if plan.length or not op.tensors or any(p.type == "device" for p in op.parameters):
+        raise SpecError(
+            op.expressions["portable"].where,
+            "'portable' is for an op with tensor arguments, and with no length or device parameter",
+        )
+    form = _resolve_composite(scope, "portable", "'portable'")
+    inputs = inputs_of(scope, "portable")
+    return replace(plan, portable=make_formula(scope, "portable", inputs, form))
