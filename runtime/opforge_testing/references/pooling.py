@@ -21,7 +21,7 @@ def _sliding(length: int, size: int, step: int, before: int, after: int, gap: in
     return [range(i, i + span, gap) for i in range(-before, length + after - span + 1, step)]
 
 
-def _pooling(
+def even_windows(
     shape: Dims, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
 ) -> Windows:
     given = np.broadcast_arrays(np.ravel(kernel_size), stride or kernel_size, padding, dilation)
@@ -32,7 +32,7 @@ def _pooling(
     return found
 
 
-def _adaptive(shape: Dims, output_size: Any) -> Windows:
+def adaptive_windows(shape: Dims, output_size: Any) -> Windows:
     sizes = output_size if isinstance(output_size, tuple | list) else (output_size,)
     pairs = zip(shape[-len(sizes) :], sizes, strict=True)
     return [
@@ -147,17 +147,17 @@ def adaptive_peaks(x: Array, p: int, q: int) -> Array:
 
 @takes_balls
 def adaptive_means(x: Array, p: int, q: int) -> Array:
-    return _means(x, _adaptive(x.shape, (p, q)))
+    return _means(x, adaptive_windows(x.shape, (p, q)))
 
 
 def max_pool(
     x: Array, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
 ) -> tuple[Array, Array]:
-    return _peaks(x, _pooling(x.shape, kernel_size, stride, padding, dilation, ceil_mode))
+    return _peaks(x, even_windows(x.shape, kernel_size, stride, padding, dilation, ceil_mode))
 
 
 def adaptive_max_pool(x: Array, output_size: Any) -> tuple[Array, Array]:
-    return _peaks(x, _adaptive(x.shape, output_size))
+    return _peaks(x, adaptive_windows(x.shape, output_size))
 
 
 @takes_balls
@@ -170,10 +170,10 @@ def avg_pool(
     count_include_pad: bool,
     divisor_override: int | None,
 ) -> Array:
-    windows = _pooling(x.shape, kernel_size, stride, padding, 1, ceil_mode)
+    windows = even_windows(x.shape, kernel_size, stride, padding, 1, ceil_mode)
     return _means(x, windows, padding if count_include_pad else 0, divisor_override)
 
 
 @takes_balls
 def adaptive_avg_pool(x: Array, output_size: Any) -> Array:
-    return _means(x, _adaptive(x.shape, output_size))
+    return _means(x, adaptive_windows(x.shape, output_size))

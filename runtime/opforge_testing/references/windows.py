@@ -12,7 +12,7 @@ from opforge_testing.oracles.numbers import objects
 Dims = tuple[int, ...]
 
 
-def _sources(shape: Dims, window_shape: Any, axis: Any, step: Any, dilation: Any) -> Array:
+def window_places(shape: Dims, window_shape: Any, axis: Any, step: Any, dilation: Any) -> Array:
     """For each element of the windows, its flat index in the tensor."""
     places = np.arange(math.prod(shape)).reshape(shape)
     axes = range(len(shape)) if axis is None else axis
@@ -26,14 +26,14 @@ def _sources(shape: Dims, window_shape: Any, axis: Any, step: Any, dilation: Any
 
 
 def sliding_window_view(x: Array, window_shape: Any, axis: Any, step: Any, dilation: Any) -> Any:
-    return x.ravel()[_sources(x.shape, window_shape, axis, step, dilation)]
+    return x.ravel()[window_places(x.shape, window_shape, axis, step, dilation)]
 
 
 @takes_balls
 def overlap_add(
     x: Array, shape: Dims, window_shape: Any, axis: Any, step: Any, dilation: Any
 ) -> Array:
-    return _added(x, _sources(tuple(shape), window_shape, axis, step, dilation), shape)
+    return _added(x, window_places(tuple(shape), window_shape, axis, step, dilation), shape)
 
 
 def _added(x: Array, targets: Array, shape: Dims) -> Array:
@@ -49,7 +49,7 @@ def pad(x: Array, pad_width: Any, mode: Any, constant_values: Any) -> Any:
     return np.pad(x, pad_width, mode, **options)
 
 
-def _patches(image: Dims, kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> Array:
+def patch_places(image: Dims, kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> Array:
     """For each element of the columns, its flat index in the image; -1 in the padding."""
     sizes, gaps, widths, steps = np.broadcast_arrays(
         np.ravel(kernel_size), dilation, padding, stride
@@ -71,7 +71,7 @@ def _patches(image: Dims, kernel_size: Any, dilation: Any, padding: Any, stride:
 
 def unfold(x: Array, kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> Any:
     return np.append(x, np.zeros(1, x.dtype))[
-        _patches(x.shape, kernel_size, dilation, padding, stride)
+        patch_places(x.shape, kernel_size, dilation, padding, stride)
     ]
 
 
@@ -80,4 +80,4 @@ def fold(
     x: Array, output_size: Any, kernel_size: Any, dilation: Any, padding: Any, stride: Any
 ) -> Array:
     image = (*x.shape[:-2], x.shape[-2] // np.prod(kernel_size), *np.ravel(output_size))
-    return _added(x, _patches(image, kernel_size, dilation, padding, stride), image)
+    return _added(x, patch_places(image, kernel_size, dilation, padding, stride), image)

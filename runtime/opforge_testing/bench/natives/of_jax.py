@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from opforge_testing.bench.natives.base import Native, Natives, State
+from opforge_testing.bench.natives.windows_of_jax import WINDOWS
 from opforge_testing.description import DType, Op
 
 
@@ -37,6 +38,7 @@ _WRITTEN: dict[str, Native] = {
     "rsqrt": lax.rsqrt,
     "stop_gradient": lax.stop_gradient,
     "take": lambda x, indices, axis: jnp.take(x, indices, axis or 0),
+    **WINDOWS,
     "fmod": jnp.fmod,
     "running_maximum": lambda x: lax.cummax(x, x.ndim - 1),
     "running_minimum": lambda x: lax.cummin(x, x.ndim - 1),

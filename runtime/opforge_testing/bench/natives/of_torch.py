@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from opforge_testing.bench.natives.base import Native, Natives
+from opforge_testing.bench.natives.windows_of_torch import WINDOWS
 from opforge_testing.description import DType, Op
 from opforge_testing.dtypes import dtype_named
 
@@ -175,6 +176,7 @@ _WRITTEN: dict[str, Native] = {
     "vecdot": lambda a, b, axis: torch.linalg.vecdot(a, b, dim=axis),
     "outer": torch.outer,
     "trace": lambda x, offset, dtype: x.diagonal(offset, -2, -1).sum(-1, dtype=dtype),
+    **WINDOWS,
     "fmod": torch.fmod,
     "running_maximum": lambda x: x.cummax(-1).values,
     "running_minimum": lambda x: x.cummin(-1).values,
