@@ -175,7 +175,7 @@ def test_only_what_took_part_shares_a_tie(keeps, own, each):
 @pytest.mark.parametrize("mode", ["mean", "max"])
 def test_a_half_precision_table_gives_what_its_rounded_rows_do(mode):
     table = of.asarray(_rng.standard_normal((30, 3)).astype("float16"), requires_grad=True)
-    few = nn.functional.embedding_bag(ARRAYS["i"], table, mode=mode, padding_idx=1)
+    few = nn.functional.embedding_bag(ARRAYS["i"].astype("uint64"), table, mode=mode, padding_idx=1)
     whole = of.embedding_bag(table, ARRAYS["i"], mode=mode, padding_idx=1)
     assert_array_equal(few.detach(), whole.detach(), strict=True)
     assert_allclose(*(of.autograd.grad(each.sum(), table)[0] for each in (few, whole)), rtol=2e-3)

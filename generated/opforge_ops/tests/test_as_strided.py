@@ -20,8 +20,8 @@ OP = Op(
     ulp={"real": 0.0, "complex": 0.0},
     cases=(
         {"x": (2, 3), "shape": (3, 2), "strides": (1, 2), "offset": 1},
-        {"x": (4,), "shape": (2, 3), "strides": (0, -1), "offset": 3},
         {"x": (2,), "shape": (0,), "strides": (5,)},
+        {"x": (4,), "shape": (2, 3), "strides": (0, -1), "offset": 3},
     ),
 )
 

@@ -54,7 +54,7 @@ def embedding_bag(
         if padding_idx is not None:
             is_padding = ops.equal(indices, padding_row(padding_idx, len(weight)))
             used, padding_idx = ops.where(is_padding, indices.size, used), indices.size
-        weight = embedding(ops.concat([indices, [0]], axis=None), weight)
+        weight = embedding(ops.concat([indices, indices.reshape(-1)[:1]], axis=None), weight)
         indices = used
     return ops.embedding_bag(
         weight, indices, offsets, per_sample_weights, mode, include_last_offset, padding_idx

@@ -11,6 +11,7 @@ from jax import lax
 
 from opforge_testing.bench.natives.base import Native, Natives, State
 from opforge_testing.bench.natives.windows_of_jax import WINDOWS
+from opforge_testing.bench.natives.selections_of_jax import SELECTIONS
 from opforge_testing.description import DType, Op
 
 
@@ -19,19 +20,13 @@ def _polygamma(n: Any, x: Any) -> Any:
     return jnp.where((whole == n) & (whole >= 0), jax.scipy.special.polygamma(whole, x), jnp.nan)
 
 
-def _scatter_add(x: Any, axis: int, indices: Any, values: Any) -> Any:
-    key = list(jnp.indices(indices.shape, sparse=True))
-    key[axis] = indices
-    return x.at[tuple(key)].add(values[tuple(map(slice, indices.shape))])
-
-
 _WRITTEN: dict[str, Native] = {
+    **SELECTIONS,
     "astype": lambda x, dtype: jnp.asarray(x).astype(dtype),
     "complex": lambda real, imag: real + 1j * imag,
     "eye": lambda rows, columns, k, dtype: jnp.eye(rows, columns, k, dtype),
     "permute_dims": jnp.transpose,
     "repeat": lambda x, repeats, axis: jnp.repeat(x, np.asarray(repeats), axis),
-    "scatter_add": _scatter_add,
     "gelu": lambda x: jax.nn.gelu(x, approximate=False),
     "polygamma": _polygamma,
     "polar": lambda size, angle: size * jnp.exp(1j * angle),

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 from opforge_testing.bench.natives.base import Native, Natives
 from opforge_testing.bench.natives.windows_of_torch import WINDOWS
+from opforge_testing.bench.natives.selections_of_torch import SELECTIONS
 from opforge_testing.description import DType, Op
 from opforge_testing.dtypes import dtype_named
 
@@ -119,6 +120,7 @@ _ON_NUMBERS: dict[str, Native] = {
     "where": lambda condition, a, b: torch.where(torch.as_tensor(condition), a, b),
 }
 _WRITTEN: dict[str, Native] = {
+    **SELECTIONS,
     "polygamma": _polygamma,
     **_ON_NUMBERS,
     "bitwise_invert": torch.bitwise_not,
@@ -138,6 +140,7 @@ _WRITTEN: dict[str, Native] = {
         torch.arange(rows)[:, None] + k == torch.arange(rows if columns is None else columns)
     ).to(dtype),
     "sum": _in_dtype(_reduction(torch.sum)),
+    "nansum": _in_dtype(_reduction(torch.nansum)),
     "prod": _in_dtype(_reduction(_product)),
     **{name: _reduction(getattr(torch, name)) for name in ("mean", "logsumexp", "all", "any")},
     "max": _reduction(torch.amax),
