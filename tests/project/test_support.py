@@ -3,10 +3,13 @@
 import inspect
 import json
 import re
+import sys
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
 
+import opforge
 from opforge import _runtime_apis, nn
 from opforge_codegen.cli import main
 from opforge_testing.checks import api_probes
@@ -60,14 +63,27 @@ def test_each_runtime_row_is_right(name, device):
     check_api(name, device)
 
 
+def code_run_by(probe):
+    seen = set()
+    sys.setprofile(lambda frame, *_: seen.add(frame.f_code))
+    try:
+        probe("cpu")
+    finally:
+        sys.setprofile(None)
+    return seen
+
+
 def test_every_runtime_api_has_a_row_and_a_probe_that_uses_it(run):
     rows = json.loads(run("support", "--device", "cpu", "--format", "json")[1])["apis"]
     assert rows.keys() == api_probes.PROBES.keys()
     hooks = [name for name in dir(nn.Module) if re.fullmatch("register_.*_hook", name)]
     assert len(hooks) == 8 and all(f"nn.Module.{name}" in rows for name in hooks)
-    code = re.sub(r'"[^"\n]*"', "", inspect.getsource(api_probes))
-    unused = [name for name in rows if not re.search(rf"\b{name.split('.')[-1]}\b", code)]
-    assert all(name.startswith("nn.functional.") for name in unused)  # their layers call them
+    sources = (path.read_text("utf-8") for path in Path(api_probes.__file__).parent.glob("*.py"))
+    code = re.sub(r'"[^"\n]*"', "", "".join(sources))
+    for name in (name for name in rows if not re.search(rf"\b{name.split('.')[-1]}\b", code)):
+        used = attrgetter(name)(opforge)  # the layers' probes are a table of names
+        function = inspect.unwrap(used.forward if inspect.isclass(used) else used)
+        assert function.__code__ in code_run_by(api_probes.PROBES[name]), name
 
 
 def test_a_packs_table(tmp_path, run):
