@@ -50,7 +50,7 @@ ops:
     dtypes: floats
     promote: int_to_float
     out: true
-    kernel: x if x > 0 else -0.0 if x == -inf and negative_slope == 0 else negative_slope * x
+    kernel: x if x > 0 else -0.0 if x == -inf and beside(x, negative_slope) == 0 else negative_slope * x
     backward:
       x: grad if x > 0 else grad * negative_slope
     reference: opforge_testing.references.activations.leaky_relu

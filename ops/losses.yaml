@@ -6,7 +6,7 @@ helpers:
     is_short = sqrt(squares) / scale < epsilon
     x * (1.0 if is_short else scale) * (1 / (epsilon if is_short else sqrt(squares)))
   smooth_sign(gap, knee, is_huber): |
-    (gap if is_huber else gap / knee) if abs(gap) < knee else sign(gap) * (knee if is_huber else 1)
+    (gap if is_huber else gap / knee) if abs(gap) < knee else sign(gap) * knee if is_huber else sign(gap)
 
 ops:
   _smooth_distance:
@@ -24,7 +24,8 @@ ops:
       size = abs(x - target)
       if size < knee:
           return 0.5 * size * (size if is_huber else size / knee)
-      return (size - 0.5 * knee) * (knee if is_huber else 1)
+      line = size - 0.5 * beside(size, knee)
+      return line * knee if is_huber else line
     backward:
       x: grad * smooth_sign(x - target, knee, is_huber)
       target: grad * smooth_sign(target - x, knee, is_huber)

@@ -16,7 +16,7 @@ helpers:
     max(x), weights, _sum_past_one(weights)
   # A running mean's step. 1 - rate would lose a small rate's digits.
   moved(mean, term, rate): mean - rate * mean + term
-  decayed(x, share): x if share == 0 else x - share * x
+  decayed(x, share): x if beside(x, share) == 0 else x - share * x
   # Adam holds a mean square that isn't from low to high as minus its root.
   held_root(square): -square if square < 0 else sqrt(square)
   held_square(root, low, high): root * root if low <= root * root <= high or root == 0 else -root

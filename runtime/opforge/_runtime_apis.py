@@ -24,6 +24,7 @@ _NEEDS = {
     "matmul matrix_transpose permute_dims": "linear",
     "matmul matrix_transpose softmax equal arange": "scaled_dot_product_attention",
     "take min equal": "embedding",
+    "min max arange equal": "one_hot",
     f"mean rsqrt {_ARITHMETIC}": "layer_norm rms_norm group_norm batch_norm normalize "
     "cosine_similarity",
     f"softmax equal {_ARITHMETIC}": "cross_entropy",
@@ -31,14 +32,16 @@ _NEEDS = {
     "mean abs sign less": "l1_loss smooth_l1_loss huber_loss",
     "mean softplus": "binary_cross_entropy_with_logits",
     "less_equal greater_equal logical_or": "hardtanh",
-    "vector_norm": "pairwise_distance nn.utils.clip_grad_norm_",
+    "vector_norm": "pairwise_distance",
+    "vector_norm concat": "nn.utils.clip_grad_norm_",
     "clip": "nn.utils.clip_grad_value_",
     "convolution": "conv",
     "transposed_convolution": "conv_transpose",
 } | {
     op: op
     for op in "relu gelu silu elu leaky_relu sigmoid tanh softplus softmax log_softmax dropout "
-    "pad unfold fold max_pool avg_pool adaptive_max_pool adaptive_avg_pool".split()
+    "pad unfold fold max_pool avg_pool adaptive_max_pool adaptive_avg_pool embedding_bag "
+    "pdist".split()
 }
 # The layers whose names aren't their functions'.
 _FUNCTIONS = {

@@ -117,6 +117,18 @@ def test_empty_operands(schedule, empty, device):
         np.testing.assert_allclose(result.detach().numpy(), float(s > 0))
 
 
+def test_dropout_zeroes_weights_and_scales_the_rest():
+    q, k = normal((40, 4), (30, 4))
+    identities = opforge.broadcast_to(opforge.eye(30), (2, 30, 30))
+    weights = attention(q, k, identities).numpy()
+    opforge.manual_seed(0)
+    dropped = attention(q, k, identities, dropout_p=0.25).numpy()
+    kept = dropped != 0
+    np.testing.assert_allclose(dropped[kept], weights[kept] / 0.75, 1e-14)
+    assert 0.7 < kept.mean() < 0.8 and (kept[0] != kept[1]).any()
+    assert not attention(q, k, identities, dropout_p=1).numpy().any()
+
+
 def test_no_matrix_of_weights_exists():
     operands = [x.requires_grad_() for x in normal(*[(2, 2048, 4)] * 3, dtype="float32")]
     tracemalloc.start()

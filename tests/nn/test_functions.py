@@ -135,6 +135,10 @@ def test_normalize_fills_out_and_takes_empty_rows():
     assert F.cosine_similarity(empty, empty).tolist() == [0, 0]
 
 
+def test_pdist_goes_through_the_pairs_in_order():
+    assert F.pdist(opforge.asarray([[0.0, 0], [3, 4], [0, 1]]), 1).tolist() == [7, 1, 6]
+
+
 def test_the_logistic_loss_curves_at_zero():
     def loss(x):
         return F.binary_cross_entropy_with_logits(x, opforge.ones(()))

@@ -16,10 +16,15 @@ NAMES = [
     for name in _runtime_apis.names()
     if name.startswith(("nn.", "optim."))
     and not name.startswith("nn.Module.")
-    and name not in ("nn.cross_entropy", "nn.mse_loss")
+    and name not in ("nn.cross_entropy", "nn.mse_loss")  # PyTorch has these only in functional
 ]
-# PyTorch's parameters that ours lack, or name otherwise.
-LEFT_OUT = {}
+LEFT_OUT = {
+    "nn.Hardtanh": "min_value max_value",  # deprecated names for its bounds
+    "nn.Embedding": "max_norm norm_type scale_grad_by_freq sparse _weight _freeze",
+    "nn.functional.embedding": "max_norm norm_type scale_grad_by_freq sparse",
+}
+AS_DOCUMENTED = {"nn.functional.one_hot": "tensor"}  # the name of the first parameter
+ALSO_BY_POSITION = {"nn.functional.gelu"}
 
 
 def parameters(function):
@@ -37,17 +42,24 @@ def parameters(function):
 def their_signature(torch, name):
     """A built-in function has none, but its operator has a schema."""
     function = attrgetter(name)(torch)
+    if inspect.isclass(function) and function.__init__ is torch.nn.Module.__init__:
+        return [], {}  # it takes any arguments, only to refuse them
+    if "max_pool" in name:  # a wrapper that chooses by return_indices
+        function = attrgetter(f"{name}_with_indices")(torch)
     if not inspect.isbuiltin(function):
         return parameters(function)
+    operator = getattr(torch.ops.aten, function.__name__)
     empty, positional, keywords = inspect.Parameter.empty, [], {}
-    for each in getattr(torch.ops.aten, function.__name__).default._schema.arguments:
+    for each in getattr(operator, operator.overloads()[0])._schema.arguments:
         default = each.default_value if each.has_default_value() else empty
         if isinstance(default, list):  # one number for each axis, or none
             default = default[0] if default else None
         if each.kwarg_only:
             keywords[each.name] = default
         else:
-            positional.append(("input" if each.name == "self" else each.name, default))
+            positional.append(
+                (AS_DOCUMENTED.get(name, "input") if each.name == "self" else each.name, default)
+            )
     return positional, keywords
 
 
@@ -56,9 +68,13 @@ def test_the_signature_is_pytorchs(name):
     import torch
 
     positional, keywords = their_signature(torch, name)
-    left_out = LEFT_OUT.get(name, "").split()
-    expected = [each for each in positional if each[0] not in left_out]
-    assert parameters(attrgetter(name)(opforge)) == (expected, keywords)
+    if name in ALSO_BY_POSITION:
+        positional, keywords = [*positional, *keywords.items()], {}
+    if left_out := LEFT_OUT.get(name, "").split():  # those after a gap can't go by position
+        gap = [each for each, _ in positional].index(left_out[0])
+        keywords |= {each: value for each, value in positional[gap:] if each not in left_out}
+        positional = positional[:gap]
+    assert parameters(attrgetter(name)(opforge)) == (positional, keywords)
 
 
 @pytest.mark.parametrize("use", [use for use in USES if use.layer], ids=attrgetter("layer"))

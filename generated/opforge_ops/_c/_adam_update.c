@@ -21,16 +21,17 @@ OF_FALLBACK float adam_update_rare_f32_2(float low, float gradient, float square
     return of_select_f32(t_4, t_3, -root);
 }
 
-OF_INLINE void adam_update_f32(float x, float gradient, float mean, float square, float mean_rate, float square_rate, float low, float high, float rate, float epsilon, double decay, of_slow_path *slow_path, float *result, float *result_2, float *result_3)
+OF_INLINE void adam_update_f32(float x, float gradient, float mean, float square, float mean_rate, float square_rate, float low, float high, float rate, float epsilon, float decay, of_slow_path *slow_path, float *result, float *result_2, float *result_3)
 {
+    const float t = of_select_f32(of_select_f32(x == x, decay, x) == 0.0f, x, x - (decay * x));
     const float mean_2 = (mean - (mean_rate * mean)) + (mean_rate * gradient);
     const float usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient);
-    const bool t = of_bit_or_b(low <= usual, of_bit_and_b(square == 0.0f, gradient == 0.0f));
-    const bool t_2 = of_bit_and_b(of_bit_and_b(0.0f <= square, usual <= high), t);
-    const bool t_3 = of_bit_not_b(t_2);
-    const float root = (of_takes_slow_path(t_3, slow_path) ? adam_update_rare_f32(gradient, square_rate, square) : of_sqrt_f32(usual));
-    const float square_2 = (of_takes_slow_path(t_3, slow_path) ? adam_update_rare_f32_2(low, gradient, square_rate, square, high) : usual);
-    *result = of_select_f32(decay == 0.0, x, x - ((float)(decay) * x)) - (rate * (mean_2 / (root + epsilon)));
+    const bool t_2 = of_bit_or_b(low <= usual, of_bit_and_b(square == 0.0f, gradient == 0.0f));
+    const bool t_3 = of_bit_and_b(of_bit_and_b(0.0f <= square, usual <= high), t_2);
+    const bool t_4 = of_bit_not_b(t_3);
+    const float root = (of_takes_slow_path(t_4, slow_path) ? adam_update_rare_f32(gradient, square_rate, square) : of_sqrt_f32(usual));
+    const float square_2 = (of_takes_slow_path(t_4, slow_path) ? adam_update_rare_f32_2(low, gradient, square_rate, square, high) : usual);
+    *result = t - (rate * (mean_2 / (root + epsilon)));
     *result_2 = mean_2;
     *result_3 = square_2;
 }
@@ -55,70 +56,68 @@ OF_FALLBACK double adam_update_rare_f64_2(double low, double gradient, double sq
 
 OF_INLINE void adam_update_f64(double x, double gradient, double mean, double square, double mean_rate, double square_rate, double low, double high, double rate, double epsilon, double decay, of_slow_path *slow_path, double *result, double *result_2, double *result_3)
 {
+    const double t = of_select_f64(of_select_f64(x == x, decay, x) == 0.0, x, x - (decay * x));
     const double mean_2 = (mean - (mean_rate * mean)) + (mean_rate * gradient);
     const double usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient);
-    const bool t = of_bit_or_b(low <= usual, of_bit_and_b(square == 0.0, gradient == 0.0));
-    const bool t_2 = of_bit_and_b(of_bit_and_b(0.0 <= square, usual <= high), t);
-    const bool t_3 = of_bit_not_b(t_2);
-    const double root = (of_takes_slow_path(t_3, slow_path) ? adam_update_rare_f64(gradient, square_rate, square) : of_sqrt_f64(usual));
-    const double square_2 = (of_takes_slow_path(t_3, slow_path) ? adam_update_rare_f64_2(low, gradient, square_rate, square, high) : usual);
-    *result = of_select_f64(decay == 0.0, x, x - (decay * x)) - (rate * (mean_2 / (root + epsilon)));
+    const bool t_2 = of_bit_or_b(low <= usual, of_bit_and_b(square == 0.0, gradient == 0.0));
+    const bool t_3 = of_bit_and_b(of_bit_and_b(0.0 <= square, usual <= high), t_2);
+    const bool t_4 = of_bit_not_b(t_3);
+    const double root = (of_takes_slow_path(t_4, slow_path) ? adam_update_rare_f64(gradient, square_rate, square) : of_sqrt_f64(usual));
+    const double square_2 = (of_takes_slow_path(t_4, slow_path) ? adam_update_rare_f64_2(low, gradient, square_rate, square, high) : usual);
+    *result = t - (rate * (mean_2 / (root + epsilon)));
     *result_2 = mean_2;
     *result_3 = square_2;
 }
 
-OF_INLINE void adam_update_c64(of_c64 x, of_c64 gradient, of_c64 mean, of_c64 square, float mean_rate, float square_rate, float low, float high, float rate, float epsilon, double decay, of_slow_path *slow_path, of_c64 *result, of_c64 *result_2, of_c64 *result_3)
+OF_INLINE void adam_update_c64(of_c64 x, of_c64 gradient, of_c64 mean, of_c64 square, float mean_rate, float square_rate, float low, float high, float rate, float epsilon, float decay, of_slow_path *slow_path, of_c64 *result, of_c64 *result_2, of_c64 *result_3)
 {
-    const bool t = decay == 0.0;
-    const float t_2 = (float)(decay);
-    const float t_3 = (mean.re - of_unfused(mean_rate * mean.re)) + of_unfused(mean_rate * gradient.re);
-    const float t_4 = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
-    const bool t_5 = of_bit_or_b(low <= t_4, of_bit_and_b(square.re == 0.0f, gradient.re == 0.0f));
-    const bool t_6 = of_bit_and_b(of_bit_and_b(0.0f <= square.re, t_4 <= high), t_5);
-    const bool t_7 = of_bit_not_b(t_6);
-    const float t_8 = (of_takes_slow_path(t_7, slow_path) ? adam_update_rare_f32(gradient.re, square_rate, square.re) : of_sqrt_f32(t_4));
-    const float t_9 = of_select_f32(t, x.re, x.re - of_unfused(t_2 * x.re)) - of_unfused(rate * (t_3 / (t_8 + epsilon)));
-    const float t_10 = (mean.im - of_unfused(mean_rate * mean.im)) + of_unfused(mean_rate * gradient.im);
-    const float t_11 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
-    const bool t_12 = of_bit_or_b(low <= t_11, of_bit_and_b(square.im == 0.0f, gradient.im == 0.0f));
-    const bool t_13 = of_bit_and_b(of_bit_and_b(0.0f <= square.im, t_11 <= high), t_12);
-    const bool t_14 = of_bit_not_b(t_13);
-    const float t_15 = (of_takes_slow_path(t_14, slow_path) ? adam_update_rare_f32(gradient.im, square_rate, square.im) : of_sqrt_f32(t_11));
-    const float t_16 = of_select_f32(t, x.im, x.im - of_unfused(t_2 * x.im)) - of_unfused(rate * (t_10 / (t_15 + epsilon)));
-    const float t_17 = (of_takes_slow_path(t_7, slow_path) ? adam_update_rare_f32_2(low, gradient.re, square_rate, square.re, high) : t_4);
-    const float t_18 = (of_takes_slow_path(t_14, slow_path) ? adam_update_rare_f32_2(low, gradient.im, square_rate, square.im, high) : t_11);
-    *result = of_complex_f32(t_9, t_16);
-    *result_2 = of_complex_f32(t_3, t_10);
-    *result_3 = of_complex_f32(t_17, t_18);
+    const float t = of_select_f32(of_select_f32(x.re == x.re, decay, x.re) == 0.0f, x.re, x.re - of_unfused(decay * x.re));
+    const float t_2 = (mean.re - of_unfused(mean_rate * mean.re)) + of_unfused(mean_rate * gradient.re);
+    const float t_3 = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
+    const bool t_4 = of_bit_or_b(low <= t_3, of_bit_and_b(square.re == 0.0f, gradient.re == 0.0f));
+    const bool t_5 = of_bit_and_b(of_bit_and_b(0.0f <= square.re, t_3 <= high), t_4);
+    const bool t_6 = of_bit_not_b(t_5);
+    const float t_7 = (of_takes_slow_path(t_6, slow_path) ? adam_update_rare_f32(gradient.re, square_rate, square.re) : of_sqrt_f32(t_3));
+    const float t_8 = of_select_f32(of_select_f32(x.im == x.im, decay, x.im) == 0.0f, x.im, x.im - of_unfused(decay * x.im));
+    const float t_9 = (mean.im - of_unfused(mean_rate * mean.im)) + of_unfused(mean_rate * gradient.im);
+    const float t_10 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
+    const bool t_11 = of_bit_or_b(low <= t_10, of_bit_and_b(square.im == 0.0f, gradient.im == 0.0f));
+    const bool t_12 = of_bit_and_b(of_bit_and_b(0.0f <= square.im, t_10 <= high), t_11);
+    const bool t_13 = of_bit_not_b(t_12);
+    const float t_14 = (of_takes_slow_path(t_13, slow_path) ? adam_update_rare_f32(gradient.im, square_rate, square.im) : of_sqrt_f32(t_10));
+    const float t_15 = (of_takes_slow_path(t_6, slow_path) ? adam_update_rare_f32_2(low, gradient.re, square_rate, square.re, high) : t_3);
+    const float t_16 = (of_takes_slow_path(t_13, slow_path) ? adam_update_rare_f32_2(low, gradient.im, square_rate, square.im, high) : t_10);
+    *result = of_complex_f32(t - of_unfused(rate * (t_2 / (t_7 + epsilon))), t_8 - of_unfused(rate * (t_9 / (t_14 + epsilon))));
+    *result_2 = of_complex_f32(t_2, t_9);
+    *result_3 = of_complex_f32(t_15, t_16);
 }
 
 OF_INLINE void adam_update_c128(of_c128 x, of_c128 gradient, of_c128 mean, of_c128 square, double mean_rate, double square_rate, double low, double high, double rate, double epsilon, double decay, of_slow_path *slow_path, of_c128 *result, of_c128 *result_2, of_c128 *result_3)
 {
-    const bool t = decay == 0.0;
+    const double t = of_select_f64(of_select_f64(x.re == x.re, decay, x.re) == 0.0, x.re, x.re - of_unfused(decay * x.re));
     const double t_2 = (mean.re - of_unfused(mean_rate * mean.re)) + of_unfused(mean_rate * gradient.re);
     const double t_3 = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
     const bool t_4 = of_bit_or_b(low <= t_3, of_bit_and_b(square.re == 0.0, gradient.re == 0.0));
     const bool t_5 = of_bit_and_b(of_bit_and_b(0.0 <= square.re, t_3 <= high), t_4);
     const bool t_6 = of_bit_not_b(t_5);
     const double t_7 = (of_takes_slow_path(t_6, slow_path) ? adam_update_rare_f64(gradient.re, square_rate, square.re) : of_sqrt_f64(t_3));
-    const double t_8 = of_select_f64(t, x.re, x.re - of_unfused(decay * x.re)) - of_unfused(rate * (t_2 / (t_7 + epsilon)));
+    const double t_8 = of_select_f64(of_select_f64(x.im == x.im, decay, x.im) == 0.0, x.im, x.im - of_unfused(decay * x.im));
     const double t_9 = (mean.im - of_unfused(mean_rate * mean.im)) + of_unfused(mean_rate * gradient.im);
     const double t_10 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
     const bool t_11 = of_bit_or_b(low <= t_10, of_bit_and_b(square.im == 0.0, gradient.im == 0.0));
     const bool t_12 = of_bit_and_b(of_bit_and_b(0.0 <= square.im, t_10 <= high), t_11);
     const bool t_13 = of_bit_not_b(t_12);
     const double t_14 = (of_takes_slow_path(t_13, slow_path) ? adam_update_rare_f64(gradient.im, square_rate, square.im) : of_sqrt_f64(t_10));
-    const double t_15 = of_select_f64(t, x.im, x.im - of_unfused(decay * x.im)) - of_unfused(rate * (t_9 / (t_14 + epsilon)));
-    const double t_16 = (of_takes_slow_path(t_6, slow_path) ? adam_update_rare_f64_2(low, gradient.re, square_rate, square.re, high) : t_3);
-    const double t_17 = (of_takes_slow_path(t_13, slow_path) ? adam_update_rare_f64_2(low, gradient.im, square_rate, square.im, high) : t_10);
-    *result = of_complex_f64(t_8, t_15);
+    const double t_15 = (of_takes_slow_path(t_6, slow_path) ? adam_update_rare_f64_2(low, gradient.re, square_rate, square.re, high) : t_3);
+    const double t_16 = (of_takes_slow_path(t_13, slow_path) ? adam_update_rare_f64_2(low, gradient.im, square_rate, square.im, high) : t_10);
+    *result = of_complex_f64(t - of_unfused(rate * (t_2 / (t_7 + epsilon))), t_8 - of_unfused(rate * (t_9 / (t_14 + epsilon))));
     *result_2 = of_complex_f64(t_2, t_9);
-    *result_3 = of_complex_f64(t_16, t_17);
+    *result_3 = of_complex_f64(t_15, t_16);
 }
 
-OF_UPDATING_LOOP(adam_update_f32, OF_TAKES(f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f64), OF_WRITES(f32, f32, f32), 32, u16)
+OF_UPDATING_LOOP(adam_update_f32, OF_TAKES(f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f32), OF_WRITES(f32, f32, f32), 32, u16)
 OF_UPDATING_LOOP(adam_update_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
-OF_SLOW_PATH_LOOP(adam_update_c64, OF_TAKES(c64, c64, c64, c64, f32, f32, f32, f32, f32, f32, f64), OF_WRITES(c64, c64, c64), 16, u32)
+OF_SLOW_PATH_LOOP(adam_update_c64, OF_TAKES(c64, c64, c64, c64, f32, f32, f32, f32, f32, f32, f32), OF_WRITES(c64, c64, c64), 16, u32)
 OF_SLOW_PATH_LOOP(adam_update_c128, OF_TAKES(c128, c128, c128, c128, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(c128, c128, c128), 8, u64)
 
 static const of_named_loop loops[] = {
@@ -129,4 +128,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adam_update_op) = {"ada6485b729ab9d5", loops};
+const of_op_loops OF_LOOPS(_adam_update_op) = {"ee94aca8f314d06a", loops};

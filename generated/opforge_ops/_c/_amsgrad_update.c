@@ -29,16 +29,17 @@ OF_FALLBACK float amsgrad_update_rare_f32_2(float low, float peak, float square,
     return careful;
 }
 
-OF_INLINE void amsgrad_update_f32(float x, float gradient, float mean, float square, float peak, float mean_rate, float square_rate, float low, float high, float rate, float epsilon, double decay, of_slow_path *slow_path, float *result, float *result_2, float *result_3, float *result_4)
+OF_INLINE void amsgrad_update_f32(float x, float gradient, float mean, float square, float peak, float mean_rate, float square_rate, float low, float high, float rate, float epsilon, float decay, of_slow_path *slow_path, float *result, float *result_2, float *result_3, float *result_4)
 {
+    const float t = of_select_f32(of_select_f32(x == x, decay, x) == 0.0f, x, x - (decay * x));
     const float mean_2 = (mean - (mean_rate * mean)) + (mean_rate * gradient);
     const float usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient);
-    const bool t = of_bit_or_b(low <= usual, of_bit_and_b(square == 0.0f, gradient == 0.0f));
-    const bool t_2 = of_bit_and_b(of_bit_and_b(0.0f <= square, usual <= high), t);
-    const float square_2 = (of_takes_slow_path(of_bit_not_b(t_2), slow_path) ? amsgrad_update_rare_f32(low, gradient, square_rate, square, high) : usual);
+    const bool t_2 = of_bit_or_b(low <= usual, of_bit_and_b(square == 0.0f, gradient == 0.0f));
+    const bool t_3 = of_bit_and_b(of_bit_and_b(0.0f <= square, usual <= high), t_2);
+    const float square_2 = (of_takes_slow_path(of_bit_not_b(t_3), slow_path) ? amsgrad_update_rare_f32(low, gradient, square_rate, square, high) : usual);
     const float peak_2 = (of_takes_slow_path(of_bit_or_b(peak < 0.0f, square_2 < 0.0f), slow_path) ? amsgrad_update_rare_f32_2(low, peak, square, square_rate, gradient, high, slow_path) : maximum_f32(peak, square_2));
-    const float t_3 = of_select_f32(peak_2 < 0.0f, -peak_2, of_sqrt_f32(peak_2));
-    *result = of_select_f32(decay == 0.0, x, x - ((float)(decay) * x)) - (rate * (mean_2 / (t_3 + epsilon)));
+    const float t_4 = of_select_f32(peak_2 < 0.0f, -peak_2, of_sqrt_f32(peak_2));
+    *result = t - (rate * (mean_2 / (t_4 + epsilon)));
     *result_2 = mean_2;
     *result_3 = square_2;
     *result_4 = peak_2;
@@ -70,48 +71,47 @@ OF_FALLBACK double amsgrad_update_rare_f64_2(double low, double peak, double squ
 
 OF_INLINE void amsgrad_update_f64(double x, double gradient, double mean, double square, double peak, double mean_rate, double square_rate, double low, double high, double rate, double epsilon, double decay, of_slow_path *slow_path, double *result, double *result_2, double *result_3, double *result_4)
 {
+    const double t = of_select_f64(of_select_f64(x == x, decay, x) == 0.0, x, x - (decay * x));
     const double mean_2 = (mean - (mean_rate * mean)) + (mean_rate * gradient);
     const double usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient);
-    const bool t = of_bit_or_b(low <= usual, of_bit_and_b(square == 0.0, gradient == 0.0));
-    const bool t_2 = of_bit_and_b(of_bit_and_b(0.0 <= square, usual <= high), t);
-    const double square_2 = (of_takes_slow_path(of_bit_not_b(t_2), slow_path) ? amsgrad_update_rare_f64(low, gradient, square_rate, square, high) : usual);
+    const bool t_2 = of_bit_or_b(low <= usual, of_bit_and_b(square == 0.0, gradient == 0.0));
+    const bool t_3 = of_bit_and_b(of_bit_and_b(0.0 <= square, usual <= high), t_2);
+    const double square_2 = (of_takes_slow_path(of_bit_not_b(t_3), slow_path) ? amsgrad_update_rare_f64(low, gradient, square_rate, square, high) : usual);
     const double peak_2 = (of_takes_slow_path(of_bit_or_b(peak < 0.0, square_2 < 0.0), slow_path) ? amsgrad_update_rare_f64_2(low, peak, square, square_rate, gradient, high, slow_path) : maximum_f64(peak, square_2));
-    const double t_3 = of_select_f64(peak_2 < 0.0, -peak_2, of_sqrt_f64(peak_2));
-    *result = of_select_f64(decay == 0.0, x, x - (decay * x)) - (rate * (mean_2 / (t_3 + epsilon)));
+    const double t_4 = of_select_f64(peak_2 < 0.0, -peak_2, of_sqrt_f64(peak_2));
+    *result = t - (rate * (mean_2 / (t_4 + epsilon)));
     *result_2 = mean_2;
     *result_3 = square_2;
     *result_4 = peak_2;
 }
 
-OF_INLINE void amsgrad_update_c64(of_c64 x, of_c64 gradient, of_c64 mean, of_c64 square, of_c64 peak, float mean_rate, float square_rate, float low, float high, float rate, float epsilon, double decay, of_slow_path *slow_path, of_c64 *result, of_c64 *result_2, of_c64 *result_3, of_c64 *result_4)
+OF_INLINE void amsgrad_update_c64(of_c64 x, of_c64 gradient, of_c64 mean, of_c64 square, of_c64 peak, float mean_rate, float square_rate, float low, float high, float rate, float epsilon, float decay, of_slow_path *slow_path, of_c64 *result, of_c64 *result_2, of_c64 *result_3, of_c64 *result_4)
 {
-    const bool t = decay == 0.0;
-    const float t_2 = (float)(decay);
-    const float t_3 = (mean.re - of_unfused(mean_rate * mean.re)) + of_unfused(mean_rate * gradient.re);
-    const float t_4 = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
-    const bool t_5 = of_bit_or_b(low <= t_4, of_bit_and_b(square.re == 0.0f, gradient.re == 0.0f));
-    const bool t_6 = of_bit_and_b(of_bit_and_b(0.0f <= square.re, t_4 <= high), t_5);
-    const float t_7 = (of_takes_slow_path(of_bit_not_b(t_6), slow_path) ? amsgrad_update_rare_f32(low, gradient.re, square_rate, square.re, high) : t_4);
-    const float t_8 = (of_takes_slow_path(of_bit_or_b(peak.re < 0.0f, t_7 < 0.0f), slow_path) ? amsgrad_update_rare_f32_2(low, peak.re, square.re, square_rate, gradient.re, high, slow_path) : maximum_f32(peak.re, t_7));
-    const float t_9 = of_select_f32(t_8 < 0.0f, -t_8, of_sqrt_f32(t_8)) + epsilon;
-    const float t_10 = of_select_f32(t, x.re, x.re - of_unfused(t_2 * x.re)) - of_unfused(rate * (t_3 / t_9));
-    const float t_11 = (mean.im - of_unfused(mean_rate * mean.im)) + of_unfused(mean_rate * gradient.im);
-    const float t_12 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
-    const bool t_13 = of_bit_or_b(low <= t_12, of_bit_and_b(square.im == 0.0f, gradient.im == 0.0f));
-    const bool t_14 = of_bit_and_b(of_bit_and_b(0.0f <= square.im, t_12 <= high), t_13);
-    const float t_15 = (of_takes_slow_path(of_bit_not_b(t_14), slow_path) ? amsgrad_update_rare_f32(low, gradient.im, square_rate, square.im, high) : t_12);
-    const float t_16 = (of_takes_slow_path(of_bit_or_b(peak.im < 0.0f, t_15 < 0.0f), slow_path) ? amsgrad_update_rare_f32_2(low, peak.im, square.im, square_rate, gradient.im, high, slow_path) : maximum_f32(peak.im, t_15));
-    const float t_17 = of_select_f32(t_16 < 0.0f, -t_16, of_sqrt_f32(t_16)) + epsilon;
-    const float t_18 = of_select_f32(t, x.im, x.im - of_unfused(t_2 * x.im)) - of_unfused(rate * (t_11 / t_17));
-    *result = of_complex_f32(t_10, t_18);
-    *result_2 = of_complex_f32(t_3, t_11);
-    *result_3 = of_complex_f32(t_7, t_15);
-    *result_4 = of_complex_f32(t_8, t_16);
+    const float t = of_select_f32(of_select_f32(x.re == x.re, decay, x.re) == 0.0f, x.re, x.re - of_unfused(decay * x.re));
+    const float t_2 = (mean.re - of_unfused(mean_rate * mean.re)) + of_unfused(mean_rate * gradient.re);
+    const float t_3 = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
+    const bool t_4 = of_bit_or_b(low <= t_3, of_bit_and_b(square.re == 0.0f, gradient.re == 0.0f));
+    const bool t_5 = of_bit_and_b(of_bit_and_b(0.0f <= square.re, t_3 <= high), t_4);
+    const float t_6 = (of_takes_slow_path(of_bit_not_b(t_5), slow_path) ? amsgrad_update_rare_f32(low, gradient.re, square_rate, square.re, high) : t_3);
+    const float t_7 = (of_takes_slow_path(of_bit_or_b(peak.re < 0.0f, t_6 < 0.0f), slow_path) ? amsgrad_update_rare_f32_2(low, peak.re, square.re, square_rate, gradient.re, high, slow_path) : maximum_f32(peak.re, t_6));
+    const float t_8 = of_select_f32(t_7 < 0.0f, -t_7, of_sqrt_f32(t_7)) + epsilon;
+    const float t_9 = of_select_f32(of_select_f32(x.im == x.im, decay, x.im) == 0.0f, x.im, x.im - of_unfused(decay * x.im));
+    const float t_10 = (mean.im - of_unfused(mean_rate * mean.im)) + of_unfused(mean_rate * gradient.im);
+    const float t_11 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
+    const bool t_12 = of_bit_or_b(low <= t_11, of_bit_and_b(square.im == 0.0f, gradient.im == 0.0f));
+    const bool t_13 = of_bit_and_b(of_bit_and_b(0.0f <= square.im, t_11 <= high), t_12);
+    const float t_14 = (of_takes_slow_path(of_bit_not_b(t_13), slow_path) ? amsgrad_update_rare_f32(low, gradient.im, square_rate, square.im, high) : t_11);
+    const float t_15 = (of_takes_slow_path(of_bit_or_b(peak.im < 0.0f, t_14 < 0.0f), slow_path) ? amsgrad_update_rare_f32_2(low, peak.im, square.im, square_rate, gradient.im, high, slow_path) : maximum_f32(peak.im, t_14));
+    const float t_16 = of_select_f32(t_15 < 0.0f, -t_15, of_sqrt_f32(t_15)) + epsilon;
+    *result = of_complex_f32(t - of_unfused(rate * (t_2 / t_8)), t_9 - of_unfused(rate * (t_10 / t_16)));
+    *result_2 = of_complex_f32(t_2, t_10);
+    *result_3 = of_complex_f32(t_6, t_14);
+    *result_4 = of_complex_f32(t_7, t_15);
 }
 
 OF_INLINE void amsgrad_update_c128(of_c128 x, of_c128 gradient, of_c128 mean, of_c128 square, of_c128 peak, double mean_rate, double square_rate, double low, double high, double rate, double epsilon, double decay, of_slow_path *slow_path, of_c128 *result, of_c128 *result_2, of_c128 *result_3, of_c128 *result_4)
 {
-    const bool t = decay == 0.0;
+    const double t = of_select_f64(of_select_f64(x.re == x.re, decay, x.re) == 0.0, x.re, x.re - of_unfused(decay * x.re));
     const double t_2 = (mean.re - of_unfused(mean_rate * mean.re)) + of_unfused(mean_rate * gradient.re);
     const double t_3 = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
     const bool t_4 = of_bit_or_b(low <= t_3, of_bit_and_b(square.re == 0.0, gradient.re == 0.0));
@@ -119,7 +119,7 @@ OF_INLINE void amsgrad_update_c128(of_c128 x, of_c128 gradient, of_c128 mean, of
     const double t_6 = (of_takes_slow_path(of_bit_not_b(t_5), slow_path) ? amsgrad_update_rare_f64(low, gradient.re, square_rate, square.re, high) : t_3);
     const double t_7 = (of_takes_slow_path(of_bit_or_b(peak.re < 0.0, t_6 < 0.0), slow_path) ? amsgrad_update_rare_f64_2(low, peak.re, square.re, square_rate, gradient.re, high, slow_path) : maximum_f64(peak.re, t_6));
     const double t_8 = of_select_f64(t_7 < 0.0, -t_7, of_sqrt_f64(t_7)) + epsilon;
-    const double t_9 = of_select_f64(t, x.re, x.re - of_unfused(decay * x.re)) - of_unfused(rate * (t_2 / t_8));
+    const double t_9 = of_select_f64(of_select_f64(x.im == x.im, decay, x.im) == 0.0, x.im, x.im - of_unfused(decay * x.im));
     const double t_10 = (mean.im - of_unfused(mean_rate * mean.im)) + of_unfused(mean_rate * gradient.im);
     const double t_11 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
     const bool t_12 = of_bit_or_b(low <= t_11, of_bit_and_b(square.im == 0.0, gradient.im == 0.0));
@@ -127,16 +127,15 @@ OF_INLINE void amsgrad_update_c128(of_c128 x, of_c128 gradient, of_c128 mean, of
     const double t_14 = (of_takes_slow_path(of_bit_not_b(t_13), slow_path) ? amsgrad_update_rare_f64(low, gradient.im, square_rate, square.im, high) : t_11);
     const double t_15 = (of_takes_slow_path(of_bit_or_b(peak.im < 0.0, t_14 < 0.0), slow_path) ? amsgrad_update_rare_f64_2(low, peak.im, square.im, square_rate, gradient.im, high, slow_path) : maximum_f64(peak.im, t_14));
     const double t_16 = of_select_f64(t_15 < 0.0, -t_15, of_sqrt_f64(t_15)) + epsilon;
-    const double t_17 = of_select_f64(t, x.im, x.im - of_unfused(decay * x.im)) - of_unfused(rate * (t_10 / t_16));
-    *result = of_complex_f64(t_9, t_17);
+    *result = of_complex_f64(t - of_unfused(rate * (t_2 / t_8)), t_9 - of_unfused(rate * (t_10 / t_16)));
     *result_2 = of_complex_f64(t_2, t_10);
     *result_3 = of_complex_f64(t_6, t_14);
     *result_4 = of_complex_f64(t_7, t_15);
 }
 
-OF_UPDATING_LOOP(amsgrad_update_f32, OF_TAKES(f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f64), OF_WRITES(f32, f32, f32, f32), 32, u16)
+OF_UPDATING_LOOP(amsgrad_update_f32, OF_TAKES(f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f32), OF_WRITES(f32, f32, f32, f32), 32, u16)
 OF_UPDATING_LOOP(amsgrad_update_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64), 16, u32)
-OF_SLOW_PATH_LOOP(amsgrad_update_c64, OF_TAKES(c64, c64, c64, c64, c64, f32, f32, f32, f32, f32, f32, f64), OF_WRITES(c64, c64, c64, c64), 16, u32)
+OF_SLOW_PATH_LOOP(amsgrad_update_c64, OF_TAKES(c64, c64, c64, c64, c64, f32, f32, f32, f32, f32, f32, f32), OF_WRITES(c64, c64, c64, c64), 16, u32)
 OF_SLOW_PATH_LOOP(amsgrad_update_c128, OF_TAKES(c128, c128, c128, c128, c128, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(c128, c128, c128, c128), 8, u64)
 
 static const of_named_loop loops[] = {
@@ -147,4 +146,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_amsgrad_update_op) = {"08dfffec6097c514", loops};
+const of_op_loops OF_LOOPS(_amsgrad_update_op) = {"a7730919fff4c151", loops};

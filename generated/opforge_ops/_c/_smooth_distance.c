@@ -4,28 +4,28 @@
 #include "shared/sign_f32.h"
 #include "shared/sign_f64.h"
 
-OF_INLINE float smooth_distance_f32(float x, float target, double knee, bool is_huber)
+OF_INLINE float smooth_distance_f32(float x, float target, float knee, bool is_huber)
 {
     const float size = of_abs_f32(x - target);
-    const float t = (float)(knee);
-    const float t_2 = (size - (float)(0.5 * knee)) * of_select_f32(is_huber, t, 1.0f);
-    return of_select_f32(size < t, (0.5f * size) * of_select_f32(is_huber, size, size / t), t_2);
+    const float t = (0.5f * size) * of_select_f32(is_huber, size, size / knee);
+    const float line = size - (0.5f * of_select_f32(size == size, knee, size));
+    return of_select_f32(size < knee, t, of_select_f32(is_huber, line * knee, line));
 }
 
-OF_INLINE float smooth_distance_grad_x_f32(float grad, float x, float target, double knee, bool is_huber)
+OF_INLINE float smooth_distance_grad_x_f32(float grad, float x, float target, float knee, bool is_huber)
 {
     const float t = x - target;
     const float size = of_abs_f32(t);
-    const float t_2 = (float)(knee);
-    const float t_3 = of_select_f32(size < t_2, of_select_f32(is_huber, t, t / t_2), sign_f32(t) * of_select_f32(is_huber, t_2, 1.0f));
+    const float t_2 = sign_f32(t);
+    const float t_3 = of_select_f32(size < knee, of_select_f32(is_huber, t, t / knee), of_select_f32(is_huber, t_2 * knee, t_2));
     return grad * t_3;
 }
 
-OF_INLINE float smooth_distance_grad_target_f32(float grad, float x, float target, double knee, bool is_huber)
+OF_INLINE float smooth_distance_grad_target_f32(float grad, float x, float target, float knee, bool is_huber)
 {
     const float t = target - x;
-    const float t_2 = (float)(knee);
-    const float t_3 = of_select_f32(of_abs_f32(t) < t_2, of_select_f32(is_huber, t, t / t_2), sign_f32(t) * of_select_f32(is_huber, t_2, 1.0f));
+    const float t_2 = sign_f32(t);
+    const float t_3 = of_select_f32(of_abs_f32(t) < knee, of_select_f32(is_huber, t, t / knee), of_select_f32(is_huber, t_2 * knee, t_2));
     return grad * t_3;
 }
 
@@ -33,28 +33,30 @@ OF_INLINE double smooth_distance_f64(double x, double target, double knee, bool 
 {
     const double size = of_abs_f64(x - target);
     const double t = (0.5 * size) * of_select_f64(is_huber, size, size / knee);
-    const double t_2 = (size - (0.5 * knee)) * of_select_f64(is_huber, knee, 1.0);
-    return of_select_f64(size < knee, t, t_2);
+    const double line = size - (0.5 * of_select_f64(size == size, knee, size));
+    return of_select_f64(size < knee, t, of_select_f64(is_huber, line * knee, line));
 }
 
 OF_INLINE double smooth_distance_grad_x_f64(double grad, double x, double target, double knee, bool is_huber)
 {
     const double t = x - target;
     const double size = of_abs_f64(t);
-    const double t_2 = of_select_f64(size < knee, of_select_f64(is_huber, t, t / knee), sign_f64(t) * of_select_f64(is_huber, knee, 1.0));
-    return grad * t_2;
+    const double t_2 = sign_f64(t);
+    const double t_3 = of_select_f64(size < knee, of_select_f64(is_huber, t, t / knee), of_select_f64(is_huber, t_2 * knee, t_2));
+    return grad * t_3;
 }
 
 OF_INLINE double smooth_distance_grad_target_f64(double grad, double x, double target, double knee, bool is_huber)
 {
     const double t = target - x;
-    const double t_2 = of_select_f64(of_abs_f64(t) < knee, of_select_f64(is_huber, t, t / knee), sign_f64(t) * of_select_f64(is_huber, knee, 1.0));
-    return grad * t_2;
+    const double t_2 = sign_f64(t);
+    const double t_3 = of_select_f64(of_abs_f64(t) < knee, of_select_f64(is_huber, t, t / knee), of_select_f64(is_huber, t_2 * knee, t_2));
+    return grad * t_3;
 }
 
-OF_LONG_LOOP(smooth_distance_f32, OF_TAKES(f32, f32, f64, b), OF_RETURNS(f32), 64)
-OF_LONG_LOOP(smooth_distance_grad_x_f32, OF_TAKES(f32, f32, f32, f64, b), OF_RETURNS(f32), 64)
-OF_LONG_LOOP(smooth_distance_grad_target_f32, OF_TAKES(f32, f32, f32, f64, b), OF_RETURNS(f32), 64)
+OF_LONG_LOOP(smooth_distance_f32, OF_TAKES(f32, f32, f32, b), OF_RETURNS(f32), 64)
+OF_LONG_LOOP(smooth_distance_grad_x_f32, OF_TAKES(f32, f32, f32, f32, b), OF_RETURNS(f32), 64)
+OF_LONG_LOOP(smooth_distance_grad_target_f32, OF_TAKES(f32, f32, f32, f32, b), OF_RETURNS(f32), 64)
 OF_LONG_LOOP(smooth_distance_f64, OF_TAKES(f64, f64, f64, b), OF_RETURNS(f64), 64)
 OF_LONG_LOOP(smooth_distance_grad_x_f64, OF_TAKES(f64, f64, f64, f64, b), OF_RETURNS(f64), 64)
 OF_LONG_LOOP(smooth_distance_grad_target_f64, OF_TAKES(f64, f64, f64, f64, b), OF_RETURNS(f64), 64)
@@ -69,4 +71,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_smooth_distance_op) = {"b296e67f9b641e35", loops};
+const of_op_loops OF_LOOPS(_smooth_distance_op) = {"04fd1bb979f8ca4b", loops};

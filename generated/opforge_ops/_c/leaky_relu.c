@@ -2,21 +2,21 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/loops.h"
 
-OF_INLINE float leaky_relu_f32(float x, double negative_slope)
+OF_INLINE float leaky_relu_f32(float x, float negative_slope)
 {
-    const float t = of_select_f32(of_bit_and_b(x == (-of_inf_f32), negative_slope == 0.0), -0.0f, (float)(negative_slope) * x);
-    return of_select_f32(0.0f < x, x, t);
+    const bool t = of_bit_and_b(x == (-of_inf_f32), of_select_f32(x == x, negative_slope, x) == 0.0f);
+    return of_select_f32(0.0f < x, x, of_select_f32(t, -0.0f, negative_slope * x));
 }
 
-OF_INLINE float leaky_relu_grad_x_f32(float grad, float x, double negative_slope)
+OF_INLINE float leaky_relu_grad_x_f32(float grad, float x, float negative_slope)
 {
-    return of_select_f32(0.0f < x, grad, grad * (float)(negative_slope));
+    return of_select_f32(0.0f < x, grad, grad * negative_slope);
 }
 
 OF_INLINE double leaky_relu_f64(double x, double negative_slope)
 {
-    const double t = of_select_f64(of_bit_and_b(x == (-of_inf_f64), negative_slope == 0.0), -0.0, negative_slope * x);
-    return of_select_f64(0.0 < x, x, t);
+    const bool t = of_bit_and_b(x == (-of_inf_f64), of_select_f64(x == x, negative_slope, x) == 0.0);
+    return of_select_f64(0.0 < x, x, of_select_f64(t, -0.0, negative_slope * x));
 }
 
 OF_INLINE double leaky_relu_grad_x_f64(double grad, double x, double negative_slope)
@@ -24,8 +24,8 @@ OF_INLINE double leaky_relu_grad_x_f64(double grad, double x, double negative_sl
     return of_select_f64(0.0 < x, grad, grad * negative_slope);
 }
 
-OF_LOOP(leaky_relu_f32, OF_TAKES(f32, f64), OF_RETURNS(f32))
-OF_LOOP(leaky_relu_grad_x_f32, OF_TAKES(f32, f32, f64), OF_RETURNS(f32))
+OF_LOOP(leaky_relu_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LOOP(leaky_relu_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
 OF_LOOP(leaky_relu_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(leaky_relu_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 
@@ -37,4 +37,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(leaky_relu_op) = {"53271663fa7edcad", loops};
+const of_op_loops OF_LOOPS(leaky_relu_op) = {"e279eba61a8b8bac", loops};

@@ -41,7 +41,7 @@ OP = Op(
                 "decay",
             ),
             {
-                "t": ("subtract", "x", ("multiply", "decay", "x")),
+                "t": ("equal", ("if", ("equal", "x", "x"), "decay", "x"), 0),
                 "t_2": ("subtract", "mean", ("multiply", "mean_rate", "mean")),
                 "mean_2": ("add", "t_2", ("multiply", "mean_rate", "gradient")),
                 "t_3": ("multiply", ("multiply", "square_rate", "gradient"), "gradient"),
@@ -60,7 +60,7 @@ OP = Op(
                 "root": ("hypot", "t_14", ("multiply", ("sqrt", "t_11"), "gradient")),
                 "root_2": ("if", "t_10", "root", ("sqrt", "usual")),
                 "t_15": ("divide", "mean_2", ("add", "root_2", "epsilon")),
-                "t_16": ("if", ("equal", "decay", 0), "x", "t"),
+                "t_16": ("if", "t", "x", ("subtract", "x", ("multiply", "decay", "x"))),
                 "t_17": ("subtract", "t_16", ("multiply", "rate", "t_15")),
                 "t_18": ("multiply", "root", "root"),
                 "t_19": ("less_equal", "t_18", "high"),

@@ -43,7 +43,7 @@ OP = Op(
                 "decay",
             ),
             {
-                "t": ("subtract", "x", ("multiply", "decay", "x")),
+                "t": ("equal", ("if", ("equal", "x", "x"), "decay", "x"), 0),
                 "t_2": ("subtract", "mean", ("multiply", "mean_rate", "mean")),
                 "mean_2": ("add", "t_2", ("multiply", "mean_rate", "gradient")),
                 "t_3": ("less", "peak", 0),
@@ -80,7 +80,7 @@ OP = Op(
                 "t_29": ("negative", "peak_2"),
                 "t_30": ("if", ("less", "peak_2", 0), "t_29", ("sqrt", "peak_2")),
                 "t_31": ("divide", "mean_2", ("add", "t_30", "epsilon")),
-                "t_32": ("if", ("equal", "decay", 0), "x", "t"),
+                "t_32": ("if", "t", "x", ("subtract", "x", ("multiply", "decay", "x"))),
                 "t_33": ("subtract", "t_32", ("multiply", "rate", "t_31")),
             },
             ("t_33", "mean_2", "square_2", "peak_2"),

@@ -30,7 +30,7 @@ OP = Op(
         "kernel": program(
             ("x", "negative_slope"),
             {
-                "t": ("equal", "negative_slope", 0),
+                "t": ("equal", ("if", ("equal", "x", "x"), "negative_slope", "x"), 0),
                 "t_2": ("logical_and", ("equal", "x", float("-inf")), "t"),
                 "t_3": ("if", "t_2", -0.0, ("multiply", "negative_slope", "x")),
                 "t_4": ("if", ("greater", "x", 0), "x", "t_3"),

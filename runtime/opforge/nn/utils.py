@@ -23,7 +23,8 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
 
 def _joint_norm(gradients: Iterable[Tensor], order: float) -> Tensor:
     norms = [vector_norm(widened(each), ord=order) for each in gradients]
-    return vector_norm(ops.stack([each.to_device(norms[0].device) for each in norms]), ord=order)
+    gathered = [each.to_device(norms[0].device)[None] for each in norms]
+    return vector_norm(ops.concat(gathered), ord=order)
 
 
 def _scale(gradient: Tensor, root: float) -> None:

@@ -58,6 +58,9 @@ class LayerNorm(_RowNorm):
     def forward(self, input: Tensor) -> Tensor:
         return functional.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, bias={self.bias is not None}"
+
 
 class RMSNorm(_RowNorm):
     """Gives the last axes a root mean square of 1, then scales each element."""

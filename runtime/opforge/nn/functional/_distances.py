@@ -11,7 +11,7 @@ from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._dtypes import kind_of
 
-__all__ = ["cosine_similarity", "normalize", "pairwise_distance"]
+__all__ = ["cosine_similarity", "normalize", "pairwise_distance", "pdist"]
 
 _ROOM = 2.0**40
 
@@ -61,3 +61,8 @@ def pairwise_distance(
     """The `p`-norm of `x1 - x2 + eps` along the last axis."""
     gaps = widened(x1) - widened(x2) + eps
     return narrowed(vector_norm(gaps, -1 if gaps.ndim else None, keepdim, p), x1, x2)
+
+
+def pdist(input: Tensor, p: float = 2.0) -> Tensor:
+    """`opforge.pdist`: the distance of each row from each later row."""
+    return ops.pdist(input, p)

@@ -23,6 +23,8 @@ ROWS, IMAGES, CLASSES = (2, 3), (1, 2, 3, 3), [2, 0]
 USES = [
     Use("Linear", "linear", (ROWS,), (3, 2)),
     Use("Embedding", "embedding", (CLASSES,), (3, 2)),
+    Use("EmbeddingBag", "embedding_bag", ([CLASSES],), (3, 2)),
+    Use(None, "one_hot", (CLASSES,), (3,)),
     Use("ReLU", "relu", (ROWS,)),
     Use("GELU", "gelu", (ROWS,)),
     Use("SiLU", "silu", (ROWS,)),
@@ -45,6 +47,7 @@ USES = [
     Use(None, "normalize", (ROWS,)),
     Use("CosineSimilarity", "cosine_similarity", (ROWS, ROWS)),
     Use("PairwiseDistance", "pairwise_distance", (ROWS, ROWS)),
+    Use(None, "pdist", (ROWS,)),
     Use("MSELoss", "mse_loss", (ROWS, ROWS)),
     Use("L1Loss", "l1_loss", (ROWS, ROWS)),
     Use("SmoothL1Loss", "smooth_l1_loss", (ROWS, ROWS)),
