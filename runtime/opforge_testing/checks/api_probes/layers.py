@@ -61,8 +61,8 @@ USES = [
 ]
 # These come in one, two and three dimensions.
 _RANKED = [
-    ("Conv{}d", "conv{}d", (2, 2, 2)),
-    ("ConvTranspose{}d", "conv_transpose{}d", (2, 2, 2)),
+    ("Conv{}d", "", (2, 2, 2)),
+    ("ConvTranspose{}d", "", (2, 2, 2)),
     ("MaxPool{}d", "max_pool{}d", (2, 1)),
     ("AvgPool{}d", "avg_pool{}d", (2, 1)),
     ("AdaptiveMaxPool{}d", "adaptive_max_pool{}d", (2,)),
@@ -75,6 +75,11 @@ _RANKED = [
 USES += [
     Use(layer.format(rank), function.format(rank) or None, ((1, 2, *[3] * rank),), settings)
     for layer, function, settings in _RANKED
+    for rank in (1, 2, 3)
+]
+USES += [
+    Use(None, f"{function}{rank}d", ((1, 2, *[3] * rank), (2, 2, *[2] * rank)))
+    for function in ("conv", "conv_transpose")
     for rank in (1, 2, 3)
 ]
 
