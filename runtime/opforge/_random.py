@@ -3,21 +3,23 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 import opforge_ops as ops
-from opforge._dtypes import finfo
 from opforge_core import _C, Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._devices.creation import asarray
 from opforge_core._devices.interface import UnsupportedError
-from opforge_core._dtypes import DType, kind_of, working_dtype
+from opforge_core._dtypes import DType, kind_of, limits_of, working_dtype
 from opforge_core._generators import Generator, as_int64, default_generator
 
 Size = int | tuple[int, ...] | list[int]
+
+_limits = cache(limits_of)  # the real dtype, eps, and more
 
 
 def manual_seed(seed: int) -> Generator:
@@ -94,7 +96,7 @@ class _Draw:
 
     def floats(self, op: str, setting: float) -> Tensor:
         """The parts of a complex number have neighbouring positions."""
-        number = finfo(working_dtype(self.dtype)).dtype.type(setting)
+        number = _limits(working_dtype(self.dtype))[0].type(setting)
 
         def row(key: Tensor) -> Tensor:
             if kind_of(self.dtype) != "c":
@@ -127,7 +129,7 @@ def rand(
     """Uniform numbers from 0 to below 1, in each part of a complex one."""
     draw = _Draw("rand", _size("rand", lengths, size), dtype, device, generator, requires_grad)
     draw.require("fc", "floating or complex")
-    return draw.floats("_rand", float(finfo(draw.dtype).eps) / 2)
+    return draw.floats("_rand", _limits(draw.dtype)[1] / 2)
 
 
 def randn(
@@ -183,7 +185,7 @@ def _require_held(function: str, first: int, last: int, dtype: DType) -> None:
     if (kind := kind_of(dtype)) in "iu":
         lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
     else:
-        highest = 1 if kind == "b" else int(2 / float(finfo(dtype).eps))
+        highest = 1 if kind == "b" else int(2 / _limits(dtype)[1])
         lowest = 0 if kind == "b" else -highest
     if first < lowest or last > highest:
         raise ValueError(

@@ -28,6 +28,7 @@ class Parameter(NamedTuple):
     aliases: tuple[str, ...] = ()  # other keywords for it
     flag_of: int = -1  # of a hidden flag: the position of its argument
     stand_in: object = None  # and what that is in place of None
+    is_key: bool = False  # a random one, which is drawn in place of None
 
     @property
     def is_list(self) -> bool:
@@ -82,7 +83,6 @@ class Facts(NamedTuple):
     compares_order: bool = False
     function: str = ""  # an external op's, by its dotted name
     portable: Function | None = None  # stands for that on a plug-in; it takes what `body` does
-    key: str = ""  # the name of a composite's key parameter
 
 
 class Definition(NamedTuple):

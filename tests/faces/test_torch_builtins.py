@@ -84,8 +84,8 @@ def calls(op):
                     values[p.name] = made if p.is_list else made[0]
             if op.__name__ == "polygamma":  # its order is whole, and has no gradient
                 values["n"] = array("int", shape, dtype, rng)
-            if key := op._definition.facts.key:  # or each call would draw its own
-                values[key] = 7
+            # Or each call would draw its own.
+            values |= {p.name: 7 for p in op._definition.parameters if p.is_key}
             try:
                 called(op, op, values, lambda value: value)
             except (TypeError, ValueError, IndexError):

@@ -75,11 +75,18 @@ def test_in_place(layer):
 
 
 def test_a_key_is_an_integer_or_two_words():
-    x, key = of.ones(200), of.manual_seed(9).next_key()
-    of.manual_seed(9)
+    x, key = of.ones(200), of.manual_seed(1).next_key()
+    of.manual_seed(1)
     expected = of.dropout(x).tolist()
     words = np.array(divmod(key % 2**64, 2**32), np.uint32)
-    for given in (key, of.asarray(key), of.asarray(words), of.asarray(words.view(np.int32))):
+    assert key < 0
+    for given in (
+        key,
+        of.asarray(key),
+        np.uint64(key % 2**64),
+        of.asarray(words),
+        of.asarray(words.view(np.int32)),
+    ):
         assert of.dropout(x, key=given).tolist() == expected
     assert of.dropout(x).tolist() != expected
     with pytest.raises(ValueError, match="dropout: a key is"):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+import opforge_ops as ops
 from opforge._random import rand, randn
 from opforge_core import Tensor
 from opforge_core._devices.creation import asarray
@@ -46,6 +47,7 @@ def _fill(
     scale: float,
     shift: complex,
     generator: Generator | None,
+    *ends: float,
 ) -> Tensor:
     """On cpu, so that any plug-in gets the same numbers; half precision is rounded once."""
     if kind_of(tensor.dtype) not in "fc":
@@ -54,6 +56,8 @@ def _fill(
         values = draw(tensor.shape, dtype=working_dtype(tensor.dtype), generator=generator)
         values *= scale
         values += shift
+        if ends and kind_of(values.dtype) == "f":  # rounding may step past one
+            values = ops.clip(values, *ends)
         tensor.data[...] = asarray(values, tensor.dtype, device=tensor.device)
     return tensor
 
@@ -66,7 +70,7 @@ def uniform_(
     if not 0 <= high - low < math.inf:
         raise ValueError(f"uniform_: needs finite ends with a <= b, but they are {a} and {b}")
     shift = complex(low, low) if kind_of(tensor.dtype) == "c" else low
-    return _fill(tensor, rand, high - low, shift, generator)
+    return _fill(tensor, rand, high - low, shift, generator, low, high)
 
 
 def normal_(

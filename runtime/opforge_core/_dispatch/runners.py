@@ -32,13 +32,14 @@ def with_runner(
 
     def completed(parameter: Parameter) -> Parameter:
         unchanged = UNCHANGED.get(types.get(parameter.name, ""), ())
-        return parameter._replace(form=form_of.get(parameter.name, "single"), unchanged=unchanged)
+        form = form_of.get(parameter.name, "single")
+        return parameter._replace(form=form, unchanged=unchanged, is_key=parameter.name == key)
 
     return definition._replace(
         parameters=tuple(map(completed, definition.parameters)),
         compares_order=definition.compares_order and forms is None,
         run=partial(scan, settings) if definition.facts.kind == "scan" else None,
-        facts=definition.facts._replace(function=function or "", key=key),
+        facts=definition.facts._replace(function=function or ""),
         body=body,
         length=length,
         keywords=tuple(name for name, type_name in settings if type_name != "device"),

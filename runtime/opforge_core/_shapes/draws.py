@@ -1,8 +1,9 @@
 """Numbering the blocks of an op with random arguments. An absent argument's shape is None."""
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, wraps
+from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
@@ -14,20 +15,38 @@ Shapes = Sequence[Dims | None]
 _SHORTEST, _LONGEST = 64, 8192
 
 
+def _remembered(function: Callable[..., Dims]) -> Callable[..., Dims]:
+    """Its last argument is all the shapes. Lengths that a compiler traces can't be kept."""
+    cached = lru_cache(maxsize=256)(function)
+
+    @wraps(function)
+    def either(*arguments: Any) -> Dims:
+        return (cached if _are_plain(arguments[-1]) else function)(*arguments)
+
+    return either
+
+
+def _are_plain(shapes: Shapes) -> bool:
+    return all(type(length) is int for shape in shapes if shape for length in shape)
+
+
+@_remembered
 def common(shapes: Shapes) -> Dims:
     return broadcast_all([shape for shape in shapes if shape is not None])
 
 
+@_remembered
 def rows(shapes: Shapes) -> Dims:
     """The arguments' common shape as a batch of rows, with its elements in the same order."""
     return in_rows(common(shapes), shapes)
 
 
+@_remembered
 def in_rows(shape: Dims, shapes: Shapes) -> Dims:
     """What to reshape one of the arguments to, so that it broadcasts to those rows."""
     whole = common(shapes) or (1,)
     own, *padded = ((1,) * (len(whole) - len(s)) + s for s in (shape, *shapes) if s is not None)
-    if not all(type(length) is int for length in whole):  # a compiler traces them
+    if not _are_plain(shapes):
         return own
     first = len(whole) - 1
     while first and all(
@@ -40,7 +59,6 @@ def in_rows(shape: Dims, shapes: Shapes) -> Dims:
     return own[:first] + (cut if own[first:] == whole[first:] else (1,) * len(cut))
 
 
-@lru_cache(maxsize=256)
 def _row_length(total: int) -> int:
     """A divisor, and if it can be, whole vectors."""
     if total <= _LONGEST:

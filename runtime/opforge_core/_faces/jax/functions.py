@@ -44,18 +44,15 @@ def _refuse_symbolic_shapes(op: _C.Op, values: Sequence[Any]) -> None:
         )
 
 
-def _with_key(op: _C.Op, values: Sequence[Any]) -> list[Any]:
+def _read_key(op: _C.Op, name: str, key: Any) -> Any:
     """A key that was drawn while tracing would be the same in every run of the program."""
-    given, name = list(values), op._definition.facts.key
-    place = [parameter.name for parameter in op._definition.parameters].index(name)
-    if (key := given[place]) is None:
+    if key is None:
         raise TypeError(
             f"{op.__name__}: JAX has no global generator, so pass {name}=jax.random.key(seed), "
             "and split it for each call"
         )
-    if isinstance(key, jax.Array) and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):
-        given[place] = jax.random.key_data(key)
-    return given
+    is_typed = isinstance(key, jax.Array) and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
+    return jax.random.key_data(key) if is_typed else key
 
 
 def _is_for_want_of_x64(operator: Operator, error: TypeError) -> bool:
@@ -76,7 +73,10 @@ class _JaxFace(Face):
             values, out = op._bind(*arguments, **keywords)
             if out is not None:
                 raise TypeError(f"{op.__name__}: JAX's arrays can't be written into, so drop out=")
-            given = read_arguments(op, _with_key(op, values) if definition.facts.key else values)
+            pairs = zip(definition.parameters, values, strict=True)
+            given = read_arguments(
+                op, [_read_key(op, p.name, v) if p.is_key else v for p, v in pairs]
+            )
             if not operator.has_loop:
                 _refuse_symbolic_shapes(op, given)
             try:

@@ -108,11 +108,11 @@ static int read_parameters(Op *op, PyObject *parameters)
     for (int i = 0; i < op->parameter_count; i++) {
         Parameter *parameter = &op->parameters[i];
         int role, required;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(parameters, i), "UipOOO&O!O!iO", &parameter->name, &role,
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(parameters, i), "UipOOO&O!O!iOp", &parameter->name, &role,
                               &required, &parameter->fallback, &parameter->convert, read_form,
                               &parameter->form, &PyTuple_Type, &parameter->unchanged,
                               &PyTuple_Type, &parameter->aliases, &parameter->flag_of,
-                              &parameter->stand_in) ||
+                              &parameter->stand_in, &parameter->is_key) ||
             !require(role >= 0 && role < ROLE_COUNT && parameter->flag_of < i) ||
             !require(parameter->flag_of >= 0 || op->public_count == i))
             return 0;

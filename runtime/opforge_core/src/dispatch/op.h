@@ -14,6 +14,7 @@ typedef struct {
     PyObject *aliases;   /* a tuple of other keywords for it */
     PyObject *stand_in;  /* of a hidden flag: what its argument is in place of None */
     int flag_of;         /* and that argument's position; -1 if this is no flag */
+    int is_key;          /* all of whose 64 bits count */
     Role role;
     Form form;
     int position; /* among the parameters */

@@ -83,7 +83,7 @@ static int check_integers(Call *call, int index, DType dtype)
     Tensor **operand = &call->operands[index];
     if (!is_integer(dtype))
         return refuse_argument(call, call->given[index].parameter, dtype, "of an integer dtype");
-    if (dtype == DT_U64)
+    if (dtype == DT_U64 && !call->given[index].parameter->is_key)
         Py_SETREF(*operand, (Tensor *)call_back("saturated_int64", "(O)", *operand));
     return dtype == DT_U64 && !*operand ? -1 : 0;
 }
