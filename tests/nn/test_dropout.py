@@ -75,8 +75,8 @@ def test_in_place(layer):
 
 
 def test_a_key_is_an_integer_or_two_words():
-    x, key = of.ones(200), of.manual_seed(1).next_key()
-    of.manual_seed(1)
+    x, key = of.ones(200), of.manual_seed(3).next_key()
+    of.manual_seed(3)
     expected = of.dropout(x).tolist()
     words = np.array(divmod(key % 2**64, 2**32), np.uint32)
     assert key < 0
