@@ -211,3 +211,12 @@ def test_layers(torch, name, arguments, shape):
 def test_mistakes(function, words):
     with pytest.raises(ValueError, match=words):
         function(of, of.ones((1, 2, 4, 4)))
+
+
+def test_the_pytorch_face_shares_only_windows_that_do_not_overlap(torch):
+    from opforge_ops.torch import sliding_window_view
+
+    x = torch.zeros(7)
+    sliding_window_view(x, 2)[0] = 5
+    sliding_window_view(x, 2, step=4, dilation=2)[1] = 1
+    assert x.tolist() == [0, 0, 0, 0, 1, 0, 1]
