@@ -16,7 +16,7 @@ pytestmark = pytest.mark.peers
 
 NAMES = [name for name in builtin_names() if not name.startswith("_")]
 # For a parameter with no default, the first of these that the op takes.
-SETTINGS = [2, 0, (1, 0), (-1,), (2, 3, 3), "float32", "ij->j"]
+SETTINGS = [2, 0, (1, 0), (-1,), (2, 3, 3), "float32", "ij->j", 1, 3]
 # The rest keep their defaults, or get the first of these.
 OPTIONS = {"axis": (-1, 0), "keepdims": (True,), "include_initial": (True,)}
 SHAPES = [(3, 3), (3,), (1, 3), (3, 3, 3)]

@@ -47,7 +47,8 @@ def sliding(
     sizes = sizes if isinstance(sizes, tuple) else (sizes,)
     if axes is None and len(sizes) != len(shape):
         raise ValueError(f"without an axis, the window {sizes} needs all {len(shape)} axes")
-    axes = tuple(range(len(shape))) if axes is None else axes if type(axes) is tuple else (axes,)
+    if not isinstance(axes, tuple):
+        axes = tuple(range(len(shape))) if axes is None else (axes,)
     if len(axes) != len(sizes):
         raise ValueError(f"the window {sizes} needs a length for each of the axes {axes}")
     lengths, found = list(shape), []

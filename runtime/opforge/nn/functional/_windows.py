@@ -64,7 +64,7 @@ def pad(
             )
         _check_width(mode, max(before, after), stop - start if crops_first else length)
         crops.append(slice(start, stop))
-    options = _MODES[mode], 0 if value is None else value
+    options: tuple[Any, complex] = _MODES[mode], 0 if value is None else value
     if min(given, default=0) >= 0:
         return ops.pad(input, tuple(widths), *options)
     if crops_first:

@@ -66,6 +66,6 @@ WINDOWS: dict[str, Native] = {
     "fold": _fold,
     "max_pool": lambda x, *given: _peaks(x, pooling.even_windows(x.shape, *given)),
     "avg_pool": _avg_pool,
-    "adaptive_max_pool": lambda x, size: _peaks(x, pooling.adaptive_windows(x.shape, size)),
-    "adaptive_avg_pool": lambda x, size: _means(x, pooling.adaptive_windows(x.shape, size)),
+    "adaptive_max_pool": lambda x, *size: _peaks(x, pooling.adaptive_windows(x.shape, *size)),
+    "adaptive_avg_pool": lambda x, *size: _means(x, pooling.adaptive_windows(x.shape, *size)),
 }
