@@ -17,7 +17,8 @@ pytestmark = pytest.mark.peers
 
 def test_a_wheel_builds_packs_and_projects(tmp_path):
     def run(*command, folder=tmp_path):
-        environment = os.environ | {"PYTHONPATH": "build"}
+        # pip would compile all of NumPy to bytecode, for each environment that it builds in.
+        environment = os.environ | {"PYTHONPATH": "build", "PIP_COMPILE": "false"}
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
