@@ -16,7 +16,7 @@ pytestmark = pytest.mark.peers
 
 NAMES = [name for name in builtin_names() if not name.startswith("_")]
 # For a parameter with no default, the first of these that the op takes.
-SETTINGS = [2, 0, (1, 0), (-1,), (2, 3, 3), "float32", "ij->j", 1, 3]
+SETTINGS = [2, 0, (1, 0), (-1,), (2, 3, 3), "float32", "ij->j", 1, 3, "prod"]
 # The rest keep their defaults, or get the first of these.
 OPTIONS = {"axis": (-1, 0), "keepdims": (True,), "include_initial": (True,)}
 SHAPES = [(3, 3), (3,), (1, 3), (3, 3, 3)]
@@ -84,6 +84,8 @@ def calls(op):
                     values[p.name] = made if p.is_list else made[0]
             if op.__name__ == "polygamma":  # its order is whole, and has no gradient
                 values["n"] = array("int", shape, dtype, rng)
+            if op.__name__ == "select_scatter":  # its values have one axis fewer
+                values["values"] = values["values"][0]
             # Or each call would draw its own.
             values |= {p.name: 7 for p in op._definition.parameters if p.is_key}
             try:

@@ -61,7 +61,8 @@ def take(x: Array, indices: Array, axis: int | None) -> Any:
 
 def plain(x: Array, dtype: npt.DTypeLike | None = None) -> Array:
     """Contiguous and aligned, as the core's own routines need."""
-    return np.require(x, dtype, "CA")
+    array = np.ascontiguousarray(x, dtype)
+    return array if array.flags.aligned else array.copy()
 
 
 def _wrapped(indices: Array, axis: int, length: int) -> Array:
@@ -71,7 +72,8 @@ def _wrapped(indices: Array, axis: int, length: int) -> Array:
         return indices
     if (outside := indices[(indices < -length) | (indices >= length)]).size:
         raise IndexError(f"index {outside[0]} is out of bounds for axis {axis} of length {length}")
-    return indices + length * (indices < 0)
+    wrapped: Array = indices + length * (indices < 0)
+    return wrapped
 
 
 def flat_places(shape: Dims, indices: Array, axis: int) -> Array:

@@ -8,7 +8,7 @@ import opforge_ops as ops
 from opforge.nn import functional, init
 from opforge.nn._module import Module
 from opforge.nn._parameter import Parameter
-from opforge.nn.functional._embedding import padding_row, refuse_bag_options
+from opforge.nn.functional._embedding import BagMode, padding_row, refuse_bag_options
 from opforge_core import Tensor, _shapes
 
 __all__ = ["Embedding", "EmbeddingBag"]
@@ -60,7 +60,7 @@ class EmbeddingBag(_Table):
         max_norm: float | None = None,
         norm_type: float = 2.0,
         scale_grad_by_freq: bool = False,
-        mode: str = "mean",
+        mode: BagMode = "mean",
         sparse: bool = False,
         _weight: Tensor | None = None,
         include_last_offset: bool = False,

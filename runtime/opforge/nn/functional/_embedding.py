@@ -1,5 +1,7 @@
 """Vectors by index, as functions."""
 
+from typing import Literal
+
 import opforge_ops as ops
 from opforge.nn.functional._operands import beside
 from opforge_core import Tensor, _shapes
@@ -7,6 +9,8 @@ from opforge_core._devices.creation import asarray
 from opforge_core._dtypes import is_half
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
+
+BagMode = Literal["sum", "mean", "max"]
 
 
 def padding_row(padding_idx: int, rows: int) -> int:
@@ -39,7 +43,7 @@ def embedding_bag(
     max_norm: float | None = None,
     norm_type: float = 2,
     scale_grad_by_freq: bool = False,
-    mode: str = "mean",
+    mode: BagMode = "mean",
     sparse: bool = False,
     per_sample_weights: Tensor | None = None,
     include_last_offset: bool = False,

@@ -10,8 +10,8 @@ import numpy as np
 from jax import lax
 
 from opforge_testing.bench.natives.base import Native, Natives, State
-from opforge_testing.bench.natives.windows_of_jax import WINDOWS
 from opforge_testing.bench.natives.selections_of_jax import SELECTIONS
+from opforge_testing.bench.natives.windows_of_jax import WINDOWS
 from opforge_testing.description import DType, Op
 
 

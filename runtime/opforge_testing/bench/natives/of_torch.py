@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 
 from opforge_testing.bench.natives.base import Native, Natives
-from opforge_testing.bench.natives.windows_of_torch import WINDOWS
 from opforge_testing.bench.natives.selections_of_torch import SELECTIONS
+from opforge_testing.bench.natives.windows_of_torch import WINDOWS
 from opforge_testing.description import DType, Op
 from opforge_testing.dtypes import dtype_named
 
