@@ -19,6 +19,8 @@ def test_a_wheel_builds_packs_and_projects(tmp_path):
     def run(*command, folder=tmp_path):
         # pip would compile all of NumPy to bytecode, for each environment that it builds in.
         environment = os.environ | {"PYTHONPATH": "build", "PIP_COMPILE": "false"}
+        # With other versions of its libraries, the harness would delete what other tests are using.
+        environment.pop("OPFORGE_TEST_CACHE", None)
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
