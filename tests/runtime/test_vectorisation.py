@@ -43,7 +43,9 @@ def test_no_loop_stays_scalar(instruction_set):
         pytest.skip("compiled only with OPFORGE_ALL_INSTRUCTION_SETS=1")
     loops = loops_in(Path(_kernels.__file__).with_name(f"lib{instruction_set}.a"))
     assert len(loops) > 1000
-    assert scalar_ones(loops) == set()
+    # All that this one does is add at computed places, which may repeat, so it must go in order.
+    scalar = {name for name in scalar_ones(loops) if not name.startswith("loop_picked_grad_x_")}
+    assert scalar == set()
 
 
 def test_a_scalar_loop_would_be_seen(tmp_path):
