@@ -108,7 +108,7 @@ def _only_hands_on(body: Formula) -> bool:
 
     That op rounds half precision once by itself, so float32 copies would only cost memory.
     """
-    op, reached = body.op, set()
+    op, reached = body.op, set[graph.Node]()
     if not any(parameter.is_key for parameter in op.parameters):
         return False
     floats = {parameter.name for parameter in op.tensors if parameter.carries_gradient}

@@ -14,7 +14,7 @@ def ranking(bits: npt.NDArray[Any]) -> npt.NDArray[Any]:
     packed = bits & ~mask
     packed |= np.arange(bits.size)
     packed.sort()
-    order = packed & mask
+    order: npt.NDArray[Any] = packed & mask
     packed >>= width
     if (close := np.flatnonzero(packed[1:] == packed[:-1])).size:
         places = np.union1d(close, close + 1)

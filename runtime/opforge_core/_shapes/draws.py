@@ -7,7 +7,8 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
-from opforge_core._shapes.lengths import Dims, broadcast_all
+from opforge_core._shapes.axes import Dims
+from opforge_core._shapes.lengths import broadcast_all
 
 Shapes = Sequence[Dims | None]
 
