@@ -48,8 +48,9 @@ SNIPPETS = [
     "y.slice_scatter(x[:2], 0, 1, 5, 2)",
     "m.select_scatter(y, x[0], dim=0, index=-2)",
     "x.as_strided((3, 4), (2, 3), 1)",
-    "x.cummax(1).values + m.cummin(x, dim=0).values",
-    "i.cummax(0).indices * 9 + i.cummin(1).indices",
+    # A pack in the docs takes the method cummax, once its test has imported it.
+    "m.cummax(x, 1).values + x.cummin(dim=0).values",
+    "m.cummax(i, 0).indices * 9 + i.cummin(1).indices",
     "(x * 50).logcumsumexp(dim=1)",
     "m.logcumsumexp(m.complex(x, y[:4]), 0).real",
     "x.masked_fill(mask, m.nan).nansum(dim=1, keepdim=True)",
