@@ -1,5 +1,7 @@
 """Modules, layers and losses, with PyTorch's names."""
 
+from typing import TYPE_CHECKING
+
 from opforge.nn import _layers, functional, init, utils
 from opforge.nn._containers import ModuleDict, ModuleList, Sequential
 from opforge.nn._layers import *  # noqa: F403
@@ -19,4 +21,5 @@ __all__ = [
     "mse_loss",
     "utils",
 ]
-__all__ += _layers.__all__
+if not TYPE_CHECKING:
+    __all__ += _layers.__all__

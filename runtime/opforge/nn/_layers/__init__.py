@@ -1,5 +1,7 @@
 """Layers. Their weights are of the device's default float dtype, and start as in PyTorch."""
 
+from typing import TYPE_CHECKING
+
 from opforge.nn._layers import (
     activations,
     convolution,
@@ -27,16 +29,17 @@ from opforge.nn._layers.resampling import *  # noqa: F403
 from opforge.nn._layers.shapes import *  # noqa: F403
 from opforge.nn._layers.windows import *  # noqa: F403
 
-__all__: list[str] = []
-__all__ += activations.__all__
-__all__ += convolution.__all__
-__all__ += distances.__all__
-__all__ += dropout.__all__
-__all__ += embedding.__all__
-__all__ += linear.__all__
-__all__ += losses.__all__
-__all__ += normalisation.__all__
-__all__ += pooling.__all__
-__all__ += resampling.__all__
-__all__ += shapes.__all__
-__all__ += windows.__all__
+if not TYPE_CHECKING:  # mypy would see an empty list, and so no layers
+    __all__ = []
+    __all__ += activations.__all__
+    __all__ += convolution.__all__
+    __all__ += distances.__all__
+    __all__ += dropout.__all__
+    __all__ += embedding.__all__
+    __all__ += linear.__all__
+    __all__ += losses.__all__
+    __all__ += normalisation.__all__
+    __all__ += pooling.__all__
+    __all__ += resampling.__all__
+    __all__ += shapes.__all__
+    __all__ += windows.__all__
