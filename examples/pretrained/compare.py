@@ -16,8 +16,8 @@ import resnet
 import safetensors.torch
 import steps
 import torch
-import transformers
-from huggingface_hub import hf_hub_download
+import transformers  # type: ignore[import-not-found, unused-ignore]
+from huggingface_hub import hf_hub_download  # type: ignore[import-not-found, unused-ignore]
 
 import opforge
 

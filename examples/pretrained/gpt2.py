@@ -15,7 +15,7 @@ class Attention(nn.Module):
         self.c_proj = nn.Linear(width, width)
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Any:
         batch, length, width = x.shape
         query, key, value = (
             part.view(batch, length, self.heads, -1).transpose(1, 2)
@@ -23,7 +23,7 @@ class Attention(nn.Module):
         )
         dropout = self.dropout.p if self.training else 0.0
         mixed = F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, is_causal=True)
-        return self.dropout(self.c_proj(mixed.transpose(1, 2).reshape(batch, length, width)))
+        return self.dropout(self.c_proj(mixed.transpose(1, 2).reshape(x.shape)))
 
 
 class FeedForward(nn.Module):
@@ -33,7 +33,7 @@ class FeedForward(nn.Module):
         self.c_proj = nn.Linear(4 * width, width)
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Any:
         return self.dropout(self.c_proj(F.gelu(self.c_fc(x), approximate="tanh")))
 
 
@@ -45,7 +45,7 @@ class Block(nn.Module):
         self.ln_2 = nn.LayerNorm(width)
         self.mlp = FeedForward(width, dropout)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Any:
         x = x + self.attn(self.ln_1(x))
         return x + self.mlp(self.ln_2(x))
 
@@ -75,7 +75,7 @@ class GPT2(nn.Module):
         for table in (self.transformer.wte, self.transformer.wpe):
             nn.init.normal_(table.weight, std=0.02)
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor) -> Any:
         parts = self.transformer
         positions = opforge.arange(tokens.shape[1], device=tokens.device)
         x = parts.drop(parts.wte(tokens) + parts.wpe(positions))
