@@ -18,6 +18,7 @@ from opforge_testing.checks.remembering import remembered_branches
 from opforge_testing.checks.trials import Key, Probe, Trial, first_trials, name_of, second_trials
 from opforge_testing.description import Array, DType, Op, is_inexact
 from opforge_testing.findings import Mismatch, Reason
+from opforge_testing.oracles.holding import constant_results
 
 _ENOUGH_POINTS = 6
 
@@ -137,8 +138,10 @@ def _first(
 def _second(probe: Probe, device: str) -> dict[Key, Array]:
     call, names = probe.call, probe.call.op.differentiable
     tensors = call.tensors(device, names)
+    constants = constant_results(call.op)
     upstream = [
-        as_tensor(array, device).requires_grad_(is_inexact(array.dtype)) for array in probe.upstream
+        as_tensor(array, device).requires_grad_(is_inexact(array.dtype) and i not in constants)
+        for i, array in enumerate(probe.upstream)
     ]
     inputs: dict[Key, Any] = {(2, name): tensors[name] for name in names}
     first = gradients(call.invoke(device, tensors), list(inputs.values()), upstream, True)

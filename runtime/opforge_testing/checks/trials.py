@@ -23,7 +23,7 @@ from opforge_testing.inputs.samples import Sampler
 from opforge_testing.oracles.blocks import Shape
 from opforge_testing.oracles.conditioning import Sway
 from opforge_testing.oracles.expectation import Expectation
-from opforge_testing.oracles.holding import holds_constants
+from opforge_testing.oracles.holding import constant_results, holds_constants
 from opforge_testing.oracles.numbers import UndefinedError
 from opforge_testing.oracles.sites import Sites
 from opforge_testing.oracles.slopes import Direction, Estimate, Slope
@@ -132,6 +132,8 @@ class Trial:
             else np.zeros(reasons.shape, dtype)
             for dtype, reasons in results
         ]
+        for place in constant_results(call.op):
+            upstream[place] = np.zeros_like(upstream[place])
         return Probe(call, upstream, {name: next(drawn).copy() for name in arrays})
 
     def like(self, key: Key) -> Array:

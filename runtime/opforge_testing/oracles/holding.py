@@ -38,6 +38,17 @@ def holds_constants(op: Op) -> bool:
     return op.narrows or any(_held(each, callee) for each in callers for callee in each.callees)
 
 
+@cache
+def constant_results(op: Op) -> list[int]:
+    """The places of a built-in op's results that are `stop_gradient` of something, such as a
+    statistic that comes with the main result. Its reference doesn't hold those constant."""
+    kernel = op.program("kernel", "real")
+    if not (op.is_builtin and kernel):
+        return []
+    stop = ("call", f"{op.pack}.stop_gradient")
+    return [i for i, name in enumerate(kernel.outputs) if kernel.steps.get(name, ())[:2] == stop]
+
+
 @dataclass
 class _Tape:
     recorded: list[Any] | None  # None while this one is being recorded
