@@ -66,11 +66,11 @@ ops:
     dtypes: floats
     complex: true
     op_by_op: complex
-    kernel: (x - stop_gradient(centre)) * factor + bias
+    kernel: (x - centre) * factor + bias
     backward:
       x: grad * conjugated(factor)
       centre: none
-      factor: sum(grad * conjugated(x - stop_gradient(centre)))
+      factor: sum(grad * conjugated(x - centre))
       bias: sum(grad)
     comes_with: [mean, rsqrt]
     reference: opforge_testing.references.normalisation.channel_map

@@ -141,6 +141,31 @@ def test_axis(pack, device, axis, order):
     assert pack.loss(x[:, :3], np.zeros(4, int), axis=1).shape == (4, 4)
 
 
+@pytest.mark.parametrize("axes", [(0, 2, 3), (-1, 0), (2, 3), (0, 1, 2, 3)], ids=str)
+@pytest.mark.parametrize("weight", ["vector", "shared", "whole"])
+@pytest.mark.parametrize("how", ["spaced", "transposed"])
+def test_several_axes_make_a_row(pack, device, axes, weight, how):
+    x, w = np.random.default_rng(0).normal(size=(2, 3, 20, 1, 4))
+    ends = tuple(range(-len(axes), 0))
+
+    def rows(x):
+        moved = of.moveaxis(x, axes, ends)
+        return moved.reshape((*moved.shape[: -len(axes)], -1))
+
+    def by_merging(x, w):
+        found = pack.rms(rows(x), w if w.ndim == 1 else rows(w))
+        return of.moveaxis(found.reshape(of.moveaxis(x, axes, ends).shape), ends, axes)
+
+    if weight != "whole":
+        w = w[tuple(slice(None if i in axes or i - 4 in axes else 1) for i in range(4))]
+    arrays = [relaid(x, how), w.ravel() if weight == "vector" else w]
+    assert_array_equal(pack.rms(*arrays, axis=axes), by_merging(*arrays))
+    for order in (1, 2):
+        found = gradients(lambda x, w: pack.rms(x, w, axis=axes), arrays, device, order)
+        for each, other in zip(found, gradients(by_merging, arrays, device, order), strict=True):
+            assert_allclose(each, other, 1e-11, 1e-12)
+
+
 @pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
 @pytest.mark.parametrize("case", [RMS, CROSS, LOOKUP], ids=repr)
 def test_half_precision_rounds_once(pack, case, half):
@@ -295,6 +320,10 @@ def test_clip_astype_and_stop_gradient_in_an_elementwise_kernel(pack, device):
         ("is 2 in 'a', but 3 in the signature", lambda p: p.cross3([1.0] * 2, [1.0] * 3)),
         (r"\(2,\) and \(4,\), before", lambda p: p.rms(np.ones((2, 3)), np.ones((4, 3)))),
         ("axis 2 is out of bounds", lambda p: p.rms(np.ones((2, 3)), np.ones(3), axis=2)),
+        ("repeated axis", lambda p: p.rms(np.ones((2, 3)), np.ones(4), axis=(0, -2))),
+        ("at least one axis", lambda p: p.rms(np.ones((2, 3)), np.ones(1), axis=())),
+        ("no argument has the axes", lambda p: p.rms(np.ones(3), np.ones(3), axis=(0, 1))),
+        (r"lengths .3, 2. in 'w'", lambda p: p.rms([[1.0] * 3] * 2, np.ones((3, 2)), (0, 1))),
         ("ends: requires 0 < scale, but scale = -1.0", lambda p: p.ends([1.0], 1, -1)),
         ("the dimension m is -2", lambda p: p.ends([1.0], 3)),
         ("max needs at least one element, but n = 0", lambda p: p.largest(np.ones((2, 0)))),

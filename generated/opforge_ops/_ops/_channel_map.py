@@ -8,7 +8,7 @@ def _formula_uniforms(n):
 
 
 def _formula_kernel(x, centre, factor, bias, n):
-    t = (x - _blocks.widened(_own.stop_gradient(centre), 0, 1)) * _blocks.widened(factor, 0, 1)
+    t = (x - _blocks.widened(centre, 0, 1)) * _blocks.widened(factor, 0, 1)
     return (t + _blocks.widened(bias, 0, 1),)
 
 
@@ -17,9 +17,8 @@ def _formula_grad_x(grad, x, centre, factor, bias, result, n):
 
 
 def _formula_grad_factor(grad, x, centre, factor, bias, result, n):
-    t = grad * (x - _blocks.widened(_own.stop_gradient(centre), 0, 1))
-    t_2 = _blocks.view(_own.sum(t, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    return (t_2,)
+    t = _own.sum(grad * (x - _blocks.widened(centre, 0, 1)), axis=(-1,), keepdims=True)
+    return (_blocks.view(t, (), ((None, 0, 1),)),)
 
 
 def _formula_grad_bias(grad, x, centre, factor, bias, result, n):
@@ -32,9 +31,8 @@ def _formula_grad_x_2(grad, x, centre, factor, bias, result, n):
 
 
 def _formula_grad_factor_2(grad, x, centre, factor, bias, result, n):
-    t = _own.conj(x - _blocks.widened(_own.stop_gradient(centre), 0, 1))
-    t_2 = _blocks.view(_own.sum(grad * t, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    return (t_2,)
+    t = _own.sum(grad * _own.conj(x - _blocks.widened(centre, 0, 1)), axis=(-1,), keepdims=True)
+    return (_blocks.view(t, (), ((None, 0, 1),)),)
 
 
 _op = _assembler.Definer(__name__, "fused", digest="047953f20f6b5fef")

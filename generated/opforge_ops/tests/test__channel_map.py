@@ -22,11 +22,8 @@ OP = Op(
     programs={
         "kernel": program(
             ("x", "centre", "factor", "bias", "n"),
-            {
-                "t": ("subtract", "x", ("stop_gradient", "centre")),
-                "t_2": ("add", ("multiply", "t", "factor"), "bias"),
-            },
-            ("t_2",),
+            {"t": ("add", ("multiply", ("subtract", "x", "centre"), "factor"), "bias")},
+            ("t",),
         ),
     },
 )

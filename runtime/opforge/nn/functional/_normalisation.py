@@ -16,6 +16,8 @@ from opforge_core._tensor.rules import as_dtype
 
 __all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]
 
+_LONG_CHANNEL = 128  # elements
+
 
 def _on_rows(
     op: str, x: Tensor, shape: tuple[int, ...], eps: float, *affine: Tensor | None
@@ -154,13 +156,20 @@ def group_norm(
         raise ValueError(f"group_norm: {channels} channels don't make {num_groups} equal groups")
     _require_several("group_norm", input.size // num_groups, input)
     groups, places = (num_groups, channels // num_groups), math.prod(input.shape[2:])
-    affine = [
-        ops.broadcast_to(constant(default, dtype, input.device), groups[1:])
-        if each is None
-        else each.reshape(groups)
-        for each, default in ((weight, 1), (bias, 0))
-    ]
-    op, core = ("_row_norm", groups) if places == 1 else ("_group_norm", (*groups, places))
+    if places < _LONG_CHANNEL:  # a sum for each would cost more than a weight for each place
+        op, core = "_row_norm", [num_groups, groups[1] * places]
+        affine = [
+            None if each is None else ops.broadcast_to(each[:, None], (channels, places)).reshape(core)
+            for each in (weight, bias)
+        ]
+    else:
+        op, core = "_group_norm", [*groups, places]
+        affine = [
+            ops.broadcast_to(constant(default, dtype, input.device), groups[1:])
+            if each is None
+            else each.reshape(groups)
+            for each, default in ((weight, 1), (bias, 0))
+        ]
     result = builtin_op(op)(input.reshape((input.shape[0], *core)), *affine, eps)
     return _like_half(result.reshape(input.shape), input)
 
