@@ -41,7 +41,8 @@ ops:
     params:
       epsilon: float = 1e-5
     results: [y, mean, variance: real]
-    dtypes: floats
+    requires: n >= 1
+    dtypes: [float32, float64]
     complex: true
     op_by_op: complex
     kernel: |
@@ -63,7 +64,7 @@ ops:
     doc: A channel less a constant centre; times factor, plus bias.
     signature: (n),(),(),()->(n)
     args: [x, centre, factor, bias]
-    dtypes: floats
+    dtypes: [float32, float64]
     complex: true
     op_by_op: complex
     kernel: (x - centre) * factor + bias
@@ -95,7 +96,7 @@ ops:
     args: [x, weight, bias]
     params:
       epsilon: float = 1e-5
-    dtypes: floats
+    dtypes: [float32, float64]
     complex: true
     op_by_op: complex
     kernel: standardised_group(x, m, n, epsilon)[0] * weight[:, None] + bias[:, None]

@@ -295,14 +295,14 @@ _channel_norm = _pack.op(
     "A channel less its mean, over the root of its variance plus epsilon; times weight, plus bias.\n"
     "With it come the mean and the unbiased variance, as constants.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64; complex64 -> complex64, complex64, float32; complex128 -> complex128, complex128, float64.",
+    "Dtypes: float32, float64; complex64 -> complex64, complex64, float32; complex128 -> complex128, complex128, float64.",
 )
 
 _channel_map = _pack.op(
     "_channel_map",
     "A channel less a constant centre; times factor, plus bias.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: float32, float64, complex64, complex128.",
 )
 
 _running_mean = _pack.op(
@@ -317,7 +317,7 @@ _group_norm = _pack.op(
     "A group of channels less its mean, over the root of its variance plus epsilon; times each\n"
     "channel's weight, plus its bias.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: float32, float64, complex64, complex128.",
 )
 
 _rms_norm = _pack.op(
@@ -325,6 +325,44 @@ _rms_norm = _pack.op(
     "A row over the root of its mean square plus epsilon, times weight.\n"
     "\n"
     "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_pick = _pack.op(
+    "_pick",
+    "The elements at the indices, and 0 for each negative one.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_blend = _pack.op(
+    "_blend",
+    "Weighted sums of two elements each, which are found as by _pick.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_pixel_position = _pack.op(
+    "_pixel_position",
+    "Where a coordinate from -1 to 1 lies among this many pixels, whose centres are 0, 1 and so on.\n"
+    "The ends are the outer pixels' centres if it aligns corners, and else their edges. What is\n"
+    "beyond them may be reflected there, and then be confined to the centres.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_pixel_index = _pack.op(
+    "_pixel_index",
+    "The flat index of the pixel nearest to a position in the line with this index, whose length is\n"
+    "given; or -1 if there is no such pixel or line. A tie goes to the even one.\n"
+    "\n"
+    "Dtypes: float32, float64 -> int64.",
+)
+
+_pixel_share = _pack.op(
+    "_pixel_share",
+    "The linear weight of the pixel after a position, or else of the one at or before it.\n"
+    "\n"
+    "Dtypes: float32, float64.",
 )
 
 split = _pack.op(

@@ -3,6 +3,8 @@
 #include "opforge/loops.h"
 #include "shared/floor_divide_f32.h"
 #include "shared/floor_divide_f64.h"
+#include "shared/remainder_f32.h"
+#include "shared/remainder_f64.h"
 #include "shared/remainder_i16.h"
 #include "shared/remainder_i32.h"
 #include "shared/remainder_i64.h"
@@ -12,23 +14,9 @@
 #include "shared/remainder_u64.h"
 #include "shared/remainder_u8.h"
 
-OF_INLINE float remainder_f32(float x1, float x2, of_slow_path *slow_path)
-{
-    const float rest = of_fmod_with_slow_path_f32(x1, x2, slow_path);
-    const bool wrong_side = of_bit_or_b(of_bit_and_b(rest < 0.0f, 0.0f < x2), of_bit_and_b(0.0f < rest, x2 < 0.0f));
-    return of_copysign_f32(of_select_f32(wrong_side, rest + x2, rest), x2);
-}
-
 OF_INLINE float remainder_grad_x2_f32(float grad, float x1, float x2)
 {
     return (-grad) * floor_divide_f32(x1, x2);
-}
-
-OF_INLINE double remainder_f64(double x1, double x2, of_slow_path *slow_path)
-{
-    const double rest = of_fmod_with_slow_path_f64(x1, x2, slow_path);
-    const bool wrong_side = of_bit_or_b(of_bit_and_b(rest < 0.0, 0.0 < x2), of_bit_and_b(0.0 < rest, x2 < 0.0));
-    return of_copysign_f64(of_select_f64(wrong_side, rest + x2, rest), x2);
 }
 
 OF_INLINE double remainder_grad_x2_f64(double grad, double x1, double x2)

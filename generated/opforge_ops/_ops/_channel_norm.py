@@ -4,6 +4,10 @@ import opforge_ops as _own
 from opforge_core._registration import absence as _absence, assembler as _assembler, blocks as _blocks, branches as _branches, rules as _rules
 
 
+def _formula_requires(epsilon, n):
+    return None if (n >= 1) else 0
+
+
 def _formula_assumes(epsilon, n):
     t = (None if ((n >= 1) or (not (n > 0))) else 1) if (((n - 1) >= 0) or False) else 0
     return t
@@ -326,14 +330,15 @@ _op.parameter("weight", "shared", "tensor")
 _op.parameter("bias", "shared", "tensor")
 _op.parameter("epsilon", "plain", "float", default=1e-05)
 _op.parameter("axis", "plain", "int", default=-1)
-_op.conditions("assumes", _formula_assumes, ("the slice on line 48 must lie within its axis", "n"), ("max needs at least one element", "n"))
-_op.signature("floats complexes", "same same same -> same same real")
+_op.conditions("requires", _formula_requires, ("n >= 1", "n"))
+_op.conditions("assumes", _formula_assumes, ("the slice on line 49 must lie within its axis", "n"), ("max needs at least one element", "n"))
+_op.signature("float32 float64 complexes", "same same same -> same same real")
 _op.core_dimensions("(n),(),()->(n),(),()", _formula_uniforms, takes_axis=True)
-_op.fused("float16 bfloat16 float32", "channel_norm_f32", _formula_kernel, saved={"saved:sum:1": "float32", "saved:sum:2": "float32"}, packed="weight bias result:mean result:variance")
-_op.fused_gradient("float16 bfloat16 float32", "grad:y x weight saved:sum:1 saved:sum:2 -> x", "channel_norm_grad_x_f32", formula=_formula_grad_x)
-_op.fused_gradient("float16 bfloat16 float32", "grad:y x saved:sum:1 saved:sum:2 -> weight", "channel_norm_grad_weight_f32", formula=_formula_grad_weight)
-_op.fused_gradient("float16 bfloat16 float32", "grad:y -> bias", "channel_norm_grad_bias_f32", formula=_formula_grad_bias)
-_op.fused_gradient("float16 bfloat16 float32", "grad:y x weight saved:sum:1 saved:sum:2 -> x weight bias", "channel_norm_grads_f32")
+_op.fused("float32", "channel_norm_f32", _formula_kernel, saved={"saved:sum:1": "float32", "saved:sum:2": "float32"}, packed="weight bias result:mean result:variance")
+_op.fused_gradient("float32", "grad:y x weight saved:sum:1 saved:sum:2 -> x", "channel_norm_grad_x_f32", formula=_formula_grad_x)
+_op.fused_gradient("float32", "grad:y x saved:sum:1 saved:sum:2 -> weight", "channel_norm_grad_weight_f32", formula=_formula_grad_weight)
+_op.fused_gradient("float32", "grad:y -> bias", "channel_norm_grad_bias_f32", formula=_formula_grad_bias)
+_op.fused_gradient("float32", "grad:y x weight saved:sum:1 saved:sum:2 -> x weight bias", "channel_norm_grads_f32")
 _op.fused("float64", "channel_norm_f64", _formula_kernel, saved={"saved:sum:1": "float64", "saved:sum:2": "float64"}, packed="weight bias result:mean result:variance")
 _op.fused_gradient("float64", "grad:y x weight saved:sum:1 saved:sum:2 -> x", "channel_norm_grad_x_f64", formula=_formula_grad_x)
 _op.fused_gradient("float64", "grad:y x saved:sum:1 saved:sum:2 -> weight", "channel_norm_grad_weight_f64", formula=_formula_grad_weight)

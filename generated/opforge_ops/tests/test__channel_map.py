@@ -14,7 +14,7 @@ OP = Op(
         Parameter("bias"),
         Parameter("axis", "setting", "int", -1),
     ),
-    dtypes="f16 bf16 f32 f64 c64 c128",
+    dtypes="f32 f64 c64 c128",
     signature="(n),(),(),()->(n)",
     differentiable=("x", "factor", "bias"),
     written_gradients=("x", "factor", "bias"),

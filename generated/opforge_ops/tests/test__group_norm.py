@@ -13,7 +13,7 @@ OP = Op(
         Parameter("bias"),
         Parameter("epsilon", "setting", "float", 1e-05),
     ),
-    dtypes="f16 bf16 f32 f64 c64 c128",
+    dtypes="f32 f64 c64 c128",
     signature="(m,n),(m),(m)->(m,n)",
     differentiable=("x", "weight", "bias"),
     written_gradients=("x", "weight", "bias"),

@@ -126,12 +126,14 @@ def batch_norm(
             raise RuntimeError(f"batch_norm: it is not differentiable with respect to '{name}'")
     weight = constant(1, dtype, input.device) if weight is None else as_dtype(weight, dtype)
     bias = constant(0, dtype, input.device) if bias is None else bias
-    if training:
+    if training and not input.size:  # it has no statistics
+        result = builtin_op("_channel_map")(input, 0.0, weight, bias, axis=axes)
+    elif training:
         _require_several("batch_norm", math.prod(input.shape[axis] for axis in axes), input)
         result, *statistics = builtin_op("_channel_norm")(input, weight, bias, eps, axis=axes)
         with no_grad():
             for old, new in zip(running.values(), statistics, strict=True):
-                if old is not None and input.size:
+                if old is not None:
                     builtin_op("_running_mean")(old, new, momentum, out=old)
     elif running_mean is None or running_var is None:
         raise ValueError("batch_norm: running_mean and running_var are needed unless training")
@@ -159,15 +161,17 @@ def group_norm(
     if places < _LONG_CHANNEL:  # a sum for each would cost more than a weight for each place
         op, core = "_row_norm", [num_groups, groups[1] * places]
         affine = [
-            None if each is None else ops.broadcast_to(each[:, None], (channels, places)).reshape(core)
+            None
+            if each is None
+            else ops.broadcast_to(each[:, None], (channels, places)).reshape(core)
             for each in (weight, bias)
         ]
     else:
-        op, core = "_group_norm", [*groups, places]
+        op, core, dtype = "_group_norm", [*groups, places], working_dtype(dtype)
         affine = [
             ops.broadcast_to(constant(default, dtype, input.device), groups[1:])
             if each is None
-            else each.reshape(groups)
+            else as_dtype(each, dtype).reshape(groups)
             for each, default in ((weight, 1), (bias, 0))
         ]
     result = builtin_op(op)(input.reshape((input.shape[0], *core)), *affine, eps)
