@@ -35,6 +35,9 @@ _NEEDS = {
     "vector_norm": "pairwise_distance",
     "vector_norm concat": "nn.utils.clip_grad_norm_",
     "clip": "nn.utils.clip_grad_value_",
+    "take moveaxis": "interpolate",
+    "take unstack": "grid_sample",
+    "meshgrid stack matmul": "affine_grid",
     "convolution": "conv",
     "transposed_convolution": "conv_transpose",
 } | {
@@ -47,6 +50,7 @@ _NEEDS = {
 _FUNCTIONS = {
     "BCEWithLogitsLoss": "binary_cross_entropy_with_logits",
     "CrossEntropyLoss": "cross_entropy",
+    "Upsample": "interpolate",
 }
 
 
