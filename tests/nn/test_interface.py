@@ -20,8 +20,6 @@ NAMES = [
 ]
 LEFT_OUT = {
     "nn.Hardtanh": "min_value max_value",  # deprecated names for its bounds
-    "nn.Embedding": "max_norm norm_type scale_grad_by_freq sparse _weight _freeze",
-    "nn.functional.embedding": "max_norm norm_type scale_grad_by_freq sparse",
 }
 AS_DOCUMENTED = {"nn.functional.one_hot": "tensor"}  # the name of the first parameter
 ALSO_BY_POSITION = {"nn.functional.gelu"}

@@ -228,7 +228,6 @@ def test_numpy_still_computes_its_own_functions_of_these_names():
         ("F.embedding_bag(i, x, offsets)", ValueError, "or 2-d indices without"),
         ("F.embedding_bag(i - 1, x)", IndexError, "index -1 is out of bounds for 4 rows"),
         ("F.embedding_bag(i + 1, x, mode='max')", IndexError, "index 4 is out of bounds"),
-        ("F.embedding_bag(i, x, max_norm=1)", NotImplementedError, "max_norm"),
         ("F.one_hot(i, 3)", ValueError, "class 3 is not one of the 3 classes"),
         ("F.one_hot(i - 1)", ValueError, "class -1 is negative"),
         ("F.one_hot(x)", TypeError, "must be integers"),

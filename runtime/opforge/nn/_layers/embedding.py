@@ -1,6 +1,6 @@
 """Vectors by index, as layers."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy.typing as npt
 
@@ -8,20 +8,58 @@ import opforge_ops as ops
 from opforge.nn import functional, init
 from opforge.nn._module import Module
 from opforge.nn._parameter import Parameter
-from opforge.nn.functional._embedding import BagMode, padding_row, refuse_bag_options
+from opforge.nn.functional._embedding import BagMode, padding_row, refuse_sparse
 from opforge_core import Tensor, _shapes
 
 __all__ = ["Embedding", "EmbeddingBag"]
 
 
 class _Table(Module):
-    weight: Parameter
-    padding_idx: int | None
+    # A pickle of an earlier release has none of these.
+    max_norm: float | None = None
+    norm_type: float = 2.0
+    scale_grad_by_freq: bool = False
+    sparse: bool = False
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        padding_idx: int | None,
+        max_norm: float | None,
+        norm_type: float,
+        scale_grad_by_freq: bool,
+        sparse: bool,
+        weight: Tensor | None,
+        device: str | None,
+        dtype: npt.DTypeLike | None,
+    ) -> None:
+        super().__init__()
+        name = type(self).__name__
+        refuse_sparse(name, sparse)
+        self.num_embeddings, self.embedding_dim = shape
+        self.padding_idx = padding_idx and padding_row(padding_idx, shape[0])
+        self.max_norm, self.norm_type = max_norm, norm_type
+        self.scale_grad_by_freq = scale_grad_by_freq
+        if weight is not None and weight.shape != shape:
+            raise ValueError(f"{name}: _weight has shape {weight.shape}, not {shape}")
+        self.weight = Parameter(ops.zeros(shape, dtype, device) if weight is None else weight)
+        if weight is None:
+            self.reset_parameters()
 
     def reset_parameters(self) -> None:
         init.normal_(self.weight)
         if self.padding_idx is not None:
             self.weight.data[self.padding_idx] = 0
+
+    def _described(self, *names: str) -> str:
+        """The sizes, and each of these options that is set."""
+        unset = {"norm_type": 2, "scale_grad_by_freq": False}
+        shown = [
+            f"{name}={getattr(self, name)!r}"
+            for name in names
+            if getattr(self, name) != unset.get(name)
+        ]
+        return ", ".join([f"{self.num_embeddings}, {self.embedding_dim}", *shown])
 
 
 class Embedding(_Table):
@@ -32,22 +70,41 @@ class Embedding(_Table):
         num_embeddings: int,
         embedding_dim: int,
         padding_idx: int | None = None,
-        *,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
         device: str | None = None,
         dtype: npt.DTypeLike | None = None,
     ) -> None:
-        super().__init__()
-        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.padding_idx = padding_idx and padding_row(padding_idx, num_embeddings)
-        self.weight = Parameter(ops.zeros((num_embeddings, embedding_dim), dtype, device))
-        self.reset_parameters()
+        options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
+        super().__init__((num_embeddings, embedding_dim), *options, _weight, device, dtype)
+        self.weight.requires_grad = not _freeze
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+    ) -> Self:
+        """A layer on the memory of `embeddings`."""
+        rows, length = _shapes.single_matrix(embeddings.shape)
+        options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
+        return cls(rows, length, *options, embeddings, freeze)
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.embedding(input, self.weight, self.padding_idx)
+        options = self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq
+        return functional.embedding(input, self.weight, *options, self.sparse)
 
     def extra_repr(self) -> str:
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+        return self._described("padding_idx", "max_norm", "norm_type", "scale_grad_by_freq")
 
 
 class EmbeddingBag(_Table):
@@ -68,21 +125,27 @@ class EmbeddingBag(_Table):
         device: str | None = None,
         dtype: npt.DTypeLike | None = None,
     ) -> None:
-        super().__init__()
-        refuse_bag_options(max_norm, scale_grad_by_freq, sparse)
-        shape = self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
+        super().__init__((num_embeddings, embedding_dim), *options, _weight, device, dtype)
         self.mode, self.include_last_offset = mode, include_last_offset
-        self.padding_idx = padding_idx and padding_row(padding_idx, num_embeddings)
-        if _weight is not None and _weight.shape != shape:
-            raise ValueError(f"EmbeddingBag: _weight has shape {_weight.shape}, not {shape}")
-        self.weight = Parameter(ops.zeros(shape, dtype, device) if _weight is None else _weight)
-        if _weight is None:
-            self.reset_parameters()
 
     @classmethod
-    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, **options: Any) -> Self:
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: BagMode = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Self:
+        """A layer on the memory of `embeddings`."""
         rows, length = _shapes.single_matrix(embeddings.shape)
-        layer = cls(rows, length, _weight=embeddings, **options)
+        options = max_norm, norm_type, scale_grad_by_freq, mode, sparse
+        layer = cls(rows, length, *options, embeddings, include_last_offset, padding_idx)
         layer.weight.requires_grad = not freeze
         return layer
 
@@ -93,12 +156,15 @@ class EmbeddingBag(_Table):
             input,
             self.weight,
             offsets,
-            mode=self.mode,
-            per_sample_weights=per_sample_weights,
-            include_last_offset=self.include_last_offset,
-            padding_idx=self.padding_idx,
+            self.max_norm,
+            self.norm_type,
+            self.scale_grad_by_freq,
+            self.mode,
+            self.sparse,
+            per_sample_weights,
+            self.include_last_offset,
+            self.padding_idx,
         )
 
     def extra_repr(self) -> str:
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}, mode={self.mode!r}{padding}"
+        return self._described("max_norm", "norm_type", "scale_grad_by_freq", "mode", "padding_idx")
