@@ -52,6 +52,8 @@ generate: builtins
 	  $(GENERATOR) generate $(OPENCL)/opforge_opencl/opencl.yaml -o build/opencl --force && wait $$!
 	@$(RUN) -m opforge_codegen support --backend $(OPENCL_MANIFEST) --backend $(CUDA_MANIFEST) > build/support.md
 	@cmp -s build/support.md generated/support.md || cp build/support.md generated/support.md
+	@$(RUN) tools/core_aten.py > build/core-aten.md
+	@cmp -s build/core-aten.md generated/core-aten.md || cp build/core-aten.md generated/core-aten.md
 
 test: $(if $(OP),builtins,generate)
 ifdef OP

@@ -3006,6 +3006,7 @@ ops:
     function: opforge_core._externals.arrays.stack
     shape: shapes.inserted(shapes.same(arrays.shape), (axis,), arrays.size)
     fused: prim.stack(arrays, axis)
+    portable: moveaxis(reshape(concat(arrays, None), shapes.inserted(shapes.same(arrays.shape), (0,), arrays.size)), 0, axis)
     backward:
       arrays: grad[shapes.at(axis % grad.ndim, position)]
     reference: opforge_testing.references.arrays.stack

@@ -15,6 +15,7 @@ OUTSIDE = {
     ROOT / "README.md": "index.md",
     ROOT / "generated/opforge_ops/reference.md": "reference.md",
     ROOT / "generated/support.md": "support.md",
+    ROOT / "generated/core-aten.md": "core-aten.md",
 }
 _LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+")
 

@@ -16,6 +16,8 @@ ops:
   expand_dims:
   squeeze:
   unstack:
+  split:
+  chunk:
   broadcast_arrays:
   meshgrid:
 
@@ -28,6 +30,7 @@ ops:
   eye:
   clip:
   concat:
+  stack:
   roll:
   tile:
   dropout:
@@ -41,6 +44,20 @@ ops:
   std:
   softmax:
   log_softmax:
+
+  convolution:
+  transposed_convolution:
+  sliding_window_view:
+  pad:
+  unfold:
+  fold:
+  max_pool:
+  avg_pool:
+  adaptive_max_pool:
+  adaptive_avg_pool:
+  cdist:
+  allclose:
+  vector_norm:
 
   matmul:
     dtypes: [floats, complex64, complex128]

@@ -16,7 +16,10 @@ ops:
   expand_dims:
   squeeze:
   unstack:
+  split:
+  chunk:
   broadcast_arrays:
+  meshgrid:
 
   zeros_like:
   ones_like:
@@ -25,6 +28,7 @@ ops:
   arange:
   clip:
   concat:
+  stack:
   dropout:
 
   sum:
@@ -38,6 +42,23 @@ ops:
   log_softmax:
   logsumexp:
 
+  convolution:
+  transposed_convolution:
+  sliding_window_view:
+  pad:
+  unfold:
+  fold:
+  max_pool:
+  avg_pool:
+  adaptive_max_pool:
+  adaptive_avg_pool:
+  cdist:
+  allclose:
+  vector_norm:
+
   matmul:
     dtypes: [float32, float64, complex64, complex128]
     function: opforge.backends.gpu.matmul
+  take: {function: opforge.backends.gpu.take}
+  take_along_axis: {function: opforge.backends.gpu.take_along_axis}
+  scatter_add: {function: opforge.backends.gpu.scatter_add}

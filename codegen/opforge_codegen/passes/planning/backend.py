@@ -109,6 +109,7 @@ class _Reader:
         self._diagnostics = diagnostics
         self.dtypes = self._read_dtypes(top.values.get("dtypes"))
         self._listed: dict[str, Support] = {}
+        self._named: set[str] = set()  # the others come with a kind
         for node in as_list(top.values.get("kinds")):
             with diagnostics.catching():
                 self._read_kind(node)
@@ -117,8 +118,10 @@ class _Reader:
                 with diagnostics.catching(key.value):
                     self._read_op(key.value, key.where, entry)
         for name, support in list(self._listed.items()):
-            if support.plan.op.kind is Kind.COMPOSITE or support.plan.portable:
+            is_formula = support.plan.op.kind is Kind.COMPOSITE or support.plan.portable
+            if is_formula or name not in self._named:
                 self._bring_callees(name, support.where)
+        self._leave_out_unrunnable()
         for name, op in self._builtins.items():
             if op.comes_with and self._listed.keys() >= set(op.comes_with):
                 self._bring_callees(name, top.where)
@@ -202,6 +205,7 @@ class _Reader:
         if function:
             plan = self._plans[plan.op] = replace(plan, portable=None)
         self._listed[name] = Support(plan, chosen, function, where)
+        self._named.add(name)
 
     def _chosen(self, node: Node, possible: tuple[DType, ...]) -> tuple[DType, ...]:
         for item in as_list(node):
@@ -218,6 +222,16 @@ class _Reader:
             if callee not in self._listed and self._possible(op) and not _needs_function(op):
                 self._listed[callee] = self._in_full(op, where)
                 self._bring_callees(callee, where)
+
+    def _leave_out_unrunnable(self) -> None:
+        """A kind gains ops with each release, and one may need a function that a plug-in lacks."""
+        while unrunnable := [
+            name
+            for name, support in self._listed.items()
+            if support.plan.op.kind.has_kernels and name not in self._named and self._lacking(name)
+        ]:
+            for name in unrunnable:
+                del self._listed[name]
 
     def _comes_along(self, op: Op) -> bool:
         """Private ops aren't listed. A device has each one that it can run."""
