@@ -5,6 +5,8 @@ import pytest
 from block_cases import Case, check_to_second_order
 from numpy.testing import assert_allclose
 
+import opforge as of
+from opforge.autograd import grad
 from opforge_codegen.diagnostics import CommandError
 from opforge_codegen.passes.planning import analyse
 from opforge_testing.references.windows import sliding_window_view
@@ -58,11 +60,15 @@ RARE = case(
     "x[(arange(n) + arange(k)[:, None]) % n][0] if prim.rarely(h[0] > 0) else x * sum(h)",
     "n >= 1",
 )
+WRAPPED = [
+    case("wrapped", "(n),(k)->(k)", "x, i: int", "x[i % n]", "n >= 1"),
+    Case("wrapped_in_four", "(4),()->()", "x, i: int", "x[i % 4]", "backward: auto"),
+]
 
 
 @pytest.fixture(scope="module")
 def pack(build_entries):
-    return build_entries("windowed", [each.entry() for each in CASES])
+    return build_entries("windowed", [each.entry() for each in CASES + WRAPPED])
 
 
 @pytest.mark.parametrize("each", CASES, ids=repr)
@@ -105,3 +111,19 @@ def test_a_trusted_index_is_never_skipped(tmp_path):
 def test_a_length_is_needed_for_each_axis(tmp_path):
     with pytest.raises(CommandError, match="a length, step and dilation for 1 axes"):
         loop_of(tmp_path, FIR.entry().replace("(x, k)", "(x, (k, k))"))
+
+
+@pytest.mark.parametrize("name", ["wrapped", "wrapped_in_four"])
+def test_any_integer_wraps_into_range(pack, name):
+    """Beyond 2 ** 50, a vectorised pass first gets the remainder wrong, and is then redone."""
+    i = np.array([0, -1, -4, 7, 2**50, 2**53 + 1, -(2**53) - 1, 3**39, 2**63 - 1, -(2**63)] * 9)
+    x = of.asarray([1.0, 2.0, 3.0, 4.0], requires_grad=True)
+    for indices in i, i.reshape(-1, 1):
+        found = getattr(pack, name)(x, of.asarray(indices))
+        assert found.tolist() == (indices % 4 + 1).tolist()
+        assert grad(found.sum(), x)[0].tolist() == np.bincount(i % 4).tolist()
+
+
+def test_nothing_wraps_into_no_elements(pack):
+    with pytest.raises(ValueError, match="requires n >= 1"):
+        pack.wrapped(np.ones(0), np.arange(3))

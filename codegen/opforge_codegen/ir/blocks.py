@@ -55,7 +55,12 @@ class Gather(Shaped):
 
 
 class SafeGather(Gather):
-    """One whose indices are known to be in range and not negative, as those of windows are."""
+    """One whose indices can't be out of range, so that it never fails. Its reads are still
+    guarded: a vectorised pass may get an index wrong before it is redone for its rare inputs."""
+
+
+class WindowGather(SafeGather):
+    """One whose indices step evenly from 0, so that its reads need no guard."""
 
 
 @dataclass(eq=False, slots=True)
@@ -84,8 +89,8 @@ class Scatter(Shaped):
     """The adjoint of a Gather: values, then their indices. Those out of range are dropped."""
 
 
-class SafeScatter(Scatter):
-    """The adjoint of a SafeGather."""
+class WindowScatter(Scatter):
+    """The adjoint of a WindowGather."""
 
 
 class Accumulate(Shaped):

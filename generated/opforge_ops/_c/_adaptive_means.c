@@ -266,16 +266,22 @@ static void loop_adaptive_means_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
         if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
             for (ptrdiff_t i_17 = 0; i_17 < p; i_17++) {
                 OF_FOR(i_18, q) {
-                    const int64_t index = of_load_i64(rows_2, i_17);
-                    const int64_t index_2 = of_load_i64(columns, i_18);
-                    of_store_f32(state, i_18, adaptive_means_windows_f32(of_load_b(in_rows, i_17), of_load_b(in_columns, i_18), of_load_f32(x, row * x_step + index * w + index_2)));
+                    const int64_t index = of_wrapped(of_load_i64(rows_2, i_17), h);
+                    const int64_t index_2 = of_wrapped(of_load_i64(columns, i_18), w);
+                    const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                    const int64_t index_3 = of_zero_unless(is_within, index);
+                    const int64_t index_4 = of_zero_unless(is_within, index_2);
+                    of_store_f32(state, i_18, adaptive_means_windows_f32(of_load_b(in_rows, i_17), of_load_b(in_columns, i_18), of_load_f32(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4))));
                 }
                 for (ptrdiff_t i_19 = 0; i_19 < size; i_19++) for (ptrdiff_t i_20 = 0; i_20 < size_2; i_20++) {
                     if (i_19 | i_20) {
                         OF_FOR(i_21, q) {
-                            const int64_t index_3 = of_load_i64(rows_2, i_19 * p + i_17);
-                            const int64_t index_4 = of_load_i64(columns, i_20 * q + i_21);
-                            const float windows_2 = adaptive_means_windows_f32(of_load_b(in_rows, i_19 * p + i_17), of_load_b(in_columns, i_20 * q + i_21), of_load_f32(x, row * x_step + index_3 * w + index_4));
+                            const int64_t index_5 = of_wrapped(of_load_i64(rows_2, i_19 * p + i_17), h);
+                            const int64_t index_6 = of_wrapped(of_load_i64(columns, i_20 * q + i_21), w);
+                            const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
+                            const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                            const int64_t index_8 = of_zero_unless(is_within_2, index_6);
+                            const float windows_2 = adaptive_means_windows_f32(of_load_b(in_rows, i_19 * p + i_17), of_load_b(in_columns, i_20 * q + i_21), of_load_f32(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)));
                             of_store_f32(state, i_21, sum_combine_f32(of_load_f32(state, i_21), windows_2));
                         }
                     }
@@ -289,9 +295,12 @@ static void loop_adaptive_means_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
                 tree.pushed = 0;
                 for (ptrdiff_t i_26 = 0; i_26 < size; i_26++)
                     OF_FOLD(sum_combine_f32, tree, size_2) OF_FOR(i_25, chunk.count) {
-                        const int64_t index_5 = of_load_i64(rows_2, i_26 * p + i_23);
-                        const int64_t index_6 = of_load_i64(columns, (chunk.start + i_25) * q + i_24);
-                        tree.part_1[i_25] = adaptive_means_windows_f32(of_load_b(in_rows, i_26 * p + i_23), of_load_b(in_columns, (chunk.start + i_25) * q + i_24), of_load_f32(x, row * x_step + index_5 * w + index_6));
+                        const int64_t index_9 = of_wrapped(of_load_i64(rows_2, i_26 * p + i_23), h);
+                        const int64_t index_10 = of_wrapped(of_load_i64(columns, (chunk.start + i_25) * q + i_24), w);
+                        const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                        const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                        const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                        tree.part_1[i_25] = adaptive_means_windows_f32(of_load_b(in_rows, i_26 * p + i_23), of_load_b(in_columns, (chunk.start + i_25) * q + i_24), of_load_f32(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12)));
                     }
                 finish_sum_combine_f32(&tree);
                 of_store_f32(t_5, i_23 * q + i_24, tree.part_1[OF_CHUNK]);
@@ -433,10 +442,13 @@ static void loop_adaptive_means_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const
         for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++)
             for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < q; i_26++) {
                 const float t_11 = adaptive_means_grad_x_12_f32(of_load_b(in_rows, i_23 * p + i_25), of_load_b(in_columns, i_24 * q + i_26), of_load_f32(t_5, i_25 * q + i_26));
-                const int64_t index = of_load_i64(rows_2, i_23 * p + i_25);
-                const int64_t index_2 = of_load_i64(columns, i_24 * q + i_26);
-                {
-                    of_store_f32(for_x, row * for_x_step + index * w + index_2, add_f32(of_load_f32(for_x, row * for_x_step + index * w + index_2), t_11));
+                const int64_t index = of_wrapped(of_load_i64(rows_2, i_23 * p + i_25), h);
+                const int64_t index_2 = of_wrapped(of_load_i64(columns, i_24 * q + i_26), w);
+                const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                const int64_t index_3 = of_zero_unless(is_within, index);
+                const int64_t index_4 = of_zero_unless(is_within, index_2);
+                if (is_within) {
+                    of_store_f32(for_x, row * for_x_step + index_3 * w + index_4, add_f32(of_load_f32(for_x, row * for_x_step + index_3 * w + index_4), t_11));
                 }
             }
     }
@@ -584,10 +596,13 @@ static void loop_adaptive_means_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, ch
     for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++)
         for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < q; i_26++) OF_FOR_LANES {
             const float t_11 = adaptive_means_grad_x_12_f32(of_load_b(in_rows, (i_23 * p + i_25) * OF_BLOCK_LANES + lane), of_load_b(in_columns, (i_24 * q + i_26) * OF_BLOCK_LANES + lane), of_load_f32(t_5, (i_25 * q + i_26) * OF_BLOCK_LANES + lane));
-            const int64_t index = of_load_i64(rows_2, (i_23 * p + i_25) * OF_BLOCK_LANES + lane);
-            const int64_t index_2 = of_load_i64(columns, (i_24 * q + i_26) * OF_BLOCK_LANES + lane);
-            {
-                of_store_f32(for_x, (index * w + index_2) * OF_BLOCK_LANES + lane, add_f32(of_load_f32(for_x, (index * w + index_2) * OF_BLOCK_LANES + lane), t_11));
+            const int64_t index = of_wrapped(of_load_i64(rows_2, (i_23 * p + i_25) * OF_BLOCK_LANES + lane), h);
+            const int64_t index_2 = of_wrapped(of_load_i64(columns, (i_24 * q + i_26) * OF_BLOCK_LANES + lane), w);
+            const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+            const int64_t index_3 = of_zero_unless(is_within, index);
+            const int64_t index_4 = of_zero_unless(is_within, index_2);
+            if (is_within) {
+                of_store_f32(for_x, (index_3 * w + index_4) * OF_BLOCK_LANES + lane, add_f32(of_load_f32(for_x, (index_3 * w + index_4) * OF_BLOCK_LANES + lane), t_11));
             }
         }
 }
@@ -717,16 +732,22 @@ static void loop_adaptive_means_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
         if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
             for (ptrdiff_t i_17 = 0; i_17 < p; i_17++) {
                 OF_FOR(i_18, q) {
-                    const int64_t index = of_load_i64(rows_2, i_17);
-                    const int64_t index_2 = of_load_i64(columns, i_18);
-                    of_store_f64(state, i_18, adaptive_means_windows_f64(of_load_b(in_rows, i_17), of_load_b(in_columns, i_18), of_load_f64(x, row * x_step + index * w + index_2)));
+                    const int64_t index = of_wrapped(of_load_i64(rows_2, i_17), h);
+                    const int64_t index_2 = of_wrapped(of_load_i64(columns, i_18), w);
+                    const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                    const int64_t index_3 = of_zero_unless(is_within, index);
+                    const int64_t index_4 = of_zero_unless(is_within, index_2);
+                    of_store_f64(state, i_18, adaptive_means_windows_f64(of_load_b(in_rows, i_17), of_load_b(in_columns, i_18), of_load_f64(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4))));
                 }
                 for (ptrdiff_t i_19 = 0; i_19 < size; i_19++) for (ptrdiff_t i_20 = 0; i_20 < size_2; i_20++) {
                     if (i_19 | i_20) {
                         OF_FOR(i_21, q) {
-                            const int64_t index_3 = of_load_i64(rows_2, i_19 * p + i_17);
-                            const int64_t index_4 = of_load_i64(columns, i_20 * q + i_21);
-                            const double windows_2 = adaptive_means_windows_f64(of_load_b(in_rows, i_19 * p + i_17), of_load_b(in_columns, i_20 * q + i_21), of_load_f64(x, row * x_step + index_3 * w + index_4));
+                            const int64_t index_5 = of_wrapped(of_load_i64(rows_2, i_19 * p + i_17), h);
+                            const int64_t index_6 = of_wrapped(of_load_i64(columns, i_20 * q + i_21), w);
+                            const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
+                            const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                            const int64_t index_8 = of_zero_unless(is_within_2, index_6);
+                            const double windows_2 = adaptive_means_windows_f64(of_load_b(in_rows, i_19 * p + i_17), of_load_b(in_columns, i_20 * q + i_21), of_load_f64(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)));
                             of_store_f64(state, i_21, sum_combine_f64(of_load_f64(state, i_21), windows_2));
                         }
                     }
@@ -740,9 +761,12 @@ static void loop_adaptive_means_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
                 tree.pushed = 0;
                 for (ptrdiff_t i_26 = 0; i_26 < size; i_26++)
                     OF_FOLD(sum_combine_f64, tree, size_2) OF_FOR(i_25, chunk.count) {
-                        const int64_t index_5 = of_load_i64(rows_2, i_26 * p + i_23);
-                        const int64_t index_6 = of_load_i64(columns, (chunk.start + i_25) * q + i_24);
-                        tree.part_1[i_25] = adaptive_means_windows_f64(of_load_b(in_rows, i_26 * p + i_23), of_load_b(in_columns, (chunk.start + i_25) * q + i_24), of_load_f64(x, row * x_step + index_5 * w + index_6));
+                        const int64_t index_9 = of_wrapped(of_load_i64(rows_2, i_26 * p + i_23), h);
+                        const int64_t index_10 = of_wrapped(of_load_i64(columns, (chunk.start + i_25) * q + i_24), w);
+                        const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                        const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                        const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                        tree.part_1[i_25] = adaptive_means_windows_f64(of_load_b(in_rows, i_26 * p + i_23), of_load_b(in_columns, (chunk.start + i_25) * q + i_24), of_load_f64(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12)));
                     }
                 finish_sum_combine_f64(&tree);
                 of_store_f64(t_5, i_23 * q + i_24, tree.part_1[OF_CHUNK]);
@@ -884,10 +908,13 @@ static void loop_adaptive_means_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const
         for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++)
             for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < q; i_26++) {
                 const double t_11 = adaptive_means_grad_x_12_f64(of_load_b(in_rows, i_23 * p + i_25), of_load_b(in_columns, i_24 * q + i_26), of_load_f64(t_5, i_25 * q + i_26));
-                const int64_t index = of_load_i64(rows_2, i_23 * p + i_25);
-                const int64_t index_2 = of_load_i64(columns, i_24 * q + i_26);
-                {
-                    of_store_f64(for_x, row * for_x_step + index * w + index_2, add_f64(of_load_f64(for_x, row * for_x_step + index * w + index_2), t_11));
+                const int64_t index = of_wrapped(of_load_i64(rows_2, i_23 * p + i_25), h);
+                const int64_t index_2 = of_wrapped(of_load_i64(columns, i_24 * q + i_26), w);
+                const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                const int64_t index_3 = of_zero_unless(is_within, index);
+                const int64_t index_4 = of_zero_unless(is_within, index_2);
+                if (is_within) {
+                    of_store_f64(for_x, row * for_x_step + index_3 * w + index_4, add_f64(of_load_f64(for_x, row * for_x_step + index_3 * w + index_4), t_11));
                 }
             }
     }
@@ -1035,10 +1062,13 @@ static void loop_adaptive_means_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, ch
     for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++)
         for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < q; i_26++) OF_FOR_LANES {
             const double t_11 = adaptive_means_grad_x_12_f64(of_load_b(in_rows, (i_23 * p + i_25) * OF_BLOCK_LANES + lane), of_load_b(in_columns, (i_24 * q + i_26) * OF_BLOCK_LANES + lane), of_load_f64(t_5, (i_25 * q + i_26) * OF_BLOCK_LANES + lane));
-            const int64_t index = of_load_i64(rows_2, (i_23 * p + i_25) * OF_BLOCK_LANES + lane);
-            const int64_t index_2 = of_load_i64(columns, (i_24 * q + i_26) * OF_BLOCK_LANES + lane);
-            {
-                of_store_f64(for_x, (index * w + index_2) * OF_BLOCK_LANES + lane, add_f64(of_load_f64(for_x, (index * w + index_2) * OF_BLOCK_LANES + lane), t_11));
+            const int64_t index = of_wrapped(of_load_i64(rows_2, (i_23 * p + i_25) * OF_BLOCK_LANES + lane), h);
+            const int64_t index_2 = of_wrapped(of_load_i64(columns, (i_24 * q + i_26) * OF_BLOCK_LANES + lane), w);
+            const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+            const int64_t index_3 = of_zero_unless(is_within, index);
+            const int64_t index_4 = of_zero_unless(is_within, index_2);
+            if (is_within) {
+                of_store_f64(for_x, (index_3 * w + index_4) * OF_BLOCK_LANES + lane, add_f64(of_load_f64(for_x, (index_3 * w + index_4) * OF_BLOCK_LANES + lane), t_11));
             }
         }
 }
@@ -1054,4 +1084,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adaptive_means_op) = {"d1796adc73472e1c", loops};
+const of_op_loops OF_LOOPS(_adaptive_means_op) = {"9bee0bcd639f91c5", loops};

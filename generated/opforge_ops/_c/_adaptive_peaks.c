@@ -178,20 +178,26 @@ static void loop_adaptive_peaks_i64(OF_UNUSED ptrdiff_t rows, char *const *opera
         if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
             for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
                 OF_FOR(i_14, q) {
-                    const int64_t index = of_load_i64(t_3, i_13);
-                    const int64_t index_2 = of_load_i64(t_7, i_14);
+                    const int64_t index = of_wrapped(of_load_i64(t_3, i_13), h);
+                    const int64_t index_2 = of_wrapped(of_load_i64(t_7, i_14), w);
+                    const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                    const int64_t index_3 = of_zero_unless(is_within, index);
+                    const int64_t index_4 = of_zero_unless(is_within, index_2);
                     const int64_t t_13 = adaptive_peaks_10_i64(of_load_i64(t_9, i_13), of_load_i64(t_7, i_14));
-                    of_store_i64(state, i_14, of_load_i64(x, row * x_step + index * w + index_2));
+                    of_store_i64(state, i_14, of_load_i64(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4)));
                     of_store_i64(state_2, i_14, t_13);
                 }
                 for (ptrdiff_t i_15 = 0; i_15 < size; i_15++) for (ptrdiff_t i_16 = 0; i_16 < size_2; i_16++) {
                     if (i_15 | i_16) {
                         OF_FOR(i_17, q) {
-                            const int64_t index_3 = of_load_i64(t_3, i_15 * p + i_13);
-                            const int64_t index_4 = of_load_i64(t_7, i_16 * q + i_17);
+                            const int64_t index_5 = of_wrapped(of_load_i64(t_3, i_15 * p + i_13), h);
+                            const int64_t index_6 = of_wrapped(of_load_i64(t_7, i_16 * q + i_17), w);
+                            const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
+                            const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                            const int64_t index_8 = of_zero_unless(is_within_2, index_6);
                             const int64_t t_14 = adaptive_peaks_10_i64(of_load_i64(t_9, i_15 * p + i_13), of_load_i64(t_7, i_16 * q + i_17));
                             int64_t t_15; int64_t t_16;
-                            peak_combine_i64(of_load_i64(state, i_17), of_load_i64(state_2, i_17), of_load_i64(x, row * x_step + index_3 * w + index_4), t_14, &t_15, &t_16);
+                            peak_combine_i64(of_load_i64(state, i_17), of_load_i64(state_2, i_17), of_load_i64(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)), t_14, &t_15, &t_16);
                             of_store_i64(state, i_17, t_15);
                             of_store_i64(state_2, i_17, t_16);
                         }
@@ -212,10 +218,13 @@ static void loop_adaptive_peaks_i64(OF_UNUSED ptrdiff_t rows, char *const *opera
                 tree.pushed = 0;
                 for (ptrdiff_t i_22 = 0; i_22 < size; i_22++)
                     OF_FOLD(peak_combine_i64, tree, size_2) OF_FOR(i_21, chunk.count) {
-                        const int64_t index_5 = of_load_i64(t_3, i_22 * p + i_19);
-                        const int64_t index_6 = of_load_i64(t_7, (chunk.start + i_21) * q + i_20);
+                        const int64_t index_9 = of_wrapped(of_load_i64(t_3, i_22 * p + i_19), h);
+                        const int64_t index_10 = of_wrapped(of_load_i64(t_7, (chunk.start + i_21) * q + i_20), w);
+                        const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                        const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                        const int64_t index_12 = of_zero_unless(is_within_3, index_10);
                         const int64_t t_19 = adaptive_peaks_10_i64(of_load_i64(t_9, i_22 * p + i_19), of_load_i64(t_7, (chunk.start + i_21) * q + i_20));
-                        tree.part_2[i_21] = of_load_i64(x, row * x_step + index_5 * w + index_6);
+                        tree.part_2[i_21] = of_load_i64(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12));
                         tree.part_1[i_21] = t_19;
                     }
                 finish_peak_combine_i64(&tree);
@@ -343,20 +352,26 @@ static void loop_adaptive_peaks_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
         if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
             for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
                 OF_FOR(i_14, q) {
-                    const int64_t index = of_load_i64(t_3, i_13);
-                    const int64_t index_2 = of_load_i64(t_7, i_14);
+                    const int64_t index = of_wrapped(of_load_i64(t_3, i_13), h);
+                    const int64_t index_2 = of_wrapped(of_load_i64(t_7, i_14), w);
+                    const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                    const int64_t index_3 = of_zero_unless(is_within, index);
+                    const int64_t index_4 = of_zero_unless(is_within, index_2);
                     const int64_t t_13 = adaptive_peaks_10_i64(of_load_i64(t_9, i_13), of_load_i64(t_7, i_14));
-                    of_store_f32(state, i_14, of_load_f32(x, row * x_step + index * w + index_2));
+                    of_store_f32(state, i_14, of_load_f32(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4)));
                     of_store_i64(state_2, i_14, t_13);
                 }
                 for (ptrdiff_t i_15 = 0; i_15 < size; i_15++) for (ptrdiff_t i_16 = 0; i_16 < size_2; i_16++) {
                     if (i_15 | i_16) {
                         OF_FOR(i_17, q) {
-                            const int64_t index_3 = of_load_i64(t_3, i_15 * p + i_13);
-                            const int64_t index_4 = of_load_i64(t_7, i_16 * q + i_17);
+                            const int64_t index_5 = of_wrapped(of_load_i64(t_3, i_15 * p + i_13), h);
+                            const int64_t index_6 = of_wrapped(of_load_i64(t_7, i_16 * q + i_17), w);
+                            const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
+                            const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                            const int64_t index_8 = of_zero_unless(is_within_2, index_6);
                             const int64_t t_14 = adaptive_peaks_10_i64(of_load_i64(t_9, i_15 * p + i_13), of_load_i64(t_7, i_16 * q + i_17));
                             float t_15; int64_t t_16;
-                            peak_combine_f32(of_load_f32(state, i_17), of_load_i64(state_2, i_17), of_load_f32(x, row * x_step + index_3 * w + index_4), t_14, &t_15, &t_16);
+                            peak_combine_f32(of_load_f32(state, i_17), of_load_i64(state_2, i_17), of_load_f32(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)), t_14, &t_15, &t_16);
                             of_store_f32(state, i_17, t_15);
                             of_store_i64(state_2, i_17, t_16);
                         }
@@ -377,10 +392,13 @@ static void loop_adaptive_peaks_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
                 tree.pushed = 0;
                 for (ptrdiff_t i_22 = 0; i_22 < size; i_22++)
                     OF_FOLD(peak_combine_f32, tree, size_2) OF_FOR(i_21, chunk.count) {
-                        const int64_t index_5 = of_load_i64(t_3, i_22 * p + i_19);
-                        const int64_t index_6 = of_load_i64(t_7, (chunk.start + i_21) * q + i_20);
+                        const int64_t index_9 = of_wrapped(of_load_i64(t_3, i_22 * p + i_19), h);
+                        const int64_t index_10 = of_wrapped(of_load_i64(t_7, (chunk.start + i_21) * q + i_20), w);
+                        const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                        const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                        const int64_t index_12 = of_zero_unless(is_within_3, index_10);
                         const int64_t t_19 = adaptive_peaks_10_i64(of_load_i64(t_9, i_22 * p + i_19), of_load_i64(t_7, (chunk.start + i_21) * q + i_20));
-                        tree.part_2[i_21] = of_load_f32(x, row * x_step + index_5 * w + index_6);
+                        tree.part_2[i_21] = of_load_f32(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12));
                         tree.part_1[i_21] = t_19;
                     }
                 finish_peak_combine_f32(&tree);
@@ -508,20 +526,26 @@ static void loop_adaptive_peaks_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
         if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
             for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
                 OF_FOR(i_14, q) {
-                    const int64_t index = of_load_i64(t_3, i_13);
-                    const int64_t index_2 = of_load_i64(t_7, i_14);
+                    const int64_t index = of_wrapped(of_load_i64(t_3, i_13), h);
+                    const int64_t index_2 = of_wrapped(of_load_i64(t_7, i_14), w);
+                    const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                    const int64_t index_3 = of_zero_unless(is_within, index);
+                    const int64_t index_4 = of_zero_unless(is_within, index_2);
                     const int64_t t_13 = adaptive_peaks_10_i64(of_load_i64(t_9, i_13), of_load_i64(t_7, i_14));
-                    of_store_f64(state, i_14, of_load_f64(x, row * x_step + index * w + index_2));
+                    of_store_f64(state, i_14, of_load_f64(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4)));
                     of_store_i64(state_2, i_14, t_13);
                 }
                 for (ptrdiff_t i_15 = 0; i_15 < size; i_15++) for (ptrdiff_t i_16 = 0; i_16 < size_2; i_16++) {
                     if (i_15 | i_16) {
                         OF_FOR(i_17, q) {
-                            const int64_t index_3 = of_load_i64(t_3, i_15 * p + i_13);
-                            const int64_t index_4 = of_load_i64(t_7, i_16 * q + i_17);
+                            const int64_t index_5 = of_wrapped(of_load_i64(t_3, i_15 * p + i_13), h);
+                            const int64_t index_6 = of_wrapped(of_load_i64(t_7, i_16 * q + i_17), w);
+                            const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
+                            const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                            const int64_t index_8 = of_zero_unless(is_within_2, index_6);
                             const int64_t t_14 = adaptive_peaks_10_i64(of_load_i64(t_9, i_15 * p + i_13), of_load_i64(t_7, i_16 * q + i_17));
                             double t_15; int64_t t_16;
-                            peak_combine_f64(of_load_f64(state, i_17), of_load_i64(state_2, i_17), of_load_f64(x, row * x_step + index_3 * w + index_4), t_14, &t_15, &t_16);
+                            peak_combine_f64(of_load_f64(state, i_17), of_load_i64(state_2, i_17), of_load_f64(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)), t_14, &t_15, &t_16);
                             of_store_f64(state, i_17, t_15);
                             of_store_i64(state_2, i_17, t_16);
                         }
@@ -542,10 +566,13 @@ static void loop_adaptive_peaks_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
                 tree.pushed = 0;
                 for (ptrdiff_t i_22 = 0; i_22 < size; i_22++)
                     OF_FOLD(peak_combine_f64, tree, size_2) OF_FOR(i_21, chunk.count) {
-                        const int64_t index_5 = of_load_i64(t_3, i_22 * p + i_19);
-                        const int64_t index_6 = of_load_i64(t_7, (chunk.start + i_21) * q + i_20);
+                        const int64_t index_9 = of_wrapped(of_load_i64(t_3, i_22 * p + i_19), h);
+                        const int64_t index_10 = of_wrapped(of_load_i64(t_7, (chunk.start + i_21) * q + i_20), w);
+                        const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                        const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                        const int64_t index_12 = of_zero_unless(is_within_3, index_10);
                         const int64_t t_19 = adaptive_peaks_10_i64(of_load_i64(t_9, i_22 * p + i_19), of_load_i64(t_7, (chunk.start + i_21) * q + i_20));
-                        tree.part_2[i_21] = of_load_f64(x, row * x_step + index_5 * w + index_6);
+                        tree.part_2[i_21] = of_load_f64(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12));
                         tree.part_1[i_21] = t_19;
                     }
                 finish_peak_combine_f64(&tree);
@@ -568,4 +595,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adaptive_peaks_op) = {"6443ceebf280f0bf", loops};
+const of_op_loops OF_LOOPS(_adaptive_peaks_op) = {"10ea6cfd88dd6659", loops};

@@ -56,7 +56,7 @@ def _formula_kernel(x, p, q, h, w):
     return (t_17 / t_19,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="d1796adc73472e1c")
+_op = _assembler.Definer(__name__, "fused", digest="9bee0bcd639f91c5")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("p", "plain", "int")
 _op.parameter("q", "plain", "int")

@@ -59,7 +59,7 @@ def _formula_kernel(x, p, q, h, w):
     return (t_18,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="6443ceebf280f0bf")
+_op = _assembler.Definer(__name__, "fused", digest="10ea6cfd88dd6659")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("p", "plain", "int")
 _op.parameter("q", "plain", "int")

@@ -196,7 +196,7 @@ class _BlockDifferentiation(Differentiation):
 
         def scattered(value: Node) -> Node:
             operands = (arrays.broadcast(value, node.shape), *indices)
-            kind = blocks.SafeScatter if isinstance(node, blocks.SafeGather) else blocks.Scatter
+            kind = blocks.WindowScatter if isinstance(node, blocks.WindowGather) else blocks.Scatter
             return self._graph.add(kind(node.where, operands, arrays.shape(source)))
 
         def part(value: Node, shape: Shape, axis: int, start: Size) -> Node:

@@ -115,7 +115,7 @@ class _Scheduler:
 
         An index that isn't checked is never skipped, since it would then be any number.
         """
-        safe = (n for n in self.values if isinstance(n, blocks.SafeGather | blocks.SafeScatter))
+        safe = (n for n in self.values if isinstance(n, blocks.SafeGather | blocks.WindowScatter))
         unchecked = set(graph.walk_all(index for node in safe for index in node.operands[1:]))
         found = {
             node: guard

@@ -34,7 +34,7 @@ def windows(arrays: Arrays, array: Node, settings: list[Any], where: Location) -
         indices[axis] = [(own, stride * step), *others, (number, stride * gap)]
     shape = (*sizes, *positions)
     operands = (arrays.typed(array), *(_index(arrays, each, shape, where) for each in indices))
-    gather = arrays.graph.add(blocks.SafeGather(where, operands, shape))
+    gather = arrays.graph.add(blocks.WindowGather(where, operands, shape))
     order = [*range(len(positions), len(shape)), *range(len(positions))]
     return arrays.view(gather, (*positions, *sizes), list(map(Pick, order)))
 

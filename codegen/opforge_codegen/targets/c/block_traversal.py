@@ -123,7 +123,7 @@ class Traversal(ABC, Generic[A]):
             return f"(int64_t)({at[0]})"
         if isinstance(node, blocks.View):
             return self._read(node.operands[0], self._picked(node.picks, at), is_valid)
-        if isinstance(node, blocks.SafeGather):
+        if isinstance(node, blocks.WindowGather):
             place = self._unchecked(node.operands[1:], at, is_valid)
             return self._read(node.operands[0], place, is_valid)
         if isinstance(node, blocks.Gather):
@@ -212,7 +212,7 @@ class Traversal(ABC, Generic[A]):
         value = self._read(values, at)
         if isinstance(term, blocks.Place):
             return value, self._picked(term.picks, at), ""
-        if isinstance(term, blocks.SafeScatter):
+        if isinstance(term, blocks.WindowScatter):
             return value, self._unchecked(indices, at, None), ""
         return value, *self._checked(indices, array.extents, at, None)
 
