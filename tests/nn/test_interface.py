@@ -23,6 +23,7 @@ LEFT_OUT = {
 }
 AS_DOCUMENTED = {"nn.functional.one_hot": "tensor"}  # the name of the first parameter
 ALSO_BY_POSITION = {"nn.functional.gelu"}
+RELEASED_DEFAULTS = {"nn.Parameter": {"data": ()}}  # which means what None does
 
 
 def parameters(function):
@@ -66,6 +67,8 @@ def test_the_signature_is_pytorchs(name):
     import torch
 
     positional, keywords = their_signature(torch, name)
+    released = RELEASED_DEFAULTS.get(name, {})
+    positional = [(each, released.get(each, default)) for each, default in positional]
     if name in ALSO_BY_POSITION:
         positional, keywords = [*positional, *keywords.items()], {}
     if left_out := LEFT_OUT.get(name, "").split():  # those after a gap can't go by position

@@ -60,8 +60,12 @@ class Adam(Optimizer):
         """PyTorch stores the step as a float tensor."""
         return int(value) if name == "step" else super()._loaded(name, value, number, tensor)
 
+    def _is_decoupled(self, group: Group) -> bool:
+        """A group from an older pickle or checkpoint lacks the setting."""
+        return bool(group.get("decoupled_weight_decay"))
+
     def _decay_in_gradient(self, group: Group) -> Any:
-        return 0 if group["decoupled_weight_decay"] else group["weight_decay"]
+        return 0 if self._is_decoupled(group) else group["weight_decay"]
 
     def _update(self, tensor: Tensor, grad: Tensor, group: Group) -> None:
         state, (first, second) = self._state_of(tensor), map(float, group["betas"])
@@ -75,7 +79,7 @@ class Adam(Optimizer):
         averaging = 1 - first, 1 - second, low if eps < small_eps else 0.0, high
         bias = math.sqrt(1 - second**step)
         rate = float(group["lr"])
-        decay = rate * float(group["weight_decay"]) if group["decoupled_weight_decay"] else 0.0
+        decay = rate * float(group["weight_decay"]) if self._is_decoupled(group) else 0.0
         stepping = rate * bias / (1 - first**step), eps * bias, decay
         moments += (state["max_exp_avg_sq"],) if group["amsgrad"] else ()
         update = builtin_op("_amsgrad_update" if group["amsgrad"] else "_adam_update")
