@@ -36,6 +36,29 @@ def test_it_sums_the_axes_that_the_result_lacks(instruction_set, dtype):
         np.testing.assert_array_equal(out, expected)
 
 
+@pytest.mark.parametrize("adds", [False, True])
+@pytest.mark.parametrize("terms", [40_960, 40_961, 100_000])
+@pytest.mark.parametrize(("batch", "rows"), [(1, 50), (19, 1)], ids=["two strips", "in lanes"])
+def test_a_sum_in_several_stretches_has_each_term_once(batch, rows, terms, adds):
+    random = np.random.default_rng(0)
+    a, b, out, start = (
+        random.integers(-4, 5, shape, np.int8).astype("f")
+        for shape in [(terms, rows, 1, batch), (terms, 1, 2, batch), *[(1, rows, 2, batch)] * 2]
+    )
+    expected = np.einsum("kmjb,kinb->mnb", a, b) + adds * out + start
+    _C.contract(a, b, out, start, adds, INSTRUCTION_SET)
+    np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("value", [0.37, 1.0003])
+def test_a_long_float32_sum_does_not_drift(value):
+    """As many terms as 256 images of 224 x 224 give a weight's gradient."""
+    a, b = (np.broadcast_to(np.float32(each), 256 * 224 * 224) for each in (value, 1))
+    out = np.empty(1, "f")
+    _C.contract(a, b, out, None, False, INSTRUCTION_SET)
+    np.testing.assert_allclose(out, float(a[0]) * a.size, 1e-5)
+
+
 @pytest.fixture
 def threads():
     before = opforge.get_num_threads()

@@ -9,6 +9,7 @@ enum { LEFT, RIGHT, OUT, START, OPERANDS };
 enum {
     STRIP_ROWS = 8 * TILE_ROWS,   /* are stored while they are still in the first cache */
     BLOCK_ROWS = 21 * STRIP_ROWS, /* share a copy of a panel; their sums stay in the second */
+    PASSES_PER_SUM = 256,         /* then it is added to the result, so no one sum grows too long */
     MOST_COLUMNS = PANEL_BYTES / sizeof(float),
     FEWEST_IN_LANES = 16, /* fill the widest vector */
     LINE = 64,            /* the bytes in one of a cache's */
@@ -131,32 +132,34 @@ static void run_part(const Contraction *job, Py_ssize_t part, char *scratch)
     if (columns % loops->lanes)
         memset(panel, 0, (size_t)job->depth * PANEL_BYTES);
 
-    for (Py_ssize_t done = 0; done < job->inner.size; done += job->depth) {
+    for (Py_ssize_t pass = 0, done = 0; done < job->inner.size; pass++, done += job->depth) {
         int depth = (int)Py_MIN(job->depth, job->inner.size - done);
+        bool loads_start = !pass && data[START], continues_sum = loads_start || pass % PASSES_PER_SUM;
+        bool ends_sum = done + depth == job->inner.size || (pass + 1) % PASSES_PER_SUM == 0;
+        bool adds = job->adds || pass >= PASSES_PER_SUM;
         for (int i = LEFT; i <= RIGHT; i++)
             find_offsets(&job->inner, i, done, depth, inner_at[i]);
         loops->load(&(Scattered){data[RIGHT], inner_at[RIGHT], column_at[RIGHT], depth, columns}, panel);
         for (int row = 0; row < rows; row += STRIP_ROWS) {
             int count = Py_MIN(STRIP_ROWS, rows - row);
             char *strip = sums + (depth < job->inner.size ? row * PANEL_BYTES : 0);
-            if (!done && data[START])
+            if (loads_start)
                 loops->load(&(Scattered){data[START], row_at[START] + row, column_at[START], count, columns},
                             strip);
             Scattered left = {data[LEFT] + *column_at[LEFT], row_at[LEFT] + row, inner_at[LEFT], count,
                               depth};
             Scattered out = {data[OUT], row_at[OUT] + row, column_at[OUT] + repeated, count,
                              columns - repeated};
-            bool adds = done || data[START];
-            if (done + depth < job->inner.size) {
-                loops->multiply(&left, panel, strip, vectors, adds, job->in_lanes);
+            if (!ends_sum) {
+                loops->multiply(&left, panel, strip, vectors, continues_sum, job->in_lanes);
                 continue;
             }
             for (int i = 0; i < count; i += TILE_ROWS, left.rows += TILE_ROWS) {
                 left.row_count = Py_MIN(TILE_ROWS, count - i);
                 prefetch_share(&out, i, i + left.row_count, job->itemsize);
-                loops->multiply(&left, panel, strip + i * PANEL_BYTES, vectors, adds, job->in_lanes);
+                loops->multiply(&left, panel, strip + i * PANEL_BYTES, vectors, continues_sum, job->in_lanes);
             }
-            (job->adds ? loops->add : loops->store)(&out, strip + repeated * job->itemsize);
+            (adds ? loops->add : loops->store)(&out, strip + repeated * job->itemsize);
         }
     }
 }
