@@ -71,6 +71,7 @@ LARGER = {
     "few channels": ((2, 3, 30, 31), (17, 3, 7, 7), {"padding": 3, "stride": 2}),
     "strided gather": ((2, 9, 14, 15), (20, 9, 3, 4), {"padding": 1, "stride": 2}),
     "strided scatter": ((2, 9, 8, 8), (100, 9, 3, 3), {"padding": 1, "stride": 2}),
+    "many phases": ((2, 9, 23, 24), (4, 9, 7, 6), {"padding": 2, "stride": 5}),
     "pointwise": ((3, 170, 7, 7), (33, 170, 1, 1), {}),
     "depthwise": ((2, 85, 9, 10), (85, 1, 3, 3), {"padding": 1, "groups": 85}),
     "many groups": ((2, 38, 18, 17), (57, 2, 3, 2), {"stride": 2, "groups": 19}),
@@ -162,6 +163,13 @@ def test_a_layer_is_pytorchs(torch, name, arguments, keywords):
     for x in (batch, batch[0]):
         got, want = ours(opforge.asarray(x)).detach(), theirs(torch.asarray(x)).detach()
         np.testing.assert_allclose(got.numpy(), want.numpy(), 0, 1e-13, strict=True)
+
+
+def test_a_reset_leaves_the_parameters_that_a_subclass_adds():
+    layer = nn.Conv1d(2, 3, 3)
+    layer.gain = nn.Parameter(opforge.ones(3))
+    layer.reset_parameters()
+    assert layer.gain.tolist() == [1, 1, 1]
 
 
 def test_output_size_picks_among_the_lengths_that_a_stride_allows():

@@ -30,6 +30,7 @@ from opforge_core._shapes.convolutions import (
 _CHUNK_BYTES = 2 << 20  # of the images that are padded at a time
 _LANES = 16  # of float32, in the widest vector
 _FEW = 8192  # elements, which NumPy copies before a contraction is set up
+_MOST_PHASES = 16  # each is a contraction to set up, so beyond these a scatter is quicker
 _ALL = slice(None)
 
 
@@ -273,7 +274,7 @@ def _plan_back(x: Dims, weight: Dims, output_padding: Dims, groups: int, **setti
     enough = 512 if max(along.stride) == 1 else 32
     if weight[1] < _LANES // 2 and groups < _LANES:
         enough = _LANES // 2
-    if weight[0] // groups >= enough:
+    if weight[0] // groups >= enough or math.prod(along.stride) > _MOST_PHASES:
         return shape, frame, None
     # Gathering multiplies the padding too, which is most of the work if the input is small.
     plan = _gathering(positions, lengths, along)

@@ -81,8 +81,9 @@ class _Filters(Module):
     def reset_parameters(self) -> None:
         fan_in = math.prod(self.weight.shape[1:])
         bound = fan_in**-0.5 if fan_in else 0
-        for parameter in self.parameters(recurse=False):
-            init.uniform_(parameter, -bound, bound)
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
 
     def extra_repr(self) -> str:
         zeros, ones = (0,) * self._rank, (1,) * self._rank
