@@ -25,7 +25,8 @@ QUICK_RUNS = {
     """,
     "pymalloc": """
         tests/runtime/test_indexing.py tests/runtime/test_random_calls.py
-        tests/runtime/test_reduction_trees.py generated/opforge_ops/tests
+        tests/runtime/test_contraction.py tests/runtime/test_reduction_trees.py
+        generated/opforge_ops/tests
         -k 'not opforge_ops or (cpu and (layouts- or out-))' -n 2 --dist loadfile
     """,
 }
