@@ -1,10 +1,11 @@
 # Pooling. The kernels work on planes. A further axis takes another round, on planes whose rows
 # are all that has been pooled so far; opforge_core/_shapes/pooling.py plans those.
 helpers:
-  framed(x, filler, top, bottom, left, right): |
-    rows, columns = x.shape[0], x.shape[1]
-    wide = concat((full((rows, left), filler, x.dtype), x, full((rows, right), filler, x.dtype)), 1)
-    concat((full((top, wide.shape[1]), filler, x.dtype), wide, full((bottom, wide.shape[1]), filler, x.dtype)))
+  # A plane is pooled downwards first. That reads whole rows, and leaves less for the strided pass across.
+  with_rows(x, filler, top, bottom): |
+    concat((full((top, x.shape[1]), filler, x.dtype), x, full((bottom, x.shape[1]), filler, x.dtype)))
+  with_columns(x, filler, left, right): |
+    concat((full((x.shape[0], left), filler, x.dtype), x, full((x.shape[0], right), filler, x.dtype)), 1)
   # The first element of each window that isn't padding.
   first_inside(starts, gap): starts % gap if starts < 0 else starts
   # How many elements of each window a mean counts. What ceil_mode adds to the padding never counts.
@@ -29,7 +30,8 @@ helpers:
     rounds = plan[1]
     while rounds != ():
         round, a = rounds[0], rounds[0][5]
-        rows = reshape(y, round[1])
+        # If x is channels-last, one copy is far quicker than for both kernels to gather each plane.
+        rows = reshape(y if round[4] == "whole" else reshape(y, -1), round[1])
         if round[4] == "whole":
             found = _peak(rows, arange(round[1][-1]), -1).place
         elif round[4] == "adaptive":
@@ -93,9 +95,11 @@ ops:
     dtypes: *compared
     result: int64
     kernel: |
-      plane = framed(x, lowest, top, bottom, left, right)
-      windows = sliding_window_view(plane, (height, width), None, (row_step, column_step), (row_gap, column_gap))
-      peak = _peak(windows, arange(height)[:, None] * (row_gap * w) + arange(width) * column_gap, (2, 3))
+      tall = sliding_window_view(with_rows(x, lowest, top, bottom), height, 0, row_step, row_gap)
+      down = _peak(tall, arange(height) * (row_gap * w), 2)
+      values = sliding_window_view(with_columns(down.value, lowest, left, right), width, 1, column_step, column_gap)
+      places = sliding_window_view(with_columns(down.place, 0, left, right), width, 1, column_step, column_gap)
+      peak = _peak(values, places + arange(width) * column_gap, 2)
       rows, columns = arange(p)[:, None] * row_step - top, arange(q) * column_step - left
       if peak.value == lowest:  # the padding may have won the tie
           return first_inside(rows, row_gap) * w + first_inside(columns, column_gap)
@@ -123,8 +127,9 @@ ops:
     dtypes: *compared
     result: int64
     kernel: |
-      rows, columns = shared_out(h, p)[0][:, None, :, None], shared_out(w, q)[0][:, None]
-      _peak(x[rows, columns], rows * w + columns, (0, 1)).place
+      rows, columns = shared_out(h, p)[0], shared_out(w, q)[0]
+      down = _peak(x[rows], rows[:, :, None] * w, 0)
+      _peak(down.value[:, columns], down.place[:, columns] + columns, 1).place
     reference: opforge_testing.references.pooling.adaptive_peaks
     domain: &grid_domain {p: [1, 7], q: [1, 7]}
 
@@ -176,10 +181,11 @@ ops:
     complex: true
     op_by_op: complex
     kernel: |
-      windows = sliding_window_view(framed(x, 0, top, bottom, left, right), (height, width), None, (row_step, column_step))
+      sums = sum(sliding_window_view(with_rows(x, 0, top, bottom), height, 0, row_step), 2)
+      windows = sliding_window_view(with_columns(sums, 0, left, right), width, 1, column_step)
       down = counted_in_window(p, height, row_step, h, top, counts_padding)
       across = counted_in_window(q, width, column_step, w, left, counts_padding)
-      sum(windows, (2, 3)) / (1.0 * down[:, None] * (1.0 * across) if divisor == 0 else divisor)
+      sum(windows, 2) / (1.0 * down[:, None] * (1.0 * across) if divisor == 0 else divisor)
     backward: auto
     reference: opforge_testing.references.pooling.window_means
     domain:
@@ -205,8 +211,8 @@ ops:
       rows, heights = shared_out(h, p)
       columns, widths = shared_out(w, q)
       in_rows, in_columns = arange(rows.shape[0])[:, None] < heights, arange(columns.shape[0])[:, None] < widths
-      windows = x[rows[:, None, :, None], columns[:, None]] if in_rows[:, None, :, None] and in_columns[:, None] else 0
-      sum(windows, (0, 1)) / (1.0 * heights[:, None] * (1.0 * widths))
+      sums = sum(x[rows] if in_rows[:, :, None] else 0, 0)
+      sum(sums[:, columns] if in_columns else 0, 1) / (1.0 * heights[:, None] * (1.0 * widths))
     backward: auto
     reference: opforge_testing.references.pooling.adaptive_means
     domain: *grid_domain

@@ -20,9 +20,16 @@ pytestmark = [
 def loops_in(binary):
     command = ["objdump", "--disassemble", "--no-show-raw-insn", binary]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    functions = dict(re.findall(r"(?ms)^\w+ <((?:loop|block)_\w+)>:$(.*?)^$", listing + "\n"))
-    # A long kernel's loop only hands its block to the driver.
-    return {n: code for n, code in functions.items() if f"block_{n[5:]}" not in functions}
+    functions = dict(
+        re.findall(r"(?ms)^\w+ <((?:loop|block|shorten)_\w+)>:$(.*?)^$", listing + "\n")
+    )
+    # A long kernel's loop only hands its block to the driver. A plain sum's calls `shorten` for
+    # each chunk, and has no other work on elements.
+    return {
+        name: code + "".join(functions[n] for n in re.findall(r"\tcall .*<(shorten_\w+)>", code))
+        for name, code in functions.items()
+        if not name.startswith("shorten_") and f"block_{name[5:]}" not in functions
+    }
 
 
 def scalar_ones(loops):
@@ -44,7 +51,8 @@ def test_no_loop_stays_scalar(instruction_set):
     loops = loops_in(Path(_kernels.__file__).with_name(f"lib{instruction_set}.a"))
     assert len(loops) > 1000
     # All that this one does is add at computed places, which may repeat, so it must go in order.
-    scalar = {name for name in scalar_ones(loops) if not name.startswith("loop_picked_grad_x_")}
+    in_order = r"loop_picked_grad_x_f(32|64)(_in_lanes)?"
+    scalar = {name for name in scalar_ones(loops) if not re.fullmatch(in_order, name)}
     assert scalar == set()
 
 

@@ -3,6 +3,7 @@
 #include "opforge/blocks.h"
 #include "shared/add_f32.h"
 #include "shared/add_f64.h"
+#include "shared/logical_or_b.h"
 #include "shared/minimum_i64.h"
 #include "shared/remainder_i64.h"
 #include "shared/sum_combine_f32.h"
@@ -10,39 +11,14 @@
 #include "shared/sum_start_f32.h"
 #include "shared/sum_start_f64.h"
 
-OF_INLINE int64_t adaptive_means_stops_f32(int64_t t, int64_t h, int64_t p, of_slow_path *slow_path)
-{
-    const int64_t t_2 = of_subtract_i64(of_add_i64(of_multiply_i64(of_add_i64(t, 1), h), p), 1);
-    const int64_t stops = of_floor_divide_with_slow_path_i64(t_2, p, slow_path);
-    return stops;
-}
-
-OF_INLINE int64_t adaptive_means_starts_f32(int64_t t, int64_t h, int64_t p, of_slow_path *slow_path)
-{
-    const int64_t starts = of_floor_divide_with_slow_path_i64(of_multiply_i64(t, h), p, slow_path);
-    return starts;
-}
-
-OF_INLINE int64_t adaptive_means_heights_f32(int64_t stops, int64_t starts)
-{
-    const int64_t heights = of_subtract_i64(stops, starts);
-    return heights;
-}
-
-OF_INLINE bool adaptive_means_in_rows_f32(int64_t t, int64_t heights)
-{
-    const bool in_rows = of_less_i64(t, heights);
-    return in_rows;
-}
-
-OF_INLINE int64_t adaptive_means_stops_f32_2(int64_t t, int64_t w, int64_t q, of_slow_path *slow_path)
+OF_INLINE int64_t adaptive_means_stops_f32(int64_t t, int64_t w, int64_t q, of_slow_path *slow_path)
 {
     const int64_t t_2 = of_subtract_i64(of_add_i64(of_multiply_i64(of_add_i64(t, 1), w), q), 1);
     const int64_t stops = of_floor_divide_with_slow_path_i64(t_2, q, slow_path);
     return stops;
 }
 
-OF_INLINE int64_t adaptive_means_starts_f32_2(int64_t t, int64_t w, int64_t q, of_slow_path *slow_path)
+OF_INLINE int64_t adaptive_means_starts_f32(int64_t t, int64_t w, int64_t q, of_slow_path *slow_path)
 {
     const int64_t starts = of_floor_divide_with_slow_path_i64(of_multiply_i64(t, w), q, slow_path);
     return starts;
@@ -60,6 +36,31 @@ OF_INLINE bool adaptive_means_in_columns_f32(int64_t t, int64_t widths)
     return in_columns;
 }
 
+OF_INLINE int64_t adaptive_means_stops_f32_2(int64_t t, int64_t h, int64_t p, of_slow_path *slow_path)
+{
+    const int64_t t_2 = of_subtract_i64(of_add_i64(of_multiply_i64(of_add_i64(t, 1), h), p), 1);
+    const int64_t stops = of_floor_divide_with_slow_path_i64(t_2, p, slow_path);
+    return stops;
+}
+
+OF_INLINE int64_t adaptive_means_starts_f32_2(int64_t t, int64_t h, int64_t p, of_slow_path *slow_path)
+{
+    const int64_t starts = of_floor_divide_with_slow_path_i64(of_multiply_i64(t, h), p, slow_path);
+    return starts;
+}
+
+OF_INLINE int64_t adaptive_means_heights_f32(int64_t stops, int64_t starts)
+{
+    const int64_t heights = of_subtract_i64(stops, starts);
+    return heights;
+}
+
+OF_INLINE bool adaptive_means_in_rows_f32(int64_t t, int64_t heights)
+{
+    const bool in_rows = of_less_i64(t, heights);
+    return in_rows;
+}
+
 OF_INLINE int64_t adaptive_means_9_f32(int64_t stops)
 {
     return of_subtract_i64(stops, 1);
@@ -71,72 +72,90 @@ OF_INLINE int64_t adaptive_means_rows_f32(int64_t starts, int64_t t, int64_t t_2
     return rows;
 }
 
+OF_INLINE float adaptive_means_11_f32(bool in_rows, float t)
+{
+    return of_select_f32(in_rows, t, 0.0f);
+}
+
 OF_INLINE int64_t adaptive_means_columns_f32(int64_t starts, int64_t t, int64_t t_2, int64_t w, of_slow_path *slow_path)
 {
     const int64_t columns = remainder_i64(minimum_i64(of_add_i64(starts, t), t_2), w, slow_path);
     return columns;
 }
 
-OF_INLINE float adaptive_means_windows_f32(bool in_rows, bool in_columns, float t)
+OF_INLINE float adaptive_means_14_f32(bool in_columns, float t)
 {
-    const float windows = of_select_f32(of_bit_and_b(in_rows, in_columns), t, 0.0f);
-    return windows;
+    return of_select_f32(in_columns, t, 0.0f);
 }
 
-OF_INLINE float adaptive_means_14_f32(int64_t heights)
+OF_INLINE float adaptive_means_15_f32(int64_t heights)
 {
     return 1.0f * of_i64_to_f32(heights);
 }
 
-OF_INLINE float adaptive_means_15_f32(int64_t widths)
+OF_INLINE float adaptive_means_16_f32(int64_t widths)
 {
     return 1.0f * of_i64_to_f32(widths);
 }
 
-OF_INLINE float adaptive_means_16_f32(float t, float t_2, float t_3)
+OF_INLINE float adaptive_means_17_f32(float t, float t_2, float t_3)
 {
     return t / (t_2 * t_3);
 }
 
-OF_INLINE float adaptive_means_grad_x_11_f32(float grad, float t, float t_2)
+OF_INLINE float adaptive_means_grad_x_13_f32(float grad, float t, float t_2)
 {
     return grad / (t * t_2);
 }
 
-OF_INLINE float adaptive_means_grad_x_12_f32(bool in_rows, bool in_columns, float grad_windows)
+OF_INLINE float adaptive_means_grad_x_15_f32(bool t, float t_2)
 {
-    return of_select_f32(of_bit_and_b(in_rows, in_columns), grad_windows, 0.0f);
+    return of_select_f32(t, t_2, 0.0f);
 }
 
-OF_INLINE double adaptive_means_windows_f64(bool in_rows, bool in_columns, double t)
+OF_INLINE float adaptive_means_grad_x_16_f32(bool t, bool in_rows, float t_2)
 {
-    const double windows = of_select_f64(of_bit_and_b(in_rows, in_columns), t, 0.0);
-    return windows;
+    return of_select_f32(of_bit_and_b(t, in_rows), t_2, 0.0f);
 }
 
-OF_INLINE double adaptive_means_14_f64(int64_t heights)
+OF_INLINE double adaptive_means_11_f64(bool in_rows, double t)
+{
+    return of_select_f64(in_rows, t, 0.0);
+}
+
+OF_INLINE double adaptive_means_14_f64(bool in_columns, double t)
+{
+    return of_select_f64(in_columns, t, 0.0);
+}
+
+OF_INLINE double adaptive_means_15_f64(int64_t heights)
 {
     return 1.0 * of_i64_to_f64(heights);
 }
 
-OF_INLINE double adaptive_means_15_f64(int64_t widths)
+OF_INLINE double adaptive_means_16_f64(int64_t widths)
 {
     return 1.0 * of_i64_to_f64(widths);
 }
 
-OF_INLINE double adaptive_means_16_f64(double t, double t_2, double t_3)
+OF_INLINE double adaptive_means_17_f64(double t, double t_2, double t_3)
 {
     return t / (t_2 * t_3);
 }
 
-OF_INLINE double adaptive_means_grad_x_11_f64(double grad, double t, double t_2)
+OF_INLINE double adaptive_means_grad_x_13_f64(double grad, double t, double t_2)
 {
     return grad / (t * t_2);
 }
 
-OF_INLINE double adaptive_means_grad_x_12_f64(bool in_rows, bool in_columns, double grad_windows)
+OF_INLINE double adaptive_means_grad_x_15_f64(bool t, double t_2)
 {
-    return of_select_f64(of_bit_and_b(in_rows, in_columns), grad_windows, 0.0);
+    return of_select_f64(t, t_2, 0.0);
+}
+
+OF_INLINE double adaptive_means_grad_x_16_f64(bool t, bool in_rows, double t_2)
+{
+    return of_select_f64(of_bit_and_b(t, in_rows), t_2, 0.0);
 }
 
 OF_DEFINE_PLAIN_TREE(sum_combine_f32, float)
@@ -148,307 +167,615 @@ static void loop_adaptive_means_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
     OF_UNUSED const int64_t h = call->integers[0];
     OF_UNUSED const int64_t w = call->integers[1];
     OF_FILLS(f32, result, 1); OF_UNUSED const ptrdiff_t result_step = call->steps[1];
-    OF_UNUSED const int64_t p = call->integers[3];
-    OF_UNUSED const int64_t q = call->integers[5];
+    OF_UNUSED const int64_t p = call->integers[5];
+    OF_UNUSED const int64_t q = call->integers[3];
     OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[4];
     tree_sum_combine_f32 tree;
-    const size_t stops_end = of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t starts_end = stops_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t heights_end = starts_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(sizeof(of_b), size), p));
-    const size_t stops_3_end = in_rows_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t widths_end = starts_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(sizeof(of_b), size_2), q));
-    const size_t t_end = in_columns_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
-    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t columns_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), q));
-    const size_t t_5_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), q));
-    const size_t state_end = t_5_end + of_whole_lines(of_times(sizeof(of_f32), q));
-    const size_t t_8_end = state_end + of_whole_lines(of_times(sizeof(of_f32), p));
-    const size_t t_10_end = t_8_end + of_whole_lines(of_times(sizeof(of_f32), q));
-    char *const scratch = call->reserve(call, t_10_end);
+    const size_t stops_end = of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t starts_end = stops_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t widths_end = starts_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(sizeof(of_b), size), q));
+    const size_t stops_3_end = in_columns_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t heights_end = starts_3_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(sizeof(of_b), size_2), p));
+    const size_t t_end = in_rows_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), p));
+    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), w));
+    const size_t state_end = t_3_end + of_whole_lines(of_times(sizeof(of_f32), w));
+    const size_t t_9_end = state_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t columns_end = t_9_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), q));
+    const size_t t_11_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), q));
+    const size_t state_2_end = t_11_end + of_whole_lines(of_times(sizeof(of_f32), q));
+    const size_t t_17_end = state_2_end + of_whole_lines(of_times(sizeof(of_f32), p));
+    const size_t t_19_end = t_17_end + of_whole_lines(of_times(sizeof(of_f32), q));
+    char *const scratch = call->reserve(call, t_19_end);
     if (!scratch)
         return;
     of_stored_i64 *const restrict stops = (void *)(scratch);
     of_stored_i64 *const restrict starts = (void *)(scratch + stops_end);
-    of_stored_i64 *const restrict heights = (void *)(scratch + starts_end);
-    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
-    of_stored_i64 *const restrict stops_3 = (void *)(scratch + in_rows_end);
-    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
-    of_stored_i64 *const restrict widths = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict widths = (void *)(scratch + starts_end);
     of_stored_b *const restrict in_columns = (void *)(scratch + widths_end);
-    of_stored_i64 *const restrict t = (void *)(scratch + in_columns_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + in_columns_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict heights = (void *)(scratch + starts_3_end);
+    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
+    of_stored_i64 *const restrict t = (void *)(scratch + in_rows_end);
     of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_end);
-    of_stored_i64 *const restrict t_3 = (void *)(scratch + rows_2_end);
-    of_stored_i64 *const restrict columns = (void *)(scratch + t_3_end);
-    of_stored_f32 *const restrict t_5 = (void *)(scratch + columns_end);
-    of_stored_f32 *const restrict state = (void *)(scratch + t_5_end);
-    of_stored_f32 *const restrict t_8 = (void *)(scratch + state_end);
-    of_stored_f32 *const restrict t_10 = (void *)(scratch + t_8_end);
+    of_stored_f32 *const restrict t_3 = (void *)(scratch + rows_2_end);
+    of_stored_f32 *const restrict state = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict t_9 = (void *)(scratch + state_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_9_end);
+    of_stored_f32 *const restrict t_11 = (void *)(scratch + columns_end);
+    of_stored_f32 *const restrict state_2 = (void *)(scratch + t_11_end);
+    of_stored_f32 *const restrict t_17 = (void *)(scratch + state_2_end);
+    of_stored_f32 *const restrict t_19 = (void *)(scratch + t_17_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         uint32_t rare = 0;
-        OF_FOR(i, p) {
+        OF_FOR(i, q) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare) for (ptrdiff_t i = 0; i < p; i++) {
+        if (rare) for (ptrdiff_t i = 0; i < q; i++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
         }
         uint32_t rare_2 = 0;
-        OF_FOR(i_2, p) {
+        OF_FOR(i_2, q) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
             rare_2 |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare_2) for (ptrdiff_t i_2 = 0; i_2 < p; i_2++) {
+        if (rare_2) for (ptrdiff_t i_2 = 0; i_2 < q; i_2++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
         }
-        OF_FOR(i_3, p)
-            of_store_i64(heights, i_3, adaptive_means_heights_f32(of_load_i64(stops, i_3), of_load_i64(starts, i_3)));
-        for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) OF_FOR(i_5, p)
-            of_store_b(in_rows, i_4 * p + i_5, adaptive_means_in_rows_f32((int64_t)(i_4), of_load_i64(heights, i_5)));
+        OF_FOR(i_3, q)
+            of_store_i64(widths, i_3, adaptive_means_widths_f32(of_load_i64(stops, i_3), of_load_i64(starts, i_3)));
+        for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) OF_FOR(i_5, q)
+            of_store_b(in_columns, i_4 * q + i_5, adaptive_means_in_columns_f32((int64_t)(i_4), of_load_i64(widths, i_5)));
         uint32_t rare_3 = 0;
-        OF_FOR(i_6, q) {
+        OF_FOR(i_6, p) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
+            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), h, p, &slow_path));
             rare_3 |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare_3) for (ptrdiff_t i_6 = 0; i_6 < q; i_6++) {
+        if (rare_3) for (ptrdiff_t i_6 = 0; i_6 < p; i_6++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
+            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), h, p, &slow_path));
         }
         uint32_t rare_4 = 0;
-        OF_FOR(i_7, q) {
+        OF_FOR(i_7, p) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
+            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), h, p, &slow_path));
             rare_4 |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare_4) for (ptrdiff_t i_7 = 0; i_7 < q; i_7++) {
+        if (rare_4) for (ptrdiff_t i_7 = 0; i_7 < p; i_7++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
+            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), h, p, &slow_path));
         }
-        OF_FOR(i_8, q)
-            of_store_i64(widths, i_8, adaptive_means_widths_f32(of_load_i64(stops_3, i_8), of_load_i64(starts_3, i_8)));
-        for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) OF_FOR(i_10, q)
-            of_store_b(in_columns, i_9 * q + i_10, adaptive_means_in_columns_f32((int64_t)(i_9), of_load_i64(widths, i_10)));
-        OF_FOR(i_11, p) of_store_i64(t, i_11, adaptive_means_9_f32(of_load_i64(stops, i_11)));
-        for (ptrdiff_t i_12 = 0; i_12 < size; i_12++) {
+        OF_FOR(i_8, p)
+            of_store_i64(heights, i_8, adaptive_means_heights_f32(of_load_i64(stops_3, i_8), of_load_i64(starts_3, i_8)));
+        for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) OF_FOR(i_10, p)
+            of_store_b(in_rows, i_9 * p + i_10, adaptive_means_in_rows_f32((int64_t)(i_9), of_load_i64(heights, i_10)));
+        OF_FOR(i_11, p) of_store_i64(t, i_11, adaptive_means_9_f32(of_load_i64(stops_3, i_11)));
+        for (ptrdiff_t i_12 = 0; i_12 < size_2; i_12++) {
             uint32_t rare_5 = 0;
             OF_FOR(i_13, p) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_i64(rows_2, i_12 * p + i_13, adaptive_means_rows_f32(of_load_i64(starts, i_13), (int64_t)(i_12), of_load_i64(t, i_13), h, &slow_path));
+                of_store_i64(rows_2, i_12 * p + i_13, adaptive_means_rows_f32(of_load_i64(starts_3, i_13), (int64_t)(i_12), of_load_i64(t, i_13), h, &slow_path));
                 rare_5 |= of_select_u32(slow_path.needed, 1, 0);
             }
             if (rare_5) for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_i64(rows_2, i_12 * p + i_13, adaptive_means_rows_f32(of_load_i64(starts, i_13), (int64_t)(i_12), of_load_i64(t, i_13), h, &slow_path));
+                of_store_i64(rows_2, i_12 * p + i_13, adaptive_means_rows_f32(of_load_i64(starts_3, i_13), (int64_t)(i_12), of_load_i64(t, i_13), h, &slow_path));
             }
         }
-        OF_FOR(i_14, q) of_store_i64(t_3, i_14, adaptive_means_9_f32(of_load_i64(stops_3, i_14)));
-        for (ptrdiff_t i_15 = 0; i_15 < size_2; i_15++) {
-            uint32_t rare_6 = 0;
-            OF_FOR(i_16, q) {
-                of_slow_path slow_path = {.enabled = false};
-                of_store_i64(columns, i_15 * q + i_16, adaptive_means_columns_f32(of_load_i64(starts_3, i_16), (int64_t)(i_15), of_load_i64(t_3, i_16), w, &slow_path));
-                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
-            }
-            if (rare_6) for (ptrdiff_t i_16 = 0; i_16 < q; i_16++) {
-                of_slow_path slow_path = {.enabled = true};
-                of_store_i64(columns, i_15 * q + i_16, adaptive_means_columns_f32(of_load_i64(starts_3, i_16), (int64_t)(i_15), of_load_i64(t_3, i_16), w, &slow_path));
-            }
-        }
-        if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
-            for (ptrdiff_t i_17 = 0; i_17 < p; i_17++) {
-                OF_FOR(i_18, q) {
-                    const int64_t index = of_wrapped(of_load_i64(rows_2, i_17), h);
-                    const int64_t index_2 = of_wrapped(of_load_i64(columns, i_18), w);
+        if (0 < size_2 && size_2 <= 4096 && size_2 <= 64) {
+            for (ptrdiff_t i_14 = 0; i_14 < p; i_14++) {
+                OF_FOR(i_15, w) {
+                    const int64_t index = of_wrapped(of_load_i64(rows_2, i_14), h);
+                    const int64_t index_2 = of_wrapped((int64_t)(i_15), w);
                     const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
                     const int64_t index_3 = of_zero_unless(is_within, index);
                     const int64_t index_4 = of_zero_unless(is_within, index_2);
-                    of_store_f32(state, i_18, adaptive_means_windows_f32(of_load_b(in_rows, i_17), of_load_b(in_columns, i_18), of_load_f32(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4))));
+                    of_store_f32(state, i_15, adaptive_means_11_f32(of_load_b(in_rows, i_14), of_load_f32(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4))));
                 }
-                for (ptrdiff_t i_19 = 0; i_19 < size; i_19++) for (ptrdiff_t i_20 = 0; i_20 < size_2; i_20++) {
-                    if (i_19 | i_20) {
-                        OF_FOR(i_21, q) {
-                            const int64_t index_5 = of_wrapped(of_load_i64(rows_2, i_19 * p + i_17), h);
-                            const int64_t index_6 = of_wrapped(of_load_i64(columns, i_20 * q + i_21), w);
+                for (ptrdiff_t i_16 = 0; i_16 < size_2; i_16++) {
+                    if (i_16) {
+                        OF_FOR(i_17, w) {
+                            const int64_t index_5 = of_wrapped(of_load_i64(rows_2, i_16 * p + i_14), h);
+                            const int64_t index_6 = of_wrapped((int64_t)(i_17), w);
                             const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
                             const int64_t index_7 = of_zero_unless(is_within_2, index_5);
                             const int64_t index_8 = of_zero_unless(is_within_2, index_6);
-                            const float windows_2 = adaptive_means_windows_f32(of_load_b(in_rows, i_19 * p + i_17), of_load_b(in_columns, i_20 * q + i_21), of_load_f32(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)));
-                            of_store_f32(state, i_21, sum_combine_f32(of_load_f32(state, i_21), windows_2));
+                            const float t_5 = adaptive_means_11_f32(of_load_b(in_rows, i_16 * p + i_14), of_load_f32(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)));
+                            of_store_f32(state, i_17, sum_combine_f32(of_load_f32(state, i_17), t_5));
                         }
                     }
                 }
-                OF_FOR(i_22, q) of_store_f32(t_5, i_17 * q + i_22, of_load_f32(state, i_22));
+                OF_FOR(i_18, w) of_store_f32(t_3, i_14 * w + i_18, of_load_f32(state, i_18));
             }
         }
         else {
-            for (ptrdiff_t i_23 = 0; i_23 < p; i_23++) for (ptrdiff_t i_24 = 0; i_24 < q; i_24++) {
+            for (ptrdiff_t i_19 = 0; i_19 < p; i_19++) for (ptrdiff_t i_20 = 0; i_20 < w; i_20++) {
                 tree.part_1[OF_CHUNK] = sum_start_f32();
                 tree.pushed = 0;
-                for (ptrdiff_t i_26 = 0; i_26 < size; i_26++)
-                    OF_FOLD(sum_combine_f32, tree, size_2) OF_FOR(i_25, chunk.count) {
-                        const int64_t index_9 = of_wrapped(of_load_i64(rows_2, i_26 * p + i_23), h);
-                        const int64_t index_10 = of_wrapped(of_load_i64(columns, (chunk.start + i_25) * q + i_24), w);
-                        const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
-                        const int64_t index_11 = of_zero_unless(is_within_3, index_9);
-                        const int64_t index_12 = of_zero_unless(is_within_3, index_10);
-                        tree.part_1[i_25] = adaptive_means_windows_f32(of_load_b(in_rows, i_26 * p + i_23), of_load_b(in_columns, (chunk.start + i_25) * q + i_24), of_load_f32(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12)));
-                    }
+                OF_FOLD(sum_combine_f32, tree, size_2) OF_FOR(i_21, chunk.count) {
+                    const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (chunk.start + i_21) * p + i_19), h);
+                    const int64_t index_10 = of_wrapped((int64_t)(i_20), w);
+                    const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                    const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                    const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                    tree.part_1[i_21] = adaptive_means_11_f32(of_load_b(in_rows, (chunk.start + i_21) * p + i_19), of_load_f32(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12)));
+                }
                 finish_sum_combine_f32(&tree);
-                of_store_f32(t_5, i_23 * q + i_24, tree.part_1[OF_CHUNK]);
+                of_store_f32(t_3, i_19 * w + i_20, tree.part_1[OF_CHUNK]);
             }
         }
-        OF_FOR(i_27, p) of_store_f32(t_8, i_27, adaptive_means_14_f32(of_load_i64(heights, i_27)));
-        OF_FOR(i_28, q) of_store_f32(t_10, i_28, adaptive_means_15_f32(of_load_i64(widths, i_28)));
-        for (ptrdiff_t i_29 = 0; i_29 < p; i_29++) OF_FOR(i_30, q)
-            of_store_f32(result, row * result_step + i_29 * q + i_30, adaptive_means_16_f32(of_load_f32(t_5, i_29 * q + i_30), of_load_f32(t_8, i_29), of_load_f32(t_10, i_30)));
+        OF_FOR(i_22, q) of_store_i64(t_9, i_22, adaptive_means_9_f32(of_load_i64(stops, i_22)));
+        for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) {
+            uint32_t rare_6 = 0;
+            OF_FOR(i_24, q) {
+                of_slow_path slow_path = {.enabled = false};
+                of_store_i64(columns, i_23 * q + i_24, adaptive_means_columns_f32(of_load_i64(starts, i_24), (int64_t)(i_23), of_load_i64(t_9, i_24), w, &slow_path));
+                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+            }
+            if (rare_6) for (ptrdiff_t i_24 = 0; i_24 < q; i_24++) {
+                of_slow_path slow_path = {.enabled = true};
+                of_store_i64(columns, i_23 * q + i_24, adaptive_means_columns_f32(of_load_i64(starts, i_24), (int64_t)(i_23), of_load_i64(t_9, i_24), w, &slow_path));
+            }
+        }
+        if (0 < size && size <= 4096 && size <= 64) {
+            for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) {
+                OF_FOR(i_26, q) {
+                    const int64_t index_13 = of_wrapped((int64_t)(i_25), p);
+                    const int64_t index_14 = of_wrapped(of_load_i64(columns, i_26), w);
+                    const bool is_within_4 = of_is_within(index_13, p) & of_is_within(index_14, w);
+                    const int64_t index_15 = of_zero_unless(is_within_4, index_13);
+                    const int64_t index_16 = of_zero_unless(is_within_4, index_14);
+                    of_store_f32(state_2, i_26, adaptive_means_14_f32(of_load_b(in_columns, i_26), of_load_f32(t_3, of_zero_unless(is_within_4, index_15 * w + index_16))));
+                }
+                for (ptrdiff_t i_27 = 0; i_27 < size; i_27++) {
+                    if (i_27) {
+                        OF_FOR(i_28, q) {
+                            const int64_t index_17 = of_wrapped((int64_t)(i_25), p);
+                            const int64_t index_18 = of_wrapped(of_load_i64(columns, i_27 * q + i_28), w);
+                            const bool is_within_5 = of_is_within(index_17, p) & of_is_within(index_18, w);
+                            const int64_t index_19 = of_zero_unless(is_within_5, index_17);
+                            const int64_t index_20 = of_zero_unless(is_within_5, index_18);
+                            const float t_13 = adaptive_means_14_f32(of_load_b(in_columns, i_27 * q + i_28), of_load_f32(t_3, of_zero_unless(is_within_5, index_19 * w + index_20)));
+                            of_store_f32(state_2, i_28, sum_combine_f32(of_load_f32(state_2, i_28), t_13));
+                        }
+                    }
+                }
+                OF_FOR(i_29, q) of_store_f32(t_11, i_25 * q + i_29, of_load_f32(state_2, i_29));
+            }
+        }
+        else {
+            for (ptrdiff_t i_30 = 0; i_30 < p; i_30++) for (ptrdiff_t i_31 = 0; i_31 < q; i_31++) {
+                tree.part_1[OF_CHUNK] = sum_start_f32();
+                tree.pushed = 0;
+                OF_FOLD(sum_combine_f32, tree, size) OF_FOR(i_32, chunk.count) {
+                    const int64_t index_21 = of_wrapped((int64_t)(i_30), p);
+                    const int64_t index_22 = of_wrapped(of_load_i64(columns, (chunk.start + i_32) * q + i_31), w);
+                    const bool is_within_6 = of_is_within(index_21, p) & of_is_within(index_22, w);
+                    const int64_t index_23 = of_zero_unless(is_within_6, index_21);
+                    const int64_t index_24 = of_zero_unless(is_within_6, index_22);
+                    tree.part_1[i_32] = adaptive_means_14_f32(of_load_b(in_columns, (chunk.start + i_32) * q + i_31), of_load_f32(t_3, of_zero_unless(is_within_6, index_23 * w + index_24)));
+                }
+                finish_sum_combine_f32(&tree);
+                of_store_f32(t_11, i_30 * q + i_31, tree.part_1[OF_CHUNK]);
+            }
+        }
+        OF_FOR(i_33, p) of_store_f32(t_17, i_33, adaptive_means_15_f32(of_load_i64(heights, i_33)));
+        OF_FOR(i_34, q) of_store_f32(t_19, i_34, adaptive_means_16_f32(of_load_i64(widths, i_34)));
+        for (ptrdiff_t i_35 = 0; i_35 < p; i_35++) OF_FOR(i_36, q)
+            of_store_f32(result, row * result_step + i_35 * q + i_36, adaptive_means_17_f32(of_load_f32(t_11, i_35 * q + i_36), of_load_f32(t_17, i_35), of_load_f32(t_19, i_36)));
     }
+}
+
+static void loop_adaptive_means_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_READS(f32, x, 0);
+    OF_UNUSED const int64_t h = call->integers[0];
+    OF_UNUSED const int64_t w = call->integers[1];
+    OF_FILLS(f32, result, 1);
+    OF_UNUSED const int64_t p = call->integers[5];
+    OF_UNUSED const int64_t q = call->integers[3];
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[4];
+    tree_sum_combine_f32 tree;
+    const size_t stops_end = of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t starts_end = stops_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t widths_end = starts_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size), q), OF_BLOCK_LANES));
+    const size_t stops_3_end = in_columns_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t heights_end = starts_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size_2), p), OF_BLOCK_LANES));
+    const size_t t_end = in_rows_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size_2), p), OF_BLOCK_LANES));
+    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), p), w), OF_BLOCK_LANES));
+    const size_t state_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), w), OF_BLOCK_LANES));
+    const size_t t_9_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t columns_end = t_9_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), q), OF_BLOCK_LANES));
+    const size_t t_11_end = columns_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), p), q), OF_BLOCK_LANES));
+    const size_t state_2_end = t_11_end + of_whole_lines(of_times(of_times(sizeof(of_f32), q), OF_BLOCK_LANES));
+    const size_t t_17_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), OF_BLOCK_LANES));
+    const size_t t_19_end = t_17_end + of_whole_lines(of_times(of_times(sizeof(of_f32), q), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_19_end);
+    if (!scratch)
+        return;
+    of_stored_i64 *const restrict stops = (void *)(scratch);
+    of_stored_i64 *const restrict starts = (void *)(scratch + stops_end);
+    of_stored_i64 *const restrict widths = (void *)(scratch + starts_end);
+    of_stored_b *const restrict in_columns = (void *)(scratch + widths_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + in_columns_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict heights = (void *)(scratch + starts_3_end);
+    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
+    of_stored_i64 *const restrict t = (void *)(scratch + in_rows_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict t_3 = (void *)(scratch + rows_2_end);
+    of_stored_f32 *const restrict state = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict t_9 = (void *)(scratch + state_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_9_end);
+    of_stored_f32 *const restrict t_11 = (void *)(scratch + columns_end);
+    of_stored_f32 *const restrict state_2 = (void *)(scratch + t_11_end);
+    of_stored_f32 *const restrict t_17 = (void *)(scratch + state_2_end);
+    of_stored_f32 *const restrict t_19 = (void *)(scratch + t_17_end);
+    for (ptrdiff_t i = 0; i < q; i++) {
+        uint32_t rare = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
+            rare |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_2 = 0; i_2 < q; i_2++) {
+        uint32_t rare_2 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
+            rare_2 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < q; i_3++) OF_FOR_LANES
+        of_store_i64(widths, i_3 * OF_BLOCK_LANES + lane, adaptive_means_widths_f32(of_load_i64(stops, i_3 * OF_BLOCK_LANES + lane), of_load_i64(starts, i_3 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) for (ptrdiff_t i_5 = 0; i_5 < q; i_5++) OF_FOR_LANES
+        of_store_b(in_columns, (i_4 * q + i_5) * OF_BLOCK_LANES + lane, adaptive_means_in_columns_f32((int64_t)(i_4), of_load_i64(widths, i_5 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_6 = 0; i_6 < p; i_6++) {
+        uint32_t rare_3 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops_3, i_6 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_6), h, p, &slow_path));
+            rare_3 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_3) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops_3, i_6 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_6), h, p, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_7 = 0; i_7 < p; i_7++) {
+        uint32_t rare_4 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts_3, i_7 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_7), h, p, &slow_path));
+            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_4) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts_3, i_7 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_7), h, p, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_8 = 0; i_8 < p; i_8++) OF_FOR_LANES
+        of_store_i64(heights, i_8 * OF_BLOCK_LANES + lane, adaptive_means_heights_f32(of_load_i64(stops_3, i_8 * OF_BLOCK_LANES + lane), of_load_i64(starts_3, i_8 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) for (ptrdiff_t i_10 = 0; i_10 < p; i_10++) OF_FOR_LANES
+        of_store_b(in_rows, (i_9 * p + i_10) * OF_BLOCK_LANES + lane, adaptive_means_in_rows_f32((int64_t)(i_9), of_load_i64(heights, i_10 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_11 = 0; i_11 < p; i_11++) OF_FOR_LANES
+        of_store_i64(t, i_11 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops_3, i_11 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_12 = 0; i_12 < size_2; i_12++) for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
+        uint32_t rare_5 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(rows_2, (i_12 * p + i_13) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts_3, i_13 * OF_BLOCK_LANES + lane), (int64_t)(i_12), of_load_i64(t, i_13 * OF_BLOCK_LANES + lane), h, &slow_path));
+            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_5) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(rows_2, (i_12 * p + i_13) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts_3, i_13 * OF_BLOCK_LANES + lane), (int64_t)(i_12), of_load_i64(t, i_13 * OF_BLOCK_LANES + lane), h, &slow_path));
+        }
+    }
+    if (0 < size_2 && size_2 <= 4096 && size_2 <= 64) {
+        for (ptrdiff_t i_14 = 0; i_14 < p; i_14++) {
+            for (ptrdiff_t i_15 = 0; i_15 < w; i_15++) OF_FOR_LANES {
+                const int64_t index = of_wrapped(of_load_i64(rows_2, i_14 * OF_BLOCK_LANES + lane), h);
+                const int64_t index_2 = of_wrapped((int64_t)(i_15), w);
+                const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                const int64_t index_3 = of_zero_unless(is_within, index);
+                const int64_t index_4 = of_zero_unless(is_within, index_2);
+                of_store_f32(state, i_15 * OF_BLOCK_LANES + lane, adaptive_means_11_f32(of_load_b(in_rows, i_14 * OF_BLOCK_LANES + lane), of_load_f32(x, (of_zero_unless(is_within, index_3 * w + index_4)) * OF_BLOCK_LANES + lane)));
+            }
+            for (ptrdiff_t i_16 = 0; i_16 < size_2; i_16++) {
+                if (i_16) {
+                    for (ptrdiff_t i_17 = 0; i_17 < w; i_17++) OF_FOR_LANES {
+                        const int64_t index_5 = of_wrapped(of_load_i64(rows_2, (i_16 * p + i_14) * OF_BLOCK_LANES + lane), h);
+                        const int64_t index_6 = of_wrapped((int64_t)(i_17), w);
+                        const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
+                        const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                        const int64_t index_8 = of_zero_unless(is_within_2, index_6);
+                        const float t_5 = adaptive_means_11_f32(of_load_b(in_rows, (i_16 * p + i_14) * OF_BLOCK_LANES + lane), of_load_f32(x, (of_zero_unless(is_within_2, index_7 * w + index_8)) * OF_BLOCK_LANES + lane));
+                        of_store_f32(state, i_17 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_17 * OF_BLOCK_LANES + lane), t_5));
+                    }
+                }
+            }
+            for (ptrdiff_t i_18 = 0; i_18 < w; i_18++) OF_FOR_LANES
+                of_store_f32(t_3, (i_14 * w + i_18) * OF_BLOCK_LANES + lane, of_load_f32(state, i_18 * OF_BLOCK_LANES + lane));
+        }
+    }
+    else {
+        for (ptrdiff_t i_19 = 0; i_19 < p; i_19++) for (ptrdiff_t i_20 = 0; i_20 < w; i_20++) {
+            OF_FOR_LANES tree.part_1[lane] = sum_start_f32();
+            OF_FOLD_IN_LANES(sum_combine_f32, tree, size_2) OF_FOR_LANES {
+                const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (descent.index * p + i_19) * OF_BLOCK_LANES + lane), h);
+                const int64_t index_10 = of_wrapped((int64_t)(i_20), w);
+                const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                tree.part_1[descent.top + lane] = adaptive_means_11_f32(of_load_b(in_rows, (descent.index * p + i_19) * OF_BLOCK_LANES + lane), of_load_f32(x, (of_zero_unless(is_within_3, index_11 * w + index_12)) * OF_BLOCK_LANES + lane));
+            }
+            OF_FOR_LANES of_store_f32(t_3, (i_19 * w + i_20) * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        }
+    }
+    for (ptrdiff_t i_21 = 0; i_21 < q; i_21++) OF_FOR_LANES
+        of_store_i64(t_9, i_21 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops, i_21 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_22 = 0; i_22 < size; i_22++) for (ptrdiff_t i_23 = 0; i_23 < q; i_23++) {
+        uint32_t rare_6 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(columns, (i_22 * q + i_23) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts, i_23 * OF_BLOCK_LANES + lane), (int64_t)(i_22), of_load_i64(t_9, i_23 * OF_BLOCK_LANES + lane), w, &slow_path));
+            rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_6) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(columns, (i_22 * q + i_23) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts, i_23 * OF_BLOCK_LANES + lane), (int64_t)(i_22), of_load_i64(t_9, i_23 * OF_BLOCK_LANES + lane), w, &slow_path));
+        }
+    }
+    if (0 < size && size <= 4096 && size <= 64) {
+        for (ptrdiff_t i_24 = 0; i_24 < p; i_24++) {
+            for (ptrdiff_t i_25 = 0; i_25 < q; i_25++) OF_FOR_LANES {
+                const int64_t index_13 = of_wrapped((int64_t)(i_24), p);
+                const int64_t index_14 = of_wrapped(of_load_i64(columns, i_25 * OF_BLOCK_LANES + lane), w);
+                const bool is_within_4 = of_is_within(index_13, p) & of_is_within(index_14, w);
+                const int64_t index_15 = of_zero_unless(is_within_4, index_13);
+                const int64_t index_16 = of_zero_unless(is_within_4, index_14);
+                of_store_f32(state_2, i_25 * OF_BLOCK_LANES + lane, adaptive_means_14_f32(of_load_b(in_columns, i_25 * OF_BLOCK_LANES + lane), of_load_f32(t_3, (of_zero_unless(is_within_4, index_15 * w + index_16)) * OF_BLOCK_LANES + lane)));
+            }
+            for (ptrdiff_t i_26 = 0; i_26 < size; i_26++) {
+                if (i_26) {
+                    for (ptrdiff_t i_27 = 0; i_27 < q; i_27++) OF_FOR_LANES {
+                        const int64_t index_17 = of_wrapped((int64_t)(i_24), p);
+                        const int64_t index_18 = of_wrapped(of_load_i64(columns, (i_26 * q + i_27) * OF_BLOCK_LANES + lane), w);
+                        const bool is_within_5 = of_is_within(index_17, p) & of_is_within(index_18, w);
+                        const int64_t index_19 = of_zero_unless(is_within_5, index_17);
+                        const int64_t index_20 = of_zero_unless(is_within_5, index_18);
+                        const float t_13 = adaptive_means_14_f32(of_load_b(in_columns, (i_26 * q + i_27) * OF_BLOCK_LANES + lane), of_load_f32(t_3, (of_zero_unless(is_within_5, index_19 * w + index_20)) * OF_BLOCK_LANES + lane));
+                        of_store_f32(state_2, i_27 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_2, i_27 * OF_BLOCK_LANES + lane), t_13));
+                    }
+                }
+            }
+            for (ptrdiff_t i_28 = 0; i_28 < q; i_28++) OF_FOR_LANES
+                of_store_f32(t_11, (i_24 * q + i_28) * OF_BLOCK_LANES + lane, of_load_f32(state_2, i_28 * OF_BLOCK_LANES + lane));
+        }
+    }
+    else {
+        for (ptrdiff_t i_29 = 0; i_29 < p; i_29++) for (ptrdiff_t i_30 = 0; i_30 < q; i_30++) {
+            OF_FOR_LANES tree.part_1[lane] = sum_start_f32();
+            OF_FOLD_IN_LANES(sum_combine_f32, tree, size) OF_FOR_LANES {
+                const int64_t index_21 = of_wrapped((int64_t)(i_29), p);
+                const int64_t index_22 = of_wrapped(of_load_i64(columns, (descent.index * q + i_30) * OF_BLOCK_LANES + lane), w);
+                const bool is_within_6 = of_is_within(index_21, p) & of_is_within(index_22, w);
+                const int64_t index_23 = of_zero_unless(is_within_6, index_21);
+                const int64_t index_24 = of_zero_unless(is_within_6, index_22);
+                tree.part_1[descent.top + lane] = adaptive_means_14_f32(of_load_b(in_columns, (descent.index * q + i_30) * OF_BLOCK_LANES + lane), of_load_f32(t_3, (of_zero_unless(is_within_6, index_23 * w + index_24)) * OF_BLOCK_LANES + lane));
+            }
+            OF_FOR_LANES of_store_f32(t_11, (i_29 * q + i_30) * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        }
+    }
+    for (ptrdiff_t i_31 = 0; i_31 < p; i_31++) OF_FOR_LANES
+        of_store_f32(t_17, i_31 * OF_BLOCK_LANES + lane, adaptive_means_15_f32(of_load_i64(heights, i_31 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_32 = 0; i_32 < q; i_32++) OF_FOR_LANES
+        of_store_f32(t_19, i_32 * OF_BLOCK_LANES + lane, adaptive_means_16_f32(of_load_i64(widths, i_32 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_33 = 0; i_33 < p; i_33++)
+        for (ptrdiff_t i_34 = 0; i_34 < q; i_34++) OF_FOR_LANES_AHEAD
+            of_store_f32(result, (i_33 * q + i_34) * OF_BLOCK_LANES + lane, adaptive_means_17_f32(of_load_f32(t_11, (i_33 * q + i_34) * OF_BLOCK_LANES + lane), of_load_f32(t_17, i_33 * OF_BLOCK_LANES + lane), of_load_f32(t_19, i_34 * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_adaptive_means_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
     OF_READS(f32, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED const int64_t p = call->integers[3];
-    OF_UNUSED const int64_t q = call->integers[5];
+    OF_UNUSED const int64_t p = call->integers[5];
+    OF_UNUSED const int64_t q = call->integers[3];
     OF_FILLS(f32, for_x, 1); OF_UNUSED const ptrdiff_t for_x_step = call->steps[1];
     OF_UNUSED const int64_t h = call->integers[0];
     OF_UNUSED const int64_t w = call->integers[1];
     OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[4];
-    const size_t stops_end = of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t starts_end = stops_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t heights_end = starts_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(sizeof(of_b), size), p));
-    const size_t stops_3_end = in_rows_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t widths_end = starts_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(sizeof(of_b), size_2), q));
-    const size_t t_end = in_columns_end + of_whole_lines(of_times(sizeof(of_f32), p));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f32), q));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), q));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t rows_2_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
-    const size_t t_9_end = rows_2_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t columns_end = t_9_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), q));
-    char *const scratch = call->reserve(call, columns_end);
+    const size_t stops_end = of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t starts_end = stops_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t widths_end = starts_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(sizeof(of_b), size), q));
+    const size_t t_end = in_columns_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t columns_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), q));
+    const size_t t_3_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_b), p), w));
+    const size_t stops_3_end = t_3_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t heights_end = starts_3_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(sizeof(of_b), size_2), p));
+    const size_t t_5_end = in_rows_end + of_whole_lines(of_times(sizeof(of_f32), p));
+    const size_t t_7_end = t_5_end + of_whole_lines(of_times(sizeof(of_f32), q));
+    const size_t t_9_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), q));
+    const size_t t_11_end = t_9_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), w));
+    const size_t t_14_end = t_11_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), w));
+    const size_t t_16_end = t_14_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t rows_2_end = t_16_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), p));
+    char *const scratch = call->reserve(call, rows_2_end);
     if (!scratch)
         return;
     of_stored_i64 *const restrict stops = (void *)(scratch);
     of_stored_i64 *const restrict starts = (void *)(scratch + stops_end);
-    of_stored_i64 *const restrict heights = (void *)(scratch + starts_end);
-    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
-    of_stored_i64 *const restrict stops_3 = (void *)(scratch + in_rows_end);
-    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
-    of_stored_i64 *const restrict widths = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict widths = (void *)(scratch + starts_end);
     of_stored_b *const restrict in_columns = (void *)(scratch + widths_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + in_columns_end);
-    of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_f32 *const restrict t_5 = (void *)(scratch + t_3_end);
-    of_stored_i64 *const restrict t_7 = (void *)(scratch + t_5_end);
-    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_7_end);
-    of_stored_i64 *const restrict t_9 = (void *)(scratch + rows_2_end);
-    of_stored_i64 *const restrict columns = (void *)(scratch + t_9_end);
+    of_stored_i64 *const restrict t = (void *)(scratch + in_columns_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_end);
+    of_stored_b *const restrict t_3 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict heights = (void *)(scratch + starts_3_end);
+    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
+    of_stored_f32 *const restrict t_5 = (void *)(scratch + in_rows_end);
+    of_stored_f32 *const restrict t_7 = (void *)(scratch + t_5_end);
+    of_stored_f32 *const restrict t_9 = (void *)(scratch + t_7_end);
+    of_stored_f32 *const restrict t_11 = (void *)(scratch + t_9_end);
+    of_stored_f32 *const restrict t_14 = (void *)(scratch + t_11_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_14_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_16_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         uint32_t rare = 0;
-        OF_FOR(i, p) {
+        OF_FOR(i, q) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare) for (ptrdiff_t i = 0; i < p; i++) {
+        if (rare) for (ptrdiff_t i = 0; i < q; i++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
         }
         uint32_t rare_2 = 0;
-        OF_FOR(i_2, p) {
+        OF_FOR(i_2, q) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
             rare_2 |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare_2) for (ptrdiff_t i_2 = 0; i_2 < p; i_2++) {
+        if (rare_2) for (ptrdiff_t i_2 = 0; i_2 < q; i_2++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
         }
-        OF_FOR(i_3, p)
-            of_store_i64(heights, i_3, adaptive_means_heights_f32(of_load_i64(stops, i_3), of_load_i64(starts, i_3)));
-        for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) OF_FOR(i_5, p)
-            of_store_b(in_rows, i_4 * p + i_5, adaptive_means_in_rows_f32((int64_t)(i_4), of_load_i64(heights, i_5)));
-        uint32_t rare_3 = 0;
-        OF_FOR(i_6, q) {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
-            rare_3 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_3) for (ptrdiff_t i_6 = 0; i_6 < q; i_6++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
-        }
-        uint32_t rare_4 = 0;
-        OF_FOR(i_7, q) {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
-            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_4) for (ptrdiff_t i_7 = 0; i_7 < q; i_7++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
-        }
-        OF_FOR(i_8, q)
-            of_store_i64(widths, i_8, adaptive_means_widths_f32(of_load_i64(stops_3, i_8), of_load_i64(starts_3, i_8)));
-        for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) OF_FOR(i_10, q)
-            of_store_b(in_columns, i_9 * q + i_10, adaptive_means_in_columns_f32((int64_t)(i_9), of_load_i64(widths, i_10)));
-        OF_FOR(i_11, p) of_store_f32(t, i_11, adaptive_means_14_f32(of_load_i64(heights, i_11)));
-        OF_FOR(i_12, q) of_store_f32(t_3, i_12, adaptive_means_15_f32(of_load_i64(widths, i_12)));
-        for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) OF_FOR(i_14, q)
-            of_store_f32(t_5, i_13 * q + i_14, adaptive_means_grad_x_11_f32(of_load_f32(grad, row * grad_step + i_13 * q + i_14), of_load_f32(t, i_13), of_load_f32(t_3, i_14)));
-        OF_FOR(i_15, p) of_store_i64(t_7, i_15, adaptive_means_9_f32(of_load_i64(stops, i_15)));
-        for (ptrdiff_t i_16 = 0; i_16 < size; i_16++) {
-            uint32_t rare_5 = 0;
-            OF_FOR(i_17, p) {
+        OF_FOR(i_3, q)
+            of_store_i64(widths, i_3, adaptive_means_widths_f32(of_load_i64(stops, i_3), of_load_i64(starts, i_3)));
+        for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) OF_FOR(i_5, q)
+            of_store_b(in_columns, i_4 * q + i_5, adaptive_means_in_columns_f32((int64_t)(i_4), of_load_i64(widths, i_5)));
+        OF_FOR(i_6, q) of_store_i64(t, i_6, adaptive_means_9_f32(of_load_i64(stops, i_6)));
+        for (ptrdiff_t i_7 = 0; i_7 < size; i_7++) {
+            uint32_t rare_3 = 0;
+            OF_FOR(i_8, q) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_i64(rows_2, i_16 * p + i_17, adaptive_means_rows_f32(of_load_i64(starts, i_17), (int64_t)(i_16), of_load_i64(t_7, i_17), h, &slow_path));
-                rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+                of_store_i64(columns, i_7 * q + i_8, adaptive_means_columns_f32(of_load_i64(starts, i_8), (int64_t)(i_7), of_load_i64(t, i_8), w, &slow_path));
+                rare_3 |= of_select_u32(slow_path.needed, 1, 0);
             }
-            if (rare_5) for (ptrdiff_t i_17 = 0; i_17 < p; i_17++) {
+            if (rare_3) for (ptrdiff_t i_8 = 0; i_8 < q; i_8++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_i64(rows_2, i_16 * p + i_17, adaptive_means_rows_f32(of_load_i64(starts, i_17), (int64_t)(i_16), of_load_i64(t_7, i_17), h, &slow_path));
-            }
-        }
-        OF_FOR(i_18, q) of_store_i64(t_9, i_18, adaptive_means_9_f32(of_load_i64(stops_3, i_18)));
-        for (ptrdiff_t i_19 = 0; i_19 < size_2; i_19++) {
-            uint32_t rare_6 = 0;
-            OF_FOR(i_20, q) {
-                of_slow_path slow_path = {.enabled = false};
-                of_store_i64(columns, i_19 * q + i_20, adaptive_means_columns_f32(of_load_i64(starts_3, i_20), (int64_t)(i_19), of_load_i64(t_9, i_20), w, &slow_path));
-                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
-            }
-            if (rare_6) for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) {
-                of_slow_path slow_path = {.enabled = true};
-                of_store_i64(columns, i_19 * q + i_20, adaptive_means_columns_f32(of_load_i64(starts_3, i_20), (int64_t)(i_19), of_load_i64(t_9, i_20), w, &slow_path));
+                of_store_i64(columns, i_7 * q + i_8, adaptive_means_columns_f32(of_load_i64(starts, i_8), (int64_t)(i_7), of_load_i64(t, i_8), w, &slow_path));
             }
         }
         {
-            for (ptrdiff_t i_21 = 0; i_21 < h; i_21++) OF_FOR(i_22, w) of_store_f32(for_x, row * for_x_step + i_21 * w + i_22, (float){0});
+            for (ptrdiff_t i_9 = 0; i_9 < p; i_9++) OF_FOR(i_10, w) of_store_b(t_3, i_9 * w + i_10, (bool){0});
         }
-        for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++)
-            for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < q; i_26++) {
-                const float t_11 = adaptive_means_grad_x_12_f32(of_load_b(in_rows, i_23 * p + i_25), of_load_b(in_columns, i_24 * q + i_26), of_load_f32(t_5, i_25 * q + i_26));
-                const int64_t index = of_wrapped(of_load_i64(rows_2, i_23 * p + i_25), h);
-                const int64_t index_2 = of_wrapped(of_load_i64(columns, i_24 * q + i_26), w);
-                const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+        for (ptrdiff_t i_11 = 0; i_11 < p; i_11++)
+            for (ptrdiff_t i_12 = 0; i_12 < size; i_12++) for (ptrdiff_t i_13 = 0; i_13 < q; i_13++) {
+                const int64_t index = of_wrapped((int64_t)(i_11), p);
+                const int64_t index_2 = of_wrapped(of_load_i64(columns, i_12 * q + i_13), w);
+                const bool is_within = of_is_within(index, p) & of_is_within(index_2, w);
                 const int64_t index_3 = of_zero_unless(is_within, index);
                 const int64_t index_4 = of_zero_unless(is_within, index_2);
                 if (is_within) {
-                    of_store_f32(for_x, row * for_x_step + index_3 * w + index_4, add_f32(of_load_f32(for_x, row * for_x_step + index_3 * w + index_4), t_11));
+                    of_store_b(t_3, index_3 * w + index_4, logical_or_b(of_load_b(t_3, index_3 * w + index_4), of_load_b(in_columns, i_12 * q + i_13)));
+                }
+            }
+        uint32_t rare_4 = 0;
+        OF_FOR(i_14, p) {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops_3, i_14, adaptive_means_stops_f32_2((int64_t)(i_14), h, p, &slow_path));
+            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_4) for (ptrdiff_t i_14 = 0; i_14 < p; i_14++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops_3, i_14, adaptive_means_stops_f32_2((int64_t)(i_14), h, p, &slow_path));
+        }
+        uint32_t rare_5 = 0;
+        OF_FOR(i_15, p) {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts_3, i_15, adaptive_means_starts_f32_2((int64_t)(i_15), h, p, &slow_path));
+            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_5) for (ptrdiff_t i_15 = 0; i_15 < p; i_15++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts_3, i_15, adaptive_means_starts_f32_2((int64_t)(i_15), h, p, &slow_path));
+        }
+        OF_FOR(i_16, p)
+            of_store_i64(heights, i_16, adaptive_means_heights_f32(of_load_i64(stops_3, i_16), of_load_i64(starts_3, i_16)));
+        for (ptrdiff_t i_17 = 0; i_17 < size_2; i_17++) OF_FOR(i_18, p)
+            of_store_b(in_rows, i_17 * p + i_18, adaptive_means_in_rows_f32((int64_t)(i_17), of_load_i64(heights, i_18)));
+        OF_FOR(i_19, p) of_store_f32(t_5, i_19, adaptive_means_15_f32(of_load_i64(heights, i_19)));
+        OF_FOR(i_20, q) of_store_f32(t_7, i_20, adaptive_means_16_f32(of_load_i64(widths, i_20)));
+        for (ptrdiff_t i_21 = 0; i_21 < p; i_21++) OF_FOR(i_22, q)
+            of_store_f32(t_9, i_21 * q + i_22, adaptive_means_grad_x_13_f32(of_load_f32(grad, row * grad_step + i_21 * q + i_22), of_load_f32(t_5, i_21), of_load_f32(t_7, i_22)));
+        {
+            for (ptrdiff_t i_23 = 0; i_23 < p; i_23++) OF_FOR(i_24, w) of_store_f32(t_11, i_23 * w + i_24, (float){0});
+        }
+        for (ptrdiff_t i_25 = 0; i_25 < p; i_25++)
+            for (ptrdiff_t i_26 = 0; i_26 < size; i_26++) for (ptrdiff_t i_27 = 0; i_27 < q; i_27++) {
+                const float t_12 = adaptive_means_14_f32(of_load_b(in_columns, i_26 * q + i_27), of_load_f32(t_9, i_25 * q + i_27));
+                const int64_t index_5 = of_wrapped((int64_t)(i_25), p);
+                const int64_t index_6 = of_wrapped(of_load_i64(columns, i_26 * q + i_27), w);
+                const bool is_within_2 = of_is_within(index_5, p) & of_is_within(index_6, w);
+                const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                const int64_t index_8 = of_zero_unless(is_within_2, index_6);
+                if (is_within_2) {
+                    of_store_f32(t_11, index_7 * w + index_8, add_f32(of_load_f32(t_11, index_7 * w + index_8), t_12));
+                }
+            }
+        for (ptrdiff_t i_28 = 0; i_28 < p; i_28++) OF_FOR(i_29, w)
+            of_store_f32(t_14, i_28 * w + i_29, adaptive_means_grad_x_15_f32(of_load_b(t_3, i_28 * w + i_29), of_load_f32(t_11, i_28 * w + i_29)));
+        OF_FOR(i_30, p) of_store_i64(t_16, i_30, adaptive_means_9_f32(of_load_i64(stops_3, i_30)));
+        for (ptrdiff_t i_31 = 0; i_31 < size_2; i_31++) {
+            uint32_t rare_6 = 0;
+            OF_FOR(i_32, p) {
+                of_slow_path slow_path = {.enabled = false};
+                of_store_i64(rows_2, i_31 * p + i_32, adaptive_means_rows_f32(of_load_i64(starts_3, i_32), (int64_t)(i_31), of_load_i64(t_16, i_32), h, &slow_path));
+                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+            }
+            if (rare_6) for (ptrdiff_t i_32 = 0; i_32 < p; i_32++) {
+                of_slow_path slow_path = {.enabled = true};
+                of_store_i64(rows_2, i_31 * p + i_32, adaptive_means_rows_f32(of_load_i64(starts_3, i_32), (int64_t)(i_31), of_load_i64(t_16, i_32), h, &slow_path));
+            }
+        }
+        {
+            for (ptrdiff_t i_33 = 0; i_33 < h; i_33++) OF_FOR(i_34, w) of_store_f32(for_x, row * for_x_step + i_33 * w + i_34, (float){0});
+        }
+        for (ptrdiff_t i_35 = 0; i_35 < size_2; i_35++)
+            for (ptrdiff_t i_36 = 0; i_36 < p; i_36++) for (ptrdiff_t i_37 = 0; i_37 < w; i_37++) {
+                const float t_18 = adaptive_means_grad_x_16_f32(of_load_b(t_3, i_36 * w + i_37), of_load_b(in_rows, i_35 * p + i_36), of_load_f32(t_14, i_36 * w + i_37));
+                const int64_t index_9 = of_wrapped(of_load_i64(rows_2, i_35 * p + i_36), h);
+                const int64_t index_10 = of_wrapped((int64_t)(i_37), w);
+                const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                if (is_within_3) {
+                    of_store_f32(for_x, row * for_x_step + index_11 * w + index_12, add_f32(of_load_f32(for_x, row * for_x_step + index_11 * w + index_12), t_18));
                 }
             }
     }
@@ -458,151 +785,191 @@ static void loop_adaptive_means_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, ch
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
     OF_READS(f32, grad, 0);
-    OF_UNUSED const int64_t p = call->integers[3];
-    OF_UNUSED const int64_t q = call->integers[5];
+    OF_UNUSED const int64_t p = call->integers[5];
+    OF_UNUSED const int64_t q = call->integers[3];
     OF_FILLS(f32, for_x, 1);
     OF_UNUSED const int64_t h = call->integers[0];
     OF_UNUSED const int64_t w = call->integers[1];
     OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[4];
-    const size_t stops_end = of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
-    const size_t starts_end = stops_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
-    const size_t heights_end = starts_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
-    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size), p), OF_BLOCK_LANES));
-    const size_t stops_3_end = in_rows_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
-    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
-    const size_t widths_end = starts_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
-    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size_2), q), OF_BLOCK_LANES));
-    const size_t t_end = in_columns_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), q), OF_BLOCK_LANES));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), p), q), OF_BLOCK_LANES));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
-    const size_t rows_2_end = t_7_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), p), OF_BLOCK_LANES));
-    const size_t t_9_end = rows_2_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
-    const size_t columns_end = t_9_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size_2), q), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, columns_end);
+    const size_t stops_end = of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t starts_end = stops_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t widths_end = starts_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size), q), OF_BLOCK_LANES));
+    const size_t t_end = in_columns_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t columns_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), q), OF_BLOCK_LANES));
+    const size_t t_3_end = columns_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), p), w), OF_BLOCK_LANES));
+    const size_t stops_3_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t heights_end = starts_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size_2), p), OF_BLOCK_LANES));
+    const size_t t_5_end = in_rows_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), OF_BLOCK_LANES));
+    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f32), q), OF_BLOCK_LANES));
+    const size_t t_9_end = t_7_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), p), q), OF_BLOCK_LANES));
+    const size_t t_11_end = t_9_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), p), w), OF_BLOCK_LANES));
+    const size_t t_14_end = t_11_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), p), w), OF_BLOCK_LANES));
+    const size_t t_16_end = t_14_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t rows_2_end = t_16_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size_2), p), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, rows_2_end);
     if (!scratch)
         return;
     of_stored_i64 *const restrict stops = (void *)(scratch);
     of_stored_i64 *const restrict starts = (void *)(scratch + stops_end);
-    of_stored_i64 *const restrict heights = (void *)(scratch + starts_end);
-    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
-    of_stored_i64 *const restrict stops_3 = (void *)(scratch + in_rows_end);
-    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
-    of_stored_i64 *const restrict widths = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict widths = (void *)(scratch + starts_end);
     of_stored_b *const restrict in_columns = (void *)(scratch + widths_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + in_columns_end);
-    of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_f32 *const restrict t_5 = (void *)(scratch + t_3_end);
-    of_stored_i64 *const restrict t_7 = (void *)(scratch + t_5_end);
-    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_7_end);
-    of_stored_i64 *const restrict t_9 = (void *)(scratch + rows_2_end);
-    of_stored_i64 *const restrict columns = (void *)(scratch + t_9_end);
-    for (ptrdiff_t i = 0; i < p; i++) {
+    of_stored_i64 *const restrict t = (void *)(scratch + in_columns_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_end);
+    of_stored_b *const restrict t_3 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict heights = (void *)(scratch + starts_3_end);
+    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
+    of_stored_f32 *const restrict t_5 = (void *)(scratch + in_rows_end);
+    of_stored_f32 *const restrict t_7 = (void *)(scratch + t_5_end);
+    of_stored_f32 *const restrict t_9 = (void *)(scratch + t_7_end);
+    of_stored_f32 *const restrict t_11 = (void *)(scratch + t_9_end);
+    of_stored_f32 *const restrict t_14 = (void *)(scratch + t_11_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_14_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_16_end);
+    for (ptrdiff_t i = 0; i < q; i++) {
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
         }
     }
-    for (ptrdiff_t i_2 = 0; i_2 < p; i_2++) {
+    for (ptrdiff_t i_2 = 0; i_2 < q; i_2++) {
         uint32_t rare_2 = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
             rare_2 |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
         }
     }
-    for (ptrdiff_t i_3 = 0; i_3 < p; i_3++) OF_FOR_LANES
-        of_store_i64(heights, i_3 * OF_BLOCK_LANES + lane, adaptive_means_heights_f32(of_load_i64(stops, i_3 * OF_BLOCK_LANES + lane), of_load_i64(starts, i_3 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) for (ptrdiff_t i_5 = 0; i_5 < p; i_5++) OF_FOR_LANES
-        of_store_b(in_rows, (i_4 * p + i_5) * OF_BLOCK_LANES + lane, adaptive_means_in_rows_f32((int64_t)(i_4), of_load_i64(heights, i_5 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_6 = 0; i_6 < q; i_6++) {
+    for (ptrdiff_t i_3 = 0; i_3 < q; i_3++) OF_FOR_LANES
+        of_store_i64(widths, i_3 * OF_BLOCK_LANES + lane, adaptive_means_widths_f32(of_load_i64(stops, i_3 * OF_BLOCK_LANES + lane), of_load_i64(starts, i_3 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) for (ptrdiff_t i_5 = 0; i_5 < q; i_5++) OF_FOR_LANES
+        of_store_b(in_columns, (i_4 * q + i_5) * OF_BLOCK_LANES + lane, adaptive_means_in_columns_f32((int64_t)(i_4), of_load_i64(widths, i_5 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_6 = 0; i_6 < q; i_6++) OF_FOR_LANES
+        of_store_i64(t, i_6 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops, i_6 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_7 = 0; i_7 < size; i_7++) for (ptrdiff_t i_8 = 0; i_8 < q; i_8++) {
         uint32_t rare_3 = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops_3, i_6 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
+            of_store_i64(columns, (i_7 * q + i_8) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts, i_8 * OF_BLOCK_LANES + lane), (int64_t)(i_7), of_load_i64(t, i_8 * OF_BLOCK_LANES + lane), w, &slow_path));
             rare_3 |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare_3) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops_3, i_6 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
+            of_store_i64(columns, (i_7 * q + i_8) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts, i_8 * OF_BLOCK_LANES + lane), (int64_t)(i_7), of_load_i64(t, i_8 * OF_BLOCK_LANES + lane), w, &slow_path));
         }
     }
-    for (ptrdiff_t i_7 = 0; i_7 < q; i_7++) {
+    {
+        for (ptrdiff_t i_9 = 0; i_9 < p; i_9++)
+            for (ptrdiff_t i_10 = 0; i_10 < w; i_10++) OF_FOR_LANES of_store_b(t_3, (i_9 * w + i_10) * OF_BLOCK_LANES + lane, (bool){0});
+    }
+    for (ptrdiff_t i_11 = 0; i_11 < p; i_11++) for (ptrdiff_t i_12 = 0; i_12 < size; i_12++)
+        for (ptrdiff_t i_13 = 0; i_13 < q; i_13++) OF_FOR_LANES {
+            const int64_t index = of_wrapped((int64_t)(i_11), p);
+            const int64_t index_2 = of_wrapped(of_load_i64(columns, (i_12 * q + i_13) * OF_BLOCK_LANES + lane), w);
+            const bool is_within = of_is_within(index, p) & of_is_within(index_2, w);
+            const int64_t index_3 = of_zero_unless(is_within, index);
+            const int64_t index_4 = of_zero_unless(is_within, index_2);
+            if (is_within) {
+                of_store_b(t_3, (index_3 * w + index_4) * OF_BLOCK_LANES + lane, logical_or_b(of_load_b(t_3, (index_3 * w + index_4) * OF_BLOCK_LANES + lane), of_load_b(in_columns, (i_12 * q + i_13) * OF_BLOCK_LANES + lane)));
+            }
+        }
+    for (ptrdiff_t i_14 = 0; i_14 < p; i_14++) {
         uint32_t rare_4 = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts_3, i_7 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
+            of_store_i64(stops_3, i_14 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_14), h, p, &slow_path));
             rare_4 |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare_4) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts_3, i_7 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
+            of_store_i64(stops_3, i_14 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_14), h, p, &slow_path));
         }
     }
-    for (ptrdiff_t i_8 = 0; i_8 < q; i_8++) OF_FOR_LANES
-        of_store_i64(widths, i_8 * OF_BLOCK_LANES + lane, adaptive_means_widths_f32(of_load_i64(stops_3, i_8 * OF_BLOCK_LANES + lane), of_load_i64(starts_3, i_8 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) for (ptrdiff_t i_10 = 0; i_10 < q; i_10++) OF_FOR_LANES
-        of_store_b(in_columns, (i_9 * q + i_10) * OF_BLOCK_LANES + lane, adaptive_means_in_columns_f32((int64_t)(i_9), of_load_i64(widths, i_10 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_11 = 0; i_11 < p; i_11++) OF_FOR_LANES
-        of_store_f32(t, i_11 * OF_BLOCK_LANES + lane, adaptive_means_14_f32(of_load_i64(heights, i_11 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_12 = 0; i_12 < q; i_12++) OF_FOR_LANES
-        of_store_f32(t_3, i_12 * OF_BLOCK_LANES + lane, adaptive_means_15_f32(of_load_i64(widths, i_12 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_13 = 0; i_13 < p; i_13++)
-        for (ptrdiff_t i_14 = 0; i_14 < q; i_14++) OF_FOR_LANES_AHEAD
-            of_store_f32(t_5, (i_13 * q + i_14) * OF_BLOCK_LANES + lane, adaptive_means_grad_x_11_f32(of_load_f32(grad, (i_13 * q + i_14) * OF_BLOCK_LANES + lane), of_load_f32(t, i_13 * OF_BLOCK_LANES + lane), of_load_f32(t_3, i_14 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_15 = 0; i_15 < p; i_15++) OF_FOR_LANES
-        of_store_i64(t_7, i_15 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops, i_15 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_16 = 0; i_16 < size; i_16++) for (ptrdiff_t i_17 = 0; i_17 < p; i_17++) {
+    for (ptrdiff_t i_15 = 0; i_15 < p; i_15++) {
         uint32_t rare_5 = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(rows_2, (i_16 * p + i_17) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts, i_17 * OF_BLOCK_LANES + lane), (int64_t)(i_16), of_load_i64(t_7, i_17 * OF_BLOCK_LANES + lane), h, &slow_path));
+            of_store_i64(starts_3, i_15 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_15), h, p, &slow_path));
             rare_5 |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare_5) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(rows_2, (i_16 * p + i_17) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts, i_17 * OF_BLOCK_LANES + lane), (int64_t)(i_16), of_load_i64(t_7, i_17 * OF_BLOCK_LANES + lane), h, &slow_path));
+            of_store_i64(starts_3, i_15 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_15), h, p, &slow_path));
         }
     }
-    for (ptrdiff_t i_18 = 0; i_18 < q; i_18++) OF_FOR_LANES
-        of_store_i64(t_9, i_18 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops_3, i_18 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_19 = 0; i_19 < size_2; i_19++) for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) {
+    for (ptrdiff_t i_16 = 0; i_16 < p; i_16++) OF_FOR_LANES
+        of_store_i64(heights, i_16 * OF_BLOCK_LANES + lane, adaptive_means_heights_f32(of_load_i64(stops_3, i_16 * OF_BLOCK_LANES + lane), of_load_i64(starts_3, i_16 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_17 = 0; i_17 < size_2; i_17++)
+        for (ptrdiff_t i_18 = 0; i_18 < p; i_18++) OF_FOR_LANES
+            of_store_b(in_rows, (i_17 * p + i_18) * OF_BLOCK_LANES + lane, adaptive_means_in_rows_f32((int64_t)(i_17), of_load_i64(heights, i_18 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_19 = 0; i_19 < p; i_19++) OF_FOR_LANES
+        of_store_f32(t_5, i_19 * OF_BLOCK_LANES + lane, adaptive_means_15_f32(of_load_i64(heights, i_19 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) OF_FOR_LANES
+        of_store_f32(t_7, i_20 * OF_BLOCK_LANES + lane, adaptive_means_16_f32(of_load_i64(widths, i_20 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_21 = 0; i_21 < p; i_21++)
+        for (ptrdiff_t i_22 = 0; i_22 < q; i_22++) OF_FOR_LANES_AHEAD
+            of_store_f32(t_9, (i_21 * q + i_22) * OF_BLOCK_LANES + lane, adaptive_means_grad_x_13_f32(of_load_f32(grad, (i_21 * q + i_22) * OF_BLOCK_LANES + lane), of_load_f32(t_5, i_21 * OF_BLOCK_LANES + lane), of_load_f32(t_7, i_22 * OF_BLOCK_LANES + lane)));
+    {
+        for (ptrdiff_t i_23 = 0; i_23 < p; i_23++)
+            for (ptrdiff_t i_24 = 0; i_24 < w; i_24++) OF_FOR_LANES of_store_f32(t_11, (i_23 * w + i_24) * OF_BLOCK_LANES + lane, (float){0});
+    }
+    for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < size; i_26++)
+        for (ptrdiff_t i_27 = 0; i_27 < q; i_27++) OF_FOR_LANES {
+            const float t_12 = adaptive_means_14_f32(of_load_b(in_columns, (i_26 * q + i_27) * OF_BLOCK_LANES + lane), of_load_f32(t_9, (i_25 * q + i_27) * OF_BLOCK_LANES + lane));
+            const int64_t index_5 = of_wrapped((int64_t)(i_25), p);
+            const int64_t index_6 = of_wrapped(of_load_i64(columns, (i_26 * q + i_27) * OF_BLOCK_LANES + lane), w);
+            const bool is_within_2 = of_is_within(index_5, p) & of_is_within(index_6, w);
+            const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+            const int64_t index_8 = of_zero_unless(is_within_2, index_6);
+            if (is_within_2) {
+                of_store_f32(t_11, (index_7 * w + index_8) * OF_BLOCK_LANES + lane, add_f32(of_load_f32(t_11, (index_7 * w + index_8) * OF_BLOCK_LANES + lane), t_12));
+            }
+        }
+    for (ptrdiff_t i_28 = 0; i_28 < p; i_28++) for (ptrdiff_t i_29 = 0; i_29 < w; i_29++) OF_FOR_LANES
+        of_store_f32(t_14, (i_28 * w + i_29) * OF_BLOCK_LANES + lane, adaptive_means_grad_x_15_f32(of_load_b(t_3, (i_28 * w + i_29) * OF_BLOCK_LANES + lane), of_load_f32(t_11, (i_28 * w + i_29) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_30 = 0; i_30 < p; i_30++) OF_FOR_LANES
+        of_store_i64(t_16, i_30 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops_3, i_30 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_31 = 0; i_31 < size_2; i_31++) for (ptrdiff_t i_32 = 0; i_32 < p; i_32++) {
         uint32_t rare_6 = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(columns, (i_19 * q + i_20) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts_3, i_20 * OF_BLOCK_LANES + lane), (int64_t)(i_19), of_load_i64(t_9, i_20 * OF_BLOCK_LANES + lane), w, &slow_path));
+            of_store_i64(rows_2, (i_31 * p + i_32) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts_3, i_32 * OF_BLOCK_LANES + lane), (int64_t)(i_31), of_load_i64(t_16, i_32 * OF_BLOCK_LANES + lane), h, &slow_path));
             rare_6 |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare_6) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(columns, (i_19 * q + i_20) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts_3, i_20 * OF_BLOCK_LANES + lane), (int64_t)(i_19), of_load_i64(t_9, i_20 * OF_BLOCK_LANES + lane), w, &slow_path));
+            of_store_i64(rows_2, (i_31 * p + i_32) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts_3, i_32 * OF_BLOCK_LANES + lane), (int64_t)(i_31), of_load_i64(t_16, i_32 * OF_BLOCK_LANES + lane), h, &slow_path));
         }
     }
     {
-        for (ptrdiff_t i_21 = 0; i_21 < h; i_21++)
-            for (ptrdiff_t i_22 = 0; i_22 < w; i_22++) OF_FOR_LANES of_store_f32(for_x, (i_21 * w + i_22) * OF_BLOCK_LANES + lane, (float){0});
+        for (ptrdiff_t i_33 = 0; i_33 < h; i_33++)
+            for (ptrdiff_t i_34 = 0; i_34 < w; i_34++) OF_FOR_LANES of_store_f32(for_x, (i_33 * w + i_34) * OF_BLOCK_LANES + lane, (float){0});
     }
-    for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++)
-        for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < q; i_26++) OF_FOR_LANES {
-            const float t_11 = adaptive_means_grad_x_12_f32(of_load_b(in_rows, (i_23 * p + i_25) * OF_BLOCK_LANES + lane), of_load_b(in_columns, (i_24 * q + i_26) * OF_BLOCK_LANES + lane), of_load_f32(t_5, (i_25 * q + i_26) * OF_BLOCK_LANES + lane));
-            const int64_t index = of_wrapped(of_load_i64(rows_2, (i_23 * p + i_25) * OF_BLOCK_LANES + lane), h);
-            const int64_t index_2 = of_wrapped(of_load_i64(columns, (i_24 * q + i_26) * OF_BLOCK_LANES + lane), w);
-            const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
-            const int64_t index_3 = of_zero_unless(is_within, index);
-            const int64_t index_4 = of_zero_unless(is_within, index_2);
-            if (is_within) {
-                of_store_f32(for_x, (index_3 * w + index_4) * OF_BLOCK_LANES + lane, add_f32(of_load_f32(for_x, (index_3 * w + index_4) * OF_BLOCK_LANES + lane), t_11));
+    for (ptrdiff_t i_35 = 0; i_35 < size_2; i_35++)
+        for (ptrdiff_t i_36 = 0; i_36 < p; i_36++) for (ptrdiff_t i_37 = 0; i_37 < w; i_37++) OF_FOR_LANES {
+            const float t_18 = adaptive_means_grad_x_16_f32(of_load_b(t_3, (i_36 * w + i_37) * OF_BLOCK_LANES + lane), of_load_b(in_rows, (i_35 * p + i_36) * OF_BLOCK_LANES + lane), of_load_f32(t_14, (i_36 * w + i_37) * OF_BLOCK_LANES + lane));
+            const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (i_35 * p + i_36) * OF_BLOCK_LANES + lane), h);
+            const int64_t index_10 = of_wrapped((int64_t)(i_37), w);
+            const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+            const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+            const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+            if (is_within_3) {
+                of_store_f32(for_x, (index_11 * w + index_12) * OF_BLOCK_LANES + lane, add_f32(of_load_f32(for_x, (index_11 * w + index_12) * OF_BLOCK_LANES + lane), t_18));
             }
         }
 }
@@ -614,307 +981,615 @@ static void loop_adaptive_means_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
     OF_UNUSED const int64_t h = call->integers[0];
     OF_UNUSED const int64_t w = call->integers[1];
     OF_FILLS(f64, result, 1); OF_UNUSED const ptrdiff_t result_step = call->steps[1];
-    OF_UNUSED const int64_t p = call->integers[3];
-    OF_UNUSED const int64_t q = call->integers[5];
+    OF_UNUSED const int64_t p = call->integers[5];
+    OF_UNUSED const int64_t q = call->integers[3];
     OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[4];
     tree_sum_combine_f64 tree;
-    const size_t stops_end = of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t starts_end = stops_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t heights_end = starts_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(sizeof(of_b), size), p));
-    const size_t stops_3_end = in_rows_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t widths_end = starts_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(sizeof(of_b), size_2), q));
-    const size_t t_end = in_columns_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
-    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t columns_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), q));
-    const size_t t_5_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), q));
-    const size_t state_end = t_5_end + of_whole_lines(of_times(sizeof(of_f64), q));
-    const size_t t_8_end = state_end + of_whole_lines(of_times(sizeof(of_f64), p));
-    const size_t t_10_end = t_8_end + of_whole_lines(of_times(sizeof(of_f64), q));
-    char *const scratch = call->reserve(call, t_10_end);
+    const size_t stops_end = of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t starts_end = stops_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t widths_end = starts_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(sizeof(of_b), size), q));
+    const size_t stops_3_end = in_columns_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t heights_end = starts_3_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(sizeof(of_b), size_2), p));
+    const size_t t_end = in_rows_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), p));
+    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), w));
+    const size_t state_end = t_3_end + of_whole_lines(of_times(sizeof(of_f64), w));
+    const size_t t_9_end = state_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t columns_end = t_9_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), q));
+    const size_t t_11_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), q));
+    const size_t state_2_end = t_11_end + of_whole_lines(of_times(sizeof(of_f64), q));
+    const size_t t_17_end = state_2_end + of_whole_lines(of_times(sizeof(of_f64), p));
+    const size_t t_19_end = t_17_end + of_whole_lines(of_times(sizeof(of_f64), q));
+    char *const scratch = call->reserve(call, t_19_end);
     if (!scratch)
         return;
     of_stored_i64 *const restrict stops = (void *)(scratch);
     of_stored_i64 *const restrict starts = (void *)(scratch + stops_end);
-    of_stored_i64 *const restrict heights = (void *)(scratch + starts_end);
-    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
-    of_stored_i64 *const restrict stops_3 = (void *)(scratch + in_rows_end);
-    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
-    of_stored_i64 *const restrict widths = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict widths = (void *)(scratch + starts_end);
     of_stored_b *const restrict in_columns = (void *)(scratch + widths_end);
-    of_stored_i64 *const restrict t = (void *)(scratch + in_columns_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + in_columns_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict heights = (void *)(scratch + starts_3_end);
+    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
+    of_stored_i64 *const restrict t = (void *)(scratch + in_rows_end);
     of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_end);
-    of_stored_i64 *const restrict t_3 = (void *)(scratch + rows_2_end);
-    of_stored_i64 *const restrict columns = (void *)(scratch + t_3_end);
-    of_stored_f64 *const restrict t_5 = (void *)(scratch + columns_end);
-    of_stored_f64 *const restrict state = (void *)(scratch + t_5_end);
-    of_stored_f64 *const restrict t_8 = (void *)(scratch + state_end);
-    of_stored_f64 *const restrict t_10 = (void *)(scratch + t_8_end);
+    of_stored_f64 *const restrict t_3 = (void *)(scratch + rows_2_end);
+    of_stored_f64 *const restrict state = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict t_9 = (void *)(scratch + state_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_9_end);
+    of_stored_f64 *const restrict t_11 = (void *)(scratch + columns_end);
+    of_stored_f64 *const restrict state_2 = (void *)(scratch + t_11_end);
+    of_stored_f64 *const restrict t_17 = (void *)(scratch + state_2_end);
+    of_stored_f64 *const restrict t_19 = (void *)(scratch + t_17_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         uint32_t rare = 0;
-        OF_FOR(i, p) {
+        OF_FOR(i, q) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare) for (ptrdiff_t i = 0; i < p; i++) {
+        if (rare) for (ptrdiff_t i = 0; i < q; i++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
         }
         uint32_t rare_2 = 0;
-        OF_FOR(i_2, p) {
+        OF_FOR(i_2, q) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
             rare_2 |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare_2) for (ptrdiff_t i_2 = 0; i_2 < p; i_2++) {
+        if (rare_2) for (ptrdiff_t i_2 = 0; i_2 < q; i_2++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
         }
-        OF_FOR(i_3, p)
-            of_store_i64(heights, i_3, adaptive_means_heights_f32(of_load_i64(stops, i_3), of_load_i64(starts, i_3)));
-        for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) OF_FOR(i_5, p)
-            of_store_b(in_rows, i_4 * p + i_5, adaptive_means_in_rows_f32((int64_t)(i_4), of_load_i64(heights, i_5)));
+        OF_FOR(i_3, q)
+            of_store_i64(widths, i_3, adaptive_means_widths_f32(of_load_i64(stops, i_3), of_load_i64(starts, i_3)));
+        for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) OF_FOR(i_5, q)
+            of_store_b(in_columns, i_4 * q + i_5, adaptive_means_in_columns_f32((int64_t)(i_4), of_load_i64(widths, i_5)));
         uint32_t rare_3 = 0;
-        OF_FOR(i_6, q) {
+        OF_FOR(i_6, p) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
+            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), h, p, &slow_path));
             rare_3 |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare_3) for (ptrdiff_t i_6 = 0; i_6 < q; i_6++) {
+        if (rare_3) for (ptrdiff_t i_6 = 0; i_6 < p; i_6++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
+            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), h, p, &slow_path));
         }
         uint32_t rare_4 = 0;
-        OF_FOR(i_7, q) {
+        OF_FOR(i_7, p) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
+            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), h, p, &slow_path));
             rare_4 |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare_4) for (ptrdiff_t i_7 = 0; i_7 < q; i_7++) {
+        if (rare_4) for (ptrdiff_t i_7 = 0; i_7 < p; i_7++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
+            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), h, p, &slow_path));
         }
-        OF_FOR(i_8, q)
-            of_store_i64(widths, i_8, adaptive_means_widths_f32(of_load_i64(stops_3, i_8), of_load_i64(starts_3, i_8)));
-        for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) OF_FOR(i_10, q)
-            of_store_b(in_columns, i_9 * q + i_10, adaptive_means_in_columns_f32((int64_t)(i_9), of_load_i64(widths, i_10)));
-        OF_FOR(i_11, p) of_store_i64(t, i_11, adaptive_means_9_f32(of_load_i64(stops, i_11)));
-        for (ptrdiff_t i_12 = 0; i_12 < size; i_12++) {
+        OF_FOR(i_8, p)
+            of_store_i64(heights, i_8, adaptive_means_heights_f32(of_load_i64(stops_3, i_8), of_load_i64(starts_3, i_8)));
+        for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) OF_FOR(i_10, p)
+            of_store_b(in_rows, i_9 * p + i_10, adaptive_means_in_rows_f32((int64_t)(i_9), of_load_i64(heights, i_10)));
+        OF_FOR(i_11, p) of_store_i64(t, i_11, adaptive_means_9_f32(of_load_i64(stops_3, i_11)));
+        for (ptrdiff_t i_12 = 0; i_12 < size_2; i_12++) {
             uint32_t rare_5 = 0;
             OF_FOR(i_13, p) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_i64(rows_2, i_12 * p + i_13, adaptive_means_rows_f32(of_load_i64(starts, i_13), (int64_t)(i_12), of_load_i64(t, i_13), h, &slow_path));
+                of_store_i64(rows_2, i_12 * p + i_13, adaptive_means_rows_f32(of_load_i64(starts_3, i_13), (int64_t)(i_12), of_load_i64(t, i_13), h, &slow_path));
                 rare_5 |= of_select_u32(slow_path.needed, 1, 0);
             }
             if (rare_5) for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_i64(rows_2, i_12 * p + i_13, adaptive_means_rows_f32(of_load_i64(starts, i_13), (int64_t)(i_12), of_load_i64(t, i_13), h, &slow_path));
+                of_store_i64(rows_2, i_12 * p + i_13, adaptive_means_rows_f32(of_load_i64(starts_3, i_13), (int64_t)(i_12), of_load_i64(t, i_13), h, &slow_path));
             }
         }
-        OF_FOR(i_14, q) of_store_i64(t_3, i_14, adaptive_means_9_f32(of_load_i64(stops_3, i_14)));
-        for (ptrdiff_t i_15 = 0; i_15 < size_2; i_15++) {
-            uint32_t rare_6 = 0;
-            OF_FOR(i_16, q) {
-                of_slow_path slow_path = {.enabled = false};
-                of_store_i64(columns, i_15 * q + i_16, adaptive_means_columns_f32(of_load_i64(starts_3, i_16), (int64_t)(i_15), of_load_i64(t_3, i_16), w, &slow_path));
-                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
-            }
-            if (rare_6) for (ptrdiff_t i_16 = 0; i_16 < q; i_16++) {
-                of_slow_path slow_path = {.enabled = true};
-                of_store_i64(columns, i_15 * q + i_16, adaptive_means_columns_f32(of_load_i64(starts_3, i_16), (int64_t)(i_15), of_load_i64(t_3, i_16), w, &slow_path));
-            }
-        }
-        if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
-            for (ptrdiff_t i_17 = 0; i_17 < p; i_17++) {
-                OF_FOR(i_18, q) {
-                    const int64_t index = of_wrapped(of_load_i64(rows_2, i_17), h);
-                    const int64_t index_2 = of_wrapped(of_load_i64(columns, i_18), w);
+        if (0 < size_2 && size_2 <= 4096 && size_2 <= 64) {
+            for (ptrdiff_t i_14 = 0; i_14 < p; i_14++) {
+                OF_FOR(i_15, w) {
+                    const int64_t index = of_wrapped(of_load_i64(rows_2, i_14), h);
+                    const int64_t index_2 = of_wrapped((int64_t)(i_15), w);
                     const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
                     const int64_t index_3 = of_zero_unless(is_within, index);
                     const int64_t index_4 = of_zero_unless(is_within, index_2);
-                    of_store_f64(state, i_18, adaptive_means_windows_f64(of_load_b(in_rows, i_17), of_load_b(in_columns, i_18), of_load_f64(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4))));
+                    of_store_f64(state, i_15, adaptive_means_11_f64(of_load_b(in_rows, i_14), of_load_f64(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4))));
                 }
-                for (ptrdiff_t i_19 = 0; i_19 < size; i_19++) for (ptrdiff_t i_20 = 0; i_20 < size_2; i_20++) {
-                    if (i_19 | i_20) {
-                        OF_FOR(i_21, q) {
-                            const int64_t index_5 = of_wrapped(of_load_i64(rows_2, i_19 * p + i_17), h);
-                            const int64_t index_6 = of_wrapped(of_load_i64(columns, i_20 * q + i_21), w);
+                for (ptrdiff_t i_16 = 0; i_16 < size_2; i_16++) {
+                    if (i_16) {
+                        OF_FOR(i_17, w) {
+                            const int64_t index_5 = of_wrapped(of_load_i64(rows_2, i_16 * p + i_14), h);
+                            const int64_t index_6 = of_wrapped((int64_t)(i_17), w);
                             const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
                             const int64_t index_7 = of_zero_unless(is_within_2, index_5);
                             const int64_t index_8 = of_zero_unless(is_within_2, index_6);
-                            const double windows_2 = adaptive_means_windows_f64(of_load_b(in_rows, i_19 * p + i_17), of_load_b(in_columns, i_20 * q + i_21), of_load_f64(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)));
-                            of_store_f64(state, i_21, sum_combine_f64(of_load_f64(state, i_21), windows_2));
+                            const double t_5 = adaptive_means_11_f64(of_load_b(in_rows, i_16 * p + i_14), of_load_f64(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)));
+                            of_store_f64(state, i_17, sum_combine_f64(of_load_f64(state, i_17), t_5));
                         }
                     }
                 }
-                OF_FOR(i_22, q) of_store_f64(t_5, i_17 * q + i_22, of_load_f64(state, i_22));
+                OF_FOR(i_18, w) of_store_f64(t_3, i_14 * w + i_18, of_load_f64(state, i_18));
             }
         }
         else {
-            for (ptrdiff_t i_23 = 0; i_23 < p; i_23++) for (ptrdiff_t i_24 = 0; i_24 < q; i_24++) {
+            for (ptrdiff_t i_19 = 0; i_19 < p; i_19++) for (ptrdiff_t i_20 = 0; i_20 < w; i_20++) {
                 tree.part_1[OF_CHUNK] = sum_start_f64();
                 tree.pushed = 0;
-                for (ptrdiff_t i_26 = 0; i_26 < size; i_26++)
-                    OF_FOLD(sum_combine_f64, tree, size_2) OF_FOR(i_25, chunk.count) {
-                        const int64_t index_9 = of_wrapped(of_load_i64(rows_2, i_26 * p + i_23), h);
-                        const int64_t index_10 = of_wrapped(of_load_i64(columns, (chunk.start + i_25) * q + i_24), w);
-                        const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
-                        const int64_t index_11 = of_zero_unless(is_within_3, index_9);
-                        const int64_t index_12 = of_zero_unless(is_within_3, index_10);
-                        tree.part_1[i_25] = adaptive_means_windows_f64(of_load_b(in_rows, i_26 * p + i_23), of_load_b(in_columns, (chunk.start + i_25) * q + i_24), of_load_f64(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12)));
-                    }
+                OF_FOLD(sum_combine_f64, tree, size_2) OF_FOR(i_21, chunk.count) {
+                    const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (chunk.start + i_21) * p + i_19), h);
+                    const int64_t index_10 = of_wrapped((int64_t)(i_20), w);
+                    const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                    const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                    const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                    tree.part_1[i_21] = adaptive_means_11_f64(of_load_b(in_rows, (chunk.start + i_21) * p + i_19), of_load_f64(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12)));
+                }
                 finish_sum_combine_f64(&tree);
-                of_store_f64(t_5, i_23 * q + i_24, tree.part_1[OF_CHUNK]);
+                of_store_f64(t_3, i_19 * w + i_20, tree.part_1[OF_CHUNK]);
             }
         }
-        OF_FOR(i_27, p) of_store_f64(t_8, i_27, adaptive_means_14_f64(of_load_i64(heights, i_27)));
-        OF_FOR(i_28, q) of_store_f64(t_10, i_28, adaptive_means_15_f64(of_load_i64(widths, i_28)));
-        for (ptrdiff_t i_29 = 0; i_29 < p; i_29++) OF_FOR(i_30, q)
-            of_store_f64(result, row * result_step + i_29 * q + i_30, adaptive_means_16_f64(of_load_f64(t_5, i_29 * q + i_30), of_load_f64(t_8, i_29), of_load_f64(t_10, i_30)));
+        OF_FOR(i_22, q) of_store_i64(t_9, i_22, adaptive_means_9_f32(of_load_i64(stops, i_22)));
+        for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) {
+            uint32_t rare_6 = 0;
+            OF_FOR(i_24, q) {
+                of_slow_path slow_path = {.enabled = false};
+                of_store_i64(columns, i_23 * q + i_24, adaptive_means_columns_f32(of_load_i64(starts, i_24), (int64_t)(i_23), of_load_i64(t_9, i_24), w, &slow_path));
+                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+            }
+            if (rare_6) for (ptrdiff_t i_24 = 0; i_24 < q; i_24++) {
+                of_slow_path slow_path = {.enabled = true};
+                of_store_i64(columns, i_23 * q + i_24, adaptive_means_columns_f32(of_load_i64(starts, i_24), (int64_t)(i_23), of_load_i64(t_9, i_24), w, &slow_path));
+            }
+        }
+        if (0 < size && size <= 4096 && size <= 64) {
+            for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) {
+                OF_FOR(i_26, q) {
+                    const int64_t index_13 = of_wrapped((int64_t)(i_25), p);
+                    const int64_t index_14 = of_wrapped(of_load_i64(columns, i_26), w);
+                    const bool is_within_4 = of_is_within(index_13, p) & of_is_within(index_14, w);
+                    const int64_t index_15 = of_zero_unless(is_within_4, index_13);
+                    const int64_t index_16 = of_zero_unless(is_within_4, index_14);
+                    of_store_f64(state_2, i_26, adaptive_means_14_f64(of_load_b(in_columns, i_26), of_load_f64(t_3, of_zero_unless(is_within_4, index_15 * w + index_16))));
+                }
+                for (ptrdiff_t i_27 = 0; i_27 < size; i_27++) {
+                    if (i_27) {
+                        OF_FOR(i_28, q) {
+                            const int64_t index_17 = of_wrapped((int64_t)(i_25), p);
+                            const int64_t index_18 = of_wrapped(of_load_i64(columns, i_27 * q + i_28), w);
+                            const bool is_within_5 = of_is_within(index_17, p) & of_is_within(index_18, w);
+                            const int64_t index_19 = of_zero_unless(is_within_5, index_17);
+                            const int64_t index_20 = of_zero_unless(is_within_5, index_18);
+                            const double t_13 = adaptive_means_14_f64(of_load_b(in_columns, i_27 * q + i_28), of_load_f64(t_3, of_zero_unless(is_within_5, index_19 * w + index_20)));
+                            of_store_f64(state_2, i_28, sum_combine_f64(of_load_f64(state_2, i_28), t_13));
+                        }
+                    }
+                }
+                OF_FOR(i_29, q) of_store_f64(t_11, i_25 * q + i_29, of_load_f64(state_2, i_29));
+            }
+        }
+        else {
+            for (ptrdiff_t i_30 = 0; i_30 < p; i_30++) for (ptrdiff_t i_31 = 0; i_31 < q; i_31++) {
+                tree.part_1[OF_CHUNK] = sum_start_f64();
+                tree.pushed = 0;
+                OF_FOLD(sum_combine_f64, tree, size) OF_FOR(i_32, chunk.count) {
+                    const int64_t index_21 = of_wrapped((int64_t)(i_30), p);
+                    const int64_t index_22 = of_wrapped(of_load_i64(columns, (chunk.start + i_32) * q + i_31), w);
+                    const bool is_within_6 = of_is_within(index_21, p) & of_is_within(index_22, w);
+                    const int64_t index_23 = of_zero_unless(is_within_6, index_21);
+                    const int64_t index_24 = of_zero_unless(is_within_6, index_22);
+                    tree.part_1[i_32] = adaptive_means_14_f64(of_load_b(in_columns, (chunk.start + i_32) * q + i_31), of_load_f64(t_3, of_zero_unless(is_within_6, index_23 * w + index_24)));
+                }
+                finish_sum_combine_f64(&tree);
+                of_store_f64(t_11, i_30 * q + i_31, tree.part_1[OF_CHUNK]);
+            }
+        }
+        OF_FOR(i_33, p) of_store_f64(t_17, i_33, adaptive_means_15_f64(of_load_i64(heights, i_33)));
+        OF_FOR(i_34, q) of_store_f64(t_19, i_34, adaptive_means_16_f64(of_load_i64(widths, i_34)));
+        for (ptrdiff_t i_35 = 0; i_35 < p; i_35++) OF_FOR(i_36, q)
+            of_store_f64(result, row * result_step + i_35 * q + i_36, adaptive_means_17_f64(of_load_f64(t_11, i_35 * q + i_36), of_load_f64(t_17, i_35), of_load_f64(t_19, i_36)));
     }
+}
+
+static void loop_adaptive_means_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_READS(f64, x, 0);
+    OF_UNUSED const int64_t h = call->integers[0];
+    OF_UNUSED const int64_t w = call->integers[1];
+    OF_FILLS(f64, result, 1);
+    OF_UNUSED const int64_t p = call->integers[5];
+    OF_UNUSED const int64_t q = call->integers[3];
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[4];
+    tree_sum_combine_f64 tree;
+    const size_t stops_end = of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t starts_end = stops_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t widths_end = starts_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size), q), OF_BLOCK_LANES));
+    const size_t stops_3_end = in_columns_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t heights_end = starts_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size_2), p), OF_BLOCK_LANES));
+    const size_t t_end = in_rows_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size_2), p), OF_BLOCK_LANES));
+    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), p), w), OF_BLOCK_LANES));
+    const size_t state_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), w), OF_BLOCK_LANES));
+    const size_t t_9_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t columns_end = t_9_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), q), OF_BLOCK_LANES));
+    const size_t t_11_end = columns_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), p), q), OF_BLOCK_LANES));
+    const size_t state_2_end = t_11_end + of_whole_lines(of_times(of_times(sizeof(of_f64), q), OF_BLOCK_LANES));
+    const size_t t_17_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), OF_BLOCK_LANES));
+    const size_t t_19_end = t_17_end + of_whole_lines(of_times(of_times(sizeof(of_f64), q), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_19_end);
+    if (!scratch)
+        return;
+    of_stored_i64 *const restrict stops = (void *)(scratch);
+    of_stored_i64 *const restrict starts = (void *)(scratch + stops_end);
+    of_stored_i64 *const restrict widths = (void *)(scratch + starts_end);
+    of_stored_b *const restrict in_columns = (void *)(scratch + widths_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + in_columns_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict heights = (void *)(scratch + starts_3_end);
+    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
+    of_stored_i64 *const restrict t = (void *)(scratch + in_rows_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict t_3 = (void *)(scratch + rows_2_end);
+    of_stored_f64 *const restrict state = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict t_9 = (void *)(scratch + state_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_9_end);
+    of_stored_f64 *const restrict t_11 = (void *)(scratch + columns_end);
+    of_stored_f64 *const restrict state_2 = (void *)(scratch + t_11_end);
+    of_stored_f64 *const restrict t_17 = (void *)(scratch + state_2_end);
+    of_stored_f64 *const restrict t_19 = (void *)(scratch + t_17_end);
+    for (ptrdiff_t i = 0; i < q; i++) {
+        uint32_t rare = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
+            rare |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_2 = 0; i_2 < q; i_2++) {
+        uint32_t rare_2 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
+            rare_2 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < q; i_3++) OF_FOR_LANES
+        of_store_i64(widths, i_3 * OF_BLOCK_LANES + lane, adaptive_means_widths_f32(of_load_i64(stops, i_3 * OF_BLOCK_LANES + lane), of_load_i64(starts, i_3 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) for (ptrdiff_t i_5 = 0; i_5 < q; i_5++) OF_FOR_LANES
+        of_store_b(in_columns, (i_4 * q + i_5) * OF_BLOCK_LANES + lane, adaptive_means_in_columns_f32((int64_t)(i_4), of_load_i64(widths, i_5 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_6 = 0; i_6 < p; i_6++) {
+        uint32_t rare_3 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops_3, i_6 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_6), h, p, &slow_path));
+            rare_3 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_3) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops_3, i_6 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_6), h, p, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_7 = 0; i_7 < p; i_7++) {
+        uint32_t rare_4 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts_3, i_7 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_7), h, p, &slow_path));
+            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_4) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts_3, i_7 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_7), h, p, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_8 = 0; i_8 < p; i_8++) OF_FOR_LANES
+        of_store_i64(heights, i_8 * OF_BLOCK_LANES + lane, adaptive_means_heights_f32(of_load_i64(stops_3, i_8 * OF_BLOCK_LANES + lane), of_load_i64(starts_3, i_8 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) for (ptrdiff_t i_10 = 0; i_10 < p; i_10++) OF_FOR_LANES
+        of_store_b(in_rows, (i_9 * p + i_10) * OF_BLOCK_LANES + lane, adaptive_means_in_rows_f32((int64_t)(i_9), of_load_i64(heights, i_10 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_11 = 0; i_11 < p; i_11++) OF_FOR_LANES
+        of_store_i64(t, i_11 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops_3, i_11 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_12 = 0; i_12 < size_2; i_12++) for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
+        uint32_t rare_5 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(rows_2, (i_12 * p + i_13) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts_3, i_13 * OF_BLOCK_LANES + lane), (int64_t)(i_12), of_load_i64(t, i_13 * OF_BLOCK_LANES + lane), h, &slow_path));
+            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_5) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(rows_2, (i_12 * p + i_13) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts_3, i_13 * OF_BLOCK_LANES + lane), (int64_t)(i_12), of_load_i64(t, i_13 * OF_BLOCK_LANES + lane), h, &slow_path));
+        }
+    }
+    if (0 < size_2 && size_2 <= 4096 && size_2 <= 64) {
+        for (ptrdiff_t i_14 = 0; i_14 < p; i_14++) {
+            for (ptrdiff_t i_15 = 0; i_15 < w; i_15++) OF_FOR_LANES {
+                const int64_t index = of_wrapped(of_load_i64(rows_2, i_14 * OF_BLOCK_LANES + lane), h);
+                const int64_t index_2 = of_wrapped((int64_t)(i_15), w);
+                const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                const int64_t index_3 = of_zero_unless(is_within, index);
+                const int64_t index_4 = of_zero_unless(is_within, index_2);
+                of_store_f64(state, i_15 * OF_BLOCK_LANES + lane, adaptive_means_11_f64(of_load_b(in_rows, i_14 * OF_BLOCK_LANES + lane), of_load_f64(x, (of_zero_unless(is_within, index_3 * w + index_4)) * OF_BLOCK_LANES + lane)));
+            }
+            for (ptrdiff_t i_16 = 0; i_16 < size_2; i_16++) {
+                if (i_16) {
+                    for (ptrdiff_t i_17 = 0; i_17 < w; i_17++) OF_FOR_LANES {
+                        const int64_t index_5 = of_wrapped(of_load_i64(rows_2, (i_16 * p + i_14) * OF_BLOCK_LANES + lane), h);
+                        const int64_t index_6 = of_wrapped((int64_t)(i_17), w);
+                        const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
+                        const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                        const int64_t index_8 = of_zero_unless(is_within_2, index_6);
+                        const double t_5 = adaptive_means_11_f64(of_load_b(in_rows, (i_16 * p + i_14) * OF_BLOCK_LANES + lane), of_load_f64(x, (of_zero_unless(is_within_2, index_7 * w + index_8)) * OF_BLOCK_LANES + lane));
+                        of_store_f64(state, i_17 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_17 * OF_BLOCK_LANES + lane), t_5));
+                    }
+                }
+            }
+            for (ptrdiff_t i_18 = 0; i_18 < w; i_18++) OF_FOR_LANES
+                of_store_f64(t_3, (i_14 * w + i_18) * OF_BLOCK_LANES + lane, of_load_f64(state, i_18 * OF_BLOCK_LANES + lane));
+        }
+    }
+    else {
+        for (ptrdiff_t i_19 = 0; i_19 < p; i_19++) for (ptrdiff_t i_20 = 0; i_20 < w; i_20++) {
+            OF_FOR_LANES tree.part_1[lane] = sum_start_f64();
+            OF_FOLD_IN_LANES(sum_combine_f64, tree, size_2) OF_FOR_LANES {
+                const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (descent.index * p + i_19) * OF_BLOCK_LANES + lane), h);
+                const int64_t index_10 = of_wrapped((int64_t)(i_20), w);
+                const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                tree.part_1[descent.top + lane] = adaptive_means_11_f64(of_load_b(in_rows, (descent.index * p + i_19) * OF_BLOCK_LANES + lane), of_load_f64(x, (of_zero_unless(is_within_3, index_11 * w + index_12)) * OF_BLOCK_LANES + lane));
+            }
+            OF_FOR_LANES of_store_f64(t_3, (i_19 * w + i_20) * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        }
+    }
+    for (ptrdiff_t i_21 = 0; i_21 < q; i_21++) OF_FOR_LANES
+        of_store_i64(t_9, i_21 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops, i_21 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_22 = 0; i_22 < size; i_22++) for (ptrdiff_t i_23 = 0; i_23 < q; i_23++) {
+        uint32_t rare_6 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(columns, (i_22 * q + i_23) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts, i_23 * OF_BLOCK_LANES + lane), (int64_t)(i_22), of_load_i64(t_9, i_23 * OF_BLOCK_LANES + lane), w, &slow_path));
+            rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_6) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(columns, (i_22 * q + i_23) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts, i_23 * OF_BLOCK_LANES + lane), (int64_t)(i_22), of_load_i64(t_9, i_23 * OF_BLOCK_LANES + lane), w, &slow_path));
+        }
+    }
+    if (0 < size && size <= 4096 && size <= 64) {
+        for (ptrdiff_t i_24 = 0; i_24 < p; i_24++) {
+            for (ptrdiff_t i_25 = 0; i_25 < q; i_25++) OF_FOR_LANES {
+                const int64_t index_13 = of_wrapped((int64_t)(i_24), p);
+                const int64_t index_14 = of_wrapped(of_load_i64(columns, i_25 * OF_BLOCK_LANES + lane), w);
+                const bool is_within_4 = of_is_within(index_13, p) & of_is_within(index_14, w);
+                const int64_t index_15 = of_zero_unless(is_within_4, index_13);
+                const int64_t index_16 = of_zero_unless(is_within_4, index_14);
+                of_store_f64(state_2, i_25 * OF_BLOCK_LANES + lane, adaptive_means_14_f64(of_load_b(in_columns, i_25 * OF_BLOCK_LANES + lane), of_load_f64(t_3, (of_zero_unless(is_within_4, index_15 * w + index_16)) * OF_BLOCK_LANES + lane)));
+            }
+            for (ptrdiff_t i_26 = 0; i_26 < size; i_26++) {
+                if (i_26) {
+                    for (ptrdiff_t i_27 = 0; i_27 < q; i_27++) OF_FOR_LANES {
+                        const int64_t index_17 = of_wrapped((int64_t)(i_24), p);
+                        const int64_t index_18 = of_wrapped(of_load_i64(columns, (i_26 * q + i_27) * OF_BLOCK_LANES + lane), w);
+                        const bool is_within_5 = of_is_within(index_17, p) & of_is_within(index_18, w);
+                        const int64_t index_19 = of_zero_unless(is_within_5, index_17);
+                        const int64_t index_20 = of_zero_unless(is_within_5, index_18);
+                        const double t_13 = adaptive_means_14_f64(of_load_b(in_columns, (i_26 * q + i_27) * OF_BLOCK_LANES + lane), of_load_f64(t_3, (of_zero_unless(is_within_5, index_19 * w + index_20)) * OF_BLOCK_LANES + lane));
+                        of_store_f64(state_2, i_27 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_2, i_27 * OF_BLOCK_LANES + lane), t_13));
+                    }
+                }
+            }
+            for (ptrdiff_t i_28 = 0; i_28 < q; i_28++) OF_FOR_LANES
+                of_store_f64(t_11, (i_24 * q + i_28) * OF_BLOCK_LANES + lane, of_load_f64(state_2, i_28 * OF_BLOCK_LANES + lane));
+        }
+    }
+    else {
+        for (ptrdiff_t i_29 = 0; i_29 < p; i_29++) for (ptrdiff_t i_30 = 0; i_30 < q; i_30++) {
+            OF_FOR_LANES tree.part_1[lane] = sum_start_f64();
+            OF_FOLD_IN_LANES(sum_combine_f64, tree, size) OF_FOR_LANES {
+                const int64_t index_21 = of_wrapped((int64_t)(i_29), p);
+                const int64_t index_22 = of_wrapped(of_load_i64(columns, (descent.index * q + i_30) * OF_BLOCK_LANES + lane), w);
+                const bool is_within_6 = of_is_within(index_21, p) & of_is_within(index_22, w);
+                const int64_t index_23 = of_zero_unless(is_within_6, index_21);
+                const int64_t index_24 = of_zero_unless(is_within_6, index_22);
+                tree.part_1[descent.top + lane] = adaptive_means_14_f64(of_load_b(in_columns, (descent.index * q + i_30) * OF_BLOCK_LANES + lane), of_load_f64(t_3, (of_zero_unless(is_within_6, index_23 * w + index_24)) * OF_BLOCK_LANES + lane));
+            }
+            OF_FOR_LANES of_store_f64(t_11, (i_29 * q + i_30) * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        }
+    }
+    for (ptrdiff_t i_31 = 0; i_31 < p; i_31++) OF_FOR_LANES
+        of_store_f64(t_17, i_31 * OF_BLOCK_LANES + lane, adaptive_means_15_f64(of_load_i64(heights, i_31 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_32 = 0; i_32 < q; i_32++) OF_FOR_LANES
+        of_store_f64(t_19, i_32 * OF_BLOCK_LANES + lane, adaptive_means_16_f64(of_load_i64(widths, i_32 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_33 = 0; i_33 < p; i_33++)
+        for (ptrdiff_t i_34 = 0; i_34 < q; i_34++) OF_FOR_LANES_AHEAD
+            of_store_f64(result, (i_33 * q + i_34) * OF_BLOCK_LANES + lane, adaptive_means_17_f64(of_load_f64(t_11, (i_33 * q + i_34) * OF_BLOCK_LANES + lane), of_load_f64(t_17, i_33 * OF_BLOCK_LANES + lane), of_load_f64(t_19, i_34 * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_adaptive_means_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
     OF_READS(f64, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED const int64_t p = call->integers[3];
-    OF_UNUSED const int64_t q = call->integers[5];
+    OF_UNUSED const int64_t p = call->integers[5];
+    OF_UNUSED const int64_t q = call->integers[3];
     OF_FILLS(f64, for_x, 1); OF_UNUSED const ptrdiff_t for_x_step = call->steps[1];
     OF_UNUSED const int64_t h = call->integers[0];
     OF_UNUSED const int64_t w = call->integers[1];
     OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[4];
-    const size_t stops_end = of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t starts_end = stops_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t heights_end = starts_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(sizeof(of_b), size), p));
-    const size_t stops_3_end = in_rows_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t widths_end = starts_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(sizeof(of_b), size_2), q));
-    const size_t t_end = in_columns_end + of_whole_lines(of_times(sizeof(of_f64), p));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f64), q));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), q));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t rows_2_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
-    const size_t t_9_end = rows_2_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t columns_end = t_9_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), q));
-    char *const scratch = call->reserve(call, columns_end);
+    const size_t stops_end = of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t starts_end = stops_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t widths_end = starts_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(sizeof(of_b), size), q));
+    const size_t t_end = in_columns_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t columns_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), q));
+    const size_t t_3_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_b), p), w));
+    const size_t stops_3_end = t_3_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t heights_end = starts_3_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(sizeof(of_b), size_2), p));
+    const size_t t_5_end = in_rows_end + of_whole_lines(of_times(sizeof(of_f64), p));
+    const size_t t_7_end = t_5_end + of_whole_lines(of_times(sizeof(of_f64), q));
+    const size_t t_9_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), q));
+    const size_t t_11_end = t_9_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), w));
+    const size_t t_14_end = t_11_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), w));
+    const size_t t_16_end = t_14_end + of_whole_lines(of_times(sizeof(of_i64), p));
+    const size_t rows_2_end = t_16_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), p));
+    char *const scratch = call->reserve(call, rows_2_end);
     if (!scratch)
         return;
     of_stored_i64 *const restrict stops = (void *)(scratch);
     of_stored_i64 *const restrict starts = (void *)(scratch + stops_end);
-    of_stored_i64 *const restrict heights = (void *)(scratch + starts_end);
-    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
-    of_stored_i64 *const restrict stops_3 = (void *)(scratch + in_rows_end);
-    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
-    of_stored_i64 *const restrict widths = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict widths = (void *)(scratch + starts_end);
     of_stored_b *const restrict in_columns = (void *)(scratch + widths_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + in_columns_end);
-    of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_f64 *const restrict t_5 = (void *)(scratch + t_3_end);
-    of_stored_i64 *const restrict t_7 = (void *)(scratch + t_5_end);
-    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_7_end);
-    of_stored_i64 *const restrict t_9 = (void *)(scratch + rows_2_end);
-    of_stored_i64 *const restrict columns = (void *)(scratch + t_9_end);
+    of_stored_i64 *const restrict t = (void *)(scratch + in_columns_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_end);
+    of_stored_b *const restrict t_3 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict heights = (void *)(scratch + starts_3_end);
+    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
+    of_stored_f64 *const restrict t_5 = (void *)(scratch + in_rows_end);
+    of_stored_f64 *const restrict t_7 = (void *)(scratch + t_5_end);
+    of_stored_f64 *const restrict t_9 = (void *)(scratch + t_7_end);
+    of_stored_f64 *const restrict t_11 = (void *)(scratch + t_9_end);
+    of_stored_f64 *const restrict t_14 = (void *)(scratch + t_11_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_14_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_16_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         uint32_t rare = 0;
-        OF_FOR(i, p) {
+        OF_FOR(i, q) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare) for (ptrdiff_t i = 0; i < p; i++) {
+        if (rare) for (ptrdiff_t i = 0; i < q; i++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
         }
         uint32_t rare_2 = 0;
-        OF_FOR(i_2, p) {
+        OF_FOR(i_2, q) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
             rare_2 |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare_2) for (ptrdiff_t i_2 = 0; i_2 < p; i_2++) {
+        if (rare_2) for (ptrdiff_t i_2 = 0; i_2 < q; i_2++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
         }
-        OF_FOR(i_3, p)
-            of_store_i64(heights, i_3, adaptive_means_heights_f32(of_load_i64(stops, i_3), of_load_i64(starts, i_3)));
-        for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) OF_FOR(i_5, p)
-            of_store_b(in_rows, i_4 * p + i_5, adaptive_means_in_rows_f32((int64_t)(i_4), of_load_i64(heights, i_5)));
-        uint32_t rare_3 = 0;
-        OF_FOR(i_6, q) {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
-            rare_3 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_3) for (ptrdiff_t i_6 = 0; i_6 < q; i_6++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops_3, i_6, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
-        }
-        uint32_t rare_4 = 0;
-        OF_FOR(i_7, q) {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
-            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_4) for (ptrdiff_t i_7 = 0; i_7 < q; i_7++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts_3, i_7, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
-        }
-        OF_FOR(i_8, q)
-            of_store_i64(widths, i_8, adaptive_means_widths_f32(of_load_i64(stops_3, i_8), of_load_i64(starts_3, i_8)));
-        for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) OF_FOR(i_10, q)
-            of_store_b(in_columns, i_9 * q + i_10, adaptive_means_in_columns_f32((int64_t)(i_9), of_load_i64(widths, i_10)));
-        OF_FOR(i_11, p) of_store_f64(t, i_11, adaptive_means_14_f64(of_load_i64(heights, i_11)));
-        OF_FOR(i_12, q) of_store_f64(t_3, i_12, adaptive_means_15_f64(of_load_i64(widths, i_12)));
-        for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) OF_FOR(i_14, q)
-            of_store_f64(t_5, i_13 * q + i_14, adaptive_means_grad_x_11_f64(of_load_f64(grad, row * grad_step + i_13 * q + i_14), of_load_f64(t, i_13), of_load_f64(t_3, i_14)));
-        OF_FOR(i_15, p) of_store_i64(t_7, i_15, adaptive_means_9_f32(of_load_i64(stops, i_15)));
-        for (ptrdiff_t i_16 = 0; i_16 < size; i_16++) {
-            uint32_t rare_5 = 0;
-            OF_FOR(i_17, p) {
+        OF_FOR(i_3, q)
+            of_store_i64(widths, i_3, adaptive_means_widths_f32(of_load_i64(stops, i_3), of_load_i64(starts, i_3)));
+        for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) OF_FOR(i_5, q)
+            of_store_b(in_columns, i_4 * q + i_5, adaptive_means_in_columns_f32((int64_t)(i_4), of_load_i64(widths, i_5)));
+        OF_FOR(i_6, q) of_store_i64(t, i_6, adaptive_means_9_f32(of_load_i64(stops, i_6)));
+        for (ptrdiff_t i_7 = 0; i_7 < size; i_7++) {
+            uint32_t rare_3 = 0;
+            OF_FOR(i_8, q) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_i64(rows_2, i_16 * p + i_17, adaptive_means_rows_f32(of_load_i64(starts, i_17), (int64_t)(i_16), of_load_i64(t_7, i_17), h, &slow_path));
-                rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+                of_store_i64(columns, i_7 * q + i_8, adaptive_means_columns_f32(of_load_i64(starts, i_8), (int64_t)(i_7), of_load_i64(t, i_8), w, &slow_path));
+                rare_3 |= of_select_u32(slow_path.needed, 1, 0);
             }
-            if (rare_5) for (ptrdiff_t i_17 = 0; i_17 < p; i_17++) {
+            if (rare_3) for (ptrdiff_t i_8 = 0; i_8 < q; i_8++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_i64(rows_2, i_16 * p + i_17, adaptive_means_rows_f32(of_load_i64(starts, i_17), (int64_t)(i_16), of_load_i64(t_7, i_17), h, &slow_path));
-            }
-        }
-        OF_FOR(i_18, q) of_store_i64(t_9, i_18, adaptive_means_9_f32(of_load_i64(stops_3, i_18)));
-        for (ptrdiff_t i_19 = 0; i_19 < size_2; i_19++) {
-            uint32_t rare_6 = 0;
-            OF_FOR(i_20, q) {
-                of_slow_path slow_path = {.enabled = false};
-                of_store_i64(columns, i_19 * q + i_20, adaptive_means_columns_f32(of_load_i64(starts_3, i_20), (int64_t)(i_19), of_load_i64(t_9, i_20), w, &slow_path));
-                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
-            }
-            if (rare_6) for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) {
-                of_slow_path slow_path = {.enabled = true};
-                of_store_i64(columns, i_19 * q + i_20, adaptive_means_columns_f32(of_load_i64(starts_3, i_20), (int64_t)(i_19), of_load_i64(t_9, i_20), w, &slow_path));
+                of_store_i64(columns, i_7 * q + i_8, adaptive_means_columns_f32(of_load_i64(starts, i_8), (int64_t)(i_7), of_load_i64(t, i_8), w, &slow_path));
             }
         }
         {
-            for (ptrdiff_t i_21 = 0; i_21 < h; i_21++) OF_FOR(i_22, w) of_store_f64(for_x, row * for_x_step + i_21 * w + i_22, (double){0});
+            for (ptrdiff_t i_9 = 0; i_9 < p; i_9++) OF_FOR(i_10, w) of_store_b(t_3, i_9 * w + i_10, (bool){0});
         }
-        for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++)
-            for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < q; i_26++) {
-                const double t_11 = adaptive_means_grad_x_12_f64(of_load_b(in_rows, i_23 * p + i_25), of_load_b(in_columns, i_24 * q + i_26), of_load_f64(t_5, i_25 * q + i_26));
-                const int64_t index = of_wrapped(of_load_i64(rows_2, i_23 * p + i_25), h);
-                const int64_t index_2 = of_wrapped(of_load_i64(columns, i_24 * q + i_26), w);
-                const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+        for (ptrdiff_t i_11 = 0; i_11 < p; i_11++)
+            for (ptrdiff_t i_12 = 0; i_12 < size; i_12++) for (ptrdiff_t i_13 = 0; i_13 < q; i_13++) {
+                const int64_t index = of_wrapped((int64_t)(i_11), p);
+                const int64_t index_2 = of_wrapped(of_load_i64(columns, i_12 * q + i_13), w);
+                const bool is_within = of_is_within(index, p) & of_is_within(index_2, w);
                 const int64_t index_3 = of_zero_unless(is_within, index);
                 const int64_t index_4 = of_zero_unless(is_within, index_2);
                 if (is_within) {
-                    of_store_f64(for_x, row * for_x_step + index_3 * w + index_4, add_f64(of_load_f64(for_x, row * for_x_step + index_3 * w + index_4), t_11));
+                    of_store_b(t_3, index_3 * w + index_4, logical_or_b(of_load_b(t_3, index_3 * w + index_4), of_load_b(in_columns, i_12 * q + i_13)));
+                }
+            }
+        uint32_t rare_4 = 0;
+        OF_FOR(i_14, p) {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops_3, i_14, adaptive_means_stops_f32_2((int64_t)(i_14), h, p, &slow_path));
+            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_4) for (ptrdiff_t i_14 = 0; i_14 < p; i_14++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops_3, i_14, adaptive_means_stops_f32_2((int64_t)(i_14), h, p, &slow_path));
+        }
+        uint32_t rare_5 = 0;
+        OF_FOR(i_15, p) {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts_3, i_15, adaptive_means_starts_f32_2((int64_t)(i_15), h, p, &slow_path));
+            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_5) for (ptrdiff_t i_15 = 0; i_15 < p; i_15++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts_3, i_15, adaptive_means_starts_f32_2((int64_t)(i_15), h, p, &slow_path));
+        }
+        OF_FOR(i_16, p)
+            of_store_i64(heights, i_16, adaptive_means_heights_f32(of_load_i64(stops_3, i_16), of_load_i64(starts_3, i_16)));
+        for (ptrdiff_t i_17 = 0; i_17 < size_2; i_17++) OF_FOR(i_18, p)
+            of_store_b(in_rows, i_17 * p + i_18, adaptive_means_in_rows_f32((int64_t)(i_17), of_load_i64(heights, i_18)));
+        OF_FOR(i_19, p) of_store_f64(t_5, i_19, adaptive_means_15_f64(of_load_i64(heights, i_19)));
+        OF_FOR(i_20, q) of_store_f64(t_7, i_20, adaptive_means_16_f64(of_load_i64(widths, i_20)));
+        for (ptrdiff_t i_21 = 0; i_21 < p; i_21++) OF_FOR(i_22, q)
+            of_store_f64(t_9, i_21 * q + i_22, adaptive_means_grad_x_13_f64(of_load_f64(grad, row * grad_step + i_21 * q + i_22), of_load_f64(t_5, i_21), of_load_f64(t_7, i_22)));
+        {
+            for (ptrdiff_t i_23 = 0; i_23 < p; i_23++) OF_FOR(i_24, w) of_store_f64(t_11, i_23 * w + i_24, (double){0});
+        }
+        for (ptrdiff_t i_25 = 0; i_25 < p; i_25++)
+            for (ptrdiff_t i_26 = 0; i_26 < size; i_26++) for (ptrdiff_t i_27 = 0; i_27 < q; i_27++) {
+                const double t_12 = adaptive_means_14_f64(of_load_b(in_columns, i_26 * q + i_27), of_load_f64(t_9, i_25 * q + i_27));
+                const int64_t index_5 = of_wrapped((int64_t)(i_25), p);
+                const int64_t index_6 = of_wrapped(of_load_i64(columns, i_26 * q + i_27), w);
+                const bool is_within_2 = of_is_within(index_5, p) & of_is_within(index_6, w);
+                const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                const int64_t index_8 = of_zero_unless(is_within_2, index_6);
+                if (is_within_2) {
+                    of_store_f64(t_11, index_7 * w + index_8, add_f64(of_load_f64(t_11, index_7 * w + index_8), t_12));
+                }
+            }
+        for (ptrdiff_t i_28 = 0; i_28 < p; i_28++) OF_FOR(i_29, w)
+            of_store_f64(t_14, i_28 * w + i_29, adaptive_means_grad_x_15_f64(of_load_b(t_3, i_28 * w + i_29), of_load_f64(t_11, i_28 * w + i_29)));
+        OF_FOR(i_30, p) of_store_i64(t_16, i_30, adaptive_means_9_f32(of_load_i64(stops_3, i_30)));
+        for (ptrdiff_t i_31 = 0; i_31 < size_2; i_31++) {
+            uint32_t rare_6 = 0;
+            OF_FOR(i_32, p) {
+                of_slow_path slow_path = {.enabled = false};
+                of_store_i64(rows_2, i_31 * p + i_32, adaptive_means_rows_f32(of_load_i64(starts_3, i_32), (int64_t)(i_31), of_load_i64(t_16, i_32), h, &slow_path));
+                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+            }
+            if (rare_6) for (ptrdiff_t i_32 = 0; i_32 < p; i_32++) {
+                of_slow_path slow_path = {.enabled = true};
+                of_store_i64(rows_2, i_31 * p + i_32, adaptive_means_rows_f32(of_load_i64(starts_3, i_32), (int64_t)(i_31), of_load_i64(t_16, i_32), h, &slow_path));
+            }
+        }
+        {
+            for (ptrdiff_t i_33 = 0; i_33 < h; i_33++) OF_FOR(i_34, w) of_store_f64(for_x, row * for_x_step + i_33 * w + i_34, (double){0});
+        }
+        for (ptrdiff_t i_35 = 0; i_35 < size_2; i_35++)
+            for (ptrdiff_t i_36 = 0; i_36 < p; i_36++) for (ptrdiff_t i_37 = 0; i_37 < w; i_37++) {
+                const double t_18 = adaptive_means_grad_x_16_f64(of_load_b(t_3, i_36 * w + i_37), of_load_b(in_rows, i_35 * p + i_36), of_load_f64(t_14, i_36 * w + i_37));
+                const int64_t index_9 = of_wrapped(of_load_i64(rows_2, i_35 * p + i_36), h);
+                const int64_t index_10 = of_wrapped((int64_t)(i_37), w);
+                const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                if (is_within_3) {
+                    of_store_f64(for_x, row * for_x_step + index_11 * w + index_12, add_f64(of_load_f64(for_x, row * for_x_step + index_11 * w + index_12), t_18));
                 }
             }
     }
@@ -924,151 +1599,191 @@ static void loop_adaptive_means_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, ch
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
     OF_READS(f64, grad, 0);
-    OF_UNUSED const int64_t p = call->integers[3];
-    OF_UNUSED const int64_t q = call->integers[5];
+    OF_UNUSED const int64_t p = call->integers[5];
+    OF_UNUSED const int64_t q = call->integers[3];
     OF_FILLS(f64, for_x, 1);
     OF_UNUSED const int64_t h = call->integers[0];
     OF_UNUSED const int64_t w = call->integers[1];
     OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[4];
-    const size_t stops_end = of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
-    const size_t starts_end = stops_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
-    const size_t heights_end = starts_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
-    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size), p), OF_BLOCK_LANES));
-    const size_t stops_3_end = in_rows_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
-    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
-    const size_t widths_end = starts_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
-    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size_2), q), OF_BLOCK_LANES));
-    const size_t t_end = in_columns_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), OF_BLOCK_LANES));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), q), OF_BLOCK_LANES));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), p), q), OF_BLOCK_LANES));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
-    const size_t rows_2_end = t_7_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), p), OF_BLOCK_LANES));
-    const size_t t_9_end = rows_2_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
-    const size_t columns_end = t_9_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size_2), q), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, columns_end);
+    const size_t stops_end = of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t starts_end = stops_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t widths_end = starts_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t in_columns_end = widths_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size), q), OF_BLOCK_LANES));
+    const size_t t_end = in_columns_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t columns_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), q), OF_BLOCK_LANES));
+    const size_t t_3_end = columns_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), p), w), OF_BLOCK_LANES));
+    const size_t stops_3_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t starts_3_end = stops_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t heights_end = starts_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t in_rows_end = heights_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_b), size_2), p), OF_BLOCK_LANES));
+    const size_t t_5_end = in_rows_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), OF_BLOCK_LANES));
+    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f64), q), OF_BLOCK_LANES));
+    const size_t t_9_end = t_7_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), p), q), OF_BLOCK_LANES));
+    const size_t t_11_end = t_9_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), p), w), OF_BLOCK_LANES));
+    const size_t t_14_end = t_11_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), p), w), OF_BLOCK_LANES));
+    const size_t t_16_end = t_14_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t rows_2_end = t_16_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size_2), p), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, rows_2_end);
     if (!scratch)
         return;
     of_stored_i64 *const restrict stops = (void *)(scratch);
     of_stored_i64 *const restrict starts = (void *)(scratch + stops_end);
-    of_stored_i64 *const restrict heights = (void *)(scratch + starts_end);
-    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
-    of_stored_i64 *const restrict stops_3 = (void *)(scratch + in_rows_end);
-    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
-    of_stored_i64 *const restrict widths = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict widths = (void *)(scratch + starts_end);
     of_stored_b *const restrict in_columns = (void *)(scratch + widths_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + in_columns_end);
-    of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_f64 *const restrict t_5 = (void *)(scratch + t_3_end);
-    of_stored_i64 *const restrict t_7 = (void *)(scratch + t_5_end);
-    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_7_end);
-    of_stored_i64 *const restrict t_9 = (void *)(scratch + rows_2_end);
-    of_stored_i64 *const restrict columns = (void *)(scratch + t_9_end);
-    for (ptrdiff_t i = 0; i < p; i++) {
+    of_stored_i64 *const restrict t = (void *)(scratch + in_columns_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_end);
+    of_stored_b *const restrict t_3 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict heights = (void *)(scratch + starts_3_end);
+    of_stored_b *const restrict in_rows = (void *)(scratch + heights_end);
+    of_stored_f64 *const restrict t_5 = (void *)(scratch + in_rows_end);
+    of_stored_f64 *const restrict t_7 = (void *)(scratch + t_5_end);
+    of_stored_f64 *const restrict t_9 = (void *)(scratch + t_7_end);
+    of_stored_f64 *const restrict t_11 = (void *)(scratch + t_9_end);
+    of_stored_f64 *const restrict t_14 = (void *)(scratch + t_11_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_14_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_16_end);
+    for (ptrdiff_t i = 0; i < q; i++) {
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), h, p, &slow_path));
+            of_store_i64(stops, i * OF_BLOCK_LANES + lane, adaptive_means_stops_f32((int64_t)(i), w, q, &slow_path));
         }
     }
-    for (ptrdiff_t i_2 = 0; i_2 < p; i_2++) {
+    for (ptrdiff_t i_2 = 0; i_2 < q; i_2++) {
         uint32_t rare_2 = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
             rare_2 |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), h, p, &slow_path));
+            of_store_i64(starts, i_2 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32((int64_t)(i_2), w, q, &slow_path));
         }
     }
-    for (ptrdiff_t i_3 = 0; i_3 < p; i_3++) OF_FOR_LANES
-        of_store_i64(heights, i_3 * OF_BLOCK_LANES + lane, adaptive_means_heights_f32(of_load_i64(stops, i_3 * OF_BLOCK_LANES + lane), of_load_i64(starts, i_3 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) for (ptrdiff_t i_5 = 0; i_5 < p; i_5++) OF_FOR_LANES
-        of_store_b(in_rows, (i_4 * p + i_5) * OF_BLOCK_LANES + lane, adaptive_means_in_rows_f32((int64_t)(i_4), of_load_i64(heights, i_5 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_6 = 0; i_6 < q; i_6++) {
+    for (ptrdiff_t i_3 = 0; i_3 < q; i_3++) OF_FOR_LANES
+        of_store_i64(widths, i_3 * OF_BLOCK_LANES + lane, adaptive_means_widths_f32(of_load_i64(stops, i_3 * OF_BLOCK_LANES + lane), of_load_i64(starts, i_3 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) for (ptrdiff_t i_5 = 0; i_5 < q; i_5++) OF_FOR_LANES
+        of_store_b(in_columns, (i_4 * q + i_5) * OF_BLOCK_LANES + lane, adaptive_means_in_columns_f32((int64_t)(i_4), of_load_i64(widths, i_5 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_6 = 0; i_6 < q; i_6++) OF_FOR_LANES
+        of_store_i64(t, i_6 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops, i_6 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_7 = 0; i_7 < size; i_7++) for (ptrdiff_t i_8 = 0; i_8 < q; i_8++) {
         uint32_t rare_3 = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops_3, i_6 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
+            of_store_i64(columns, (i_7 * q + i_8) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts, i_8 * OF_BLOCK_LANES + lane), (int64_t)(i_7), of_load_i64(t, i_8 * OF_BLOCK_LANES + lane), w, &slow_path));
             rare_3 |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare_3) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops_3, i_6 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_6), w, q, &slow_path));
+            of_store_i64(columns, (i_7 * q + i_8) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts, i_8 * OF_BLOCK_LANES + lane), (int64_t)(i_7), of_load_i64(t, i_8 * OF_BLOCK_LANES + lane), w, &slow_path));
         }
     }
-    for (ptrdiff_t i_7 = 0; i_7 < q; i_7++) {
+    {
+        for (ptrdiff_t i_9 = 0; i_9 < p; i_9++)
+            for (ptrdiff_t i_10 = 0; i_10 < w; i_10++) OF_FOR_LANES of_store_b(t_3, (i_9 * w + i_10) * OF_BLOCK_LANES + lane, (bool){0});
+    }
+    for (ptrdiff_t i_11 = 0; i_11 < p; i_11++) for (ptrdiff_t i_12 = 0; i_12 < size; i_12++)
+        for (ptrdiff_t i_13 = 0; i_13 < q; i_13++) OF_FOR_LANES {
+            const int64_t index = of_wrapped((int64_t)(i_11), p);
+            const int64_t index_2 = of_wrapped(of_load_i64(columns, (i_12 * q + i_13) * OF_BLOCK_LANES + lane), w);
+            const bool is_within = of_is_within(index, p) & of_is_within(index_2, w);
+            const int64_t index_3 = of_zero_unless(is_within, index);
+            const int64_t index_4 = of_zero_unless(is_within, index_2);
+            if (is_within) {
+                of_store_b(t_3, (index_3 * w + index_4) * OF_BLOCK_LANES + lane, logical_or_b(of_load_b(t_3, (index_3 * w + index_4) * OF_BLOCK_LANES + lane), of_load_b(in_columns, (i_12 * q + i_13) * OF_BLOCK_LANES + lane)));
+            }
+        }
+    for (ptrdiff_t i_14 = 0; i_14 < p; i_14++) {
         uint32_t rare_4 = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts_3, i_7 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
+            of_store_i64(stops_3, i_14 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_14), h, p, &slow_path));
             rare_4 |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare_4) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts_3, i_7 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_7), w, q, &slow_path));
+            of_store_i64(stops_3, i_14 * OF_BLOCK_LANES + lane, adaptive_means_stops_f32_2((int64_t)(i_14), h, p, &slow_path));
         }
     }
-    for (ptrdiff_t i_8 = 0; i_8 < q; i_8++) OF_FOR_LANES
-        of_store_i64(widths, i_8 * OF_BLOCK_LANES + lane, adaptive_means_widths_f32(of_load_i64(stops_3, i_8 * OF_BLOCK_LANES + lane), of_load_i64(starts_3, i_8 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) for (ptrdiff_t i_10 = 0; i_10 < q; i_10++) OF_FOR_LANES
-        of_store_b(in_columns, (i_9 * q + i_10) * OF_BLOCK_LANES + lane, adaptive_means_in_columns_f32((int64_t)(i_9), of_load_i64(widths, i_10 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_11 = 0; i_11 < p; i_11++) OF_FOR_LANES
-        of_store_f64(t, i_11 * OF_BLOCK_LANES + lane, adaptive_means_14_f64(of_load_i64(heights, i_11 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_12 = 0; i_12 < q; i_12++) OF_FOR_LANES
-        of_store_f64(t_3, i_12 * OF_BLOCK_LANES + lane, adaptive_means_15_f64(of_load_i64(widths, i_12 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_13 = 0; i_13 < p; i_13++)
-        for (ptrdiff_t i_14 = 0; i_14 < q; i_14++) OF_FOR_LANES_AHEAD
-            of_store_f64(t_5, (i_13 * q + i_14) * OF_BLOCK_LANES + lane, adaptive_means_grad_x_11_f64(of_load_f64(grad, (i_13 * q + i_14) * OF_BLOCK_LANES + lane), of_load_f64(t, i_13 * OF_BLOCK_LANES + lane), of_load_f64(t_3, i_14 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_15 = 0; i_15 < p; i_15++) OF_FOR_LANES
-        of_store_i64(t_7, i_15 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops, i_15 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_16 = 0; i_16 < size; i_16++) for (ptrdiff_t i_17 = 0; i_17 < p; i_17++) {
+    for (ptrdiff_t i_15 = 0; i_15 < p; i_15++) {
         uint32_t rare_5 = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(rows_2, (i_16 * p + i_17) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts, i_17 * OF_BLOCK_LANES + lane), (int64_t)(i_16), of_load_i64(t_7, i_17 * OF_BLOCK_LANES + lane), h, &slow_path));
+            of_store_i64(starts_3, i_15 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_15), h, p, &slow_path));
             rare_5 |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare_5) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(rows_2, (i_16 * p + i_17) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts, i_17 * OF_BLOCK_LANES + lane), (int64_t)(i_16), of_load_i64(t_7, i_17 * OF_BLOCK_LANES + lane), h, &slow_path));
+            of_store_i64(starts_3, i_15 * OF_BLOCK_LANES + lane, adaptive_means_starts_f32_2((int64_t)(i_15), h, p, &slow_path));
         }
     }
-    for (ptrdiff_t i_18 = 0; i_18 < q; i_18++) OF_FOR_LANES
-        of_store_i64(t_9, i_18 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops_3, i_18 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_19 = 0; i_19 < size_2; i_19++) for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) {
+    for (ptrdiff_t i_16 = 0; i_16 < p; i_16++) OF_FOR_LANES
+        of_store_i64(heights, i_16 * OF_BLOCK_LANES + lane, adaptive_means_heights_f32(of_load_i64(stops_3, i_16 * OF_BLOCK_LANES + lane), of_load_i64(starts_3, i_16 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_17 = 0; i_17 < size_2; i_17++)
+        for (ptrdiff_t i_18 = 0; i_18 < p; i_18++) OF_FOR_LANES
+            of_store_b(in_rows, (i_17 * p + i_18) * OF_BLOCK_LANES + lane, adaptive_means_in_rows_f32((int64_t)(i_17), of_load_i64(heights, i_18 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_19 = 0; i_19 < p; i_19++) OF_FOR_LANES
+        of_store_f64(t_5, i_19 * OF_BLOCK_LANES + lane, adaptive_means_15_f64(of_load_i64(heights, i_19 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) OF_FOR_LANES
+        of_store_f64(t_7, i_20 * OF_BLOCK_LANES + lane, adaptive_means_16_f64(of_load_i64(widths, i_20 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_21 = 0; i_21 < p; i_21++)
+        for (ptrdiff_t i_22 = 0; i_22 < q; i_22++) OF_FOR_LANES_AHEAD
+            of_store_f64(t_9, (i_21 * q + i_22) * OF_BLOCK_LANES + lane, adaptive_means_grad_x_13_f64(of_load_f64(grad, (i_21 * q + i_22) * OF_BLOCK_LANES + lane), of_load_f64(t_5, i_21 * OF_BLOCK_LANES + lane), of_load_f64(t_7, i_22 * OF_BLOCK_LANES + lane)));
+    {
+        for (ptrdiff_t i_23 = 0; i_23 < p; i_23++)
+            for (ptrdiff_t i_24 = 0; i_24 < w; i_24++) OF_FOR_LANES of_store_f64(t_11, (i_23 * w + i_24) * OF_BLOCK_LANES + lane, (double){0});
+    }
+    for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < size; i_26++)
+        for (ptrdiff_t i_27 = 0; i_27 < q; i_27++) OF_FOR_LANES {
+            const double t_12 = adaptive_means_14_f64(of_load_b(in_columns, (i_26 * q + i_27) * OF_BLOCK_LANES + lane), of_load_f64(t_9, (i_25 * q + i_27) * OF_BLOCK_LANES + lane));
+            const int64_t index_5 = of_wrapped((int64_t)(i_25), p);
+            const int64_t index_6 = of_wrapped(of_load_i64(columns, (i_26 * q + i_27) * OF_BLOCK_LANES + lane), w);
+            const bool is_within_2 = of_is_within(index_5, p) & of_is_within(index_6, w);
+            const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+            const int64_t index_8 = of_zero_unless(is_within_2, index_6);
+            if (is_within_2) {
+                of_store_f64(t_11, (index_7 * w + index_8) * OF_BLOCK_LANES + lane, add_f64(of_load_f64(t_11, (index_7 * w + index_8) * OF_BLOCK_LANES + lane), t_12));
+            }
+        }
+    for (ptrdiff_t i_28 = 0; i_28 < p; i_28++) for (ptrdiff_t i_29 = 0; i_29 < w; i_29++) OF_FOR_LANES
+        of_store_f64(t_14, (i_28 * w + i_29) * OF_BLOCK_LANES + lane, adaptive_means_grad_x_15_f64(of_load_b(t_3, (i_28 * w + i_29) * OF_BLOCK_LANES + lane), of_load_f64(t_11, (i_28 * w + i_29) * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_30 = 0; i_30 < p; i_30++) OF_FOR_LANES
+        of_store_i64(t_16, i_30 * OF_BLOCK_LANES + lane, adaptive_means_9_f32(of_load_i64(stops_3, i_30 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_31 = 0; i_31 < size_2; i_31++) for (ptrdiff_t i_32 = 0; i_32 < p; i_32++) {
         uint32_t rare_6 = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(columns, (i_19 * q + i_20) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts_3, i_20 * OF_BLOCK_LANES + lane), (int64_t)(i_19), of_load_i64(t_9, i_20 * OF_BLOCK_LANES + lane), w, &slow_path));
+            of_store_i64(rows_2, (i_31 * p + i_32) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts_3, i_32 * OF_BLOCK_LANES + lane), (int64_t)(i_31), of_load_i64(t_16, i_32 * OF_BLOCK_LANES + lane), h, &slow_path));
             rare_6 |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare_6) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(columns, (i_19 * q + i_20) * OF_BLOCK_LANES + lane, adaptive_means_columns_f32(of_load_i64(starts_3, i_20 * OF_BLOCK_LANES + lane), (int64_t)(i_19), of_load_i64(t_9, i_20 * OF_BLOCK_LANES + lane), w, &slow_path));
+            of_store_i64(rows_2, (i_31 * p + i_32) * OF_BLOCK_LANES + lane, adaptive_means_rows_f32(of_load_i64(starts_3, i_32 * OF_BLOCK_LANES + lane), (int64_t)(i_31), of_load_i64(t_16, i_32 * OF_BLOCK_LANES + lane), h, &slow_path));
         }
     }
     {
-        for (ptrdiff_t i_21 = 0; i_21 < h; i_21++)
-            for (ptrdiff_t i_22 = 0; i_22 < w; i_22++) OF_FOR_LANES of_store_f64(for_x, (i_21 * w + i_22) * OF_BLOCK_LANES + lane, (double){0});
+        for (ptrdiff_t i_33 = 0; i_33 < h; i_33++)
+            for (ptrdiff_t i_34 = 0; i_34 < w; i_34++) OF_FOR_LANES of_store_f64(for_x, (i_33 * w + i_34) * OF_BLOCK_LANES + lane, (double){0});
     }
-    for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++)
-        for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < q; i_26++) OF_FOR_LANES {
-            const double t_11 = adaptive_means_grad_x_12_f64(of_load_b(in_rows, (i_23 * p + i_25) * OF_BLOCK_LANES + lane), of_load_b(in_columns, (i_24 * q + i_26) * OF_BLOCK_LANES + lane), of_load_f64(t_5, (i_25 * q + i_26) * OF_BLOCK_LANES + lane));
-            const int64_t index = of_wrapped(of_load_i64(rows_2, (i_23 * p + i_25) * OF_BLOCK_LANES + lane), h);
-            const int64_t index_2 = of_wrapped(of_load_i64(columns, (i_24 * q + i_26) * OF_BLOCK_LANES + lane), w);
-            const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
-            const int64_t index_3 = of_zero_unless(is_within, index);
-            const int64_t index_4 = of_zero_unless(is_within, index_2);
-            if (is_within) {
-                of_store_f64(for_x, (index_3 * w + index_4) * OF_BLOCK_LANES + lane, add_f64(of_load_f64(for_x, (index_3 * w + index_4) * OF_BLOCK_LANES + lane), t_11));
+    for (ptrdiff_t i_35 = 0; i_35 < size_2; i_35++)
+        for (ptrdiff_t i_36 = 0; i_36 < p; i_36++) for (ptrdiff_t i_37 = 0; i_37 < w; i_37++) OF_FOR_LANES {
+            const double t_18 = adaptive_means_grad_x_16_f64(of_load_b(t_3, (i_36 * w + i_37) * OF_BLOCK_LANES + lane), of_load_b(in_rows, (i_35 * p + i_36) * OF_BLOCK_LANES + lane), of_load_f64(t_14, (i_36 * w + i_37) * OF_BLOCK_LANES + lane));
+            const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (i_35 * p + i_36) * OF_BLOCK_LANES + lane), h);
+            const int64_t index_10 = of_wrapped((int64_t)(i_37), w);
+            const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+            const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+            const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+            if (is_within_3) {
+                of_store_f64(for_x, (index_11 * w + index_12) * OF_BLOCK_LANES + lane, add_f64(of_load_f64(for_x, (index_11 * w + index_12) * OF_BLOCK_LANES + lane), t_18));
             }
         }
 }
@@ -1076,12 +1791,14 @@ static void loop_adaptive_means_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, ch
 
 static const of_named_loop loops[] = {
     {"adaptive_means_f32", loop_adaptive_means_f32},
+    {"adaptive_means_f32_in_lanes", loop_adaptive_means_f32_in_lanes},
     {"adaptive_means_grad_x_f32", loop_adaptive_means_grad_x_f32},
     {"adaptive_means_grad_x_f32_in_lanes", loop_adaptive_means_grad_x_f32_in_lanes},
     {"adaptive_means_f64", loop_adaptive_means_f64},
+    {"adaptive_means_f64_in_lanes", loop_adaptive_means_f64_in_lanes},
     {"adaptive_means_grad_x_f64", loop_adaptive_means_grad_x_f64},
     {"adaptive_means_grad_x_f64_in_lanes", loop_adaptive_means_grad_x_f64_in_lanes},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adaptive_means_op) = {"9bee0bcd639f91c5", loops};
+const of_op_loops OF_LOOPS(_adaptive_means_op) = {"d09fec9c02730cf5", loops};

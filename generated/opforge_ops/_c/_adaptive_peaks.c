@@ -29,9 +29,15 @@ OF_INLINE int64_t adaptive_peaks_3_i64(int64_t stops)
     return of_subtract_i64(stops, 1);
 }
 
-OF_INLINE int64_t adaptive_peaks_4_i64(int64_t starts, int64_t t, int64_t t_2, int64_t h, of_slow_path *slow_path)
+OF_INLINE int64_t adaptive_peaks_rows_i64(int64_t starts, int64_t t, int64_t t_2, int64_t h, of_slow_path *slow_path)
 {
-    return remainder_i64(minimum_i64(of_add_i64(starts, t), t_2), h, slow_path);
+    const int64_t rows = remainder_i64(minimum_i64(of_add_i64(starts, t), t_2), h, slow_path);
+    return rows;
+}
+
+OF_INLINE int64_t adaptive_peaks_5_i64(int64_t rows, int64_t w)
+{
+    return of_multiply_i64(rows, w);
 }
 
 OF_INLINE int64_t adaptive_peaks_starts_i64_2(int64_t t, int64_t w, int64_t q, of_slow_path *slow_path)
@@ -47,14 +53,10 @@ OF_INLINE int64_t adaptive_peaks_stops_i64_2(int64_t t, int64_t w, int64_t q, of
     return stops;
 }
 
-OF_INLINE int64_t adaptive_peaks_8_i64(int64_t starts, int64_t t, int64_t t_2, int64_t w, of_slow_path *slow_path)
+OF_INLINE int64_t adaptive_peaks_columns_i64(int64_t starts, int64_t t, int64_t t_2, int64_t w, of_slow_path *slow_path)
 {
-    return remainder_i64(minimum_i64(of_add_i64(starts, t), t_2), w, slow_path);
-}
-
-OF_INLINE int64_t adaptive_peaks_9_i64(int64_t rows, int64_t w)
-{
-    return of_multiply_i64(rows, w);
+    const int64_t columns = remainder_i64(minimum_i64(of_add_i64(starts, t), t_2), w, slow_path);
+    return columns;
 }
 
 OF_INLINE int64_t adaptive_peaks_10_i64(int64_t t, int64_t columns)
@@ -75,37 +77,45 @@ static void loop_adaptive_peaks_i64(OF_UNUSED ptrdiff_t rows, char *const *opera
     OF_UNUSED const int64_t p = call->integers[2];
     OF_UNUSED const int64_t q = call->integers[5];
     OF_UNUSED const int64_t size = call->integers[3];
-    OF_UNUSED const int64_t size_2 = call->integers[4];
     tree_peak_combine_i64 tree;
+    OF_UNUSED const int64_t size_2 = call->integers[4];
     const size_t starts_end = of_whole_lines(of_times(sizeof(of_i64), p));
     const size_t stops_end = starts_end + of_whole_lines(of_times(sizeof(of_i64), p));
     const size_t t_end = stops_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
-    const size_t starts_3_end = t_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
+    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), w));
+    const size_t t_6_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), w));
+    const size_t state_end = t_6_end + of_whole_lines(of_times(sizeof(of_i64), w));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), w));
+    const size_t starts_3_end = state_2_end + of_whole_lines(of_times(sizeof(of_i64), q));
     const size_t stops_3_end = starts_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t t_5_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), q));
-    const size_t t_9_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
-    const size_t t_11_end = t_9_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), q));
-    const size_t t_12_end = t_11_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), q));
-    const size_t state_end = t_12_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    char *const scratch = call->reserve(call, state_2_end);
+    const size_t t_13_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t columns_end = t_13_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), q));
+    const size_t t_15_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), q));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), q));
+    const size_t state_3_end = t_16_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    char *const scratch = call->reserve(call, state_4_end);
     if (!scratch)
         return;
     of_stored_i64 *const restrict starts = (void *)(scratch);
     of_stored_i64 *const restrict stops = (void *)(scratch + starts_end);
     of_stored_i64 *const restrict t = (void *)(scratch + stops_end);
-    of_stored_i64 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_i64 *const restrict starts_3 = (void *)(scratch + t_3_end);
-    of_stored_i64 *const restrict stops_3 = (void *)(scratch + starts_3_end);
-    of_stored_i64 *const restrict t_5 = (void *)(scratch + stops_3_end);
-    of_stored_i64 *const restrict t_7 = (void *)(scratch + t_5_end);
-    of_stored_i64 *const restrict t_9 = (void *)(scratch + t_7_end);
-    of_stored_i64 *const restrict t_11 = (void *)(scratch + t_9_end);
-    of_stored_i64 *const restrict t_12 = (void *)(scratch + t_11_end);
-    of_stored_i64 *const restrict state = (void *)(scratch + t_12_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_end);
+    of_stored_i64 *const restrict t_3 = (void *)(scratch + rows_2_end);
+    of_stored_i64 *const restrict t_5 = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict t_6 = (void *)(scratch + t_5_end);
+    of_stored_i64 *const restrict state = (void *)(scratch + t_6_end);
     of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict t_13 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_13_end);
+    of_stored_i64 *const restrict t_15 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_i64 *const restrict state_3 = (void *)(scratch + t_16_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         uint32_t rare = 0;
         OF_FOR(i, p) {
@@ -132,111 +142,413 @@ static void loop_adaptive_peaks_i64(OF_UNUSED ptrdiff_t rows, char *const *opera
             uint32_t rare_3 = 0;
             OF_FOR(i_5, p) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_i64(t_3, i_4 * p + i_5, adaptive_peaks_4_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
+                of_store_i64(rows_2, i_4 * p + i_5, adaptive_peaks_rows_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
                 rare_3 |= of_select_u32(slow_path.needed, 1, 0);
             }
             if (rare_3) for (ptrdiff_t i_5 = 0; i_5 < p; i_5++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_i64(t_3, i_4 * p + i_5, adaptive_peaks_4_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
+                of_store_i64(rows_2, i_4 * p + i_5, adaptive_peaks_rows_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
             }
         }
-        uint32_t rare_4 = 0;
-        OF_FOR(i_6, q) {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts_3, i_6, adaptive_peaks_starts_i64_2((int64_t)(i_6), w, q, &slow_path));
-            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_4) for (ptrdiff_t i_6 = 0; i_6 < q; i_6++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts_3, i_6, adaptive_peaks_starts_i64_2((int64_t)(i_6), w, q, &slow_path));
-        }
-        uint32_t rare_5 = 0;
-        OF_FOR(i_7, q) {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops_3, i_7, adaptive_peaks_stops_i64_2((int64_t)(i_7), w, q, &slow_path));
-            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_5) for (ptrdiff_t i_7 = 0; i_7 < q; i_7++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops_3, i_7, adaptive_peaks_stops_i64_2((int64_t)(i_7), w, q, &slow_path));
-        }
-        OF_FOR(i_8, q) of_store_i64(t_5, i_8, adaptive_peaks_3_i64(of_load_i64(stops_3, i_8)));
-        for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) {
-            uint32_t rare_6 = 0;
-            OF_FOR(i_10, q) {
-                of_slow_path slow_path = {.enabled = false};
-                of_store_i64(t_7, i_9 * q + i_10, adaptive_peaks_8_i64(of_load_i64(starts_3, i_10), (int64_t)(i_9), of_load_i64(t_5, i_10), w, &slow_path));
-                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
-            }
-            if (rare_6) for (ptrdiff_t i_10 = 0; i_10 < q; i_10++) {
-                of_slow_path slow_path = {.enabled = true};
-                of_store_i64(t_7, i_9 * q + i_10, adaptive_peaks_8_i64(of_load_i64(starts_3, i_10), (int64_t)(i_9), of_load_i64(t_5, i_10), w, &slow_path));
-            }
-        }
-        for (ptrdiff_t i_11 = 0; i_11 < size; i_11++) OF_FOR(i_12, p)
-            of_store_i64(t_9, i_11 * p + i_12, adaptive_peaks_9_i64(of_load_i64(t_3, i_11 * p + i_12), w));
-        if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
-            for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
-                OF_FOR(i_14, q) {
-                    const int64_t index = of_wrapped(of_load_i64(t_3, i_13), h);
-                    const int64_t index_2 = of_wrapped(of_load_i64(t_7, i_14), w);
+        for (ptrdiff_t i_6 = 0; i_6 < size; i_6++) OF_FOR(i_7, p)
+            of_store_i64(t_3, i_6 * p + i_7, adaptive_peaks_5_i64(of_load_i64(rows_2, i_6 * p + i_7), w));
+        if (0 < size && size <= 4096 && size <= 64) {
+            for (ptrdiff_t i_8 = 0; i_8 < p; i_8++) {
+                OF_FOR(i_9, w) {
+                    const int64_t index = of_wrapped(of_load_i64(rows_2, i_8), h);
+                    const int64_t index_2 = of_wrapped((int64_t)(i_9), w);
                     const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
                     const int64_t index_3 = of_zero_unless(is_within, index);
                     const int64_t index_4 = of_zero_unless(is_within, index_2);
-                    const int64_t t_13 = adaptive_peaks_10_i64(of_load_i64(t_9, i_13), of_load_i64(t_7, i_14));
-                    of_store_i64(state, i_14, of_load_i64(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4)));
-                    of_store_i64(state_2, i_14, t_13);
+                    of_store_i64(state, i_9, of_load_i64(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4)));
+                    of_store_i64(state_2, i_9, of_load_i64(t_3, i_8));
                 }
-                for (ptrdiff_t i_15 = 0; i_15 < size; i_15++) for (ptrdiff_t i_16 = 0; i_16 < size_2; i_16++) {
-                    if (i_15 | i_16) {
-                        OF_FOR(i_17, q) {
-                            const int64_t index_5 = of_wrapped(of_load_i64(t_3, i_15 * p + i_13), h);
-                            const int64_t index_6 = of_wrapped(of_load_i64(t_7, i_16 * q + i_17), w);
+                for (ptrdiff_t i_10 = 0; i_10 < size; i_10++) {
+                    if (i_10) {
+                        OF_FOR(i_11, w) {
+                            const int64_t index_5 = of_wrapped(of_load_i64(rows_2, i_10 * p + i_8), h);
+                            const int64_t index_6 = of_wrapped((int64_t)(i_11), w);
                             const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
                             const int64_t index_7 = of_zero_unless(is_within_2, index_5);
                             const int64_t index_8 = of_zero_unless(is_within_2, index_6);
-                            const int64_t t_14 = adaptive_peaks_10_i64(of_load_i64(t_9, i_15 * p + i_13), of_load_i64(t_7, i_16 * q + i_17));
-                            int64_t t_15; int64_t t_16;
-                            peak_combine_i64(of_load_i64(state, i_17), of_load_i64(state_2, i_17), of_load_i64(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)), t_14, &t_15, &t_16);
-                            of_store_i64(state, i_17, t_15);
-                            of_store_i64(state_2, i_17, t_16);
+                            int64_t t_7; int64_t t_8;
+                            peak_combine_i64(of_load_i64(state, i_11), of_load_i64(state_2, i_11), of_load_i64(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)), of_load_i64(t_3, i_10 * p + i_8), &t_7, &t_8);
+                            of_store_i64(state, i_11, t_7);
+                            of_store_i64(state_2, i_11, t_8);
                         }
                     }
                 }
-                OF_FOR(i_18, q) {
-                    int64_t t_17; int64_t t_18;
-                    peak_finish_i64(of_load_i64(state, i_18), of_load_i64(state_2, i_18), size * size_2, &t_17, &t_18);
-                    of_store_i64(t_11, i_13 * q + i_18, t_17);
-                    of_store_i64(t_12, i_13 * q + i_18, t_18);
+                OF_FOR(i_12, w) {
+                    int64_t t_9; int64_t t_10;
+                    peak_finish_i64(of_load_i64(state, i_12), of_load_i64(state_2, i_12), size, &t_9, &t_10);
+                    of_store_i64(t_5, i_8 * w + i_12, t_9);
+                    of_store_i64(t_6, i_8 * w + i_12, t_10);
                 }
             }
         }
         else {
-            for (ptrdiff_t i_19 = 0; i_19 < p; i_19++) for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) {
+            for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
                 tree.part_2[OF_CHUNK] = (int64_t){0};
                 tree.part_1[OF_CHUNK] = (int64_t){0};
                 tree.pushed = 0;
-                for (ptrdiff_t i_22 = 0; i_22 < size; i_22++)
-                    OF_FOLD(peak_combine_i64, tree, size_2) OF_FOR(i_21, chunk.count) {
-                        const int64_t index_9 = of_wrapped(of_load_i64(t_3, i_22 * p + i_19), h);
-                        const int64_t index_10 = of_wrapped(of_load_i64(t_7, (chunk.start + i_21) * q + i_20), w);
-                        const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
-                        const int64_t index_11 = of_zero_unless(is_within_3, index_9);
-                        const int64_t index_12 = of_zero_unless(is_within_3, index_10);
-                        const int64_t t_19 = adaptive_peaks_10_i64(of_load_i64(t_9, i_22 * p + i_19), of_load_i64(t_7, (chunk.start + i_21) * q + i_20));
-                        tree.part_2[i_21] = of_load_i64(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12));
-                        tree.part_1[i_21] = t_19;
-                    }
+                OF_FOLD(peak_combine_i64, tree, size) OF_FOR(i_15, chunk.count) {
+                    const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (chunk.start + i_15) * p + i_13), h);
+                    const int64_t index_10 = of_wrapped((int64_t)(i_14), w);
+                    const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                    const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                    const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                    tree.part_2[i_15] = of_load_i64(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12));
+                    tree.part_1[i_15] = of_load_i64(t_3, (chunk.start + i_15) * p + i_13);
+                }
                 finish_peak_combine_i64(&tree);
-                int64_t t_20; int64_t t_21;
-                peak_finish_i64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size * size_2, &t_20, &t_21);
-                of_store_i64(t_11, i_19 * q + i_20, t_20);
-                of_store_i64(t_12, i_19 * q + i_20, t_21);
+                int64_t t_11; int64_t t_12;
+                peak_finish_i64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size, &t_11, &t_12);
+                of_store_i64(t_5, i_13 * w + i_14, t_11);
+                of_store_i64(t_6, i_13 * w + i_14, t_12);
             }
         }
-        for (ptrdiff_t i_23 = 0; i_23 < p; i_23++) OF_FOR(i_24, q)
-            of_store_i64(result, row * result_step + i_23 * q + i_24, of_load_i64(t_12, i_23 * q + i_24));
+        uint32_t rare_4 = 0;
+        OF_FOR(i_16, q) {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts_3, i_16, adaptive_peaks_starts_i64_2((int64_t)(i_16), w, q, &slow_path));
+            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_4) for (ptrdiff_t i_16 = 0; i_16 < q; i_16++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts_3, i_16, adaptive_peaks_starts_i64_2((int64_t)(i_16), w, q, &slow_path));
+        }
+        uint32_t rare_5 = 0;
+        OF_FOR(i_17, q) {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops_3, i_17, adaptive_peaks_stops_i64_2((int64_t)(i_17), w, q, &slow_path));
+            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_5) for (ptrdiff_t i_17 = 0; i_17 < q; i_17++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops_3, i_17, adaptive_peaks_stops_i64_2((int64_t)(i_17), w, q, &slow_path));
+        }
+        OF_FOR(i_18, q) of_store_i64(t_13, i_18, adaptive_peaks_3_i64(of_load_i64(stops_3, i_18)));
+        for (ptrdiff_t i_19 = 0; i_19 < size_2; i_19++) {
+            uint32_t rare_6 = 0;
+            OF_FOR(i_20, q) {
+                of_slow_path slow_path = {.enabled = false};
+                of_store_i64(columns, i_19 * q + i_20, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_20), (int64_t)(i_19), of_load_i64(t_13, i_20), w, &slow_path));
+                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+            }
+            if (rare_6) for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) {
+                of_slow_path slow_path = {.enabled = true};
+                of_store_i64(columns, i_19 * q + i_20, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_20), (int64_t)(i_19), of_load_i64(t_13, i_20), w, &slow_path));
+            }
+        }
+        if (0 < size_2 && size_2 <= 4096 && size_2 <= 64) {
+            for (ptrdiff_t i_21 = 0; i_21 < p; i_21++) {
+                OF_FOR(i_22, q) {
+                    const int64_t index_13 = of_wrapped((int64_t)(i_21), p);
+                    const int64_t index_14 = of_wrapped(of_load_i64(columns, i_22), w);
+                    const bool is_within_4 = of_is_within(index_13, p) & of_is_within(index_14, w);
+                    const int64_t index_15 = of_zero_unless(is_within_4, index_13);
+                    const int64_t index_16 = of_zero_unless(is_within_4, index_14);
+                    const int64_t t_17 = adaptive_peaks_10_i64(of_load_i64(t_6, of_zero_unless(is_within_4, index_15 * w + index_16)), of_load_i64(columns, i_22));
+                    of_store_i64(state_3, i_22, of_load_i64(t_5, of_zero_unless(is_within_4, index_15 * w + index_16)));
+                    of_store_i64(state_4, i_22, t_17);
+                }
+                for (ptrdiff_t i_23 = 0; i_23 < size_2; i_23++) {
+                    if (i_23) {
+                        OF_FOR(i_24, q) {
+                            const int64_t index_17 = of_wrapped((int64_t)(i_21), p);
+                            const int64_t index_18 = of_wrapped(of_load_i64(columns, i_23 * q + i_24), w);
+                            const bool is_within_5 = of_is_within(index_17, p) & of_is_within(index_18, w);
+                            const int64_t index_19 = of_zero_unless(is_within_5, index_17);
+                            const int64_t index_20 = of_zero_unless(is_within_5, index_18);
+                            const int64_t t_18 = adaptive_peaks_10_i64(of_load_i64(t_6, of_zero_unless(is_within_5, index_19 * w + index_20)), of_load_i64(columns, i_23 * q + i_24));
+                            int64_t t_19; int64_t t_20;
+                            peak_combine_i64(of_load_i64(state_3, i_24), of_load_i64(state_4, i_24), of_load_i64(t_5, of_zero_unless(is_within_5, index_19 * w + index_20)), t_18, &t_19, &t_20);
+                            of_store_i64(state_3, i_24, t_19);
+                            of_store_i64(state_4, i_24, t_20);
+                        }
+                    }
+                }
+                OF_FOR(i_25, q) {
+                    int64_t t_21; int64_t t_22;
+                    peak_finish_i64(of_load_i64(state_3, i_25), of_load_i64(state_4, i_25), size_2, &t_21, &t_22);
+                    of_store_i64(t_15, i_21 * q + i_25, t_21);
+                    of_store_i64(t_16, i_21 * q + i_25, t_22);
+                }
+            }
+        }
+        else {
+            for (ptrdiff_t i_26 = 0; i_26 < p; i_26++) for (ptrdiff_t i_27 = 0; i_27 < q; i_27++) {
+                tree.part_2[OF_CHUNK] = (int64_t){0};
+                tree.part_1[OF_CHUNK] = (int64_t){0};
+                tree.pushed = 0;
+                OF_FOLD(peak_combine_i64, tree, size_2) OF_FOR(i_28, chunk.count) {
+                    const int64_t index_21 = of_wrapped((int64_t)(i_26), p);
+                    const int64_t index_22 = of_wrapped(of_load_i64(columns, (chunk.start + i_28) * q + i_27), w);
+                    const bool is_within_6 = of_is_within(index_21, p) & of_is_within(index_22, w);
+                    const int64_t index_23 = of_zero_unless(is_within_6, index_21);
+                    const int64_t index_24 = of_zero_unless(is_within_6, index_22);
+                    const int64_t t_23 = adaptive_peaks_10_i64(of_load_i64(t_6, of_zero_unless(is_within_6, index_23 * w + index_24)), of_load_i64(columns, (chunk.start + i_28) * q + i_27));
+                    tree.part_2[i_28] = of_load_i64(t_5, of_zero_unless(is_within_6, index_23 * w + index_24));
+                    tree.part_1[i_28] = t_23;
+                }
+                finish_peak_combine_i64(&tree);
+                int64_t t_24; int64_t t_25;
+                peak_finish_i64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_2, &t_24, &t_25);
+                of_store_i64(t_15, i_26 * q + i_27, t_24);
+                of_store_i64(t_16, i_26 * q + i_27, t_25);
+            }
+        }
+        for (ptrdiff_t i_29 = 0; i_29 < p; i_29++) OF_FOR(i_30, q)
+            of_store_i64(result, row * result_step + i_29 * q + i_30, of_load_i64(t_16, i_29 * q + i_30));
     }
+}
+
+static void loop_adaptive_peaks_i64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_READS(i64, x, 0);
+    OF_UNUSED const int64_t h = call->integers[0];
+    OF_UNUSED const int64_t w = call->integers[1];
+    OF_FILLS(i64, result, 1);
+    OF_UNUSED const int64_t p = call->integers[2];
+    OF_UNUSED const int64_t q = call->integers[5];
+    OF_UNUSED const int64_t size = call->integers[3];
+    tree_peak_combine_i64 tree;
+    OF_UNUSED const int64_t size_2 = call->integers[4];
+    const size_t starts_end = of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t stops_end = starts_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t t_end = stops_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), p), OF_BLOCK_LANES));
+    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), p), OF_BLOCK_LANES));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), p), w), OF_BLOCK_LANES));
+    const size_t t_6_end = t_5_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), p), w), OF_BLOCK_LANES));
+    const size_t state_end = t_6_end + of_whole_lines(of_times(of_times(sizeof(of_i64), w), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_i64), w), OF_BLOCK_LANES));
+    const size_t starts_3_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t stops_3_end = starts_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t t_13_end = stops_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t columns_end = t_13_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size_2), q), OF_BLOCK_LANES));
+    const size_t t_15_end = columns_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), p), q), OF_BLOCK_LANES));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), p), q), OF_BLOCK_LANES));
+    const size_t state_3_end = t_16_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_4_end);
+    if (!scratch)
+        return;
+    of_stored_i64 *const restrict starts = (void *)(scratch);
+    of_stored_i64 *const restrict stops = (void *)(scratch + starts_end);
+    of_stored_i64 *const restrict t = (void *)(scratch + stops_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_end);
+    of_stored_i64 *const restrict t_3 = (void *)(scratch + rows_2_end);
+    of_stored_i64 *const restrict t_5 = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict t_6 = (void *)(scratch + t_5_end);
+    of_stored_i64 *const restrict state = (void *)(scratch + t_6_end);
+    of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict t_13 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_13_end);
+    of_stored_i64 *const restrict t_15 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_i64 *const restrict state_3 = (void *)(scratch + t_16_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
+    for (ptrdiff_t i = 0; i < p; i++) {
+        uint32_t rare = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts, i * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64((int64_t)(i), h, p, &slow_path));
+            rare |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts, i * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64((int64_t)(i), h, p, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_2 = 0; i_2 < p; i_2++) {
+        uint32_t rare_2 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops, i_2 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64((int64_t)(i_2), h, p, &slow_path));
+            rare_2 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops, i_2 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64((int64_t)(i_2), h, p, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < p; i_3++) OF_FOR_LANES
+        of_store_i64(t, i_3 * OF_BLOCK_LANES + lane, adaptive_peaks_3_i64(of_load_i64(stops, i_3 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) for (ptrdiff_t i_5 = 0; i_5 < p; i_5++) {
+        uint32_t rare_3 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(rows_2, (i_4 * p + i_5) * OF_BLOCK_LANES + lane, adaptive_peaks_rows_i64(of_load_i64(starts, i_5 * OF_BLOCK_LANES + lane), (int64_t)(i_4), of_load_i64(t, i_5 * OF_BLOCK_LANES + lane), h, &slow_path));
+            rare_3 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_3) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(rows_2, (i_4 * p + i_5) * OF_BLOCK_LANES + lane, adaptive_peaks_rows_i64(of_load_i64(starts, i_5 * OF_BLOCK_LANES + lane), (int64_t)(i_4), of_load_i64(t, i_5 * OF_BLOCK_LANES + lane), h, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_6 = 0; i_6 < size; i_6++) for (ptrdiff_t i_7 = 0; i_7 < p; i_7++) OF_FOR_LANES
+        of_store_i64(t_3, (i_6 * p + i_7) * OF_BLOCK_LANES + lane, adaptive_peaks_5_i64(of_load_i64(rows_2, (i_6 * p + i_7) * OF_BLOCK_LANES + lane), w));
+    if (0 < size && size <= 4096 && size <= 64) {
+        for (ptrdiff_t i_8 = 0; i_8 < p; i_8++) {
+            for (ptrdiff_t i_9 = 0; i_9 < w; i_9++) OF_FOR_LANES {
+                const int64_t index = of_wrapped(of_load_i64(rows_2, i_8 * OF_BLOCK_LANES + lane), h);
+                const int64_t index_2 = of_wrapped((int64_t)(i_9), w);
+                const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                const int64_t index_3 = of_zero_unless(is_within, index);
+                const int64_t index_4 = of_zero_unless(is_within, index_2);
+                of_store_i64(state, i_9 * OF_BLOCK_LANES + lane, of_load_i64(x, (of_zero_unless(is_within, index_3 * w + index_4)) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_2, i_9 * OF_BLOCK_LANES + lane, of_load_i64(t_3, i_8 * OF_BLOCK_LANES + lane));
+            }
+            for (ptrdiff_t i_10 = 0; i_10 < size; i_10++) {
+                if (i_10) {
+                    for (ptrdiff_t i_11 = 0; i_11 < w; i_11++) OF_FOR_LANES {
+                        const int64_t index_5 = of_wrapped(of_load_i64(rows_2, (i_10 * p + i_8) * OF_BLOCK_LANES + lane), h);
+                        const int64_t index_6 = of_wrapped((int64_t)(i_11), w);
+                        const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
+                        const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                        const int64_t index_8 = of_zero_unless(is_within_2, index_6);
+                        int64_t t_7; int64_t t_8;
+                        peak_combine_i64(of_load_i64(state, i_11 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_11 * OF_BLOCK_LANES + lane), of_load_i64(x, (of_zero_unless(is_within_2, index_7 * w + index_8)) * OF_BLOCK_LANES + lane), of_load_i64(t_3, (i_10 * p + i_8) * OF_BLOCK_LANES + lane), &t_7, &t_8);
+                        of_store_i64(state, i_11 * OF_BLOCK_LANES + lane, t_7);
+                        of_store_i64(state_2, i_11 * OF_BLOCK_LANES + lane, t_8);
+                    }
+                }
+            }
+            for (ptrdiff_t i_12 = 0; i_12 < w; i_12++) OF_FOR_LANES {
+                int64_t t_9; int64_t t_10;
+                peak_finish_i64(of_load_i64(state, i_12 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_12 * OF_BLOCK_LANES + lane), size, &t_9, &t_10);
+                of_store_i64(t_5, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_9);
+                of_store_i64(t_6, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_10);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (int64_t){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_i64, tree, size) OF_FOR_LANES {
+                const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (descent.index * p + i_13) * OF_BLOCK_LANES + lane), h);
+                const int64_t index_10 = of_wrapped((int64_t)(i_14), w);
+                const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                tree.part_2[descent.top + lane] = of_load_i64(x, (of_zero_unless(is_within_3, index_11 * w + index_12)) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = of_load_i64(t_3, (descent.index * p + i_13) * OF_BLOCK_LANES + lane);
+            }
+            OF_FOR_LANES {
+                int64_t t_11; int64_t t_12;
+                peak_finish_i64(tree.part_2[lane], tree.part_1[lane], size, &t_11, &t_12);
+                of_store_i64(t_5, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_11);
+                of_store_i64(t_6, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_12);
+            }
+        }
+    }
+    for (ptrdiff_t i_15 = 0; i_15 < q; i_15++) {
+        uint32_t rare_4 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts_3, i_15 * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64_2((int64_t)(i_15), w, q, &slow_path));
+            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_4) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts_3, i_15 * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64_2((int64_t)(i_15), w, q, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_16 = 0; i_16 < q; i_16++) {
+        uint32_t rare_5 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops_3, i_16 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64_2((int64_t)(i_16), w, q, &slow_path));
+            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_5) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops_3, i_16 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64_2((int64_t)(i_16), w, q, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_17 = 0; i_17 < q; i_17++) OF_FOR_LANES
+        of_store_i64(t_13, i_17 * OF_BLOCK_LANES + lane, adaptive_peaks_3_i64(of_load_i64(stops_3, i_17 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_18 = 0; i_18 < size_2; i_18++) for (ptrdiff_t i_19 = 0; i_19 < q; i_19++) {
+        uint32_t rare_6 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(columns, (i_18 * q + i_19) * OF_BLOCK_LANES + lane, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_19 * OF_BLOCK_LANES + lane), (int64_t)(i_18), of_load_i64(t_13, i_19 * OF_BLOCK_LANES + lane), w, &slow_path));
+            rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_6) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(columns, (i_18 * q + i_19) * OF_BLOCK_LANES + lane, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_19 * OF_BLOCK_LANES + lane), (int64_t)(i_18), of_load_i64(t_13, i_19 * OF_BLOCK_LANES + lane), w, &slow_path));
+        }
+    }
+    if (0 < size_2 && size_2 <= 4096 && size_2 <= 64) {
+        for (ptrdiff_t i_20 = 0; i_20 < p; i_20++) {
+            for (ptrdiff_t i_21 = 0; i_21 < q; i_21++) OF_FOR_LANES {
+                const int64_t index_13 = of_wrapped((int64_t)(i_20), p);
+                const int64_t index_14 = of_wrapped(of_load_i64(columns, i_21 * OF_BLOCK_LANES + lane), w);
+                const bool is_within_4 = of_is_within(index_13, p) & of_is_within(index_14, w);
+                const int64_t index_15 = of_zero_unless(is_within_4, index_13);
+                const int64_t index_16 = of_zero_unless(is_within_4, index_14);
+                const int64_t t_17 = adaptive_peaks_10_i64(of_load_i64(t_6, (of_zero_unless(is_within_4, index_15 * w + index_16)) * OF_BLOCK_LANES + lane), of_load_i64(columns, i_21 * OF_BLOCK_LANES + lane));
+                of_store_i64(state_3, i_21 * OF_BLOCK_LANES + lane, of_load_i64(t_5, (of_zero_unless(is_within_4, index_15 * w + index_16)) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_4, i_21 * OF_BLOCK_LANES + lane, t_17);
+            }
+            for (ptrdiff_t i_22 = 0; i_22 < size_2; i_22++) {
+                if (i_22) {
+                    for (ptrdiff_t i_23 = 0; i_23 < q; i_23++) OF_FOR_LANES {
+                        const int64_t index_17 = of_wrapped((int64_t)(i_20), p);
+                        const int64_t index_18 = of_wrapped(of_load_i64(columns, (i_22 * q + i_23) * OF_BLOCK_LANES + lane), w);
+                        const bool is_within_5 = of_is_within(index_17, p) & of_is_within(index_18, w);
+                        const int64_t index_19 = of_zero_unless(is_within_5, index_17);
+                        const int64_t index_20 = of_zero_unless(is_within_5, index_18);
+                        const int64_t t_18 = adaptive_peaks_10_i64(of_load_i64(t_6, (of_zero_unless(is_within_5, index_19 * w + index_20)) * OF_BLOCK_LANES + lane), of_load_i64(columns, (i_22 * q + i_23) * OF_BLOCK_LANES + lane));
+                        int64_t t_19; int64_t t_20;
+                        peak_combine_i64(of_load_i64(state_3, i_23 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_23 * OF_BLOCK_LANES + lane), of_load_i64(t_5, (of_zero_unless(is_within_5, index_19 * w + index_20)) * OF_BLOCK_LANES + lane), t_18, &t_19, &t_20);
+                        of_store_i64(state_3, i_23 * OF_BLOCK_LANES + lane, t_19);
+                        of_store_i64(state_4, i_23 * OF_BLOCK_LANES + lane, t_20);
+                    }
+                }
+            }
+            for (ptrdiff_t i_24 = 0; i_24 < q; i_24++) OF_FOR_LANES {
+                int64_t t_21; int64_t t_22;
+                peak_finish_i64(of_load_i64(state_3, i_24 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_24 * OF_BLOCK_LANES + lane), size_2, &t_21, &t_22);
+                of_store_i64(t_15, (i_20 * q + i_24) * OF_BLOCK_LANES + lane, t_21);
+                of_store_i64(t_16, (i_20 * q + i_24) * OF_BLOCK_LANES + lane, t_22);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < q; i_26++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (int64_t){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_i64, tree, size_2) OF_FOR_LANES {
+                const int64_t index_21 = of_wrapped((int64_t)(i_25), p);
+                const int64_t index_22 = of_wrapped(of_load_i64(columns, (descent.index * q + i_26) * OF_BLOCK_LANES + lane), w);
+                const bool is_within_6 = of_is_within(index_21, p) & of_is_within(index_22, w);
+                const int64_t index_23 = of_zero_unless(is_within_6, index_21);
+                const int64_t index_24 = of_zero_unless(is_within_6, index_22);
+                const int64_t t_23 = adaptive_peaks_10_i64(of_load_i64(t_6, (of_zero_unless(is_within_6, index_23 * w + index_24)) * OF_BLOCK_LANES + lane), of_load_i64(columns, (descent.index * q + i_26) * OF_BLOCK_LANES + lane));
+                tree.part_2[descent.top + lane] = of_load_i64(t_5, (of_zero_unless(is_within_6, index_23 * w + index_24)) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = t_23;
+            }
+            OF_FOR_LANES {
+                int64_t t_24; int64_t t_25;
+                peak_finish_i64(tree.part_2[lane], tree.part_1[lane], size_2, &t_24, &t_25);
+                of_store_i64(t_15, (i_25 * q + i_26) * OF_BLOCK_LANES + lane, t_24);
+                of_store_i64(t_16, (i_25 * q + i_26) * OF_BLOCK_LANES + lane, t_25);
+            }
+        }
+    }
+    for (ptrdiff_t i_27 = 0; i_27 < p; i_27++) for (ptrdiff_t i_28 = 0; i_28 < q; i_28++) OF_FOR_LANES
+        of_store_i64(result, (i_27 * q + i_28) * OF_BLOCK_LANES + lane, of_load_i64(t_16, (i_27 * q + i_28) * OF_BLOCK_LANES + lane));
 }
 
 static void loop_adaptive_peaks_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -249,37 +561,45 @@ static void loop_adaptive_peaks_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
     OF_UNUSED const int64_t p = call->integers[2];
     OF_UNUSED const int64_t q = call->integers[5];
     OF_UNUSED const int64_t size = call->integers[3];
-    OF_UNUSED const int64_t size_2 = call->integers[4];
     tree_peak_combine_f32 tree;
+    OF_UNUSED const int64_t size_2 = call->integers[4];
     const size_t starts_end = of_whole_lines(of_times(sizeof(of_i64), p));
     const size_t stops_end = starts_end + of_whole_lines(of_times(sizeof(of_i64), p));
     const size_t t_end = stops_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
-    const size_t starts_3_end = t_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
+    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), w));
+    const size_t t_6_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), w));
+    const size_t state_end = t_6_end + of_whole_lines(of_times(sizeof(of_f32), w));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), w));
+    const size_t starts_3_end = state_2_end + of_whole_lines(of_times(sizeof(of_i64), q));
     const size_t stops_3_end = starts_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t t_5_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), q));
-    const size_t t_9_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
-    const size_t t_11_end = t_9_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), q));
-    const size_t t_12_end = t_11_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), q));
-    const size_t state_end = t_12_end + of_whole_lines(of_times(sizeof(of_f32), q));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    char *const scratch = call->reserve(call, state_2_end);
+    const size_t t_13_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t columns_end = t_13_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), q));
+    const size_t t_15_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_f32), p), q));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), q));
+    const size_t state_3_end = t_16_end + of_whole_lines(of_times(sizeof(of_f32), q));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    char *const scratch = call->reserve(call, state_4_end);
     if (!scratch)
         return;
     of_stored_i64 *const restrict starts = (void *)(scratch);
     of_stored_i64 *const restrict stops = (void *)(scratch + starts_end);
     of_stored_i64 *const restrict t = (void *)(scratch + stops_end);
-    of_stored_i64 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_i64 *const restrict starts_3 = (void *)(scratch + t_3_end);
-    of_stored_i64 *const restrict stops_3 = (void *)(scratch + starts_3_end);
-    of_stored_i64 *const restrict t_5 = (void *)(scratch + stops_3_end);
-    of_stored_i64 *const restrict t_7 = (void *)(scratch + t_5_end);
-    of_stored_i64 *const restrict t_9 = (void *)(scratch + t_7_end);
-    of_stored_f32 *const restrict t_11 = (void *)(scratch + t_9_end);
-    of_stored_i64 *const restrict t_12 = (void *)(scratch + t_11_end);
-    of_stored_f32 *const restrict state = (void *)(scratch + t_12_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_end);
+    of_stored_i64 *const restrict t_3 = (void *)(scratch + rows_2_end);
+    of_stored_f32 *const restrict t_5 = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict t_6 = (void *)(scratch + t_5_end);
+    of_stored_f32 *const restrict state = (void *)(scratch + t_6_end);
     of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict t_13 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_13_end);
+    of_stored_f32 *const restrict t_15 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_f32 *const restrict state_3 = (void *)(scratch + t_16_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         uint32_t rare = 0;
         OF_FOR(i, p) {
@@ -306,111 +626,413 @@ static void loop_adaptive_peaks_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
             uint32_t rare_3 = 0;
             OF_FOR(i_5, p) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_i64(t_3, i_4 * p + i_5, adaptive_peaks_4_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
+                of_store_i64(rows_2, i_4 * p + i_5, adaptive_peaks_rows_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
                 rare_3 |= of_select_u32(slow_path.needed, 1, 0);
             }
             if (rare_3) for (ptrdiff_t i_5 = 0; i_5 < p; i_5++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_i64(t_3, i_4 * p + i_5, adaptive_peaks_4_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
+                of_store_i64(rows_2, i_4 * p + i_5, adaptive_peaks_rows_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
             }
         }
-        uint32_t rare_4 = 0;
-        OF_FOR(i_6, q) {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts_3, i_6, adaptive_peaks_starts_i64_2((int64_t)(i_6), w, q, &slow_path));
-            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_4) for (ptrdiff_t i_6 = 0; i_6 < q; i_6++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts_3, i_6, adaptive_peaks_starts_i64_2((int64_t)(i_6), w, q, &slow_path));
-        }
-        uint32_t rare_5 = 0;
-        OF_FOR(i_7, q) {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops_3, i_7, adaptive_peaks_stops_i64_2((int64_t)(i_7), w, q, &slow_path));
-            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_5) for (ptrdiff_t i_7 = 0; i_7 < q; i_7++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops_3, i_7, adaptive_peaks_stops_i64_2((int64_t)(i_7), w, q, &slow_path));
-        }
-        OF_FOR(i_8, q) of_store_i64(t_5, i_8, adaptive_peaks_3_i64(of_load_i64(stops_3, i_8)));
-        for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) {
-            uint32_t rare_6 = 0;
-            OF_FOR(i_10, q) {
-                of_slow_path slow_path = {.enabled = false};
-                of_store_i64(t_7, i_9 * q + i_10, adaptive_peaks_8_i64(of_load_i64(starts_3, i_10), (int64_t)(i_9), of_load_i64(t_5, i_10), w, &slow_path));
-                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
-            }
-            if (rare_6) for (ptrdiff_t i_10 = 0; i_10 < q; i_10++) {
-                of_slow_path slow_path = {.enabled = true};
-                of_store_i64(t_7, i_9 * q + i_10, adaptive_peaks_8_i64(of_load_i64(starts_3, i_10), (int64_t)(i_9), of_load_i64(t_5, i_10), w, &slow_path));
-            }
-        }
-        for (ptrdiff_t i_11 = 0; i_11 < size; i_11++) OF_FOR(i_12, p)
-            of_store_i64(t_9, i_11 * p + i_12, adaptive_peaks_9_i64(of_load_i64(t_3, i_11 * p + i_12), w));
-        if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
-            for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
-                OF_FOR(i_14, q) {
-                    const int64_t index = of_wrapped(of_load_i64(t_3, i_13), h);
-                    const int64_t index_2 = of_wrapped(of_load_i64(t_7, i_14), w);
+        for (ptrdiff_t i_6 = 0; i_6 < size; i_6++) OF_FOR(i_7, p)
+            of_store_i64(t_3, i_6 * p + i_7, adaptive_peaks_5_i64(of_load_i64(rows_2, i_6 * p + i_7), w));
+        if (0 < size && size <= 4096 && size <= 64) {
+            for (ptrdiff_t i_8 = 0; i_8 < p; i_8++) {
+                OF_FOR(i_9, w) {
+                    const int64_t index = of_wrapped(of_load_i64(rows_2, i_8), h);
+                    const int64_t index_2 = of_wrapped((int64_t)(i_9), w);
                     const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
                     const int64_t index_3 = of_zero_unless(is_within, index);
                     const int64_t index_4 = of_zero_unless(is_within, index_2);
-                    const int64_t t_13 = adaptive_peaks_10_i64(of_load_i64(t_9, i_13), of_load_i64(t_7, i_14));
-                    of_store_f32(state, i_14, of_load_f32(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4)));
-                    of_store_i64(state_2, i_14, t_13);
+                    of_store_f32(state, i_9, of_load_f32(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4)));
+                    of_store_i64(state_2, i_9, of_load_i64(t_3, i_8));
                 }
-                for (ptrdiff_t i_15 = 0; i_15 < size; i_15++) for (ptrdiff_t i_16 = 0; i_16 < size_2; i_16++) {
-                    if (i_15 | i_16) {
-                        OF_FOR(i_17, q) {
-                            const int64_t index_5 = of_wrapped(of_load_i64(t_3, i_15 * p + i_13), h);
-                            const int64_t index_6 = of_wrapped(of_load_i64(t_7, i_16 * q + i_17), w);
+                for (ptrdiff_t i_10 = 0; i_10 < size; i_10++) {
+                    if (i_10) {
+                        OF_FOR(i_11, w) {
+                            const int64_t index_5 = of_wrapped(of_load_i64(rows_2, i_10 * p + i_8), h);
+                            const int64_t index_6 = of_wrapped((int64_t)(i_11), w);
                             const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
                             const int64_t index_7 = of_zero_unless(is_within_2, index_5);
                             const int64_t index_8 = of_zero_unless(is_within_2, index_6);
-                            const int64_t t_14 = adaptive_peaks_10_i64(of_load_i64(t_9, i_15 * p + i_13), of_load_i64(t_7, i_16 * q + i_17));
-                            float t_15; int64_t t_16;
-                            peak_combine_f32(of_load_f32(state, i_17), of_load_i64(state_2, i_17), of_load_f32(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)), t_14, &t_15, &t_16);
-                            of_store_f32(state, i_17, t_15);
-                            of_store_i64(state_2, i_17, t_16);
+                            float t_7; int64_t t_8;
+                            peak_combine_f32(of_load_f32(state, i_11), of_load_i64(state_2, i_11), of_load_f32(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)), of_load_i64(t_3, i_10 * p + i_8), &t_7, &t_8);
+                            of_store_f32(state, i_11, t_7);
+                            of_store_i64(state_2, i_11, t_8);
                         }
                     }
                 }
-                OF_FOR(i_18, q) {
-                    float t_17; int64_t t_18;
-                    peak_finish_f32(of_load_f32(state, i_18), of_load_i64(state_2, i_18), size * size_2, &t_17, &t_18);
-                    of_store_f32(t_11, i_13 * q + i_18, t_17);
-                    of_store_i64(t_12, i_13 * q + i_18, t_18);
+                OF_FOR(i_12, w) {
+                    float t_9; int64_t t_10;
+                    peak_finish_f32(of_load_f32(state, i_12), of_load_i64(state_2, i_12), size, &t_9, &t_10);
+                    of_store_f32(t_5, i_8 * w + i_12, t_9);
+                    of_store_i64(t_6, i_8 * w + i_12, t_10);
                 }
             }
         }
         else {
-            for (ptrdiff_t i_19 = 0; i_19 < p; i_19++) for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) {
+            for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
                 tree.part_2[OF_CHUNK] = (float){0};
                 tree.part_1[OF_CHUNK] = (int64_t){0};
                 tree.pushed = 0;
-                for (ptrdiff_t i_22 = 0; i_22 < size; i_22++)
-                    OF_FOLD(peak_combine_f32, tree, size_2) OF_FOR(i_21, chunk.count) {
-                        const int64_t index_9 = of_wrapped(of_load_i64(t_3, i_22 * p + i_19), h);
-                        const int64_t index_10 = of_wrapped(of_load_i64(t_7, (chunk.start + i_21) * q + i_20), w);
-                        const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
-                        const int64_t index_11 = of_zero_unless(is_within_3, index_9);
-                        const int64_t index_12 = of_zero_unless(is_within_3, index_10);
-                        const int64_t t_19 = adaptive_peaks_10_i64(of_load_i64(t_9, i_22 * p + i_19), of_load_i64(t_7, (chunk.start + i_21) * q + i_20));
-                        tree.part_2[i_21] = of_load_f32(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12));
-                        tree.part_1[i_21] = t_19;
-                    }
+                OF_FOLD(peak_combine_f32, tree, size) OF_FOR(i_15, chunk.count) {
+                    const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (chunk.start + i_15) * p + i_13), h);
+                    const int64_t index_10 = of_wrapped((int64_t)(i_14), w);
+                    const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                    const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                    const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                    tree.part_2[i_15] = of_load_f32(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12));
+                    tree.part_1[i_15] = of_load_i64(t_3, (chunk.start + i_15) * p + i_13);
+                }
                 finish_peak_combine_f32(&tree);
-                float t_20; int64_t t_21;
-                peak_finish_f32(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size * size_2, &t_20, &t_21);
-                of_store_f32(t_11, i_19 * q + i_20, t_20);
-                of_store_i64(t_12, i_19 * q + i_20, t_21);
+                float t_11; int64_t t_12;
+                peak_finish_f32(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size, &t_11, &t_12);
+                of_store_f32(t_5, i_13 * w + i_14, t_11);
+                of_store_i64(t_6, i_13 * w + i_14, t_12);
             }
         }
-        for (ptrdiff_t i_23 = 0; i_23 < p; i_23++) OF_FOR(i_24, q)
-            of_store_i64(result, row * result_step + i_23 * q + i_24, of_load_i64(t_12, i_23 * q + i_24));
+        uint32_t rare_4 = 0;
+        OF_FOR(i_16, q) {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts_3, i_16, adaptive_peaks_starts_i64_2((int64_t)(i_16), w, q, &slow_path));
+            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_4) for (ptrdiff_t i_16 = 0; i_16 < q; i_16++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts_3, i_16, adaptive_peaks_starts_i64_2((int64_t)(i_16), w, q, &slow_path));
+        }
+        uint32_t rare_5 = 0;
+        OF_FOR(i_17, q) {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops_3, i_17, adaptive_peaks_stops_i64_2((int64_t)(i_17), w, q, &slow_path));
+            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_5) for (ptrdiff_t i_17 = 0; i_17 < q; i_17++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops_3, i_17, adaptive_peaks_stops_i64_2((int64_t)(i_17), w, q, &slow_path));
+        }
+        OF_FOR(i_18, q) of_store_i64(t_13, i_18, adaptive_peaks_3_i64(of_load_i64(stops_3, i_18)));
+        for (ptrdiff_t i_19 = 0; i_19 < size_2; i_19++) {
+            uint32_t rare_6 = 0;
+            OF_FOR(i_20, q) {
+                of_slow_path slow_path = {.enabled = false};
+                of_store_i64(columns, i_19 * q + i_20, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_20), (int64_t)(i_19), of_load_i64(t_13, i_20), w, &slow_path));
+                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+            }
+            if (rare_6) for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) {
+                of_slow_path slow_path = {.enabled = true};
+                of_store_i64(columns, i_19 * q + i_20, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_20), (int64_t)(i_19), of_load_i64(t_13, i_20), w, &slow_path));
+            }
+        }
+        if (0 < size_2 && size_2 <= 4096 && size_2 <= 64) {
+            for (ptrdiff_t i_21 = 0; i_21 < p; i_21++) {
+                OF_FOR(i_22, q) {
+                    const int64_t index_13 = of_wrapped((int64_t)(i_21), p);
+                    const int64_t index_14 = of_wrapped(of_load_i64(columns, i_22), w);
+                    const bool is_within_4 = of_is_within(index_13, p) & of_is_within(index_14, w);
+                    const int64_t index_15 = of_zero_unless(is_within_4, index_13);
+                    const int64_t index_16 = of_zero_unless(is_within_4, index_14);
+                    const int64_t t_17 = adaptive_peaks_10_i64(of_load_i64(t_6, of_zero_unless(is_within_4, index_15 * w + index_16)), of_load_i64(columns, i_22));
+                    of_store_f32(state_3, i_22, of_load_f32(t_5, of_zero_unless(is_within_4, index_15 * w + index_16)));
+                    of_store_i64(state_4, i_22, t_17);
+                }
+                for (ptrdiff_t i_23 = 0; i_23 < size_2; i_23++) {
+                    if (i_23) {
+                        OF_FOR(i_24, q) {
+                            const int64_t index_17 = of_wrapped((int64_t)(i_21), p);
+                            const int64_t index_18 = of_wrapped(of_load_i64(columns, i_23 * q + i_24), w);
+                            const bool is_within_5 = of_is_within(index_17, p) & of_is_within(index_18, w);
+                            const int64_t index_19 = of_zero_unless(is_within_5, index_17);
+                            const int64_t index_20 = of_zero_unless(is_within_5, index_18);
+                            const int64_t t_18 = adaptive_peaks_10_i64(of_load_i64(t_6, of_zero_unless(is_within_5, index_19 * w + index_20)), of_load_i64(columns, i_23 * q + i_24));
+                            float t_19; int64_t t_20;
+                            peak_combine_f32(of_load_f32(state_3, i_24), of_load_i64(state_4, i_24), of_load_f32(t_5, of_zero_unless(is_within_5, index_19 * w + index_20)), t_18, &t_19, &t_20);
+                            of_store_f32(state_3, i_24, t_19);
+                            of_store_i64(state_4, i_24, t_20);
+                        }
+                    }
+                }
+                OF_FOR(i_25, q) {
+                    float t_21; int64_t t_22;
+                    peak_finish_f32(of_load_f32(state_3, i_25), of_load_i64(state_4, i_25), size_2, &t_21, &t_22);
+                    of_store_f32(t_15, i_21 * q + i_25, t_21);
+                    of_store_i64(t_16, i_21 * q + i_25, t_22);
+                }
+            }
+        }
+        else {
+            for (ptrdiff_t i_26 = 0; i_26 < p; i_26++) for (ptrdiff_t i_27 = 0; i_27 < q; i_27++) {
+                tree.part_2[OF_CHUNK] = (float){0};
+                tree.part_1[OF_CHUNK] = (int64_t){0};
+                tree.pushed = 0;
+                OF_FOLD(peak_combine_f32, tree, size_2) OF_FOR(i_28, chunk.count) {
+                    const int64_t index_21 = of_wrapped((int64_t)(i_26), p);
+                    const int64_t index_22 = of_wrapped(of_load_i64(columns, (chunk.start + i_28) * q + i_27), w);
+                    const bool is_within_6 = of_is_within(index_21, p) & of_is_within(index_22, w);
+                    const int64_t index_23 = of_zero_unless(is_within_6, index_21);
+                    const int64_t index_24 = of_zero_unless(is_within_6, index_22);
+                    const int64_t t_23 = adaptive_peaks_10_i64(of_load_i64(t_6, of_zero_unless(is_within_6, index_23 * w + index_24)), of_load_i64(columns, (chunk.start + i_28) * q + i_27));
+                    tree.part_2[i_28] = of_load_f32(t_5, of_zero_unless(is_within_6, index_23 * w + index_24));
+                    tree.part_1[i_28] = t_23;
+                }
+                finish_peak_combine_f32(&tree);
+                float t_24; int64_t t_25;
+                peak_finish_f32(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_2, &t_24, &t_25);
+                of_store_f32(t_15, i_26 * q + i_27, t_24);
+                of_store_i64(t_16, i_26 * q + i_27, t_25);
+            }
+        }
+        for (ptrdiff_t i_29 = 0; i_29 < p; i_29++) OF_FOR(i_30, q)
+            of_store_i64(result, row * result_step + i_29 * q + i_30, of_load_i64(t_16, i_29 * q + i_30));
     }
+}
+
+static void loop_adaptive_peaks_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_READS(f32, x, 0);
+    OF_UNUSED const int64_t h = call->integers[0];
+    OF_UNUSED const int64_t w = call->integers[1];
+    OF_FILLS(i64, result, 1);
+    OF_UNUSED const int64_t p = call->integers[2];
+    OF_UNUSED const int64_t q = call->integers[5];
+    OF_UNUSED const int64_t size = call->integers[3];
+    tree_peak_combine_f32 tree;
+    OF_UNUSED const int64_t size_2 = call->integers[4];
+    const size_t starts_end = of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t stops_end = starts_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t t_end = stops_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), p), OF_BLOCK_LANES));
+    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), p), OF_BLOCK_LANES));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), p), w), OF_BLOCK_LANES));
+    const size_t t_6_end = t_5_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), p), w), OF_BLOCK_LANES));
+    const size_t state_end = t_6_end + of_whole_lines(of_times(of_times(sizeof(of_f32), w), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_i64), w), OF_BLOCK_LANES));
+    const size_t starts_3_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t stops_3_end = starts_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t t_13_end = stops_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t columns_end = t_13_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size_2), q), OF_BLOCK_LANES));
+    const size_t t_15_end = columns_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), p), q), OF_BLOCK_LANES));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), p), q), OF_BLOCK_LANES));
+    const size_t state_3_end = t_16_end + of_whole_lines(of_times(of_times(sizeof(of_f32), q), OF_BLOCK_LANES));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_4_end);
+    if (!scratch)
+        return;
+    of_stored_i64 *const restrict starts = (void *)(scratch);
+    of_stored_i64 *const restrict stops = (void *)(scratch + starts_end);
+    of_stored_i64 *const restrict t = (void *)(scratch + stops_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_end);
+    of_stored_i64 *const restrict t_3 = (void *)(scratch + rows_2_end);
+    of_stored_f32 *const restrict t_5 = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict t_6 = (void *)(scratch + t_5_end);
+    of_stored_f32 *const restrict state = (void *)(scratch + t_6_end);
+    of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict t_13 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_13_end);
+    of_stored_f32 *const restrict t_15 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_f32 *const restrict state_3 = (void *)(scratch + t_16_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
+    for (ptrdiff_t i = 0; i < p; i++) {
+        uint32_t rare = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts, i * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64((int64_t)(i), h, p, &slow_path));
+            rare |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts, i * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64((int64_t)(i), h, p, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_2 = 0; i_2 < p; i_2++) {
+        uint32_t rare_2 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops, i_2 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64((int64_t)(i_2), h, p, &slow_path));
+            rare_2 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops, i_2 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64((int64_t)(i_2), h, p, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < p; i_3++) OF_FOR_LANES
+        of_store_i64(t, i_3 * OF_BLOCK_LANES + lane, adaptive_peaks_3_i64(of_load_i64(stops, i_3 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) for (ptrdiff_t i_5 = 0; i_5 < p; i_5++) {
+        uint32_t rare_3 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(rows_2, (i_4 * p + i_5) * OF_BLOCK_LANES + lane, adaptive_peaks_rows_i64(of_load_i64(starts, i_5 * OF_BLOCK_LANES + lane), (int64_t)(i_4), of_load_i64(t, i_5 * OF_BLOCK_LANES + lane), h, &slow_path));
+            rare_3 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_3) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(rows_2, (i_4 * p + i_5) * OF_BLOCK_LANES + lane, adaptive_peaks_rows_i64(of_load_i64(starts, i_5 * OF_BLOCK_LANES + lane), (int64_t)(i_4), of_load_i64(t, i_5 * OF_BLOCK_LANES + lane), h, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_6 = 0; i_6 < size; i_6++) for (ptrdiff_t i_7 = 0; i_7 < p; i_7++) OF_FOR_LANES
+        of_store_i64(t_3, (i_6 * p + i_7) * OF_BLOCK_LANES + lane, adaptive_peaks_5_i64(of_load_i64(rows_2, (i_6 * p + i_7) * OF_BLOCK_LANES + lane), w));
+    if (0 < size && size <= 4096 && size <= 64) {
+        for (ptrdiff_t i_8 = 0; i_8 < p; i_8++) {
+            for (ptrdiff_t i_9 = 0; i_9 < w; i_9++) OF_FOR_LANES {
+                const int64_t index = of_wrapped(of_load_i64(rows_2, i_8 * OF_BLOCK_LANES + lane), h);
+                const int64_t index_2 = of_wrapped((int64_t)(i_9), w);
+                const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                const int64_t index_3 = of_zero_unless(is_within, index);
+                const int64_t index_4 = of_zero_unless(is_within, index_2);
+                of_store_f32(state, i_9 * OF_BLOCK_LANES + lane, of_load_f32(x, (of_zero_unless(is_within, index_3 * w + index_4)) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_2, i_9 * OF_BLOCK_LANES + lane, of_load_i64(t_3, i_8 * OF_BLOCK_LANES + lane));
+            }
+            for (ptrdiff_t i_10 = 0; i_10 < size; i_10++) {
+                if (i_10) {
+                    for (ptrdiff_t i_11 = 0; i_11 < w; i_11++) OF_FOR_LANES {
+                        const int64_t index_5 = of_wrapped(of_load_i64(rows_2, (i_10 * p + i_8) * OF_BLOCK_LANES + lane), h);
+                        const int64_t index_6 = of_wrapped((int64_t)(i_11), w);
+                        const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
+                        const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                        const int64_t index_8 = of_zero_unless(is_within_2, index_6);
+                        float t_7; int64_t t_8;
+                        peak_combine_f32(of_load_f32(state, i_11 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_11 * OF_BLOCK_LANES + lane), of_load_f32(x, (of_zero_unless(is_within_2, index_7 * w + index_8)) * OF_BLOCK_LANES + lane), of_load_i64(t_3, (i_10 * p + i_8) * OF_BLOCK_LANES + lane), &t_7, &t_8);
+                        of_store_f32(state, i_11 * OF_BLOCK_LANES + lane, t_7);
+                        of_store_i64(state_2, i_11 * OF_BLOCK_LANES + lane, t_8);
+                    }
+                }
+            }
+            for (ptrdiff_t i_12 = 0; i_12 < w; i_12++) OF_FOR_LANES {
+                float t_9; int64_t t_10;
+                peak_finish_f32(of_load_f32(state, i_12 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_12 * OF_BLOCK_LANES + lane), size, &t_9, &t_10);
+                of_store_f32(t_5, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_9);
+                of_store_i64(t_6, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_10);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (float){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_f32, tree, size) OF_FOR_LANES {
+                const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (descent.index * p + i_13) * OF_BLOCK_LANES + lane), h);
+                const int64_t index_10 = of_wrapped((int64_t)(i_14), w);
+                const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                tree.part_2[descent.top + lane] = of_load_f32(x, (of_zero_unless(is_within_3, index_11 * w + index_12)) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = of_load_i64(t_3, (descent.index * p + i_13) * OF_BLOCK_LANES + lane);
+            }
+            OF_FOR_LANES {
+                float t_11; int64_t t_12;
+                peak_finish_f32(tree.part_2[lane], tree.part_1[lane], size, &t_11, &t_12);
+                of_store_f32(t_5, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_11);
+                of_store_i64(t_6, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_12);
+            }
+        }
+    }
+    for (ptrdiff_t i_15 = 0; i_15 < q; i_15++) {
+        uint32_t rare_4 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts_3, i_15 * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64_2((int64_t)(i_15), w, q, &slow_path));
+            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_4) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts_3, i_15 * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64_2((int64_t)(i_15), w, q, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_16 = 0; i_16 < q; i_16++) {
+        uint32_t rare_5 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops_3, i_16 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64_2((int64_t)(i_16), w, q, &slow_path));
+            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_5) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops_3, i_16 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64_2((int64_t)(i_16), w, q, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_17 = 0; i_17 < q; i_17++) OF_FOR_LANES
+        of_store_i64(t_13, i_17 * OF_BLOCK_LANES + lane, adaptive_peaks_3_i64(of_load_i64(stops_3, i_17 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_18 = 0; i_18 < size_2; i_18++) for (ptrdiff_t i_19 = 0; i_19 < q; i_19++) {
+        uint32_t rare_6 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(columns, (i_18 * q + i_19) * OF_BLOCK_LANES + lane, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_19 * OF_BLOCK_LANES + lane), (int64_t)(i_18), of_load_i64(t_13, i_19 * OF_BLOCK_LANES + lane), w, &slow_path));
+            rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_6) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(columns, (i_18 * q + i_19) * OF_BLOCK_LANES + lane, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_19 * OF_BLOCK_LANES + lane), (int64_t)(i_18), of_load_i64(t_13, i_19 * OF_BLOCK_LANES + lane), w, &slow_path));
+        }
+    }
+    if (0 < size_2 && size_2 <= 4096 && size_2 <= 64) {
+        for (ptrdiff_t i_20 = 0; i_20 < p; i_20++) {
+            for (ptrdiff_t i_21 = 0; i_21 < q; i_21++) OF_FOR_LANES {
+                const int64_t index_13 = of_wrapped((int64_t)(i_20), p);
+                const int64_t index_14 = of_wrapped(of_load_i64(columns, i_21 * OF_BLOCK_LANES + lane), w);
+                const bool is_within_4 = of_is_within(index_13, p) & of_is_within(index_14, w);
+                const int64_t index_15 = of_zero_unless(is_within_4, index_13);
+                const int64_t index_16 = of_zero_unless(is_within_4, index_14);
+                const int64_t t_17 = adaptive_peaks_10_i64(of_load_i64(t_6, (of_zero_unless(is_within_4, index_15 * w + index_16)) * OF_BLOCK_LANES + lane), of_load_i64(columns, i_21 * OF_BLOCK_LANES + lane));
+                of_store_f32(state_3, i_21 * OF_BLOCK_LANES + lane, of_load_f32(t_5, (of_zero_unless(is_within_4, index_15 * w + index_16)) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_4, i_21 * OF_BLOCK_LANES + lane, t_17);
+            }
+            for (ptrdiff_t i_22 = 0; i_22 < size_2; i_22++) {
+                if (i_22) {
+                    for (ptrdiff_t i_23 = 0; i_23 < q; i_23++) OF_FOR_LANES {
+                        const int64_t index_17 = of_wrapped((int64_t)(i_20), p);
+                        const int64_t index_18 = of_wrapped(of_load_i64(columns, (i_22 * q + i_23) * OF_BLOCK_LANES + lane), w);
+                        const bool is_within_5 = of_is_within(index_17, p) & of_is_within(index_18, w);
+                        const int64_t index_19 = of_zero_unless(is_within_5, index_17);
+                        const int64_t index_20 = of_zero_unless(is_within_5, index_18);
+                        const int64_t t_18 = adaptive_peaks_10_i64(of_load_i64(t_6, (of_zero_unless(is_within_5, index_19 * w + index_20)) * OF_BLOCK_LANES + lane), of_load_i64(columns, (i_22 * q + i_23) * OF_BLOCK_LANES + lane));
+                        float t_19; int64_t t_20;
+                        peak_combine_f32(of_load_f32(state_3, i_23 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_23 * OF_BLOCK_LANES + lane), of_load_f32(t_5, (of_zero_unless(is_within_5, index_19 * w + index_20)) * OF_BLOCK_LANES + lane), t_18, &t_19, &t_20);
+                        of_store_f32(state_3, i_23 * OF_BLOCK_LANES + lane, t_19);
+                        of_store_i64(state_4, i_23 * OF_BLOCK_LANES + lane, t_20);
+                    }
+                }
+            }
+            for (ptrdiff_t i_24 = 0; i_24 < q; i_24++) OF_FOR_LANES {
+                float t_21; int64_t t_22;
+                peak_finish_f32(of_load_f32(state_3, i_24 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_24 * OF_BLOCK_LANES + lane), size_2, &t_21, &t_22);
+                of_store_f32(t_15, (i_20 * q + i_24) * OF_BLOCK_LANES + lane, t_21);
+                of_store_i64(t_16, (i_20 * q + i_24) * OF_BLOCK_LANES + lane, t_22);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < q; i_26++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (float){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_f32, tree, size_2) OF_FOR_LANES {
+                const int64_t index_21 = of_wrapped((int64_t)(i_25), p);
+                const int64_t index_22 = of_wrapped(of_load_i64(columns, (descent.index * q + i_26) * OF_BLOCK_LANES + lane), w);
+                const bool is_within_6 = of_is_within(index_21, p) & of_is_within(index_22, w);
+                const int64_t index_23 = of_zero_unless(is_within_6, index_21);
+                const int64_t index_24 = of_zero_unless(is_within_6, index_22);
+                const int64_t t_23 = adaptive_peaks_10_i64(of_load_i64(t_6, (of_zero_unless(is_within_6, index_23 * w + index_24)) * OF_BLOCK_LANES + lane), of_load_i64(columns, (descent.index * q + i_26) * OF_BLOCK_LANES + lane));
+                tree.part_2[descent.top + lane] = of_load_f32(t_5, (of_zero_unless(is_within_6, index_23 * w + index_24)) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = t_23;
+            }
+            OF_FOR_LANES {
+                float t_24; int64_t t_25;
+                peak_finish_f32(tree.part_2[lane], tree.part_1[lane], size_2, &t_24, &t_25);
+                of_store_f32(t_15, (i_25 * q + i_26) * OF_BLOCK_LANES + lane, t_24);
+                of_store_i64(t_16, (i_25 * q + i_26) * OF_BLOCK_LANES + lane, t_25);
+            }
+        }
+    }
+    for (ptrdiff_t i_27 = 0; i_27 < p; i_27++) for (ptrdiff_t i_28 = 0; i_28 < q; i_28++) OF_FOR_LANES
+        of_store_i64(result, (i_27 * q + i_28) * OF_BLOCK_LANES + lane, of_load_i64(t_16, (i_27 * q + i_28) * OF_BLOCK_LANES + lane));
 }
 
 static void loop_adaptive_peaks_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -423,37 +1045,45 @@ static void loop_adaptive_peaks_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
     OF_UNUSED const int64_t p = call->integers[2];
     OF_UNUSED const int64_t q = call->integers[5];
     OF_UNUSED const int64_t size = call->integers[3];
-    OF_UNUSED const int64_t size_2 = call->integers[4];
     tree_peak_combine_f64 tree;
+    OF_UNUSED const int64_t size_2 = call->integers[4];
     const size_t starts_end = of_whole_lines(of_times(sizeof(of_i64), p));
     const size_t stops_end = starts_end + of_whole_lines(of_times(sizeof(of_i64), p));
     const size_t t_end = stops_end + of_whole_lines(of_times(sizeof(of_i64), p));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
-    const size_t starts_3_end = t_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
+    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), w));
+    const size_t t_6_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), w));
+    const size_t state_end = t_6_end + of_whole_lines(of_times(sizeof(of_f64), w));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), w));
+    const size_t starts_3_end = state_2_end + of_whole_lines(of_times(sizeof(of_i64), q));
     const size_t stops_3_end = starts_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t t_5_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), q));
-    const size_t t_9_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), p));
-    const size_t t_11_end = t_9_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), q));
-    const size_t t_12_end = t_11_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), q));
-    const size_t state_end = t_12_end + of_whole_lines(of_times(sizeof(of_f64), q));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), q));
-    char *const scratch = call->reserve(call, state_2_end);
+    const size_t t_13_end = stops_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    const size_t columns_end = t_13_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), q));
+    const size_t t_15_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_f64), p), q));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), q));
+    const size_t state_3_end = t_16_end + of_whole_lines(of_times(sizeof(of_f64), q));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(sizeof(of_i64), q));
+    char *const scratch = call->reserve(call, state_4_end);
     if (!scratch)
         return;
     of_stored_i64 *const restrict starts = (void *)(scratch);
     of_stored_i64 *const restrict stops = (void *)(scratch + starts_end);
     of_stored_i64 *const restrict t = (void *)(scratch + stops_end);
-    of_stored_i64 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_i64 *const restrict starts_3 = (void *)(scratch + t_3_end);
-    of_stored_i64 *const restrict stops_3 = (void *)(scratch + starts_3_end);
-    of_stored_i64 *const restrict t_5 = (void *)(scratch + stops_3_end);
-    of_stored_i64 *const restrict t_7 = (void *)(scratch + t_5_end);
-    of_stored_i64 *const restrict t_9 = (void *)(scratch + t_7_end);
-    of_stored_f64 *const restrict t_11 = (void *)(scratch + t_9_end);
-    of_stored_i64 *const restrict t_12 = (void *)(scratch + t_11_end);
-    of_stored_f64 *const restrict state = (void *)(scratch + t_12_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_end);
+    of_stored_i64 *const restrict t_3 = (void *)(scratch + rows_2_end);
+    of_stored_f64 *const restrict t_5 = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict t_6 = (void *)(scratch + t_5_end);
+    of_stored_f64 *const restrict state = (void *)(scratch + t_6_end);
     of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict t_13 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_13_end);
+    of_stored_f64 *const restrict t_15 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_f64 *const restrict state_3 = (void *)(scratch + t_16_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         uint32_t rare = 0;
         OF_FOR(i, p) {
@@ -480,119 +1110,424 @@ static void loop_adaptive_peaks_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
             uint32_t rare_3 = 0;
             OF_FOR(i_5, p) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_i64(t_3, i_4 * p + i_5, adaptive_peaks_4_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
+                of_store_i64(rows_2, i_4 * p + i_5, adaptive_peaks_rows_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
                 rare_3 |= of_select_u32(slow_path.needed, 1, 0);
             }
             if (rare_3) for (ptrdiff_t i_5 = 0; i_5 < p; i_5++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_i64(t_3, i_4 * p + i_5, adaptive_peaks_4_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
+                of_store_i64(rows_2, i_4 * p + i_5, adaptive_peaks_rows_i64(of_load_i64(starts, i_5), (int64_t)(i_4), of_load_i64(t, i_5), h, &slow_path));
             }
         }
-        uint32_t rare_4 = 0;
-        OF_FOR(i_6, q) {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_i64(starts_3, i_6, adaptive_peaks_starts_i64_2((int64_t)(i_6), w, q, &slow_path));
-            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_4) for (ptrdiff_t i_6 = 0; i_6 < q; i_6++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_i64(starts_3, i_6, adaptive_peaks_starts_i64_2((int64_t)(i_6), w, q, &slow_path));
-        }
-        uint32_t rare_5 = 0;
-        OF_FOR(i_7, q) {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_i64(stops_3, i_7, adaptive_peaks_stops_i64_2((int64_t)(i_7), w, q, &slow_path));
-            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_5) for (ptrdiff_t i_7 = 0; i_7 < q; i_7++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_i64(stops_3, i_7, adaptive_peaks_stops_i64_2((int64_t)(i_7), w, q, &slow_path));
-        }
-        OF_FOR(i_8, q) of_store_i64(t_5, i_8, adaptive_peaks_3_i64(of_load_i64(stops_3, i_8)));
-        for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) {
-            uint32_t rare_6 = 0;
-            OF_FOR(i_10, q) {
-                of_slow_path slow_path = {.enabled = false};
-                of_store_i64(t_7, i_9 * q + i_10, adaptive_peaks_8_i64(of_load_i64(starts_3, i_10), (int64_t)(i_9), of_load_i64(t_5, i_10), w, &slow_path));
-                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
-            }
-            if (rare_6) for (ptrdiff_t i_10 = 0; i_10 < q; i_10++) {
-                of_slow_path slow_path = {.enabled = true};
-                of_store_i64(t_7, i_9 * q + i_10, adaptive_peaks_8_i64(of_load_i64(starts_3, i_10), (int64_t)(i_9), of_load_i64(t_5, i_10), w, &slow_path));
-            }
-        }
-        for (ptrdiff_t i_11 = 0; i_11 < size; i_11++) OF_FOR(i_12, p)
-            of_store_i64(t_9, i_11 * p + i_12, adaptive_peaks_9_i64(of_load_i64(t_3, i_11 * p + i_12), w));
-        if (0 < size * size_2 && size * size_2 <= 4096 && size_2 <= 64) {
-            for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) {
-                OF_FOR(i_14, q) {
-                    const int64_t index = of_wrapped(of_load_i64(t_3, i_13), h);
-                    const int64_t index_2 = of_wrapped(of_load_i64(t_7, i_14), w);
+        for (ptrdiff_t i_6 = 0; i_6 < size; i_6++) OF_FOR(i_7, p)
+            of_store_i64(t_3, i_6 * p + i_7, adaptive_peaks_5_i64(of_load_i64(rows_2, i_6 * p + i_7), w));
+        if (0 < size && size <= 4096 && size <= 64) {
+            for (ptrdiff_t i_8 = 0; i_8 < p; i_8++) {
+                OF_FOR(i_9, w) {
+                    const int64_t index = of_wrapped(of_load_i64(rows_2, i_8), h);
+                    const int64_t index_2 = of_wrapped((int64_t)(i_9), w);
                     const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
                     const int64_t index_3 = of_zero_unless(is_within, index);
                     const int64_t index_4 = of_zero_unless(is_within, index_2);
-                    const int64_t t_13 = adaptive_peaks_10_i64(of_load_i64(t_9, i_13), of_load_i64(t_7, i_14));
-                    of_store_f64(state, i_14, of_load_f64(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4)));
-                    of_store_i64(state_2, i_14, t_13);
+                    of_store_f64(state, i_9, of_load_f64(x, row * x_step + of_zero_unless(is_within, index_3 * w + index_4)));
+                    of_store_i64(state_2, i_9, of_load_i64(t_3, i_8));
                 }
-                for (ptrdiff_t i_15 = 0; i_15 < size; i_15++) for (ptrdiff_t i_16 = 0; i_16 < size_2; i_16++) {
-                    if (i_15 | i_16) {
-                        OF_FOR(i_17, q) {
-                            const int64_t index_5 = of_wrapped(of_load_i64(t_3, i_15 * p + i_13), h);
-                            const int64_t index_6 = of_wrapped(of_load_i64(t_7, i_16 * q + i_17), w);
+                for (ptrdiff_t i_10 = 0; i_10 < size; i_10++) {
+                    if (i_10) {
+                        OF_FOR(i_11, w) {
+                            const int64_t index_5 = of_wrapped(of_load_i64(rows_2, i_10 * p + i_8), h);
+                            const int64_t index_6 = of_wrapped((int64_t)(i_11), w);
                             const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
                             const int64_t index_7 = of_zero_unless(is_within_2, index_5);
                             const int64_t index_8 = of_zero_unless(is_within_2, index_6);
-                            const int64_t t_14 = adaptive_peaks_10_i64(of_load_i64(t_9, i_15 * p + i_13), of_load_i64(t_7, i_16 * q + i_17));
-                            double t_15; int64_t t_16;
-                            peak_combine_f64(of_load_f64(state, i_17), of_load_i64(state_2, i_17), of_load_f64(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)), t_14, &t_15, &t_16);
-                            of_store_f64(state, i_17, t_15);
-                            of_store_i64(state_2, i_17, t_16);
+                            double t_7; int64_t t_8;
+                            peak_combine_f64(of_load_f64(state, i_11), of_load_i64(state_2, i_11), of_load_f64(x, row * x_step + of_zero_unless(is_within_2, index_7 * w + index_8)), of_load_i64(t_3, i_10 * p + i_8), &t_7, &t_8);
+                            of_store_f64(state, i_11, t_7);
+                            of_store_i64(state_2, i_11, t_8);
                         }
                     }
                 }
-                OF_FOR(i_18, q) {
-                    double t_17; int64_t t_18;
-                    peak_finish_f64(of_load_f64(state, i_18), of_load_i64(state_2, i_18), size * size_2, &t_17, &t_18);
-                    of_store_f64(t_11, i_13 * q + i_18, t_17);
-                    of_store_i64(t_12, i_13 * q + i_18, t_18);
+                OF_FOR(i_12, w) {
+                    double t_9; int64_t t_10;
+                    peak_finish_f64(of_load_f64(state, i_12), of_load_i64(state_2, i_12), size, &t_9, &t_10);
+                    of_store_f64(t_5, i_8 * w + i_12, t_9);
+                    of_store_i64(t_6, i_8 * w + i_12, t_10);
                 }
             }
         }
         else {
-            for (ptrdiff_t i_19 = 0; i_19 < p; i_19++) for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) {
+            for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
                 tree.part_2[OF_CHUNK] = (double){0};
                 tree.part_1[OF_CHUNK] = (int64_t){0};
                 tree.pushed = 0;
-                for (ptrdiff_t i_22 = 0; i_22 < size; i_22++)
-                    OF_FOLD(peak_combine_f64, tree, size_2) OF_FOR(i_21, chunk.count) {
-                        const int64_t index_9 = of_wrapped(of_load_i64(t_3, i_22 * p + i_19), h);
-                        const int64_t index_10 = of_wrapped(of_load_i64(t_7, (chunk.start + i_21) * q + i_20), w);
-                        const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
-                        const int64_t index_11 = of_zero_unless(is_within_3, index_9);
-                        const int64_t index_12 = of_zero_unless(is_within_3, index_10);
-                        const int64_t t_19 = adaptive_peaks_10_i64(of_load_i64(t_9, i_22 * p + i_19), of_load_i64(t_7, (chunk.start + i_21) * q + i_20));
-                        tree.part_2[i_21] = of_load_f64(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12));
-                        tree.part_1[i_21] = t_19;
-                    }
+                OF_FOLD(peak_combine_f64, tree, size) OF_FOR(i_15, chunk.count) {
+                    const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (chunk.start + i_15) * p + i_13), h);
+                    const int64_t index_10 = of_wrapped((int64_t)(i_14), w);
+                    const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                    const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                    const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                    tree.part_2[i_15] = of_load_f64(x, row * x_step + of_zero_unless(is_within_3, index_11 * w + index_12));
+                    tree.part_1[i_15] = of_load_i64(t_3, (chunk.start + i_15) * p + i_13);
+                }
                 finish_peak_combine_f64(&tree);
-                double t_20; int64_t t_21;
-                peak_finish_f64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size * size_2, &t_20, &t_21);
-                of_store_f64(t_11, i_19 * q + i_20, t_20);
-                of_store_i64(t_12, i_19 * q + i_20, t_21);
+                double t_11; int64_t t_12;
+                peak_finish_f64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size, &t_11, &t_12);
+                of_store_f64(t_5, i_13 * w + i_14, t_11);
+                of_store_i64(t_6, i_13 * w + i_14, t_12);
             }
         }
-        for (ptrdiff_t i_23 = 0; i_23 < p; i_23++) OF_FOR(i_24, q)
-            of_store_i64(result, row * result_step + i_23 * q + i_24, of_load_i64(t_12, i_23 * q + i_24));
+        uint32_t rare_4 = 0;
+        OF_FOR(i_16, q) {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts_3, i_16, adaptive_peaks_starts_i64_2((int64_t)(i_16), w, q, &slow_path));
+            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_4) for (ptrdiff_t i_16 = 0; i_16 < q; i_16++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts_3, i_16, adaptive_peaks_starts_i64_2((int64_t)(i_16), w, q, &slow_path));
+        }
+        uint32_t rare_5 = 0;
+        OF_FOR(i_17, q) {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops_3, i_17, adaptive_peaks_stops_i64_2((int64_t)(i_17), w, q, &slow_path));
+            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_5) for (ptrdiff_t i_17 = 0; i_17 < q; i_17++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops_3, i_17, adaptive_peaks_stops_i64_2((int64_t)(i_17), w, q, &slow_path));
+        }
+        OF_FOR(i_18, q) of_store_i64(t_13, i_18, adaptive_peaks_3_i64(of_load_i64(stops_3, i_18)));
+        for (ptrdiff_t i_19 = 0; i_19 < size_2; i_19++) {
+            uint32_t rare_6 = 0;
+            OF_FOR(i_20, q) {
+                of_slow_path slow_path = {.enabled = false};
+                of_store_i64(columns, i_19 * q + i_20, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_20), (int64_t)(i_19), of_load_i64(t_13, i_20), w, &slow_path));
+                rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+            }
+            if (rare_6) for (ptrdiff_t i_20 = 0; i_20 < q; i_20++) {
+                of_slow_path slow_path = {.enabled = true};
+                of_store_i64(columns, i_19 * q + i_20, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_20), (int64_t)(i_19), of_load_i64(t_13, i_20), w, &slow_path));
+            }
+        }
+        if (0 < size_2 && size_2 <= 4096 && size_2 <= 64) {
+            for (ptrdiff_t i_21 = 0; i_21 < p; i_21++) {
+                OF_FOR(i_22, q) {
+                    const int64_t index_13 = of_wrapped((int64_t)(i_21), p);
+                    const int64_t index_14 = of_wrapped(of_load_i64(columns, i_22), w);
+                    const bool is_within_4 = of_is_within(index_13, p) & of_is_within(index_14, w);
+                    const int64_t index_15 = of_zero_unless(is_within_4, index_13);
+                    const int64_t index_16 = of_zero_unless(is_within_4, index_14);
+                    const int64_t t_17 = adaptive_peaks_10_i64(of_load_i64(t_6, of_zero_unless(is_within_4, index_15 * w + index_16)), of_load_i64(columns, i_22));
+                    of_store_f64(state_3, i_22, of_load_f64(t_5, of_zero_unless(is_within_4, index_15 * w + index_16)));
+                    of_store_i64(state_4, i_22, t_17);
+                }
+                for (ptrdiff_t i_23 = 0; i_23 < size_2; i_23++) {
+                    if (i_23) {
+                        OF_FOR(i_24, q) {
+                            const int64_t index_17 = of_wrapped((int64_t)(i_21), p);
+                            const int64_t index_18 = of_wrapped(of_load_i64(columns, i_23 * q + i_24), w);
+                            const bool is_within_5 = of_is_within(index_17, p) & of_is_within(index_18, w);
+                            const int64_t index_19 = of_zero_unless(is_within_5, index_17);
+                            const int64_t index_20 = of_zero_unless(is_within_5, index_18);
+                            const int64_t t_18 = adaptive_peaks_10_i64(of_load_i64(t_6, of_zero_unless(is_within_5, index_19 * w + index_20)), of_load_i64(columns, i_23 * q + i_24));
+                            double t_19; int64_t t_20;
+                            peak_combine_f64(of_load_f64(state_3, i_24), of_load_i64(state_4, i_24), of_load_f64(t_5, of_zero_unless(is_within_5, index_19 * w + index_20)), t_18, &t_19, &t_20);
+                            of_store_f64(state_3, i_24, t_19);
+                            of_store_i64(state_4, i_24, t_20);
+                        }
+                    }
+                }
+                OF_FOR(i_25, q) {
+                    double t_21; int64_t t_22;
+                    peak_finish_f64(of_load_f64(state_3, i_25), of_load_i64(state_4, i_25), size_2, &t_21, &t_22);
+                    of_store_f64(t_15, i_21 * q + i_25, t_21);
+                    of_store_i64(t_16, i_21 * q + i_25, t_22);
+                }
+            }
+        }
+        else {
+            for (ptrdiff_t i_26 = 0; i_26 < p; i_26++) for (ptrdiff_t i_27 = 0; i_27 < q; i_27++) {
+                tree.part_2[OF_CHUNK] = (double){0};
+                tree.part_1[OF_CHUNK] = (int64_t){0};
+                tree.pushed = 0;
+                OF_FOLD(peak_combine_f64, tree, size_2) OF_FOR(i_28, chunk.count) {
+                    const int64_t index_21 = of_wrapped((int64_t)(i_26), p);
+                    const int64_t index_22 = of_wrapped(of_load_i64(columns, (chunk.start + i_28) * q + i_27), w);
+                    const bool is_within_6 = of_is_within(index_21, p) & of_is_within(index_22, w);
+                    const int64_t index_23 = of_zero_unless(is_within_6, index_21);
+                    const int64_t index_24 = of_zero_unless(is_within_6, index_22);
+                    const int64_t t_23 = adaptive_peaks_10_i64(of_load_i64(t_6, of_zero_unless(is_within_6, index_23 * w + index_24)), of_load_i64(columns, (chunk.start + i_28) * q + i_27));
+                    tree.part_2[i_28] = of_load_f64(t_5, of_zero_unless(is_within_6, index_23 * w + index_24));
+                    tree.part_1[i_28] = t_23;
+                }
+                finish_peak_combine_f64(&tree);
+                double t_24; int64_t t_25;
+                peak_finish_f64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_2, &t_24, &t_25);
+                of_store_f64(t_15, i_26 * q + i_27, t_24);
+                of_store_i64(t_16, i_26 * q + i_27, t_25);
+            }
+        }
+        for (ptrdiff_t i_29 = 0; i_29 < p; i_29++) OF_FOR(i_30, q)
+            of_store_i64(result, row * result_step + i_29 * q + i_30, of_load_i64(t_16, i_29 * q + i_30));
     }
+}
+
+static void loop_adaptive_peaks_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_READS(f64, x, 0);
+    OF_UNUSED const int64_t h = call->integers[0];
+    OF_UNUSED const int64_t w = call->integers[1];
+    OF_FILLS(i64, result, 1);
+    OF_UNUSED const int64_t p = call->integers[2];
+    OF_UNUSED const int64_t q = call->integers[5];
+    OF_UNUSED const int64_t size = call->integers[3];
+    tree_peak_combine_f64 tree;
+    OF_UNUSED const int64_t size_2 = call->integers[4];
+    const size_t starts_end = of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t stops_end = starts_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t t_end = stops_end + of_whole_lines(of_times(of_times(sizeof(of_i64), p), OF_BLOCK_LANES));
+    const size_t rows_2_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), p), OF_BLOCK_LANES));
+    const size_t t_3_end = rows_2_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), p), OF_BLOCK_LANES));
+    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), p), w), OF_BLOCK_LANES));
+    const size_t t_6_end = t_5_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), p), w), OF_BLOCK_LANES));
+    const size_t state_end = t_6_end + of_whole_lines(of_times(of_times(sizeof(of_f64), w), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_i64), w), OF_BLOCK_LANES));
+    const size_t starts_3_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t stops_3_end = starts_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t t_13_end = stops_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    const size_t columns_end = t_13_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size_2), q), OF_BLOCK_LANES));
+    const size_t t_15_end = columns_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), p), q), OF_BLOCK_LANES));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), p), q), OF_BLOCK_LANES));
+    const size_t state_3_end = t_16_end + of_whole_lines(of_times(of_times(sizeof(of_f64), q), OF_BLOCK_LANES));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), q), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_4_end);
+    if (!scratch)
+        return;
+    of_stored_i64 *const restrict starts = (void *)(scratch);
+    of_stored_i64 *const restrict stops = (void *)(scratch + starts_end);
+    of_stored_i64 *const restrict t = (void *)(scratch + stops_end);
+    of_stored_i64 *const restrict rows_2 = (void *)(scratch + t_end);
+    of_stored_i64 *const restrict t_3 = (void *)(scratch + rows_2_end);
+    of_stored_f64 *const restrict t_5 = (void *)(scratch + t_3_end);
+    of_stored_i64 *const restrict t_6 = (void *)(scratch + t_5_end);
+    of_stored_f64 *const restrict state = (void *)(scratch + t_6_end);
+    of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_i64 *const restrict starts_3 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict stops_3 = (void *)(scratch + starts_3_end);
+    of_stored_i64 *const restrict t_13 = (void *)(scratch + stops_3_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_13_end);
+    of_stored_f64 *const restrict t_15 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_f64 *const restrict state_3 = (void *)(scratch + t_16_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
+    for (ptrdiff_t i = 0; i < p; i++) {
+        uint32_t rare = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts, i * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64((int64_t)(i), h, p, &slow_path));
+            rare |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts, i * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64((int64_t)(i), h, p, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_2 = 0; i_2 < p; i_2++) {
+        uint32_t rare_2 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops, i_2 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64((int64_t)(i_2), h, p, &slow_path));
+            rare_2 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops, i_2 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64((int64_t)(i_2), h, p, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < p; i_3++) OF_FOR_LANES
+        of_store_i64(t, i_3 * OF_BLOCK_LANES + lane, adaptive_peaks_3_i64(of_load_i64(stops, i_3 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < size; i_4++) for (ptrdiff_t i_5 = 0; i_5 < p; i_5++) {
+        uint32_t rare_3 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(rows_2, (i_4 * p + i_5) * OF_BLOCK_LANES + lane, adaptive_peaks_rows_i64(of_load_i64(starts, i_5 * OF_BLOCK_LANES + lane), (int64_t)(i_4), of_load_i64(t, i_5 * OF_BLOCK_LANES + lane), h, &slow_path));
+            rare_3 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_3) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(rows_2, (i_4 * p + i_5) * OF_BLOCK_LANES + lane, adaptive_peaks_rows_i64(of_load_i64(starts, i_5 * OF_BLOCK_LANES + lane), (int64_t)(i_4), of_load_i64(t, i_5 * OF_BLOCK_LANES + lane), h, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_6 = 0; i_6 < size; i_6++) for (ptrdiff_t i_7 = 0; i_7 < p; i_7++) OF_FOR_LANES
+        of_store_i64(t_3, (i_6 * p + i_7) * OF_BLOCK_LANES + lane, adaptive_peaks_5_i64(of_load_i64(rows_2, (i_6 * p + i_7) * OF_BLOCK_LANES + lane), w));
+    if (0 < size && size <= 4096 && size <= 64) {
+        for (ptrdiff_t i_8 = 0; i_8 < p; i_8++) {
+            for (ptrdiff_t i_9 = 0; i_9 < w; i_9++) OF_FOR_LANES {
+                const int64_t index = of_wrapped(of_load_i64(rows_2, i_8 * OF_BLOCK_LANES + lane), h);
+                const int64_t index_2 = of_wrapped((int64_t)(i_9), w);
+                const bool is_within = of_is_within(index, h) & of_is_within(index_2, w);
+                const int64_t index_3 = of_zero_unless(is_within, index);
+                const int64_t index_4 = of_zero_unless(is_within, index_2);
+                of_store_f64(state, i_9 * OF_BLOCK_LANES + lane, of_load_f64(x, (of_zero_unless(is_within, index_3 * w + index_4)) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_2, i_9 * OF_BLOCK_LANES + lane, of_load_i64(t_3, i_8 * OF_BLOCK_LANES + lane));
+            }
+            for (ptrdiff_t i_10 = 0; i_10 < size; i_10++) {
+                if (i_10) {
+                    for (ptrdiff_t i_11 = 0; i_11 < w; i_11++) OF_FOR_LANES {
+                        const int64_t index_5 = of_wrapped(of_load_i64(rows_2, (i_10 * p + i_8) * OF_BLOCK_LANES + lane), h);
+                        const int64_t index_6 = of_wrapped((int64_t)(i_11), w);
+                        const bool is_within_2 = of_is_within(index_5, h) & of_is_within(index_6, w);
+                        const int64_t index_7 = of_zero_unless(is_within_2, index_5);
+                        const int64_t index_8 = of_zero_unless(is_within_2, index_6);
+                        double t_7; int64_t t_8;
+                        peak_combine_f64(of_load_f64(state, i_11 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_11 * OF_BLOCK_LANES + lane), of_load_f64(x, (of_zero_unless(is_within_2, index_7 * w + index_8)) * OF_BLOCK_LANES + lane), of_load_i64(t_3, (i_10 * p + i_8) * OF_BLOCK_LANES + lane), &t_7, &t_8);
+                        of_store_f64(state, i_11 * OF_BLOCK_LANES + lane, t_7);
+                        of_store_i64(state_2, i_11 * OF_BLOCK_LANES + lane, t_8);
+                    }
+                }
+            }
+            for (ptrdiff_t i_12 = 0; i_12 < w; i_12++) OF_FOR_LANES {
+                double t_9; int64_t t_10;
+                peak_finish_f64(of_load_f64(state, i_12 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_12 * OF_BLOCK_LANES + lane), size, &t_9, &t_10);
+                of_store_f64(t_5, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_9);
+                of_store_i64(t_6, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_10);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_13 = 0; i_13 < p; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (double){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_f64, tree, size) OF_FOR_LANES {
+                const int64_t index_9 = of_wrapped(of_load_i64(rows_2, (descent.index * p + i_13) * OF_BLOCK_LANES + lane), h);
+                const int64_t index_10 = of_wrapped((int64_t)(i_14), w);
+                const bool is_within_3 = of_is_within(index_9, h) & of_is_within(index_10, w);
+                const int64_t index_11 = of_zero_unless(is_within_3, index_9);
+                const int64_t index_12 = of_zero_unless(is_within_3, index_10);
+                tree.part_2[descent.top + lane] = of_load_f64(x, (of_zero_unless(is_within_3, index_11 * w + index_12)) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = of_load_i64(t_3, (descent.index * p + i_13) * OF_BLOCK_LANES + lane);
+            }
+            OF_FOR_LANES {
+                double t_11; int64_t t_12;
+                peak_finish_f64(tree.part_2[lane], tree.part_1[lane], size, &t_11, &t_12);
+                of_store_f64(t_5, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_11);
+                of_store_i64(t_6, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_12);
+            }
+        }
+    }
+    for (ptrdiff_t i_15 = 0; i_15 < q; i_15++) {
+        uint32_t rare_4 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(starts_3, i_15 * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64_2((int64_t)(i_15), w, q, &slow_path));
+            rare_4 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_4) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(starts_3, i_15 * OF_BLOCK_LANES + lane, adaptive_peaks_starts_i64_2((int64_t)(i_15), w, q, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_16 = 0; i_16 < q; i_16++) {
+        uint32_t rare_5 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(stops_3, i_16 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64_2((int64_t)(i_16), w, q, &slow_path));
+            rare_5 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_5) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(stops_3, i_16 * OF_BLOCK_LANES + lane, adaptive_peaks_stops_i64_2((int64_t)(i_16), w, q, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_17 = 0; i_17 < q; i_17++) OF_FOR_LANES
+        of_store_i64(t_13, i_17 * OF_BLOCK_LANES + lane, adaptive_peaks_3_i64(of_load_i64(stops_3, i_17 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_18 = 0; i_18 < size_2; i_18++) for (ptrdiff_t i_19 = 0; i_19 < q; i_19++) {
+        uint32_t rare_6 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(columns, (i_18 * q + i_19) * OF_BLOCK_LANES + lane, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_19 * OF_BLOCK_LANES + lane), (int64_t)(i_18), of_load_i64(t_13, i_19 * OF_BLOCK_LANES + lane), w, &slow_path));
+            rare_6 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_6) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(columns, (i_18 * q + i_19) * OF_BLOCK_LANES + lane, adaptive_peaks_columns_i64(of_load_i64(starts_3, i_19 * OF_BLOCK_LANES + lane), (int64_t)(i_18), of_load_i64(t_13, i_19 * OF_BLOCK_LANES + lane), w, &slow_path));
+        }
+    }
+    if (0 < size_2 && size_2 <= 4096 && size_2 <= 64) {
+        for (ptrdiff_t i_20 = 0; i_20 < p; i_20++) {
+            for (ptrdiff_t i_21 = 0; i_21 < q; i_21++) OF_FOR_LANES {
+                const int64_t index_13 = of_wrapped((int64_t)(i_20), p);
+                const int64_t index_14 = of_wrapped(of_load_i64(columns, i_21 * OF_BLOCK_LANES + lane), w);
+                const bool is_within_4 = of_is_within(index_13, p) & of_is_within(index_14, w);
+                const int64_t index_15 = of_zero_unless(is_within_4, index_13);
+                const int64_t index_16 = of_zero_unless(is_within_4, index_14);
+                const int64_t t_17 = adaptive_peaks_10_i64(of_load_i64(t_6, (of_zero_unless(is_within_4, index_15 * w + index_16)) * OF_BLOCK_LANES + lane), of_load_i64(columns, i_21 * OF_BLOCK_LANES + lane));
+                of_store_f64(state_3, i_21 * OF_BLOCK_LANES + lane, of_load_f64(t_5, (of_zero_unless(is_within_4, index_15 * w + index_16)) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_4, i_21 * OF_BLOCK_LANES + lane, t_17);
+            }
+            for (ptrdiff_t i_22 = 0; i_22 < size_2; i_22++) {
+                if (i_22) {
+                    for (ptrdiff_t i_23 = 0; i_23 < q; i_23++) OF_FOR_LANES {
+                        const int64_t index_17 = of_wrapped((int64_t)(i_20), p);
+                        const int64_t index_18 = of_wrapped(of_load_i64(columns, (i_22 * q + i_23) * OF_BLOCK_LANES + lane), w);
+                        const bool is_within_5 = of_is_within(index_17, p) & of_is_within(index_18, w);
+                        const int64_t index_19 = of_zero_unless(is_within_5, index_17);
+                        const int64_t index_20 = of_zero_unless(is_within_5, index_18);
+                        const int64_t t_18 = adaptive_peaks_10_i64(of_load_i64(t_6, (of_zero_unless(is_within_5, index_19 * w + index_20)) * OF_BLOCK_LANES + lane), of_load_i64(columns, (i_22 * q + i_23) * OF_BLOCK_LANES + lane));
+                        double t_19; int64_t t_20;
+                        peak_combine_f64(of_load_f64(state_3, i_23 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_23 * OF_BLOCK_LANES + lane), of_load_f64(t_5, (of_zero_unless(is_within_5, index_19 * w + index_20)) * OF_BLOCK_LANES + lane), t_18, &t_19, &t_20);
+                        of_store_f64(state_3, i_23 * OF_BLOCK_LANES + lane, t_19);
+                        of_store_i64(state_4, i_23 * OF_BLOCK_LANES + lane, t_20);
+                    }
+                }
+            }
+            for (ptrdiff_t i_24 = 0; i_24 < q; i_24++) OF_FOR_LANES {
+                double t_21; int64_t t_22;
+                peak_finish_f64(of_load_f64(state_3, i_24 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_24 * OF_BLOCK_LANES + lane), size_2, &t_21, &t_22);
+                of_store_f64(t_15, (i_20 * q + i_24) * OF_BLOCK_LANES + lane, t_21);
+                of_store_i64(t_16, (i_20 * q + i_24) * OF_BLOCK_LANES + lane, t_22);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_25 = 0; i_25 < p; i_25++) for (ptrdiff_t i_26 = 0; i_26 < q; i_26++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (double){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_f64, tree, size_2) OF_FOR_LANES {
+                const int64_t index_21 = of_wrapped((int64_t)(i_25), p);
+                const int64_t index_22 = of_wrapped(of_load_i64(columns, (descent.index * q + i_26) * OF_BLOCK_LANES + lane), w);
+                const bool is_within_6 = of_is_within(index_21, p) & of_is_within(index_22, w);
+                const int64_t index_23 = of_zero_unless(is_within_6, index_21);
+                const int64_t index_24 = of_zero_unless(is_within_6, index_22);
+                const int64_t t_23 = adaptive_peaks_10_i64(of_load_i64(t_6, (of_zero_unless(is_within_6, index_23 * w + index_24)) * OF_BLOCK_LANES + lane), of_load_i64(columns, (descent.index * q + i_26) * OF_BLOCK_LANES + lane));
+                tree.part_2[descent.top + lane] = of_load_f64(t_5, (of_zero_unless(is_within_6, index_23 * w + index_24)) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = t_23;
+            }
+            OF_FOR_LANES {
+                double t_24; int64_t t_25;
+                peak_finish_f64(tree.part_2[lane], tree.part_1[lane], size_2, &t_24, &t_25);
+                of_store_f64(t_15, (i_25 * q + i_26) * OF_BLOCK_LANES + lane, t_24);
+                of_store_i64(t_16, (i_25 * q + i_26) * OF_BLOCK_LANES + lane, t_25);
+            }
+        }
+    }
+    for (ptrdiff_t i_27 = 0; i_27 < p; i_27++) for (ptrdiff_t i_28 = 0; i_28 < q; i_28++) OF_FOR_LANES
+        of_store_i64(result, (i_27 * q + i_28) * OF_BLOCK_LANES + lane, of_load_i64(t_16, (i_27 * q + i_28) * OF_BLOCK_LANES + lane));
 }
 
 
 static const of_named_loop loops[] = {
     {"adaptive_peaks_i64", loop_adaptive_peaks_i64},
+    {"adaptive_peaks_i64_in_lanes", loop_adaptive_peaks_i64_in_lanes},
     {"adaptive_peaks_f32", loop_adaptive_peaks_f32},
+    {"adaptive_peaks_f32_in_lanes", loop_adaptive_peaks_f32_in_lanes},
     {"adaptive_peaks_f64", loop_adaptive_peaks_f64},
+    {"adaptive_peaks_f64_in_lanes", loop_adaptive_peaks_f64_in_lanes},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adaptive_peaks_op) = {"10ea6cfd88dd6659", loops};
+const of_op_loops OF_LOOPS(_adaptive_peaks_op) = {"170617ae53ed654d", loops};

@@ -88,19 +88,19 @@ static void loop_window_means_f32(OF_UNUSED ptrdiff_t rows, char *const *operand
     OF_UNUSED const int64_t h = call->integers[0];
     OF_UNUSED const int64_t w = call->integers[1];
     OF_FILLS(f32, result, 1); OF_UNUSED const ptrdiff_t result_step = call->steps[1];
-    OF_UNUSED const int64_t size = call->integers[8];
+    OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[11];
-    OF_UNUSED const int64_t size_3 = call->integers[3];
+    OF_UNUSED const int64_t size_3 = call->integers[6];
     OF_UNUSED const int64_t size_4 = call->integers[4];
     OF_UNUSED const int64_t size_5 = call->integers[5];
     OF_UNUSED const int64_t size_6 = call->integers[7];
-    OF_UNUSED const int64_t size_7 = call->integers[2];
-    OF_UNUSED const int64_t size_8 = call->integers[6];
-    OF_UNUSED const int64_t size_9 = call->integers[9];
-    OF_UNUSED const int64_t size_10 = call->integers[10];
     OF_UNUSED const int64_t row_step = call->integers[12];
-    OF_UNUSED const int64_t column_step = call->integers[13];
     tree_sum_combine_f32 tree;
+    OF_UNUSED const int64_t size_7 = call->integers[9];
+    OF_UNUSED const int64_t size_8 = call->integers[3];
+    OF_UNUSED const int64_t size_9 = call->integers[8];
+    OF_UNUSED const int64_t size_10 = call->integers[10];
+    OF_UNUSED const int64_t column_step = call->integers[13];
     OF_UNUSED const int64_t top = call->integers[14];
     OF_UNUSED const int64_t height = call->integers[15];
     OF_UNUSED const int64_t size_11 = call->integers[16];
@@ -111,79 +111,249 @@ static void loop_window_means_f32(OF_UNUSED ptrdiff_t rows, char *const *operand
     OF_UNUSED const int64_t size_14 = call->integers[21];
     OF_UNUSED const int64_t size_15 = call->integers[22];
     OF_UNUSED const int64_t divisor = call->integers[23];
-    const size_t wide_end = of_whole_lines(of_times(of_times(sizeof(of_f32), h), size_3));
-    const size_t t_3_end = wide_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size_6), size_3));
-    const size_t t_6_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size), size_2));
-    const size_t state_end = t_6_end + of_whole_lines(of_times(sizeof(of_f32), size_2));
-    const size_t t_15_end = state_end + of_whole_lines(of_times(sizeof(of_f32), size));
-    const size_t t_17_end = t_15_end + of_whole_lines(of_times(sizeof(of_f32), size_2));
-    char *const scratch = call->reserve(call, t_17_end);
+    const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f32), size_3), w));
+    const size_t t_4_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size), w));
+    const size_t state_end = t_4_end + of_whole_lines(of_times(sizeof(of_f32), w));
+    const size_t t_10_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size), size_7));
+    const size_t t_13_end = t_10_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size), size_2));
+    const size_t state_2_end = t_13_end + of_whole_lines(of_times(sizeof(of_f32), size_2));
+    const size_t t_19_end = state_2_end + of_whole_lines(of_times(sizeof(of_f32), size));
+    const size_t t_21_end = t_19_end + of_whole_lines(of_times(sizeof(of_f32), size_2));
+    char *const scratch = call->reserve(call, t_21_end);
     if (!scratch)
         return;
-    of_stored_f32 *const restrict wide = (void *)(scratch);
-    of_stored_f32 *const restrict t_3 = (void *)(scratch + wide_end);
-    of_stored_f32 *const restrict t_6 = (void *)(scratch + t_3_end);
-    of_stored_f32 *const restrict state = (void *)(scratch + t_6_end);
-    of_stored_f32 *const restrict t_15 = (void *)(scratch + state_end);
-    of_stored_f32 *const restrict t_17 = (void *)(scratch + t_15_end);
+    of_stored_f32 *const restrict t = (void *)(scratch);
+    of_stored_f32 *const restrict t_4 = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict state = (void *)(scratch + t_4_end);
+    of_stored_f32 *const restrict t_10 = (void *)(scratch + state_end);
+    of_stored_f32 *const restrict t_13 = (void *)(scratch + t_10_end);
+    of_stored_f32 *const restrict state_2 = (void *)(scratch + t_13_end);
+    of_stored_f32 *const restrict t_19 = (void *)(scratch + state_2_end);
+    of_stored_f32 *const restrict t_21 = (void *)(scratch + t_19_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        for (ptrdiff_t i = 0; i < h; i++) OF_FOR(i_2, size_4) of_store_f32(wide, i * size_3 + i_2, window_means_1_f32());
+        for (ptrdiff_t i = 0; i < size_4; i++) OF_FOR(i_2, w) of_store_f32(t, i * w + i_2, window_means_1_f32());
         for (ptrdiff_t i_3 = 0; i_3 < h; i_3++) OF_FOR(i_4, w)
-            of_store_f32(wide, i_3 * size_3 + size_4 + i_4, of_load_f32(x, row * x_step + i_3 * w + i_4));
-        for (ptrdiff_t i_5 = 0; i_5 < h; i_5++) OF_FOR(i_6, size_5) of_store_f32(wide, i_5 * size_3 + size_4 + w + i_6, window_means_1_f32());
-        for (ptrdiff_t i_7 = 0; i_7 < size_7; i_7++) OF_FOR(i_8, size_3) of_store_f32(t_3, i_7 * size_3 + i_8, window_means_1_f32());
-        for (ptrdiff_t i_9 = 0; i_9 < h; i_9++) OF_FOR(i_10, size_3)
-            of_store_f32(t_3, (size_7 + i_9) * size_3 + i_10, of_load_f32(wide, i_9 * size_3 + i_10));
-        for (ptrdiff_t i_11 = 0; i_11 < size_8; i_11++) OF_FOR(i_12, size_3) of_store_f32(t_3, (size_7 + h + i_11) * size_3 + i_12, window_means_1_f32());
-        if (0 < size_9 * size_10 && size_9 * size_10 <= 4096 && size_10 <= 64) {
-            for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) {
-                OF_FOR(i_14, size_2) {
-                    const int64_t t_7 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(0));
-                    const int64_t t_8 = window_means_3_f32((int64_t)(i_14), column_step, (int64_t)(0));
-                    of_store_f32(state, i_14, of_load_f32(t_3, t_7 * size_3 + t_8));
+            of_store_f32(t, (size_4 + i_3) * w + i_4, of_load_f32(x, row * x_step + i_3 * w + i_4));
+        for (ptrdiff_t i_5 = 0; i_5 < size_5; i_5++) OF_FOR(i_6, w) of_store_f32(t, (size_4 + h + i_5) * w + i_6, window_means_1_f32());
+        if (0 < size_6 && size_6 <= 4096 && size_6 <= 64) {
+            for (ptrdiff_t i_7 = 0; i_7 < size; i_7++) {
+                OF_FOR(i_8, w) {
+                    const int64_t t_5 = window_means_2_f32((int64_t)(i_7), row_step, (int64_t)(0));
+                    const int64_t index = (int64_t)(i_8);
+                    of_store_f32(state, i_8, of_load_f32(t, t_5 * w + index));
                 }
-                for (ptrdiff_t i_15 = 0; i_15 < size_9; i_15++) for (ptrdiff_t i_16 = 0; i_16 < size_10; i_16++) {
-                    if (i_15 | i_16) {
-                        OF_FOR(i_17, size_2) {
-                            const int64_t t_9 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(i_15));
-                            const int64_t t_10 = window_means_3_f32((int64_t)(i_17), column_step, (int64_t)(i_16));
-                            of_store_f32(state, i_17, sum_combine_f32(of_load_f32(state, i_17), of_load_f32(t_3, t_9 * size_3 + t_10)));
+                for (ptrdiff_t i_9 = 0; i_9 < size_6; i_9++) {
+                    if (i_9) {
+                        OF_FOR(i_10, w) {
+                            const int64_t t_6 = window_means_2_f32((int64_t)(i_7), row_step, (int64_t)(i_9));
+                            const int64_t index_2 = (int64_t)(i_10);
+                            of_store_f32(state, i_10, sum_combine_f32(of_load_f32(state, i_10), of_load_f32(t, t_6 * w + index_2)));
                         }
                     }
                 }
-                OF_FOR(i_18, size_2) of_store_f32(t_6, i_13 * size_2 + i_18, of_load_f32(state, i_18));
+                OF_FOR(i_11, w) of_store_f32(t_4, i_7 * w + i_11, of_load_f32(state, i_11));
             }
         }
         else {
-            for (ptrdiff_t i_19 = 0; i_19 < size; i_19++) for (ptrdiff_t i_20 = 0; i_20 < size_2; i_20++) {
+            for (ptrdiff_t i_12 = 0; i_12 < size; i_12++) for (ptrdiff_t i_13 = 0; i_13 < w; i_13++) {
                 tree.part_1[OF_CHUNK] = window_means_1_f32();
                 tree.pushed = 0;
-                for (ptrdiff_t i_22 = 0; i_22 < size_9; i_22++)
-                    OF_FOLD(sum_combine_f32, tree, size_10) OF_FOR(i_21, chunk.count) {
-                        const int64_t t_13 = window_means_2_f32((int64_t)(i_19), row_step, (int64_t)(i_22));
-                        const int64_t t_14 = window_means_3_f32((int64_t)(i_20), column_step, (int64_t)(chunk.start + i_21));
-                        tree.part_1[i_21] = of_load_f32(t_3, t_13 * size_3 + t_14);
-                    }
+                OF_FOLD(sum_combine_f32, tree, size_6) OF_FOR(i_14, chunk.count) {
+                    const int64_t t_9 = window_means_2_f32((int64_t)(i_12), row_step, (int64_t)(chunk.start + i_14));
+                    const int64_t index_3 = (int64_t)(i_13);
+                    tree.part_1[i_14] = of_load_f32(t, t_9 * w + index_3);
+                }
                 finish_sum_combine_f32(&tree);
-                of_store_f32(t_6, i_19 * size_2 + i_20, tree.part_1[OF_CHUNK]);
+                of_store_f32(t_4, i_12 * w + i_13, tree.part_1[OF_CHUNK]);
             }
         }
-        OF_FOR(i_23, size) {
-            const int64_t down = window_means_down_f32((int64_t)(i_23), row_step, top, height, size_11, size_12);
-            of_store_f32(t_15, i_23, window_means_5_f32(down));
+        for (ptrdiff_t i_15 = 0; i_15 < size; i_15++) OF_FOR(i_16, size_8) of_store_f32(t_10, i_15 * size_7 + i_16, window_means_1_f32());
+        for (ptrdiff_t i_17 = 0; i_17 < size; i_17++) OF_FOR(i_18, w) of_store_f32(t_10, i_17 * size_7 + size_8 + i_18, of_load_f32(t_4, i_17 * w + i_18));
+        for (ptrdiff_t i_19 = 0; i_19 < size; i_19++) OF_FOR(i_20, size_9) of_store_f32(t_10, i_19 * size_7 + size_8 + w + i_20, window_means_1_f32());
+        if (0 < size_10 && size_10 <= 4096 && size_10 <= 64) {
+            for (ptrdiff_t i_21 = 0; i_21 < size; i_21++) {
+                OF_FOR(i_22, size_2) {
+                    const int64_t index_4 = (int64_t)(i_21);
+                    const int64_t t_14 = window_means_3_f32((int64_t)(i_22), column_step, (int64_t)(0));
+                    of_store_f32(state_2, i_22, of_load_f32(t_10, index_4 * size_7 + t_14));
+                }
+                for (ptrdiff_t i_23 = 0; i_23 < size_10; i_23++) {
+                    if (i_23) {
+                        OF_FOR(i_24, size_2) {
+                            const int64_t index_5 = (int64_t)(i_21);
+                            const int64_t t_15 = window_means_3_f32((int64_t)(i_24), column_step, (int64_t)(i_23));
+                            of_store_f32(state_2, i_24, sum_combine_f32(of_load_f32(state_2, i_24), of_load_f32(t_10, index_5 * size_7 + t_15)));
+                        }
+                    }
+                }
+                OF_FOR(i_25, size_2) of_store_f32(t_13, i_21 * size_2 + i_25, of_load_f32(state_2, i_25));
+            }
         }
-        OF_FOR(i_24, size_2)
-            of_store_f32(t_17, i_24, window_means_6_f32((int64_t)(i_24), column_step, left, width, size_13, size_14));
-        for (ptrdiff_t i_25 = 0; i_25 < size; i_25++) OF_FOR(i_26, size_2)
-            of_store_f32(result, row * result_step + i_25 * size_2 + i_26, window_means_7_f32(of_load_f32(t_6, i_25 * size_2 + i_26), size_15, of_load_f32(t_15, i_25), of_load_f32(t_17, i_26), divisor));
+        else {
+            for (ptrdiff_t i_26 = 0; i_26 < size; i_26++) for (ptrdiff_t i_27 = 0; i_27 < size_2; i_27++) {
+                tree.part_1[OF_CHUNK] = window_means_1_f32();
+                tree.pushed = 0;
+                OF_FOLD(sum_combine_f32, tree, size_10) OF_FOR(i_28, chunk.count) {
+                    const int64_t index_6 = (int64_t)(i_26);
+                    const int64_t t_18 = window_means_3_f32((int64_t)(i_27), column_step, (int64_t)(chunk.start + i_28));
+                    tree.part_1[i_28] = of_load_f32(t_10, index_6 * size_7 + t_18);
+                }
+                finish_sum_combine_f32(&tree);
+                of_store_f32(t_13, i_26 * size_2 + i_27, tree.part_1[OF_CHUNK]);
+            }
+        }
+        OF_FOR(i_29, size) {
+            const int64_t down = window_means_down_f32((int64_t)(i_29), row_step, top, height, size_11, size_12);
+            of_store_f32(t_19, i_29, window_means_5_f32(down));
+        }
+        OF_FOR(i_30, size_2)
+            of_store_f32(t_21, i_30, window_means_6_f32((int64_t)(i_30), column_step, left, width, size_13, size_14));
+        for (ptrdiff_t i_31 = 0; i_31 < size; i_31++) OF_FOR(i_32, size_2)
+            of_store_f32(result, row * result_step + i_31 * size_2 + i_32, window_means_7_f32(of_load_f32(t_13, i_31 * size_2 + i_32), size_15, of_load_f32(t_19, i_31), of_load_f32(t_21, i_32), divisor));
     }
+}
+
+static void loop_window_means_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_READS(f32, x, 0);
+    OF_UNUSED const int64_t h = call->integers[0];
+    OF_UNUSED const int64_t w = call->integers[1];
+    OF_FILLS(f32, result, 1);
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[11];
+    OF_UNUSED const int64_t size_3 = call->integers[6];
+    OF_UNUSED const int64_t size_4 = call->integers[4];
+    OF_UNUSED const int64_t size_5 = call->integers[5];
+    OF_UNUSED const int64_t size_6 = call->integers[7];
+    OF_UNUSED const int64_t row_step = call->integers[12];
+    tree_sum_combine_f32 tree;
+    OF_UNUSED const int64_t size_7 = call->integers[9];
+    OF_UNUSED const int64_t size_8 = call->integers[3];
+    OF_UNUSED const int64_t size_9 = call->integers[8];
+    OF_UNUSED const int64_t size_10 = call->integers[10];
+    OF_UNUSED const int64_t column_step = call->integers[13];
+    OF_UNUSED const int64_t top = call->integers[14];
+    OF_UNUSED const int64_t height = call->integers[15];
+    OF_UNUSED const int64_t size_11 = call->integers[16];
+    OF_UNUSED const int64_t size_12 = call->integers[17];
+    OF_UNUSED const int64_t left = call->integers[18];
+    OF_UNUSED const int64_t width = call->integers[19];
+    OF_UNUSED const int64_t size_13 = call->integers[20];
+    OF_UNUSED const int64_t size_14 = call->integers[21];
+    OF_UNUSED const int64_t size_15 = call->integers[22];
+    OF_UNUSED const int64_t divisor = call->integers[23];
+    const size_t t_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size_3), w), OF_BLOCK_LANES));
+    const size_t t_4_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size), w), OF_BLOCK_LANES));
+    const size_t state_end = t_4_end + of_whole_lines(of_times(of_times(sizeof(of_f32), w), OF_BLOCK_LANES));
+    const size_t t_10_end = state_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size), size_7), OF_BLOCK_LANES));
+    const size_t t_13_end = t_10_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size), size_2), OF_BLOCK_LANES));
+    const size_t state_2_end = t_13_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size_2), OF_BLOCK_LANES));
+    const size_t t_19_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size), OF_BLOCK_LANES));
+    const size_t t_21_end = t_19_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size_2), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_21_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict t = (void *)(scratch);
+    of_stored_f32 *const restrict t_4 = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict state = (void *)(scratch + t_4_end);
+    of_stored_f32 *const restrict t_10 = (void *)(scratch + state_end);
+    of_stored_f32 *const restrict t_13 = (void *)(scratch + t_10_end);
+    of_stored_f32 *const restrict state_2 = (void *)(scratch + t_13_end);
+    of_stored_f32 *const restrict t_19 = (void *)(scratch + state_2_end);
+    of_stored_f32 *const restrict t_21 = (void *)(scratch + t_19_end);
+    for (ptrdiff_t i = 0; i < size_4; i++)
+        for (ptrdiff_t i_2 = 0; i_2 < w; i_2++) OF_FOR_LANES of_store_f32(t, (i * w + i_2) * OF_BLOCK_LANES + lane, window_means_1_f32());
+    for (ptrdiff_t i_3 = 0; i_3 < h; i_3++) for (ptrdiff_t i_4 = 0; i_4 < w; i_4++) OF_FOR_LANES
+        of_store_f32(t, ((size_4 + i_3) * w + i_4) * OF_BLOCK_LANES + lane, of_load_f32(x, (i_3 * w + i_4) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_5 = 0; i_5 < size_5; i_5++) for (ptrdiff_t i_6 = 0; i_6 < w; i_6++) OF_FOR_LANES
+        of_store_f32(t, ((size_4 + h + i_5) * w + i_6) * OF_BLOCK_LANES + lane, window_means_1_f32());
+    if (0 < size_6 && size_6 <= 4096 && size_6 <= 64) {
+        for (ptrdiff_t i_7 = 0; i_7 < size; i_7++) {
+            for (ptrdiff_t i_8 = 0; i_8 < w; i_8++) OF_FOR_LANES {
+                const int64_t t_5 = window_means_2_f32((int64_t)(i_7), row_step, (int64_t)(0));
+                const int64_t index = (int64_t)(i_8);
+                of_store_f32(state, i_8 * OF_BLOCK_LANES + lane, of_load_f32(t, (t_5 * w + index) * OF_BLOCK_LANES + lane));
+            }
+            for (ptrdiff_t i_9 = 0; i_9 < size_6; i_9++) {
+                if (i_9) {
+                    for (ptrdiff_t i_10 = 0; i_10 < w; i_10++) OF_FOR_LANES {
+                        const int64_t t_6 = window_means_2_f32((int64_t)(i_7), row_step, (int64_t)(i_9));
+                        const int64_t index_2 = (int64_t)(i_10);
+                        of_store_f32(state, i_10 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_10 * OF_BLOCK_LANES + lane), of_load_f32(t, (t_6 * w + index_2) * OF_BLOCK_LANES + lane)));
+                    }
+                }
+            }
+            for (ptrdiff_t i_11 = 0; i_11 < w; i_11++) OF_FOR_LANES
+                of_store_f32(t_4, (i_7 * w + i_11) * OF_BLOCK_LANES + lane, of_load_f32(state, i_11 * OF_BLOCK_LANES + lane));
+        }
+    }
+    else {
+        for (ptrdiff_t i_12 = 0; i_12 < size; i_12++) for (ptrdiff_t i_13 = 0; i_13 < w; i_13++) {
+            OF_FOR_LANES tree.part_1[lane] = window_means_1_f32();
+            OF_FOLD_IN_LANES(sum_combine_f32, tree, size_6) OF_FOR_LANES {
+                const int64_t t_9 = window_means_2_f32((int64_t)(i_12), row_step, (int64_t)(descent.index));
+                const int64_t index_3 = (int64_t)(i_13);
+                tree.part_1[descent.top + lane] = of_load_f32(t, (t_9 * w + index_3) * OF_BLOCK_LANES + lane);
+            }
+            OF_FOR_LANES of_store_f32(t_4, (i_12 * w + i_13) * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        }
+    }
+    for (ptrdiff_t i_14 = 0; i_14 < size; i_14++)
+        for (ptrdiff_t i_15 = 0; i_15 < size_8; i_15++) OF_FOR_LANES
+            of_store_f32(t_10, (i_14 * size_7 + i_15) * OF_BLOCK_LANES + lane, window_means_1_f32());
+    for (ptrdiff_t i_16 = 0; i_16 < size; i_16++) for (ptrdiff_t i_17 = 0; i_17 < w; i_17++) OF_FOR_LANES
+        of_store_f32(t_10, (i_16 * size_7 + size_8 + i_17) * OF_BLOCK_LANES + lane, of_load_f32(t_4, (i_16 * w + i_17) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_18 = 0; i_18 < size; i_18++)
+        for (ptrdiff_t i_19 = 0; i_19 < size_9; i_19++) OF_FOR_LANES
+            of_store_f32(t_10, (i_18 * size_7 + size_8 + w + i_19) * OF_BLOCK_LANES + lane, window_means_1_f32());
+    if (0 < size_10 && size_10 <= 4096 && size_10 <= 64) {
+        for (ptrdiff_t i_20 = 0; i_20 < size; i_20++) {
+            for (ptrdiff_t i_21 = 0; i_21 < size_2; i_21++) OF_FOR_LANES {
+                const int64_t index_4 = (int64_t)(i_20);
+                const int64_t t_14 = window_means_3_f32((int64_t)(i_21), column_step, (int64_t)(0));
+                of_store_f32(state_2, i_21 * OF_BLOCK_LANES + lane, of_load_f32(t_10, (index_4 * size_7 + t_14) * OF_BLOCK_LANES + lane));
+            }
+            for (ptrdiff_t i_22 = 0; i_22 < size_10; i_22++) {
+                if (i_22) {
+                    for (ptrdiff_t i_23 = 0; i_23 < size_2; i_23++) OF_FOR_LANES {
+                        const int64_t index_5 = (int64_t)(i_20);
+                        const int64_t t_15 = window_means_3_f32((int64_t)(i_23), column_step, (int64_t)(i_22));
+                        of_store_f32(state_2, i_23 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_2, i_23 * OF_BLOCK_LANES + lane), of_load_f32(t_10, (index_5 * size_7 + t_15) * OF_BLOCK_LANES + lane)));
+                    }
+                }
+            }
+            for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++) OF_FOR_LANES
+                of_store_f32(t_13, (i_20 * size_2 + i_24) * OF_BLOCK_LANES + lane, of_load_f32(state_2, i_24 * OF_BLOCK_LANES + lane));
+        }
+    }
+    else {
+        for (ptrdiff_t i_25 = 0; i_25 < size; i_25++) for (ptrdiff_t i_26 = 0; i_26 < size_2; i_26++) {
+            OF_FOR_LANES tree.part_1[lane] = window_means_1_f32();
+            OF_FOLD_IN_LANES(sum_combine_f32, tree, size_10) OF_FOR_LANES {
+                const int64_t index_6 = (int64_t)(i_25);
+                const int64_t t_18 = window_means_3_f32((int64_t)(i_26), column_step, (int64_t)(descent.index));
+                tree.part_1[descent.top + lane] = of_load_f32(t_10, (index_6 * size_7 + t_18) * OF_BLOCK_LANES + lane);
+            }
+            OF_FOR_LANES of_store_f32(t_13, (i_25 * size_2 + i_26) * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        }
+    }
+    for (ptrdiff_t i_27 = 0; i_27 < size; i_27++) OF_FOR_LANES {
+        const int64_t down = window_means_down_f32((int64_t)(i_27), row_step, top, height, size_11, size_12);
+        of_store_f32(t_19, i_27 * OF_BLOCK_LANES + lane, window_means_5_f32(down));
+    }
+    for (ptrdiff_t i_28 = 0; i_28 < size_2; i_28++) OF_FOR_LANES
+        of_store_f32(t_21, i_28 * OF_BLOCK_LANES + lane, window_means_6_f32((int64_t)(i_28), column_step, left, width, size_13, size_14));
+    for (ptrdiff_t i_29 = 0; i_29 < size; i_29++)
+        for (ptrdiff_t i_30 = 0; i_30 < size_2; i_30++) OF_FOR_LANES_AHEAD
+            of_store_f32(result, (i_29 * size_2 + i_30) * OF_BLOCK_LANES + lane, window_means_7_f32(of_load_f32(t_13, (i_29 * size_2 + i_30) * OF_BLOCK_LANES + lane), size_15, of_load_f32(t_19, i_29 * OF_BLOCK_LANES + lane), of_load_f32(t_21, i_30 * OF_BLOCK_LANES + lane), divisor));
 }
 
 static void loop_window_means_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
     OF_READS(f32, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED const int64_t size = call->integers[8];
+    OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[11];
     OF_FILLS(f32, for_x, 1); OF_UNUSED const ptrdiff_t for_x_step = call->steps[1];
     OF_UNUSED const int64_t h = call->integers[0];
@@ -200,21 +370,23 @@ static void loop_window_means_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *
     OF_UNUSED const int64_t size_6 = call->integers[21];
     OF_UNUSED const int64_t size_7 = call->integers[22];
     OF_UNUSED const int64_t divisor = call->integers[23];
-    OF_UNUSED const int64_t size_8 = call->integers[7];
-    OF_UNUSED const int64_t size_9 = call->integers[3];
-    OF_UNUSED const int64_t size_10 = call->integers[9];
-    OF_UNUSED const int64_t size_11 = call->integers[10];
+    OF_UNUSED const int64_t size_8 = call->integers[9];
+    OF_UNUSED const int64_t size_9 = call->integers[10];
+    OF_UNUSED const int64_t size_10 = call->integers[6];
+    OF_UNUSED const int64_t size_11 = call->integers[7];
     const size_t t_end = of_whole_lines(of_times(sizeof(of_f32), size));
     const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f32), size_2));
     const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size), size_2));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size_8), size_9));
-    char *const scratch = call->reserve(call, t_7_end);
+    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size), size_8));
+    const size_t t_10_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size_10), w));
+    char *const scratch = call->reserve(call, t_10_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict t = (void *)(scratch);
     of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
     of_stored_f32 *const restrict t_5 = (void *)(scratch + t_3_end);
     of_stored_f32 *const restrict t_7 = (void *)(scratch + t_5_end);
+    of_stored_f32 *const restrict t_10 = (void *)(scratch + t_7_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, size) {
             const int64_t down = window_means_down_f32((int64_t)(i), row_step, top, height, size_3, size_4);
@@ -225,18 +397,29 @@ static void loop_window_means_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *
         for (ptrdiff_t i_3 = 0; i_3 < size; i_3++) OF_FOR(i_4, size_2)
             of_store_f32(t_5, i_3 * size_2 + i_4, window_means_grad_x_4_f32(of_load_f32(grad, row * grad_step + i_3 * size_2 + i_4), size_7, of_load_f32(t, i_3), of_load_f32(t_3, i_4), divisor));
         {
-            for (ptrdiff_t i_5 = 0; i_5 < size_8; i_5++) OF_FOR(i_6, size_9) of_store_f32(t_7, i_5 * size_9 + i_6, (float){0});
+            for (ptrdiff_t i_5 = 0; i_5 < size; i_5++) OF_FOR(i_6, size_8) of_store_f32(t_7, i_5 * size_8 + i_6, (float){0});
         }
-        for (ptrdiff_t i_7 = 0; i_7 < size_10; i_7++) for (ptrdiff_t i_8 = 0; i_8 < size_11; i_8++)
-            for (ptrdiff_t i_9 = 0; i_9 < size; i_9++) for (ptrdiff_t i_10 = 0; i_10 < size_2; i_10++) {
-                const int64_t t_8 = window_means_2_f32((int64_t)(i_9), row_step, (int64_t)(i_7));
-                const int64_t t_9 = window_means_3_f32((int64_t)(i_10), column_step, (int64_t)(i_8));
+        for (ptrdiff_t i_7 = 0; i_7 < size_9; i_7++)
+            for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) {
+                const int64_t index = (int64_t)(i_8);
+                const int64_t t_8 = window_means_3_f32((int64_t)(i_9), column_step, (int64_t)(i_7));
                 {
-                    of_store_f32(t_7, t_8 * size_9 + t_9, add_f32(of_load_f32(t_7, t_8 * size_9 + t_9), of_load_f32(t_5, i_9 * size_2 + i_10)));
+                    of_store_f32(t_7, index * size_8 + t_8, add_f32(of_load_f32(t_7, index * size_8 + t_8), of_load_f32(t_5, i_8 * size_2 + i_9)));
                 }
             }
-        for (ptrdiff_t i_11 = 0; i_11 < h; i_11++) OF_FOR(i_12, w)
-            of_store_f32(for_x, row * for_x_step + i_11 * w + i_12, of_load_f32(t_7, (top + i_11) * size_9 + left + i_12));
+        {
+            for (ptrdiff_t i_10 = 0; i_10 < size_10; i_10++) OF_FOR(i_11, w) of_store_f32(t_10, i_10 * w + i_11, (float){0});
+        }
+        for (ptrdiff_t i_12 = 0; i_12 < size_11; i_12++)
+            for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
+                const int64_t t_11 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(i_12));
+                const int64_t index_2 = (int64_t)(i_14);
+                {
+                    of_store_f32(t_10, t_11 * w + index_2, add_f32(of_load_f32(t_10, t_11 * w + index_2), of_load_f32(t_7, i_13 * size_8 + left + i_14)));
+                }
+            }
+        for (ptrdiff_t i_15 = 0; i_15 < h; i_15++) OF_FOR(i_16, w)
+            of_store_f32(for_x, row * for_x_step + i_15 * w + i_16, of_load_f32(t_10, (top + i_15) * w + i_16));
     }
 }
 
@@ -244,7 +427,7 @@ static void loop_window_means_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
     OF_READS(f32, grad, 0);
-    OF_UNUSED const int64_t size = call->integers[8];
+    OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[11];
     OF_FILLS(f32, for_x, 1);
     OF_UNUSED const int64_t h = call->integers[0];
@@ -261,21 +444,23 @@ static void loop_window_means_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char
     OF_UNUSED const int64_t size_6 = call->integers[21];
     OF_UNUSED const int64_t size_7 = call->integers[22];
     OF_UNUSED const int64_t divisor = call->integers[23];
-    OF_UNUSED const int64_t size_8 = call->integers[7];
-    OF_UNUSED const int64_t size_9 = call->integers[3];
-    OF_UNUSED const int64_t size_10 = call->integers[9];
-    OF_UNUSED const int64_t size_11 = call->integers[10];
+    OF_UNUSED const int64_t size_8 = call->integers[9];
+    OF_UNUSED const int64_t size_9 = call->integers[10];
+    OF_UNUSED const int64_t size_10 = call->integers[6];
+    OF_UNUSED const int64_t size_11 = call->integers[7];
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f32), size), OF_BLOCK_LANES));
     const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size_2), OF_BLOCK_LANES));
     const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size), size_2), OF_BLOCK_LANES));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size_8), size_9), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, t_7_end);
+    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size), size_8), OF_BLOCK_LANES));
+    const size_t t_10_end = t_7_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size_10), w), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_10_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict t = (void *)(scratch);
     of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
     of_stored_f32 *const restrict t_5 = (void *)(scratch + t_3_end);
     of_stored_f32 *const restrict t_7 = (void *)(scratch + t_5_end);
+    of_stored_f32 *const restrict t_10 = (void *)(scratch + t_7_end);
     for (ptrdiff_t i = 0; i < size; i++) OF_FOR_LANES {
         const int64_t down = window_means_down_f32((int64_t)(i), row_step, top, height, size_3, size_4);
         of_store_f32(t, i * OF_BLOCK_LANES + lane, window_means_5_f32(down));
@@ -286,20 +471,31 @@ static void loop_window_means_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char
         for (ptrdiff_t i_4 = 0; i_4 < size_2; i_4++) OF_FOR_LANES_AHEAD
             of_store_f32(t_5, (i_3 * size_2 + i_4) * OF_BLOCK_LANES + lane, window_means_grad_x_4_f32(of_load_f32(grad, (i_3 * size_2 + i_4) * OF_BLOCK_LANES + lane), size_7, of_load_f32(t, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t_3, i_4 * OF_BLOCK_LANES + lane), divisor));
     {
-        for (ptrdiff_t i_5 = 0; i_5 < size_8; i_5++)
-            for (ptrdiff_t i_6 = 0; i_6 < size_9; i_6++) OF_FOR_LANES of_store_f32(t_7, (i_5 * size_9 + i_6) * OF_BLOCK_LANES + lane, (float){0});
+        for (ptrdiff_t i_5 = 0; i_5 < size; i_5++)
+            for (ptrdiff_t i_6 = 0; i_6 < size_8; i_6++) OF_FOR_LANES of_store_f32(t_7, (i_5 * size_8 + i_6) * OF_BLOCK_LANES + lane, (float){0});
     }
-    for (ptrdiff_t i_7 = 0; i_7 < size_10; i_7++)
-        for (ptrdiff_t i_8 = 0; i_8 < size_11; i_8++) for (ptrdiff_t i_9 = 0; i_9 < size; i_9++)
-            for (ptrdiff_t i_10 = 0; i_10 < size_2; i_10++) OF_FOR_LANES {
-                const int64_t t_8 = window_means_2_f32((int64_t)(i_9), row_step, (int64_t)(i_7));
-                const int64_t t_9 = window_means_3_f32((int64_t)(i_10), column_step, (int64_t)(i_8));
-                {
-                    of_store_f32(t_7, (t_8 * size_9 + t_9) * OF_BLOCK_LANES + lane, add_f32(of_load_f32(t_7, (t_8 * size_9 + t_9) * OF_BLOCK_LANES + lane), of_load_f32(t_5, (i_9 * size_2 + i_10) * OF_BLOCK_LANES + lane)));
-                }
+    for (ptrdiff_t i_7 = 0; i_7 < size_9; i_7++) for (ptrdiff_t i_8 = 0; i_8 < size; i_8++)
+        for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) OF_FOR_LANES {
+            const int64_t index = (int64_t)(i_8);
+            const int64_t t_8 = window_means_3_f32((int64_t)(i_9), column_step, (int64_t)(i_7));
+            {
+                of_store_f32(t_7, (index * size_8 + t_8) * OF_BLOCK_LANES + lane, add_f32(of_load_f32(t_7, (index * size_8 + t_8) * OF_BLOCK_LANES + lane), of_load_f32(t_5, (i_8 * size_2 + i_9) * OF_BLOCK_LANES + lane)));
             }
-    for (ptrdiff_t i_11 = 0; i_11 < h; i_11++) for (ptrdiff_t i_12 = 0; i_12 < w; i_12++) OF_FOR_LANES
-        of_store_f32(for_x, (i_11 * w + i_12) * OF_BLOCK_LANES + lane, of_load_f32(t_7, ((top + i_11) * size_9 + left + i_12) * OF_BLOCK_LANES + lane));
+        }
+    {
+        for (ptrdiff_t i_10 = 0; i_10 < size_10; i_10++)
+            for (ptrdiff_t i_11 = 0; i_11 < w; i_11++) OF_FOR_LANES of_store_f32(t_10, (i_10 * w + i_11) * OF_BLOCK_LANES + lane, (float){0});
+    }
+    for (ptrdiff_t i_12 = 0; i_12 < size_11; i_12++) for (ptrdiff_t i_13 = 0; i_13 < size; i_13++)
+        for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) OF_FOR_LANES {
+            const int64_t t_11 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(i_12));
+            const int64_t index_2 = (int64_t)(i_14);
+            {
+                of_store_f32(t_10, (t_11 * w + index_2) * OF_BLOCK_LANES + lane, add_f32(of_load_f32(t_10, (t_11 * w + index_2) * OF_BLOCK_LANES + lane), of_load_f32(t_7, (i_13 * size_8 + left + i_14) * OF_BLOCK_LANES + lane)));
+            }
+        }
+    for (ptrdiff_t i_15 = 0; i_15 < h; i_15++) for (ptrdiff_t i_16 = 0; i_16 < w; i_16++) OF_FOR_LANES
+        of_store_f32(for_x, (i_15 * w + i_16) * OF_BLOCK_LANES + lane, of_load_f32(t_10, ((top + i_15) * w + i_16) * OF_BLOCK_LANES + lane));
 }
 
 static void loop_window_means_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -309,19 +505,19 @@ static void loop_window_means_f64(OF_UNUSED ptrdiff_t rows, char *const *operand
     OF_UNUSED const int64_t h = call->integers[0];
     OF_UNUSED const int64_t w = call->integers[1];
     OF_FILLS(f64, result, 1); OF_UNUSED const ptrdiff_t result_step = call->steps[1];
-    OF_UNUSED const int64_t size = call->integers[8];
+    OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[11];
-    OF_UNUSED const int64_t size_3 = call->integers[3];
+    OF_UNUSED const int64_t size_3 = call->integers[6];
     OF_UNUSED const int64_t size_4 = call->integers[4];
     OF_UNUSED const int64_t size_5 = call->integers[5];
     OF_UNUSED const int64_t size_6 = call->integers[7];
-    OF_UNUSED const int64_t size_7 = call->integers[2];
-    OF_UNUSED const int64_t size_8 = call->integers[6];
-    OF_UNUSED const int64_t size_9 = call->integers[9];
-    OF_UNUSED const int64_t size_10 = call->integers[10];
     OF_UNUSED const int64_t row_step = call->integers[12];
-    OF_UNUSED const int64_t column_step = call->integers[13];
     tree_sum_combine_f64 tree;
+    OF_UNUSED const int64_t size_7 = call->integers[9];
+    OF_UNUSED const int64_t size_8 = call->integers[3];
+    OF_UNUSED const int64_t size_9 = call->integers[8];
+    OF_UNUSED const int64_t size_10 = call->integers[10];
+    OF_UNUSED const int64_t column_step = call->integers[13];
     OF_UNUSED const int64_t top = call->integers[14];
     OF_UNUSED const int64_t height = call->integers[15];
     OF_UNUSED const int64_t size_11 = call->integers[16];
@@ -332,79 +528,249 @@ static void loop_window_means_f64(OF_UNUSED ptrdiff_t rows, char *const *operand
     OF_UNUSED const int64_t size_14 = call->integers[21];
     OF_UNUSED const int64_t size_15 = call->integers[22];
     OF_UNUSED const int64_t divisor = call->integers[23];
-    const size_t wide_end = of_whole_lines(of_times(of_times(sizeof(of_f64), h), size_3));
-    const size_t t_3_end = wide_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size_6), size_3));
-    const size_t t_6_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size), size_2));
-    const size_t state_end = t_6_end + of_whole_lines(of_times(sizeof(of_f64), size_2));
-    const size_t t_15_end = state_end + of_whole_lines(of_times(sizeof(of_f64), size));
-    const size_t t_17_end = t_15_end + of_whole_lines(of_times(sizeof(of_f64), size_2));
-    char *const scratch = call->reserve(call, t_17_end);
+    const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f64), size_3), w));
+    const size_t t_4_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size), w));
+    const size_t state_end = t_4_end + of_whole_lines(of_times(sizeof(of_f64), w));
+    const size_t t_10_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size), size_7));
+    const size_t t_13_end = t_10_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size), size_2));
+    const size_t state_2_end = t_13_end + of_whole_lines(of_times(sizeof(of_f64), size_2));
+    const size_t t_19_end = state_2_end + of_whole_lines(of_times(sizeof(of_f64), size));
+    const size_t t_21_end = t_19_end + of_whole_lines(of_times(sizeof(of_f64), size_2));
+    char *const scratch = call->reserve(call, t_21_end);
     if (!scratch)
         return;
-    of_stored_f64 *const restrict wide = (void *)(scratch);
-    of_stored_f64 *const restrict t_3 = (void *)(scratch + wide_end);
-    of_stored_f64 *const restrict t_6 = (void *)(scratch + t_3_end);
-    of_stored_f64 *const restrict state = (void *)(scratch + t_6_end);
-    of_stored_f64 *const restrict t_15 = (void *)(scratch + state_end);
-    of_stored_f64 *const restrict t_17 = (void *)(scratch + t_15_end);
+    of_stored_f64 *const restrict t = (void *)(scratch);
+    of_stored_f64 *const restrict t_4 = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict state = (void *)(scratch + t_4_end);
+    of_stored_f64 *const restrict t_10 = (void *)(scratch + state_end);
+    of_stored_f64 *const restrict t_13 = (void *)(scratch + t_10_end);
+    of_stored_f64 *const restrict state_2 = (void *)(scratch + t_13_end);
+    of_stored_f64 *const restrict t_19 = (void *)(scratch + state_2_end);
+    of_stored_f64 *const restrict t_21 = (void *)(scratch + t_19_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        for (ptrdiff_t i = 0; i < h; i++) OF_FOR(i_2, size_4) of_store_f64(wide, i * size_3 + i_2, window_means_1_f64());
+        for (ptrdiff_t i = 0; i < size_4; i++) OF_FOR(i_2, w) of_store_f64(t, i * w + i_2, window_means_1_f64());
         for (ptrdiff_t i_3 = 0; i_3 < h; i_3++) OF_FOR(i_4, w)
-            of_store_f64(wide, i_3 * size_3 + size_4 + i_4, of_load_f64(x, row * x_step + i_3 * w + i_4));
-        for (ptrdiff_t i_5 = 0; i_5 < h; i_5++) OF_FOR(i_6, size_5) of_store_f64(wide, i_5 * size_3 + size_4 + w + i_6, window_means_1_f64());
-        for (ptrdiff_t i_7 = 0; i_7 < size_7; i_7++) OF_FOR(i_8, size_3) of_store_f64(t_3, i_7 * size_3 + i_8, window_means_1_f64());
-        for (ptrdiff_t i_9 = 0; i_9 < h; i_9++) OF_FOR(i_10, size_3)
-            of_store_f64(t_3, (size_7 + i_9) * size_3 + i_10, of_load_f64(wide, i_9 * size_3 + i_10));
-        for (ptrdiff_t i_11 = 0; i_11 < size_8; i_11++) OF_FOR(i_12, size_3) of_store_f64(t_3, (size_7 + h + i_11) * size_3 + i_12, window_means_1_f64());
-        if (0 < size_9 * size_10 && size_9 * size_10 <= 4096 && size_10 <= 64) {
-            for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) {
-                OF_FOR(i_14, size_2) {
-                    const int64_t t_7 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(0));
-                    const int64_t t_8 = window_means_3_f32((int64_t)(i_14), column_step, (int64_t)(0));
-                    of_store_f64(state, i_14, of_load_f64(t_3, t_7 * size_3 + t_8));
+            of_store_f64(t, (size_4 + i_3) * w + i_4, of_load_f64(x, row * x_step + i_3 * w + i_4));
+        for (ptrdiff_t i_5 = 0; i_5 < size_5; i_5++) OF_FOR(i_6, w) of_store_f64(t, (size_4 + h + i_5) * w + i_6, window_means_1_f64());
+        if (0 < size_6 && size_6 <= 4096 && size_6 <= 64) {
+            for (ptrdiff_t i_7 = 0; i_7 < size; i_7++) {
+                OF_FOR(i_8, w) {
+                    const int64_t t_5 = window_means_2_f32((int64_t)(i_7), row_step, (int64_t)(0));
+                    const int64_t index = (int64_t)(i_8);
+                    of_store_f64(state, i_8, of_load_f64(t, t_5 * w + index));
                 }
-                for (ptrdiff_t i_15 = 0; i_15 < size_9; i_15++) for (ptrdiff_t i_16 = 0; i_16 < size_10; i_16++) {
-                    if (i_15 | i_16) {
-                        OF_FOR(i_17, size_2) {
-                            const int64_t t_9 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(i_15));
-                            const int64_t t_10 = window_means_3_f32((int64_t)(i_17), column_step, (int64_t)(i_16));
-                            of_store_f64(state, i_17, sum_combine_f64(of_load_f64(state, i_17), of_load_f64(t_3, t_9 * size_3 + t_10)));
+                for (ptrdiff_t i_9 = 0; i_9 < size_6; i_9++) {
+                    if (i_9) {
+                        OF_FOR(i_10, w) {
+                            const int64_t t_6 = window_means_2_f32((int64_t)(i_7), row_step, (int64_t)(i_9));
+                            const int64_t index_2 = (int64_t)(i_10);
+                            of_store_f64(state, i_10, sum_combine_f64(of_load_f64(state, i_10), of_load_f64(t, t_6 * w + index_2)));
                         }
                     }
                 }
-                OF_FOR(i_18, size_2) of_store_f64(t_6, i_13 * size_2 + i_18, of_load_f64(state, i_18));
+                OF_FOR(i_11, w) of_store_f64(t_4, i_7 * w + i_11, of_load_f64(state, i_11));
             }
         }
         else {
-            for (ptrdiff_t i_19 = 0; i_19 < size; i_19++) for (ptrdiff_t i_20 = 0; i_20 < size_2; i_20++) {
+            for (ptrdiff_t i_12 = 0; i_12 < size; i_12++) for (ptrdiff_t i_13 = 0; i_13 < w; i_13++) {
                 tree.part_1[OF_CHUNK] = window_means_1_f64();
                 tree.pushed = 0;
-                for (ptrdiff_t i_22 = 0; i_22 < size_9; i_22++)
-                    OF_FOLD(sum_combine_f64, tree, size_10) OF_FOR(i_21, chunk.count) {
-                        const int64_t t_13 = window_means_2_f32((int64_t)(i_19), row_step, (int64_t)(i_22));
-                        const int64_t t_14 = window_means_3_f32((int64_t)(i_20), column_step, (int64_t)(chunk.start + i_21));
-                        tree.part_1[i_21] = of_load_f64(t_3, t_13 * size_3 + t_14);
-                    }
+                OF_FOLD(sum_combine_f64, tree, size_6) OF_FOR(i_14, chunk.count) {
+                    const int64_t t_9 = window_means_2_f32((int64_t)(i_12), row_step, (int64_t)(chunk.start + i_14));
+                    const int64_t index_3 = (int64_t)(i_13);
+                    tree.part_1[i_14] = of_load_f64(t, t_9 * w + index_3);
+                }
                 finish_sum_combine_f64(&tree);
-                of_store_f64(t_6, i_19 * size_2 + i_20, tree.part_1[OF_CHUNK]);
+                of_store_f64(t_4, i_12 * w + i_13, tree.part_1[OF_CHUNK]);
             }
         }
-        OF_FOR(i_23, size) {
-            const int64_t down = window_means_down_f32((int64_t)(i_23), row_step, top, height, size_11, size_12);
-            of_store_f64(t_15, i_23, window_means_5_f64(down));
+        for (ptrdiff_t i_15 = 0; i_15 < size; i_15++) OF_FOR(i_16, size_8) of_store_f64(t_10, i_15 * size_7 + i_16, window_means_1_f64());
+        for (ptrdiff_t i_17 = 0; i_17 < size; i_17++) OF_FOR(i_18, w) of_store_f64(t_10, i_17 * size_7 + size_8 + i_18, of_load_f64(t_4, i_17 * w + i_18));
+        for (ptrdiff_t i_19 = 0; i_19 < size; i_19++) OF_FOR(i_20, size_9) of_store_f64(t_10, i_19 * size_7 + size_8 + w + i_20, window_means_1_f64());
+        if (0 < size_10 && size_10 <= 4096 && size_10 <= 64) {
+            for (ptrdiff_t i_21 = 0; i_21 < size; i_21++) {
+                OF_FOR(i_22, size_2) {
+                    const int64_t index_4 = (int64_t)(i_21);
+                    const int64_t t_14 = window_means_3_f32((int64_t)(i_22), column_step, (int64_t)(0));
+                    of_store_f64(state_2, i_22, of_load_f64(t_10, index_4 * size_7 + t_14));
+                }
+                for (ptrdiff_t i_23 = 0; i_23 < size_10; i_23++) {
+                    if (i_23) {
+                        OF_FOR(i_24, size_2) {
+                            const int64_t index_5 = (int64_t)(i_21);
+                            const int64_t t_15 = window_means_3_f32((int64_t)(i_24), column_step, (int64_t)(i_23));
+                            of_store_f64(state_2, i_24, sum_combine_f64(of_load_f64(state_2, i_24), of_load_f64(t_10, index_5 * size_7 + t_15)));
+                        }
+                    }
+                }
+                OF_FOR(i_25, size_2) of_store_f64(t_13, i_21 * size_2 + i_25, of_load_f64(state_2, i_25));
+            }
         }
-        OF_FOR(i_24, size_2)
-            of_store_f64(t_17, i_24, window_means_6_f64((int64_t)(i_24), column_step, left, width, size_13, size_14));
-        for (ptrdiff_t i_25 = 0; i_25 < size; i_25++) OF_FOR(i_26, size_2)
-            of_store_f64(result, row * result_step + i_25 * size_2 + i_26, window_means_7_f64(of_load_f64(t_6, i_25 * size_2 + i_26), size_15, of_load_f64(t_15, i_25), of_load_f64(t_17, i_26), divisor));
+        else {
+            for (ptrdiff_t i_26 = 0; i_26 < size; i_26++) for (ptrdiff_t i_27 = 0; i_27 < size_2; i_27++) {
+                tree.part_1[OF_CHUNK] = window_means_1_f64();
+                tree.pushed = 0;
+                OF_FOLD(sum_combine_f64, tree, size_10) OF_FOR(i_28, chunk.count) {
+                    const int64_t index_6 = (int64_t)(i_26);
+                    const int64_t t_18 = window_means_3_f32((int64_t)(i_27), column_step, (int64_t)(chunk.start + i_28));
+                    tree.part_1[i_28] = of_load_f64(t_10, index_6 * size_7 + t_18);
+                }
+                finish_sum_combine_f64(&tree);
+                of_store_f64(t_13, i_26 * size_2 + i_27, tree.part_1[OF_CHUNK]);
+            }
+        }
+        OF_FOR(i_29, size) {
+            const int64_t down = window_means_down_f32((int64_t)(i_29), row_step, top, height, size_11, size_12);
+            of_store_f64(t_19, i_29, window_means_5_f64(down));
+        }
+        OF_FOR(i_30, size_2)
+            of_store_f64(t_21, i_30, window_means_6_f64((int64_t)(i_30), column_step, left, width, size_13, size_14));
+        for (ptrdiff_t i_31 = 0; i_31 < size; i_31++) OF_FOR(i_32, size_2)
+            of_store_f64(result, row * result_step + i_31 * size_2 + i_32, window_means_7_f64(of_load_f64(t_13, i_31 * size_2 + i_32), size_15, of_load_f64(t_19, i_31), of_load_f64(t_21, i_32), divisor));
     }
+}
+
+static void loop_window_means_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_READS(f64, x, 0);
+    OF_UNUSED const int64_t h = call->integers[0];
+    OF_UNUSED const int64_t w = call->integers[1];
+    OF_FILLS(f64, result, 1);
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[11];
+    OF_UNUSED const int64_t size_3 = call->integers[6];
+    OF_UNUSED const int64_t size_4 = call->integers[4];
+    OF_UNUSED const int64_t size_5 = call->integers[5];
+    OF_UNUSED const int64_t size_6 = call->integers[7];
+    OF_UNUSED const int64_t row_step = call->integers[12];
+    tree_sum_combine_f64 tree;
+    OF_UNUSED const int64_t size_7 = call->integers[9];
+    OF_UNUSED const int64_t size_8 = call->integers[3];
+    OF_UNUSED const int64_t size_9 = call->integers[8];
+    OF_UNUSED const int64_t size_10 = call->integers[10];
+    OF_UNUSED const int64_t column_step = call->integers[13];
+    OF_UNUSED const int64_t top = call->integers[14];
+    OF_UNUSED const int64_t height = call->integers[15];
+    OF_UNUSED const int64_t size_11 = call->integers[16];
+    OF_UNUSED const int64_t size_12 = call->integers[17];
+    OF_UNUSED const int64_t left = call->integers[18];
+    OF_UNUSED const int64_t width = call->integers[19];
+    OF_UNUSED const int64_t size_13 = call->integers[20];
+    OF_UNUSED const int64_t size_14 = call->integers[21];
+    OF_UNUSED const int64_t size_15 = call->integers[22];
+    OF_UNUSED const int64_t divisor = call->integers[23];
+    const size_t t_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size_3), w), OF_BLOCK_LANES));
+    const size_t t_4_end = t_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size), w), OF_BLOCK_LANES));
+    const size_t state_end = t_4_end + of_whole_lines(of_times(of_times(sizeof(of_f64), w), OF_BLOCK_LANES));
+    const size_t t_10_end = state_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size), size_7), OF_BLOCK_LANES));
+    const size_t t_13_end = t_10_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size), size_2), OF_BLOCK_LANES));
+    const size_t state_2_end = t_13_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size_2), OF_BLOCK_LANES));
+    const size_t t_19_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size), OF_BLOCK_LANES));
+    const size_t t_21_end = t_19_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size_2), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_21_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict t = (void *)(scratch);
+    of_stored_f64 *const restrict t_4 = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict state = (void *)(scratch + t_4_end);
+    of_stored_f64 *const restrict t_10 = (void *)(scratch + state_end);
+    of_stored_f64 *const restrict t_13 = (void *)(scratch + t_10_end);
+    of_stored_f64 *const restrict state_2 = (void *)(scratch + t_13_end);
+    of_stored_f64 *const restrict t_19 = (void *)(scratch + state_2_end);
+    of_stored_f64 *const restrict t_21 = (void *)(scratch + t_19_end);
+    for (ptrdiff_t i = 0; i < size_4; i++)
+        for (ptrdiff_t i_2 = 0; i_2 < w; i_2++) OF_FOR_LANES of_store_f64(t, (i * w + i_2) * OF_BLOCK_LANES + lane, window_means_1_f64());
+    for (ptrdiff_t i_3 = 0; i_3 < h; i_3++) for (ptrdiff_t i_4 = 0; i_4 < w; i_4++) OF_FOR_LANES
+        of_store_f64(t, ((size_4 + i_3) * w + i_4) * OF_BLOCK_LANES + lane, of_load_f64(x, (i_3 * w + i_4) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_5 = 0; i_5 < size_5; i_5++) for (ptrdiff_t i_6 = 0; i_6 < w; i_6++) OF_FOR_LANES
+        of_store_f64(t, ((size_4 + h + i_5) * w + i_6) * OF_BLOCK_LANES + lane, window_means_1_f64());
+    if (0 < size_6 && size_6 <= 4096 && size_6 <= 64) {
+        for (ptrdiff_t i_7 = 0; i_7 < size; i_7++) {
+            for (ptrdiff_t i_8 = 0; i_8 < w; i_8++) OF_FOR_LANES {
+                const int64_t t_5 = window_means_2_f32((int64_t)(i_7), row_step, (int64_t)(0));
+                const int64_t index = (int64_t)(i_8);
+                of_store_f64(state, i_8 * OF_BLOCK_LANES + lane, of_load_f64(t, (t_5 * w + index) * OF_BLOCK_LANES + lane));
+            }
+            for (ptrdiff_t i_9 = 0; i_9 < size_6; i_9++) {
+                if (i_9) {
+                    for (ptrdiff_t i_10 = 0; i_10 < w; i_10++) OF_FOR_LANES {
+                        const int64_t t_6 = window_means_2_f32((int64_t)(i_7), row_step, (int64_t)(i_9));
+                        const int64_t index_2 = (int64_t)(i_10);
+                        of_store_f64(state, i_10 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_10 * OF_BLOCK_LANES + lane), of_load_f64(t, (t_6 * w + index_2) * OF_BLOCK_LANES + lane)));
+                    }
+                }
+            }
+            for (ptrdiff_t i_11 = 0; i_11 < w; i_11++) OF_FOR_LANES
+                of_store_f64(t_4, (i_7 * w + i_11) * OF_BLOCK_LANES + lane, of_load_f64(state, i_11 * OF_BLOCK_LANES + lane));
+        }
+    }
+    else {
+        for (ptrdiff_t i_12 = 0; i_12 < size; i_12++) for (ptrdiff_t i_13 = 0; i_13 < w; i_13++) {
+            OF_FOR_LANES tree.part_1[lane] = window_means_1_f64();
+            OF_FOLD_IN_LANES(sum_combine_f64, tree, size_6) OF_FOR_LANES {
+                const int64_t t_9 = window_means_2_f32((int64_t)(i_12), row_step, (int64_t)(descent.index));
+                const int64_t index_3 = (int64_t)(i_13);
+                tree.part_1[descent.top + lane] = of_load_f64(t, (t_9 * w + index_3) * OF_BLOCK_LANES + lane);
+            }
+            OF_FOR_LANES of_store_f64(t_4, (i_12 * w + i_13) * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        }
+    }
+    for (ptrdiff_t i_14 = 0; i_14 < size; i_14++)
+        for (ptrdiff_t i_15 = 0; i_15 < size_8; i_15++) OF_FOR_LANES
+            of_store_f64(t_10, (i_14 * size_7 + i_15) * OF_BLOCK_LANES + lane, window_means_1_f64());
+    for (ptrdiff_t i_16 = 0; i_16 < size; i_16++) for (ptrdiff_t i_17 = 0; i_17 < w; i_17++) OF_FOR_LANES
+        of_store_f64(t_10, (i_16 * size_7 + size_8 + i_17) * OF_BLOCK_LANES + lane, of_load_f64(t_4, (i_16 * w + i_17) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_18 = 0; i_18 < size; i_18++)
+        for (ptrdiff_t i_19 = 0; i_19 < size_9; i_19++) OF_FOR_LANES
+            of_store_f64(t_10, (i_18 * size_7 + size_8 + w + i_19) * OF_BLOCK_LANES + lane, window_means_1_f64());
+    if (0 < size_10 && size_10 <= 4096 && size_10 <= 64) {
+        for (ptrdiff_t i_20 = 0; i_20 < size; i_20++) {
+            for (ptrdiff_t i_21 = 0; i_21 < size_2; i_21++) OF_FOR_LANES {
+                const int64_t index_4 = (int64_t)(i_20);
+                const int64_t t_14 = window_means_3_f32((int64_t)(i_21), column_step, (int64_t)(0));
+                of_store_f64(state_2, i_21 * OF_BLOCK_LANES + lane, of_load_f64(t_10, (index_4 * size_7 + t_14) * OF_BLOCK_LANES + lane));
+            }
+            for (ptrdiff_t i_22 = 0; i_22 < size_10; i_22++) {
+                if (i_22) {
+                    for (ptrdiff_t i_23 = 0; i_23 < size_2; i_23++) OF_FOR_LANES {
+                        const int64_t index_5 = (int64_t)(i_20);
+                        const int64_t t_15 = window_means_3_f32((int64_t)(i_23), column_step, (int64_t)(i_22));
+                        of_store_f64(state_2, i_23 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_2, i_23 * OF_BLOCK_LANES + lane), of_load_f64(t_10, (index_5 * size_7 + t_15) * OF_BLOCK_LANES + lane)));
+                    }
+                }
+            }
+            for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++) OF_FOR_LANES
+                of_store_f64(t_13, (i_20 * size_2 + i_24) * OF_BLOCK_LANES + lane, of_load_f64(state_2, i_24 * OF_BLOCK_LANES + lane));
+        }
+    }
+    else {
+        for (ptrdiff_t i_25 = 0; i_25 < size; i_25++) for (ptrdiff_t i_26 = 0; i_26 < size_2; i_26++) {
+            OF_FOR_LANES tree.part_1[lane] = window_means_1_f64();
+            OF_FOLD_IN_LANES(sum_combine_f64, tree, size_10) OF_FOR_LANES {
+                const int64_t index_6 = (int64_t)(i_25);
+                const int64_t t_18 = window_means_3_f32((int64_t)(i_26), column_step, (int64_t)(descent.index));
+                tree.part_1[descent.top + lane] = of_load_f64(t_10, (index_6 * size_7 + t_18) * OF_BLOCK_LANES + lane);
+            }
+            OF_FOR_LANES of_store_f64(t_13, (i_25 * size_2 + i_26) * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        }
+    }
+    for (ptrdiff_t i_27 = 0; i_27 < size; i_27++) OF_FOR_LANES {
+        const int64_t down = window_means_down_f32((int64_t)(i_27), row_step, top, height, size_11, size_12);
+        of_store_f64(t_19, i_27 * OF_BLOCK_LANES + lane, window_means_5_f64(down));
+    }
+    for (ptrdiff_t i_28 = 0; i_28 < size_2; i_28++) OF_FOR_LANES
+        of_store_f64(t_21, i_28 * OF_BLOCK_LANES + lane, window_means_6_f64((int64_t)(i_28), column_step, left, width, size_13, size_14));
+    for (ptrdiff_t i_29 = 0; i_29 < size; i_29++)
+        for (ptrdiff_t i_30 = 0; i_30 < size_2; i_30++) OF_FOR_LANES_AHEAD
+            of_store_f64(result, (i_29 * size_2 + i_30) * OF_BLOCK_LANES + lane, window_means_7_f64(of_load_f64(t_13, (i_29 * size_2 + i_30) * OF_BLOCK_LANES + lane), size_15, of_load_f64(t_19, i_29 * OF_BLOCK_LANES + lane), of_load_f64(t_21, i_30 * OF_BLOCK_LANES + lane), divisor));
 }
 
 static void loop_window_means_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
     OF_READS(f64, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED const int64_t size = call->integers[8];
+    OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[11];
     OF_FILLS(f64, for_x, 1); OF_UNUSED const ptrdiff_t for_x_step = call->steps[1];
     OF_UNUSED const int64_t h = call->integers[0];
@@ -421,21 +787,23 @@ static void loop_window_means_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *
     OF_UNUSED const int64_t size_6 = call->integers[21];
     OF_UNUSED const int64_t size_7 = call->integers[22];
     OF_UNUSED const int64_t divisor = call->integers[23];
-    OF_UNUSED const int64_t size_8 = call->integers[7];
-    OF_UNUSED const int64_t size_9 = call->integers[3];
-    OF_UNUSED const int64_t size_10 = call->integers[9];
-    OF_UNUSED const int64_t size_11 = call->integers[10];
+    OF_UNUSED const int64_t size_8 = call->integers[9];
+    OF_UNUSED const int64_t size_9 = call->integers[10];
+    OF_UNUSED const int64_t size_10 = call->integers[6];
+    OF_UNUSED const int64_t size_11 = call->integers[7];
     const size_t t_end = of_whole_lines(of_times(sizeof(of_f64), size));
     const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f64), size_2));
     const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size), size_2));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size_8), size_9));
-    char *const scratch = call->reserve(call, t_7_end);
+    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size), size_8));
+    const size_t t_10_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size_10), w));
+    char *const scratch = call->reserve(call, t_10_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict t = (void *)(scratch);
     of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
     of_stored_f64 *const restrict t_5 = (void *)(scratch + t_3_end);
     of_stored_f64 *const restrict t_7 = (void *)(scratch + t_5_end);
+    of_stored_f64 *const restrict t_10 = (void *)(scratch + t_7_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, size) {
             const int64_t down = window_means_down_f32((int64_t)(i), row_step, top, height, size_3, size_4);
@@ -446,18 +814,29 @@ static void loop_window_means_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *
         for (ptrdiff_t i_3 = 0; i_3 < size; i_3++) OF_FOR(i_4, size_2)
             of_store_f64(t_5, i_3 * size_2 + i_4, window_means_grad_x_4_f64(of_load_f64(grad, row * grad_step + i_3 * size_2 + i_4), size_7, of_load_f64(t, i_3), of_load_f64(t_3, i_4), divisor));
         {
-            for (ptrdiff_t i_5 = 0; i_5 < size_8; i_5++) OF_FOR(i_6, size_9) of_store_f64(t_7, i_5 * size_9 + i_6, (double){0});
+            for (ptrdiff_t i_5 = 0; i_5 < size; i_5++) OF_FOR(i_6, size_8) of_store_f64(t_7, i_5 * size_8 + i_6, (double){0});
         }
-        for (ptrdiff_t i_7 = 0; i_7 < size_10; i_7++) for (ptrdiff_t i_8 = 0; i_8 < size_11; i_8++)
-            for (ptrdiff_t i_9 = 0; i_9 < size; i_9++) for (ptrdiff_t i_10 = 0; i_10 < size_2; i_10++) {
-                const int64_t t_8 = window_means_2_f32((int64_t)(i_9), row_step, (int64_t)(i_7));
-                const int64_t t_9 = window_means_3_f32((int64_t)(i_10), column_step, (int64_t)(i_8));
+        for (ptrdiff_t i_7 = 0; i_7 < size_9; i_7++)
+            for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) {
+                const int64_t index = (int64_t)(i_8);
+                const int64_t t_8 = window_means_3_f32((int64_t)(i_9), column_step, (int64_t)(i_7));
                 {
-                    of_store_f64(t_7, t_8 * size_9 + t_9, add_f64(of_load_f64(t_7, t_8 * size_9 + t_9), of_load_f64(t_5, i_9 * size_2 + i_10)));
+                    of_store_f64(t_7, index * size_8 + t_8, add_f64(of_load_f64(t_7, index * size_8 + t_8), of_load_f64(t_5, i_8 * size_2 + i_9)));
                 }
             }
-        for (ptrdiff_t i_11 = 0; i_11 < h; i_11++) OF_FOR(i_12, w)
-            of_store_f64(for_x, row * for_x_step + i_11 * w + i_12, of_load_f64(t_7, (top + i_11) * size_9 + left + i_12));
+        {
+            for (ptrdiff_t i_10 = 0; i_10 < size_10; i_10++) OF_FOR(i_11, w) of_store_f64(t_10, i_10 * w + i_11, (double){0});
+        }
+        for (ptrdiff_t i_12 = 0; i_12 < size_11; i_12++)
+            for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
+                const int64_t t_11 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(i_12));
+                const int64_t index_2 = (int64_t)(i_14);
+                {
+                    of_store_f64(t_10, t_11 * w + index_2, add_f64(of_load_f64(t_10, t_11 * w + index_2), of_load_f64(t_7, i_13 * size_8 + left + i_14)));
+                }
+            }
+        for (ptrdiff_t i_15 = 0; i_15 < h; i_15++) OF_FOR(i_16, w)
+            of_store_f64(for_x, row * for_x_step + i_15 * w + i_16, of_load_f64(t_10, (top + i_15) * w + i_16));
     }
 }
 
@@ -465,7 +844,7 @@ static void loop_window_means_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
     OF_READS(f64, grad, 0);
-    OF_UNUSED const int64_t size = call->integers[8];
+    OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[11];
     OF_FILLS(f64, for_x, 1);
     OF_UNUSED const int64_t h = call->integers[0];
@@ -482,21 +861,23 @@ static void loop_window_means_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char
     OF_UNUSED const int64_t size_6 = call->integers[21];
     OF_UNUSED const int64_t size_7 = call->integers[22];
     OF_UNUSED const int64_t divisor = call->integers[23];
-    OF_UNUSED const int64_t size_8 = call->integers[7];
-    OF_UNUSED const int64_t size_9 = call->integers[3];
-    OF_UNUSED const int64_t size_10 = call->integers[9];
-    OF_UNUSED const int64_t size_11 = call->integers[10];
+    OF_UNUSED const int64_t size_8 = call->integers[9];
+    OF_UNUSED const int64_t size_9 = call->integers[10];
+    OF_UNUSED const int64_t size_10 = call->integers[6];
+    OF_UNUSED const int64_t size_11 = call->integers[7];
     const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f64), size), OF_BLOCK_LANES));
     const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size_2), OF_BLOCK_LANES));
     const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size), size_2), OF_BLOCK_LANES));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size_8), size_9), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, t_7_end);
+    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size), size_8), OF_BLOCK_LANES));
+    const size_t t_10_end = t_7_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size_10), w), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_10_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict t = (void *)(scratch);
     of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
     of_stored_f64 *const restrict t_5 = (void *)(scratch + t_3_end);
     of_stored_f64 *const restrict t_7 = (void *)(scratch + t_5_end);
+    of_stored_f64 *const restrict t_10 = (void *)(scratch + t_7_end);
     for (ptrdiff_t i = 0; i < size; i++) OF_FOR_LANES {
         const int64_t down = window_means_down_f32((int64_t)(i), row_step, top, height, size_3, size_4);
         of_store_f64(t, i * OF_BLOCK_LANES + lane, window_means_5_f64(down));
@@ -507,31 +888,44 @@ static void loop_window_means_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char
         for (ptrdiff_t i_4 = 0; i_4 < size_2; i_4++) OF_FOR_LANES_AHEAD
             of_store_f64(t_5, (i_3 * size_2 + i_4) * OF_BLOCK_LANES + lane, window_means_grad_x_4_f64(of_load_f64(grad, (i_3 * size_2 + i_4) * OF_BLOCK_LANES + lane), size_7, of_load_f64(t, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t_3, i_4 * OF_BLOCK_LANES + lane), divisor));
     {
-        for (ptrdiff_t i_5 = 0; i_5 < size_8; i_5++)
-            for (ptrdiff_t i_6 = 0; i_6 < size_9; i_6++) OF_FOR_LANES of_store_f64(t_7, (i_5 * size_9 + i_6) * OF_BLOCK_LANES + lane, (double){0});
+        for (ptrdiff_t i_5 = 0; i_5 < size; i_5++)
+            for (ptrdiff_t i_6 = 0; i_6 < size_8; i_6++) OF_FOR_LANES of_store_f64(t_7, (i_5 * size_8 + i_6) * OF_BLOCK_LANES + lane, (double){0});
     }
-    for (ptrdiff_t i_7 = 0; i_7 < size_10; i_7++)
-        for (ptrdiff_t i_8 = 0; i_8 < size_11; i_8++) for (ptrdiff_t i_9 = 0; i_9 < size; i_9++)
-            for (ptrdiff_t i_10 = 0; i_10 < size_2; i_10++) OF_FOR_LANES {
-                const int64_t t_8 = window_means_2_f32((int64_t)(i_9), row_step, (int64_t)(i_7));
-                const int64_t t_9 = window_means_3_f32((int64_t)(i_10), column_step, (int64_t)(i_8));
-                {
-                    of_store_f64(t_7, (t_8 * size_9 + t_9) * OF_BLOCK_LANES + lane, add_f64(of_load_f64(t_7, (t_8 * size_9 + t_9) * OF_BLOCK_LANES + lane), of_load_f64(t_5, (i_9 * size_2 + i_10) * OF_BLOCK_LANES + lane)));
-                }
+    for (ptrdiff_t i_7 = 0; i_7 < size_9; i_7++) for (ptrdiff_t i_8 = 0; i_8 < size; i_8++)
+        for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) OF_FOR_LANES {
+            const int64_t index = (int64_t)(i_8);
+            const int64_t t_8 = window_means_3_f32((int64_t)(i_9), column_step, (int64_t)(i_7));
+            {
+                of_store_f64(t_7, (index * size_8 + t_8) * OF_BLOCK_LANES + lane, add_f64(of_load_f64(t_7, (index * size_8 + t_8) * OF_BLOCK_LANES + lane), of_load_f64(t_5, (i_8 * size_2 + i_9) * OF_BLOCK_LANES + lane)));
             }
-    for (ptrdiff_t i_11 = 0; i_11 < h; i_11++) for (ptrdiff_t i_12 = 0; i_12 < w; i_12++) OF_FOR_LANES
-        of_store_f64(for_x, (i_11 * w + i_12) * OF_BLOCK_LANES + lane, of_load_f64(t_7, ((top + i_11) * size_9 + left + i_12) * OF_BLOCK_LANES + lane));
+        }
+    {
+        for (ptrdiff_t i_10 = 0; i_10 < size_10; i_10++)
+            for (ptrdiff_t i_11 = 0; i_11 < w; i_11++) OF_FOR_LANES of_store_f64(t_10, (i_10 * w + i_11) * OF_BLOCK_LANES + lane, (double){0});
+    }
+    for (ptrdiff_t i_12 = 0; i_12 < size_11; i_12++) for (ptrdiff_t i_13 = 0; i_13 < size; i_13++)
+        for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) OF_FOR_LANES {
+            const int64_t t_11 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(i_12));
+            const int64_t index_2 = (int64_t)(i_14);
+            {
+                of_store_f64(t_10, (t_11 * w + index_2) * OF_BLOCK_LANES + lane, add_f64(of_load_f64(t_10, (t_11 * w + index_2) * OF_BLOCK_LANES + lane), of_load_f64(t_7, (i_13 * size_8 + left + i_14) * OF_BLOCK_LANES + lane)));
+            }
+        }
+    for (ptrdiff_t i_15 = 0; i_15 < h; i_15++) for (ptrdiff_t i_16 = 0; i_16 < w; i_16++) OF_FOR_LANES
+        of_store_f64(for_x, (i_15 * w + i_16) * OF_BLOCK_LANES + lane, of_load_f64(t_10, ((top + i_15) * w + i_16) * OF_BLOCK_LANES + lane));
 }
 
 
 static const of_named_loop loops[] = {
     {"window_means_f32", loop_window_means_f32},
+    {"window_means_f32_in_lanes", loop_window_means_f32_in_lanes},
     {"window_means_grad_x_f32", loop_window_means_grad_x_f32},
     {"window_means_grad_x_f32_in_lanes", loop_window_means_grad_x_f32_in_lanes},
     {"window_means_f64", loop_window_means_f64},
+    {"window_means_f64_in_lanes", loop_window_means_f64_in_lanes},
     {"window_means_grad_x_f64", loop_window_means_grad_x_f64},
     {"window_means_grad_x_f64_in_lanes", loop_window_means_grad_x_f64_in_lanes},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_window_means_op) = {"02d8367c7269fd30", loops};
+const of_op_loops OF_LOOPS(_window_means_op) = {"4569898a8bb40cd2", loops};

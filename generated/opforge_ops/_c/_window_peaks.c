@@ -15,33 +15,38 @@ OF_INLINE int64_t window_peaks_1_i64(int64_t t, int64_t row_step, int64_t t_2, i
     return of_add_i64(of_multiply_i64(t, row_step), of_multiply_i64(t_2, row_gap));
 }
 
-OF_INLINE int64_t window_peaks_2_i64(int64_t t, int64_t column_step, int64_t t_2, int64_t column_gap)
-{
-    return of_add_i64(of_multiply_i64(t, column_step), of_multiply_i64(t_2, column_gap));
-}
-
-OF_INLINE int64_t window_peaks_3_i64(int64_t t, int64_t t_2)
+OF_INLINE int64_t window_peaks_2_i64(int64_t t, int64_t t_2)
 {
     return of_multiply_i64(t, t_2);
 }
 
-OF_INLINE int64_t window_peaks_4_i64(int64_t t, int64_t column_gap)
+OF_INLINE int64_t window_peaks_3_i64(int64_t t, int64_t column_step, int64_t t_2, int64_t column_gap)
+{
+    return of_add_i64(of_multiply_i64(t, column_step), of_multiply_i64(t_2, column_gap));
+}
+
+OF_INLINE int64_t window_peaks_4_i64(void)
+{
+    return 0;
+}
+
+OF_INLINE int64_t window_peaks_5_i64(int64_t t, int64_t column_gap)
 {
     return of_multiply_i64(t, column_gap);
 }
 
-OF_INLINE int64_t window_peaks_5_i64(int64_t t, int64_t t_2)
+OF_INLINE int64_t window_peaks_6_i64(int64_t places, int64_t t)
 {
-    return of_add_i64(t, t_2);
+    return of_add_i64(places, t);
 }
 
-OF_INLINE int64_t window_peaks_6_i64(int64_t t, int64_t row_step, int64_t top, int64_t row_gap, of_slow_path *slow_path)
+OF_INLINE int64_t window_peaks_7_i64(int64_t t, int64_t row_step, int64_t top, int64_t row_gap, of_slow_path *slow_path)
 {
     const int64_t rows = of_subtract_i64(of_multiply_i64(t, row_step), top);
     return remainder_i64(rows, row_gap, slow_path);
 }
 
-OF_INLINE int64_t window_peaks_7_i64(int64_t t, int64_t row_step, int64_t top, int64_t t_2, int64_t w)
+OF_INLINE int64_t window_peaks_8_i64(int64_t t, int64_t row_step, int64_t top, int64_t t_2, int64_t w)
 {
     const int64_t rows = of_subtract_i64(of_multiply_i64(t, row_step), top);
     return of_multiply_i64(of_select_i64(of_less_i64(rows, 0), t_2, rows), w);
@@ -53,33 +58,33 @@ OF_INLINE int64_t window_peaks_columns_i64(int64_t t, int64_t column_step, int64
     return columns;
 }
 
-OF_INLINE int64_t window_peaks_9_i64(int64_t columns, int64_t column_gap, of_slow_path *slow_path)
+OF_INLINE int64_t window_peaks_10_i64(int64_t columns, int64_t column_gap, of_slow_path *slow_path)
 {
     return remainder_i64(columns, column_gap, slow_path);
 }
 
-OF_INLINE int64_t window_peaks_10_i64(int64_t columns, int64_t t)
+OF_INLINE int64_t window_peaks_11_i64(int64_t columns, int64_t t)
 {
     return of_select_i64(of_less_i64(columns, 0), t, columns);
 }
 
-OF_INLINE int64_t window_peaks_11_i64(int64_t t, int64_t row_step, int64_t top, int64_t w)
+OF_INLINE int64_t window_peaks_12_i64(int64_t t, int64_t row_step, int64_t top, int64_t w)
 {
     const int64_t rows = of_subtract_i64(of_multiply_i64(t, row_step), top);
     return of_multiply_i64(rows, w);
 }
 
-OF_INLINE int64_t window_peaks_12_i64(int64_t t, int64_t lowest, int64_t t_2, int64_t t_3, int64_t t_4, int64_t columns, int64_t t_5)
+OF_INLINE int64_t window_peaks_13_i64(int64_t t, int64_t lowest, int64_t t_2, int64_t t_3, int64_t t_4, int64_t columns, int64_t t_5)
 {
     return of_select_i64(of_equal_i64(t, lowest), of_add_i64(t_2, t_3), of_add_i64(of_add_i64(t_4, columns), t_5));
 }
 
-OF_INLINE int64_t window_peaks_12_f32(float t, float lowest, int64_t t_2, int64_t t_3, int64_t t_4, int64_t columns, int64_t t_5)
+OF_INLINE int64_t window_peaks_13_f32(float t, float lowest, int64_t t_2, int64_t t_3, int64_t t_4, int64_t columns, int64_t t_5)
 {
     return of_select_i64(t == lowest, of_add_i64(t_2, t_3), of_add_i64(of_add_i64(t_4, columns), t_5));
 }
 
-OF_INLINE int64_t window_peaks_12_f64(double t, double lowest, int64_t t_2, int64_t t_3, int64_t t_4, int64_t columns, int64_t t_5)
+OF_INLINE int64_t window_peaks_13_f64(double t, double lowest, int64_t t_2, int64_t t_3, int64_t t_4, int64_t columns, int64_t t_5)
 {
     return of_select_i64(t == lowest, of_add_i64(t_2, t_3), of_add_i64(of_add_i64(t_4, columns), t_5));
 }
@@ -95,148 +100,433 @@ static void loop_window_peaks_i64(OF_UNUSED ptrdiff_t rows, char *const *operand
     OF_UNUSED const int64_t w = call->integers[1];
     OF_READS(i64, lowest, 1);
     OF_FILLS(i64, result, 2); OF_UNUSED const ptrdiff_t result_step = call->steps[2];
-    OF_UNUSED const int64_t size = call->integers[8];
+    OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[11];
-    OF_UNUSED const int64_t size_3 = call->integers[3];
+    OF_UNUSED const int64_t size_3 = call->integers[6];
     OF_UNUSED const int64_t size_4 = call->integers[4];
     OF_UNUSED const int64_t size_5 = call->integers[5];
     OF_UNUSED const int64_t size_6 = call->integers[7];
-    OF_UNUSED const int64_t size_7 = call->integers[2];
-    OF_UNUSED const int64_t size_8 = call->integers[6];
-    OF_UNUSED const int64_t size_9 = call->integers[9];
-    OF_UNUSED const int64_t size_10 = call->integers[16];
-    OF_UNUSED const int64_t size_11 = call->integers[10];
-    OF_UNUSED const int64_t column_gap = call->integers[15];
+    OF_UNUSED const int64_t size_7 = call->integers[14];
     OF_UNUSED const int64_t row_step = call->integers[12];
     OF_UNUSED const int64_t row_gap = call->integers[13];
-    OF_UNUSED const int64_t column_step = call->integers[14];
     tree_peak_combine_i64 tree;
+    OF_UNUSED const int64_t size_8 = call->integers[9];
+    OF_UNUSED const int64_t size_9 = call->integers[3];
+    OF_UNUSED const int64_t size_10 = call->integers[8];
+    OF_UNUSED const int64_t size_11 = call->integers[10];
+    OF_UNUSED const int64_t column_gap = call->integers[16];
+    OF_UNUSED const int64_t column_step = call->integers[15];
     OF_UNUSED const int64_t top = call->integers[17];
     OF_UNUSED const int64_t left = call->integers[18];
-    const size_t wide_end = of_whole_lines(of_times(of_times(sizeof(of_i64), h), size_3));
-    const size_t plane_end = wide_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_6), size_3));
-    const size_t t_end = plane_end + of_whole_lines(of_times(sizeof(of_i64), size_9));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_i64), size_11));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_9), size_11));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_2));
-    const size_t t_8_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_2));
-    const size_t state_end = t_8_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_21_end = state_2_end + of_whole_lines(of_times(sizeof(of_i64), size));
-    const size_t t_23_end = t_21_end + of_whole_lines(of_times(sizeof(of_i64), size));
-    const size_t columns_end = t_23_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_25_end = columns_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_27_end = t_25_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_29_end = t_27_end + of_whole_lines(of_times(sizeof(of_i64), size));
-    char *const scratch = call->reserve(call, t_29_end);
+    const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_i64), size_3), w));
+    const size_t t_2_end = t_end + of_whole_lines(of_times(sizeof(of_i64), size_6));
+    const size_t t_4_end = t_2_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), w));
+    const size_t t_5_end = t_4_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), w));
+    const size_t state_end = t_5_end + of_whole_lines(of_times(sizeof(of_i64), w));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), w));
+    const size_t t_15_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_8));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_8));
+    const size_t t_19_end = t_16_end + of_whole_lines(of_times(sizeof(of_i64), size_11));
+    const size_t t_21_end = t_19_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_2));
+    const size_t t_22_end = t_21_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_2));
+    const size_t state_3_end = t_22_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_35_end = state_4_end + of_whole_lines(of_times(sizeof(of_i64), size));
+    const size_t t_37_end = t_35_end + of_whole_lines(of_times(sizeof(of_i64), size));
+    const size_t columns_end = t_37_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_39_end = columns_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_41_end = t_39_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_43_end = t_41_end + of_whole_lines(of_times(sizeof(of_i64), size));
+    char *const scratch = call->reserve(call, t_43_end);
     if (!scratch)
         return;
-    of_stored_i64 *const restrict wide = (void *)(scratch);
-    of_stored_i64 *const restrict plane = (void *)(scratch + wide_end);
-    of_stored_i64 *const restrict t = (void *)(scratch + plane_end);
-    of_stored_i64 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_i64 *const restrict t_5 = (void *)(scratch + t_3_end);
-    of_stored_i64 *const restrict t_7 = (void *)(scratch + t_5_end);
-    of_stored_i64 *const restrict t_8 = (void *)(scratch + t_7_end);
-    of_stored_i64 *const restrict state = (void *)(scratch + t_8_end);
+    of_stored_i64 *const restrict t = (void *)(scratch);
+    of_stored_i64 *const restrict t_2 = (void *)(scratch + t_end);
+    of_stored_i64 *const restrict t_4 = (void *)(scratch + t_2_end);
+    of_stored_i64 *const restrict t_5 = (void *)(scratch + t_4_end);
+    of_stored_i64 *const restrict state = (void *)(scratch + t_5_end);
     of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
-    of_stored_i64 *const restrict t_21 = (void *)(scratch + state_2_end);
-    of_stored_i64 *const restrict t_23 = (void *)(scratch + t_21_end);
-    of_stored_i64 *const restrict columns = (void *)(scratch + t_23_end);
-    of_stored_i64 *const restrict t_25 = (void *)(scratch + columns_end);
-    of_stored_i64 *const restrict t_27 = (void *)(scratch + t_25_end);
-    of_stored_i64 *const restrict t_29 = (void *)(scratch + t_27_end);
+    of_stored_i64 *const restrict t_15 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_i64 *const restrict t_19 = (void *)(scratch + t_16_end);
+    of_stored_i64 *const restrict t_21 = (void *)(scratch + t_19_end);
+    of_stored_i64 *const restrict t_22 = (void *)(scratch + t_21_end);
+    of_stored_i64 *const restrict state_3 = (void *)(scratch + t_22_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
+    of_stored_i64 *const restrict t_35 = (void *)(scratch + state_4_end);
+    of_stored_i64 *const restrict t_37 = (void *)(scratch + t_35_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_37_end);
+    of_stored_i64 *const restrict t_39 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_41 = (void *)(scratch + t_39_end);
+    of_stored_i64 *const restrict t_43 = (void *)(scratch + t_41_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        for (ptrdiff_t i = 0; i < h; i++) OF_FOR(i_2, size_4) of_store_i64(wide, i * size_3 + i_2, of_load_i64(lowest, row));
+        for (ptrdiff_t i = 0; i < size_4; i++) OF_FOR(i_2, w) of_store_i64(t, i * w + i_2, of_load_i64(lowest, row));
         for (ptrdiff_t i_3 = 0; i_3 < h; i_3++) OF_FOR(i_4, w)
-            of_store_i64(wide, i_3 * size_3 + size_4 + i_4, of_load_i64(x, row * x_step + i_3 * w + i_4));
-        for (ptrdiff_t i_5 = 0; i_5 < h; i_5++) OF_FOR(i_6, size_5) of_store_i64(wide, i_5 * size_3 + size_4 + w + i_6, of_load_i64(lowest, row));
-        for (ptrdiff_t i_7 = 0; i_7 < size_7; i_7++) OF_FOR(i_8, size_3) of_store_i64(plane, i_7 * size_3 + i_8, of_load_i64(lowest, row));
-        for (ptrdiff_t i_9 = 0; i_9 < h; i_9++) OF_FOR(i_10, size_3)
-            of_store_i64(plane, (size_7 + i_9) * size_3 + i_10, of_load_i64(wide, i_9 * size_3 + i_10));
-        for (ptrdiff_t i_11 = 0; i_11 < size_8; i_11++) OF_FOR(i_12, size_3)
-            of_store_i64(plane, (size_7 + h + i_11) * size_3 + i_12, of_load_i64(lowest, row));
-        OF_FOR(i_13, size_9) of_store_i64(t, i_13, window_peaks_3_i64((int64_t)(i_13), size_10));
-        OF_FOR(i_14, size_11) of_store_i64(t_3, i_14, window_peaks_4_i64((int64_t)(i_14), column_gap));
-        for (ptrdiff_t i_15 = 0; i_15 < size_9; i_15++) OF_FOR(i_16, size_11)
-            of_store_i64(t_5, i_15 * size_11 + i_16, window_peaks_5_i64(of_load_i64(t, i_15), of_load_i64(t_3, i_16)));
-        if (0 < size_9 * size_11 && size_9 * size_11 <= 4096 && size_11 <= 64) {
-            for (ptrdiff_t i_17 = 0; i_17 < size; i_17++) {
-                OF_FOR(i_18, size_2) {
-                    const int64_t t_9 = window_peaks_1_i64((int64_t)(i_17), row_step, (int64_t)(0), row_gap);
-                    const int64_t t_10 = window_peaks_2_i64((int64_t)(i_18), column_step, (int64_t)(0), column_gap);
-                    of_store_i64(state, i_18, of_load_i64(plane, t_9 * size_3 + t_10));
-                    of_store_i64(state_2, i_18, of_load_i64(t_5, 0));
+            of_store_i64(t, (size_4 + i_3) * w + i_4, of_load_i64(x, row * x_step + i_3 * w + i_4));
+        for (ptrdiff_t i_5 = 0; i_5 < size_5; i_5++) OF_FOR(i_6, w) of_store_i64(t, (size_4 + h + i_5) * w + i_6, of_load_i64(lowest, row));
+        OF_FOR(i_7, size_6) of_store_i64(t_2, i_7, window_peaks_2_i64((int64_t)(i_7), size_7));
+        if (0 < size_6 && size_6 <= 4096 && size_6 <= 64) {
+            for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) {
+                OF_FOR(i_9, w) {
+                    const int64_t t_6 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(0), row_gap);
+                    const int64_t index = (int64_t)(i_9);
+                    of_store_i64(state, i_9, of_load_i64(t, t_6 * w + index));
+                    of_store_i64(state_2, i_9, of_load_i64(t_2, 0));
                 }
-                for (ptrdiff_t i_19 = 0; i_19 < size_9; i_19++) for (ptrdiff_t i_20 = 0; i_20 < size_11; i_20++) {
-                    if (i_19 | i_20) {
-                        OF_FOR(i_21, size_2) {
-                            const int64_t t_11 = window_peaks_1_i64((int64_t)(i_17), row_step, (int64_t)(i_19), row_gap);
-                            const int64_t t_12 = window_peaks_2_i64((int64_t)(i_21), column_step, (int64_t)(i_20), column_gap);
-                            int64_t t_13; int64_t t_14;
-                            peak_combine_i64(of_load_i64(state, i_21), of_load_i64(state_2, i_21), of_load_i64(plane, t_11 * size_3 + t_12), of_load_i64(t_5, i_19 * size_11 + i_20), &t_13, &t_14);
-                            of_store_i64(state, i_21, t_13);
-                            of_store_i64(state_2, i_21, t_14);
+                for (ptrdiff_t i_10 = 0; i_10 < size_6; i_10++) {
+                    if (i_10) {
+                        OF_FOR(i_11, w) {
+                            const int64_t t_7 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(i_10), row_gap);
+                            const int64_t index_2 = (int64_t)(i_11);
+                            int64_t t_8; int64_t t_9;
+                            peak_combine_i64(of_load_i64(state, i_11), of_load_i64(state_2, i_11), of_load_i64(t, t_7 * w + index_2), of_load_i64(t_2, i_10), &t_8, &t_9);
+                            of_store_i64(state, i_11, t_8);
+                            of_store_i64(state_2, i_11, t_9);
                         }
                     }
                 }
-                OF_FOR(i_22, size_2) {
-                    int64_t t_15; int64_t t_16;
-                    peak_finish_i64(of_load_i64(state, i_22), of_load_i64(state_2, i_22), size_9 * size_11, &t_15, &t_16);
-                    of_store_i64(t_7, i_17 * size_2 + i_22, t_15);
-                    of_store_i64(t_8, i_17 * size_2 + i_22, t_16);
+                OF_FOR(i_12, w) {
+                    int64_t t_10; int64_t t_11;
+                    peak_finish_i64(of_load_i64(state, i_12), of_load_i64(state_2, i_12), size_6, &t_10, &t_11);
+                    of_store_i64(t_4, i_8 * w + i_12, t_10);
+                    of_store_i64(t_5, i_8 * w + i_12, t_11);
                 }
             }
         }
         else {
-            for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++) {
+            for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
                 tree.part_2[OF_CHUNK] = (int64_t){0};
                 tree.part_1[OF_CHUNK] = (int64_t){0};
                 tree.pushed = 0;
-                for (ptrdiff_t i_26 = 0; i_26 < size_9; i_26++)
-                    OF_FOLD(peak_combine_i64, tree, size_11) OF_FOR(i_25, chunk.count) {
-                        const int64_t t_17 = window_peaks_1_i64((int64_t)(i_23), row_step, (int64_t)(i_26), row_gap);
-                        const int64_t t_18 = window_peaks_2_i64((int64_t)(i_24), column_step, (int64_t)(chunk.start + i_25), column_gap);
-                        tree.part_2[i_25] = of_load_i64(plane, t_17 * size_3 + t_18);
-                        tree.part_1[i_25] = of_load_i64(t_5, i_26 * size_11 + chunk.start + i_25);
-                    }
+                OF_FOLD(peak_combine_i64, tree, size_6) OF_FOR(i_15, chunk.count) {
+                    const int64_t t_12 = window_peaks_1_i64((int64_t)(i_13), row_step, (int64_t)(chunk.start + i_15), row_gap);
+                    const int64_t index_3 = (int64_t)(i_14);
+                    tree.part_2[i_15] = of_load_i64(t, t_12 * w + index_3);
+                    tree.part_1[i_15] = of_load_i64(t_2, chunk.start + i_15);
+                }
                 finish_peak_combine_i64(&tree);
-                int64_t t_19; int64_t t_20;
-                peak_finish_i64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_9 * size_11, &t_19, &t_20);
-                of_store_i64(t_7, i_23 * size_2 + i_24, t_19);
-                of_store_i64(t_8, i_23 * size_2 + i_24, t_20);
+                int64_t t_13; int64_t t_14;
+                peak_finish_i64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_6, &t_13, &t_14);
+                of_store_i64(t_4, i_13 * w + i_14, t_13);
+                of_store_i64(t_5, i_13 * w + i_14, t_14);
+            }
+        }
+        for (ptrdiff_t i_16 = 0; i_16 < size; i_16++) OF_FOR(i_17, size_9) of_store_i64(t_15, i_16 * size_8 + i_17, of_load_i64(lowest, row));
+        for (ptrdiff_t i_18 = 0; i_18 < size; i_18++) OF_FOR(i_19, w) of_store_i64(t_15, i_18 * size_8 + size_9 + i_19, of_load_i64(t_4, i_18 * w + i_19));
+        for (ptrdiff_t i_20 = 0; i_20 < size; i_20++) OF_FOR(i_21, size_10)
+            of_store_i64(t_15, i_20 * size_8 + size_9 + w + i_21, of_load_i64(lowest, row));
+        for (ptrdiff_t i_22 = 0; i_22 < size; i_22++) OF_FOR(i_23, size_9) of_store_i64(t_16, i_22 * size_8 + i_23, window_peaks_4_i64());
+        for (ptrdiff_t i_24 = 0; i_24 < size; i_24++) OF_FOR(i_25, w) of_store_i64(t_16, i_24 * size_8 + size_9 + i_25, of_load_i64(t_5, i_24 * w + i_25));
+        for (ptrdiff_t i_26 = 0; i_26 < size; i_26++) OF_FOR(i_27, size_10) of_store_i64(t_16, i_26 * size_8 + size_9 + w + i_27, window_peaks_4_i64());
+        OF_FOR(i_28, size_11) of_store_i64(t_19, i_28, window_peaks_5_i64((int64_t)(i_28), column_gap));
+        if (0 < size_11 && size_11 <= 4096 && size_11 <= 64) {
+            for (ptrdiff_t i_29 = 0; i_29 < size; i_29++) {
+                OF_FOR(i_30, size_2) {
+                    const int64_t index_4 = (int64_t)(i_29);
+                    const int64_t t_23 = window_peaks_3_i64((int64_t)(i_30), column_step, (int64_t)(0), column_gap);
+                    const int64_t t_24 = window_peaks_6_i64(of_load_i64(t_16, index_4 * size_8 + t_23), of_load_i64(t_19, 0));
+                    of_store_i64(state_3, i_30, of_load_i64(t_15, index_4 * size_8 + t_23));
+                    of_store_i64(state_4, i_30, t_24);
+                }
+                for (ptrdiff_t i_31 = 0; i_31 < size_11; i_31++) {
+                    if (i_31) {
+                        OF_FOR(i_32, size_2) {
+                            const int64_t index_5 = (int64_t)(i_29);
+                            const int64_t t_25 = window_peaks_3_i64((int64_t)(i_32), column_step, (int64_t)(i_31), column_gap);
+                            const int64_t t_26 = window_peaks_6_i64(of_load_i64(t_16, index_5 * size_8 + t_25), of_load_i64(t_19, i_31));
+                            int64_t t_27; int64_t t_28;
+                            peak_combine_i64(of_load_i64(state_3, i_32), of_load_i64(state_4, i_32), of_load_i64(t_15, index_5 * size_8 + t_25), t_26, &t_27, &t_28);
+                            of_store_i64(state_3, i_32, t_27);
+                            of_store_i64(state_4, i_32, t_28);
+                        }
+                    }
+                }
+                OF_FOR(i_33, size_2) {
+                    int64_t t_29; int64_t t_30;
+                    peak_finish_i64(of_load_i64(state_3, i_33), of_load_i64(state_4, i_33), size_11, &t_29, &t_30);
+                    of_store_i64(t_21, i_29 * size_2 + i_33, t_29);
+                    of_store_i64(t_22, i_29 * size_2 + i_33, t_30);
+                }
+            }
+        }
+        else {
+            for (ptrdiff_t i_34 = 0; i_34 < size; i_34++) for (ptrdiff_t i_35 = 0; i_35 < size_2; i_35++) {
+                tree.part_2[OF_CHUNK] = (int64_t){0};
+                tree.part_1[OF_CHUNK] = (int64_t){0};
+                tree.pushed = 0;
+                OF_FOLD(peak_combine_i64, tree, size_11) OF_FOR(i_36, chunk.count) {
+                    const int64_t index_6 = (int64_t)(i_34);
+                    const int64_t t_31 = window_peaks_3_i64((int64_t)(i_35), column_step, (int64_t)(chunk.start + i_36), column_gap);
+                    const int64_t t_32 = window_peaks_6_i64(of_load_i64(t_16, index_6 * size_8 + t_31), of_load_i64(t_19, chunk.start + i_36));
+                    tree.part_2[i_36] = of_load_i64(t_15, index_6 * size_8 + t_31);
+                    tree.part_1[i_36] = t_32;
+                }
+                finish_peak_combine_i64(&tree);
+                int64_t t_33; int64_t t_34;
+                peak_finish_i64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_11, &t_33, &t_34);
+                of_store_i64(t_21, i_34 * size_2 + i_35, t_33);
+                of_store_i64(t_22, i_34 * size_2 + i_35, t_34);
             }
         }
         uint32_t rare = 0;
-        OF_FOR(i_27, size) {
+        OF_FOR(i_37, size) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(t_21, i_27, window_peaks_6_i64((int64_t)(i_27), row_step, top, row_gap, &slow_path));
+            of_store_i64(t_35, i_37, window_peaks_7_i64((int64_t)(i_37), row_step, top, row_gap, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare) for (ptrdiff_t i_27 = 0; i_27 < size; i_27++) {
+        if (rare) for (ptrdiff_t i_37 = 0; i_37 < size; i_37++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(t_21, i_27, window_peaks_6_i64((int64_t)(i_27), row_step, top, row_gap, &slow_path));
+            of_store_i64(t_35, i_37, window_peaks_7_i64((int64_t)(i_37), row_step, top, row_gap, &slow_path));
         }
-        OF_FOR(i_28, size)
-            of_store_i64(t_23, i_28, window_peaks_7_i64((int64_t)(i_28), row_step, top, of_load_i64(t_21, i_28), w));
-        OF_FOR(i_29, size_2)
-            of_store_i64(columns, i_29, window_peaks_columns_i64((int64_t)(i_29), column_step, left));
+        OF_FOR(i_38, size)
+            of_store_i64(t_37, i_38, window_peaks_8_i64((int64_t)(i_38), row_step, top, of_load_i64(t_35, i_38), w));
+        OF_FOR(i_39, size_2)
+            of_store_i64(columns, i_39, window_peaks_columns_i64((int64_t)(i_39), column_step, left));
         uint32_t rare_2 = 0;
-        OF_FOR(i_30, size_2) {
+        OF_FOR(i_40, size_2) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(t_25, i_30, window_peaks_9_i64(of_load_i64(columns, i_30), column_gap, &slow_path));
+            of_store_i64(t_39, i_40, window_peaks_10_i64(of_load_i64(columns, i_40), column_gap, &slow_path));
             rare_2 |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare_2) for (ptrdiff_t i_30 = 0; i_30 < size_2; i_30++) {
+        if (rare_2) for (ptrdiff_t i_40 = 0; i_40 < size_2; i_40++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(t_25, i_30, window_peaks_9_i64(of_load_i64(columns, i_30), column_gap, &slow_path));
+            of_store_i64(t_39, i_40, window_peaks_10_i64(of_load_i64(columns, i_40), column_gap, &slow_path));
         }
-        OF_FOR(i_31, size_2)
-            of_store_i64(t_27, i_31, window_peaks_10_i64(of_load_i64(columns, i_31), of_load_i64(t_25, i_31)));
-        OF_FOR(i_32, size) of_store_i64(t_29, i_32, window_peaks_11_i64((int64_t)(i_32), row_step, top, w));
-        for (ptrdiff_t i_33 = 0; i_33 < size; i_33++) OF_FOR(i_34, size_2)
-            of_store_i64(result, row * result_step + i_33 * size_2 + i_34, window_peaks_12_i64(of_load_i64(t_7, i_33 * size_2 + i_34), of_load_i64(lowest, row), of_load_i64(t_23, i_33), of_load_i64(t_27, i_34), of_load_i64(t_29, i_33), of_load_i64(columns, i_34), of_load_i64(t_8, i_33 * size_2 + i_34)));
+        OF_FOR(i_41, size_2)
+            of_store_i64(t_41, i_41, window_peaks_11_i64(of_load_i64(columns, i_41), of_load_i64(t_39, i_41)));
+        OF_FOR(i_42, size) of_store_i64(t_43, i_42, window_peaks_12_i64((int64_t)(i_42), row_step, top, w));
+        for (ptrdiff_t i_43 = 0; i_43 < size; i_43++) OF_FOR(i_44, size_2)
+            of_store_i64(result, row * result_step + i_43 * size_2 + i_44, window_peaks_13_i64(of_load_i64(t_21, i_43 * size_2 + i_44), of_load_i64(lowest, row), of_load_i64(t_37, i_43), of_load_i64(t_41, i_44), of_load_i64(t_43, i_43), of_load_i64(columns, i_44), of_load_i64(t_22, i_43 * size_2 + i_44)));
     }
+}
+
+static void loop_window_peaks_i64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_READS(i64, x, 0);
+    OF_UNUSED const int64_t h = call->integers[0];
+    OF_UNUSED const int64_t w = call->integers[1];
+    OF_READS(i64, lowest, 1);
+    OF_FILLS(i64, result, 2);
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[11];
+    OF_UNUSED const int64_t size_3 = call->integers[6];
+    OF_UNUSED const int64_t size_4 = call->integers[4];
+    OF_UNUSED const int64_t size_5 = call->integers[5];
+    OF_UNUSED const int64_t size_6 = call->integers[7];
+    OF_UNUSED const int64_t size_7 = call->integers[14];
+    OF_UNUSED const int64_t row_step = call->integers[12];
+    OF_UNUSED const int64_t row_gap = call->integers[13];
+    tree_peak_combine_i64 tree;
+    OF_UNUSED const int64_t size_8 = call->integers[9];
+    OF_UNUSED const int64_t size_9 = call->integers[3];
+    OF_UNUSED const int64_t size_10 = call->integers[8];
+    OF_UNUSED const int64_t size_11 = call->integers[10];
+    OF_UNUSED const int64_t column_gap = call->integers[16];
+    OF_UNUSED const int64_t column_step = call->integers[15];
+    OF_UNUSED const int64_t top = call->integers[17];
+    OF_UNUSED const int64_t left = call->integers[18];
+    const size_t t_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size_3), w), OF_BLOCK_LANES));
+    const size_t t_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_6), OF_BLOCK_LANES));
+    const size_t t_4_end = t_2_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), w), OF_BLOCK_LANES));
+    const size_t t_5_end = t_4_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), w), OF_BLOCK_LANES));
+    const size_t state_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_i64), w), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_i64), w), OF_BLOCK_LANES));
+    const size_t t_15_end = state_2_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), size_8), OF_BLOCK_LANES));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), size_8), OF_BLOCK_LANES));
+    const size_t t_19_end = t_16_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_11), OF_BLOCK_LANES));
+    const size_t t_21_end = t_19_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), size_2), OF_BLOCK_LANES));
+    const size_t t_22_end = t_21_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), size_2), OF_BLOCK_LANES));
+    const size_t state_3_end = t_22_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_35_end = state_4_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), OF_BLOCK_LANES));
+    const size_t t_37_end = t_35_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), OF_BLOCK_LANES));
+    const size_t columns_end = t_37_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_39_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_41_end = t_39_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_43_end = t_41_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_43_end);
+    if (!scratch)
+        return;
+    of_stored_i64 *const restrict t = (void *)(scratch);
+    of_stored_i64 *const restrict t_2 = (void *)(scratch + t_end);
+    of_stored_i64 *const restrict t_4 = (void *)(scratch + t_2_end);
+    of_stored_i64 *const restrict t_5 = (void *)(scratch + t_4_end);
+    of_stored_i64 *const restrict state = (void *)(scratch + t_5_end);
+    of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_i64 *const restrict t_15 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_i64 *const restrict t_19 = (void *)(scratch + t_16_end);
+    of_stored_i64 *const restrict t_21 = (void *)(scratch + t_19_end);
+    of_stored_i64 *const restrict t_22 = (void *)(scratch + t_21_end);
+    of_stored_i64 *const restrict state_3 = (void *)(scratch + t_22_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
+    of_stored_i64 *const restrict t_35 = (void *)(scratch + state_4_end);
+    of_stored_i64 *const restrict t_37 = (void *)(scratch + t_35_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_37_end);
+    of_stored_i64 *const restrict t_39 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_41 = (void *)(scratch + t_39_end);
+    of_stored_i64 *const restrict t_43 = (void *)(scratch + t_41_end);
+    for (ptrdiff_t i = 0; i < size_4; i++)
+        for (ptrdiff_t i_2 = 0; i_2 < w; i_2++) OF_FOR_LANES of_store_i64(t, (i * w + i_2) * OF_BLOCK_LANES + lane, of_load_i64(lowest, lane));
+    for (ptrdiff_t i_3 = 0; i_3 < h; i_3++) for (ptrdiff_t i_4 = 0; i_4 < w; i_4++) OF_FOR_LANES
+        of_store_i64(t, ((size_4 + i_3) * w + i_4) * OF_BLOCK_LANES + lane, of_load_i64(x, (i_3 * w + i_4) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_5 = 0; i_5 < size_5; i_5++) for (ptrdiff_t i_6 = 0; i_6 < w; i_6++) OF_FOR_LANES
+        of_store_i64(t, ((size_4 + h + i_5) * w + i_6) * OF_BLOCK_LANES + lane, of_load_i64(lowest, lane));
+    for (ptrdiff_t i_7 = 0; i_7 < size_6; i_7++) OF_FOR_LANES
+        of_store_i64(t_2, i_7 * OF_BLOCK_LANES + lane, window_peaks_2_i64((int64_t)(i_7), size_7));
+    if (0 < size_6 && size_6 <= 4096 && size_6 <= 64) {
+        for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) {
+            for (ptrdiff_t i_9 = 0; i_9 < w; i_9++) OF_FOR_LANES {
+                const int64_t t_6 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(0), row_gap);
+                const int64_t index = (int64_t)(i_9);
+                of_store_i64(state, i_9 * OF_BLOCK_LANES + lane, of_load_i64(t, (t_6 * w + index) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_2, i_9 * OF_BLOCK_LANES + lane, of_load_i64(t_2, lane));
+            }
+            for (ptrdiff_t i_10 = 0; i_10 < size_6; i_10++) {
+                if (i_10) {
+                    for (ptrdiff_t i_11 = 0; i_11 < w; i_11++) OF_FOR_LANES {
+                        const int64_t t_7 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(i_10), row_gap);
+                        const int64_t index_2 = (int64_t)(i_11);
+                        int64_t t_8; int64_t t_9;
+                        peak_combine_i64(of_load_i64(state, i_11 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_11 * OF_BLOCK_LANES + lane), of_load_i64(t, (t_7 * w + index_2) * OF_BLOCK_LANES + lane), of_load_i64(t_2, i_10 * OF_BLOCK_LANES + lane), &t_8, &t_9);
+                        of_store_i64(state, i_11 * OF_BLOCK_LANES + lane, t_8);
+                        of_store_i64(state_2, i_11 * OF_BLOCK_LANES + lane, t_9);
+                    }
+                }
+            }
+            for (ptrdiff_t i_12 = 0; i_12 < w; i_12++) OF_FOR_LANES {
+                int64_t t_10; int64_t t_11;
+                peak_finish_i64(of_load_i64(state, i_12 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_12 * OF_BLOCK_LANES + lane), size_6, &t_10, &t_11);
+                of_store_i64(t_4, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_10);
+                of_store_i64(t_5, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_11);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (int64_t){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_i64, tree, size_6) OF_FOR_LANES {
+                const int64_t t_12 = window_peaks_1_i64((int64_t)(i_13), row_step, (int64_t)(descent.index), row_gap);
+                const int64_t index_3 = (int64_t)(i_14);
+                tree.part_2[descent.top + lane] = of_load_i64(t, (t_12 * w + index_3) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = of_load_i64(t_2, descent.index * OF_BLOCK_LANES + lane);
+            }
+            OF_FOR_LANES {
+                int64_t t_13; int64_t t_14;
+                peak_finish_i64(tree.part_2[lane], tree.part_1[lane], size_6, &t_13, &t_14);
+                of_store_i64(t_4, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_13);
+                of_store_i64(t_5, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_14);
+            }
+        }
+    }
+    for (ptrdiff_t i_15 = 0; i_15 < size; i_15++)
+        for (ptrdiff_t i_16 = 0; i_16 < size_9; i_16++) OF_FOR_LANES
+            of_store_i64(t_15, (i_15 * size_8 + i_16) * OF_BLOCK_LANES + lane, of_load_i64(lowest, lane));
+    for (ptrdiff_t i_17 = 0; i_17 < size; i_17++) for (ptrdiff_t i_18 = 0; i_18 < w; i_18++) OF_FOR_LANES
+        of_store_i64(t_15, (i_17 * size_8 + size_9 + i_18) * OF_BLOCK_LANES + lane, of_load_i64(t_4, (i_17 * w + i_18) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_19 = 0; i_19 < size; i_19++)
+        for (ptrdiff_t i_20 = 0; i_20 < size_10; i_20++) OF_FOR_LANES
+            of_store_i64(t_15, (i_19 * size_8 + size_9 + w + i_20) * OF_BLOCK_LANES + lane, of_load_i64(lowest, lane));
+    for (ptrdiff_t i_21 = 0; i_21 < size; i_21++)
+        for (ptrdiff_t i_22 = 0; i_22 < size_9; i_22++) OF_FOR_LANES
+            of_store_i64(t_16, (i_21 * size_8 + i_22) * OF_BLOCK_LANES + lane, window_peaks_4_i64());
+    for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < w; i_24++) OF_FOR_LANES
+        of_store_i64(t_16, (i_23 * size_8 + size_9 + i_24) * OF_BLOCK_LANES + lane, of_load_i64(t_5, (i_23 * w + i_24) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_25 = 0; i_25 < size; i_25++)
+        for (ptrdiff_t i_26 = 0; i_26 < size_10; i_26++) OF_FOR_LANES
+            of_store_i64(t_16, (i_25 * size_8 + size_9 + w + i_26) * OF_BLOCK_LANES + lane, window_peaks_4_i64());
+    for (ptrdiff_t i_27 = 0; i_27 < size_11; i_27++) OF_FOR_LANES
+        of_store_i64(t_19, i_27 * OF_BLOCK_LANES + lane, window_peaks_5_i64((int64_t)(i_27), column_gap));
+    if (0 < size_11 && size_11 <= 4096 && size_11 <= 64) {
+        for (ptrdiff_t i_28 = 0; i_28 < size; i_28++) {
+            for (ptrdiff_t i_29 = 0; i_29 < size_2; i_29++) OF_FOR_LANES {
+                const int64_t index_4 = (int64_t)(i_28);
+                const int64_t t_23 = window_peaks_3_i64((int64_t)(i_29), column_step, (int64_t)(0), column_gap);
+                const int64_t t_24 = window_peaks_6_i64(of_load_i64(t_16, (index_4 * size_8 + t_23) * OF_BLOCK_LANES + lane), of_load_i64(t_19, lane));
+                of_store_i64(state_3, i_29 * OF_BLOCK_LANES + lane, of_load_i64(t_15, (index_4 * size_8 + t_23) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_4, i_29 * OF_BLOCK_LANES + lane, t_24);
+            }
+            for (ptrdiff_t i_30 = 0; i_30 < size_11; i_30++) {
+                if (i_30) {
+                    for (ptrdiff_t i_31 = 0; i_31 < size_2; i_31++) OF_FOR_LANES {
+                        const int64_t index_5 = (int64_t)(i_28);
+                        const int64_t t_25 = window_peaks_3_i64((int64_t)(i_31), column_step, (int64_t)(i_30), column_gap);
+                        const int64_t t_26 = window_peaks_6_i64(of_load_i64(t_16, (index_5 * size_8 + t_25) * OF_BLOCK_LANES + lane), of_load_i64(t_19, i_30 * OF_BLOCK_LANES + lane));
+                        int64_t t_27; int64_t t_28;
+                        peak_combine_i64(of_load_i64(state_3, i_31 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_31 * OF_BLOCK_LANES + lane), of_load_i64(t_15, (index_5 * size_8 + t_25) * OF_BLOCK_LANES + lane), t_26, &t_27, &t_28);
+                        of_store_i64(state_3, i_31 * OF_BLOCK_LANES + lane, t_27);
+                        of_store_i64(state_4, i_31 * OF_BLOCK_LANES + lane, t_28);
+                    }
+                }
+            }
+            for (ptrdiff_t i_32 = 0; i_32 < size_2; i_32++) OF_FOR_LANES {
+                int64_t t_29; int64_t t_30;
+                peak_finish_i64(of_load_i64(state_3, i_32 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_32 * OF_BLOCK_LANES + lane), size_11, &t_29, &t_30);
+                of_store_i64(t_21, (i_28 * size_2 + i_32) * OF_BLOCK_LANES + lane, t_29);
+                of_store_i64(t_22, (i_28 * size_2 + i_32) * OF_BLOCK_LANES + lane, t_30);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_33 = 0; i_33 < size; i_33++) for (ptrdiff_t i_34 = 0; i_34 < size_2; i_34++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (int64_t){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_i64, tree, size_11) OF_FOR_LANES {
+                const int64_t index_6 = (int64_t)(i_33);
+                const int64_t t_31 = window_peaks_3_i64((int64_t)(i_34), column_step, (int64_t)(descent.index), column_gap);
+                const int64_t t_32 = window_peaks_6_i64(of_load_i64(t_16, (index_6 * size_8 + t_31) * OF_BLOCK_LANES + lane), of_load_i64(t_19, descent.index * OF_BLOCK_LANES + lane));
+                tree.part_2[descent.top + lane] = of_load_i64(t_15, (index_6 * size_8 + t_31) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = t_32;
+            }
+            OF_FOR_LANES {
+                int64_t t_33; int64_t t_34;
+                peak_finish_i64(tree.part_2[lane], tree.part_1[lane], size_11, &t_33, &t_34);
+                of_store_i64(t_21, (i_33 * size_2 + i_34) * OF_BLOCK_LANES + lane, t_33);
+                of_store_i64(t_22, (i_33 * size_2 + i_34) * OF_BLOCK_LANES + lane, t_34);
+            }
+        }
+    }
+    for (ptrdiff_t i_35 = 0; i_35 < size; i_35++) {
+        uint32_t rare = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(t_35, i_35 * OF_BLOCK_LANES + lane, window_peaks_7_i64((int64_t)(i_35), row_step, top, row_gap, &slow_path));
+            rare |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(t_35, i_35 * OF_BLOCK_LANES + lane, window_peaks_7_i64((int64_t)(i_35), row_step, top, row_gap, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_36 = 0; i_36 < size; i_36++) OF_FOR_LANES
+        of_store_i64(t_37, i_36 * OF_BLOCK_LANES + lane, window_peaks_8_i64((int64_t)(i_36), row_step, top, of_load_i64(t_35, i_36 * OF_BLOCK_LANES + lane), w));
+    for (ptrdiff_t i_37 = 0; i_37 < size_2; i_37++) OF_FOR_LANES
+        of_store_i64(columns, i_37 * OF_BLOCK_LANES + lane, window_peaks_columns_i64((int64_t)(i_37), column_step, left));
+    for (ptrdiff_t i_38 = 0; i_38 < size_2; i_38++) {
+        uint32_t rare_2 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(t_39, i_38 * OF_BLOCK_LANES + lane, window_peaks_10_i64(of_load_i64(columns, i_38 * OF_BLOCK_LANES + lane), column_gap, &slow_path));
+            rare_2 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(t_39, i_38 * OF_BLOCK_LANES + lane, window_peaks_10_i64(of_load_i64(columns, i_38 * OF_BLOCK_LANES + lane), column_gap, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_39 = 0; i_39 < size_2; i_39++) OF_FOR_LANES
+        of_store_i64(t_41, i_39 * OF_BLOCK_LANES + lane, window_peaks_11_i64(of_load_i64(columns, i_39 * OF_BLOCK_LANES + lane), of_load_i64(t_39, i_39 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_40 = 0; i_40 < size; i_40++) OF_FOR_LANES
+        of_store_i64(t_43, i_40 * OF_BLOCK_LANES + lane, window_peaks_12_i64((int64_t)(i_40), row_step, top, w));
+    for (ptrdiff_t i_41 = 0; i_41 < size; i_41++)
+        for (ptrdiff_t i_42 = 0; i_42 < size_2; i_42++) OF_FOR_LANES
+            of_store_i64(result, (i_41 * size_2 + i_42) * OF_BLOCK_LANES + lane, window_peaks_13_i64(of_load_i64(t_21, (i_41 * size_2 + i_42) * OF_BLOCK_LANES + lane), of_load_i64(lowest, lane), of_load_i64(t_37, i_41 * OF_BLOCK_LANES + lane), of_load_i64(t_41, i_42 * OF_BLOCK_LANES + lane), of_load_i64(t_43, i_41 * OF_BLOCK_LANES + lane), of_load_i64(columns, i_42 * OF_BLOCK_LANES + lane), of_load_i64(t_22, (i_41 * size_2 + i_42) * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_window_peaks_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -247,148 +537,433 @@ static void loop_window_peaks_f32(OF_UNUSED ptrdiff_t rows, char *const *operand
     OF_UNUSED const int64_t w = call->integers[1];
     OF_READS(f32, lowest, 1);
     OF_FILLS(i64, result, 2); OF_UNUSED const ptrdiff_t result_step = call->steps[2];
-    OF_UNUSED const int64_t size = call->integers[8];
+    OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[11];
-    OF_UNUSED const int64_t size_3 = call->integers[3];
+    OF_UNUSED const int64_t size_3 = call->integers[6];
     OF_UNUSED const int64_t size_4 = call->integers[4];
     OF_UNUSED const int64_t size_5 = call->integers[5];
     OF_UNUSED const int64_t size_6 = call->integers[7];
-    OF_UNUSED const int64_t size_7 = call->integers[2];
-    OF_UNUSED const int64_t size_8 = call->integers[6];
-    OF_UNUSED const int64_t size_9 = call->integers[9];
-    OF_UNUSED const int64_t size_10 = call->integers[16];
-    OF_UNUSED const int64_t size_11 = call->integers[10];
-    OF_UNUSED const int64_t column_gap = call->integers[15];
+    OF_UNUSED const int64_t size_7 = call->integers[14];
     OF_UNUSED const int64_t row_step = call->integers[12];
     OF_UNUSED const int64_t row_gap = call->integers[13];
-    OF_UNUSED const int64_t column_step = call->integers[14];
     tree_peak_combine_f32 tree;
+    OF_UNUSED const int64_t size_8 = call->integers[9];
+    OF_UNUSED const int64_t size_9 = call->integers[3];
+    OF_UNUSED const int64_t size_10 = call->integers[8];
+    OF_UNUSED const int64_t size_11 = call->integers[10];
+    OF_UNUSED const int64_t column_gap = call->integers[16];
+    OF_UNUSED const int64_t column_step = call->integers[15];
     OF_UNUSED const int64_t top = call->integers[17];
     OF_UNUSED const int64_t left = call->integers[18];
-    const size_t wide_end = of_whole_lines(of_times(of_times(sizeof(of_f32), h), size_3));
-    const size_t plane_end = wide_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size_6), size_3));
-    const size_t t_end = plane_end + of_whole_lines(of_times(sizeof(of_i64), size_9));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_i64), size_11));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_9), size_11));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size), size_2));
-    const size_t t_8_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_2));
-    const size_t state_end = t_8_end + of_whole_lines(of_times(sizeof(of_f32), size_2));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_21_end = state_2_end + of_whole_lines(of_times(sizeof(of_i64), size));
-    const size_t t_23_end = t_21_end + of_whole_lines(of_times(sizeof(of_i64), size));
-    const size_t columns_end = t_23_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_25_end = columns_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_27_end = t_25_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_29_end = t_27_end + of_whole_lines(of_times(sizeof(of_i64), size));
-    char *const scratch = call->reserve(call, t_29_end);
+    const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f32), size_3), w));
+    const size_t t_2_end = t_end + of_whole_lines(of_times(sizeof(of_i64), size_6));
+    const size_t t_4_end = t_2_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size), w));
+    const size_t t_5_end = t_4_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), w));
+    const size_t state_end = t_5_end + of_whole_lines(of_times(sizeof(of_f32), w));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), w));
+    const size_t t_15_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size), size_8));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_8));
+    const size_t t_19_end = t_16_end + of_whole_lines(of_times(sizeof(of_i64), size_11));
+    const size_t t_21_end = t_19_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size), size_2));
+    const size_t t_22_end = t_21_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_2));
+    const size_t state_3_end = t_22_end + of_whole_lines(of_times(sizeof(of_f32), size_2));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_35_end = state_4_end + of_whole_lines(of_times(sizeof(of_i64), size));
+    const size_t t_37_end = t_35_end + of_whole_lines(of_times(sizeof(of_i64), size));
+    const size_t columns_end = t_37_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_39_end = columns_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_41_end = t_39_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_43_end = t_41_end + of_whole_lines(of_times(sizeof(of_i64), size));
+    char *const scratch = call->reserve(call, t_43_end);
     if (!scratch)
         return;
-    of_stored_f32 *const restrict wide = (void *)(scratch);
-    of_stored_f32 *const restrict plane = (void *)(scratch + wide_end);
-    of_stored_i64 *const restrict t = (void *)(scratch + plane_end);
-    of_stored_i64 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_i64 *const restrict t_5 = (void *)(scratch + t_3_end);
-    of_stored_f32 *const restrict t_7 = (void *)(scratch + t_5_end);
-    of_stored_i64 *const restrict t_8 = (void *)(scratch + t_7_end);
-    of_stored_f32 *const restrict state = (void *)(scratch + t_8_end);
+    of_stored_f32 *const restrict t = (void *)(scratch);
+    of_stored_i64 *const restrict t_2 = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict t_4 = (void *)(scratch + t_2_end);
+    of_stored_i64 *const restrict t_5 = (void *)(scratch + t_4_end);
+    of_stored_f32 *const restrict state = (void *)(scratch + t_5_end);
     of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
-    of_stored_i64 *const restrict t_21 = (void *)(scratch + state_2_end);
-    of_stored_i64 *const restrict t_23 = (void *)(scratch + t_21_end);
-    of_stored_i64 *const restrict columns = (void *)(scratch + t_23_end);
-    of_stored_i64 *const restrict t_25 = (void *)(scratch + columns_end);
-    of_stored_i64 *const restrict t_27 = (void *)(scratch + t_25_end);
-    of_stored_i64 *const restrict t_29 = (void *)(scratch + t_27_end);
+    of_stored_f32 *const restrict t_15 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_i64 *const restrict t_19 = (void *)(scratch + t_16_end);
+    of_stored_f32 *const restrict t_21 = (void *)(scratch + t_19_end);
+    of_stored_i64 *const restrict t_22 = (void *)(scratch + t_21_end);
+    of_stored_f32 *const restrict state_3 = (void *)(scratch + t_22_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
+    of_stored_i64 *const restrict t_35 = (void *)(scratch + state_4_end);
+    of_stored_i64 *const restrict t_37 = (void *)(scratch + t_35_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_37_end);
+    of_stored_i64 *const restrict t_39 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_41 = (void *)(scratch + t_39_end);
+    of_stored_i64 *const restrict t_43 = (void *)(scratch + t_41_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        for (ptrdiff_t i = 0; i < h; i++) OF_FOR(i_2, size_4) of_store_f32(wide, i * size_3 + i_2, of_load_f32(lowest, row));
+        for (ptrdiff_t i = 0; i < size_4; i++) OF_FOR(i_2, w) of_store_f32(t, i * w + i_2, of_load_f32(lowest, row));
         for (ptrdiff_t i_3 = 0; i_3 < h; i_3++) OF_FOR(i_4, w)
-            of_store_f32(wide, i_3 * size_3 + size_4 + i_4, of_load_f32(x, row * x_step + i_3 * w + i_4));
-        for (ptrdiff_t i_5 = 0; i_5 < h; i_5++) OF_FOR(i_6, size_5) of_store_f32(wide, i_5 * size_3 + size_4 + w + i_6, of_load_f32(lowest, row));
-        for (ptrdiff_t i_7 = 0; i_7 < size_7; i_7++) OF_FOR(i_8, size_3) of_store_f32(plane, i_7 * size_3 + i_8, of_load_f32(lowest, row));
-        for (ptrdiff_t i_9 = 0; i_9 < h; i_9++) OF_FOR(i_10, size_3)
-            of_store_f32(plane, (size_7 + i_9) * size_3 + i_10, of_load_f32(wide, i_9 * size_3 + i_10));
-        for (ptrdiff_t i_11 = 0; i_11 < size_8; i_11++) OF_FOR(i_12, size_3)
-            of_store_f32(plane, (size_7 + h + i_11) * size_3 + i_12, of_load_f32(lowest, row));
-        OF_FOR(i_13, size_9) of_store_i64(t, i_13, window_peaks_3_i64((int64_t)(i_13), size_10));
-        OF_FOR(i_14, size_11) of_store_i64(t_3, i_14, window_peaks_4_i64((int64_t)(i_14), column_gap));
-        for (ptrdiff_t i_15 = 0; i_15 < size_9; i_15++) OF_FOR(i_16, size_11)
-            of_store_i64(t_5, i_15 * size_11 + i_16, window_peaks_5_i64(of_load_i64(t, i_15), of_load_i64(t_3, i_16)));
-        if (0 < size_9 * size_11 && size_9 * size_11 <= 4096 && size_11 <= 64) {
-            for (ptrdiff_t i_17 = 0; i_17 < size; i_17++) {
-                OF_FOR(i_18, size_2) {
-                    const int64_t t_9 = window_peaks_1_i64((int64_t)(i_17), row_step, (int64_t)(0), row_gap);
-                    const int64_t t_10 = window_peaks_2_i64((int64_t)(i_18), column_step, (int64_t)(0), column_gap);
-                    of_store_f32(state, i_18, of_load_f32(plane, t_9 * size_3 + t_10));
-                    of_store_i64(state_2, i_18, of_load_i64(t_5, 0));
+            of_store_f32(t, (size_4 + i_3) * w + i_4, of_load_f32(x, row * x_step + i_3 * w + i_4));
+        for (ptrdiff_t i_5 = 0; i_5 < size_5; i_5++) OF_FOR(i_6, w) of_store_f32(t, (size_4 + h + i_5) * w + i_6, of_load_f32(lowest, row));
+        OF_FOR(i_7, size_6) of_store_i64(t_2, i_7, window_peaks_2_i64((int64_t)(i_7), size_7));
+        if (0 < size_6 && size_6 <= 4096 && size_6 <= 64) {
+            for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) {
+                OF_FOR(i_9, w) {
+                    const int64_t t_6 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(0), row_gap);
+                    const int64_t index = (int64_t)(i_9);
+                    of_store_f32(state, i_9, of_load_f32(t, t_6 * w + index));
+                    of_store_i64(state_2, i_9, of_load_i64(t_2, 0));
                 }
-                for (ptrdiff_t i_19 = 0; i_19 < size_9; i_19++) for (ptrdiff_t i_20 = 0; i_20 < size_11; i_20++) {
-                    if (i_19 | i_20) {
-                        OF_FOR(i_21, size_2) {
-                            const int64_t t_11 = window_peaks_1_i64((int64_t)(i_17), row_step, (int64_t)(i_19), row_gap);
-                            const int64_t t_12 = window_peaks_2_i64((int64_t)(i_21), column_step, (int64_t)(i_20), column_gap);
-                            float t_13; int64_t t_14;
-                            peak_combine_f32(of_load_f32(state, i_21), of_load_i64(state_2, i_21), of_load_f32(plane, t_11 * size_3 + t_12), of_load_i64(t_5, i_19 * size_11 + i_20), &t_13, &t_14);
-                            of_store_f32(state, i_21, t_13);
-                            of_store_i64(state_2, i_21, t_14);
+                for (ptrdiff_t i_10 = 0; i_10 < size_6; i_10++) {
+                    if (i_10) {
+                        OF_FOR(i_11, w) {
+                            const int64_t t_7 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(i_10), row_gap);
+                            const int64_t index_2 = (int64_t)(i_11);
+                            float t_8; int64_t t_9;
+                            peak_combine_f32(of_load_f32(state, i_11), of_load_i64(state_2, i_11), of_load_f32(t, t_7 * w + index_2), of_load_i64(t_2, i_10), &t_8, &t_9);
+                            of_store_f32(state, i_11, t_8);
+                            of_store_i64(state_2, i_11, t_9);
                         }
                     }
                 }
-                OF_FOR(i_22, size_2) {
-                    float t_15; int64_t t_16;
-                    peak_finish_f32(of_load_f32(state, i_22), of_load_i64(state_2, i_22), size_9 * size_11, &t_15, &t_16);
-                    of_store_f32(t_7, i_17 * size_2 + i_22, t_15);
-                    of_store_i64(t_8, i_17 * size_2 + i_22, t_16);
+                OF_FOR(i_12, w) {
+                    float t_10; int64_t t_11;
+                    peak_finish_f32(of_load_f32(state, i_12), of_load_i64(state_2, i_12), size_6, &t_10, &t_11);
+                    of_store_f32(t_4, i_8 * w + i_12, t_10);
+                    of_store_i64(t_5, i_8 * w + i_12, t_11);
                 }
             }
         }
         else {
-            for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++) {
+            for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
                 tree.part_2[OF_CHUNK] = (float){0};
                 tree.part_1[OF_CHUNK] = (int64_t){0};
                 tree.pushed = 0;
-                for (ptrdiff_t i_26 = 0; i_26 < size_9; i_26++)
-                    OF_FOLD(peak_combine_f32, tree, size_11) OF_FOR(i_25, chunk.count) {
-                        const int64_t t_17 = window_peaks_1_i64((int64_t)(i_23), row_step, (int64_t)(i_26), row_gap);
-                        const int64_t t_18 = window_peaks_2_i64((int64_t)(i_24), column_step, (int64_t)(chunk.start + i_25), column_gap);
-                        tree.part_2[i_25] = of_load_f32(plane, t_17 * size_3 + t_18);
-                        tree.part_1[i_25] = of_load_i64(t_5, i_26 * size_11 + chunk.start + i_25);
-                    }
+                OF_FOLD(peak_combine_f32, tree, size_6) OF_FOR(i_15, chunk.count) {
+                    const int64_t t_12 = window_peaks_1_i64((int64_t)(i_13), row_step, (int64_t)(chunk.start + i_15), row_gap);
+                    const int64_t index_3 = (int64_t)(i_14);
+                    tree.part_2[i_15] = of_load_f32(t, t_12 * w + index_3);
+                    tree.part_1[i_15] = of_load_i64(t_2, chunk.start + i_15);
+                }
                 finish_peak_combine_f32(&tree);
-                float t_19; int64_t t_20;
-                peak_finish_f32(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_9 * size_11, &t_19, &t_20);
-                of_store_f32(t_7, i_23 * size_2 + i_24, t_19);
-                of_store_i64(t_8, i_23 * size_2 + i_24, t_20);
+                float t_13; int64_t t_14;
+                peak_finish_f32(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_6, &t_13, &t_14);
+                of_store_f32(t_4, i_13 * w + i_14, t_13);
+                of_store_i64(t_5, i_13 * w + i_14, t_14);
+            }
+        }
+        for (ptrdiff_t i_16 = 0; i_16 < size; i_16++) OF_FOR(i_17, size_9) of_store_f32(t_15, i_16 * size_8 + i_17, of_load_f32(lowest, row));
+        for (ptrdiff_t i_18 = 0; i_18 < size; i_18++) OF_FOR(i_19, w) of_store_f32(t_15, i_18 * size_8 + size_9 + i_19, of_load_f32(t_4, i_18 * w + i_19));
+        for (ptrdiff_t i_20 = 0; i_20 < size; i_20++) OF_FOR(i_21, size_10)
+            of_store_f32(t_15, i_20 * size_8 + size_9 + w + i_21, of_load_f32(lowest, row));
+        for (ptrdiff_t i_22 = 0; i_22 < size; i_22++) OF_FOR(i_23, size_9) of_store_i64(t_16, i_22 * size_8 + i_23, window_peaks_4_i64());
+        for (ptrdiff_t i_24 = 0; i_24 < size; i_24++) OF_FOR(i_25, w) of_store_i64(t_16, i_24 * size_8 + size_9 + i_25, of_load_i64(t_5, i_24 * w + i_25));
+        for (ptrdiff_t i_26 = 0; i_26 < size; i_26++) OF_FOR(i_27, size_10) of_store_i64(t_16, i_26 * size_8 + size_9 + w + i_27, window_peaks_4_i64());
+        OF_FOR(i_28, size_11) of_store_i64(t_19, i_28, window_peaks_5_i64((int64_t)(i_28), column_gap));
+        if (0 < size_11 && size_11 <= 4096 && size_11 <= 64) {
+            for (ptrdiff_t i_29 = 0; i_29 < size; i_29++) {
+                OF_FOR(i_30, size_2) {
+                    const int64_t index_4 = (int64_t)(i_29);
+                    const int64_t t_23 = window_peaks_3_i64((int64_t)(i_30), column_step, (int64_t)(0), column_gap);
+                    const int64_t t_24 = window_peaks_6_i64(of_load_i64(t_16, index_4 * size_8 + t_23), of_load_i64(t_19, 0));
+                    of_store_f32(state_3, i_30, of_load_f32(t_15, index_4 * size_8 + t_23));
+                    of_store_i64(state_4, i_30, t_24);
+                }
+                for (ptrdiff_t i_31 = 0; i_31 < size_11; i_31++) {
+                    if (i_31) {
+                        OF_FOR(i_32, size_2) {
+                            const int64_t index_5 = (int64_t)(i_29);
+                            const int64_t t_25 = window_peaks_3_i64((int64_t)(i_32), column_step, (int64_t)(i_31), column_gap);
+                            const int64_t t_26 = window_peaks_6_i64(of_load_i64(t_16, index_5 * size_8 + t_25), of_load_i64(t_19, i_31));
+                            float t_27; int64_t t_28;
+                            peak_combine_f32(of_load_f32(state_3, i_32), of_load_i64(state_4, i_32), of_load_f32(t_15, index_5 * size_8 + t_25), t_26, &t_27, &t_28);
+                            of_store_f32(state_3, i_32, t_27);
+                            of_store_i64(state_4, i_32, t_28);
+                        }
+                    }
+                }
+                OF_FOR(i_33, size_2) {
+                    float t_29; int64_t t_30;
+                    peak_finish_f32(of_load_f32(state_3, i_33), of_load_i64(state_4, i_33), size_11, &t_29, &t_30);
+                    of_store_f32(t_21, i_29 * size_2 + i_33, t_29);
+                    of_store_i64(t_22, i_29 * size_2 + i_33, t_30);
+                }
+            }
+        }
+        else {
+            for (ptrdiff_t i_34 = 0; i_34 < size; i_34++) for (ptrdiff_t i_35 = 0; i_35 < size_2; i_35++) {
+                tree.part_2[OF_CHUNK] = (float){0};
+                tree.part_1[OF_CHUNK] = (int64_t){0};
+                tree.pushed = 0;
+                OF_FOLD(peak_combine_f32, tree, size_11) OF_FOR(i_36, chunk.count) {
+                    const int64_t index_6 = (int64_t)(i_34);
+                    const int64_t t_31 = window_peaks_3_i64((int64_t)(i_35), column_step, (int64_t)(chunk.start + i_36), column_gap);
+                    const int64_t t_32 = window_peaks_6_i64(of_load_i64(t_16, index_6 * size_8 + t_31), of_load_i64(t_19, chunk.start + i_36));
+                    tree.part_2[i_36] = of_load_f32(t_15, index_6 * size_8 + t_31);
+                    tree.part_1[i_36] = t_32;
+                }
+                finish_peak_combine_f32(&tree);
+                float t_33; int64_t t_34;
+                peak_finish_f32(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_11, &t_33, &t_34);
+                of_store_f32(t_21, i_34 * size_2 + i_35, t_33);
+                of_store_i64(t_22, i_34 * size_2 + i_35, t_34);
             }
         }
         uint32_t rare = 0;
-        OF_FOR(i_27, size) {
+        OF_FOR(i_37, size) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(t_21, i_27, window_peaks_6_i64((int64_t)(i_27), row_step, top, row_gap, &slow_path));
+            of_store_i64(t_35, i_37, window_peaks_7_i64((int64_t)(i_37), row_step, top, row_gap, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare) for (ptrdiff_t i_27 = 0; i_27 < size; i_27++) {
+        if (rare) for (ptrdiff_t i_37 = 0; i_37 < size; i_37++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(t_21, i_27, window_peaks_6_i64((int64_t)(i_27), row_step, top, row_gap, &slow_path));
+            of_store_i64(t_35, i_37, window_peaks_7_i64((int64_t)(i_37), row_step, top, row_gap, &slow_path));
         }
-        OF_FOR(i_28, size)
-            of_store_i64(t_23, i_28, window_peaks_7_i64((int64_t)(i_28), row_step, top, of_load_i64(t_21, i_28), w));
-        OF_FOR(i_29, size_2)
-            of_store_i64(columns, i_29, window_peaks_columns_i64((int64_t)(i_29), column_step, left));
+        OF_FOR(i_38, size)
+            of_store_i64(t_37, i_38, window_peaks_8_i64((int64_t)(i_38), row_step, top, of_load_i64(t_35, i_38), w));
+        OF_FOR(i_39, size_2)
+            of_store_i64(columns, i_39, window_peaks_columns_i64((int64_t)(i_39), column_step, left));
         uint32_t rare_2 = 0;
-        OF_FOR(i_30, size_2) {
+        OF_FOR(i_40, size_2) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(t_25, i_30, window_peaks_9_i64(of_load_i64(columns, i_30), column_gap, &slow_path));
+            of_store_i64(t_39, i_40, window_peaks_10_i64(of_load_i64(columns, i_40), column_gap, &slow_path));
             rare_2 |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare_2) for (ptrdiff_t i_30 = 0; i_30 < size_2; i_30++) {
+        if (rare_2) for (ptrdiff_t i_40 = 0; i_40 < size_2; i_40++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(t_25, i_30, window_peaks_9_i64(of_load_i64(columns, i_30), column_gap, &slow_path));
+            of_store_i64(t_39, i_40, window_peaks_10_i64(of_load_i64(columns, i_40), column_gap, &slow_path));
         }
-        OF_FOR(i_31, size_2)
-            of_store_i64(t_27, i_31, window_peaks_10_i64(of_load_i64(columns, i_31), of_load_i64(t_25, i_31)));
-        OF_FOR(i_32, size) of_store_i64(t_29, i_32, window_peaks_11_i64((int64_t)(i_32), row_step, top, w));
-        for (ptrdiff_t i_33 = 0; i_33 < size; i_33++) OF_FOR(i_34, size_2)
-            of_store_i64(result, row * result_step + i_33 * size_2 + i_34, window_peaks_12_f32(of_load_f32(t_7, i_33 * size_2 + i_34), of_load_f32(lowest, row), of_load_i64(t_23, i_33), of_load_i64(t_27, i_34), of_load_i64(t_29, i_33), of_load_i64(columns, i_34), of_load_i64(t_8, i_33 * size_2 + i_34)));
+        OF_FOR(i_41, size_2)
+            of_store_i64(t_41, i_41, window_peaks_11_i64(of_load_i64(columns, i_41), of_load_i64(t_39, i_41)));
+        OF_FOR(i_42, size) of_store_i64(t_43, i_42, window_peaks_12_i64((int64_t)(i_42), row_step, top, w));
+        for (ptrdiff_t i_43 = 0; i_43 < size; i_43++) OF_FOR(i_44, size_2)
+            of_store_i64(result, row * result_step + i_43 * size_2 + i_44, window_peaks_13_f32(of_load_f32(t_21, i_43 * size_2 + i_44), of_load_f32(lowest, row), of_load_i64(t_37, i_43), of_load_i64(t_41, i_44), of_load_i64(t_43, i_43), of_load_i64(columns, i_44), of_load_i64(t_22, i_43 * size_2 + i_44)));
     }
+}
+
+static void loop_window_peaks_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_READS(f32, x, 0);
+    OF_UNUSED const int64_t h = call->integers[0];
+    OF_UNUSED const int64_t w = call->integers[1];
+    OF_READS(f32, lowest, 1);
+    OF_FILLS(i64, result, 2);
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[11];
+    OF_UNUSED const int64_t size_3 = call->integers[6];
+    OF_UNUSED const int64_t size_4 = call->integers[4];
+    OF_UNUSED const int64_t size_5 = call->integers[5];
+    OF_UNUSED const int64_t size_6 = call->integers[7];
+    OF_UNUSED const int64_t size_7 = call->integers[14];
+    OF_UNUSED const int64_t row_step = call->integers[12];
+    OF_UNUSED const int64_t row_gap = call->integers[13];
+    tree_peak_combine_f32 tree;
+    OF_UNUSED const int64_t size_8 = call->integers[9];
+    OF_UNUSED const int64_t size_9 = call->integers[3];
+    OF_UNUSED const int64_t size_10 = call->integers[8];
+    OF_UNUSED const int64_t size_11 = call->integers[10];
+    OF_UNUSED const int64_t column_gap = call->integers[16];
+    OF_UNUSED const int64_t column_step = call->integers[15];
+    OF_UNUSED const int64_t top = call->integers[17];
+    OF_UNUSED const int64_t left = call->integers[18];
+    const size_t t_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size_3), w), OF_BLOCK_LANES));
+    const size_t t_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_6), OF_BLOCK_LANES));
+    const size_t t_4_end = t_2_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size), w), OF_BLOCK_LANES));
+    const size_t t_5_end = t_4_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), w), OF_BLOCK_LANES));
+    const size_t state_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f32), w), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_i64), w), OF_BLOCK_LANES));
+    const size_t t_15_end = state_2_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size), size_8), OF_BLOCK_LANES));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), size_8), OF_BLOCK_LANES));
+    const size_t t_19_end = t_16_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_11), OF_BLOCK_LANES));
+    const size_t t_21_end = t_19_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), size), size_2), OF_BLOCK_LANES));
+    const size_t t_22_end = t_21_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), size_2), OF_BLOCK_LANES));
+    const size_t state_3_end = t_22_end + of_whole_lines(of_times(of_times(sizeof(of_f32), size_2), OF_BLOCK_LANES));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_35_end = state_4_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), OF_BLOCK_LANES));
+    const size_t t_37_end = t_35_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), OF_BLOCK_LANES));
+    const size_t columns_end = t_37_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_39_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_41_end = t_39_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_43_end = t_41_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_43_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict t = (void *)(scratch);
+    of_stored_i64 *const restrict t_2 = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict t_4 = (void *)(scratch + t_2_end);
+    of_stored_i64 *const restrict t_5 = (void *)(scratch + t_4_end);
+    of_stored_f32 *const restrict state = (void *)(scratch + t_5_end);
+    of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_f32 *const restrict t_15 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_i64 *const restrict t_19 = (void *)(scratch + t_16_end);
+    of_stored_f32 *const restrict t_21 = (void *)(scratch + t_19_end);
+    of_stored_i64 *const restrict t_22 = (void *)(scratch + t_21_end);
+    of_stored_f32 *const restrict state_3 = (void *)(scratch + t_22_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
+    of_stored_i64 *const restrict t_35 = (void *)(scratch + state_4_end);
+    of_stored_i64 *const restrict t_37 = (void *)(scratch + t_35_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_37_end);
+    of_stored_i64 *const restrict t_39 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_41 = (void *)(scratch + t_39_end);
+    of_stored_i64 *const restrict t_43 = (void *)(scratch + t_41_end);
+    for (ptrdiff_t i = 0; i < size_4; i++)
+        for (ptrdiff_t i_2 = 0; i_2 < w; i_2++) OF_FOR_LANES of_store_f32(t, (i * w + i_2) * OF_BLOCK_LANES + lane, of_load_f32(lowest, lane));
+    for (ptrdiff_t i_3 = 0; i_3 < h; i_3++) for (ptrdiff_t i_4 = 0; i_4 < w; i_4++) OF_FOR_LANES
+        of_store_f32(t, ((size_4 + i_3) * w + i_4) * OF_BLOCK_LANES + lane, of_load_f32(x, (i_3 * w + i_4) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_5 = 0; i_5 < size_5; i_5++) for (ptrdiff_t i_6 = 0; i_6 < w; i_6++) OF_FOR_LANES
+        of_store_f32(t, ((size_4 + h + i_5) * w + i_6) * OF_BLOCK_LANES + lane, of_load_f32(lowest, lane));
+    for (ptrdiff_t i_7 = 0; i_7 < size_6; i_7++) OF_FOR_LANES
+        of_store_i64(t_2, i_7 * OF_BLOCK_LANES + lane, window_peaks_2_i64((int64_t)(i_7), size_7));
+    if (0 < size_6 && size_6 <= 4096 && size_6 <= 64) {
+        for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) {
+            for (ptrdiff_t i_9 = 0; i_9 < w; i_9++) OF_FOR_LANES {
+                const int64_t t_6 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(0), row_gap);
+                const int64_t index = (int64_t)(i_9);
+                of_store_f32(state, i_9 * OF_BLOCK_LANES + lane, of_load_f32(t, (t_6 * w + index) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_2, i_9 * OF_BLOCK_LANES + lane, of_load_i64(t_2, lane));
+            }
+            for (ptrdiff_t i_10 = 0; i_10 < size_6; i_10++) {
+                if (i_10) {
+                    for (ptrdiff_t i_11 = 0; i_11 < w; i_11++) OF_FOR_LANES {
+                        const int64_t t_7 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(i_10), row_gap);
+                        const int64_t index_2 = (int64_t)(i_11);
+                        float t_8; int64_t t_9;
+                        peak_combine_f32(of_load_f32(state, i_11 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_11 * OF_BLOCK_LANES + lane), of_load_f32(t, (t_7 * w + index_2) * OF_BLOCK_LANES + lane), of_load_i64(t_2, i_10 * OF_BLOCK_LANES + lane), &t_8, &t_9);
+                        of_store_f32(state, i_11 * OF_BLOCK_LANES + lane, t_8);
+                        of_store_i64(state_2, i_11 * OF_BLOCK_LANES + lane, t_9);
+                    }
+                }
+            }
+            for (ptrdiff_t i_12 = 0; i_12 < w; i_12++) OF_FOR_LANES {
+                float t_10; int64_t t_11;
+                peak_finish_f32(of_load_f32(state, i_12 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_12 * OF_BLOCK_LANES + lane), size_6, &t_10, &t_11);
+                of_store_f32(t_4, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_10);
+                of_store_i64(t_5, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_11);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (float){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_f32, tree, size_6) OF_FOR_LANES {
+                const int64_t t_12 = window_peaks_1_i64((int64_t)(i_13), row_step, (int64_t)(descent.index), row_gap);
+                const int64_t index_3 = (int64_t)(i_14);
+                tree.part_2[descent.top + lane] = of_load_f32(t, (t_12 * w + index_3) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = of_load_i64(t_2, descent.index * OF_BLOCK_LANES + lane);
+            }
+            OF_FOR_LANES {
+                float t_13; int64_t t_14;
+                peak_finish_f32(tree.part_2[lane], tree.part_1[lane], size_6, &t_13, &t_14);
+                of_store_f32(t_4, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_13);
+                of_store_i64(t_5, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_14);
+            }
+        }
+    }
+    for (ptrdiff_t i_15 = 0; i_15 < size; i_15++)
+        for (ptrdiff_t i_16 = 0; i_16 < size_9; i_16++) OF_FOR_LANES
+            of_store_f32(t_15, (i_15 * size_8 + i_16) * OF_BLOCK_LANES + lane, of_load_f32(lowest, lane));
+    for (ptrdiff_t i_17 = 0; i_17 < size; i_17++) for (ptrdiff_t i_18 = 0; i_18 < w; i_18++) OF_FOR_LANES
+        of_store_f32(t_15, (i_17 * size_8 + size_9 + i_18) * OF_BLOCK_LANES + lane, of_load_f32(t_4, (i_17 * w + i_18) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_19 = 0; i_19 < size; i_19++)
+        for (ptrdiff_t i_20 = 0; i_20 < size_10; i_20++) OF_FOR_LANES
+            of_store_f32(t_15, (i_19 * size_8 + size_9 + w + i_20) * OF_BLOCK_LANES + lane, of_load_f32(lowest, lane));
+    for (ptrdiff_t i_21 = 0; i_21 < size; i_21++)
+        for (ptrdiff_t i_22 = 0; i_22 < size_9; i_22++) OF_FOR_LANES
+            of_store_i64(t_16, (i_21 * size_8 + i_22) * OF_BLOCK_LANES + lane, window_peaks_4_i64());
+    for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < w; i_24++) OF_FOR_LANES
+        of_store_i64(t_16, (i_23 * size_8 + size_9 + i_24) * OF_BLOCK_LANES + lane, of_load_i64(t_5, (i_23 * w + i_24) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_25 = 0; i_25 < size; i_25++)
+        for (ptrdiff_t i_26 = 0; i_26 < size_10; i_26++) OF_FOR_LANES
+            of_store_i64(t_16, (i_25 * size_8 + size_9 + w + i_26) * OF_BLOCK_LANES + lane, window_peaks_4_i64());
+    for (ptrdiff_t i_27 = 0; i_27 < size_11; i_27++) OF_FOR_LANES
+        of_store_i64(t_19, i_27 * OF_BLOCK_LANES + lane, window_peaks_5_i64((int64_t)(i_27), column_gap));
+    if (0 < size_11 && size_11 <= 4096 && size_11 <= 64) {
+        for (ptrdiff_t i_28 = 0; i_28 < size; i_28++) {
+            for (ptrdiff_t i_29 = 0; i_29 < size_2; i_29++) OF_FOR_LANES {
+                const int64_t index_4 = (int64_t)(i_28);
+                const int64_t t_23 = window_peaks_3_i64((int64_t)(i_29), column_step, (int64_t)(0), column_gap);
+                const int64_t t_24 = window_peaks_6_i64(of_load_i64(t_16, (index_4 * size_8 + t_23) * OF_BLOCK_LANES + lane), of_load_i64(t_19, lane));
+                of_store_f32(state_3, i_29 * OF_BLOCK_LANES + lane, of_load_f32(t_15, (index_4 * size_8 + t_23) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_4, i_29 * OF_BLOCK_LANES + lane, t_24);
+            }
+            for (ptrdiff_t i_30 = 0; i_30 < size_11; i_30++) {
+                if (i_30) {
+                    for (ptrdiff_t i_31 = 0; i_31 < size_2; i_31++) OF_FOR_LANES {
+                        const int64_t index_5 = (int64_t)(i_28);
+                        const int64_t t_25 = window_peaks_3_i64((int64_t)(i_31), column_step, (int64_t)(i_30), column_gap);
+                        const int64_t t_26 = window_peaks_6_i64(of_load_i64(t_16, (index_5 * size_8 + t_25) * OF_BLOCK_LANES + lane), of_load_i64(t_19, i_30 * OF_BLOCK_LANES + lane));
+                        float t_27; int64_t t_28;
+                        peak_combine_f32(of_load_f32(state_3, i_31 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_31 * OF_BLOCK_LANES + lane), of_load_f32(t_15, (index_5 * size_8 + t_25) * OF_BLOCK_LANES + lane), t_26, &t_27, &t_28);
+                        of_store_f32(state_3, i_31 * OF_BLOCK_LANES + lane, t_27);
+                        of_store_i64(state_4, i_31 * OF_BLOCK_LANES + lane, t_28);
+                    }
+                }
+            }
+            for (ptrdiff_t i_32 = 0; i_32 < size_2; i_32++) OF_FOR_LANES {
+                float t_29; int64_t t_30;
+                peak_finish_f32(of_load_f32(state_3, i_32 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_32 * OF_BLOCK_LANES + lane), size_11, &t_29, &t_30);
+                of_store_f32(t_21, (i_28 * size_2 + i_32) * OF_BLOCK_LANES + lane, t_29);
+                of_store_i64(t_22, (i_28 * size_2 + i_32) * OF_BLOCK_LANES + lane, t_30);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_33 = 0; i_33 < size; i_33++) for (ptrdiff_t i_34 = 0; i_34 < size_2; i_34++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (float){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_f32, tree, size_11) OF_FOR_LANES {
+                const int64_t index_6 = (int64_t)(i_33);
+                const int64_t t_31 = window_peaks_3_i64((int64_t)(i_34), column_step, (int64_t)(descent.index), column_gap);
+                const int64_t t_32 = window_peaks_6_i64(of_load_i64(t_16, (index_6 * size_8 + t_31) * OF_BLOCK_LANES + lane), of_load_i64(t_19, descent.index * OF_BLOCK_LANES + lane));
+                tree.part_2[descent.top + lane] = of_load_f32(t_15, (index_6 * size_8 + t_31) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = t_32;
+            }
+            OF_FOR_LANES {
+                float t_33; int64_t t_34;
+                peak_finish_f32(tree.part_2[lane], tree.part_1[lane], size_11, &t_33, &t_34);
+                of_store_f32(t_21, (i_33 * size_2 + i_34) * OF_BLOCK_LANES + lane, t_33);
+                of_store_i64(t_22, (i_33 * size_2 + i_34) * OF_BLOCK_LANES + lane, t_34);
+            }
+        }
+    }
+    for (ptrdiff_t i_35 = 0; i_35 < size; i_35++) {
+        uint32_t rare = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(t_35, i_35 * OF_BLOCK_LANES + lane, window_peaks_7_i64((int64_t)(i_35), row_step, top, row_gap, &slow_path));
+            rare |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(t_35, i_35 * OF_BLOCK_LANES + lane, window_peaks_7_i64((int64_t)(i_35), row_step, top, row_gap, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_36 = 0; i_36 < size; i_36++) OF_FOR_LANES
+        of_store_i64(t_37, i_36 * OF_BLOCK_LANES + lane, window_peaks_8_i64((int64_t)(i_36), row_step, top, of_load_i64(t_35, i_36 * OF_BLOCK_LANES + lane), w));
+    for (ptrdiff_t i_37 = 0; i_37 < size_2; i_37++) OF_FOR_LANES
+        of_store_i64(columns, i_37 * OF_BLOCK_LANES + lane, window_peaks_columns_i64((int64_t)(i_37), column_step, left));
+    for (ptrdiff_t i_38 = 0; i_38 < size_2; i_38++) {
+        uint32_t rare_2 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(t_39, i_38 * OF_BLOCK_LANES + lane, window_peaks_10_i64(of_load_i64(columns, i_38 * OF_BLOCK_LANES + lane), column_gap, &slow_path));
+            rare_2 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(t_39, i_38 * OF_BLOCK_LANES + lane, window_peaks_10_i64(of_load_i64(columns, i_38 * OF_BLOCK_LANES + lane), column_gap, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_39 = 0; i_39 < size_2; i_39++) OF_FOR_LANES
+        of_store_i64(t_41, i_39 * OF_BLOCK_LANES + lane, window_peaks_11_i64(of_load_i64(columns, i_39 * OF_BLOCK_LANES + lane), of_load_i64(t_39, i_39 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_40 = 0; i_40 < size; i_40++) OF_FOR_LANES
+        of_store_i64(t_43, i_40 * OF_BLOCK_LANES + lane, window_peaks_12_i64((int64_t)(i_40), row_step, top, w));
+    for (ptrdiff_t i_41 = 0; i_41 < size; i_41++)
+        for (ptrdiff_t i_42 = 0; i_42 < size_2; i_42++) OF_FOR_LANES
+            of_store_i64(result, (i_41 * size_2 + i_42) * OF_BLOCK_LANES + lane, window_peaks_13_f32(of_load_f32(t_21, (i_41 * size_2 + i_42) * OF_BLOCK_LANES + lane), of_load_f32(lowest, lane), of_load_i64(t_37, i_41 * OF_BLOCK_LANES + lane), of_load_i64(t_41, i_42 * OF_BLOCK_LANES + lane), of_load_i64(t_43, i_41 * OF_BLOCK_LANES + lane), of_load_i64(columns, i_42 * OF_BLOCK_LANES + lane), of_load_i64(t_22, (i_41 * size_2 + i_42) * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_window_peaks_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -399,156 +974,444 @@ static void loop_window_peaks_f64(OF_UNUSED ptrdiff_t rows, char *const *operand
     OF_UNUSED const int64_t w = call->integers[1];
     OF_READS(f64, lowest, 1);
     OF_FILLS(i64, result, 2); OF_UNUSED const ptrdiff_t result_step = call->steps[2];
-    OF_UNUSED const int64_t size = call->integers[8];
+    OF_UNUSED const int64_t size = call->integers[2];
     OF_UNUSED const int64_t size_2 = call->integers[11];
-    OF_UNUSED const int64_t size_3 = call->integers[3];
+    OF_UNUSED const int64_t size_3 = call->integers[6];
     OF_UNUSED const int64_t size_4 = call->integers[4];
     OF_UNUSED const int64_t size_5 = call->integers[5];
     OF_UNUSED const int64_t size_6 = call->integers[7];
-    OF_UNUSED const int64_t size_7 = call->integers[2];
-    OF_UNUSED const int64_t size_8 = call->integers[6];
-    OF_UNUSED const int64_t size_9 = call->integers[9];
-    OF_UNUSED const int64_t size_10 = call->integers[16];
-    OF_UNUSED const int64_t size_11 = call->integers[10];
-    OF_UNUSED const int64_t column_gap = call->integers[15];
+    OF_UNUSED const int64_t size_7 = call->integers[14];
     OF_UNUSED const int64_t row_step = call->integers[12];
     OF_UNUSED const int64_t row_gap = call->integers[13];
-    OF_UNUSED const int64_t column_step = call->integers[14];
     tree_peak_combine_f64 tree;
+    OF_UNUSED const int64_t size_8 = call->integers[9];
+    OF_UNUSED const int64_t size_9 = call->integers[3];
+    OF_UNUSED const int64_t size_10 = call->integers[8];
+    OF_UNUSED const int64_t size_11 = call->integers[10];
+    OF_UNUSED const int64_t column_gap = call->integers[16];
+    OF_UNUSED const int64_t column_step = call->integers[15];
     OF_UNUSED const int64_t top = call->integers[17];
     OF_UNUSED const int64_t left = call->integers[18];
-    const size_t wide_end = of_whole_lines(of_times(of_times(sizeof(of_f64), h), size_3));
-    const size_t plane_end = wide_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size_6), size_3));
-    const size_t t_end = plane_end + of_whole_lines(of_times(sizeof(of_i64), size_9));
-    const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_i64), size_11));
-    const size_t t_5_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_9), size_11));
-    const size_t t_7_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size), size_2));
-    const size_t t_8_end = t_7_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_2));
-    const size_t state_end = t_8_end + of_whole_lines(of_times(sizeof(of_f64), size_2));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_21_end = state_2_end + of_whole_lines(of_times(sizeof(of_i64), size));
-    const size_t t_23_end = t_21_end + of_whole_lines(of_times(sizeof(of_i64), size));
-    const size_t columns_end = t_23_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_25_end = columns_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_27_end = t_25_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
-    const size_t t_29_end = t_27_end + of_whole_lines(of_times(sizeof(of_i64), size));
-    char *const scratch = call->reserve(call, t_29_end);
+    const size_t t_end = of_whole_lines(of_times(of_times(sizeof(of_f64), size_3), w));
+    const size_t t_2_end = t_end + of_whole_lines(of_times(sizeof(of_i64), size_6));
+    const size_t t_4_end = t_2_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size), w));
+    const size_t t_5_end = t_4_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), w));
+    const size_t state_end = t_5_end + of_whole_lines(of_times(sizeof(of_f64), w));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(sizeof(of_i64), w));
+    const size_t t_15_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size), size_8));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_8));
+    const size_t t_19_end = t_16_end + of_whole_lines(of_times(sizeof(of_i64), size_11));
+    const size_t t_21_end = t_19_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size), size_2));
+    const size_t t_22_end = t_21_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), size_2));
+    const size_t state_3_end = t_22_end + of_whole_lines(of_times(sizeof(of_f64), size_2));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_35_end = state_4_end + of_whole_lines(of_times(sizeof(of_i64), size));
+    const size_t t_37_end = t_35_end + of_whole_lines(of_times(sizeof(of_i64), size));
+    const size_t columns_end = t_37_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_39_end = columns_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_41_end = t_39_end + of_whole_lines(of_times(sizeof(of_i64), size_2));
+    const size_t t_43_end = t_41_end + of_whole_lines(of_times(sizeof(of_i64), size));
+    char *const scratch = call->reserve(call, t_43_end);
     if (!scratch)
         return;
-    of_stored_f64 *const restrict wide = (void *)(scratch);
-    of_stored_f64 *const restrict plane = (void *)(scratch + wide_end);
-    of_stored_i64 *const restrict t = (void *)(scratch + plane_end);
-    of_stored_i64 *const restrict t_3 = (void *)(scratch + t_end);
-    of_stored_i64 *const restrict t_5 = (void *)(scratch + t_3_end);
-    of_stored_f64 *const restrict t_7 = (void *)(scratch + t_5_end);
-    of_stored_i64 *const restrict t_8 = (void *)(scratch + t_7_end);
-    of_stored_f64 *const restrict state = (void *)(scratch + t_8_end);
+    of_stored_f64 *const restrict t = (void *)(scratch);
+    of_stored_i64 *const restrict t_2 = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict t_4 = (void *)(scratch + t_2_end);
+    of_stored_i64 *const restrict t_5 = (void *)(scratch + t_4_end);
+    of_stored_f64 *const restrict state = (void *)(scratch + t_5_end);
     of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
-    of_stored_i64 *const restrict t_21 = (void *)(scratch + state_2_end);
-    of_stored_i64 *const restrict t_23 = (void *)(scratch + t_21_end);
-    of_stored_i64 *const restrict columns = (void *)(scratch + t_23_end);
-    of_stored_i64 *const restrict t_25 = (void *)(scratch + columns_end);
-    of_stored_i64 *const restrict t_27 = (void *)(scratch + t_25_end);
-    of_stored_i64 *const restrict t_29 = (void *)(scratch + t_27_end);
+    of_stored_f64 *const restrict t_15 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_i64 *const restrict t_19 = (void *)(scratch + t_16_end);
+    of_stored_f64 *const restrict t_21 = (void *)(scratch + t_19_end);
+    of_stored_i64 *const restrict t_22 = (void *)(scratch + t_21_end);
+    of_stored_f64 *const restrict state_3 = (void *)(scratch + t_22_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
+    of_stored_i64 *const restrict t_35 = (void *)(scratch + state_4_end);
+    of_stored_i64 *const restrict t_37 = (void *)(scratch + t_35_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_37_end);
+    of_stored_i64 *const restrict t_39 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_41 = (void *)(scratch + t_39_end);
+    of_stored_i64 *const restrict t_43 = (void *)(scratch + t_41_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        for (ptrdiff_t i = 0; i < h; i++) OF_FOR(i_2, size_4) of_store_f64(wide, i * size_3 + i_2, of_load_f64(lowest, row));
+        for (ptrdiff_t i = 0; i < size_4; i++) OF_FOR(i_2, w) of_store_f64(t, i * w + i_2, of_load_f64(lowest, row));
         for (ptrdiff_t i_3 = 0; i_3 < h; i_3++) OF_FOR(i_4, w)
-            of_store_f64(wide, i_3 * size_3 + size_4 + i_4, of_load_f64(x, row * x_step + i_3 * w + i_4));
-        for (ptrdiff_t i_5 = 0; i_5 < h; i_5++) OF_FOR(i_6, size_5) of_store_f64(wide, i_5 * size_3 + size_4 + w + i_6, of_load_f64(lowest, row));
-        for (ptrdiff_t i_7 = 0; i_7 < size_7; i_7++) OF_FOR(i_8, size_3) of_store_f64(plane, i_7 * size_3 + i_8, of_load_f64(lowest, row));
-        for (ptrdiff_t i_9 = 0; i_9 < h; i_9++) OF_FOR(i_10, size_3)
-            of_store_f64(plane, (size_7 + i_9) * size_3 + i_10, of_load_f64(wide, i_9 * size_3 + i_10));
-        for (ptrdiff_t i_11 = 0; i_11 < size_8; i_11++) OF_FOR(i_12, size_3)
-            of_store_f64(plane, (size_7 + h + i_11) * size_3 + i_12, of_load_f64(lowest, row));
-        OF_FOR(i_13, size_9) of_store_i64(t, i_13, window_peaks_3_i64((int64_t)(i_13), size_10));
-        OF_FOR(i_14, size_11) of_store_i64(t_3, i_14, window_peaks_4_i64((int64_t)(i_14), column_gap));
-        for (ptrdiff_t i_15 = 0; i_15 < size_9; i_15++) OF_FOR(i_16, size_11)
-            of_store_i64(t_5, i_15 * size_11 + i_16, window_peaks_5_i64(of_load_i64(t, i_15), of_load_i64(t_3, i_16)));
-        if (0 < size_9 * size_11 && size_9 * size_11 <= 4096 && size_11 <= 64) {
-            for (ptrdiff_t i_17 = 0; i_17 < size; i_17++) {
-                OF_FOR(i_18, size_2) {
-                    const int64_t t_9 = window_peaks_1_i64((int64_t)(i_17), row_step, (int64_t)(0), row_gap);
-                    const int64_t t_10 = window_peaks_2_i64((int64_t)(i_18), column_step, (int64_t)(0), column_gap);
-                    of_store_f64(state, i_18, of_load_f64(plane, t_9 * size_3 + t_10));
-                    of_store_i64(state_2, i_18, of_load_i64(t_5, 0));
+            of_store_f64(t, (size_4 + i_3) * w + i_4, of_load_f64(x, row * x_step + i_3 * w + i_4));
+        for (ptrdiff_t i_5 = 0; i_5 < size_5; i_5++) OF_FOR(i_6, w) of_store_f64(t, (size_4 + h + i_5) * w + i_6, of_load_f64(lowest, row));
+        OF_FOR(i_7, size_6) of_store_i64(t_2, i_7, window_peaks_2_i64((int64_t)(i_7), size_7));
+        if (0 < size_6 && size_6 <= 4096 && size_6 <= 64) {
+            for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) {
+                OF_FOR(i_9, w) {
+                    const int64_t t_6 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(0), row_gap);
+                    const int64_t index = (int64_t)(i_9);
+                    of_store_f64(state, i_9, of_load_f64(t, t_6 * w + index));
+                    of_store_i64(state_2, i_9, of_load_i64(t_2, 0));
                 }
-                for (ptrdiff_t i_19 = 0; i_19 < size_9; i_19++) for (ptrdiff_t i_20 = 0; i_20 < size_11; i_20++) {
-                    if (i_19 | i_20) {
-                        OF_FOR(i_21, size_2) {
-                            const int64_t t_11 = window_peaks_1_i64((int64_t)(i_17), row_step, (int64_t)(i_19), row_gap);
-                            const int64_t t_12 = window_peaks_2_i64((int64_t)(i_21), column_step, (int64_t)(i_20), column_gap);
-                            double t_13; int64_t t_14;
-                            peak_combine_f64(of_load_f64(state, i_21), of_load_i64(state_2, i_21), of_load_f64(plane, t_11 * size_3 + t_12), of_load_i64(t_5, i_19 * size_11 + i_20), &t_13, &t_14);
-                            of_store_f64(state, i_21, t_13);
-                            of_store_i64(state_2, i_21, t_14);
+                for (ptrdiff_t i_10 = 0; i_10 < size_6; i_10++) {
+                    if (i_10) {
+                        OF_FOR(i_11, w) {
+                            const int64_t t_7 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(i_10), row_gap);
+                            const int64_t index_2 = (int64_t)(i_11);
+                            double t_8; int64_t t_9;
+                            peak_combine_f64(of_load_f64(state, i_11), of_load_i64(state_2, i_11), of_load_f64(t, t_7 * w + index_2), of_load_i64(t_2, i_10), &t_8, &t_9);
+                            of_store_f64(state, i_11, t_8);
+                            of_store_i64(state_2, i_11, t_9);
                         }
                     }
                 }
-                OF_FOR(i_22, size_2) {
-                    double t_15; int64_t t_16;
-                    peak_finish_f64(of_load_f64(state, i_22), of_load_i64(state_2, i_22), size_9 * size_11, &t_15, &t_16);
-                    of_store_f64(t_7, i_17 * size_2 + i_22, t_15);
-                    of_store_i64(t_8, i_17 * size_2 + i_22, t_16);
+                OF_FOR(i_12, w) {
+                    double t_10; int64_t t_11;
+                    peak_finish_f64(of_load_f64(state, i_12), of_load_i64(state_2, i_12), size_6, &t_10, &t_11);
+                    of_store_f64(t_4, i_8 * w + i_12, t_10);
+                    of_store_i64(t_5, i_8 * w + i_12, t_11);
                 }
             }
         }
         else {
-            for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < size_2; i_24++) {
+            for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
                 tree.part_2[OF_CHUNK] = (double){0};
                 tree.part_1[OF_CHUNK] = (int64_t){0};
                 tree.pushed = 0;
-                for (ptrdiff_t i_26 = 0; i_26 < size_9; i_26++)
-                    OF_FOLD(peak_combine_f64, tree, size_11) OF_FOR(i_25, chunk.count) {
-                        const int64_t t_17 = window_peaks_1_i64((int64_t)(i_23), row_step, (int64_t)(i_26), row_gap);
-                        const int64_t t_18 = window_peaks_2_i64((int64_t)(i_24), column_step, (int64_t)(chunk.start + i_25), column_gap);
-                        tree.part_2[i_25] = of_load_f64(plane, t_17 * size_3 + t_18);
-                        tree.part_1[i_25] = of_load_i64(t_5, i_26 * size_11 + chunk.start + i_25);
-                    }
+                OF_FOLD(peak_combine_f64, tree, size_6) OF_FOR(i_15, chunk.count) {
+                    const int64_t t_12 = window_peaks_1_i64((int64_t)(i_13), row_step, (int64_t)(chunk.start + i_15), row_gap);
+                    const int64_t index_3 = (int64_t)(i_14);
+                    tree.part_2[i_15] = of_load_f64(t, t_12 * w + index_3);
+                    tree.part_1[i_15] = of_load_i64(t_2, chunk.start + i_15);
+                }
                 finish_peak_combine_f64(&tree);
-                double t_19; int64_t t_20;
-                peak_finish_f64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_9 * size_11, &t_19, &t_20);
-                of_store_f64(t_7, i_23 * size_2 + i_24, t_19);
-                of_store_i64(t_8, i_23 * size_2 + i_24, t_20);
+                double t_13; int64_t t_14;
+                peak_finish_f64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_6, &t_13, &t_14);
+                of_store_f64(t_4, i_13 * w + i_14, t_13);
+                of_store_i64(t_5, i_13 * w + i_14, t_14);
+            }
+        }
+        for (ptrdiff_t i_16 = 0; i_16 < size; i_16++) OF_FOR(i_17, size_9) of_store_f64(t_15, i_16 * size_8 + i_17, of_load_f64(lowest, row));
+        for (ptrdiff_t i_18 = 0; i_18 < size; i_18++) OF_FOR(i_19, w) of_store_f64(t_15, i_18 * size_8 + size_9 + i_19, of_load_f64(t_4, i_18 * w + i_19));
+        for (ptrdiff_t i_20 = 0; i_20 < size; i_20++) OF_FOR(i_21, size_10)
+            of_store_f64(t_15, i_20 * size_8 + size_9 + w + i_21, of_load_f64(lowest, row));
+        for (ptrdiff_t i_22 = 0; i_22 < size; i_22++) OF_FOR(i_23, size_9) of_store_i64(t_16, i_22 * size_8 + i_23, window_peaks_4_i64());
+        for (ptrdiff_t i_24 = 0; i_24 < size; i_24++) OF_FOR(i_25, w) of_store_i64(t_16, i_24 * size_8 + size_9 + i_25, of_load_i64(t_5, i_24 * w + i_25));
+        for (ptrdiff_t i_26 = 0; i_26 < size; i_26++) OF_FOR(i_27, size_10) of_store_i64(t_16, i_26 * size_8 + size_9 + w + i_27, window_peaks_4_i64());
+        OF_FOR(i_28, size_11) of_store_i64(t_19, i_28, window_peaks_5_i64((int64_t)(i_28), column_gap));
+        if (0 < size_11 && size_11 <= 4096 && size_11 <= 64) {
+            for (ptrdiff_t i_29 = 0; i_29 < size; i_29++) {
+                OF_FOR(i_30, size_2) {
+                    const int64_t index_4 = (int64_t)(i_29);
+                    const int64_t t_23 = window_peaks_3_i64((int64_t)(i_30), column_step, (int64_t)(0), column_gap);
+                    const int64_t t_24 = window_peaks_6_i64(of_load_i64(t_16, index_4 * size_8 + t_23), of_load_i64(t_19, 0));
+                    of_store_f64(state_3, i_30, of_load_f64(t_15, index_4 * size_8 + t_23));
+                    of_store_i64(state_4, i_30, t_24);
+                }
+                for (ptrdiff_t i_31 = 0; i_31 < size_11; i_31++) {
+                    if (i_31) {
+                        OF_FOR(i_32, size_2) {
+                            const int64_t index_5 = (int64_t)(i_29);
+                            const int64_t t_25 = window_peaks_3_i64((int64_t)(i_32), column_step, (int64_t)(i_31), column_gap);
+                            const int64_t t_26 = window_peaks_6_i64(of_load_i64(t_16, index_5 * size_8 + t_25), of_load_i64(t_19, i_31));
+                            double t_27; int64_t t_28;
+                            peak_combine_f64(of_load_f64(state_3, i_32), of_load_i64(state_4, i_32), of_load_f64(t_15, index_5 * size_8 + t_25), t_26, &t_27, &t_28);
+                            of_store_f64(state_3, i_32, t_27);
+                            of_store_i64(state_4, i_32, t_28);
+                        }
+                    }
+                }
+                OF_FOR(i_33, size_2) {
+                    double t_29; int64_t t_30;
+                    peak_finish_f64(of_load_f64(state_3, i_33), of_load_i64(state_4, i_33), size_11, &t_29, &t_30);
+                    of_store_f64(t_21, i_29 * size_2 + i_33, t_29);
+                    of_store_i64(t_22, i_29 * size_2 + i_33, t_30);
+                }
+            }
+        }
+        else {
+            for (ptrdiff_t i_34 = 0; i_34 < size; i_34++) for (ptrdiff_t i_35 = 0; i_35 < size_2; i_35++) {
+                tree.part_2[OF_CHUNK] = (double){0};
+                tree.part_1[OF_CHUNK] = (int64_t){0};
+                tree.pushed = 0;
+                OF_FOLD(peak_combine_f64, tree, size_11) OF_FOR(i_36, chunk.count) {
+                    const int64_t index_6 = (int64_t)(i_34);
+                    const int64_t t_31 = window_peaks_3_i64((int64_t)(i_35), column_step, (int64_t)(chunk.start + i_36), column_gap);
+                    const int64_t t_32 = window_peaks_6_i64(of_load_i64(t_16, index_6 * size_8 + t_31), of_load_i64(t_19, chunk.start + i_36));
+                    tree.part_2[i_36] = of_load_f64(t_15, index_6 * size_8 + t_31);
+                    tree.part_1[i_36] = t_32;
+                }
+                finish_peak_combine_f64(&tree);
+                double t_33; int64_t t_34;
+                peak_finish_f64(tree.part_2[OF_CHUNK], tree.part_1[OF_CHUNK], size_11, &t_33, &t_34);
+                of_store_f64(t_21, i_34 * size_2 + i_35, t_33);
+                of_store_i64(t_22, i_34 * size_2 + i_35, t_34);
             }
         }
         uint32_t rare = 0;
-        OF_FOR(i_27, size) {
+        OF_FOR(i_37, size) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(t_21, i_27, window_peaks_6_i64((int64_t)(i_27), row_step, top, row_gap, &slow_path));
+            of_store_i64(t_35, i_37, window_peaks_7_i64((int64_t)(i_37), row_step, top, row_gap, &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare) for (ptrdiff_t i_27 = 0; i_27 < size; i_27++) {
+        if (rare) for (ptrdiff_t i_37 = 0; i_37 < size; i_37++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(t_21, i_27, window_peaks_6_i64((int64_t)(i_27), row_step, top, row_gap, &slow_path));
+            of_store_i64(t_35, i_37, window_peaks_7_i64((int64_t)(i_37), row_step, top, row_gap, &slow_path));
         }
-        OF_FOR(i_28, size)
-            of_store_i64(t_23, i_28, window_peaks_7_i64((int64_t)(i_28), row_step, top, of_load_i64(t_21, i_28), w));
-        OF_FOR(i_29, size_2)
-            of_store_i64(columns, i_29, window_peaks_columns_i64((int64_t)(i_29), column_step, left));
+        OF_FOR(i_38, size)
+            of_store_i64(t_37, i_38, window_peaks_8_i64((int64_t)(i_38), row_step, top, of_load_i64(t_35, i_38), w));
+        OF_FOR(i_39, size_2)
+            of_store_i64(columns, i_39, window_peaks_columns_i64((int64_t)(i_39), column_step, left));
         uint32_t rare_2 = 0;
-        OF_FOR(i_30, size_2) {
+        OF_FOR(i_40, size_2) {
             of_slow_path slow_path = {.enabled = false};
-            of_store_i64(t_25, i_30, window_peaks_9_i64(of_load_i64(columns, i_30), column_gap, &slow_path));
+            of_store_i64(t_39, i_40, window_peaks_10_i64(of_load_i64(columns, i_40), column_gap, &slow_path));
             rare_2 |= of_select_u32(slow_path.needed, 1, 0);
         }
-        if (rare_2) for (ptrdiff_t i_30 = 0; i_30 < size_2; i_30++) {
+        if (rare_2) for (ptrdiff_t i_40 = 0; i_40 < size_2; i_40++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_i64(t_25, i_30, window_peaks_9_i64(of_load_i64(columns, i_30), column_gap, &slow_path));
+            of_store_i64(t_39, i_40, window_peaks_10_i64(of_load_i64(columns, i_40), column_gap, &slow_path));
         }
-        OF_FOR(i_31, size_2)
-            of_store_i64(t_27, i_31, window_peaks_10_i64(of_load_i64(columns, i_31), of_load_i64(t_25, i_31)));
-        OF_FOR(i_32, size) of_store_i64(t_29, i_32, window_peaks_11_i64((int64_t)(i_32), row_step, top, w));
-        for (ptrdiff_t i_33 = 0; i_33 < size; i_33++) OF_FOR(i_34, size_2)
-            of_store_i64(result, row * result_step + i_33 * size_2 + i_34, window_peaks_12_f64(of_load_f64(t_7, i_33 * size_2 + i_34), of_load_f64(lowest, row), of_load_i64(t_23, i_33), of_load_i64(t_27, i_34), of_load_i64(t_29, i_33), of_load_i64(columns, i_34), of_load_i64(t_8, i_33 * size_2 + i_34)));
+        OF_FOR(i_41, size_2)
+            of_store_i64(t_41, i_41, window_peaks_11_i64(of_load_i64(columns, i_41), of_load_i64(t_39, i_41)));
+        OF_FOR(i_42, size) of_store_i64(t_43, i_42, window_peaks_12_i64((int64_t)(i_42), row_step, top, w));
+        for (ptrdiff_t i_43 = 0; i_43 < size; i_43++) OF_FOR(i_44, size_2)
+            of_store_i64(result, row * result_step + i_43 * size_2 + i_44, window_peaks_13_f64(of_load_f64(t_21, i_43 * size_2 + i_44), of_load_f64(lowest, row), of_load_i64(t_37, i_43), of_load_i64(t_41, i_44), of_load_i64(t_43, i_43), of_load_i64(columns, i_44), of_load_i64(t_22, i_43 * size_2 + i_44)));
     }
+}
+
+static void loop_window_peaks_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_READS(f64, x, 0);
+    OF_UNUSED const int64_t h = call->integers[0];
+    OF_UNUSED const int64_t w = call->integers[1];
+    OF_READS(f64, lowest, 1);
+    OF_FILLS(i64, result, 2);
+    OF_UNUSED const int64_t size = call->integers[2];
+    OF_UNUSED const int64_t size_2 = call->integers[11];
+    OF_UNUSED const int64_t size_3 = call->integers[6];
+    OF_UNUSED const int64_t size_4 = call->integers[4];
+    OF_UNUSED const int64_t size_5 = call->integers[5];
+    OF_UNUSED const int64_t size_6 = call->integers[7];
+    OF_UNUSED const int64_t size_7 = call->integers[14];
+    OF_UNUSED const int64_t row_step = call->integers[12];
+    OF_UNUSED const int64_t row_gap = call->integers[13];
+    tree_peak_combine_f64 tree;
+    OF_UNUSED const int64_t size_8 = call->integers[9];
+    OF_UNUSED const int64_t size_9 = call->integers[3];
+    OF_UNUSED const int64_t size_10 = call->integers[8];
+    OF_UNUSED const int64_t size_11 = call->integers[10];
+    OF_UNUSED const int64_t column_gap = call->integers[16];
+    OF_UNUSED const int64_t column_step = call->integers[15];
+    OF_UNUSED const int64_t top = call->integers[17];
+    OF_UNUSED const int64_t left = call->integers[18];
+    const size_t t_end = of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size_3), w), OF_BLOCK_LANES));
+    const size_t t_2_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_6), OF_BLOCK_LANES));
+    const size_t t_4_end = t_2_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size), w), OF_BLOCK_LANES));
+    const size_t t_5_end = t_4_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), w), OF_BLOCK_LANES));
+    const size_t state_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f64), w), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_i64), w), OF_BLOCK_LANES));
+    const size_t t_15_end = state_2_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size), size_8), OF_BLOCK_LANES));
+    const size_t t_16_end = t_15_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), size_8), OF_BLOCK_LANES));
+    const size_t t_19_end = t_16_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_11), OF_BLOCK_LANES));
+    const size_t t_21_end = t_19_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), size), size_2), OF_BLOCK_LANES));
+    const size_t t_22_end = t_21_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_i64), size), size_2), OF_BLOCK_LANES));
+    const size_t state_3_end = t_22_end + of_whole_lines(of_times(of_times(sizeof(of_f64), size_2), OF_BLOCK_LANES));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_35_end = state_4_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), OF_BLOCK_LANES));
+    const size_t t_37_end = t_35_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), OF_BLOCK_LANES));
+    const size_t columns_end = t_37_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_39_end = columns_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_41_end = t_39_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size_2), OF_BLOCK_LANES));
+    const size_t t_43_end = t_41_end + of_whole_lines(of_times(of_times(sizeof(of_i64), size), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_43_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict t = (void *)(scratch);
+    of_stored_i64 *const restrict t_2 = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict t_4 = (void *)(scratch + t_2_end);
+    of_stored_i64 *const restrict t_5 = (void *)(scratch + t_4_end);
+    of_stored_f64 *const restrict state = (void *)(scratch + t_5_end);
+    of_stored_i64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_f64 *const restrict t_15 = (void *)(scratch + state_2_end);
+    of_stored_i64 *const restrict t_16 = (void *)(scratch + t_15_end);
+    of_stored_i64 *const restrict t_19 = (void *)(scratch + t_16_end);
+    of_stored_f64 *const restrict t_21 = (void *)(scratch + t_19_end);
+    of_stored_i64 *const restrict t_22 = (void *)(scratch + t_21_end);
+    of_stored_f64 *const restrict state_3 = (void *)(scratch + t_22_end);
+    of_stored_i64 *const restrict state_4 = (void *)(scratch + state_3_end);
+    of_stored_i64 *const restrict t_35 = (void *)(scratch + state_4_end);
+    of_stored_i64 *const restrict t_37 = (void *)(scratch + t_35_end);
+    of_stored_i64 *const restrict columns = (void *)(scratch + t_37_end);
+    of_stored_i64 *const restrict t_39 = (void *)(scratch + columns_end);
+    of_stored_i64 *const restrict t_41 = (void *)(scratch + t_39_end);
+    of_stored_i64 *const restrict t_43 = (void *)(scratch + t_41_end);
+    for (ptrdiff_t i = 0; i < size_4; i++)
+        for (ptrdiff_t i_2 = 0; i_2 < w; i_2++) OF_FOR_LANES of_store_f64(t, (i * w + i_2) * OF_BLOCK_LANES + lane, of_load_f64(lowest, lane));
+    for (ptrdiff_t i_3 = 0; i_3 < h; i_3++) for (ptrdiff_t i_4 = 0; i_4 < w; i_4++) OF_FOR_LANES
+        of_store_f64(t, ((size_4 + i_3) * w + i_4) * OF_BLOCK_LANES + lane, of_load_f64(x, (i_3 * w + i_4) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_5 = 0; i_5 < size_5; i_5++) for (ptrdiff_t i_6 = 0; i_6 < w; i_6++) OF_FOR_LANES
+        of_store_f64(t, ((size_4 + h + i_5) * w + i_6) * OF_BLOCK_LANES + lane, of_load_f64(lowest, lane));
+    for (ptrdiff_t i_7 = 0; i_7 < size_6; i_7++) OF_FOR_LANES
+        of_store_i64(t_2, i_7 * OF_BLOCK_LANES + lane, window_peaks_2_i64((int64_t)(i_7), size_7));
+    if (0 < size_6 && size_6 <= 4096 && size_6 <= 64) {
+        for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) {
+            for (ptrdiff_t i_9 = 0; i_9 < w; i_9++) OF_FOR_LANES {
+                const int64_t t_6 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(0), row_gap);
+                const int64_t index = (int64_t)(i_9);
+                of_store_f64(state, i_9 * OF_BLOCK_LANES + lane, of_load_f64(t, (t_6 * w + index) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_2, i_9 * OF_BLOCK_LANES + lane, of_load_i64(t_2, lane));
+            }
+            for (ptrdiff_t i_10 = 0; i_10 < size_6; i_10++) {
+                if (i_10) {
+                    for (ptrdiff_t i_11 = 0; i_11 < w; i_11++) OF_FOR_LANES {
+                        const int64_t t_7 = window_peaks_1_i64((int64_t)(i_8), row_step, (int64_t)(i_10), row_gap);
+                        const int64_t index_2 = (int64_t)(i_11);
+                        double t_8; int64_t t_9;
+                        peak_combine_f64(of_load_f64(state, i_11 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_11 * OF_BLOCK_LANES + lane), of_load_f64(t, (t_7 * w + index_2) * OF_BLOCK_LANES + lane), of_load_i64(t_2, i_10 * OF_BLOCK_LANES + lane), &t_8, &t_9);
+                        of_store_f64(state, i_11 * OF_BLOCK_LANES + lane, t_8);
+                        of_store_i64(state_2, i_11 * OF_BLOCK_LANES + lane, t_9);
+                    }
+                }
+            }
+            for (ptrdiff_t i_12 = 0; i_12 < w; i_12++) OF_FOR_LANES {
+                double t_10; int64_t t_11;
+                peak_finish_f64(of_load_f64(state, i_12 * OF_BLOCK_LANES + lane), of_load_i64(state_2, i_12 * OF_BLOCK_LANES + lane), size_6, &t_10, &t_11);
+                of_store_f64(t_4, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_10);
+                of_store_i64(t_5, (i_8 * w + i_12) * OF_BLOCK_LANES + lane, t_11);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (double){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_f64, tree, size_6) OF_FOR_LANES {
+                const int64_t t_12 = window_peaks_1_i64((int64_t)(i_13), row_step, (int64_t)(descent.index), row_gap);
+                const int64_t index_3 = (int64_t)(i_14);
+                tree.part_2[descent.top + lane] = of_load_f64(t, (t_12 * w + index_3) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = of_load_i64(t_2, descent.index * OF_BLOCK_LANES + lane);
+            }
+            OF_FOR_LANES {
+                double t_13; int64_t t_14;
+                peak_finish_f64(tree.part_2[lane], tree.part_1[lane], size_6, &t_13, &t_14);
+                of_store_f64(t_4, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_13);
+                of_store_i64(t_5, (i_13 * w + i_14) * OF_BLOCK_LANES + lane, t_14);
+            }
+        }
+    }
+    for (ptrdiff_t i_15 = 0; i_15 < size; i_15++)
+        for (ptrdiff_t i_16 = 0; i_16 < size_9; i_16++) OF_FOR_LANES
+            of_store_f64(t_15, (i_15 * size_8 + i_16) * OF_BLOCK_LANES + lane, of_load_f64(lowest, lane));
+    for (ptrdiff_t i_17 = 0; i_17 < size; i_17++) for (ptrdiff_t i_18 = 0; i_18 < w; i_18++) OF_FOR_LANES
+        of_store_f64(t_15, (i_17 * size_8 + size_9 + i_18) * OF_BLOCK_LANES + lane, of_load_f64(t_4, (i_17 * w + i_18) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_19 = 0; i_19 < size; i_19++)
+        for (ptrdiff_t i_20 = 0; i_20 < size_10; i_20++) OF_FOR_LANES
+            of_store_f64(t_15, (i_19 * size_8 + size_9 + w + i_20) * OF_BLOCK_LANES + lane, of_load_f64(lowest, lane));
+    for (ptrdiff_t i_21 = 0; i_21 < size; i_21++)
+        for (ptrdiff_t i_22 = 0; i_22 < size_9; i_22++) OF_FOR_LANES
+            of_store_i64(t_16, (i_21 * size_8 + i_22) * OF_BLOCK_LANES + lane, window_peaks_4_i64());
+    for (ptrdiff_t i_23 = 0; i_23 < size; i_23++) for (ptrdiff_t i_24 = 0; i_24 < w; i_24++) OF_FOR_LANES
+        of_store_i64(t_16, (i_23 * size_8 + size_9 + i_24) * OF_BLOCK_LANES + lane, of_load_i64(t_5, (i_23 * w + i_24) * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_25 = 0; i_25 < size; i_25++)
+        for (ptrdiff_t i_26 = 0; i_26 < size_10; i_26++) OF_FOR_LANES
+            of_store_i64(t_16, (i_25 * size_8 + size_9 + w + i_26) * OF_BLOCK_LANES + lane, window_peaks_4_i64());
+    for (ptrdiff_t i_27 = 0; i_27 < size_11; i_27++) OF_FOR_LANES
+        of_store_i64(t_19, i_27 * OF_BLOCK_LANES + lane, window_peaks_5_i64((int64_t)(i_27), column_gap));
+    if (0 < size_11 && size_11 <= 4096 && size_11 <= 64) {
+        for (ptrdiff_t i_28 = 0; i_28 < size; i_28++) {
+            for (ptrdiff_t i_29 = 0; i_29 < size_2; i_29++) OF_FOR_LANES {
+                const int64_t index_4 = (int64_t)(i_28);
+                const int64_t t_23 = window_peaks_3_i64((int64_t)(i_29), column_step, (int64_t)(0), column_gap);
+                const int64_t t_24 = window_peaks_6_i64(of_load_i64(t_16, (index_4 * size_8 + t_23) * OF_BLOCK_LANES + lane), of_load_i64(t_19, lane));
+                of_store_f64(state_3, i_29 * OF_BLOCK_LANES + lane, of_load_f64(t_15, (index_4 * size_8 + t_23) * OF_BLOCK_LANES + lane));
+                of_store_i64(state_4, i_29 * OF_BLOCK_LANES + lane, t_24);
+            }
+            for (ptrdiff_t i_30 = 0; i_30 < size_11; i_30++) {
+                if (i_30) {
+                    for (ptrdiff_t i_31 = 0; i_31 < size_2; i_31++) OF_FOR_LANES {
+                        const int64_t index_5 = (int64_t)(i_28);
+                        const int64_t t_25 = window_peaks_3_i64((int64_t)(i_31), column_step, (int64_t)(i_30), column_gap);
+                        const int64_t t_26 = window_peaks_6_i64(of_load_i64(t_16, (index_5 * size_8 + t_25) * OF_BLOCK_LANES + lane), of_load_i64(t_19, i_30 * OF_BLOCK_LANES + lane));
+                        double t_27; int64_t t_28;
+                        peak_combine_f64(of_load_f64(state_3, i_31 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_31 * OF_BLOCK_LANES + lane), of_load_f64(t_15, (index_5 * size_8 + t_25) * OF_BLOCK_LANES + lane), t_26, &t_27, &t_28);
+                        of_store_f64(state_3, i_31 * OF_BLOCK_LANES + lane, t_27);
+                        of_store_i64(state_4, i_31 * OF_BLOCK_LANES + lane, t_28);
+                    }
+                }
+            }
+            for (ptrdiff_t i_32 = 0; i_32 < size_2; i_32++) OF_FOR_LANES {
+                double t_29; int64_t t_30;
+                peak_finish_f64(of_load_f64(state_3, i_32 * OF_BLOCK_LANES + lane), of_load_i64(state_4, i_32 * OF_BLOCK_LANES + lane), size_11, &t_29, &t_30);
+                of_store_f64(t_21, (i_28 * size_2 + i_32) * OF_BLOCK_LANES + lane, t_29);
+                of_store_i64(t_22, (i_28 * size_2 + i_32) * OF_BLOCK_LANES + lane, t_30);
+            }
+        }
+    }
+    else {
+        for (ptrdiff_t i_33 = 0; i_33 < size; i_33++) for (ptrdiff_t i_34 = 0; i_34 < size_2; i_34++) {
+            OF_FOR_LANES {
+                tree.part_2[lane] = (double){0};
+                tree.part_1[lane] = (int64_t){0};
+            }
+            OF_FOLD_IN_LANES(peak_combine_f64, tree, size_11) OF_FOR_LANES {
+                const int64_t index_6 = (int64_t)(i_33);
+                const int64_t t_31 = window_peaks_3_i64((int64_t)(i_34), column_step, (int64_t)(descent.index), column_gap);
+                const int64_t t_32 = window_peaks_6_i64(of_load_i64(t_16, (index_6 * size_8 + t_31) * OF_BLOCK_LANES + lane), of_load_i64(t_19, descent.index * OF_BLOCK_LANES + lane));
+                tree.part_2[descent.top + lane] = of_load_f64(t_15, (index_6 * size_8 + t_31) * OF_BLOCK_LANES + lane);
+                tree.part_1[descent.top + lane] = t_32;
+            }
+            OF_FOR_LANES {
+                double t_33; int64_t t_34;
+                peak_finish_f64(tree.part_2[lane], tree.part_1[lane], size_11, &t_33, &t_34);
+                of_store_f64(t_21, (i_33 * size_2 + i_34) * OF_BLOCK_LANES + lane, t_33);
+                of_store_i64(t_22, (i_33 * size_2 + i_34) * OF_BLOCK_LANES + lane, t_34);
+            }
+        }
+    }
+    for (ptrdiff_t i_35 = 0; i_35 < size; i_35++) {
+        uint32_t rare = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(t_35, i_35 * OF_BLOCK_LANES + lane, window_peaks_7_i64((int64_t)(i_35), row_step, top, row_gap, &slow_path));
+            rare |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(t_35, i_35 * OF_BLOCK_LANES + lane, window_peaks_7_i64((int64_t)(i_35), row_step, top, row_gap, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_36 = 0; i_36 < size; i_36++) OF_FOR_LANES
+        of_store_i64(t_37, i_36 * OF_BLOCK_LANES + lane, window_peaks_8_i64((int64_t)(i_36), row_step, top, of_load_i64(t_35, i_36 * OF_BLOCK_LANES + lane), w));
+    for (ptrdiff_t i_37 = 0; i_37 < size_2; i_37++) OF_FOR_LANES
+        of_store_i64(columns, i_37 * OF_BLOCK_LANES + lane, window_peaks_columns_i64((int64_t)(i_37), column_step, left));
+    for (ptrdiff_t i_38 = 0; i_38 < size_2; i_38++) {
+        uint32_t rare_2 = 0;
+        OF_FOR_LANES_AHEAD {
+            of_slow_path slow_path = {.enabled = false};
+            of_store_i64(t_39, i_38 * OF_BLOCK_LANES + lane, window_peaks_10_i64(of_load_i64(columns, i_38 * OF_BLOCK_LANES + lane), column_gap, &slow_path));
+            rare_2 |= of_select_u32(slow_path.needed, 1, 0);
+        }
+        if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_slow_path slow_path = {.enabled = true};
+            of_store_i64(t_39, i_38 * OF_BLOCK_LANES + lane, window_peaks_10_i64(of_load_i64(columns, i_38 * OF_BLOCK_LANES + lane), column_gap, &slow_path));
+        }
+    }
+    for (ptrdiff_t i_39 = 0; i_39 < size_2; i_39++) OF_FOR_LANES
+        of_store_i64(t_41, i_39 * OF_BLOCK_LANES + lane, window_peaks_11_i64(of_load_i64(columns, i_39 * OF_BLOCK_LANES + lane), of_load_i64(t_39, i_39 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_40 = 0; i_40 < size; i_40++) OF_FOR_LANES
+        of_store_i64(t_43, i_40 * OF_BLOCK_LANES + lane, window_peaks_12_i64((int64_t)(i_40), row_step, top, w));
+    for (ptrdiff_t i_41 = 0; i_41 < size; i_41++)
+        for (ptrdiff_t i_42 = 0; i_42 < size_2; i_42++) OF_FOR_LANES
+            of_store_i64(result, (i_41 * size_2 + i_42) * OF_BLOCK_LANES + lane, window_peaks_13_f64(of_load_f64(t_21, (i_41 * size_2 + i_42) * OF_BLOCK_LANES + lane), of_load_f64(lowest, lane), of_load_i64(t_37, i_41 * OF_BLOCK_LANES + lane), of_load_i64(t_41, i_42 * OF_BLOCK_LANES + lane), of_load_i64(t_43, i_41 * OF_BLOCK_LANES + lane), of_load_i64(columns, i_42 * OF_BLOCK_LANES + lane), of_load_i64(t_22, (i_41 * size_2 + i_42) * OF_BLOCK_LANES + lane)));
 }
 
 
 static const of_named_loop loops[] = {
     {"window_peaks_i64", loop_window_peaks_i64},
+    {"window_peaks_i64_in_lanes", loop_window_peaks_i64_in_lanes},
     {"window_peaks_f32", loop_window_peaks_f32},
+    {"window_peaks_f32_in_lanes", loop_window_peaks_f32_in_lanes},
     {"window_peaks_f64", loop_window_peaks_f64},
+    {"window_peaks_f64_in_lanes", loop_window_peaks_f64_in_lanes},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_window_peaks_op) = {"14b06e985e332ae3", loops};
+const of_op_loops OF_LOOPS(_window_peaks_op) = {"a9cb827e14064088", loops};

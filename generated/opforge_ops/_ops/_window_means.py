@@ -23,14 +23,14 @@ def _formula_dimensions(height, width, row_step, column_step, top, bottom, left,
 
 
 def _formula_assumes(height, width, row_step, column_step, top, bottom, left, right, counts_padding, divisor, h, w, p, q):
-    if left >= 0:
-        if right >= 0:
-            if top >= 0:
-                if ((left + right) + w) >= 0:
-                    if bottom >= 0:
-                        if height >= 1:
-                            if row_step >= 1:
-                                if (((bottom + h) - height) + top) >= 0:
+    if top >= 0:
+        if bottom >= 0:
+            if height >= 1:
+                if row_step >= 1:
+                    if (((bottom + h) - height) + top) >= 0:
+                        if (((((bottom + h) - height) + top) // row_step) + 1) >= 0:
+                            if left >= 0:
+                                if right >= 0:
                                     if width >= 1:
                                         t = (None if ((((left + right) + w) - width) >= 0) else 10) if (column_step >= 1) else 9
                                         t_2 = t
@@ -68,93 +68,97 @@ def _formula_uniforms(height, width, row_step, column_step, top, bottom, left, r
     t_2 = (((((left + right) + w) - width) // column_step) + 1) if ((((((left + right) + w) - width) // column_step) + 1) > 0) else 0
     margin = top if counts_padding else 0
     margin_2 = left if counts_padding else 0
-    t_3 = (h, w, top if (top > 0) else 0, ((left + right) + w) if (((left + right) + w) > 0) else 0, left if (left > 0) else 0, right if (right > 0) else 0, bottom if (bottom > 0) else 0, ((bottom + h) + top) if (((bottom + h) + top) > 0) else 0, t, height if (height > 0) else 0, width if (width > 0) else 0, t_2, row_step, column_step, top, height, h + margin, -margin, left, width, w + margin_2, -margin_2, divisor == 0, divisor)
+    t_3 = (h, w, t, left if (left > 0) else 0, top if (top > 0) else 0, bottom if (bottom > 0) else 0, ((bottom + h) + top) if (((bottom + h) + top) > 0) else 0, height if (height > 0) else 0, right if (right > 0) else 0, ((left + right) + w) if (((left + right) + w) > 0) else 0, width if (width > 0) else 0, t_2, row_step, column_step, top, height, h + margin, -margin, left, width, w + margin_2, -margin_2, divisor == 0, divisor)
     return (t_3, ())
 
 
 @_branches.guarded
 def _formula_kernel(x, height, width, row_step, column_step, top, bottom, left, right, counts_padding, divisor, h, w, p, q):
     t = _rules.as_real(0, x)
-    t_2 = (top if (top > 0) else 0, ((left + right) + w) if (((left + right) + w) > 0) else 0)
-    wide = _blocks.concat(2, 1, _blocks.view(t, (h, left if (left > 0) else 0), ()), x, _blocks.view(t, (h, right if (right > 0) else 0), ()))
-    t_3 = (bottom if (bottom > 0) else 0, ((left + right) + w) if (((left + right) + w) > 0) else 0)
-    t_4 = _blocks.concat(2, 0, _blocks.view(t, t_2, ()), wide, _blocks.view(t, t_3, ()))
-    t_5 = (((((bottom + h) - height) + top) // row_step) + 1) if ((((((bottom + h) - height) + top) // row_step) + 1) > 0) else 0
-    t_6 = _blocks.arange((t_5,), x)
-    t_7 = (((((left + right) + w) - width) // column_step) + 1) if ((((((left + right) + w) - width) // column_step) + 1) > 0) else 0
-    t_8 = (height if (height > 0) else 0, width if (width > 0) else 0, t_5, t_7)
-    t_9 = _rules.converted(row_step, 'int64', _rules.float64_model(x))
-    t_10 = _blocks.view(t_6, t_8, ((2, 0, 1),)) * _rules.rounded(t_9, x)
-    t_11 = _blocks.view(_blocks.arange((height if (height > 0) else 0,), x), t_8, ((0, 0, 1),))
-    t_12 = _blocks.arange((t_7,), x)
-    t_13 = _rules.converted(column_step, 'int64', _rules.float64_model(x))
-    t_14 = _blocks.view(t_12, t_8, ((3, 0, 1),)) * _rules.rounded(t_13, x)
-    t_15 = _blocks.view(_blocks.arange((width if (width > 0) else 0,), x), t_8, ((1, 0, 1),))
-    t_16 = (t_5, t_7, height if (height > 0) else 0, width if (width > 0) else 0)
-    windows = _blocks.view(_blocks.gather(4, t_4, t_10 + t_11, t_14 + t_15), t_16, ((2, 0, 1), (3, 0, 1), (0, 0, 1), (1, 0, 1)))
-    t_17 = _blocks.view(_own.sum(windows, axis=(-2, -1), keepdims=True), (t_5, t_7), ((0, 0, 1), (1, 0, 1), (None, 0, 1), (None, 0, 1)))
-    t_18 = _rules.converted(divisor == 0, 'bool', _rules.float64_model(x))
-    starts = (t_6 * _rules.rounded(t_9, x)) - _rules.rounded(_rules.converted(top, 'int64', _rules.float64_model(x)), x)
-    t_19 = starts + _rules.rounded(_rules.converted(height, 'int64', _rules.float64_model(x)), x)
+    t_2 = (((((bottom + h) - height) + top) // row_step) + 1) if ((((((bottom + h) - height) + top) // row_step) + 1) > 0) else 0
+    t_3 = _blocks.concat(2, 0, _blocks.view(t, (top if (top > 0) else 0, w), ()), x, _blocks.view(t, (bottom if (bottom > 0) else 0, w), ()))
+    t_4 = _blocks.arange((t_2,), x)
+    t_5 = _blocks.view(t_4, (height if (height > 0) else 0, t_2, w), ((1, 0, 1),))
+    t_6 = _rules.converted(row_step, 'int64', _rules.float64_model(x))
+    t_7 = _blocks.view(_blocks.arange((height if (height > 0) else 0,), x), (height if (height > 0) else 0, t_2, w), ((0, 0, 1),))
+    t_8 = _blocks.view(_blocks.arange((w,), x), (height if (height > 0) else 0, t_2, w), ((2, 0, 1),))
+    t_9 = _blocks.gather(3, t_3, (t_5 * _rules.rounded(t_6, x)) + t_7, t_8)
+    t_10 = _blocks.view(t_9, (t_2, w, height if (height > 0) else 0), ((2, 0, 1), (0, 0, 1), (1, 0, 1)))
+    sums = _blocks.view(_own.sum(t_10, axis=(-1,), keepdims=True), (t_2, w), ((0, 0, 1), (1, 0, 1), (None, 0, 1)))
+    t_11 = _blocks.concat(2, 1, _blocks.view(t, (t_2, left if (left > 0) else 0), ()), sums, _blocks.view(t, (t_2, right if (right > 0) else 0), ()))
+    t_12 = (((((left + right) + w) - width) // column_step) + 1) if ((((((left + right) + w) - width) // column_step) + 1) > 0) else 0
+    t_13 = _blocks.view(t_4, (width if (width > 0) else 0, t_2, t_12), ((1, 0, 1),))
+    t_14 = _blocks.arange((t_12,), x)
+    t_15 = _blocks.view(t_14, (width if (width > 0) else 0, t_2, t_12), ((2, 0, 1),))
+    t_16 = _rules.converted(column_step, 'int64', _rules.float64_model(x))
+    t_17 = _blocks.view(_blocks.arange((width if (width > 0) else 0,), x), (width if (width > 0) else 0, t_2, t_12), ((0, 0, 1),))
+    t_18 = _blocks.gather(3, t_11, t_13, (t_15 * _rules.rounded(t_16, x)) + t_17)
+    windows = _blocks.view(t_18, (t_2, t_12, width if (width > 0) else 0), ((2, 0, 1), (0, 0, 1), (1, 0, 1)))
+    t_19 = _blocks.view(_own.sum(windows, axis=(-1,), keepdims=True), (t_2, t_12), ((0, 0, 1), (1, 0, 1), (None, 0, 1)))
+    t_20 = _rules.converted(divisor == 0, 'bool', _rules.float64_model(x))
+    starts = (t_4 * _rules.rounded(t_6, x)) - _rules.rounded(_rules.converted(top, 'int64', _rules.float64_model(x)), x)
+    t_21 = starts + _rules.rounded(_rules.converted(height, 'int64', _rules.float64_model(x)), x)
     margin = top if counts_padding else 0
-    t_20 = _rules.converted(h + margin, 'int64', _rules.float64_model(x))
-    t_21 = _own.maximum(starts, _rules.rounded(_rules.converted(-margin, 'int64', _rules.float64_model(x)), x))
-    down = _own.minimum(t_19, _rules.rounded(t_20, x)) - t_21
-    t_22 = _rules.as_real(_blocks.view(down, (t_5, 1), ((0, 0, 1),)), x)
-    starts_2 = (t_12 * _rules.rounded(t_13, x)) - _rules.rounded(_rules.converted(left, 'int64', _rules.float64_model(x)), x)
-    t_23 = starts_2 + _rules.rounded(_rules.converted(width, 'int64', _rules.float64_model(x)), x)
+    t_22 = _rules.converted(h + margin, 'int64', _rules.float64_model(x))
+    t_23 = _own.maximum(starts, _rules.rounded(_rules.converted(-margin, 'int64', _rules.float64_model(x)), x))
+    down = _own.minimum(t_21, _rules.rounded(t_22, x)) - t_23
+    t_24 = _rules.as_real(_blocks.view(down, (t_2, 1), ((0, 0, 1),)), x)
+    starts_2 = (t_14 * _rules.rounded(t_16, x)) - _rules.rounded(_rules.converted(left, 'int64', _rules.float64_model(x)), x)
+    t_25 = starts_2 + _rules.rounded(_rules.converted(width, 'int64', _rules.float64_model(x)), x)
     margin_2 = left if counts_padding else 0
-    t_24 = _rules.converted(w + margin_2, 'int64', _rules.float64_model(x))
-    t_25 = _rules.converted(-margin_2, 'int64', _rules.float64_model(x))
-    across = _own.minimum(t_23, _rules.rounded(t_24, x)) - _own.maximum(starts_2, _rules.rounded(t_25, x))
-    t_26 = (1.0 * t_22) * _blocks.widened(1.0 * _rules.as_real(across, x), 1, 2)
-    t_27 = _rules.as_real(_rules.converted(divisor, 'int64', _rules.float64_model(x)), _rules.float64_model(x))
-    t_28 = _rules.select(_rules.rounded(t_18, x), t_26, _rules.rounded(t_27, x), x)
-    return (t_17 / t_28,)
+    t_26 = _rules.converted(w + margin_2, 'int64', _rules.float64_model(x))
+    t_27 = _rules.converted(-margin_2, 'int64', _rules.float64_model(x))
+    across = _own.minimum(t_25, _rules.rounded(t_26, x)) - _own.maximum(starts_2, _rules.rounded(t_27, x))
+    t_28 = (1.0 * t_24) * _blocks.widened(1.0 * _rules.as_real(across, x), 1, 2)
+    t_29 = _rules.as_real(_rules.converted(divisor, 'int64', _rules.float64_model(x)), _rules.float64_model(x))
+    t_30 = _rules.select(_rules.rounded(t_20, x), t_28, _rules.rounded(t_29, x), x)
+    return (t_19 / t_30,)
 
 
 @_branches.guarded
 def _formula_kernel_2(x, height, width, row_step, column_step, top, bottom, left, right, counts_padding, divisor, h, w, p, q):
     t = _rules.as_complex(0, x)
-    t_2 = (top if (top > 0) else 0, ((left + right) + w) if (((left + right) + w) > 0) else 0)
-    wide = _blocks.concat(2, 1, _blocks.view(t, (h, left if (left > 0) else 0), ()), x, _blocks.view(t, (h, right if (right > 0) else 0), ()))
-    t_3 = (bottom if (bottom > 0) else 0, ((left + right) + w) if (((left + right) + w) > 0) else 0)
-    t_4 = _blocks.concat(2, 0, _blocks.view(t, t_2, ()), wide, _blocks.view(t, t_3, ()))
-    t_5 = (((((bottom + h) - height) + top) // row_step) + 1) if ((((((bottom + h) - height) + top) // row_step) + 1) > 0) else 0
-    t_6 = _blocks.arange((t_5,), x)
-    t_7 = (((((left + right) + w) - width) // column_step) + 1) if ((((((left + right) + w) - width) // column_step) + 1) > 0) else 0
-    t_8 = (height if (height > 0) else 0, width if (width > 0) else 0, t_5, t_7)
-    t_9 = _rules.converted(row_step, 'int64', _rules.float64_model(x))
-    t_10 = _blocks.view(t_6, t_8, ((2, 0, 1),)) * _rules.rounded(t_9, x)
-    t_11 = _blocks.view(_blocks.arange((height if (height > 0) else 0,), x), t_8, ((0, 0, 1),))
-    t_12 = _blocks.arange((t_7,), x)
-    t_13 = _rules.converted(column_step, 'int64', _rules.float64_model(x))
-    t_14 = _blocks.view(t_12, t_8, ((3, 0, 1),)) * _rules.rounded(t_13, x)
-    t_15 = _blocks.view(_blocks.arange((width if (width > 0) else 0,), x), t_8, ((1, 0, 1),))
-    t_16 = (t_5, t_7, height if (height > 0) else 0, width if (width > 0) else 0)
-    windows = _blocks.view(_blocks.gather(4, t_4, t_10 + t_11, t_14 + t_15), t_16, ((2, 0, 1), (3, 0, 1), (0, 0, 1), (1, 0, 1)))
-    t_17 = _blocks.view(_own.sum(windows, axis=(-2, -1), keepdims=True), (t_5, t_7), ((0, 0, 1), (1, 0, 1), (None, 0, 1), (None, 0, 1)))
-    t_18 = _rules.converted(divisor == 0, 'bool', _rules.float64_model(x))
-    starts = (t_6 * _rules.rounded(t_9, x)) - _rules.rounded(_rules.converted(top, 'int64', _rules.float64_model(x)), x)
-    t_19 = starts + _rules.rounded(_rules.converted(height, 'int64', _rules.float64_model(x)), x)
+    t_2 = (((((bottom + h) - height) + top) // row_step) + 1) if ((((((bottom + h) - height) + top) // row_step) + 1) > 0) else 0
+    t_3 = _blocks.concat(2, 0, _blocks.view(t, (top if (top > 0) else 0, w), ()), x, _blocks.view(t, (bottom if (bottom > 0) else 0, w), ()))
+    t_4 = _blocks.arange((t_2,), x)
+    t_5 = _blocks.view(t_4, (height if (height > 0) else 0, t_2, w), ((1, 0, 1),))
+    t_6 = _rules.converted(row_step, 'int64', _rules.float64_model(x))
+    t_7 = _blocks.view(_blocks.arange((height if (height > 0) else 0,), x), (height if (height > 0) else 0, t_2, w), ((0, 0, 1),))
+    t_8 = _blocks.view(_blocks.arange((w,), x), (height if (height > 0) else 0, t_2, w), ((2, 0, 1),))
+    t_9 = _blocks.gather(3, t_3, (t_5 * _rules.rounded(t_6, x)) + t_7, t_8)
+    t_10 = _blocks.view(t_9, (t_2, w, height if (height > 0) else 0), ((2, 0, 1), (0, 0, 1), (1, 0, 1)))
+    sums = _blocks.view(_own.sum(t_10, axis=(-1,), keepdims=True), (t_2, w), ((0, 0, 1), (1, 0, 1), (None, 0, 1)))
+    t_11 = _blocks.concat(2, 1, _blocks.view(t, (t_2, left if (left > 0) else 0), ()), sums, _blocks.view(t, (t_2, right if (right > 0) else 0), ()))
+    t_12 = (((((left + right) + w) - width) // column_step) + 1) if ((((((left + right) + w) - width) // column_step) + 1) > 0) else 0
+    t_13 = _blocks.view(t_4, (width if (width > 0) else 0, t_2, t_12), ((1, 0, 1),))
+    t_14 = _blocks.arange((t_12,), x)
+    t_15 = _blocks.view(t_14, (width if (width > 0) else 0, t_2, t_12), ((2, 0, 1),))
+    t_16 = _rules.converted(column_step, 'int64', _rules.float64_model(x))
+    t_17 = _blocks.view(_blocks.arange((width if (width > 0) else 0,), x), (width if (width > 0) else 0, t_2, t_12), ((0, 0, 1),))
+    t_18 = _blocks.gather(3, t_11, t_13, (t_15 * _rules.rounded(t_16, x)) + t_17)
+    windows = _blocks.view(t_18, (t_2, t_12, width if (width > 0) else 0), ((2, 0, 1), (0, 0, 1), (1, 0, 1)))
+    t_19 = _blocks.view(_own.sum(windows, axis=(-1,), keepdims=True), (t_2, t_12), ((0, 0, 1), (1, 0, 1), (None, 0, 1)))
+    t_20 = _rules.converted(divisor == 0, 'bool', _rules.float64_model(x))
+    starts = (t_4 * _rules.rounded(t_6, x)) - _rules.rounded(_rules.converted(top, 'int64', _rules.float64_model(x)), x)
+    t_21 = starts + _rules.rounded(_rules.converted(height, 'int64', _rules.float64_model(x)), x)
     margin = top if counts_padding else 0
-    t_20 = _rules.converted(h + margin, 'int64', _rules.float64_model(x))
-    t_21 = _own.maximum(starts, _rules.rounded(_rules.converted(-margin, 'int64', _rules.float64_model(x)), x))
-    down = _own.minimum(t_19, _rules.rounded(t_20, x)) - t_21
-    t_22 = _rules.as_real(_blocks.view(down, (t_5, 1), ((0, 0, 1),)), x)
-    starts_2 = (t_12 * _rules.rounded(t_13, x)) - _rules.rounded(_rules.converted(left, 'int64', _rules.float64_model(x)), x)
-    t_23 = starts_2 + _rules.rounded(_rules.converted(width, 'int64', _rules.float64_model(x)), x)
+    t_22 = _rules.converted(h + margin, 'int64', _rules.float64_model(x))
+    t_23 = _own.maximum(starts, _rules.rounded(_rules.converted(-margin, 'int64', _rules.float64_model(x)), x))
+    down = _own.minimum(t_21, _rules.rounded(t_22, x)) - t_23
+    t_24 = _rules.as_real(_blocks.view(down, (t_2, 1), ((0, 0, 1),)), x)
+    starts_2 = (t_14 * _rules.rounded(t_16, x)) - _rules.rounded(_rules.converted(left, 'int64', _rules.float64_model(x)), x)
+    t_25 = starts_2 + _rules.rounded(_rules.converted(width, 'int64', _rules.float64_model(x)), x)
     margin_2 = left if counts_padding else 0
-    t_24 = _rules.converted(w + margin_2, 'int64', _rules.float64_model(x))
-    t_25 = _rules.converted(-margin_2, 'int64', _rules.float64_model(x))
-    across = _own.minimum(t_23, _rules.rounded(t_24, x)) - _own.maximum(starts_2, _rules.rounded(t_25, x))
-    t_26 = (1.0 * t_22) * _blocks.widened(1.0 * _rules.as_real(across, x), 1, 2)
-    t_27 = _rules.as_real(_rules.converted(divisor, 'int64', _rules.float64_model(x)), _rules.float64_model(x))
-    t_28 = _rules.select(_rules.rounded(t_18, x), t_26, _rules.rounded(t_27, x), x)
-    return (t_17 / t_28,)
+    t_26 = _rules.converted(w + margin_2, 'int64', _rules.float64_model(x))
+    t_27 = _rules.converted(-margin_2, 'int64', _rules.float64_model(x))
+    across = _own.minimum(t_25, _rules.rounded(t_26, x)) - _own.maximum(starts_2, _rules.rounded(t_27, x))
+    t_28 = (1.0 * t_24) * _blocks.widened(1.0 * _rules.as_real(across, x), 1, 2)
+    t_29 = _rules.as_real(_rules.converted(divisor, 'int64', _rules.float64_model(x)), _rules.float64_model(x))
+    t_30 = _rules.select(_rules.rounded(t_20, x), t_28, _rules.rounded(t_29, x), x)
+    return (t_19 / t_30,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="02d8367c7269fd30")
+_op = _assembler.Definer(__name__, "fused", digest="4569898a8bb40cd2")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("height", "plain", "int")
 _op.parameter("width", "plain", "int")
@@ -167,7 +171,7 @@ _op.parameter("right", "plain", "int")
 _op.parameter("counts_padding", "plain", "bool")
 _op.parameter("divisor", "plain", "int")
 _op.conditions("requires", _formula_requires, ("h >= 1 and w >= 1 and row_step >= 1 and column_step >= 1", "h w row_step column_step"), ("p == (top + h + bottom - height) // row_step + 1", "p top h bottom height row_step"), ("q == (left + w + right - width) // column_step + 1", "q left w right width column_step"))
-_op.conditions("assumes", _formula_assumes, ("the shape of full can't be negative", "left"), ("the shape of full can't be negative", "right"), ("the shape of full can't be negative", "top"), ("the shape of full can't be negative", "left right w"), ("the shape of full can't be negative", "bottom"), ("a window's length, step and dilation must be positive", "height"), ("a window's length, step and dilation must be positive", "row_step"), ("the window on line 17 must lie within its axis", "bottom h height top"), ("a window's length, step and dilation must be positive", "width"), ("a window's length, step and dilation must be positive", "column_step"), ("the window on line 17 must lie within its axis", "left right w width"))
+_op.conditions("assumes", _formula_assumes, ("the shape of full can't be negative", "top"), ("the shape of full can't be negative", "bottom"), ("a window's length, step and dilation must be positive", "height"), ("a window's length, step and dilation must be positive", "row_step"), ("the window on line 17 must lie within its axis", "bottom h height top"), ("the shape of full can't be negative", "bottom h height top row_step"), ("the shape of full can't be negative", "left"), ("the shape of full can't be negative", "right"), ("a window's length, step and dilation must be positive", "width"), ("a window's length, step and dilation must be positive", "column_step"), ("the window on line 17 must lie within its axis", "left right w width"))
 _op.signature("float32 float64 complexes", "same -> same")
 _op.core_dimensions("(h,w)->(p,q)", _formula_uniforms, dimensions=_formula_dimensions)
 _op.fused("float32", "window_means_f32", _formula_kernel)

@@ -26,16 +26,16 @@ def _formula_dimensions(height, width, row_step, column_step, top, bottom, left,
 
 
 def _formula_assumes(height, width, row_step, column_step, top, bottom, left, right, row_gap, column_gap, h, w, p, q):
-    if left >= 0:
-        if right >= 0:
-            if top >= 0:
-                if ((left + right) + w) >= 0:
-                    if bottom >= 0:
-                        if height >= 1:
-                            if row_step >= 1:
-                                if row_gap >= 1:
-                                    t = ((((((-1) * height) * row_gap) + bottom) + h) + row_gap) + top
-                                    if (t - 1) >= 0:
+    if top >= 0:
+        if bottom >= 0:
+            if height >= 1:
+                if row_step >= 1:
+                    if row_gap >= 1:
+                        t = ((((((-1) * height) * row_gap) + bottom) + h) + row_gap) + top
+                        if (t - 1) >= 0:
+                            if (((t - 1) // row_step) + 1) >= 0:
+                                if left >= 0:
+                                    if right >= 0:
                                         if width >= 1:
                                             if column_step >= 1:
                                                 if column_gap >= 1:
@@ -84,54 +84,61 @@ def _formula_uniforms(height, width, row_step, column_step, top, bottom, left, r
     t_2 = (((t - 1) // row_step) + 1) if ((((t - 1) // row_step) + 1) > 0) else 0
     t_3 = (((((-1) * column_gap) * width) + column_gap) + left) + right
     t_4 = ((((t_3 + w) - 1) // column_step) + 1) if (((((t_3 + w) - 1) // column_step) + 1) > 0) else 0
-    t_5 = (h, w, top if (top > 0) else 0, ((left + right) + w) if (((left + right) + w) > 0) else 0, left if (left > 0) else 0, right if (right > 0) else 0, bottom if (bottom > 0) else 0, ((bottom + h) + top) if (((bottom + h) + top) > 0) else 0, t_2, height if (height > 0) else 0, width if (width > 0) else 0, t_4, row_step, row_gap, column_step, column_gap, row_gap * w, top, left)
+    t_5 = (h, w, t_2, left if (left > 0) else 0, top if (top > 0) else 0, bottom if (bottom > 0) else 0, ((bottom + h) + top) if (((bottom + h) + top) > 0) else 0, height if (height > 0) else 0, right if (right > 0) else 0, ((left + right) + w) if (((left + right) + w) > 0) else 0, width if (width > 0) else 0, t_4, row_step, row_gap, row_gap * w, column_step, column_gap, top, left)
     return (t_5, ())
 
 
 @_branches.guarded
 def _formula_kernel(x, lowest, height, width, row_step, column_step, top, bottom, left, right, row_gap, column_gap, h, w, p, q):
-    t = (top if (top > 0) else 0, ((left + right) + w) if (((left + right) + w) > 0) else 0)
-    wide = _blocks.concat(2, 1, _blocks.view(lowest, (h, left if (left > 0) else 0), ()), x, _blocks.view(lowest, (h, right if (right > 0) else 0), ()))
-    t_2 = (bottom if (bottom > 0) else 0, ((left + right) + w) if (((left + right) + w) > 0) else 0)
-    plane = _blocks.concat(2, 0, _blocks.view(lowest, t, ()), wide, _blocks.view(lowest, t_2, ()))
-    t_3 = ((((((-1) * height) * row_gap) + bottom) + h) + row_gap) + top
-    t_4 = (((t_3 - 1) // row_step) + 1) if ((((t_3 - 1) // row_step) + 1) > 0) else 0
-    t_5 = _blocks.arange((t_4,), x)
-    t_6 = (((((-1) * column_gap) * width) + column_gap) + left) + right
-    t_7 = ((((t_6 + w) - 1) // column_step) + 1) if (((((t_6 + w) - 1) // column_step) + 1) > 0) else 0
-    t_8 = (height if (height > 0) else 0, width if (width > 0) else 0, t_4, t_7)
-    t_9 = _rules.converted(row_step, 'int64', _rules.float64_model(x))
-    t_10 = _blocks.view(t_5, t_8, ((2, 0, 1),)) * _rules.rounded(t_9, x)
-    t_11 = _blocks.arange((height if (height > 0) else 0,), x)
-    t_12 = _rules.converted(row_gap, 'int64', _rules.float64_model(x))
-    t_13 = _blocks.view(t_11, t_8, ((0, 0, 1),)) * _rules.rounded(t_12, x)
-    t_14 = _blocks.arange((t_7,), x)
-    t_15 = _rules.converted(column_step, 'int64', _rules.float64_model(x))
-    t_16 = _blocks.view(t_14, t_8, ((3, 0, 1),)) * _rules.rounded(t_15, x)
-    t_17 = _blocks.arange((width if (width > 0) else 0,), x)
-    t_18 = _rules.converted(column_gap, 'int64', _rules.float64_model(x))
-    t_19 = _blocks.view(t_17, t_8, ((1, 0, 1),)) * _rules.rounded(t_18, x)
-    t_20 = (t_4, t_7, height if (height > 0) else 0, width if (width > 0) else 0)
-    windows = _blocks.view(_blocks.gather(4, plane, t_10 + t_13, t_16 + t_19), t_20, ((2, 0, 1), (3, 0, 1), (0, 0, 1), (1, 0, 1)))
-    t_21 = _blocks.view(t_11, (height if (height > 0) else 0, 1), ((0, 0, 1),))
-    t_22 = _rules.converted(row_gap * w, 'int64', _rules.float64_model(x))
-    t_23 = (t_21 * _rules.rounded(t_22, x)) + _blocks.widened(t_17 * _rules.rounded(t_18, x), 1, 2)
-    t_24 = _own._peak(windows, _blocks.view(t_23, t_20, ((2, 0, 1), (3, 0, 1))), axis=(-2, -1), keepdims=True)
-    t_25 = _blocks.view(t_24[0], (t_4, t_7), ((0, 0, 1), (1, 0, 1), (None, 0, 1), (None, 0, 1)))
-    t_26 = _blocks.view(t_5, (t_4, 1), ((0, 0, 1),)) * _rules.rounded(t_9, x)
-    rows = t_26 - _rules.rounded(_rules.converted(top, 'int64', _rules.float64_model(x)), x)
-    t_27 = _rules.select(rows < 0, rows % _rules.rounded(t_12, x), rows, x)
-    t_28 = _rules.converted(w, 'int64', _rules.float64_model(x))
-    columns = (t_14 * _rules.rounded(t_15, x)) - _rules.rounded(_rules.converted(left, 'int64', _rules.float64_model(x)), x)
-    t_29 = _rules.select(columns < 0, columns % _rules.rounded(t_18, x), columns, x)
-    t_30 = (t_27 * _rules.rounded(t_28, x)) + _blocks.widened(t_29, 1, 2)
-    t_31 = (rows * _rules.rounded(t_28, x)) + _blocks.widened(columns, 1, 2)
-    t_32 = _blocks.view(t_24[1], (t_4, t_7), ((0, 0, 1), (1, 0, 1), (None, 0, 1), (None, 0, 1)))
-    t_33 = _rules.select(t_25 == _blocks.widened(lowest, 0, 2), t_30, t_31 + t_32, x)
-    return (t_33,)
+    t = ((((((-1) * height) * row_gap) + bottom) + h) + row_gap) + top
+    t_2 = (((t - 1) // row_step) + 1) if ((((t - 1) // row_step) + 1) > 0) else 0
+    t_3 = _blocks.concat(2, 0, _blocks.view(lowest, (top if (top > 0) else 0, w), ()), x, _blocks.view(lowest, (bottom if (bottom > 0) else 0, w), ()))
+    t_4 = _blocks.arange((t_2,), x)
+    t_5 = _blocks.view(t_4, (height if (height > 0) else 0, t_2, w), ((1, 0, 1),))
+    t_6 = _rules.converted(row_step, 'int64', _rules.float64_model(x))
+    t_7 = _blocks.arange((height if (height > 0) else 0,), x)
+    t_8 = _blocks.view(t_7, (height if (height > 0) else 0, t_2, w), ((0, 0, 1),))
+    t_9 = _rules.converted(row_gap, 'int64', _rules.float64_model(x))
+    t_10 = (t_5 * _rules.rounded(t_6, x)) + (t_8 * _rules.rounded(t_9, x))
+    t_11 = _blocks.view(_blocks.arange((w,), x), (height if (height > 0) else 0, t_2, w), ((2, 0, 1),))
+    tall = _blocks.view(_blocks.gather(3, t_3, t_10, t_11), (t_2, w, height if (height > 0) else 0), ((2, 0, 1), (0, 0, 1), (1, 0, 1)))
+    t_12 = _rules.converted(row_gap * w, 'int64', _rules.float64_model(x))
+    t_13 = _blocks.view(t_7 * _rules.rounded(t_12, x), (t_2, w, height if (height > 0) else 0), ((2, 0, 1),))
+    t_14 = _own._peak(tall, t_13, axis=(-1,), keepdims=True)
+    t_15 = _blocks.view(t_14[0], (t_2, w), ((0, 0, 1), (1, 0, 1), (None, 0, 1)))
+    t_16 = _blocks.concat(2, 1, _blocks.view(lowest, (t_2, left if (left > 0) else 0), ()), t_15, _blocks.view(lowest, (t_2, right if (right > 0) else 0), ()))
+    t_17 = (((((-1) * column_gap) * width) + column_gap) + left) + right
+    t_18 = ((((t_17 + w) - 1) // column_step) + 1) if (((((t_17 + w) - 1) // column_step) + 1) > 0) else 0
+    t_19 = _blocks.view(t_4, (width if (width > 0) else 0, t_2, t_18), ((1, 0, 1),))
+    t_20 = _blocks.arange((t_18,), x)
+    t_21 = _blocks.view(t_20, (width if (width > 0) else 0, t_2, t_18), ((2, 0, 1),))
+    t_22 = _rules.converted(column_step, 'int64', _rules.float64_model(x))
+    t_23 = _blocks.arange((width if (width > 0) else 0,), x)
+    t_24 = _blocks.view(t_23, (width if (width > 0) else 0, t_2, t_18), ((0, 0, 1),))
+    t_25 = _rules.converted(column_gap, 'int64', _rules.float64_model(x))
+    t_26 = (t_21 * _rules.rounded(t_22, x)) + (t_24 * _rules.rounded(t_25, x))
+    values = _blocks.view(_blocks.gather(3, t_16, t_19, t_26), (t_2, t_18, width if (width > 0) else 0), ((2, 0, 1), (0, 0, 1), (1, 0, 1)))
+    t_27 = _rules.converted(0, 'int64', x)
+    t_28 = _blocks.view(t_14[1], (t_2, w), ((0, 0, 1), (1, 0, 1), (None, 0, 1)))
+    t_29 = _blocks.concat(2, 1, _blocks.view(t_27, (t_2, left if (left > 0) else 0), ()), t_28, _blocks.view(t_27, (t_2, right if (right > 0) else 0), ()))
+    places = _blocks.view(_blocks.gather(3, t_29, t_19, t_26), (t_2, t_18, width if (width > 0) else 0), ((2, 0, 1), (0, 0, 1), (1, 0, 1)))
+    t_30 = places + _blocks.widened(t_23 * _rules.rounded(t_25, x), 1, 3)
+    t_31 = _own._peak(values, t_30, axis=(-1,), keepdims=True)
+    t_32 = _blocks.view(t_31[0], (t_2, t_18), ((0, 0, 1), (1, 0, 1), (None, 0, 1)))
+    t_33 = _blocks.view(t_4, (t_2, 1), ((0, 0, 1),)) * _rules.rounded(t_6, x)
+    rows = t_33 - _rules.rounded(_rules.converted(top, 'int64', _rules.float64_model(x)), x)
+    t_34 = _rules.select(rows < 0, rows % _rules.rounded(t_9, x), rows, x)
+    t_35 = _rules.converted(w, 'int64', _rules.float64_model(x))
+    columns = (t_20 * _rules.rounded(t_22, x)) - _rules.rounded(_rules.converted(left, 'int64', _rules.float64_model(x)), x)
+    t_36 = _rules.select(columns < 0, columns % _rules.rounded(t_25, x), columns, x)
+    t_37 = (t_34 * _rules.rounded(t_35, x)) + _blocks.widened(t_36, 1, 2)
+    t_38 = (rows * _rules.rounded(t_35, x)) + _blocks.widened(columns, 1, 2)
+    t_39 = _blocks.view(t_31[1], (t_2, t_18), ((0, 0, 1), (1, 0, 1), (None, 0, 1)))
+    t_40 = _rules.select(t_32 == _blocks.widened(lowest, 0, 2), t_37, t_38 + t_39, x)
+    return (t_40,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="14b06e985e332ae3")
+_op = _assembler.Definer(__name__, "fused", digest="a9cb827e14064088")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("lowest", "shared", "tensor")
 _op.parameter("height", "plain", "int")
@@ -145,7 +152,7 @@ _op.parameter("right", "plain", "int")
 _op.parameter("row_gap", "plain", "int")
 _op.parameter("column_gap", "plain", "int")
 _op.conditions("requires", _formula_requires, ("h >= 1 and w >= 1 and row_step >= 1 and column_step >= 1", "h w row_step column_step"), ("p == (top + h + bottom - (height - 1) * row_gap - 1) // row_step + 1", "p top h bottom height row_gap row_step"), ("q == (left + w + right - (width - 1) * column_gap - 1) // column_step + 1", "q left w right width column_gap column_step"))
-_op.conditions("assumes", _formula_assumes, ("the shape of full can't be negative", "left"), ("the shape of full can't be negative", "right"), ("the shape of full can't be negative", "top"), ("the shape of full can't be negative", "left right w"), ("the shape of full can't be negative", "bottom"), ("a window's length, step and dilation must be positive", "height"), ("a window's length, step and dilation must be positive", "row_step"), ("a window's length, step and dilation must be positive", "row_gap"), ("the window on line 17 must lie within its axis", "height row_gap bottom h top"), ("a window's length, step and dilation must be positive", "width"), ("a window's length, step and dilation must be positive", "column_step"), ("a window's length, step and dilation must be positive", "column_gap"), ("the window on line 17 must lie within its axis", "column_gap width left right w"))
+_op.conditions("assumes", _formula_assumes, ("the shape of full can't be negative", "top"), ("the shape of full can't be negative", "bottom"), ("a window's length, step and dilation must be positive", "height"), ("a window's length, step and dilation must be positive", "row_step"), ("a window's length, step and dilation must be positive", "row_gap"), ("the window on line 17 must lie within its axis", "height row_gap bottom h top"), ("the shape of full can't be negative", "height row_gap bottom h top row_step"), ("the shape of full can't be negative", "left"), ("the shape of full can't be negative", "right"), ("a window's length, step and dilation must be positive", "width"), ("a window's length, step and dilation must be positive", "column_step"), ("a window's length, step and dilation must be positive", "column_gap"), ("the window on line 17 must lie within its axis", "column_gap width left right w"))
 _op.signature("int64 float32 float64", "same same -> int64")
 _op.core_dimensions("(h,w),()->(p,q)", _formula_uniforms, dimensions=_formula_dimensions)
 _op.fused("int64", "window_peaks_i64", _formula_kernel, packed="lowest")

@@ -13,7 +13,7 @@ def _formula_kernel(x, kernel_size, stride, padding, dilation, ceil_mode):
     def step(count, running, places, y, rounds):
         rounds_2 = rounds[1:]
         round = rounds[0]
-        rows = _own.reshape(y, round[1])
+        rows = _own.reshape(y if (round[4] == 'whole') else _own.reshape(y, -1), round[1])
         if round[4] == 'whole':
             t = _own._peak(rows, _own.arange(round[1][-1], device=x.device), axis=-1)
             found = t[1]

@@ -63,16 +63,9 @@ def _kernel(down: _Axis, across: _Axis) -> tuple[str, Dims]:
     return "sliding", (*sizes, *steps, *widths, down.dilation, across.dilation)
 
 
-def _is_quicker_apart(down: _Axis, across: _Axis) -> bool:
-    """One axis at a time spares work that overlapping windows repeat, and shortens long sums."""
-    largest = 36 if down.step < down.size else 256
-    return down.size * across.size > largest and not (down.is_whole and across.is_whole)
-
-
 def _rounds(shape: Dims, axes: Sequence[_Axis]) -> tuple[Dims, tuple[Round, ...]]:
     batch, (*waiting, across) = shape[: -len(axes)], axes
-    if not waiting or _is_quicker_apart(waiting[-1], across):
-        waiting.append(_Axis(1, 1))  # so the last axis has a round to itself
+    waiting = waiting or [_Axis(1, 1)]
     rounds, pooled_before = [], 0
     while waiting:
         down = waiting.pop()
