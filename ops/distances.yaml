@@ -5,7 +5,7 @@ helpers:
   euclidean_pulls(grad, distances, differences): |
     is_flat, scale = distances == 0 or distances == inf, _unit_scale(distances, 0.0)
     ratios = _weighted(grad, 1 / ((1 if is_flat else distances) * scale))
-    0 if is_flat[:, None] else differences * scale[:, None] * ratios[:, None]
+    0 if is_flat[..., None] else differences * scale[..., None] * ratios[..., None]
   power_pulls(grad, distances, differences, p): |
     slopes = sign(differences) * (abs(differences) / distances[:, None]) ** (p - 1)
     0 if differences == 0 or distances[:, None] == inf else _weighted(grad[:, None], slopes)
@@ -13,12 +13,20 @@ helpers:
     is_peak = abs(differences) == distances[:, None] or differences != differences
     _weighted((grad / sum(1.0 if is_peak else 0.0, 1))[:, None], sign(differences)) if is_peak else 0
 
+  # 1 / distances, but 0 where no gradient passes.
+  closeness(distances): 0 if distances == 0 else 1 / (1 if distances == 0 else distances)
+  all_differences(x1, x2): x1[..., None, :] - x2[..., None, :, :]
+  alignments(grad, x1, x2, distances): |
+    _weighted(closeness(distances), sum(grad[..., None, :] * all_differences(x1, x2), -1))
+
   real_distances(x1, x2, p): |
     others = x2[..., None, :, :]
     if shapes.point_length(x1.shape, x2.shape) == 0 or p in (0, 1):
         return _summed_distances(x1, others, p == 0)
     if p == 2:
-        return _euclidean_distances(x1, others)
+        n, m, d = x1.shape[-2], x2.shape[-2], x1.shape[-1]
+        pays_for_products = n >= 32 and m >= 32 and n * m * (d + 32) >= 2097152
+        return _euclidean_matrix(x1, x2) if pays_for_products else _euclidean_distances(x1, others)
     return _peak_distances(x1, others) if p == inf else _power_distances(x1, others, p)
   # Every point of x1 reads all of x2, which would otherwise be gathered each time.
   distances_between(x1, x2, p): |
@@ -26,12 +34,12 @@ helpers:
         return real_distances(x1, reshape(x2, x2.shape, True), p)
     if shapes.point_length(x1.shape, x2.shape) == 0 or p == 2:
         return real_distances(concat((real(x1), imag(x1)), -1), concat((real(x2), imag(x2)), -1), 2.0)
-    sizes = abs(x1[..., None, :] - x2[..., None, :, :])
+    sizes = abs(all_differences(x1, x2))
     return real_distances(zeros(sizes.shape[-1:], sizes.dtype)[None], sizes, p)[..., 0, :]
 
   finite_stand_in(x, for_nan, high, low, largest): |
     if x != x:
-        return for_nan
+        return 0 if for_nan is None else for_nan
     if x == inf:
         return largest if high is None else high
     return x if x != -inf else -largest if low is None else low
@@ -54,6 +62,42 @@ ops:
       point: sum(euclidean_pulls(grad, result, point - others), 0)
       others: -euclidean_pulls(grad, result, point - others)
     reference: opforge_testing.references.distances.euclidean_distances
+
+  _euclidean_matrix:
+    doc: The 2-norm of each row of x1 less each row of x2, for large matrices.
+    kind: external
+    args: [x1, x2]
+    dtypes: [float32, float64]
+    function: opforge_core._externals.distances.euclidean_matrix
+    shape: shapes.broadcast(x1.shape[:-2], x2.shape[:-2]) + x1.shape[-2:-1] + x2.shape[-2:-1]
+    portable: _euclidean_distances(x1, x2[..., None, :, :])
+    backward:
+      x1: _euclidean_pulls(x1, x2, grad, result)
+      x2: _euclidean_pulls(x2, x1, grad.mT, result.mT)
+    reference: opforge_testing.references.distances.euclidean_matrix
+    cases:
+      - {x1: [2, 1, 2], x2: [3, 2]}
+
+  _euclidean_pulls:
+    doc: |
+      For each row i of x1, the sum over j of weights[i, j] * (x1[i] - x2[j]) / distances[i, j].
+
+      A distance of 0 or inf is left out.
+    kind: external
+    args: [x1, x2, weights, distances]
+    dtypes: [float32, float64]
+    function: opforge_core._externals.distances.euclidean_pulls
+    shape: distances.shape[:-1] + x1.shape[-1:]
+    portable: sum(euclidean_pulls(weights, distances, all_differences(x1, x2)), -2)
+    backward:
+      x1: grad * sum(_weighted(weights, closeness(distances)), -1)[..., None]
+      x2: -(_weighted(weights, closeness(distances)).mT @ grad)
+      weights: alignments(grad, x1, x2, distances)
+      distances: -_weighted(weights, closeness(distances)) * alignments(grad, x1, x2, distances)
+    reference: opforge_testing.references.distances.euclidean_pulls
+    domain: {distances: [0.5, 4]}
+    cases:
+      - {x1: [2, 2], x2: [2, 2, 2], weights: [2, 2, 2], distances: [2, 2, 2]}
 
   _summed_distances:
     <<: *distances
@@ -218,7 +262,7 @@ ops:
       By default they become 0, and the largest and the lowest finite number of the dtype.
     args: [x]
     params:
-      nan: float = 0.0
+      nan: float = None
       posinf: float = None
       neginf: float = None
     dtypes: [bool, ints, floats]

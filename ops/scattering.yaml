@@ -25,13 +25,19 @@ helpers:
   product_before(factors, places, axis): |
     is_first = places != delayed(places, axis) or positions(places.shape, axis) == 0
     _linear_recurrence(0 if is_first else delayed(factors, axis), astype(is_first, factors.dtype), axis)
+  # A copy with the axis last, along which sorting and gathering stay in cache.
+  as_lanes(x, axis): |
+    moved = moveaxis(x, (axis,), (x.ndim - 1,))
+    reshape(moved, moved.shape, True)
   # Nothing is divided, so zeros are no special case, at any order.
   product_of_others(factors, indices, length, axis): |
-    wrapped = indices + length if indices < 0 else indices
-    order = argsort(wrapped, axis)
-    places, lined_up = take_along_axis(wrapped, order, axis), take_along_axis(factors, order, axis)
-    after = flip(product_before(flip(lined_up, axis), flip(places, axis), axis), axis)
-    scatter(zeros(factors.shape, factors.dtype), axis, order, _weighted(product_before(lined_up, places, axis), after))
+    last, lanes, terms = indices.ndim - 1, as_lanes(indices, axis), as_lanes(factors, axis)
+    wrapped = lanes + length if lanes < 0 else lanes
+    order = argsort(wrapped, last)
+    places, lined_up = take_along_axis(wrapped, order, last), take_along_axis(terms, order, last)
+    after = flip(product_before(flip(lined_up, last), flip(places, last), last), last)
+    others = _weighted(product_before(lined_up, places, last), after)
+    moveaxis(scatter(zeros(lanes.shape, factors.dtype), last, order, others), (last,), (axis,))
 
   put_exactly(x, values, key): |
     _put(x, reshape(values, shapes.same((shapes.indexed(x.shape, key), values.shape))), key)

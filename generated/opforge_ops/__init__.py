@@ -567,6 +567,22 @@ _euclidean_distances = _pack.op(
     "Dtypes: float32, float64.",
 )
 
+_euclidean_matrix = _pack.op(
+    "_euclidean_matrix",
+    "The 2-norm of each row of x1 less each row of x2, for large matrices.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_euclidean_pulls = _pack.op(
+    "_euclidean_pulls",
+    "For each row i of x1, the sum over j of weights[i, j] * (x1[i] - x2[j]) / distances[i, j].\n"
+    "\n"
+    "A distance of 0 or inf is left out.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
 _summed_distances = _pack.op(
     "_summed_distances",
     "The 1-norm of the point less each row of others; or with counts, in how many places they differ.\n"

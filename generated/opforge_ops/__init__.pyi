@@ -983,7 +983,7 @@ def allclose(x1: _t.Operand, x2: _t.Operand, rtol: _t.Float = ..., atol: _t.Floa
     Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
     """
 
-def nan_to_num(x: _t.Operand, nan: _t.Float = ..., posinf: _t.Float | None = ..., neginf: _t.Float | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+def nan_to_num(x: _t.Operand, nan: _t.Float | None = ..., posinf: _t.Float | None = ..., neginf: _t.Float | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x with NaN, inf and -inf replaced, in each part of a complex number.
 
     By default they become 0, and the largest and the lowest finite number of the dtype.
@@ -991,7 +991,7 @@ def nan_to_num(x: _t.Operand, nan: _t.Float = ..., posinf: _t.Float | None = ...
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
-def nan_to_num_(x: _t.Tensor, /, nan: _t.Float = ..., posinf: _t.Float | None = ..., neginf: _t.Float | None = ...) -> _t.Tensor:
+def nan_to_num_(x: _t.Tensor, /, nan: _t.Float | None = ..., posinf: _t.Float | None = ..., neginf: _t.Float | None = ...) -> _t.Tensor:
     """nan_to_num, written into its first argument, which is returned."""
 
 def random_bits(key: _t.Operand, position: _t.Operand) -> _t.Tensor:

@@ -3,6 +3,7 @@
 # These are written for Tensor, on which `opforge._pytorch_habits` sets them.
 # mypy: disable-error-code="misc"
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -40,6 +41,20 @@ def _method(op: Any) -> Any:
     return _C.Operator(op, OPERATOR_FORMS.index("method"))
 
 
+def _along_an_axis(op: Any) -> Any:
+    """PyTorch gives a 0-d tensor an axis to work along, where the op, like NumPy, has none."""
+
+    def method(x: Tensor, *args: Any, **keywords: Any) -> Any:
+        if x.ndim:
+            return op(x, *args, **keywords)
+        found = op(x[None], *args, **keywords)
+        if isinstance(found, Tensor):
+            return ops.reshape(found, ())
+        return type(found)(*(ops.reshape(each, ()) if each.size else each for each in found))
+
+    return functools.wraps(op, updated=())(method)
+
+
 def _written(x: Tensor, src: Any, value: Any) -> Any:
     """What a scatter writes. A number takes the tensor's dtype."""
     if (src is None) == (value is None):
@@ -59,10 +74,10 @@ def reshape(x: Tensor, shape: Any, copy: Any = None, *lengths: int) -> Tensor:
 class PyTorchMembers:
     split = _method(ops.split)
     chunk = _method(ops.chunk)
-    topk = _method(ops.topk)
-    cummax = _method(ops.cummax)
-    cummin = _method(ops.cummin)
-    logcumsumexp = _method(ops.logcumsumexp)
+    topk = _along_an_axis(ops.topk)
+    cummax = _along_an_axis(ops.cummax)
+    cummin = _along_an_axis(ops.cummin)
+    logcumsumexp = _along_an_axis(ops.logcumsumexp)
     nansum = _method(ops.nansum)
     fmod = _method(ops.fmod)
     isclose = _method(ops.isclose)

@@ -166,7 +166,8 @@ def contract(
 def concatenate(
     arrays: tuple[npt.NDArray[Any], ...], /, *, axis: int | None
 ) -> npt.NDArray[Any]: ...
-def add_rows(
+def fold_rows(
+    how: str,
     target: npt.NDArray[Any],
     places: npt.NDArray[Any],
     source: npt.NDArray[Any],
@@ -174,16 +175,11 @@ def add_rows(
     weights: npt.NDArray[Any] | None = None,
     /,
 ) -> None:
-    """`target[places[i]] += weights[i] * source[picks[i]]` for each i, in double precision."""
+    """Combines `target[places[i]]` with `weights[i] * source[picks[i]]` for each i.
 
-def lead_rows(
-    target: npt.NDArray[Any],
-    places: npt.NDArray[Any],
-    source: npt.NDArray[Any],
-    picks: npt.NDArray[Any],
-    /,
-) -> None:
-    """For each place and column, the first pick whose row is the largest there, or is NaN."""
+    `how` is "sum" or "prod", in double precision; or "amax" or "amin". With "lead", the target gets
+    for each place and column the first pick whose row is the largest there, or is NaN.
+    """
 
 def check_write(op_name: str, target: Tensor, value: Tensor, /) -> None: ...
 def assign(op_name: str, target: Tensor, value: object, /) -> None:

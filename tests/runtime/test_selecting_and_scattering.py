@@ -34,7 +34,8 @@ SNIPPETS = [
     "x.scatter_add(dim=0, index=i[:, :1].expand(5, 5), src=y[:5])",
     "m.scatter(x, 1, unique, y[:3, :2])",
     *(
-        f"x.scatter_reduce(0, i, y[:5, :4], '{reduce}', include_self={keeps})"
+        f"x.scatter_reduce(0, {operands}, '{reduce}', include_self={keeps})"
+        for operands in ("i, y[:5, :4]", "i[:, :1].expand(5, 5), y[:5]")
         for reduce in ("sum", "prod", "mean", "amax", "amin")
         for keeps in (True, False)
     ),
@@ -48,8 +49,10 @@ SNIPPETS = [
     "y.slice_scatter(x[:2], 0, 1, 5, 2)",
     "m.select_scatter(y, x[0], dim=0, index=-2)",
     "x.as_strided((3, 4), (2, 3), 1)",
-    # A pack in the docs takes the method cummax, once its test has imported it.
-    "m.cummax(x, 1).values + x.cummin(dim=0).values",
+    "x.cummax(1).values + x.cummin(dim=0).values",
+    "x[0, 0].topk(1).values * x[0, 1].cummax(0).values * x[0, 2].logcumsumexp(dim=-1)",
+    "x[0, 0].cummin(0).indices",
+    "x.masked_fill(mask, m.nan).nan_to_num(None, None, None)",
     "m.cummax(i, 0).indices * 9 + i.cummin(1).indices",
     "(x * 50).logcumsumexp(dim=1)",
     "m.logcumsumexp(m.complex(x, y[:4]), 0).real",
@@ -192,6 +195,54 @@ def test_distances_and_bags_need_no_temporary_for_each_pair():
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 100 * 100 * 400 * 8 / 2
+
+
+def hard_points(dtype):
+    """Ordinary ones with an offset, a tight cluster, copies, and some that are far out."""
+    points = (_rng.standard_normal((400, 6)) + 100).astype(dtype)
+    points[:128] = points[0] + points[:128] * np.finfo(dtype).eps * _rng.integers(0, 9, (128, 6))
+    points[300:303] = np.nextafter(points[310], np.array([[0], [0], [999]], dtype))
+    points[320:324] *= np.finfo(dtype).max ** np.array([[-1], [-0.9], [0.6], [0.9]])
+    return points
+
+
+@pytest.mark.parametrize("device", ["cpu", "numpy"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_many_distances_keep_the_digits_of_near_points(dtype, device):
+    points, eps = hard_points(dtype), np.finfo(dtype).eps
+    points[330, 1] = inf
+    x1, x2 = points[[*range(300), *range(310, 325), *range(331, 400)]], points[100:]
+    weights = _rng.standard_normal((len(x1), len(x2))).astype(dtype)
+    gaps = x1.astype(np.longdouble)[:, None] - x2
+    lengths = np.hypot.reduce(gaps, -1)
+    passes = (lengths != 0) & (lengths != inf)
+    pulls = np.zeros_like(gaps)
+    pulls[passes] = gaps[passes] * (weights[passes] / lengths[passes])[:, None]
+
+    leaves = [of.asarray(x, device=device, requires_grad=True) for x in (x1[None], x2)]
+    found = of.cdist(*leaves)[0]
+    assert_allclose(found.detach(), lengths, rtol=2 * eps)
+    first, second = of.autograd.grad(found, leaves, of.asarray(weights, device=device))
+    assert_allclose(first[0], pulls.sum(1), rtol=4 * eps, atol=1e3 * eps)
+    assert_allclose(second, -pulls.sum(0), rtol=4 * eps, atol=1e3 * eps)
+
+
+def test_many_distances_have_the_derivatives_of_few():
+    x = of.asarray(_rng.standard_normal((256, 3)), requires_grad=True)
+    found = []
+    for distances in (of.cdist(x, x), of.concat([of.cdist(few, x) for few in x.split(31)])):
+        (slopes,) = of.autograd.grad(distances.sin().sum(), x, create_graph=True)
+        found.append([slopes.detach(), *of.autograd.grad(slopes.sin().sum(), x)])
+    assert_allclose(*found, rtol=1e-9, atol=1e-9)
+
+
+def test_a_point_with_a_nan_spoils_only_its_own_distances():
+    points = _rng.standard_normal((300, 3)).astype("float32")
+    points[0, 0] = nan
+    x = of.asarray(points, requires_grad=True)
+    found = of.cdist(x, x)
+    assert found.isnan().sum() == 2 * 300 - 1
+    assert of.autograd.grad(found[1:, 1:].sum(), x)[0].isfinite().all()
 
 
 def test_numpy_still_computes_its_own_functions_of_these_names():

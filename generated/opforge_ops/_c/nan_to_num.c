@@ -4,66 +4,66 @@
 #include "shared/isfinite_f32.h"
 #include "shared/isfinite_f64.h"
 
-OF_INLINE bool nan_to_num_b(bool x, double nan, double posinf, double neginf, bool has_posinf, bool has_neginf)
+OF_INLINE bool nan_to_num_b(bool x, double nan, double posinf, double neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
-    (void)nan, (void)posinf, (void)neginf, (void)has_posinf, (void)has_neginf;
+    (void)nan, (void)posinf, (void)neginf, (void)has_nan, (void)has_posinf, (void)has_neginf;
     return x;
 }
 
-OF_INLINE int8_t nan_to_num_i8(int8_t x, double nan, double posinf, double neginf, bool has_posinf, bool has_neginf)
+OF_INLINE int8_t nan_to_num_i8(int8_t x, double nan, double posinf, double neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
-    (void)nan, (void)posinf, (void)neginf, (void)has_posinf, (void)has_neginf;
+    (void)nan, (void)posinf, (void)neginf, (void)has_nan, (void)has_posinf, (void)has_neginf;
     return x;
 }
 
-OF_INLINE int16_t nan_to_num_i16(int16_t x, double nan, double posinf, double neginf, bool has_posinf, bool has_neginf)
+OF_INLINE int16_t nan_to_num_i16(int16_t x, double nan, double posinf, double neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
-    (void)nan, (void)posinf, (void)neginf, (void)has_posinf, (void)has_neginf;
+    (void)nan, (void)posinf, (void)neginf, (void)has_nan, (void)has_posinf, (void)has_neginf;
     return x;
 }
 
-OF_INLINE int32_t nan_to_num_i32(int32_t x, double nan, double posinf, double neginf, bool has_posinf, bool has_neginf)
+OF_INLINE int32_t nan_to_num_i32(int32_t x, double nan, double posinf, double neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
-    (void)nan, (void)posinf, (void)neginf, (void)has_posinf, (void)has_neginf;
+    (void)nan, (void)posinf, (void)neginf, (void)has_nan, (void)has_posinf, (void)has_neginf;
     return x;
 }
 
-OF_INLINE int64_t nan_to_num_i64(int64_t x, double nan, double posinf, double neginf, bool has_posinf, bool has_neginf)
+OF_INLINE int64_t nan_to_num_i64(int64_t x, double nan, double posinf, double neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
-    (void)nan, (void)posinf, (void)neginf, (void)has_posinf, (void)has_neginf;
+    (void)nan, (void)posinf, (void)neginf, (void)has_nan, (void)has_posinf, (void)has_neginf;
     return x;
 }
 
-OF_INLINE uint8_t nan_to_num_u8(uint8_t x, double nan, double posinf, double neginf, bool has_posinf, bool has_neginf)
+OF_INLINE uint8_t nan_to_num_u8(uint8_t x, double nan, double posinf, double neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
-    (void)nan, (void)posinf, (void)neginf, (void)has_posinf, (void)has_neginf;
+    (void)nan, (void)posinf, (void)neginf, (void)has_nan, (void)has_posinf, (void)has_neginf;
     return x;
 }
 
-OF_INLINE uint16_t nan_to_num_u16(uint16_t x, double nan, double posinf, double neginf, bool has_posinf, bool has_neginf)
+OF_INLINE uint16_t nan_to_num_u16(uint16_t x, double nan, double posinf, double neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
-    (void)nan, (void)posinf, (void)neginf, (void)has_posinf, (void)has_neginf;
+    (void)nan, (void)posinf, (void)neginf, (void)has_nan, (void)has_posinf, (void)has_neginf;
     return x;
 }
 
-OF_INLINE uint32_t nan_to_num_u32(uint32_t x, double nan, double posinf, double neginf, bool has_posinf, bool has_neginf)
+OF_INLINE uint32_t nan_to_num_u32(uint32_t x, double nan, double posinf, double neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
-    (void)nan, (void)posinf, (void)neginf, (void)has_posinf, (void)has_neginf;
+    (void)nan, (void)posinf, (void)neginf, (void)has_nan, (void)has_posinf, (void)has_neginf;
     return x;
 }
 
-OF_INLINE uint64_t nan_to_num_u64(uint64_t x, double nan, double posinf, double neginf, bool has_posinf, bool has_neginf)
+OF_INLINE uint64_t nan_to_num_u64(uint64_t x, double nan, double posinf, double neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
-    (void)nan, (void)posinf, (void)neginf, (void)has_posinf, (void)has_neginf;
+    (void)nan, (void)posinf, (void)neginf, (void)has_nan, (void)has_posinf, (void)has_neginf;
     return x;
 }
 
-OF_INLINE float nan_to_num_f16(float x, float nan, float posinf, float neginf, bool has_posinf, bool has_neginf)
+OF_INLINE float nan_to_num_f16(float x, float nan, float posinf, float neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
     const float t = of_select_f32(of_bit_not_b(has_posinf), 65504.0f, posinf);
     const float t_2 = of_select_f32(of_bit_not_b(has_neginf), -65504.0f, neginf);
     const float t_3 = of_select_f32(x == of_inf_f32, t, of_select_f32(x != (-of_inf_f32), x, t_2));
-    return of_select_f32(x != x, nan, t_3);
+    return of_select_f32(x != x, of_select_f32(of_bit_not_b(has_nan), 0.0f, nan), t_3);
 }
 
 OF_INLINE float nan_to_num_grad_x_f32(float grad, float x)
@@ -71,28 +71,28 @@ OF_INLINE float nan_to_num_grad_x_f32(float grad, float x)
     return of_select_f32(isfinite_f32(x), grad, 0.0f);
 }
 
-OF_INLINE float nan_to_num_bf16(float x, float nan, float posinf, float neginf, bool has_posinf, bool has_neginf)
+OF_INLINE float nan_to_num_bf16(float x, float nan, float posinf, float neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
     const float t = of_select_f32(of_bit_not_b(has_posinf), 3.3895314e+38f, posinf);
     const float t_2 = of_select_f32(of_bit_not_b(has_neginf), -3.3895314e+38f, neginf);
     const float t_3 = of_select_f32(x == of_inf_f32, t, of_select_f32(x != (-of_inf_f32), x, t_2));
-    return of_select_f32(x != x, nan, t_3);
+    return of_select_f32(x != x, of_select_f32(of_bit_not_b(has_nan), 0.0f, nan), t_3);
 }
 
-OF_INLINE float nan_to_num_f32(float x, float nan, float posinf, float neginf, bool has_posinf, bool has_neginf)
+OF_INLINE float nan_to_num_f32(float x, float nan, float posinf, float neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
     const float t = of_select_f32(of_bit_not_b(has_posinf), 3.4028235e+38f, posinf);
     const float t_2 = of_select_f32(of_bit_not_b(has_neginf), -3.4028235e+38f, neginf);
     const float t_3 = of_select_f32(x == of_inf_f32, t, of_select_f32(x != (-of_inf_f32), x, t_2));
-    return of_select_f32(x != x, nan, t_3);
+    return of_select_f32(x != x, of_select_f32(of_bit_not_b(has_nan), 0.0f, nan), t_3);
 }
 
-OF_INLINE double nan_to_num_f64(double x, double nan, double posinf, double neginf, bool has_posinf, bool has_neginf)
+OF_INLINE double nan_to_num_f64(double x, double nan, double posinf, double neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
     const double t = of_select_f64(of_bit_not_b(has_posinf), 1.7976931348623157e+308, posinf);
     const double t_2 = of_select_f64(of_bit_not_b(has_neginf), -1.7976931348623157e+308, neginf);
     const double t_3 = of_select_f64(x == of_inf_f64, t, of_select_f64(x != (-of_inf_f64), x, t_2));
-    return of_select_f64(x != x, nan, t_3);
+    return of_select_f64(x != x, of_select_f64(of_bit_not_b(has_nan), 0.0, nan), t_3);
 }
 
 OF_INLINE double nan_to_num_grad_x_f64(double grad, double x)
@@ -100,10 +100,10 @@ OF_INLINE double nan_to_num_grad_x_f64(double grad, double x)
     return of_select_f64(isfinite_f64(x), grad, 0.0);
 }
 
-OF_INLINE of_c64 nan_to_num_c64(of_c64 x, float nan, float posinf, float neginf, bool has_posinf, bool has_neginf)
+OF_INLINE of_c64 nan_to_num_c64(of_c64 x, float nan, float posinf, float neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
-    const float t = nan_to_num_f32(x.re, nan, posinf, neginf, has_posinf, has_neginf);
-    const float t_2 = nan_to_num_f32(x.im, nan, posinf, neginf, has_posinf, has_neginf);
+    const float t = nan_to_num_f32(x.re, nan, posinf, neginf, has_nan, has_posinf, has_neginf);
+    const float t_2 = nan_to_num_f32(x.im, nan, posinf, neginf, has_nan, has_posinf, has_neginf);
     return of_complex_f32(t, t_2);
 }
 
@@ -112,10 +112,10 @@ OF_INLINE of_c64 nan_to_num_grad_x_c64(of_c64 grad, of_c64 x)
     return of_complex_f32(of_select_f32(isfinite_f32(x.re), grad.re, 0.0f), of_select_f32(isfinite_f32(x.im), grad.im, 0.0f));
 }
 
-OF_INLINE of_c128 nan_to_num_c128(of_c128 x, double nan, double posinf, double neginf, bool has_posinf, bool has_neginf)
+OF_INLINE of_c128 nan_to_num_c128(of_c128 x, double nan, double posinf, double neginf, bool has_nan, bool has_posinf, bool has_neginf)
 {
-    const double t = nan_to_num_f64(x.re, nan, posinf, neginf, has_posinf, has_neginf);
-    const double t_2 = nan_to_num_f64(x.im, nan, posinf, neginf, has_posinf, has_neginf);
+    const double t = nan_to_num_f64(x.re, nan, posinf, neginf, has_nan, has_posinf, has_neginf);
+    const double t_2 = nan_to_num_f64(x.im, nan, posinf, neginf, has_nan, has_posinf, has_neginf);
     return of_complex_f64(t, t_2);
 }
 
@@ -124,24 +124,24 @@ OF_INLINE of_c128 nan_to_num_grad_x_c128(of_c128 grad, of_c128 x)
     return of_complex_f64(of_select_f64(isfinite_f64(x.re), grad.re, 0.0), of_select_f64(isfinite_f64(x.im), grad.im, 0.0));
 }
 
-OF_LOOP(nan_to_num_b, OF_TAKES(b, f64, f64, f64, b, b), OF_RETURNS(b))
-OF_LOOP(nan_to_num_i8, OF_TAKES(i8, f64, f64, f64, b, b), OF_RETURNS(i8))
-OF_LOOP(nan_to_num_i16, OF_TAKES(i16, f64, f64, f64, b, b), OF_RETURNS(i16))
-OF_LOOP(nan_to_num_i32, OF_TAKES(i32, f64, f64, f64, b, b), OF_RETURNS(i32))
-OF_LOOP(nan_to_num_i64, OF_TAKES(i64, f64, f64, f64, b, b), OF_RETURNS(i64))
-OF_LOOP(nan_to_num_u8, OF_TAKES(u8, f64, f64, f64, b, b), OF_RETURNS(u8))
-OF_LOOP(nan_to_num_u16, OF_TAKES(u16, f64, f64, f64, b, b), OF_RETURNS(u16))
-OF_LOOP(nan_to_num_u32, OF_TAKES(u32, f64, f64, f64, b, b), OF_RETURNS(u32))
-OF_LOOP(nan_to_num_u64, OF_TAKES(u64, f64, f64, f64, b, b), OF_RETURNS(u64))
-OF_LOOP(nan_to_num_f16, OF_TAKES(f32, f32, f32, f32, b, b), OF_RETURNS(f32))
+OF_LOOP(nan_to_num_b, OF_TAKES(b, f64, f64, f64, b, b, b), OF_RETURNS(b))
+OF_LOOP(nan_to_num_i8, OF_TAKES(i8, f64, f64, f64, b, b, b), OF_RETURNS(i8))
+OF_LOOP(nan_to_num_i16, OF_TAKES(i16, f64, f64, f64, b, b, b), OF_RETURNS(i16))
+OF_LOOP(nan_to_num_i32, OF_TAKES(i32, f64, f64, f64, b, b, b), OF_RETURNS(i32))
+OF_LOOP(nan_to_num_i64, OF_TAKES(i64, f64, f64, f64, b, b, b), OF_RETURNS(i64))
+OF_LOOP(nan_to_num_u8, OF_TAKES(u8, f64, f64, f64, b, b, b), OF_RETURNS(u8))
+OF_LOOP(nan_to_num_u16, OF_TAKES(u16, f64, f64, f64, b, b, b), OF_RETURNS(u16))
+OF_LOOP(nan_to_num_u32, OF_TAKES(u32, f64, f64, f64, b, b, b), OF_RETURNS(u32))
+OF_LOOP(nan_to_num_u64, OF_TAKES(u64, f64, f64, f64, b, b, b), OF_RETURNS(u64))
+OF_LOOP(nan_to_num_f16, OF_TAKES(f32, f32, f32, f32, b, b, b), OF_RETURNS(f32))
 OF_LOOP(nan_to_num_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_LOOP(nan_to_num_bf16, OF_TAKES(f32, f32, f32, f32, b, b), OF_RETURNS(f32))
-OF_LOOP(nan_to_num_f32, OF_TAKES(f32, f32, f32, f32, b, b), OF_RETURNS(f32))
-OF_LOOP(nan_to_num_f64, OF_TAKES(f64, f64, f64, f64, b, b), OF_RETURNS(f64))
+OF_LOOP(nan_to_num_bf16, OF_TAKES(f32, f32, f32, f32, b, b, b), OF_RETURNS(f32))
+OF_LOOP(nan_to_num_f32, OF_TAKES(f32, f32, f32, f32, b, b, b), OF_RETURNS(f32))
+OF_LOOP(nan_to_num_f64, OF_TAKES(f64, f64, f64, f64, b, b, b), OF_RETURNS(f64))
 OF_LOOP(nan_to_num_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_LOOP(nan_to_num_c64, OF_TAKES(c64, f32, f32, f32, b, b), OF_RETURNS(c64))
+OF_LOOP(nan_to_num_c64, OF_TAKES(c64, f32, f32, f32, b, b, b), OF_RETURNS(c64))
 OF_COMPLEX_LOOP(nan_to_num_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
-OF_LOOP(nan_to_num_c128, OF_TAKES(c128, f64, f64, f64, b, b), OF_RETURNS(c128))
+OF_LOOP(nan_to_num_c128, OF_TAKES(c128, f64, f64, f64, b, b, b), OF_RETURNS(c128))
 OF_COMPLEX_LOOP(nan_to_num_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 
 static const of_named_loop loops[] = {
@@ -167,4 +167,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(nan_to_num_op) = {"677500c34bf7407f", loops};
+const of_op_loops OF_LOOPS(nan_to_num_op) = {"e08ef1fe5b8d3831", loops};

@@ -6,38 +6,40 @@ from opforge_ops import _ops
 from opforge_core._registration import assembler as _assembler, primitives as _prim, rules as _rules
 
 
-def _nan_to_num(x, nan, posinf, neginf, has_posinf, has_neginf):
+def _nan_to_num(x, nan, posinf, neginf, has_nan, has_posinf, has_neginf):
     return x
 
 
-def _nan_to_num_f16(x, nan, posinf, neginf, has_posinf, has_neginf):
-    t = _prim.select(_prim.bit_not(has_posinf), _np.float32(65504.0), posinf)
-    t_2 = _prim.select(_prim.bit_not(has_neginf), _np.float32(-65504.0), neginf)
-    t_3 = _prim.select(x == _math.inf, t, _prim.select(x != (-_math.inf), x, t_2))
-    return _prim.select(x != x, nan, t_3)
+def _nan_to_num_f16(x, nan, posinf, neginf, has_nan, has_posinf, has_neginf):
+    t = _prim.select(_prim.bit_not(has_nan), _np.float32(0.0), nan)
+    t_2 = _prim.select(_prim.bit_not(has_posinf), _np.float32(65504.0), posinf)
+    t_3 = _prim.select(_prim.bit_not(has_neginf), _np.float32(-65504.0), neginf)
+    t_4 = _prim.select(x == _math.inf, t_2, _prim.select(x != (-_math.inf), x, t_3))
+    return _prim.select(x != x, t, t_4)
 
 
 def _nan_to_num_grad_x_real(_T, grad, x):
     return _prim.select(_ops.isfinite._isfinite_real(x), grad, _T(0.0))
 
 
-def _nan_to_num_bf16(x, nan, posinf, neginf, has_posinf, has_neginf):
-    t = _prim.select(_prim.bit_not(has_posinf), _np.float32(3.3895314e+38), posinf)
-    t_2 = _prim.select(_prim.bit_not(has_neginf), _np.float32(-3.3895314e+38), neginf)
-    t_3 = _prim.select(x == _math.inf, t, _prim.select(x != (-_math.inf), x, t_2))
-    return _prim.select(x != x, nan, t_3)
+def _nan_to_num_bf16(x, nan, posinf, neginf, has_nan, has_posinf, has_neginf):
+    t = _prim.select(_prim.bit_not(has_nan), _np.float32(0.0), nan)
+    t_2 = _prim.select(_prim.bit_not(has_posinf), _np.float32(3.3895314e+38), posinf)
+    t_3 = _prim.select(_prim.bit_not(has_neginf), _np.float32(-3.3895314e+38), neginf)
+    t_4 = _prim.select(x == _math.inf, t_2, _prim.select(x != (-_math.inf), x, t_3))
+    return _prim.select(x != x, t, t_4)
 
 
-def _nan_to_num_real(_T, x, nan, posinf, neginf, has_posinf, has_neginf):
+def _nan_to_num_real(_T, x, nan, posinf, neginf, has_nan, has_posinf, has_neginf):
     t = _prim.select(_prim.bit_not(has_posinf), _T(3.4028235e+38 if _T is _np.float32 else 1.7976931348623157e+308), posinf)
     t_2 = -_T(3.4028235e+38 if _T is _np.float32 else 1.7976931348623157e+308)
     t_3 = _prim.select(x != (-_math.inf), x, _prim.select(_prim.bit_not(has_neginf), t_2, neginf))
-    return _prim.select(x != x, nan, _prim.select(x == _math.inf, t, t_3))
+    return _prim.select(x != x, _prim.select(_prim.bit_not(has_nan), _T(0.0), nan), _prim.select(x == _math.inf, t, t_3))
 
 
-def _nan_to_num_complex(_T, x, nan, posinf, neginf, has_posinf, has_neginf):
-    t = _nan_to_num_real(_T, x.real, nan, posinf, neginf, has_posinf, has_neginf)
-    t_2 = _nan_to_num_real(_T, x.imag, nan, posinf, neginf, has_posinf, has_neginf)
+def _nan_to_num_complex(_T, x, nan, posinf, neginf, has_nan, has_posinf, has_neginf):
+    t = _nan_to_num_real(_T, x.real, nan, posinf, neginf, has_nan, has_posinf, has_neginf)
+    t_2 = _nan_to_num_real(_T, x.imag, nan, posinf, neginf, has_nan, has_posinf, has_neginf)
     return _prim.complex(t, t_2)
 
 
@@ -55,22 +57,23 @@ def _formula_grad_x(grad, x):
     return t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="677500c34bf7407f")
+_op = _assembler.Definer(__name__, "elementwise", digest="e08ef1fe5b8d3831")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("nan", "scalar", "float", default=0.0)
+_op.parameter("nan", "scalar", "float", default=None)
 _op.parameter("posinf", "scalar", "float", default=None)
 _op.parameter("neginf", "scalar", "float", default=None)
+_op.parameter("_has_nan", "scalar", "bool", default=True, stand_in=0.0)
 _op.parameter("_has_posinf", "scalar", "bool", default=True, stand_in=0.0)
 _op.parameter("_has_neginf", "scalar", "bool", default=True, stand_in=0.0)
-_op.kernel("bool ints", "same float64 float64 float64 bool bool -> same", "nan_to_num_*", _nan_to_num)
-_op.kernel("float16", "float32 float32 float32 float32 bool bool -> float32", "nan_to_num_f16", _nan_to_num_f16)
+_op.kernel("bool ints", "same float64 float64 float64 bool bool bool -> same", "nan_to_num_*", _nan_to_num)
+_op.kernel("float16", "float32 float32 float32 float32 bool bool bool -> float32", "nan_to_num_f16", _nan_to_num_f16)
 _op.kernel("float32 float64", "same same -> same", "nan_to_num_grad_x_*", _nan_to_num_grad_x_real, T="same")
-_op.kernel("bfloat16", "float32 float32 float32 float32 bool bool -> float32", "nan_to_num_bf16", _nan_to_num_bf16)
-_op.kernel("float32 float64", "same same same same bool bool -> same", "nan_to_num_*", _nan_to_num_real, T="same")
-_op.kernel("complexes", "same real real real bool bool -> same", "nan_to_num_*", _nan_to_num_complex, T="real")
+_op.kernel("bfloat16", "float32 float32 float32 float32 bool bool bool -> float32", "nan_to_num_bf16", _nan_to_num_bf16)
+_op.kernel("float32 float64", "same same same same bool bool bool -> same", "nan_to_num_*", _nan_to_num_real, T="same")
+_op.kernel("complexes", "same real real real bool bool bool -> same", "nan_to_num_*", _nan_to_num_complex, T="real")
 _op.kernel("complexes", "same same -> same", "nan_to_num_grad_x_*", _nan_to_num_grad_x_complex, T="real")
-_op.signature("bool ints float32 float64 complexes", "same float float float bool bool -> same", "nan_to_num_*")
-_op.signature("float16", "float16 float32 float32 float32 bool bool -> float16", "nan_to_num_f16")
-_op.signature("bfloat16", "bfloat16 float32 float32 float32 bool bool -> bfloat16", "nan_to_num_bf16")
+_op.signature("bool ints float32 float64 complexes", "same float float float bool bool bool -> same", "nan_to_num_*")
+_op.signature("float16", "float16 float32 float32 float32 bool bool bool -> float16", "nan_to_num_f16")
+_op.signature("bfloat16", "bfloat16 float32 float32 float32 bool bool bool -> bfloat16", "nan_to_num_bf16")
 _op.gradient("floats complexes", "grad x -> x", "nan_to_num_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True)

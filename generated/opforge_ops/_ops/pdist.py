@@ -8,45 +8,76 @@ def _formula_kernel(x, p):
     if not _shapes.is_complex(x.dtype):
         t = _own.reshape(x, x.shape, copy=True)
         t_2 = (_shapes.point_length(x.shape, t.shape) == 0) or (p in (0, 1))
-        others = t[..., None, :, :]
         if t_2:
-            t_5 = _own._summed_distances(x, others, counts=p == 0)
+            others = t[..., None, :, :]
+            t_6 = _own._summed_distances(x, others, counts=p == 0)
         else:
             if p == 2:
-                t_4 = _own._euclidean_distances(x, others)
+                n = x.shape[-2]
+                m = t.shape[-2]
+                d = x.shape[-1]
+                pays_for_products = ((n >= 32) and (m >= 32)) and (((n * m) * (d + 32)) >= 2097152)
+                if pays_for_products:
+                    t_3 = _own._euclidean_matrix(x, t)
+                else:
+                    others_2 = t[..., None, :, :]
+                    t_3 = _own._euclidean_distances(x, others_2)
+                t_5 = t_3
             else:
-                t_3 = _own._peak_distances(x, others) if (p == _math.inf) else _own._power_distances(x, others, p=p)
-                t_4 = t_3
-            t_5 = t_4
-        t_16 = t_5
+                others_3 = t[..., None, :, :]
+                t_4 = _own._peak_distances(x, others_3) if (p == _math.inf) else _own._power_distances(x, others_3, p=p)
+                t_5 = t_4
+            t_6 = t_5
+        t_19 = t_6
     else:
         if (_shapes.point_length(x.shape, x.shape) == 0) or (p == 2):
-            t_6 = _own.concat(_rules.joined((_own.real(x), _own.imag(x))), axis=-1)
-            t_7 = (_shapes.point_length(t_6.shape, t_6.shape) == 0) or (2.0 in (0, 1))
-            others_2 = t_6[..., None, :, :]
-            t_8 = _own._summed_distances(t_6, others_2) if t_7 else _own._euclidean_distances(t_6, others_2)
-            t_15 = t_8
+            t_7 = _own.concat(_rules.joined((_own.real(x), _own.imag(x))), axis=-1)
+            t_8 = (_shapes.point_length(t_7.shape, t_7.shape) == 0) or (2.0 in (0, 1))
+            if t_8:
+                others_4 = t_7[..., None, :, :]
+                t_10 = _own._summed_distances(t_7, others_4)
+            else:
+                m_2 = t_7.shape[-2]
+                d_2 = t_7.shape[-1]
+                pays_for_products_2 = ((m_2 >= 32) and (m_2 >= 32)) and (((m_2 * m_2) * (d_2 + 32)) >= 2097152)
+                if pays_for_products_2:
+                    t_9 = _own._euclidean_matrix(t_7, t_7)
+                else:
+                    others_5 = t_7[..., None, :, :]
+                    t_9 = _own._euclidean_distances(t_7, others_5)
+                t_10 = t_9
+            t_18 = t_10
         else:
             sizes = _own.abs(x[..., None, :] - x[..., None, :, :])
-            t_9 = _own.zeros(sizes.shape[-1:], dtype=sizes.dtype, device=x.device)
-            t_10 = t_9[None]
-            t_11 = (_shapes.point_length(t_10.shape, sizes.shape) == 0) or (p in (0, 1))
-            others_3 = sizes[..., None, :, :]
-            if t_11:
-                t_14 = _own._summed_distances(t_10, others_3, counts=p == 0)
+            t_11 = _own.zeros(sizes.shape[-1:], dtype=sizes.dtype, device=x.device)
+            t_12 = t_11[None]
+            t_13 = (_shapes.point_length(t_12.shape, sizes.shape) == 0) or (p in (0, 1))
+            if t_13:
+                others_6 = sizes[..., None, :, :]
+                t_17 = _own._summed_distances(t_12, others_6, counts=p == 0)
             else:
                 if p == 2:
-                    t_13 = _own._euclidean_distances(t_10, others_3)
+                    n_2 = t_12.shape[-2]
+                    m_3 = sizes.shape[-2]
+                    d_3 = t_12.shape[-1]
+                    pays_for_products_3 = ((n_2 >= 32) and (m_3 >= 32)) and (((n_2 * m_3) * (d_3 + 32)) >= 2097152)
+                    if pays_for_products_3:
+                        t_14 = _own._euclidean_matrix(t_12, sizes)
+                    else:
+                        others_7 = sizes[..., None, :, :]
+                        t_14 = _own._euclidean_distances(t_12, others_7)
+                    t_16 = t_14
                 else:
-                    t_12 = _own._peak_distances(t_10, others_3) if (p == _math.inf) else _own._power_distances(t_10, others_3, p=p)
-                    t_13 = t_12
-                t_14 = t_13
-            t_15 = t_14[..., 0, :]
-        t_16 = t_15
-    n = _shapes.matrix(x.shape)[-2]
-    t_17 = _own.arange(n, device=x.device)
-    t_18 = _own._masked_gather(t_16, t_17[:, None] < t_17, x.shape[:-2] + ((n * (n - 1)) // 2,))
-    return t_18
+                    others_8 = sizes[..., None, :, :]
+                    t_15 = _own._peak_distances(t_12, others_8) if (p == _math.inf) else _own._power_distances(t_12, others_8, p=p)
+                    t_16 = t_15
+                t_17 = t_16
+            t_18 = t_17[..., 0, :]
+        t_19 = t_18
+    n_3 = _shapes.matrix(x.shape)[-2]
+    t_20 = _own.arange(n_3, device=x.device)
+    t_21 = _own._masked_gather(t_19, t_20[:, None] < t_20, x.shape[:-2] + ((n_3 * (n_3 - 1)) // 2,))
+    return t_21
 
 
 def _formula_requires(p):

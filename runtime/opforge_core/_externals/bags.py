@@ -17,7 +17,8 @@ def sparse_product(
         return parts[0] + 1j * parts[1]
     result, real = np.zeros((count, table.shape[1]), table.dtype), table.real.dtype
     factors = None if weights is None else plain(weights, np.float64)
-    _C.add_rows(result.view(real), plain(places), plain(table).view(real), plain(picks), factors)
+    source = plain(table).view(real)
+    _C.fold_rows("sum", result.view(real), plain(places), source, plain(picks), factors)
     return result
 
 
@@ -31,7 +32,7 @@ def sampled_product(x1: Array, x2: Array, places: Array, picks: Array) -> Array:
 
 def leading_picks(table: Array, places: Array, picks: Array, count: int) -> Array:
     result = np.full((count, table.shape[1]), -1, np.int64)
-    _C.lead_rows(result, plain(places), plain(table), plain(picks))
+    _C.fold_rows("lead", result, plain(places), plain(table), plain(picks))
     return result
 
 

@@ -13,6 +13,8 @@ from opforge_core._tensor import layouts
 Array = npt.NDArray[Any]
 Dims = tuple[int, ...]
 
+_COMBINERS = {"sum": np.add, "prod": np.multiply, "amax": np.maximum, "amin": np.minimum}
+
 
 def accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return result_type(dtype, np.float64) if kind_of(dtype) in "fc" else dtype
@@ -32,10 +34,18 @@ def embed(x: Array, shape: Dims, key: Any) -> Array:
     return result
 
 
+def _unrepeated(x: Array) -> Array:
+    """With length 1 along each axis that only repeats."""
+    return x[tuple(slice(None if stride else 1) for stride in x.strides)]
+
+
 def take_along_axis(x: Array, indices: Array, axis: int) -> Array:
     """NumPy is far quicker if it knows that all lanes have the same indices."""
-    if indices.size == indices.shape[axis] > 0 and x.size:
-        return x.take(indices.ravel(), axis)
+    shared = _unrepeated(indices)
+    if shared.size == indices.shape[axis] == shared.shape[axis] > 0 and x.size:
+        taken = x.take(shared.ravel(), axis)
+        shape = np.broadcast_shapes(taken.shape, indices.shape)
+        return taken if taken.shape == shape else np.broadcast_to(taken, shape).copy()
     return np.take_along_axis(x, indices, axis)
 
 
@@ -67,7 +77,7 @@ def plain(x: Array, dtype: npt.DTypeLike | None = None) -> Array:
 
 def _wrapped(indices: Array, axis: int, length: int) -> Array:
     """Checked, and not negative. An axis along which they only repeat is left with length 1."""
-    indices = indices[tuple(slice(None if stride else 1) for stride in indices.strides)]
+    indices = _unrepeated(indices)
     if not indices.size or indices.view(np.uint64).max() < length:
         return indices
     if (outside := indices[(indices < -length) | (indices >= length)]).size:
@@ -94,16 +104,25 @@ def used_values(values: Array, shape: Dims) -> Array:
     return values[_shapes.leading(shape, None)] if values.ndim else np.broadcast_to(values, shape)
 
 
-def scatter_add(x: Array, indices: Array, values: Array, axis: int) -> Array:
-    added = used_values(values, indices.shape)
-    moves_rows = axis == 0 and indices.shape[1:] == x.shape[1:] and not any(indices.strides[1:])
-    if moves_rows and x.dtype.char in "fd" and x.ndim > 1 and indices.size:
-        result, count = x.copy(), len(indices)
-        rows = plain(np.broadcast_to(_wrapped(indices, axis, len(x)).ravel(), count))
-        source = plain(added).reshape(count, -1)
-        _C.add_rows(result.reshape(len(x), -1), rows, source, np.arange(count))
+def whole_rows(shape: Dims, indices: Array, axis: int) -> Array | None:
+    """If a scatter moves whole rows, as one with expanded indices does: where each one goes."""
+    is_expanded = indices.shape[1:] == shape[1:] and not any(indices.strides[1:])
+    if axis != 0 or len(shape) < 2 or not is_expanded or not indices.size:
+        return None
+    return plain(np.broadcast_to(_wrapped(indices, axis, shape[0]).ravel(), len(indices)))
+
+
+def scatter_combined(x: Array, indices: Array, values: Array, axis: int, how: str) -> Array:
+    terms = used_values(values, indices.shape)
+    if x.dtype.char in "fd" and (rows := whole_rows(x.shape, indices, axis)) is not None:
+        result, source = x.copy(), plain(terms).reshape(len(rows), -1)
+        _C.fold_rows(how, result.reshape(len(x), -1), rows, source, np.arange(len(rows)))
         return result
-    result = x.astype(accumulator(x.dtype), order="C")
+    result = x.astype(accumulator(x.dtype) if how in ("sum", "prod") else x.dtype, "C")
     places = flat_places(x.shape, indices, axis)
-    np.add.at(result.reshape(-1), places, added.astype(result.dtype, copy=False).ravel())
+    _COMBINERS[how].at(result.reshape(-1), places, terms.astype(result.dtype, copy=False).ravel())
     return result
+
+
+def scatter_add(x: Array, indices: Array, values: Array, axis: int) -> Array:
+    return scatter_combined(x, indices, values, axis, "sum")

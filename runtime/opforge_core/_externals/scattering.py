@@ -10,38 +10,44 @@ from opforge_core._externals.indexing import (
     Dims,
     accumulator,
     flat_places,
-    scatter_add,
+    scatter_combined,
     used_values,
+    whole_rows,
 )
-
-_COMBINERS = {"prod": np.multiply, "amax": np.maximum, "amin": np.minimum}
 
 
 def scatter(x: Array, indices: Array, values: Array, axis: int) -> Array:
     result = x.copy()
-    # Both are flat and run forwards, so that the last of several writes wins.
+    # Places and values both run forwards, so that the last of several writes wins.
     written = used_values(values, indices.shape).ravel() if values.ndim else values
-    result.reshape(-1)[flat_places(x.shape, indices, axis)] = written
+    if (rows := whole_rows(x.shape, indices, axis)) is None:
+        result.reshape(-1)[flat_places(x.shape, indices, axis)] = written
+    else:
+        result.reshape(len(x), -1)[rows] = written.reshape(len(rows), -1) if values.ndim else values
     return result
+
+
+def _counts(shape: Dims, indices: Array, axis: int) -> Array:
+    """How many indices point to each element. It broadcasts to the shape."""
+    places = whole_rows(shape, indices, axis)
+    if places is None:
+        places = flat_places(shape, indices, axis)
+    else:
+        shape = (shape[0], *[1] * len(shape[1:]))
+    return np.bincount(places, minlength=math.prod(shape)).reshape(shape)
 
 
 def _mean(x: Array, indices: Array, values: Array, axis: int, include_self: bool) -> Array:
     if x.dtype == bool:
         raise TypeError("bools have no mean; convert them with astype")
     wide = {"i": np.dtype(np.int64), "u": np.dtype(np.uint64)}.get(x.dtype.kind)
-    places, totals = (
-        flat_places(x.shape, indices, axis),
-        x.astype(wide or accumulator(x.dtype), "C"),
-    )
-    flat, counts = totals.reshape(-1), np.bincount(places, minlength=x.size)
+    start, counts = x.astype(wide or accumulator(x.dtype)), _counts(x.shape, indices, axis)
     if not include_self:
-        flat[counts > 0] = 0
-    np.add.at(flat, places, used_values(values, indices.shape).astype(flat.dtype).ravel())
-    counts = counts + 1 if include_self else np.maximum(counts, 1)
-    if wide:
-        flat //= counts.astype(wide)
-    else:
-        np.divide(flat, counts, out=flat, where=counts > 1)
+        np.copyto(start, 0, where=counts > 0)
+    terms = used_values(values, indices.shape).astype(start.dtype, copy=False)
+    totals, counts = scatter_combined(start, indices, terms, axis, "sum"), counts + include_self
+    divide = np.floor_divide if wide else np.divide
+    divide(totals, counts.astype(totals.real.dtype), out=totals, where=counts > 1)
     return totals
 
 
@@ -50,18 +56,13 @@ def scatter_reduce(
 ) -> Array:
     if reduce == "mean":
         return _mean(x, indices, values, axis, include_self)
-    if reduce == "sum":
-        start = x if include_self else scatter(x, indices, np.zeros((), x.dtype), axis)
-        return scatter_add(start, indices, values, axis)
-    if reduce != "prod" and kind_of(x.dtype) == "c":
+    is_extreme = reduce in ("amax", "amin")
+    if is_extreme and kind_of(x.dtype) == "c":
         raise TypeError(f"complex numbers have no order, which {reduce} needs")
-    result = x.astype(accumulator(x.dtype) if reduce == "prod" else x.dtype, "C")
-    flat, places = result.reshape(-1), flat_places(x.shape, indices, axis)
-    terms = used_values(values, indices.shape).astype(flat.dtype, copy=False).ravel()
-    if not include_self:
-        flat[places] = 1 if reduce == "prod" else terms
-    _COMBINERS[reduce].at(flat, places, terms)
-    return result
+    if not include_self:  # so start from something that changes nothing
+        neutral = values if is_extreme else np.array(reduce == "prod").astype(x.dtype)
+        x = scatter(x, indices, neutral, axis)
+    return scatter_combined(x, indices, values, axis, reduce)
 
 
 def masked_scatter(x: Array, mask: Array, source: Array) -> Array:

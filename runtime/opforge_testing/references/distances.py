@@ -56,6 +56,18 @@ def cdist(x1: Array, x2: Array, p: float) -> Array:
 
 
 @takes_balls
+def euclidean_matrix(x1: Array, x2: Array) -> Array:
+    return cdist(x1, x2, 2)
+
+
+@takes_balls
+def euclidean_pulls(x1: Array, x2: Array, weights: Array, distances: Array) -> Array:
+    gaps = x1[..., None, :] - x2[..., None, :, :]
+    pulls: Array = (gaps * (weights / distances)[..., None]).sum(-2)
+    return pulls
+
+
+@takes_balls
 def pdist(x: Array, p: float) -> Array:
     pairs = [pair for at in np.ndindex(x.shape[:-2]) for pair in itertools.combinations(x[at], 2)]
     return objects(

@@ -26,6 +26,26 @@ static inline void prefetch(const void *row, size_t bytes)
         __builtin_prefetch((const char *)row + at);
 }
 
+#define DEFINE_COMBINING(name, T, Total, combined)                                                 \
+    static void name##_##T(const Groups *g, npy_intp place, npy_intp entry)                        \
+    {                                                                                              \
+        npy_intp width = g->width;                                                                 \
+        T *restrict target = (T *)g->target + place * width;                                       \
+        Total *restrict totals = g->scratch;                                                       \
+        for (npy_intp j = 0; j < width; j++)                                                       \
+            totals[j] = (Total)target[j];                                                          \
+        for (; entry < g->ends[place]; entry++) {                                                  \
+            const T *restrict row = row_of_##T(g, entry);                                          \
+            Total weight = (Total)g->entries[entry].weight;                                        \
+            for (npy_intp j = 0; j < width; j++) {                                                 \
+                Total total = totals[j], term = weight * (Total)row[j];                            \
+                totals[j] = combined;                                                              \
+            }                                                                                      \
+        }                                                                                          \
+        for (npy_intp j = 0; j < width; j++)                                                       \
+            target[j] = (T)totals[j];                                                              \
+    }
+
 #define DEFINE_FOLDS(T)                                                                            \
     static inline const T *row_of_##T(const Groups *g, npy_intp entry)                             \
     {                                                                                              \
@@ -35,22 +55,10 @@ static inline void prefetch(const void *row, size_t bytes)
         return source + g->entries[entry].pick * g->width;                                         \
     }                                                                                              \
                                                                                                    \
-    static void add_##T(const Groups *g, npy_intp place, npy_intp entry)                           \
-    {                                                                                              \
-        npy_intp width = g->width;                                                                 \
-        T *restrict target = (T *)g->target + place * width;                                       \
-        double *restrict total = g->scratch;                                                       \
-        for (npy_intp j = 0; j < width; j++)                                                       \
-            total[j] = (double)target[j];                                                          \
-        for (; entry < g->ends[place]; entry++) {                                                  \
-            const T *restrict row = row_of_##T(g, entry);                                          \
-            double weight = g->entries[entry].weight;                                              \
-            for (npy_intp j = 0; j < width; j++)                                                   \
-                total[j] += weight * (double)row[j];                                               \
-        }                                                                                          \
-        for (npy_intp j = 0; j < width; j++)                                                       \
-            target[j] = (T)total[j];                                                               \
-    }                                                                                              \
+    DEFINE_COMBINING(sum, T, double, total + term)                                                 \
+    DEFINE_COMBINING(prod, T, double, total * term)                                                \
+    DEFINE_COMBINING(amax, T, T, ((term > total) | (term != term)) ? term : total)                 \
+    DEFINE_COMBINING(amin, T, T, ((term < total) | (term != term)) ? term : total)                 \
                                                                                                    \
     static void lead_##T(const Groups *g, npy_intp place, npy_intp entry)                          \
     {                                                                                              \
@@ -74,6 +82,25 @@ static inline void prefetch(const void *row, size_t bytes)
 
 DEFINE_FOLDS(float)
 DEFINE_FOLDS(double)
+
+typedef void Fold(const Groups *, npy_intp place, npy_intp entry);
+
+static const struct {
+    const char *name;
+    Fold *of_floats, *of_doubles;
+} FOLDS[] = {{"sum", sum_float, sum_double},
+             {"prod", prod_float, prod_double},
+             {"amax", amax_float, amax_double},
+             {"amin", amin_float, amin_double},
+             {"lead", lead_float, lead_double}};
+
+static Fold *fold_named(const char *name, bool is_single)
+{
+    for (size_t i = 0; i < sizeof FOLDS / sizeof *FOLDS; i++)
+        if (strcmp(name, FOLDS[i].name) == 0)
+            return is_single ? FOLDS[i].of_floats : FOLDS[i].of_doubles;
+    return NULL;
+}
 
 static bool is_plain(PyObject *object, int ndim, int type)
 {
@@ -111,14 +138,18 @@ static int group(Groups *g, const int64_t *places, const int64_t *picks, const d
     return 0;
 }
 
-static PyObject *fold_rows(PyObject *args, bool adds)
+PyObject *py_fold_rows(PyObject *Py_UNUSED(module), PyObject *args)
 {
+    const char *how;
     PyObject *target, *places, *source, *picks, *weights = Py_None;
-    if (!PyArg_ParseTuple(args, "OOOO|O", &target, &places, &source, &picks, &weights))
+    if (!PyArg_ParseTuple(args, "sOOOO|O", &how, &target, &places, &source, &picks, &weights))
         return NULL;
     bool is_single = is_plain(source, 2, NPY_FLOAT32);
     int type = is_single ? NPY_FLOAT32 : NPY_FLOAT64;
-    if (!is_plain(source, 2, type) || !is_plain(target, 2, adds ? type : NPY_INT64) ||
+    Fold *fold = fold_named(how, is_single);
+    if (!fold)
+        return PyErr_Format(PyExc_ValueError, "no fold is named %s", how);
+    if (!is_plain(source, 2, type) || !is_plain(target, 2, strcmp(how, "lead") ? type : NPY_INT64) ||
         !PyArray_ISWRITEABLE((PyArrayObject *)target) || length_of(source, 1) != length_of(target, 1) ||
         !is_plain(places, 1, NPY_INT64) || !is_plain(picks, 1, NPY_INT64) ||
         length_of(places, 0) != length_of(picks, 0) ||
@@ -135,8 +166,6 @@ static PyObject *fold_rows(PyObject *args, bool adds)
                      : group(&g, memory_of(places), memory_of(picks),
                              weights == Py_None ? NULL : memory_of(weights), count, length_of(source, 0));
     if (status == 0) {
-        void (*fold)(const Groups *, npy_intp, npy_intp) =
-            adds ? (is_single ? add_float : add_double) : (is_single ? lead_float : lead_double);
         Py_BEGIN_ALLOW_THREADS
         for (npy_intp place = 0, first = 0; place < rows; first = g.ends[place++])
             if (first < g.ends[place])
@@ -148,7 +177,3 @@ static PyObject *fold_rows(PyObject *args, bool adds)
     PyMem_Free(g.scratch);
     return status == 0 ? Py_NewRef(Py_None) : NULL;
 }
-
-PyObject *py_add_rows(PyObject *Py_UNUSED(module), PyObject *args) { return fold_rows(args, true); }
-
-PyObject *py_lead_rows(PyObject *Py_UNUSED(module), PyObject *args) { return fold_rows(args, false); }

@@ -116,8 +116,7 @@ Tensor *tensor_from_scalar(PyObject *scalar, DType dtype, Device device);
 PyObject *py_concatenate(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 
 /* rows.c */
-PyObject *py_add_rows(PyObject *module, PyObject *args);
-PyObject *py_lead_rows(PyObject *module, PyObject *args);
+PyObject *py_fold_rows(PyObject *module, PyObject *args);
 
 /* tensor_type.c */
 int tensor_type_init(void);
