@@ -52,7 +52,7 @@ def test_it_is_refused_where_its_instruction_set_is_not_to_be_had(run):
     forced = python(REPORT, OPFORGE_CPU="baseline")
     assert forced.startswith(f"{refusal} OPFORGE_CPU=baseline rules out")
     older_cpu = (
-        "from opforge_core._devices import loops; loops._ALLOWED = ('baseline',); "
+        "from opforge_core._devices import loops; loops.ALLOWED = ('baseline',); "
         "loops._C.instruction_sets = lambda: ('baseline',); "
     )
     assert python(older_cpu + REPORT).startswith(f"{refusal} this CPU can't run")

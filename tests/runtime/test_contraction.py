@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import opforge
 from opforge_core import _C
-from opforge_core._devices.loops import INSTRUCTION_SET
+from opforge_core._instruction_sets import BEST
 
 
 def whole_numbers(random, shape, dtype):
@@ -46,7 +46,7 @@ def test_a_sum_in_several_stretches_has_each_term_once(batch, rows, terms, adds)
         for shape in [(terms, rows, 1, batch), (terms, 1, 2, batch), *[(1, rows, 2, batch)] * 2]
     )
     expected = np.einsum("kmjb,kinb->mnb", a, b) + adds * out + start
-    _C.contract(a, b, out, start, adds, INSTRUCTION_SET)
+    _C.contract(a, b, out, start, adds, BEST)
     np.testing.assert_array_equal(out, expected)
 
 
@@ -55,7 +55,7 @@ def test_a_long_float32_sum_does_not_drift(value):
     """As many terms as 256 images of 224 x 224 give a weight's gradient."""
     a, b = (np.broadcast_to(np.float32(each), 256 * 224 * 224) for each in (value, 1))
     out = np.empty(1, "f")
-    _C.contract(a, b, out, None, False, INSTRUCTION_SET)
+    _C.contract(a, b, out, None, False, BEST)
     np.testing.assert_allclose(out, float(a[0]) * a.size, 1e-5)
 
 
@@ -75,8 +75,8 @@ def test_threads_change_no_bit_even_where_the_result_overlaps_itself(threads, im
         threads(count)
         total, apart = np.zeros(8000, "f"), np.empty((4, 1100, 70, 1), "f")
         windows = as_strided(total, apart.shape, (4 * image_step, 4, 4, 0))
-        _C.contract(a, b, windows, None, True, INSTRUCTION_SET)
-        _C.contract(a, b, apart, None, False, INSTRUCTION_SET)
+        _C.contract(a, b, windows, None, True, BEST)
+        _C.contract(a, b, apart, None, False, BEST)
         found.append((total.tobytes(), apart.tobytes()))
     assert found[0] == found[1]
     image, row, column, _ = np.indices(apart.shape)

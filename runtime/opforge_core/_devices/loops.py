@@ -1,4 +1,4 @@
-"""Choosing an instruction set, and fetching a pack's C loops for it."""
+"""Fetching a pack's C loops for the best instruction set that it has."""
 
 import importlib
 import os
@@ -6,37 +6,22 @@ import sys
 from types import ModuleType
 
 from opforge_core import _C
-
-
-def _allowed_instruction_sets() -> tuple[str, ...]:
-    """From the lowest up."""
-    available = _C.instruction_sets()
-    wanted = os.environ.get("OPFORGE_CPU", "").strip().lower()
-    if wanted and wanted not in available:
-        raise ImportError(
-            f"OPFORGE_CPU={wanted} is not an instruction set that this CPU runs; unset it, or use "
-            f"one of {', '.join(available)}"
-        )
-    return (wanted,) if wanted else available
-
-
-_ALLOWED = _allowed_instruction_sets()
-INSTRUCTION_SET = _ALLOWED[-1]  # for the core's own loops, which are compiled for all
+from opforge_core._instruction_sets import ALLOWED, BEST
 
 
 def cpu_instruction_set() -> str:
     """The instruction set that `cpu` kernels run on: baseline, avx2 or avx512."""
-    return _ALLOWED[-1]
+    return BEST
 
 
 def _best_of(pack: str, kernels: ModuleType) -> str:
     # The packs of opforge 0.1.0 have every instruction set, and don't list them.
-    built: list[str] = getattr(kernels, "instruction_sets", " ".join(_ALLOWED)).split()
-    if usable := [name for name in _ALLOWED if name in built]:
+    built: list[str] = getattr(kernels, "instruction_sets", " ".join(ALLOWED)).split()
+    if usable := [name for name in ALLOWED if name in built]:
         return usable[-1]
     obstacle = "this CPU can't run"
     if set(built) & set(_C.instruction_sets()):
-        obstacle = f"OPFORGE_CPU={_ALLOWED[-1]} rules out"
+        obstacle = f"OPFORGE_CPU={BEST} rules out"
     raise ImportError(
         f"the pack '{pack}' is compiled for {' and '.join(built)} only, which {obstacle}; build it "
         "again for every instruction set, as `opforge build` does without --native"

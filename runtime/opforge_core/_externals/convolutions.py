@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from opforge_core import _C
-from opforge_core._devices.loops import INSTRUCTION_SET
+from opforge_core import _C, _instruction_sets
 from opforge_core._dtypes import converted
 from opforge_core._externals.arrays import Array
 from opforge_core._shapes.axes import Dims
@@ -80,7 +79,7 @@ def _contract(
     a: Array, b: Array, out: Array, bias: Array | None = None, adds: bool = False
 ) -> None:
     start = None if bias is None else bias.reshape(1, *out.shape[1:3], *(1,) * (out.ndim - 3))
-    _C.contract(a, b, out, start, adds, INSTRUCTION_SET)
+    _C.contract(a, b, out, start, adds, _instruction_sets.BEST)
 
 
 def _copy(target: Array, source: Array) -> None:
@@ -93,7 +92,7 @@ def _copy(target: Array, source: Array) -> None:
     zeros, first = np.broadcast_to(target.dtype.type(0), target.shape), [slice(1)] * target.ndim
     rows = zeros[(_ALL,) * axis + (slice(1),)]
     columns = zeros[(*first[:axis], _ALL, *first[axis + 1 :])]
-    _C.contract(rows, columns, target, source, False, INSTRUCTION_SET)
+    _C.contract(rows, columns, target, source, False, _instruction_sets.BEST)
 
 
 def _chunks(x: Array, lengths: Dims, in_lanes: bool) -> Iterator[tuple[slice, Array]]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._catalogue import builtin_op
-from opforge_core._devices.creation import asarray
 from opforge_core._externals.indexing import Array
 from opforge_core._externals.selection import cached_runs
 
@@ -40,7 +39,7 @@ def _centred(x1: Array, x2: Array) -> tuple[Array, Array]:
 
 
 def _subtracted(x1: Array, x2: Array) -> Array:
-    points, others = (asarray(x, device="cpu") for x in (x1, np.ascontiguousarray(x2)))
+    points, others = (_C.from_array(x, "cpu") for x in (x1, np.ascontiguousarray(x2)))
     distances: Array = builtin_op("_euclidean_distances")(points, others[..., None, :, :]).numpy()
     return distances
 
