@@ -54,6 +54,46 @@ ops:
       - {x: [50.0, -50.0], target: [1, 0], result: [1.9287498479639178e-22, 1.9287498479639178e-22], gradient: {x: [-1.9287498479639178e-22, 1.9287498479639178e-22]}}
       - {x: [inf, -inf, inf, -inf], target: [1, 0, 0, 1], result: [0, 0, inf, inf], gradient: {x: [0, 0, 1, -1]}}
 
+  _picked_loss:
+    doc: -x[label], times a constant share. A share of 0 gives 0, whatever the others hold.
+    signature: (n),(),()->()
+    args: [x, label: int, share]
+    dtypes: [float32, float64]
+    kernel: 0 if share == 0 else -share * x[label]
+    backward:
+      x: -grad * share if share != 0 and arange(n) == (label + n if label < 0 else label) else 0
+      share: none
+    comes_with: [take_along_axis, not_equal]
+    reference: opforge_testing.references.losses.picked_loss
+    examples:
+      - {x: [[-1.0, nan], [nan, -inf]], label: [0, 1], share: [2, 0], result: [2, 0], gradient: {x: [[-2, 0], [0, 0]]}}
+
+  _soft_loss:
+    doc: |
+      The cross entropy of a row of logits against probabilities, each with its weight.
+
+      The part smoothing of the probabilities is spread evenly. A term whose factor is 0 is 0, and so is
+      a row that doesn't count.
+    signature: (n),(n),(n),()->()
+    args: [x, target, weight, counts: bool]
+    params:
+      smoothing: float = 0.0
+    dtypes: [float32, float64]
+    complex: true
+    op_by_op: complex
+    promote: int_to_float
+    requires: n >= 1
+    kernel: |
+      factors = (target * (1 - smoothing) + smoothing / n) * weight
+      -sum(_weighted(factors, _log_softmax(x))) if counts else 0
+    backward: auto
+    comes_with: [softmax, equal]
+    saves_copies: [x, target, weight]
+    reference: opforge_testing.references.losses.soft_loss
+    domain: {target: [0, 1], weight: [0, 4], smoothing: [0, 1]}
+    examples:
+      - {x: [[60.0, 10.0, -inf], [nan, 0, 0]], target: [1, 0, 0], weight: [1, 1, 1], counts: [true, false], result: [1.9287498479639178e-22, 0]}
+
   _direction:
     doc: A row over its Euclidean length, or over epsilon if that is larger. The length may be out of range.
     signature: (n)->(n)

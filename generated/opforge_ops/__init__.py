@@ -830,6 +830,23 @@ _logistic_loss = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64.",
 )
 
+_picked_loss = _pack.op(
+    "_picked_loss",
+    "-x[label], times a constant share. A share of 0 gives 0, whatever the others hold.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_soft_loss = _pack.op(
+    "_soft_loss",
+    "The cross entropy of a row of logits against probabilities, each with its weight.\n"
+    "\n"
+    "The part smoothing of the probabilities is spread evenly. A term whose factor is 0 is 0, and so is\n"
+    "a row that doesn't count.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64, complex64, complex128.",
+)
+
 _direction = _pack.op(
     "_direction",
     "A row over its Euclidean length, or over epsilon if that is larger. The length may be out of range.\n"

@@ -63,6 +63,8 @@ sources = files(
   '_c/_softmax_adjoint.c',
   '_c/_smooth_distance.c',
   '_c/_logistic_loss.c',
+  '_c/_picked_loss.c',
+  '_c/_soft_loss.c',
   '_c/_direction.c',
   '_c/_cosine.c',
   '_c/zeta.c',

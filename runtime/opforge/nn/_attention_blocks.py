@@ -18,6 +18,7 @@ from opforge_core._modes import is_grad_enabled
 # The weights of a block. On the host they stay in cache; a GPU needs more to repay its launches.
 _HOST_BLOCK, _DEVICE_BLOCK = 2**18, 2**25
 _FEWEST_QUERIES = 128  # for a product at full speed
+_FEW_KEYS = 1024
 _ALL = slice(None)
 
 
@@ -82,9 +83,11 @@ def _batches(shape: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
 
 def _blocks(query: Tensor, key: Tensor, value: Tensor, is_causal: bool) -> Iterator[Block]:
     room, length, keys = _room(query.device), query.shape[-2], key.shape[-2]
-    # Short runs of queries leave out most of the causal mask's half.
-    is_fine = is_causal and room == _HOST_BLOCK
-    step = _FEWEST_QUERIES if is_fine else max(_FEWEST_QUERIES, room // keys)
+    step = max(_FEWEST_QUERIES, room // keys)
+    if is_causal and room == _HOST_BLOCK:
+        # Short runs of queries leave out most of the mask's half. With few keys, that gains more
+        # than the products lose.
+        step = _FEWEST_QUERIES // 2 if keys <= _FEW_KEYS else _FEWEST_QUERIES
     for queries in _pieces(length, step):
         seen = min(queries.stop, keys) if is_causal else keys
         most = room // ((queries.stop - queries.start) * seen)

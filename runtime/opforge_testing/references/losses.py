@@ -24,6 +24,20 @@ def logistic_loss(x: Number, target: Number, boost: Number | None) -> Number:
 
 
 @takes_balls
+def picked_loss(x: Array, label: Array, share: Array) -> Any:
+    return 0 if share == 0 else -(share * x[label])
+
+
+@takes_balls
+def soft_loss(x: Array, target: Array, weight: Array, counts: Array, smoothing: float) -> Any:
+    if not counts:
+        return 0
+    terms = folds.log_softmax_of_row(x) * weight
+    aimed, even = folds.sum(target * terms, -1, False), folds.sum(terms, -1, False) / len(x)
+    return aimed * smoothing - aimed - even * smoothing
+
+
+@takes_balls
 def direction(x: Array, epsilon: float) -> Any:
     squares = folds.sum(x * x, -1, False)
     return x / (epsilon if squares < epsilon * epsilon else elementary.root(squares))

@@ -6,7 +6,7 @@ import opforge_ops as ops
 from opforge._dtypes import broadcast_shapes
 from opforge.nn._attention_blocks import Block, BlockedAttention, fits_one_block
 from opforge.nn.functional import _dropout
-from opforge.nn.functional._operands import beside
+from opforge.nn.functional._operands import beside, with_axes
 from opforge_core import Tensor
 from opforge_core._dtypes import kind_of, result_type, working_dtype
 from opforge_core._tensor.rules import as_dtype
@@ -90,7 +90,7 @@ def scaled_dot_product_attention(
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else float(scale)
     operands = [query, key, value, *([] if attn_mask is None else [_bias(query, attn_mask, shape)])]
     dtype = result_type(*(working_dtype(x.dtype) for x in operands))
-    operands = [as_dtype(x, dtype)[(None,) * (len(shape) - x.ndim)] for x in operands]
+    operands = [with_axes(as_dtype(x, dtype), len(shape)) for x in operands]
     is_grouped = enable_gqa and 0 != query.shape[-3] != min(key.shape[-3], value.shape[-3])
     if is_grouped:
         operands = [_in_groups(x, math.lcm(key.shape[-3], value.shape[-3])) for x in operands]

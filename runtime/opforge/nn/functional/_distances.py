@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import opforge_ops as ops
 from opforge._dtypes import broadcast_shapes
 from opforge.linalg import vector_norm
-from opforge.nn.functional._operands import narrowed, widened
+from opforge.nn.functional._operands import narrowed, widened, with_axes
 from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._dtypes import kind_of
@@ -50,7 +50,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     shape = broadcast_shapes(x1.shape, x2.shape) or (1,)
     if not -len(shape) <= dim < len(shape):
         raise IndexError(f"cosine_similarity: dim {dim} is out of range for the shape {shape}")
-    rows = [ops.moveaxis(widened(x)[(None,) * (len(shape) - x.ndim)], dim, -1) for x in (x1, x2)]
+    rows = [ops.moveaxis(with_axes(widened(x), len(shape)), dim, -1) for x in (x1, x2)]
     rows = [ops.broadcast_to(x, (*x.shape[:-1], shape[dim])) for x in rows]
     return narrowed(builtin_op("_cosine")(*rows, eps), x1, x2)
 

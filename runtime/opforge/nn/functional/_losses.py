@@ -3,7 +3,7 @@
 import warnings
 
 import opforge_ops as ops
-from opforge.nn._class_losses import along_classes, class_losses, likelihood_losses
+from opforge.nn._class_losses import class_losses, soft_losses
 from opforge.nn.functional._operands import beside, narrowed, widened
 from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
@@ -217,12 +217,10 @@ def nll_loss(
             f"nll_loss: an input of shape {input.shape} needs integer classes without the class "
             f"axis; got {target.dtype} of shape {target.shape}"
         )
-    if kind_of(input.dtype) != "f":
-        raise TypeError(f"nll_loss: the input must be real floats, not {input.dtype}")
     _check_class_weights("nll_loss", weight, input.shape[axis])
     reduction = chosen_reduction("nll_loss", size_average, reduce, reduction)
     factors = None if weight is None else widened(weight)
-    losses, weights = likelihood_losses(input, target, factors, ignore_index)
+    losses, weights = class_losses("nll_loss", "_picked_loss", input, target, factors, ignore_index)
     return _finished(_reduced(losses, reduction, weights), input, weight)
 
 
@@ -256,20 +254,14 @@ def cross_entropy(
     reduction = chosen_reduction("cross_entropy", size_average, reduce, reduction)
     given = [x for x in (input, target, weight) if x is not None and kind_of(x.dtype) == "f"]
     weight = None if weight is None else widened(weight)  # or it couldn't hold its sums
-    factors = 1 if weight is None else along_classes(weight, input)
-    if label_smoothing or not has_indices:
-        input = widened(input)
     if not has_indices:
-        shares = (widened(target) * (1 - label_smoothing) + label_smoothing / classes) * factors
-        logs = ops.log_softmax(input, axis)
-        # A share of 0 cancels an infinite logarithm, but a finite one is its gradient.
-        losses = -(shares * ops.where((shares != 0) | ops.isfinite(logs), logs, 0)).sum(axis)
+        losses = soft_losses(input, target, weight, None, label_smoothing)
         return narrowed(_reduced(losses, reduction), *given)
 
-    losses, weights = class_losses(input, target, weight, ignore_index)
+    losses, weights = class_losses(
+        "cross_entropy", "_row_loss", input, target, weight, ignore_index
+    )
     if label_smoothing:
-        counts = target != ignore_index
-        logits = ops.where(counts[:, None] if axis else counts, input, 0)
-        spread = -(ops.log_softmax(logits, axis) * factors).mean(axis) * counts
-        losses = (1 - label_smoothing) * losses + label_smoothing * spread
+        spread = soft_losses(input, None, weight, target != ignore_index, label_smoothing)
+        losses = (1 - label_smoothing) * losses + spread
     return narrowed(_reduced(losses, reduction, weights), *given)

@@ -10,6 +10,11 @@ def beside(model: Tensor, function: str, name: str, value: object) -> Tensor:
     return value if isinstance(value, Tensor) else make_operand(function, name, value, model.device)
 
 
+def with_axes(x: Tensor, ndim: int) -> Tensor:
+    """With leading axes of length 1. The gradient of an index would be a copy."""
+    return x if x.ndim == ndim else x.reshape((*(1,) * (ndim - x.ndim), *x.shape))
+
+
 def widened(x: Tensor) -> Tensor:
     """Half precision holds a layer's result and its gradient, but often not the steps between."""
     return as_dtype(x, working_dtype(x.dtype))
