@@ -66,6 +66,9 @@ LOSSES = [
     ("nll_loss", "NLLLoss", [Y[0], np.array(2)], {"weight": WEIGHTS}),
     ("cross_entropy", "CrossEntropyLoss", [CUBE, CLASSES], {"weight": WEIGHTS}),
     ("cross_entropy", "CrossEntropyLoss", [Y, CLASSES[:, 0]], {"label_smoothing": 0.25}),
+    ("cross_entropy", None, [CUBE, CLASSES], {"weight": WEIGHTS, "label_smoothing": 0.25}),
+    ("cross_entropy", None, [Y, SHARES], {"weight": WEIGHTS, "label_smoothing": 0.25}),
+    ("cross_entropy", None, [CUBE, abs(CUBE)], {}),
 ]
 CALLS += [
     (*call, {**settings, "reduction": reduction})
@@ -144,6 +147,24 @@ def test_the_logistic_loss_curves_at_zero():
         return F.binary_cross_entropy_with_logits(x, opforge.ones(()))
 
     assert opforge.autograd.hessian(loss, opforge.zeros(())).item() == 0.25
+
+
+def test_an_ignored_target_takes_no_weight_and_no_smoothing():
+    x = opforge.asarray([[NAN, -INF], [0.0, 0.0]], requires_grad=True)
+    target = opforge.asarray([-100, 1])
+    assert F.cross_entropy(x, target, opforge.asarray([INF, 3.0])).item() == math.log(2)
+    F.cross_entropy(x, target, label_smoothing=0.5).backward()
+    assert x.grad.tolist() == [[0, 0], [0.25, -0.25]]
+
+
+def test_the_operands_of_a_soft_loss_may_be_overwritten_before_backward():
+    leaf = opforge.zeros((1, 2)).requires_grad_()
+    operands = leaf * 1, opforge.asarray([[0.25, 0.75]]), opforge.ones(2)
+    loss = F.cross_entropy(*operands)
+    for each in operands:
+        each[...] = NAN
+    loss.backward()
+    assert leaf.grad.tolist() == [[0.25, -0.25]]
 
 
 def test_an_ignored_target_adds_nothing_whatever_its_row_holds():
