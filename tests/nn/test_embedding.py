@@ -48,6 +48,10 @@ def test_by_frequency_each_row_gets_the_mean_of_its_gradients(kind, dtype, devic
     assert np.linalg.norm(np.array(layer.weight.tolist())[INDICES], axis=-1).max() < 0.501
 
 
+def test_a_frozen_table_may_hold_integers():
+    assert nn.Embedding.from_pretrained(of.asarray([[1, 2], [3, 4]]))([1]).tolist() == [[3, 4]]
+
+
 def test_the_options_need_no_data():
     layer = nn.Embedding(6, 3, max_norm=1, scale_grad_by_freq=True, device="meta")
     layer(INDICES).sum().backward()

@@ -281,6 +281,7 @@ def test_numpy_still_computes_its_own_functions_of_these_names():
         ("F.embedding_bag(i + 1, x, mode='max')", IndexError, "index 4 is out of bounds"),
         ("F.one_hot(i, 3)", ValueError, "class 3 is not one of the 3 classes"),
         ("F.one_hot(i - 1)", ValueError, "class -1 is negative"),
+        ("F.one_hot(i, 4.5)", TypeError, "num_classes must be an int"),
         ("F.one_hot(x)", TypeError, "must be integers"),
     ],
 )

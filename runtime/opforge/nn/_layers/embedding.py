@@ -30,6 +30,7 @@ class _Table(Module):
         scale_grad_by_freq: bool,
         sparse: bool,
         weight: Tensor | None,
+        freeze: bool,
         device: str | None,
         dtype: npt.DTypeLike | None,
     ) -> None:
@@ -42,7 +43,8 @@ class _Table(Module):
         self.scale_grad_by_freq = scale_grad_by_freq
         if weight is not None and weight.shape != shape:
             raise ValueError(f"{name}: _weight has shape {weight.shape}, not {shape}")
-        self.weight = Parameter(ops.zeros(shape, dtype, device) if weight is None else weight)
+        table = ops.zeros(shape, dtype, device) if weight is None else weight
+        self.weight = Parameter(table, requires_grad=not freeze)
         if weight is None:
             self.reset_parameters()
 
@@ -80,8 +82,7 @@ class Embedding(_Table):
         dtype: npt.DTypeLike | None = None,
     ) -> None:
         options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
-        super().__init__((num_embeddings, embedding_dim), *options, _weight, device, dtype)
-        self.weight.requires_grad = not _freeze
+        super().__init__((num_embeddings, embedding_dim), *options, _weight, _freeze, device, dtype)
 
     @classmethod
     def from_pretrained(
@@ -126,7 +127,7 @@ class EmbeddingBag(_Table):
         dtype: npt.DTypeLike | None = None,
     ) -> None:
         options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
-        super().__init__((num_embeddings, embedding_dim), *options, _weight, device, dtype)
+        super().__init__((num_embeddings, embedding_dim), *options, _weight, False, device, dtype)
         self.mode, self.include_last_offset = mode, include_last_offset
 
     @classmethod

@@ -52,8 +52,8 @@ def _scaled_by_frequency(weight: Tensor, indices: Tensor) -> Tensor:
     def scaled(grad: Tensor) -> Tensor:
         none = ops.zeros(weight.shape[:1], "int64", weight.device)
         counts = ops.maximum(ops.scatter_add(none, 0, picks, ops.ones_like(picks)), 1)
-        divisors = counts.astype(working_dtype(grad.dtype)).reshape(-1, *[1] * (grad.ndim - 1))
-        return narrowed(widened(grad) / divisors, grad)
+        divisors = counts.reshape(counts.shape + (1,) * (grad.ndim - 1))
+        return narrowed(widened(grad) / divisors.astype(working_dtype(grad.dtype)), grad)
 
     if table.requires_grad:
         table.register_hook(scaled)
@@ -125,6 +125,8 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     classes = asarray(tensor)
     if classes.dtype.kind not in "iu":
         raise TypeError(f"one_hot: the classes must be integers, not {classes.dtype}")
+    if not hasattr(num_classes, "__index__"):
+        raise TypeError(f"one_hot: num_classes must be an int, not {num_classes!r}")
     if classes.size and classes.device != "meta":
         lowest, highest = classes.min().item(), classes.max().item()
         num_classes = highest + 1 if num_classes == -1 else num_classes
