@@ -16,6 +16,19 @@ def pack(build_pack):
         ops:
           whole: {<<: *op, args: [x], result: int64, kernel: 'astype(x, "int64")'}
           scaled: {<<: *op, args: [x, n: int], kernel: x * n, backward: none}
+          shifted: {<<: *op, args: [x, n: int], result: int64, kernel: 'n + astype(x, "int64")'}
+          odd: {<<: *op, args: [x, n: int], backward: none, kernel: 'x * ((n + astype(x, "int64")) % 2)'}
+          times: {<<: *op, args: [x, n: int], backward: none, kernel: 'n * astype(x, "int64")'}
+          hashed: {<<: *op, args: [x], backward: none, kernel: 'astype(x, "int64") * 4611686018427387905 % 4'}
+          counted:
+            <<: *op
+            args: [x, n: int]
+            result: int64
+            kernel: |
+              total = n
+              for i in range(3):
+                  total = total + astype(x, "int64") + i
+              return total + n
     """)
 
 
@@ -39,3 +52,13 @@ def test_an_integer_is_rounded_once(pack, device, dtype):
     n = np.concatenate([n, -n, [-(2**63)]])
     found = pack.scaled(of.ones(len(n), dtype, device), of.asarray(n, device=device))
     assert_array_equal(found.numpy(), n.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_int_argument_beside_a_converted_float_stays_an_integer(pack, device, dtype):
+    x, n = of.asarray([5.5], dtype, device=device), of.asarray([2**60 + 2], device=device)
+    assert pack.shifted(x, n).tolist() == [2**60 + 7]
+    assert pack.counted(x, n).tolist() == [2**61 + 22]
+    assert pack.odd(x, n).tolist() == [5.5]
+    assert pack.times(x, 4 * n).tolist() == [20.0 * 2**60]
+    assert pack.hashed(x).tolist() == [1]  # with no int argument in it, the product wraps

@@ -29,6 +29,8 @@ class IntegerProducts:
         self._labels: set[Node] = set()  # whole numbers that are made of such arguments
         self._names = {p.name for p in op.operands if not p.dtype(FLOAT64).is_inexact}
         self._whole: set[Node] = set()
+        # Those, and what is made of them and of `astype`'s integers, whose own products wrap.
+        self._integers: set[Node] = set()
         self._done: dict[Node, Node] = {}
         self._bodies: dict[Node, IntegerProducts] = {}
 
@@ -46,10 +48,14 @@ class IntegerProducts:
                 if self._is_whole_bound(node):
                     done[node] = operands[0]
                     self._whole.add(node)
+                    self._integers.add(node)
                     if node.operands[0] in self._labels:
                         self._labels.add(node)
                     continue
-                if is_whole := self._is_whole(node):
+                is_whole = self._is_whole(node)
+                is_integer = self._is_whole(node, with_casts=True)
+                is_label = is_integer and self._is_label(node)
+                if is_whole or is_label:
                     is_product = isinstance(node, graph.Call) and node.op.operator in ("*", "**")
                     if is_product and self._converts_products and not _is_stride(node):
                         operands = list(map(self._converted, operands))
@@ -59,24 +65,28 @@ class IntegerProducts:
                 done[rebuilt] = rebuilt
                 if is_whole:
                     self._whole |= {node, rebuilt}
-                    if self._is_label(node):
-                        self._labels |= {node, rebuilt}
+                if is_integer:
+                    self._integers |= {node, rebuilt}
+                if is_label:
+                    self._labels |= {node, rebuilt}
         return done[root]
 
     def carry_over(self, parts: Iterable[Node], stand_ins: Iterable[Node]) -> None:
         """A fold's later stages see the parts of its state under other names."""
         for part, stand_in in zip(parts, stand_ins, strict=True):
             self._done[stand_in] = stand_in
-            if part in self._whole:
-                self._whole.add(stand_in)
-            if part in self._labels:
-                self._labels.add(stand_in)
+            for known in (self._whole, self._integers, self._labels):
+                if part in known:
+                    known.add(stand_in)
 
-    def within(self, whole: Iterable[Node], labels: Iterable[Node] = ()) -> "IntegerProducts":
+    def within(
+        self, whole: Iterable[Node], labels: Iterable[Node] = (), cast: Iterable[Node] = ()
+    ) -> "IntegerProducts":
         """For a loop's body, of whose variables these are integers."""
         inner = copy(self)
         inner._whole, inner._labels, inner._bodies = set(whole), set(labels), {}
-        inner._done = {variable: variable for variable in inner._whole}
+        inner._integers = inner._whole.union(cast)
+        inner._done = {variable: variable for variable in inner._integers}
         inner._names = inner._label_names = set()
         return inner
 
@@ -84,15 +94,18 @@ class IntegerProducts:
         """The integers that a loop counts or carries are like Python's beside a float."""
         pairs = list(zip(loop.variables, loop.operands, strict=True))
         whole = {variable for variable, start in pairs if start in self._whole}
+        integers = {variable for variable, start in pairs if start in self._integers}
         labels = {variable for variable, value in pairs if value in self._labels}
         labels |= {v for v, value in pairs if type(getattr(value, "value", None)) is int}
         while True:
-            inner = self.within({loop.count, *whole}, {loop.count, *labels & whole})
+            inner = self.within({loop.count, *whole}, {loop.count, *labels & whole}, integers)
             body, undo = (tuple(map(inner.as_floats, each)) for each in (loop.body, loop.undo))
-            following = zip(loop.variables, loop.roots, strict=False)
-            if not (lost := whole & {v for v, value in following if value not in inner._whole}):
+            following = list(zip(loop.variables, loop.roots, strict=False))
+            lost = whole & {v for v, value in following if value not in inner._whole}
+            floats = integers & {v for v, value in following if value not in inner._integers}
+            if not (lost or floats):
                 break
-            whole -= lost
+            whole, integers = whole - lost, integers - floats
         rebuilt = self._graph.add(replace(loop, operands=tuple(operands), body=body, undo=undo))
         self._bodies[loop] = self._bodies[rebuilt] = inner
         if loop in self._graph.labels:
@@ -109,6 +122,8 @@ class IntegerProducts:
             return loop.variables[node.index] in self._bodies[loop]._labels
         if isinstance(node, graph.Variable):
             return node.name in self._label_names
+        if _is_cast(node):
+            return False
         is_test = isinstance(node, graph.Call) and node.op.results[0].rule == "bool"
         return not is_test and not self._labels.isdisjoint(node.operands)
 
@@ -121,7 +136,7 @@ class IntegerProducts:
             places = [i for i, p in enumerate(node.op.parameters) if p.carries_gradient]
         elif isinstance(node, graph.Select | graph.Primitive):
             places = range(isinstance(node, graph.Select), len(node.operands))
-        if all(node.operands[place] in self._whole for place in places):
+        if all(node.operands[place] in self._integers for place in places):
             return []
         return [place for place in places if node.operands[place] in self._labels]
 
@@ -130,7 +145,7 @@ class IntegerProducts:
             return node
         return self._graph.add(graph.Convert(node.where, (node,), name))
 
-    def _is_whole(self, node: Node) -> bool:
+    def _is_whole(self, node: Node, with_casts: bool = False) -> bool:
         """Whether it is made of integers and conditions alone."""
         operands = node.operands
         match node:
@@ -145,16 +160,23 @@ class IntegerProducts:
                 if op.results[index].rule in _WHOLE_DTYPES:
                     return True
             case graph.Item(index=index, operands=[graph.Loop() as loop]):
-                return loop.variables[index] in self._bodies[loop]._whole
+                return loop.variables[index] in self._bodies[loop]._known(with_casts)
             case graph.Convert(name="integer"):
                 return True
             case graph.Select():
                 operands = operands[1:]
             case graph.Limit() | graph.Convert():
-                return False
+                return with_casts and _is_cast(node)
             case graph.Index() | graph.Extent() | graph.Static() | graph.Query() | graph.Setting():
                 return True
-        return bool(operands) and self._whole.issuperset(operands)
+        return bool(operands) and self._known(with_casts).issuperset(operands)
+
+    def _known(self, with_casts: bool) -> set[Node]:
+        return self._integers if with_casts else self._whole
+
+
+def _is_cast(node: Node) -> bool:
+    return isinstance(node, graph.Convert) and node.name in _WHOLE_DTYPES
 
 
 def _is_stride(product: Node) -> bool:
