@@ -125,11 +125,20 @@ def as_array(gradient: Any, like: Any) -> Array:
     return array
 
 
+def _upstream(probe: Probe, device: str) -> list[Any]:
+    """The reference gets 0 for a constant result. The op gets 1, and must pass none of it on."""
+    constants = constant_results(probe.call.op)
+    return [
+        as_tensor(np.ones_like(array) if i in constants else array, device)
+        for i, array in enumerate(probe.upstream)
+    ]
+
+
 def _first(
     probe: Probe, device: str, *, names: Sequence[str], create_graph: bool
 ) -> dict[Key, Array]:
     tensors = probe.call.tensors(device, names)
-    upstream = [as_tensor(array, device) for array in probe.upstream]
+    upstream = _upstream(probe, device)
     results = probe.call.invoke(device, tensors)
     found = gradients(results, [tensors[name] for name in names], upstream, create_graph)
     return {(1, n): as_array(grad, tensors[n]) for n, grad in zip(names, found, strict=True)}
@@ -140,8 +149,8 @@ def _second(probe: Probe, device: str) -> dict[Key, Array]:
     tensors = call.tensors(device, names)
     constants = constant_results(call.op)
     upstream = [
-        as_tensor(array, device).requires_grad_(is_inexact(array.dtype) and i not in constants)
-        for i, array in enumerate(probe.upstream)
+        tensor.requires_grad_(is_inexact(tensor.dtype) and i not in constants)
+        for i, tensor in enumerate(_upstream(probe, device))
     ]
     inputs: dict[Key, Any] = {(2, name): tensors[name] for name in names}
     first = gradients(call.invoke(device, tensors), list(inputs.values()), upstream, True)

@@ -41,12 +41,14 @@ def holds_constants(op: Op) -> bool:
 @cache
 def constant_results(op: Op) -> list[int]:
     """The places of a built-in op's results that are `stop_gradient` of something, such as a
-    statistic that comes with the main result. Its reference doesn't hold those constant."""
+    statistic that comes with the main result. Its reference doesn't hold those constant. The
+    first never counts, so a stray `stop_gradient` there fails the check."""
     kernel = op.program("kernel", "real")
     if not (op.is_builtin and kernel):
         return []
     stop = ("call", f"{op.pack}.stop_gradient")
-    return [i for i, name in enumerate(kernel.outputs) if kernel.steps.get(name, ())[:2] == stop]
+    others = enumerate(kernel.outputs[1:], 1)
+    return [i for i, name in others if kernel.steps.get(name, ())[:2] == stop]
 
 
 @dataclass
