@@ -84,7 +84,7 @@ ops:
     dtypes: [float32, float64]
     complex: true
     out: true
-    kernel: (1 - rate) * x + rate * value
+    kernel: (1 - beside(x, rate)) * x + rate * value
     backward: none
     reference: opforge_testing.references.normalisation.running_mean
 

@@ -64,6 +64,10 @@ for make, arguments in [(of.arange, (0.1, 2, 0.3)), (of.linspace, (0, 1, 7)), (o
     made = make(*arguments, device="toy")
     assert (made.device, made.tolist()) == ("toy", make(*arguments, dtype=of.float32).tolist())
 
+norm = nn.BatchNorm1d(1, momentum=0.25, device="toy")
+norm(of.asarray([[1.0], [3.0]], device="toy"))
+assert (norm.running_mean.tolist(), norm.running_var.tolist()) == ([0.5], [1.25])
+
 x = of.ones(3, device="toy")
 with pytest.raises(IndexError):
     rows.picked(x, 3)

@@ -11,6 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import opforge as of
 from opforge import nn
 from opforge.autograd import grad
+from opforge_core._catalogue import BUILTIN_PACK, builtin_names
+from opforge_testing import forms_of
+from opforge_testing.description import described
+from opforge_testing.oracles.holding import constant_results
 
 F = nn.functional
 SHAPES = [(5, 4), (3, 70), (2, 4, 3), (3, 20, 2, 5), (2, 4, 12, 11), (4, 18, 1, 1), (2, 4, 3, 1, 2)]
@@ -108,11 +112,11 @@ def test_a_constant_channel_gives_the_bias(value):
 
 
 @pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
-@pytest.mark.parametrize("affine", [True, False])
-def test_half_precision_input_with_float32_statistics(half, affine):
-    x = of.asarray((400 * normal(3, 4, 5) + 100).astype(half), requires_grad=True)
+@pytest.mark.parametrize(("affine", "length"), [(True, 5), (False, 5), (True, 130)])
+def test_half_precision_input_with_float32_statistics(half, affine, length):
+    x = of.asarray((400 * normal(3, 4, length) + 100).astype(half), requires_grad=True)
     batch, wide = (nn.BatchNorm1d(4, affine=affine, dtype="float32") for _ in range(2))
-    others = nn.GroupNorm(2, 4, dtype="float32"), nn.RMSNorm(5, dtype="float32")
+    others = nn.GroupNorm(2, 4, dtype="float32"), nn.RMSNorm(length, dtype="float32")
     for is_training in (True, False):
         for layer, twin in [(batch, wide), *zip(others, others, strict=True)]:
             result = layer.train(is_training)(x)
@@ -120,6 +124,33 @@ def test_half_precision_input_with_float32_statistics(half, affine):
             assert result.dtype == grad(result.sum(), x)[0].dtype == half
             assert result.tolist() == expected.tolist()
     assert_array_equal(batch.running_var, wide.running_var, strict=True)
+
+
+@pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("length", [5, 130])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w, b: F.batch_norm(x, None, None, w, b, True),
+        lambda x, w, b: F.batch_norm(x, b.detach(), abs(w.detach()), w, b),
+        lambda x, w, b: F.group_norm(x, 2, w, b),
+    ],
+)
+def test_half_precision_is_rounded_once(function, length, half, device):
+    arrays = [each.astype(half) for each in (9 * normal(3, 4, length), *normal(2, 4))]
+    found = []
+    for dtype in (half, np.float32):
+        leaves = [of.asarray(each, dtype, device=device).requires_grad_() for each in arrays]
+        result = function(*leaves)
+        found.append([result, *grad(result, leaves, leaves[0].detach()[::-1])])
+    for narrow, wide in zip(*found, strict=True):
+        assert (narrow.dtype, narrow.tolist()) == (half, wide.astype(half).tolist())
+
+
+def test_only_the_statistics_of_a_batch_are_spared_a_true_gradient():
+    forms = (form for n in builtin_names() for form in forms_of(described(f"{BUILTIN_PACK}.{n}")))
+    spared = {form.name: places for form in forms if (places := constant_results(form))}
+    assert spared == {"_channel_norm": [1, 2]}
 
 
 @pytest.mark.parametrize("is_training", [True, False])
@@ -135,6 +166,14 @@ def test_batch_norm_keeps_only_its_input_and_may_be_overwritten(is_training):
     result += 1
     layer.train()(x)  # which moves the statistics
     assert_array_equal(grad(result.relu_().sum(), x)[0], expected)
+
+
+def test_a_bad_running_variance_leaves_the_mean_as_it_was():
+    x, mean = of.asarray(normal(3, 4)), of.zeros(4)
+    for bad in (of.ones(4, "int64"), of.broadcast_to(mean[:1], (4,)), of.ones(4, device="numpy")):
+        with pytest.raises((TypeError, ValueError), match="'running_var'"):
+            F.batch_norm(x, mean, bad, training=True)
+    assert mean.tolist() == [0] * 4
 
 
 def test_channels_last_stays_so():

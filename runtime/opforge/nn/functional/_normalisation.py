@@ -98,6 +98,20 @@ def _require_several(function: str, count: int, input: Tensor) -> None:
         )
 
 
+def _check_statistic(name: str, statistic: Tensor, input: Tensor, moves: bool) -> None:
+    """Before either has moved."""
+    if statistic.requires_grad:
+        raise RuntimeError(f"batch_norm: it is not differentiable with respect to '{name}'")
+    if moves and kind_of(statistic.dtype) not in "fc":
+        raise TypeError(f"batch_norm: '{name}' must be floating, not {statistic.dtype}")
+    if moves and statistic._readonly:
+        raise ValueError(f"batch_norm: training updates '{name}', which is read-only")
+    if statistic.device != input.device:
+        raise ValueError(
+            f"batch_norm: '{name}' is on '{statistic.device}', but the input on '{input.device}'"
+        )
+
+
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -122,8 +136,8 @@ def batch_norm(
     if (running_mean is None) != (running_var is None):
         raise ValueError("batch_norm: give both running_mean and running_var, or neither")
     for name, statistic in running.items():
-        if statistic is not None and statistic.requires_grad:
-            raise RuntimeError(f"batch_norm: it is not differentiable with respect to '{name}'")
+        if statistic is not None:
+            _check_statistic(name, statistic, input, training)
     weight = constant(1, dtype, input.device) if weight is None else as_dtype(weight, dtype)
     bias = constant(0, dtype, input.device) if bias is None else bias
     if training and not input.size:  # it has no statistics
@@ -163,7 +177,7 @@ def group_norm(
         affine = [
             None
             if each is None
-            else ops.broadcast_to(each[:, None], (channels, places)).reshape(core)
+            else ops.broadcast_to(widened(each)[:, None], (channels, places)).reshape(core)
             for each in (weight, bias)
         ]
     else:
