@@ -2,7 +2,143 @@
 helpers:
   picked(x, index): x[index] if index >= 0 else 0
 
+  # A resampling filter's weight at a distance. `sharpness` is minus the cubic's slope at 1.
+  tap_weight(filter, d, sharpness): |
+    if filter == "linear":
+        return maximum(1 - d, 0.0)
+    if filter == "cubic":
+        near = (1 - d) * (1 + d - (2 - sharpness) * d * d)
+        return near if d < 1 else sharpness * (1 - d) * (2 - d) ** 2 if d < 2 else 0.0
+    return sinc(d) * sinc(d / 3) if d < 3 else 0.0
+  tap_radius(filter): 1 if filter == "linear" else 2 if filter == "cubic" else 3
+  counted_in_float64(count): arange(count, dtype="float64")
+  pixel_centres(count, align_corners, dtype): |
+    arange(1 - count, count, 2, dtype) / (count - 1 if align_corners and count > 1 else count)
+
 ops:
+  _nearest_taps:
+    doc: |
+      The element of an axis that each of count samples takes, if they are step elements apart.
+
+      Rounding decides where one lies on a boundary, so this rounds where PyTorch's CPU kernels do.
+      The one for small images has shortcuts for two ratios.
+    kind: composite
+    args: []
+    params:
+      length: int
+      count: int
+      step: float
+      is_exact: bool
+      is_small: bool
+      dtype: dtype = None
+      device: device = None
+    requires: [length >= 1, count >= 1, step > 0]
+    dtypes: [float32, float64]
+    result: int64
+    kernel: |
+      samples, stride = counted_in_float64(count), full((), step, dtype)
+      if is_small and not is_exact and (count == length or count == 2 * length):
+          places = samples * (length / count)
+      elif not is_exact:
+          places = astype(samples, dtype) * stride
+      elif is_small:
+          places = (samples + 0.5) * stride
+      else:
+          places = astype((samples + 0.5) * stride - 0.5, dtype) + 0.5
+      minimum(astype(astype(places, "float32"), "int64"), length - 1)
+    reference: opforge_testing.references.resampling.nearest_taps
+    cases:
+      - {length: 5, count: 7, step: 0.75, is_exact: false, is_small: false}
+      - {length: 5, count: 7, step: 0.875, is_exact: true, is_small: false}
+      - {length: 9, count: 4, step: 2.25, is_exact: true, is_small: true}
+      - {length: 4, count: 8, step: 0.46875, is_exact: false, is_small: true}
+
+  _interpolating_taps:
+    doc: |
+      The elements of an axis around each of count samples that are step apart, and their weights.
+
+      Each result has a column for each sample. Taps beyond an end repeat the element there.
+    kind: composite
+    args: []
+    params:
+      length: int
+      count: int
+      step: float
+      filter: one_of(linear, cubic)
+      align_corners: bool
+      dtype: dtype = None
+      device: device = None
+    requires: &resizes [length >= 1, count >= 1, step >= 0]
+    results: [index: int64, weight]
+    dtypes: [float32, float64]
+    kernel: |
+      samples, radius = counted_in_float64(count), tap_radius(filter)
+      places = samples * step if align_corners else (samples + 0.5) * step - 0.5
+      places = maximum(places, 0.0) if filter == "linear" else places
+      taps = floor(places) + (counted_in_float64(2 * radius)[:, None] + 1 - radius)
+      astype(clip(taps, 0, length - 1), "int64"), tap_weight(filter, abs(taps - places), 0.75)
+    reference: opforge_testing.references.resampling.interpolating_taps
+    cases:
+      - {length: 5, count: 7, step: 0.75, filter: linear, align_corners: false}
+      - {length: 6, count: 3, step: 2.5, filter: linear, align_corners: true}
+      - {length: 3, count: 8, step: 0.375, filter: cubic, align_corners: false}
+
+  _antialiasing_taps:
+    doc: |
+      As _interpolating_taps, with width taps for each sample and a filter that widens with the step.
+
+      Taps beyond an end have no weight, and those of the others add up to 1.
+    kind: composite
+    args: []
+    params:
+      length: int
+      count: int
+      step: float
+      filter: one_of(linear, cubic, lanczos)
+      width: int
+      dtype: dtype = None
+      device: device = None
+    requires: *resizes
+    results: [index: int64, weight]
+    dtypes: [float32, float64]
+    kernel: |
+      stretch, centres = step if step > 1 else 1.0, (counted_in_float64(count) + 0.5) * step
+      reach = tap_radius(filter) * stretch
+      first = maximum(floor(centres - reach + 0.5), 0.0)
+      taps = first + counted_in_float64(width)[:, None]
+      weights = tap_weight(filter, abs(taps + 0.5 - centres) / stretch, 0.5) if taps < length else 0.0
+      taps = taps if taps + 0.5 <= centres + reach else first  # an idle tap must not bring in a NaN
+      total = sum(weights, 0)
+      astype(clip(taps, 0, length - 1), "int64"), weights / (1.0 if total == 0 else total)
+    reference: opforge_testing.references.resampling.antialiasing_taps
+    cases:
+      - {length: 9, count: 4, step: 2.25, filter: linear, width: 6}
+      - {length: 3, count: 8, step: 0.375, filter: cubic, width: 4}
+      - {length: 7, count: 4, step: 1.75, filter: lanczos, width: 8}
+
+  _affine_grid:
+    doc: Where each matrix takes the centres of the pixels of an image or a volume, as (x, y) or (x, y, z).
+    kind: composite
+    args: [theta]
+    params:
+      size: ints
+      align_corners: bool
+    dtypes: floats
+    kernel: |
+      form, rank = shapes.working_dtype(theta.dtype), theta.shape[-1] - 1
+      x = broadcast_to(pixel_centres(size[-1], align_corners, form), size)
+      y = broadcast_to(pixel_centres(size[-2], align_corners, form)[:, None], size)
+      if size[2:] == ():
+          points = stack((x, y, ones(size, form)))
+      else:
+          z = broadcast_to(pixel_centres(size[0], align_corners, form)[:, None, None], size)
+          points = stack((x, y, z, ones(size, form)))
+      reshape(reshape(points, (rank + 1, -1)).mT @ theta.mT, theta.shape[:-2] + size + (rank,))
+    reference: opforge_testing.references.resampling.affine_grid
+    cases:
+      - {theta: [2, 2, 3], size: [3, 4], align_corners: false}
+      - {theta: [1, 3, 4], size: [2, 1, 3], align_corners: true}
+
   _pick:
     doc: The elements at the indices, and 0 for each negative one.
     signature: (n),(m)->(m)
@@ -65,7 +201,7 @@ ops:
     kernel: |
       index = astype(round(position), "int64")
       exists = line >= 0 and -0.5 <= position < length and index < length
-      astype(line * length, "int64") + index if exists else -1
+      line * length + index if exists else -1
     reference: opforge_testing.references.resampling.pixel_index
     domain: {position: [-2, 9], line: [-1, 50], length: [1, 9]}
     examples:

@@ -327,6 +327,41 @@ _rms_norm = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+_nearest_taps = _pack.op(
+    "_nearest_taps",
+    "The element of an axis that each of count samples takes, if they are step elements apart.\n"
+    "\n"
+    "Rounding decides where one lies on a boundary, so this rounds where PyTorch's CPU kernels do.\n"
+    "The one for small images has shortcuts for two ratios.\n"
+    "\n"
+    "Dtypes: float32, float64 -> int64.",
+)
+
+_interpolating_taps = _pack.op(
+    "_interpolating_taps",
+    "The elements of an axis around each of count samples that are step apart, and their weights.\n"
+    "\n"
+    "Each result has a column for each sample. Taps beyond an end repeat the element there.\n"
+    "\n"
+    "Dtypes: float32 -> int64, float32; float64 -> int64, float64.",
+)
+
+_antialiasing_taps = _pack.op(
+    "_antialiasing_taps",
+    "As _interpolating_taps, with width taps for each sample and a filter that widens with the step.\n"
+    "\n"
+    "Taps beyond an end have no weight, and those of the others add up to 1.\n"
+    "\n"
+    "Dtypes: float32 -> int64, float32; float64 -> int64, float64.",
+)
+
+_affine_grid = _pack.op(
+    "_affine_grid",
+    "Where each matrix takes the centres of the pixels of an image or a volume, as (x, y) or (x, y, z).\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
 _pick = _pack.op(
     "_pick",
     "The elements at the indices, and 0 for each negative one.\n"

@@ -33,6 +33,7 @@ SIZES = [
         ((2, 2, 5, 11), {"mode": "bilinear"}),
         ((1, 2, 11, 5), {"mode": "bilinear", "align_corners": True}),
         ((1, 2, 3, 7, 5), {"mode": "trilinear"}),
+        ((3, 11, 3, 4, 5), {"mode": "trilinear"}),
         ((1, 2, 6, 11), {"mode": "bicubic"}),
         ((1, 2, 6, 11), {"mode": "bicubic", "align_corners": True}),
         ((1, 2, 19, 11), {"mode": "bilinear", "antialias": True}),

@@ -3,33 +3,41 @@
 #include "opforge/loops.h"
 #include "shared/add_c128.h"
 #include "shared/add_c64.h"
+#include "shared/equal_c128.h"
+#include "shared/equal_c64.h"
+#include "shared/multiply_c128.h"
+#include "shared/multiply_c64.h"
 #include "shared/multiply_f32_c64.h"
 #include "shared/multiply_f64_c128.h"
+#include "shared/subtract_f32_c64.h"
+#include "shared/subtract_f64_c128.h"
 
-OF_INLINE float running_mean_f32(float x, float value, double rate)
+OF_INLINE float running_mean_f32(float x, float value, float rate)
 {
-    return ((float)(1.0 - rate) * x) + ((float)(rate) * value);
+    return ((1.0f - of_select_f32(x == x, rate, x)) * x) + (rate * value);
 }
 
 OF_INLINE double running_mean_f64(double x, double value, double rate)
 {
-    return ((1.0 - rate) * x) + (rate * value);
+    return ((1.0 - of_select_f64(x == x, rate, x)) * x) + (rate * value);
 }
 
-OF_INLINE of_c64 running_mean_c64(of_c64 x, of_c64 value, double rate)
+OF_INLINE of_c64 running_mean_c64(of_c64 x, of_c64 value, float rate)
 {
-    return add_c64(multiply_f32_c64((float)(1.0 - rate), x), multiply_f32_c64((float)(rate), value));
+    const of_c64 t = of_select_c64(equal_c64(x, x), of_complex_f32(rate, 0.0f), x);
+    return add_c64(multiply_c64(subtract_f32_c64(1.0f, t), x), multiply_f32_c64(rate, value));
 }
 
 OF_INLINE of_c128 running_mean_c128(of_c128 x, of_c128 value, double rate)
 {
-    return add_c128(multiply_f64_c128(1.0 - rate, x), multiply_f64_c128(rate, value));
+    const of_c128 t = of_select_c128(equal_c128(x, x), of_complex_f64(rate, 0.0), x);
+    return add_c128(multiply_c128(subtract_f64_c128(1.0, t), x), multiply_f64_c128(rate, value));
 }
 
-OF_LOOP(running_mean_f32, OF_TAKES(f32, f32, f64), OF_RETURNS(f32))
+OF_LOOP(running_mean_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
 OF_LOOP(running_mean_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
-OF_LOOP(running_mean_c64, OF_TAKES(c64, c64, f64), OF_RETURNS(c64))
-OF_LOOP(running_mean_c128, OF_TAKES(c128, c128, f64), OF_RETURNS(c128))
+OF_LONG_LOOP(running_mean_c64, OF_TAKES(c64, c64, f32), OF_RETURNS(c64), 16)
+OF_LONG_LOOP(running_mean_c128, OF_TAKES(c128, c128, f64), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"running_mean_f32", loop_running_mean_f32},
@@ -39,4 +47,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_running_mean_op) = {"f85a56a28c2e64bf", loops};
+const of_op_loops OF_LOOPS(_running_mean_op) = {"e4589a88596657de", loops};

@@ -35,10 +35,9 @@ OP = Op(
                 "t_3": ("convert", "int64", ("round", "position")),
                 "t_4": ("logical_and", ("greater_equal", "line", 0), "t_2"),
                 "exists": ("logical_and", "t_4", ("less", "t_3", "length")),
-                "t_5": ("add", ("convert", "int64", ("multiply", "line", "length")), "t_3"),
-                "t_6": ("if", "exists", "t_5", -1),
+                "t_5": ("if", "exists", ("add", ("multiply", "line", "length"), "t_3"), -1),
             },
-            ("t_6",),
+            ("t_5",),
         ),
     },
 )

@@ -15,8 +15,8 @@ OP = Op(
         "kernel": program(
             ("x", "value", "rate"),
             {
-                "t": ("multiply", ("subtract", 1, "rate"), "x"),
-                "t_2": ("add", "t", ("multiply", "rate", "value")),
+                "t": ("subtract", 1, ("if", ("equal", "x", "x"), "rate", "x")),
+                "t_2": ("add", ("multiply", "t", "x"), ("multiply", "rate", "value")),
             },
             ("t_2",),
         ),

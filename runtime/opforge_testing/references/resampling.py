@@ -1,5 +1,6 @@
 """References for interpolation and sampling on a grid."""
 
+import math
 from typing import Any
 
 import mpmath
@@ -9,6 +10,60 @@ from opforge_testing.description import Array
 from opforge_testing.oracles.balls import takes_balls
 from opforge_testing.oracles.numbers import Number
 from opforge_testing.references import folds
+
+_RADII = {"linear": 1, "cubic": 2, "lanczos": 3}
+
+
+def nearest_taps(length: int, count: int, step: float, is_exact: bool, is_small: bool) -> Array:
+    if is_small and not is_exact and count in (length, 2 * length):
+        step = length / count
+    return np.array([min(int((i + is_exact / 2) * step), length - 1) for i in range(count)])
+
+
+def _filter(name: str, offset: float, a: float) -> float:
+    """The tent, Keys's cubic with his parameter, or Lanczos's with three lobes."""
+    d = abs(offset)
+    if d >= _RADII[name]:
+        return 0.0
+    if name == "cubic":
+        return float(np.polyval([a + 2, -a - 3, 0, 1] if d < 1 else [a, -5 * a, 8 * a, -4 * a], d))
+    return 1 - d if name == "linear" else float(mpmath.sincpi(d) * mpmath.sincpi(d / 3))
+
+
+def interpolating_taps(
+    length: int, count: int, step: float, filter: str, align_corners: bool
+) -> tuple[Array, Array]:
+    index, weight = [], []
+    for i in range(count):
+        place = i * step + (0 if align_corners else (step - 1) / 2)
+        place = max(place, 0) if filter == "linear" else place
+        taps = [math.floor(place) + k for k in ((0, 1) if filter == "linear" else (-1, 0, 1, 2))]
+        index.append([min(max(tap, 0), length - 1) for tap in taps])
+        weight.append([_filter(filter, tap - place, -0.75) for tap in taps])
+    return np.transpose(index), np.transpose(weight)
+
+
+def antialiasing_taps(
+    length: int, count: int, step: float, filter: str, width: int
+) -> tuple[Array, Array]:
+    index, weight = [], []
+    for i in range(count):
+        offsets = (np.arange(length + width) + 0.5 - (i + 0.5) * step) / max(step, 1)
+        taps = [j for j, offset in enumerate(offsets) if -_RADII[filter] < offset <= _RADII[filter]]
+        taps = taps[:width]
+        shares = [_filter(filter, offsets[j], -0.5) * (j < length) for j in taps]
+        idle = width - len(taps)
+        index.append([min(j, length - 1) for j in taps + taps[:1] * idle])
+        weight.append([share / math.fsum(shares) for share in shares] + [0.0] * idle)
+    return np.transpose(index), np.transpose(weight)
+
+
+def affine_grid(theta: Array, size: tuple[int, ...], align_corners: bool) -> Array:
+    ends = [0 if n == 1 else 1 if align_corners else 1 - 1 / n for n in size]
+    lines = [np.linspace(-end, end, n) for end, n in zip(ends, size, strict=True)]
+    points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(size)])
+    found: Array = np.einsum("nij,j...->n...i", theta, points)
+    return found
 
 
 @takes_balls

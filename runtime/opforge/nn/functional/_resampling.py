@@ -29,6 +29,7 @@ _FILTERS = {
 }
 _MODES = ("nearest", "nearest-exact", "area", *_FILTERS)
 _PADDING_MODES = ("zeros", "border", "reflection")
+_MANY_CHANNELS = 32  # in the whole batch
 _SMALL_IMAGE = 128  # height plus width, up to which PyTorch has another kernel for `nearest`
 
 
@@ -79,6 +80,20 @@ def _blended(rows: Tensor, taps: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
     return found
 
 
+def _blended_along(x: Tensor, axis: int, taps: list[tuple[Tensor, Tensor]]) -> Tensor:
+    """Long rows are quicker. So if enough channels share the cost, one pair of taps is spread
+    over a whole channel."""
+    if len(taps) > 1 or x.shape[0] * x.shape[1] < _MANY_CHANNELS:
+        return ops.moveaxis(_blended(ops.moveaxis(x, axis, -1), taps), -1, axis)
+    ((index, weight),) = taps
+    outer, inner = math.prod(x.shape[2:axis]), math.prod(x.shape[axis + 1 :])
+    lines = ops.arange(outer, device=x.device)[:, None] * x.shape[axis] + index[:, None]
+    index = lines[..., None] * inner + ops.arange(inner, device=x.device)
+    weight = ops.broadcast_to(weight[:, None, :, None], index.shape)
+    found = _blended(_rows(x), [(index.reshape((2, -1)), weight.reshape((2, -1)))])
+    return found.reshape((*x.shape[:axis], lines.shape[-1], *x.shape[axis + 1 :]))
+
+
 def _nearest(input: Tensor, axes: list[Resizing], is_exact: bool) -> Tensor:
     shape, is_double = [axis.count for axis in axes], input.dtype.char in "dD"
     is_small = len(axes) == 2 and sum(shape) <= _SMALL_IMAGE
@@ -99,7 +114,7 @@ def _filtered(
         is_cubic = name == "cubic" and not antialias  # which heeds a factor even so, in PyTorch
         if axis.count != axis.length or (is_cubic and axis.step(align_corners) != 1):
             taps = _taps.weighted(axis, name, align_corners, antialias, *form)
-            result = ops.moveaxis(_blended(ops.moveaxis(result, place, -1), taps), -1, place)
+            result = _blended_along(result, place, taps)
     if result is input or not result._contiguous:
         result = ops.reshape(result, (result.size,), copy=True).reshape(result.shape)
     return narrowed(result, input)
@@ -225,10 +240,5 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
         )
     if min(size) < 1:
         raise ValueError(f"affine_grid: size must be positive, not {size}")
-    form = working_dtype(theta.dtype), theta.device
-    centres = [
-        ops.arange(1 - n, n, 2, *form) / (max(n - 1, 1) if align_corners else n) for n in size[2:]
-    ]
-    columns = [*ops.meshgrid(*centres, indexing="ij")[::-1], ops.ones(size[2:], *form)]
-    points = ops.stack(columns, 0).reshape((rank + 1, -1)).mT
-    return narrowed((points @ widened(theta).mT).reshape((size[0], *size[2:], rank)), theta)
+    grid: Tensor = builtin_op("_affine_grid")(theta, size[2:], bool(align_corners))
+    return grid
