@@ -6,7 +6,7 @@ helpers:
   centred_block(x, first, count, epsilon): |
     scale, centre = 1.0, sum(x) / count
     squares = sum_of_squares(x - centre)
-    is_hard = prim.rarely(not (is_moderate(squares) and squares > 64 * eps * count * squared_size(centre)))
+    is_hard = prim.rarely(not (is_moderate(squares) and squares > 64 * eps * count * abs(centre) ** 2))
     if is_hard:
         scale = _unit_scale(stop_gradient(max(abs(x - first))) if count > 0 else 0.0, epsilon)
         centre = first * scale + sum(x * scale - first * scale) / count

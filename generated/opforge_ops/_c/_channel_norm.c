@@ -30,8 +30,8 @@ OF_INLINE bool channel_norm_3_f32(float squares, int64_t n, float centre)
 {
     const bool t = of_bit_and_b(of_sqrt_f32(1.1754944e-38f) < squares, squares < of_sqrt_f32(3.4028235e+38f));
     const float t_2 = (float)((64.0 * 1.1920928955078125e-07) * of_i64_to_f64(n));
-    const bool t_3 = of_bit_and_b(t, (t_2 * ((centre * centre) + (0.0f * 0.0f))) < squares);
-    return of_bit_not_b(t_3);
+    const float t_3 = of_abs_f32(centre);
+    return of_bit_not_b(of_bit_and_b(t, (t_2 * (t_3 * t_3)) < squares));
 }
 
 OF_INLINE float channel_norm_4_f32(float x, float t)
@@ -174,8 +174,9 @@ OF_INLINE double channel_norm_2_f64(double x, double centre)
 OF_INLINE bool channel_norm_3_f64(double squares, int64_t n, double centre)
 {
     const bool t = of_bit_and_b(of_sqrt_f64(2.2250738585072014e-308) < squares, squares < of_sqrt_f64(1.7976931348623157e+308));
-    const double t_2 = ((64.0 * 2.220446049250313e-16) * of_i64_to_f64(n)) * ((centre * centre) + (0.0 * 0.0));
-    return of_bit_not_b(of_bit_and_b(t, t_2 < squares));
+    const double t_2 = of_abs_f64(centre);
+    const double t_3 = ((64.0 * 2.220446049250313e-16) * of_i64_to_f64(n)) * (t_2 * t_2);
+    return of_bit_not_b(of_bit_and_b(t, t_3 < squares));
 }
 
 OF_INLINE double channel_norm_4_f64(double x, double t)
@@ -1690,4 +1691,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_channel_norm_op) = {"7b7acbe5419bc0c8", loops};
+const of_op_loops OF_LOOPS(_channel_norm_op) = {"2836e4d89ef31bc6", loops};

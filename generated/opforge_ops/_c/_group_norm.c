@@ -30,8 +30,8 @@ OF_INLINE bool group_norm_3_f32(float squares, int64_t t, float centre)
 {
     const bool t_2 = of_bit_and_b(of_sqrt_f32(1.1754944e-38f) < squares, squares < of_sqrt_f32(3.4028235e+38f));
     const float t_3 = (float)((64.0 * 1.1920928955078125e-07) * of_i64_to_f64(t));
-    const bool t_4 = of_bit_and_b(t_2, (t_3 * ((centre * centre) + (0.0f * 0.0f))) < squares);
-    return of_bit_not_b(t_4);
+    const float t_4 = of_abs_f32(centre);
+    return of_bit_not_b(of_bit_and_b(t_2, (t_3 * (t_4 * t_4)) < squares));
 }
 
 OF_INLINE float group_norm_4_f32(float x, float t)
@@ -155,8 +155,9 @@ OF_INLINE double group_norm_2_f64(double x, double centre)
 OF_INLINE bool group_norm_3_f64(double squares, int64_t t, double centre)
 {
     const bool t_2 = of_bit_and_b(of_sqrt_f64(2.2250738585072014e-308) < squares, squares < of_sqrt_f64(1.7976931348623157e+308));
-    const double t_3 = ((64.0 * 2.220446049250313e-16) * of_i64_to_f64(t)) * ((centre * centre) + (0.0 * 0.0));
-    return of_bit_not_b(of_bit_and_b(t_2, t_3 < squares));
+    const double t_3 = of_abs_f64(centre);
+    const double t_4 = ((64.0 * 2.220446049250313e-16) * of_i64_to_f64(t)) * (t_3 * t_3);
+    return of_bit_not_b(of_bit_and_b(t_2, t_4 < squares));
 }
 
 OF_INLINE double group_norm_4_f64(double x, double t)
@@ -1234,4 +1235,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_group_norm_op) = {"0983e38d3fde240f", loops};
+const of_op_loops OF_LOOPS(_group_norm_op) = {"f786b343c98f1dfa", loops};

@@ -19,8 +19,8 @@ class _Norm(Module):
 
     def _register_affine(self, ones: Tensor, has_weight: bool, has_bias: bool) -> None:
         self.register_parameter("weight", Parameter(ones) if has_weight else None)
-        has_bias = has_weight and has_bias
-        self.register_parameter("bias", Parameter(ops.zeros_like(ones)) if has_bias else None)
+        zeros = ops.zeros(ones.shape, ones.dtype, ones.device)  # a plug-in may lack zeros_like
+        self.register_parameter("bias", Parameter(zeros) if has_weight and has_bias else None)
 
     def reset_parameters(self) -> None:
         for name, parameter in self.named_parameters(recurse=False):
@@ -135,10 +135,10 @@ class _BatchNorm(_Norm):
         super().__init__()
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
-        self._register_affine(ones := ops.ones(num_features, dtype, device), affine, bias)
+        self._register_affine(ops.ones(num_features, dtype, device), affine, bias)
         starts = {
-            "running_mean": ops.zeros_like(ones),
-            "running_var": ops.ones_like(ones),
+            "running_mean": ops.zeros(num_features, dtype, device),
+            "running_var": ops.ones(num_features, dtype, device),
             "num_batches_tracked": ops.zeros((), "int64", device),
         }
         for name, start in starts.items():
