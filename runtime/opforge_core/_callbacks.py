@@ -105,7 +105,8 @@ def name_error(op: str, error: Exception) -> None:
     prefix = f"{op.lstrip('_')}: "
     is_plain = type(error) in (ValueError, TypeError, IndexError, LinAlgError)
     if is_plain and not str(error).startswith(prefix):
-        error.args = (f"{prefix}{error}",)
+        # The loop of an op with random arguments has a name that no user wrote.
+        error.args = (prefix + str(error).removeprefix(f"{op.lstrip('_')}_drawn: "),)
 
 
 def list_items(op: str, name: str, value: Any) -> tuple[object, ...]:

@@ -59,6 +59,14 @@ ops:
     params: {rng: key}
     dtypes: [float32, float64]
     kernel: dropout(dropout(x, key=rng), key=random_bits(rng, 1))
+  rescaled:
+    doc: It works on its parameter in Python.
+    kind: composite
+    args: [x]
+    params: {p: float, key: key}
+    requires: 0 <= p < 0.6
+    dtypes: [float32]
+    kernel: dropout(x, p, key) * (1 / (1 - p))
 """
 
 
@@ -155,6 +163,8 @@ def test_in_place_meta_and_numpy(pack):
         pack.fused_dropout(x, x, p=1)
     with pytest.raises(ValueError, match=r"fused_dropout: .*\(3, 4\)"):
         pack.fused_dropout(x, x.T)
+    with pytest.raises(ValueError, match=r"^sketch: 'x' has shape \(\)"):
+        pack.sketch(of.ones(()))
 
 
 @pytest.mark.parametrize(
@@ -227,3 +237,19 @@ def test_jax_takes_its_own_keys(pack):
     assert_array_equal(jax.jit(step)(x, jax.random.key_data(keys[1]))[0], expected[1])
     with jax.enable_x64(True):
         assert_array_equal(function(x, 0.0, key=keys[0]), expected[0])
+
+
+@pytest.mark.peers
+def test_jax_checks_a_traced_probability_by_its_value(pack):
+    jax = pytest.importorskip("jax")
+    function = importlib.import_module("drawing.jax").fused_dropout
+    x, key = jax.numpy.ones(40), jax.random.key(0)
+    traced = jax.jit(jax.grad(lambda x, p: function(x, 0.0, p=p, key=key).sum()))
+    for p in (0.5, 0.75):
+        assert_array_equal(traced(x, p), function(x, 0.0, p=p, key=key))
+    with pytest.raises(Exception, match=r"requires 0 <= p < 1, but p = 1\.5"):
+        traced(x, 1.5).block_until_ready()
+    with pytest.raises(ValueError, match="broadcast"):
+        jax.jit(function)(x, x[:3], p=0.5, key=key)
+    rescaled = jax.jit(importlib.import_module("drawing.jax").rescaled)
+    assert_array_equal(rescaled(x, 0.5, key), 2 * function(x, 0.0, key=key))

@@ -22,6 +22,8 @@ from opforge_core._faces.steps.inference import (
 from opforge_core._faces.steps.step import LengthsOf, OpStep
 from opforge_core._tables import Parameter
 
+_FLOAT_GUESS = 0.7  # for a hidden one; a body that divides by `p` or `1 - p` can work with it
+
 
 def given_dtype(
     framework: Framework, operator: Operator, parameter: Parameter, value: object
@@ -85,7 +87,9 @@ class WholeCall:
 
         def number(item: Any) -> Any:
             kind = framework.number_type(item)
-            return kind(1) if kind and framework.is_hidden(item) else item
+            if not kind or not framework.is_hidden(item):
+                return item
+            return _FLOAT_GUESS if kind is float else kind(1)
 
         def tensor(item: Any) -> Any:
             given = given_dtype(framework, self._operator, parameter, item)
@@ -120,11 +124,15 @@ class WholeCall:
             is_setting(p) and any(map(self._is_traced, leaves(value))) for p, value in self._given
         )
         outputs, models = self.signature.results, []
+        has_guesses = any(
+            map(framework.is_hidden, leaves([v for p, v in self._given if p.convert]))
+        )
         if definition.length:
-            outputs = tuple(each.dtype for each in infer(self._op, self.examples, _Any(framework)))
+            results = infer(self._op, self.examples, _Any(framework), has_guesses)
+            outputs = tuple(each.dtype for each in results)
         if has_models:
             flag = framework.number(False, np.dtype(bool))
-            results = infer(self._op, self.examples, framework)
+            results = infer(self._op, self.examples, framework, has_guesses)
             models = [framework.expanded(flag, each.shape) for each in results]
         counts = tuple(
             len(items) if len(items := _items(p, value)) != 1 or p.is_list else None

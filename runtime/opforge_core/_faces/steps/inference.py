@@ -22,13 +22,14 @@ from opforge_core._dispatch.fused.call import with_dimensions
 from opforge_core._dtypes import DType, working_dtype
 from opforge_core._faces.steps.blocks import absent_blocks
 from opforge_core._faces.steps.forms import leaves, mapped
-from opforge_core._faces.steps.step import Dims, Lengths
+from opforge_core._faces.steps.step import Dims, Lengths, located
 from opforge_core._faces.steps.views import view_shape
 from opforge_core._modes import call_with
 from opforge_core._tables import Parameter, Signature
 from opforge_core._tensor.lists import TensorList
 
 Values = tuple[Any, ...]  # one for each parameter
+_REQUIRING_WITHIN = ("composite", "fused")  # their calls, or their loops, have a `requires`
 
 
 class StandIn(Tensor):
@@ -51,9 +52,12 @@ def stand_in(shape: Sequence[int], dtype: DType) -> StandIn:
     return made
 
 
-def infer(op: _C.Op, values: Values, lengths: Lengths) -> tuple[Tensor, ...]:
-    """A tensor on `meta` for each result."""
-    results = call_with(_C.grad_mode, False, _Inference(lengths).call, op, values, None)
+def infer(
+    op: _C.Op, values: Values, lengths: Lengths, has_guesses: bool = False
+) -> tuple[Tensor, ...]:
+    """A tensor on `meta` for each result. A guess stands for a number that isn't known yet."""
+    inference = _Inference(lengths, has_guesses)
+    results = call_with(_C.grad_mode, False, inference.call, op, values, None)
     return (results,) if isinstance(results, Tensor) else tuple(results)
 
 
@@ -115,8 +119,8 @@ def _fixed(lengths: Lengths, item: Any) -> Any:
 
 
 class _Inference:
-    def __init__(self, lengths: Lengths) -> None:
-        self._lengths = lengths
+    def __init__(self, lengths: Lengths, has_guesses: bool) -> None:
+        self._lengths, self._has_guesses = lengths, has_guesses
 
     def call(self, op: _C.Op, values: Values, out: object) -> Any:
         needs_values = op._definition.facts.shape_needs_values
@@ -127,7 +131,15 @@ class _Inference:
                 if needs_values:
                     raise
         # The runtime either manages, or says what is wrong.
-        return op._apply(mapped(self._plain, values), out)
+        try:
+            return op._apply(mapped(self._plain, values), out)
+        except ValueError:
+            may_require = op._definition.requires or op._definition.facts.kind in _REQUIRING_WITHIN
+            if not (self._has_guesses and may_require and out is None):
+                raise
+        # A guess needn't meet `requires`, which the program checks on the real number.
+        with located(op.__name__):
+            return self._by_rule(op, values)
 
     def _is_symbolic(self, item: Any) -> bool:
         items = item.shape if isinstance(item, StandIn) else (item,)
