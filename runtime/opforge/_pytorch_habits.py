@@ -1,6 +1,6 @@
 """What a PyTorch user may write: it works if it means the same, and otherwise names our way."""
 
-from opforge import _pytorch_members
+from opforge import _pytorch_members, _random_fills
 from opforge_core import Tensor
 from opforge_core._catalogue import add_spare_member, builtin_op, keyword_notes
 
@@ -76,6 +76,8 @@ def install() -> None:
     members = vars(_pytorch_members.PyTorchMembers)
     for name in (name for name in members if not name.startswith("_")):
         add_spare_member(name, members[name])
+    for fill in (_random_fills.bernoulli_, _random_fills.normal_, _random_fills.uniform_):
+        add_spare_member(fill.__name__, fill)
     for name in METHODS:
         add_spare_member(name, _Missing(name))
     Tensor.reshape = _pytorch_members.reshape  # type: ignore[method-assign,assignment]

@@ -18,14 +18,6 @@ _STATE = np.dtype("<u8")  # the seed, then the number of keys handed out
 _lock = threading.Lock()
 
 
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.Lock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
-
-
 def as_int64(number: int) -> int:
     """The one with the same low 64 bits."""
     return (number + 2**63) % 2**64 - 2**63
@@ -47,15 +39,16 @@ class Generator:
 
     def __init__(self, device: str = "cpu") -> None:
         self.device = _C.empty((), bool, device).device
-        self._seed: int | None = None  # chosen at first use, so that forked workers differ
+        self._seed: int | None = None  # chosen at first use
         self._count = 0
+        self._is_seeded = False
 
     def __repr__(self) -> str:
         return "<opforge.Generator with seed {}, after {} calls>".format(*self._advance(0))
 
     def __getstate__(self) -> dict[str, Any]:
         seed, count = self._advance(0)
-        return {"device": self.device, "_seed": seed, "_count": count}
+        return {"device": self.device, "_seed": seed, "_count": count, "_is_seeded": True}
 
     def _advance(self, calls: int) -> tuple[int, int]:
         """The seed, and the count before."""
@@ -71,7 +64,7 @@ class Generator:
     def _set(self, seed: int, count: int) -> "Generator":
         if not any(watcher.keeps(self) for watcher in reversed(_watchers.get())):
             with _lock:
-                self._seed, self._count = seed, count
+                self._seed, self._count, self._is_seeded = seed, count, True
         return self
 
     def manual_seed(self, seed: int) -> "Generator":
@@ -114,6 +107,17 @@ class Generator:
 
 
 default_generator = Generator()
+
+
+def _after_fork() -> None:
+    """Workers that nobody seeded differ, even if their parent has drawn, as for its layers."""
+    global _lock
+    _lock = threading.Lock()
+    if not default_generator._is_seeded:
+        default_generator._seed, default_generator._count = None, 0
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class _Watcher:

@@ -177,6 +177,20 @@ def test_another_thread_may_draw_during_either_run():
     assert theirs == [again.next_key() for _ in range(4)][1::2]
 
 
+def test_a_key_may_be_changed_in_place_before_backward():
+    for key in (np.array(3), of.asarray(3)):
+        y = of.dropout(x := leaf(50), key=key)
+        key += 1
+        assert_allclose(grad(y.sum(), x)[0], (y / x).detach())
+
+
+def test_meta_takes_no_key():
+    state, x = of.get_rng_state().tolist(), of.ones(3, device="meta")
+    for function in (F.dropout, of.rand_like, nn.init.uniform_, nn.init.normal_):
+        assert function(x).device == "meta"
+    assert of.get_rng_state().tolist() == state
+
+
 def test_without_the_state_other_draws_are_an_error():
     y = checkpoint(F.dropout, leaf(9), preserve_rng_state=False)
     with pytest.raises(RuntimeError, match="preserve_rng_state"):
@@ -224,14 +238,58 @@ def test_gains_are_pytorchs():
         assert nn.init.calculate_gain(*call) == pytest.approx(torch.nn.init.calculate_gain(*call))
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32", "complex64"])
+def test_uniform_stays_below_its_upper_end(dtype):
+    of.manual_seed(0)
+    end = 1 + 4 * float(of.finfo(dtype).eps)
+    values = nn.init.uniform_(of.zeros(999, dtype), 1, end)
+    assert sorted(set(np.real(values.tolist()))) == np.linspace(1, end, 5)[:-1].tolist()
+    assert nn.init.uniform_(values, 2, 2).tolist() == [2 + 2j * (dtype == "complex64")] * 999
+
+
 def test_initialisers_refuse_what_has_no_meaning():
     for call, words in [
         (lambda: nn.init.calculate_gain("gelu"), "not 'gelu'"),
         (lambda: nn.init.kaiming_normal_(of.zeros(3)), "at least 2 axes"),
         (lambda: nn.init.kaiming_normal_(of.zeros((3, 3)), mode="fan"), "mode"),
         (lambda: nn.init.uniform_(of.zeros(3), 1, 0), "a <= b"),
+        (lambda: nn.init.uniform_(of.zeros(3, of.float32), -3e38, 3e38), "their distance"),
+        (lambda: nn.init.uniform_(of.zeros(3, of.float16), 0, 1e5), "float16 can hold"),
         (lambda: nn.init.normal_(of.zeros(3), 0, -1), "negative"),
+        (lambda: nn.init.normal_(of.zeros(3), 0, math.nan), "NaN"),
     ]:
         with pytest.raises(ValueError, match=words):
             call()
     assert nn.init.xavier_uniform_(of.zeros((0, 0))).shape == (0, 0)
+
+
+# ---- Tensor's methods
+
+
+@pytest.mark.parametrize("device", ["cpu", "numpy"])
+def test_the_methods_fill_a_view_from_the_documented_stream(device):
+    def seeded(function, *arguments):
+        return function(*arguments, generator=of.Generator().manual_seed(5))
+
+    uniform, normal = seeded(of.rand, 4, 30), seeded(of.randn, 4, 30)
+    x, chances = of.zeros((30, 4), device=device).T, of.asarray([[0], [0.2], [0.9], [1]])
+    assert seeded(x.uniform_, -1, 3) is x and x.tolist() == (4 * uniform - 1).tolist()
+    assert seeded(x.normal_, 1, 2) is x and x.tolist() == (2 * normal + 1).tolist()
+    for target in (x, x.bool(), x.int()):
+        assert seeded(target.bernoulli_, chances).tolist() == (uniform < chances).tolist()
+    assert seeded(x.bernoulli_).tolist() == (uniform < 0.5).tolist()
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        x.bernoulli_(math.nan)
+    with pytest.raises(TypeError, match=r"normal_: .* int32"):
+        x.int().normal_()
+
+
+@pytest.mark.parametrize("name", ["uniform_", "normal_", "bernoulli_"])
+def test_the_methods_are_writes_to_autograd(name):
+    x = leaf(4)
+    with pytest.raises(RuntimeError, match="a leaf that requires grad"):
+        getattr(x, name)()
+    y = 3 * x
+    getattr(y[:2], name)()
+    assert grad(y.sum(), x)[0].tolist() == [0, 0, 3, 3]
+    assert getattr(of.ones(3, device="meta"), name)().device == "meta"

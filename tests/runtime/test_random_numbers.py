@@ -4,6 +4,8 @@ import copy
 import itertools
 import math
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -283,3 +285,26 @@ def test_threads_never_share_a_draw():
     with ThreadPoolExecutor(8) as pool:
         found = pool.map(draw, [seeded()] * 8, [300] * 8)
         assert sorted(itertools.chain(*found)) == sorted(draw(seeded(), 2400))
+
+
+def test_forked_workers_differ_unless_they_were_seeded():
+    program = """
+import multiprocessing
+import opforge
+
+def draw():
+    print(opforge.default_generator.next_key(), flush=True)
+
+opforge.rand(3)
+for _ in range(2):
+    for _ in range(2):
+        worker = multiprocessing.get_context("fork").Process(target=draw)
+        worker.start()
+        worker.join()
+    draw()
+    opforge.manual_seed(0)
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    keys = ran.stdout.split()
+    assert len(set(keys[:3])) == 3, ran.stderr
+    assert keys[3:] == [str(of.Generator().manual_seed(0).next_key())] * 3

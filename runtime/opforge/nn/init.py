@@ -1,13 +1,9 @@
 """Filling tensors in place, without history. `opforge.manual_seed` makes the draws repeatable."""
 
 import math
-from collections.abc import Callable
 
-import opforge_ops as ops
-from opforge._random import rand, randn
+from opforge import _random_fills
 from opforge_core import Tensor
-from opforge_core._devices.creation import asarray
-from opforge_core._dtypes import kind_of, working_dtype
 from opforge_core._generators import Generator
 
 __all__ = [
@@ -41,45 +37,20 @@ def ones_(tensor: Tensor) -> Tensor:
     return constant_(tensor, True)
 
 
-def _fill(
-    tensor: Tensor,
-    draw: Callable[..., Tensor],
-    scale: float,
-    shift: complex,
-    generator: Generator | None,
-    *ends: float,
-) -> Tensor:
-    """On cpu, so that any plug-in gets the same numbers; half precision is rounded once."""
-    if kind_of(tensor.dtype) not in "fc":
-        raise TypeError(f"cannot draw random values for a tensor of dtype {tensor.dtype}")
-    if tensor.device != "meta":
-        values = draw(tensor.shape, dtype=working_dtype(tensor.dtype), generator=generator)
-        values *= scale
-        values += shift
-        if ends and kind_of(values.dtype) == "f":  # rounding may step past one
-            values = ops.clip(values, *ends)
-        tensor.data[...] = asarray(values, tensor.dtype, device=tensor.device)
-    return tensor
-
-
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
-    """Uniform from a to b, in each part of a complex number."""
-    low, high = float(a), float(b)
-    if not 0 <= high - low < math.inf:
-        raise ValueError(f"uniform_: needs finite ends with a <= b, but they are {a} and {b}")
-    shift = complex(low, low) if kind_of(tensor.dtype) == "c" else low
-    return _fill(tensor, rand, high - low, shift, generator, low, high)
+    """Uniform from a to below b, in each part of a complex number."""
+    _random_fills.uniform_(tensor.data, a, b, generator=generator)
+    return tensor
 
 
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     """Normal. The parts of a complex number share the variance, and the real one has the mean."""
-    if std < 0:
-        raise ValueError(f"normal_: std must not be negative, but is {std}")
-    return _fill(tensor, randn, float(std), mean, generator)
+    _random_fills.normal_(tensor.data, mean, std, generator=generator)
+    return tensor
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:

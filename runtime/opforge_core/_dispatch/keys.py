@@ -19,9 +19,12 @@ def run_with_key(body: Function, place: int, device_place: int | None, *argument
         )
         devices = (item.device for item in leaves if isinstance(item, Tensor))
         device = next(devices) if device_place is None else arguments[device_place]
-        key = core_op("full")((), default_generator.next_key(), np.int64, device)
+        drawn = 0 if device == "meta" else default_generator.next_key()
+        key = core_op("full")((), drawn, np.int64, device)
     elif key.shape == (2,):
         key = key[0] << 32 | key[1] & 0xFFFFFFFF
     elif key.shape:
         raise ValueError(f"a key is one integer, or two of 32 bits; this has the shape {key.shape}")
+    else:
+        key = key | 0  # a copy for backward, since the caller may count on in place
     return body(*arguments[:place], key, *arguments[place + 1 :])
