@@ -1,4 +1,11 @@
 # Sliding windows, padding and patches.
+helpers:
+  # The fields of a round are those of the class Round, in opforge_core/_shapes/overlaps.py.
+  added_piece(x, round, piece): |
+    steps = round[2]
+    part = _added_windows(x if round[3][1:] == () else x[piece[0]], steps[0], steps[1], steps[2], steps[3])
+    part if part.shape == round[4] else _embed(part, round[4], piece[1])
+
 ops:
   sliding_window_view:
     doc: |
@@ -26,7 +33,7 @@ ops:
 
   _overlap_add:
     doc: Zeros of the shape, with each window of x added where sliding_window_view takes it from.
-    kind: external
+    kind: composite
     args: [x]
     params:
       shape: shape
@@ -36,10 +43,22 @@ ops:
       dilation: ints = 1
     dtypes: floats
     complex: true
-    function: opforge_core._externals.windows.overlap_add
-    shape: shapes.overlap_added(x.shape, shape, window_shape, axis, step, dilation)
-    backward:
-      x: sliding_window_view(grad, window_shape, axis, step, dilation)
+    kernel: |
+      rounds = shapes.overlap_rounds(x.shape, shape, window_shape, axis, step, dilation)
+      if x.size == 0:
+          return reshape(_embed(reshape(x, 0), shapes.count(shape, None), shapes.slicing(0, 0, 0)), shape)
+      # Half precision is rounded only once.
+      is_one_call = rounds == () or (rounds[1:] == () and rounds[0][3][1:] == ())
+      y = x if is_one_call else astype(x, shapes.working_dtype(x.dtype), False)
+      while rounds != ():
+          round = rounds[0]
+          y = permute_dims(reshape(y, round[0]), round[1])
+          planes, pieces = added_piece(y, round, round[3][0]), round[3][1:]
+          while pieces != ():
+              planes, pieces = planes + added_piece(y, round, pieces[0]), pieces[1:]
+          y, rounds = reshape(permute_dims(planes, round[5]), round[6]), rounds[1:]
+      return astype(y, x.dtype, False)
+    fused: prim.overlap_add(x, shape, window_shape, axis, step, dilation)
     reference: opforge_testing.references.windows.overlap_add
     cases:
       - {x: [3, 3], shape: [5], window_shape: 3}
@@ -47,6 +66,26 @@ ops:
       - {x: [2, 2, 2, 2], shape: [4, 5], window_shape: [2, 2], step: [2, 1], dilation: [1, 3]}
       - {x: [1, 2, 2, 2], shape: [1, 6], window_shape: [2, 2], axis: [-1, 1], step: [1, 2]}
       - {x: [0, 2, 2], shape: [0, 3], window_shape: 2, axis: 1}
+
+  _added_windows:
+    doc: The least plane that has p by q windows of a by b elements, with each of them added to it.
+    signature: (a,b,p,q)->(h,w)
+    args: [x]
+    params: {row_step: int, column_step: int, row_gap: int, column_gap: int}
+    requires:
+      - h == (p - 1) * row_step + (a - 1) * row_gap + 1
+      - w == (q - 1) * column_step + (b - 1) * column_gap + 1
+    dtypes: floats
+    complex: true
+    kernel: |
+      _overlap_add(permute_dims(x, (2, 3, 0, 1)), (h, w), (a, b), None, (row_step, column_step), (row_gap, column_gap))
+    backward:
+      x: |
+        windows = sliding_window_view(grad, (a, b), None, (row_step, column_step), (row_gap, column_gap))
+        permute_dims(windows[:p, :q], (2, 3, 0, 1))
+    comes_with: [add]
+    reference: opforge_testing.references.windows.added_windows
+    domain: {row_step: [1, 3], column_step: [1, 3], row_gap: [1, 2], column_gap: [1, 2]}
 
   pad:
     doc: |

@@ -145,6 +145,13 @@ _overlap_add = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+_added_windows = _pack.op(
+    "_added_windows",
+    "The least plane that has p by q windows of a by b elements, with each of them added to it.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 pad = _pack.op(
     "pad",
     "x with a border. pad_width is a width, a pair (before, after), or a pair for each axis.\n"

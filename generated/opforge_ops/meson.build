@@ -15,6 +15,7 @@ sources = files(
   '_c/_momentum_step.c',
   '_c/_adam_update.c',
   '_c/_amsgrad_update.c',
+  '_c/_added_windows.c',
   '_c/_peak.c',
   '_c/_window_peaks.c',
   '_c/_adaptive_peaks.c',

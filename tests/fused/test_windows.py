@@ -127,3 +127,9 @@ def test_any_integer_wraps_into_range(pack, name):
 def test_nothing_wraps_into_no_elements(pack):
     with pytest.raises(ValueError, match="requires n >= 1"):
         pack.wrapped(np.ones(0), np.arange(3))
+
+
+def test_a_pack_cannot_add_windows_back_in_a_kernel(tmp_path):
+    kernel = "prim.overlap_add(sliding_window_view(x, k), (n,), k, 0, 1, 1)"
+    with pytest.raises(CommandError, match="overlap_add is private"):
+        loop_of(tmp_path, case("added", "(n),(k)->(n)", "x, h", kernel, "n >= 1").entry())

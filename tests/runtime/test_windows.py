@@ -9,6 +9,8 @@ from numpy.testing import assert_array_equal
 
 import opforge as of
 from opforge.autograd import grad, gradcheck, gradgradcheck
+from opforge_core._shapes import overlaps
+from opforge_testing.references.windows import window_places
 
 X = np.arange(60.0).reshape(3, 4, 5)
 
@@ -122,3 +124,31 @@ def test_numpys_own_functions_keep_their_meaning():
 def test_mistakes(call, kind, words):
     with pytest.raises(kind, match=words):
         call()
+
+
+@pytest.mark.parametrize("in_pieces", [False, True])
+def test_any_windows_are_added_back(in_pieces, device, monkeypatch):
+    """A large block goes to the kernel in pieces, so that a broadcast one is never written out."""
+    overlaps.overlap_rounds.cache_clear()  # its plans depend on those limits
+    if in_pieces:
+        monkeypatch.setattr(overlaps, "_SMALL_BLOCK", 4)
+        monkeypatch.setattr(overlaps, "_MOST_FOR_EACH_RESULT", 1)
+    random = np.random.default_rng(int(in_pieces))
+    for _ in range(100):
+        shape = tuple(random.choice([1, 2, 5, 9, 24], random.integers(1, 4)).tolist())
+        left, chosen = list(shape), []
+        for axis in random.integers(0, len(shape), random.integers(1, 4)).tolist():
+            step, gap = random.integers(1, 4, 2).tolist()
+            size = int(random.integers(1, (left[axis] - 1) // gap + 2))
+            left[axis] = (left[axis] - (size - 1) * gap - 1) // step + 1
+            chosen.append((size, axis, step, gap))
+        settings = tuple(zip(*chosen, strict=True))
+        places = window_places(shape, *settings)
+        weights = random.integers(-9, 9, places.shape) * 1.0
+        x = of.zeros(shape, of.float64, device=device).requires_grad_()
+        seed = of.asarray(weights, device=device, requires_grad=True)
+        (found,) = grad(of.sliding_window_view(x, *settings), x, seed, create_graph=True)
+        expected = np.bincount(places.ravel(), weights.ravel(), x.size).reshape(shape)
+        assert found.tolist() == expected.tolist()
+        numbers = of.asarray(np.arange(1.0 * x.size).reshape(shape), device=device)
+        assert grad(found, seed, numbers)[0].tolist() == places.tolist()

@@ -90,4 +90,4 @@ SCALAR = {
 VIEW = {"reshape": 3, "permute": 2, "broadcast": 2, "index": 2, "diagonal": 2, "windows": 5}
 
 # By arity. What an op's `fused` form may use besides those.
-BLOCK = {"arange": 1, "concat": 2, "stack": 2, "take": 3}
+BLOCK = {"arange": 1, "concat": 2, "stack": 2, "take": 3, "overlap_add": 6}

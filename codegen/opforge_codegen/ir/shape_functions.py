@@ -50,7 +50,7 @@ ARITIES = {
     "non_negative": 2,
     "only_axis": 2,
     "overlap": 2,
-    "overlap_added": 6,
+    "overlap_rounds": 6,
     "parts": 1,
     "patch_layout": 7,
     "piece": 3,

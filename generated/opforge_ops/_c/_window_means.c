@@ -400,7 +400,7 @@ static void loop_window_means_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *
             for (ptrdiff_t i_5 = 0; i_5 < size; i_5++) OF_FOR(i_6, size_8) of_store_f32(t_7, i_5 * size_8 + i_6, (float){0});
         }
         for (ptrdiff_t i_7 = 0; i_7 < size_9; i_7++)
-            for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) {
+            for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) OF_FOR(i_9, size_2) {
                 const int64_t index = (int64_t)(i_8);
                 const int64_t t_8 = window_means_3_f32((int64_t)(i_9), column_step, (int64_t)(i_7));
                 {
@@ -411,7 +411,7 @@ static void loop_window_means_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *
             for (ptrdiff_t i_10 = 0; i_10 < size_10; i_10++) OF_FOR(i_11, w) of_store_f32(t_10, i_10 * w + i_11, (float){0});
         }
         for (ptrdiff_t i_12 = 0; i_12 < size_11; i_12++)
-            for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
+            for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) OF_FOR(i_14, w) {
                 const int64_t t_11 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(i_12));
                 const int64_t index_2 = (int64_t)(i_14);
                 {
@@ -817,7 +817,7 @@ static void loop_window_means_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *
             for (ptrdiff_t i_5 = 0; i_5 < size; i_5++) OF_FOR(i_6, size_8) of_store_f64(t_7, i_5 * size_8 + i_6, (double){0});
         }
         for (ptrdiff_t i_7 = 0; i_7 < size_9; i_7++)
-            for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) for (ptrdiff_t i_9 = 0; i_9 < size_2; i_9++) {
+            for (ptrdiff_t i_8 = 0; i_8 < size; i_8++) OF_FOR(i_9, size_2) {
                 const int64_t index = (int64_t)(i_8);
                 const int64_t t_8 = window_means_3_f32((int64_t)(i_9), column_step, (int64_t)(i_7));
                 {
@@ -828,7 +828,7 @@ static void loop_window_means_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *
             for (ptrdiff_t i_10 = 0; i_10 < size_10; i_10++) OF_FOR(i_11, w) of_store_f64(t_10, i_10 * w + i_11, (double){0});
         }
         for (ptrdiff_t i_12 = 0; i_12 < size_11; i_12++)
-            for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) for (ptrdiff_t i_14 = 0; i_14 < w; i_14++) {
+            for (ptrdiff_t i_13 = 0; i_13 < size; i_13++) OF_FOR(i_14, w) {
                 const int64_t t_11 = window_means_2_f32((int64_t)(i_13), row_step, (int64_t)(i_12));
                 const int64_t index_2 = (int64_t)(i_14);
                 {
@@ -928,4 +928,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_window_means_op) = {"4569898a8bb40cd2", loops};
+const of_op_loops OF_LOOPS(_window_means_op) = {"19615e7168439734", loops};

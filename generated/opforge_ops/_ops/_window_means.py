@@ -158,7 +158,7 @@ def _formula_kernel_2(x, height, width, row_step, column_step, top, bottom, left
     return (t_19 / t_30,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="4569898a8bb40cd2")
+_op = _assembler.Definer(__name__, "fused", digest="19615e7168439734")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("height", "plain", "int")
 _op.parameter("width", "plain", "int")
@@ -171,7 +171,7 @@ _op.parameter("right", "plain", "int")
 _op.parameter("counts_padding", "plain", "bool")
 _op.parameter("divisor", "plain", "int")
 _op.conditions("requires", _formula_requires, ("h >= 1 and w >= 1 and row_step >= 1 and column_step >= 1", "h w row_step column_step"), ("p == (top + h + bottom - height) // row_step + 1", "p top h bottom height row_step"), ("q == (left + w + right - width) // column_step + 1", "q left w right width column_step"))
-_op.conditions("assumes", _formula_assumes, ("the shape of full can't be negative", "top"), ("the shape of full can't be negative", "bottom"), ("a window's length, step and dilation must be positive", "height"), ("a window's length, step and dilation must be positive", "row_step"), ("the window on line 17 must lie within its axis", "bottom h height top"), ("the shape of full can't be negative", "bottom h height top row_step"), ("the shape of full can't be negative", "left"), ("the shape of full can't be negative", "right"), ("a window's length, step and dilation must be positive", "width"), ("a window's length, step and dilation must be positive", "column_step"), ("the window on line 17 must lie within its axis", "left right w width"))
+_op.conditions("assumes", _formula_assumes, ("the shape of full can't be negative", "top"), ("the shape of full can't be negative", "bottom"), ("a window's length, step and dilation must be positive", "height"), ("a window's length, step and dilation must be positive", "row_step"), ("the window on line 24 must lie within its axis", "bottom h height top"), ("the shape of full can't be negative", "bottom h height top row_step"), ("the shape of full can't be negative", "left"), ("the shape of full can't be negative", "right"), ("a window's length, step and dilation must be positive", "width"), ("a window's length, step and dilation must be positive", "column_step"), ("the window on line 24 must lie within its axis", "left right w width"))
 _op.signature("float32 float64 complexes", "same -> same")
 _op.core_dimensions("(h,w)->(p,q)", _formula_uniforms, dimensions=_formula_dimensions)
 _op.fused("float32", "window_means_f32", _formula_kernel)

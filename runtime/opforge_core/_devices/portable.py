@@ -35,7 +35,6 @@ def _concatenate(arrays: tuple[Tensor, ...], axis: int | None) -> Tensor:
 _ON_TENSORS: dict[Callable[..., Any], Callable[..., Tensor]] = {
     indexing.embed: _embed,
     windows.row_sums: windows.row_sums_tensor,
-    windows.overlap_add: windows.overlap_add_tensor,
     _C.concatenate: _concatenate,
 }
 # By the name that an entry's `function` gives.

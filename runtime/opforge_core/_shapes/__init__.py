@@ -61,6 +61,7 @@ from opforge_core._shapes.matrices import (
     tensordot,
     vector,
 )
+from opforge_core._shapes.overlaps import overlap_rounds
 from opforge_core._shapes.pooling import adapted, is_floating, pooled
 from opforge_core._shapes.selections import (
     bag_count,
@@ -86,7 +87,6 @@ from opforge_core._shapes.windows import (
     copied_borders,
     folded,
     is_zero,
-    overlap_added,
     unfolded,
     windowed,
 )
@@ -138,7 +138,7 @@ __all__ = [
     "non_negative",
     "only_axis",
     "overlap",
-    "overlap_added",
+    "overlap_rounds",
     "parts",
     "patch_layout",
     "piece",

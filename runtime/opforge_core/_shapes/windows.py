@@ -74,13 +74,6 @@ def windowed(shape: Dims, sizes: Any, axes: Any, steps: Any, dilations: Any) -> 
     return shape
 
 
-def overlap_added(windows: Dims, shape: Dims, *settings: Any) -> Dims:
-    """`shape`, once its sliding windows are seen to have the shape `windows`."""
-    if (expected := windowed(shape, *settings)) != windows:
-        raise ValueError(f"the windows of shape {shape} have shape {expected}, not {windows}")
-    return shape
-
-
 def is_zero(value: Any) -> bool:
     """Whether it is a number whose bits are all 0, which -0.0 is not."""
     return type(value) in (bool, int, float) and value == 0 and math.copysign(1, value) > 0

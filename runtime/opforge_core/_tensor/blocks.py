@@ -90,6 +90,18 @@ def _by_comparison(rows: Tensor, place: Tensor) -> Tensor:
     return as_dtype(core_op("sum")(core_op("where")(is_chosen, rows, False), -1), rows.dtype)
 
 
+def scatter(x: Tensor, shape: Dims, *indices: Tensor) -> Tensor:
+    """Zeros of the shape, with x added at indices that are in range and alike for every block."""
+    place: Any = 0
+    for index, length in zip(indices, shape, strict=True):
+        place = place * length + index
+    batch = _split(x, place.ndim)[0]
+    rows = _shaped("reshape", x, (math.prod(batch), place.size))
+    places = _shaped("broadcast_to", _shaped("reshape", place, (place.size,)), rows.shape)
+    zeros = core_op("full")((len(rows), math.prod(shape)), 0, x.dtype, x.device)
+    return _shaped("reshape", core_op("scatter_add")(zeros, 1, places, rows), batch + shape)
+
+
 def total(x: Tensor, shape: Dims) -> Tensor:
     """The sum along the axes on which the shape has 1. Bools add as `or`."""
     axes = tuple(axis - len(shape) for axis, length in enumerate(shape) if length == 1)

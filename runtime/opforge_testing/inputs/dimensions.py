@@ -90,7 +90,8 @@ def _lengths(op: Op, settings: Values, fixed: Values) -> Iterator[dict[str, int]
     related = sorted((n for n in near if n >= 0), key=lambda n: n < 2)
     candidates = list(dict.fromkeys([*_USUAL[:7], *related, *_USUAL]))
     if max(fixed.values(), default=0) >= _LONG[0]:  # the others multiply its cost
-        candidates = list(dict.fromkeys([2, 3, *candidates]))
+        least = [1] if 2 ** len(names) * _LONG[0] > _MOST_ELEMENTS else []
+        candidates = list(dict.fromkeys([*least, 2, 3, *candidates]))
     for count in range(len(candidates) if names else 1):
         for mix in itertools.product(candidates[: count + 1], repeat=len(names)):
             if candidates[count] in mix or not names:
@@ -99,7 +100,10 @@ def _lengths(op: Op, settings: Values, fixed: Values) -> Iterator[dict[str, int]
 
 def _is_taken(op: Op, settings: Values, may_refuse: bool = False) -> bool:
     """A kernel's slices and folds may need more than `requires` says, so the op is asked too."""
-    values = requirements.completed(op, op.defaults | dict(settings))
+    given = op.defaults | dict(settings)
+    if any(math.prod(sized(core, given)) > _MOST_ELEMENTS for core in op.cores.values()):
+        return False  # before `requires`, which is slow to run
+    values = requirements.completed(op, given)
     if values is None or not all(is_in_domain(op, n, values[n]) for n in op.dimensions):
         return False
     cores = [sized(core, values) for core in (*op.cores.values(), *op.result_cores)]

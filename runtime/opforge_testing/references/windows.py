@@ -44,6 +44,17 @@ def _added(x: Array, targets: Array, shape: Dims) -> Array:
     return objects(totals[:-1], shape)
 
 
+@takes_balls
+def added_windows(x: Array, row_step: int, column_step: int, row_gap: int, column_gap: int) -> Any:
+    a, b, p, q = np.indices(x.shape)
+    rows, columns = p * row_step + a * row_gap, q * column_step + b * column_gap
+    last = np.array(x.shape) - 1
+    shape = tuple(
+        (last[2:] * (row_step, column_step) + last[:2] * (row_gap, column_gap) + 1).tolist()
+    )
+    return _added(x, rows * shape[1] + columns, shape)
+
+
 def pad(x: Array, pad_width: Any, mode: Any, constant_values: Any) -> Any:
     options = {"constant_values": constant_values} if mode == "constant" else {}
     return np.pad(x, pad_width, mode, **options)

@@ -120,5 +120,9 @@ class _Batching:
             return self._step(node, "concat", *ranks, *operands)
         if isinstance(node, blocks.Gather):
             return self._step(node, "gather", self._python(len(node.shape)), *operands)
+        if isinstance(node, blocks.WindowScatter):
+            return self._step(node, "scatter", operands[0], shape, *operands[1:])
+        if isinstance(node, blocks.Accumulate):  # of `prim.overlap_add`, which has one term
+            return operands[0]
         assert isinstance(node, blocks.Total)
         return self._step(node, "total", *operands, shape)

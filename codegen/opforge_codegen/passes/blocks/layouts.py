@@ -13,7 +13,7 @@ from opforge_codegen.passes.blocks.arrays import Arrays
 from opforge_codegen.passes.blocks.guards import rarely
 from opforge_codegen.passes.blocks.indexing import indexed
 from opforge_codegen.passes.blocks.statics import checked_axes
-from opforge_codegen.passes.blocks.windows import windows
+from opforge_codegen.passes.blocks.windows import overlap_add, windows
 
 if TYPE_CHECKING:
     from opforge_codegen.passes.blocks.expansion import Expansion
@@ -39,6 +39,8 @@ def primitive(expansion: "Expansion", node: graph.Primitive, operands: tuple[Nod
         return _diagonal(arrays, operands[0], value(operands[1]), where)
     if node.name == "windows":
         return windows(arrays, operands[0], list(map(value, operands[1:])), where)
+    if node.name == "overlap_add":
+        return overlap_add(arrays, operands[0], list(map(value, operands[1:])), where)
     if node.name not in ("permute", "broadcast", "reshape"):
         raise SpecError(where, f"prim.{node.name} can't go here; put it in an elementwise op")
     array, setting = operands[0], value(operands[1])

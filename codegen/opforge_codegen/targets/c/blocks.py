@@ -269,8 +269,11 @@ class BlockPrinter(Stepping[Array]):
             self._clear(array)
         for term in terms:
             add = partial(self._add, array, term)
-            extents, is_place = self._extents(term.operands[0]), isinstance(term, blocks.Place)
-            self.writer.each(extents, add, is_parallel=is_place, is_repeatable=False)
+            extents = self._extents(term.operands[0])
+            # Along any one axis, the elements of windows lie at different places.
+            is_apart = isinstance(term, blocks.WindowScatter) and not is_unrolled(extents[-1:])
+            is_apart |= isinstance(term, blocks.Place)
+            self.writer.each(extents, add, is_parallel=is_apart, is_repeatable=False)
 
     def _clear(self, array: Array) -> None:
         writer, zero = self.writer, f"({c_type(array.dtype)}){{0}}"
