@@ -84,7 +84,7 @@ def test_short_and_long_windows(pack, k):
 
 
 def test_a_window_must_fit(pack):
-    with pytest.raises(ValueError, match=r"twice: .*window on line 1?\d must lie within its axis"):
+    with pytest.raises(ValueError, match="twice: a window must lie within its axis, but k = 3"):
         pack.twice(np.ones(3), np.ones(3))
     with pytest.raises(ValueError, match="must be positive"):
         pack.fir(np.ones(3), np.ones(0))

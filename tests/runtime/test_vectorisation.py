@@ -50,8 +50,8 @@ def test_no_loop_stays_scalar(instruction_set):
         pytest.skip("compiled only with OPFORGE_ALL_INSTRUCTION_SETS=1")
     loops = loops_in(Path(_kernels.__file__).with_name(f"lib{instruction_set}.a"))
     assert len(loops) > 1000
-    # All that this one does is add at computed places, which may repeat, so it must go in order.
-    in_order = r"loop_picked_grad_x_f(32|64)(_in_lanes)?"
+    # All that these do is add at computed places, which may repeat, so they must go in order.
+    in_order = r"loop_(picked|pick|blend)_grad_x_f(32|64)"
     scalar = {name for name in scalar_ones(loops) if not re.fullmatch(in_order, name)}
     assert scalar == set()
 

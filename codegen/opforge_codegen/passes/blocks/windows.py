@@ -63,7 +63,7 @@ def _layout(
             problem = "a window's length, step and dilation must be positive"
             dimensions.imply(dimensions.at_least(value, 1), problem, where)
         spare = positions[axis] - (size - 1) * gap - 1
-        problem = f"the window on line {where.resolve()[0] + 1} must lie within its axis"
+        problem = "a window must lie within its axis"
         dimensions.imply(dimensions.at_least(spare, 0), problem, where)
         positions[axis] = dimensions.quotient(spare, step) + 1
         (own, stride), *others = indices[axis]
