@@ -42,21 +42,25 @@ def uniform_(
     """Fill with uniform numbers from `a` to below `to`, in each part of a complex one."""
     dtype, low, high = _inexact_dtype("uniform_", tensor), float(a), float(to)
     limits, wide = limits_of(dtype), working_dtype(dtype)
-    if not (-limits.huge <= low <= high <= limits.huge and high - low <= limits_of(wide).huge):
-        raise ValueError(
-            f"uniform_: needs ends a <= b that {dtype} can hold, and their distance too, but they "
-            f"are {a} and {to}"
-        )
-    values = _drawn(rand, tensor, wide, generator)
-    values *= high - low
-    # Rounding may reach the upper end.
+    if not -limits.huge <= low <= high <= limits.huge:
+        raise ValueError(f"uniform_: needs ends a <= b that {dtype} can hold, not {a} and {to}")
+    # The distance between the ends may be out of range, but half of it isn't.
+    scale = 1 if high - low <= limits_of(wide).huge else 2
     first, end = asarray([low, high], limits.dtype)
-    last = float(ops.nextafter(end, first))
+    last = float(ops.nextafter(end, first))  # since rounding may reach the upper end
+
+    def spread(shares: Tensor) -> Tensor:
+        shares *= high / scale - low / scale
+        shares += low / scale
+        if scale != 1:
+            shares *= scale
+        return ops.minimum(shares, last, out=shares)
+
+    values = _drawn(rand, tensor, wide, generator)
     if kind_of(dtype) == "c":
-        parts = (ops.minimum(part(values) + low, last) for part in (ops.real, ops.imag))
+        parts = (spread(ops.astype(part, part.dtype)) for part in (values.real, values.imag))
         return _written(tensor, ops.complex(*parts))
-    values += low
-    return _written(tensor, ops.minimum(values, last, out=values))
+    return _written(tensor, spread(values))
 
 
 def normal_(

@@ -247,13 +247,18 @@ def test_uniform_stays_below_its_upper_end(dtype):
     assert nn.init.uniform_(values, 2, 2).tolist() == [2 + 2j * (dtype == "complex64")] * 999
 
 
+@pytest.mark.parametrize(("dtype", "end"), [("float32", 3e38), ("complex128", 1.7e308)])
+def test_uniform_spans_more_than_the_largest_number(dtype, end):
+    shares = nn.init.uniform_(of.zeros(999, dtype), -end, end).real / end
+    assert -1 <= shares.min() < -0.98 and 0.98 < shares.max() < 1 and abs(shares.mean()) < 0.1
+
+
 def test_initialisers_refuse_what_has_no_meaning():
     for call, words in [
         (lambda: nn.init.calculate_gain("gelu"), "not 'gelu'"),
         (lambda: nn.init.kaiming_normal_(of.zeros(3)), "at least 2 axes"),
         (lambda: nn.init.kaiming_normal_(of.zeros((3, 3)), mode="fan"), "mode"),
         (lambda: nn.init.uniform_(of.zeros(3), 1, 0), "a <= b"),
-        (lambda: nn.init.uniform_(of.zeros(3, of.float32), -3e38, 3e38), "their distance"),
         (lambda: nn.init.uniform_(of.zeros(3, of.float16), 0, 1e5), "float16 can hold"),
         (lambda: nn.init.normal_(of.zeros(3), 0, -1), "negative"),
         (lambda: nn.init.normal_(of.zeros(3), 0, math.nan), "NaN"),
