@@ -17,9 +17,17 @@ def pack(build_pack):
           whole: {<<: *op, args: [x], result: int64, kernel: 'astype(x, "int64")'}
           scaled: {<<: *op, args: [x, n: int], kernel: x * n, backward: none}
           shifted: {<<: *op, args: [x, n: int], result: int64, kernel: 'n + astype(x, "int64")'}
-          odd: {<<: *op, args: [x, n: int], backward: none, kernel: 'x * ((n + astype(x, "int64")) % 2)'}
+          odd:
+            <<: *op
+            args: [x, n: int]
+            kernel: x * ((n + astype(x, "int64")) % 2)
+            backward: none
           times: {<<: *op, args: [x, n: int], backward: none, kernel: 'n * astype(x, "int64")'}
-          hashed: {<<: *op, args: [x], backward: none, kernel: 'astype(x, "int64") * 4611686018427387905 % 4'}
+          hashed:
+            <<: *op
+            args: [x]
+            kernel: astype(x, "int64") * 4611686018427387905 % 4
+            backward: none
           counted:
             <<: *op
             args: [x, n: int]
