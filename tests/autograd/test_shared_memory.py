@@ -1,5 +1,6 @@
 """Autograd spares copies where nobody could tell: in sums of gradients, and in saved values."""
 
+import threading
 import tracemalloc
 import weakref
 
@@ -166,3 +167,38 @@ def test_a_saved_copy_is_made_only_at_a_write(leaf, function, arrays):
     h.data.zero_(), result.data.zero_()
     assert_array_equal(grad(total, x)[0], expected)
     assert not h.any() and not result.any()
+
+
+@pytest.mark.parametrize("keeps_graph", [True, False])
+def test_an_exported_result_holds_one_block(leaf, keeps_graph):
+    x = leaf(VALUES)
+    expected = np.asarray(of.softmax(x, -1).detach())
+    tracemalloc.start()
+    try:
+        result = of.softmax(x, -1)
+        result = result if keeps_graph else result.detach()
+        array = np.asarray(result.detach())
+        del result
+        held, peak = (round(each / VALUES.nbytes) for each in tracemalloc.get_traced_memory())
+    finally:
+        tracemalloc.stop()
+    assert (held, peak) == (1, 1 + keeps_graph)
+    assert_array_equal(array, expected)
+
+
+def test_another_thread_may_reuse_a_buffer_during_backward(leaf):
+    x = leaf(np.tile(VALUES, (8, 1)))
+    upstream = of.ones(x.shape)
+
+    def reuse(buffer, has_begun):
+        has_begun.wait()
+        buffer[-1] = 0
+
+    for _ in range(20):
+        h, has_begun = (x * 1).exp_(), threading.Event()
+        h.register_hook(lambda _, event=has_begun: event.set())
+        writer = threading.Thread(target=reuse, args=(h.data, has_begun))
+        writer.start()
+        (gradient,) = grad(h, x, upstream)
+        writer.join()
+        assert_allclose(gradient[-1], np.exp(VALUES[-1]), rtol=1e-15)

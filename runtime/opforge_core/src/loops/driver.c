@@ -16,14 +16,21 @@ void unlock_gil(Unlocked *unlocked, Py_ssize_t work, Tensor *const *tensors, int
     if (work < LONG_WORK)
         return;
     unlocked->count = count;
-    for (int i = 0; i < count; i++)
+    unlocked->reads_deferred_copy = false;
+    for (int i = 0; i < count; i++) {
         unlocked->held[i] = (Storage *)Py_NewRef(tensors[i]->storage);
+        unlocked->reads_deferred_copy |= unlocked->held[i]->place != NULL;
+    }
+    if (unlocked->reads_deferred_copy)
+        storage_count_copy_reader(1);
     unlocked->thread = PyEval_SaveThread();
 }
 
 void relock_gil(Unlocked *unlocked)
 {
     if (unlocked->thread) {
+        if (unlocked->reads_deferred_copy)
+            storage_count_copy_reader(-1);
         PyEval_RestoreThread(unlocked->thread);
         release_all(unlocked->held, unlocked->count);
     }

@@ -54,6 +54,7 @@ int scan_on_cpu(const Kernel *element, const Kernel *combine, const Kernel *fini
 typedef struct {
     PyThreadState *thread;
     int count;
+    bool reads_deferred_copy;
     Storage *held[MAX_OPERANDS]; /* another thread could assign a tensor's .data meanwhile */
 } Unlocked;
 

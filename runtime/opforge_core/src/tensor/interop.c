@@ -52,7 +52,9 @@ static PyObject *array_with_flags(Tensor *tensor, int flags)
     PyObject *array = PyArray_NewFromDescr(
         &PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype_descr[tensor->dtype]), tensor->ndim,
         (npy_intp *)tensor->shape, (npy_intp *)tensor->strides, data_of(tensor), flags, NULL);
-    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(tensor->storage)) < 0)
+    /* A deferred copy may move, and the array can't follow it. */
+    PyObject *base = tensor->storage->place ? tensor->storage->owner : (PyObject *)tensor->storage;
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(base)) < 0)
         Py_CLEAR(array);
     return array;
 }

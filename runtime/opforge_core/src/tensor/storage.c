@@ -1,6 +1,9 @@
 #include "tensor/storage.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <structmember.h>
+#include <time.h>
 
 #include "tensor/blocks.h"
 
@@ -173,14 +176,30 @@ static void leave_source(Storage *copy)
     copy->place = NULL;
 }
 
-/* It goes on holding its source, whose memory a kernel in another thread may still be reading. */
+static atomic_int copy_readers;
+
+static void forget_copy_readers(void) { copy_readers = 0; }
+
+void storage_count_copy_reader(int change)
+{
+    static bool watches_forks; /* the first call has the GIL */
+    if (change > 0 && !watches_forks)
+        watches_forks = pthread_atfork(NULL, NULL, forget_copy_readers) == 0;
+    copy_readers += change;
+}
+
+/* Somebody else holds the source, so letting go of it runs no code. */
 static int make_copy(Storage *copy)
 {
     const char *values = copy->data;
     if (acquire_block(copy) < 0)
         return -1;
     memcpy(copy->data, values, (size_t)copy->nbytes);
+    /* Readers end without the GIL, and none can start while we hold it. */
+    while (copy_readers)
+        nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
     leave_source(copy);
+    Py_CLEAR(copy->owner);
     return 0;
 }
 
@@ -189,6 +208,8 @@ int storage_make_copies(Storage *storage)
     while (storage->first_copy)
         if (make_copy(storage->first_copy) < 0)
             return -1;
+    if (storage->place && Py_REFCNT(storage->owner) == 1) /* the memory is its alone */
+        leave_source(storage);
     return storage->place ? make_copy(storage) : 0;
 }
 

@@ -58,6 +58,9 @@ static inline bool storage_can_defer_copy(const Storage *storage)
     return storage->device == DEVICE_CPU && !storage->exported && storage_owns_memory(storage);
 }
 Storage *storage_deferred_copy(Storage *source);
+/* Give 1 before a loop reads a deferred copy without the GIL, and -1 before it takes the GIL back.
+   Making a copy waits for such loops, since the source may be written or freed next. */
+void storage_count_copy_reader(int change);
 int storage_make_copies(Storage *storage);
 /* Before a write or an export. */
 static inline int storage_unshare(Storage *storage)
