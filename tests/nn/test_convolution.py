@@ -165,8 +165,9 @@ def test_a_layer_is_pytorchs(torch, name, arguments, keywords):
         np.testing.assert_allclose(got.numpy(), want.numpy(), 0, 1e-13, strict=True)
 
 
-def test_a_reset_leaves_the_parameters_that_a_subclass_adds():
-    layer = nn.Conv1d(2, 3, 3)
+@pytest.mark.parametrize(("kind", "sizes"), [(nn.Conv1d, (2, 3, 3)), (nn.Linear, (2, 3))])
+def test_a_reset_leaves_the_parameters_that_a_subclass_adds(kind, sizes):
+    layer = kind(*sizes)
     layer.gain = nn.Parameter(opforge.ones(3))
     layer.reset_parameters()
     assert layer.gain.tolist() == [1, 1, 1]
