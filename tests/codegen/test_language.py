@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
+from opforge_codegen.spec.keys import PARAMETER_TYPES
+from opforge_core._registration import types
 
 DOC = 'a */ """ \\N{x} \\ {{ 7 * 7 }} | <script>é𝄞\u2028</script>\n  "'
 
@@ -208,6 +210,13 @@ def test_rare_inputs_take_the_slow_path_in_place(pack):
 def test_names_that_c_or_yaml_would_misread(pack, device):
     ones = [of.ones(3, of.int8, device)] * 8
     assert pack.int(*ones, result_2=2).tolist() == [10] * 3
+
+
+def test_stubs_have_a_name_for_each_type_of_parameter():
+    annotated_otherwise = {"one_of", "key"}
+    assert {name for name in PARAMETER_TYPES if not hasattr(types, name.title())} == (
+        annotated_otherwise
+    )
 
 
 def test_text_stays_text(pack):

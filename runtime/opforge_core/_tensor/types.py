@@ -24,6 +24,7 @@ Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Dtype: TypeAlias = npt.DTypeLike
 Device: TypeAlias = str
 Index: TypeAlias = object
+Indices: TypeAlias = Sequence[object]
 Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | Tensor | npt.NDArray[Any]
 Str: TypeAlias = str
 Value: TypeAlias = complex | str | Sequence[Any] | None
