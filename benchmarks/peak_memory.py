@@ -1,6 +1,5 @@
 """How far a step raises the resident memory. The kernel sees every allocator's."""
 
-import ctypes
 import multiprocessing
 import os
 import re
@@ -22,10 +21,8 @@ def _resident_bytes(field: str) -> int:
 
 def _growths(prepare: Steps) -> list[int]:
     found = []
-    for number, step in enumerate(prepare()):
-        # A large request of a new size frees the blocks that opforge keeps.
-        opforge.empty((1 << 27) + 1 + number, dtype="uint8")
-        ctypes.CDLL(None).malloc_trim(0)
+    for step in prepare():
+        opforge.empty_host_cache()  # and malloc's, which is PyTorch's
         Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
         before = _resident_bytes("VmRSS")
         step()

@@ -23,6 +23,7 @@ from opforge._random import (
 )
 from opforge_core import Tensor
 from opforge_core._devices.creation import asarray, from_dlpack
+from opforge_core._devices.host_cache import empty_host_cache
 from opforge_core._devices.loops import cpu_instruction_set
 from opforge_core._devices.support import supported_dtypes
 from opforge_core._devices.threads import get_num_threads, set_num_threads
@@ -97,6 +98,7 @@ __all__ = [
     "cpu_instruction_set",
     "default_generator",
     "e",
+    "empty_host_cache",
     "enable_grad",
     "fft",
     "finfo",

@@ -54,7 +54,7 @@ def test_an_array_that_an_external_op_made_can_be_resized():
 
 
 LOOP = """
-import json, resource, opforge
+import json, resource, sys, opforge
 
 def resident():
     return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize() / 2**20
@@ -69,13 +69,14 @@ opforge.concat([opforge.ones(1, "uint8")])
 start = resident()
 step(), step(), step()
 kept, peak = resident(), int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 2**10
-opforge.empty(1 << 27, "uint8")
+exec(sys.argv[1])
 print(json.dumps([each - start for each in (kept, peak, resident())]))
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.skipif("libasan" in os.environ.get("LD_PRELOAD", ""), reason="free keeps memory")
-def test_a_loops_blocks_are_kept_within_its_peak_until_a_new_size():
-    found = json.loads(subprocess.check_output([sys.executable, "-c", LOOP]))
+@pytest.mark.parametrize("end", ["opforge.empty(1 << 27, 'uint8')", "opforge.empty_host_cache()"])
+def test_a_loops_blocks_are_kept_within_its_peak_until_a_new_size_or_a_request(end):
+    found = json.loads(subprocess.check_output([sys.executable, "-c", LOOP, end]))
     assert found == pytest.approx([96, 96, 0], abs=7)

@@ -7,6 +7,7 @@
 #include "loops/fma.h"
 #include "loops/pool.h"
 #include "loops/ufunc.h"
+#include "tensor/blocks.h"
 #include "tensor/sharing.h"
 #include "xla/xla.h"
 
@@ -84,6 +85,12 @@ static PyObject *py_deferred_copy(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "O!", TensorType, &tensor))
         return NULL;
     return can_defer_copy(tensor) ? (PyObject *)tensor_deferred_copy(tensor) : Py_NewRef(Py_None);
+}
+
+static PyObject *py_free_kept_blocks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    free_kept_blocks();
+    Py_RETURN_NONE;
 }
 
 static PyObject *py_assign(PyObject *Py_UNUSED(module), PyObject *args)
@@ -197,6 +204,7 @@ static PyMethodDef functions[] = {
     {"index", py_index, METH_VARARGS, NULL},
     {"copy_into", py_copy_into, METH_VARARGS, NULL},
     {"deferred_copy", py_deferred_copy, METH_VARARGS, NULL},
+    {"free_kept_blocks", py_free_kept_blocks, METH_NOARGS, NULL},
     {"fold_rows", py_fold_rows, METH_VARARGS, NULL},
     {"concatenate", (PyCFunction)(void (*)(void))py_concatenate, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"contract", py_contract, METH_VARARGS, NULL},

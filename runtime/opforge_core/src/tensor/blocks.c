@@ -11,6 +11,9 @@
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 enum {
     ALWAYS_KEPT_BYTES = 64 << 20,
@@ -68,6 +71,14 @@ static void keep_at_most(size_t bytes)
 {
     while (kept_bytes > bytes)
         free(take_kept(nearest_kept(kept_bytes - bytes)));
+}
+
+void free_kept_blocks(void)
+{
+    keep_at_most(0);
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 static void *reuse_or_make_room(size_t size)

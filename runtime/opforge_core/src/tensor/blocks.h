@@ -22,6 +22,7 @@ enum {
 
 void *block_acquire(size_t size, bool zeroed);
 void block_release(void *block, size_t size);
+void free_kept_blocks(void);
 
 /* array_memory.c. It holds for the current context. */
 int allocate_arrays_from_blocks(void);

@@ -8,11 +8,12 @@ from opforge_testing.checks.api_probes.registry import leaf, uses
 
 
 @uses("", "Tensor asarray broadcast_shapes can_cast finfo iinfo isdtype result_type")
-@uses("", "cpu_instruction_set get_num_threads set_num_threads supported_dtypes")
+@uses("", "cpu_instruction_set empty_host_cache get_num_threads set_num_threads supported_dtypes")
 @uses("Tensor.", "device dtype ndim shape size strides")
 def _description(device: str) -> Any:
     x = opforge.asarray([[1, 2]], "int64", device=device)
     assert isinstance(x, Tensor) and x.device == device and opforge.cpu_instruction_set()
+    opforge.empty_host_cache()
     opforge.set_num_threads(opforge.get_num_threads())
     assert x.dtype in opforge.supported_dtypes("add", device)
     limits = opforge.iinfo(x).max, opforge.finfo(leaf(device)).eps
