@@ -43,6 +43,7 @@ CoreOp = Literal[
     "concat",
     "permute_dims",
     "take",
+    "scatter_add",
     # A generator's keys.
     "random_bits",
 ]

@@ -28,12 +28,12 @@ class _Run(NamedTuple):
     """An axis of the input."""
 
     axis: int
-    count: int
+    length: int
     step: int  # in the result, from one element to the next
 
 
 def _extent(*runs: _Run) -> int:
-    return 1 + sum((run.count - 1) * run.step for run in runs)
+    return 1 + sum((run.length - 1) * run.step for run in runs)
 
 
 def _runs(window: Window, own: int) -> tuple[_Run, _Run]:
@@ -45,11 +45,11 @@ def _runs(window: Window, own: int) -> tuple[_Run, _Run]:
 def _pieces(down: tuple[_Run, _Run], across: tuple[_Run, _Run], area: int) -> Any:
     """The cuts go along the longest axis."""
     runs = [down[0], across[0], down[1], across[1]]
-    block, cut = math.prod(run.count for run in runs), max(range(4), key=lambda i: runs[i].count)
+    block, cut = math.prod(run.length for run in runs), max(range(4), key=lambda i: runs[i].length)
     whole, most = runs[cut], max(_SMALL_BLOCK, _MOST_FOR_EACH_RESULT * area)
-    count = max(1, whole.count * most // block)
-    for start in range(0, whole.count, count):
-        runs[cut] = whole._replace(count=min(count, whole.count - start))
+    count = max(1, whole.length * most // block)
+    for start in range(0, whole.length, count):
+        runs[cut] = whole._replace(length=min(count, whole.length - start))
         key = [slice(start, start + count) if i == cut else slice(None) for i in range(4)]
         firsts = [start * whole.step if i == cut % 2 else 0 for i in range(2)]
         place = [slice(first, first + _extent(*runs[i::2])) for i, first in enumerate(firsts)]
@@ -69,7 +69,7 @@ def _round(shape: Dims, windows: list[Window]) -> Round:
     down, across = sorted(pairs, key=lambda pair: (pair[1].axis < rank, pair[1].axis))
     # The two roles are alike, and the kernel's vectors run along the second.
     taps, positions = across
-    if taps.count > positions.count or (taps.count >= _LONG_WINDOW and len(windows) == 1):
+    if taps.length > positions.length or (taps.length >= _LONG_WINDOW and len(windows) == 1):
         across = positions, taps
     own = down[0].axis, across[0].axis, down[1].axis, across[1].axis
     batch = [axis for axis in range(len(spread)) if axis not in own]
