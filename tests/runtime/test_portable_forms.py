@@ -13,10 +13,21 @@ from opforge_codegen.cli import main
 
 PAGE = (Path(__file__).parents[2] / "docs/devices.md").read_text(encoding="utf-8")
 TOY = re.search(r"```py\n(import numpy.*?class Toy.*?)```", PAGE, re.DOTALL)[1]
-MATMUL = """
-def matmul(*views, out):
-    a, b, c = (np.ndarray(v.shape, v.dtype, v.buffer, v.offset, v.strides) for v in views + out)
-    c[...] = a @ b
+FUNCTIONS = """
+import opforge
+
+def _function(op):
+    def run(*views, out, **settings):
+        *given, result = (
+            np.ndarray(v.shape, v.dtype, v.buffer, v.offset, v.strides) for v in views + out
+        )
+        names = {opforge.scatter_add: ("x", "indices", "values")}.get(op, ())
+        result[...] = op(*given[len(names):], **dict(zip(names, given)), **settings)
+    return run
+
+matmul, take, take_along_axis, scatter_add = map(
+    _function, (opforge.matmul, opforge.take, opforge.take_along_axis, opforge.scatter_add)
+)
 """
 DEVICE = """
 format: 1
@@ -24,7 +35,9 @@ backend: toy
 dtypes: [bool, int64, float16, float32]
 packs: true
 ops: {add: , multiply: , conj: , real: , where: , astype: , full: , zeros: , ones: , sum: ,
-      reshape: , broadcast_to: , convolution: , matmul: {function: toy.matmul}}
+      reshape: , broadcast_to: , convolution: , matmul: {function: toy.matmul},
+      take: {function: toy.take}, take_along_axis: {function: toy.take_along_axis},
+      scatter_add: {function: toy.scatter_add}}
 """
 HEAD = """
 format: 1
@@ -73,10 +86,10 @@ with pytest.raises(of.backends.UnsupportedError, match="host_only: not supported
 """
 
 
-def test_a_device_with_only_a_matrix_product(tmp_path):
+def test_a_device_with_a_matrix_product_and_indexing(tmp_path):
     (tmp_path / "toy.yaml").write_text(DEVICE)
     assert main(["generate", str(tmp_path / "toy.yaml"), "-o", str(tmp_path / "toy")]) == 0
-    (tmp_path / "toy/__init__.py").write_text(TOY + MATMUL)
+    (tmp_path / "toy/__init__.py").write_text(TOY + FUNCTIONS)
     (tmp_path / "toy-1.dist-info").mkdir()
     (tmp_path / "toy-1.dist-info/METADATA").write_text("Name: toy\nVersion: 1\n")
     (tmp_path / "toy-1.dist-info/entry_points.txt").write_text("[opforge.backends]\ntoy = toy:Toy")
