@@ -4,15 +4,23 @@ helpers:
   # The gradient of a number for each channel.
   channel_sums(grad, weight): sum(grad, shapes.moved_last(grad.ndim, (grad.ndim - weight.ndim + 1,))[:-1])
 
-  # On a plug-in each is a product of matrices, one for each group. `layout` is from shapes.patch_layout.
+  # On a plug-in each is a product of matrices, one for each group. shapes.patch_layout gives a frame, a
+  # window, and the forms of the patches and of the outputs.
   in_working_dtype(x): astype(x, shapes.working_dtype(x.dtype), copy=False)
-  grouped_matrices(x, form): reshape(permute_dims(reshape(x, form[0]), form[1]), form[3])
-  ungrouped_matrices(matrices, form, shape): reshape(permute_dims(reshape(matrices, form[2]), shapes.inverse(form[1])), shape)
-  filter_matrices(weight, layout): reshape(in_working_dtype(weight), layout[3][3][:2] + layout[2][3][1:2])
-  patch_matrices(x, layout, stride, dilation): |
-    frame, window = layout[0], layout[1]
-    padded = _embed(in_working_dtype(x)[frame[2]], frame[0], frame[1])
-    grouped_matrices(sliding_window_view(padded, window[0], window[1], stride, dilation), layout[2])
+  grouped_matrices(x, form): |
+    split, order, _, matrices = form
+    reshape(permute_dims(reshape(x, split), order), matrices)
+  ungrouped_matrices(matrices, form, shape): |
+    _, order, ordered, _ = form
+    reshape(permute_dims(reshape(matrices, ordered), shapes.inverse(order)), shape)
+  filter_matrices(weight, patch_form): |
+    groups, taps, _ = patch_form[-1]
+    reshape(in_working_dtype(weight), (groups, weight.shape[0] // groups, taps))
+  patch_matrices(x, frame, window, patch_form, stride, dilation): |
+    padded, in_padded, in_x = frame
+    lengths, axes, _ = window
+    windows = sliding_window_view(_embed(in_working_dtype(x)[in_x], padded, in_padded), lengths, axes, stride, dilation)
+    grouped_matrices(windows, patch_form)
   plus_channel_bias(y, bias, weight): y if bias is None else y + reshape(bias, bias.shape + (1,) * (weight.ndim - 2))
 
 ops:
@@ -37,9 +45,9 @@ ops:
     shape: shapes.convolved(x.shape, weight.shape, shape_if_given(bias), stride, padding, dilation, groups)
     portable: |
       shape = shapes.convolved(x.shape, weight.shape, None, stride, padding, dilation, groups)
-      layout = shapes.patch_layout(x.shape, shape, weight.shape, stride, padding, dilation, groups)
-      product = filter_matrices(weight, layout) @ patch_matrices(x, layout, stride, dilation)
-      plus_channel_bias(ungrouped_matrices(product, layout[3], shape), bias, weight)
+      frame, window, patch_form, output_form = shapes.patch_layout(x.shape, shape, weight.shape, stride, padding, dilation, groups)
+      product = filter_matrices(weight, patch_form) @ patch_matrices(x, frame, window, patch_form, stride, dilation)
+      plus_channel_bias(ungrouped_matrices(product, output_form, shape), bias, weight)
     backward:
       x: |
         ends = shapes.exact_padding(x.shape, grad.shape, weight.shape, stride, padding, dilation)
@@ -76,12 +84,13 @@ ops:
       shapes.convolved_back(x.shape, weight.shape, shape_if_given(bias), stride, padding, output_padding, dilation, groups)
     portable: |
       shape = shapes.convolved_back(x.shape, weight.shape, None, stride, padding, output_padding, dilation, groups)
-      layout = shapes.patch_layout(shape, x.shape, weight.shape, stride, padding, dilation, groups)
-      frame, window = layout[0], layout[1]
-      patches = filter_matrices(weight, layout).mT @ grouped_matrices(in_working_dtype(x), layout[3])
-      windows = ungrouped_matrices(patches, layout[2], window[2])
-      padded = _overlap_add(windows, frame[0], window[0], window[1], stride, dilation)
-      plus_channel_bias(_embed(padded[frame[1]], shape, frame[2]), bias, weight)
+      frame, window, patch_form, output_form = shapes.patch_layout(shape, x.shape, weight.shape, stride, padding, dilation, groups)
+      padded_shape, in_padded, in_result = frame
+      lengths, axes, windows_shape = window
+      patches = filter_matrices(weight, patch_form).mT @ grouped_matrices(in_working_dtype(x), output_form)
+      windows = ungrouped_matrices(patches, patch_form, windows_shape)
+      padded = _overlap_add(windows, padded_shape, lengths, axes, stride, dilation)
+      plus_channel_bias(_embed(padded[in_padded], shape, in_result), bias, weight)
     backward:
       x: |
         ends = shapes.exact_padding(grad.shape, x.shape, weight.shape, stride, padding, dilation)
@@ -113,8 +122,8 @@ ops:
     function: opforge_core._externals.convolutions.weight_gradient
     shape: shape
     portable: |
-      layout = shapes.patch_layout(x.shape, y.shape, shape, stride, padding, dilation, groups)
-      reshape(grouped_matrices(in_working_dtype(y), layout[3]) @ patch_matrices(x, layout, stride, dilation).mT, shape)
+      frame, window, patch_form, output_form = shapes.patch_layout(x.shape, y.shape, shape, stride, padding, dilation, groups)
+      reshape(grouped_matrices(in_working_dtype(y), output_form) @ patch_matrices(x, frame, window, patch_form, stride, dilation).mT, shape)
     backward:
       x: |
         ends = shapes.exact_padding(x.shape, y.shape, shape, stride, padding, dilation)

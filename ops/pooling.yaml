@@ -23,37 +23,47 @@ helpers:
   # BLAS adds short rows many times faster. A complex product would make NaN of an infinity.
   row_sums(x): sum(x, -1) if x.shape[-1] > 256 or shapes.is_complex(x.dtype) else _row_sums(x)
 
-  # Each takes the result's shape and the rounds. The fields of a round are those of the class Round.
+  # A plan is the result's shape and the rounds. A round is the class Round.
+  peaks_in_windows(planes, lowest, settings): |
+    height, width, row_step, column_step, top, bottom, left, right, row_gap, column_gap = settings
+    _window_peaks(planes, lowest, height, width, row_step, column_step, top, bottom, left, right, row_gap, column_gap)
   pooled_peaks(x, plan): |
     y, places = x if shapes.is_floating(x.dtype) else astype(x, "int64", False), zeros((), "int64")
     lowest = full((), -inf if shapes.is_floating(x.dtype) else -9223372036854775807 - 1, y.dtype)
-    rounds = plan[1]
+    shape, rounds = plan
     while rounds != ():
-        round, a = rounds[0], rounds[0][5]
+        planes, flat_planes, flat_results, pooled_before, kernel, settings = rounds[0]
         # If x is channels-last, one copy is far quicker than for both kernels to gather each plane.
-        rows = reshape(y if round[4] == "whole" else reshape(y, -1), round[1])
-        if round[4] == "whole":
-            found = _peak(rows, arange(round[1][-1]), -1).place
-        elif round[4] == "adaptive":
-            found = _adaptive_peaks(reshape(rows, round[0]), a[0], a[1])
+        rows = reshape(y if kernel == "whole" else reshape(y, -1), flat_planes)
+        if kernel == "whole":
+            found = _peak(rows, arange(flat_planes[-1]), -1).place
+        elif kernel == "adaptive":
+            found = _adaptive_peaks(reshape(rows, planes), settings[0], settings[1])
         else:
-            found = _window_peaks(reshape(rows, round[0]), lowest, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9])
-        found = reshape(found, round[2])
-        places = found if round[3] == 0 else _picked(reshape(places, round[1]), found) + found // round[0][-1] * round[3]
+            found = peaks_in_windows(reshape(rows, planes), lowest, settings)
+        found = reshape(found, flat_results)
+        if pooled_before == 0:
+            places = found
+        else:
+            places = _picked(reshape(places, flat_planes), found) + found // planes[-1] * pooled_before
         y, rounds = _picked(rows, found), rounds[1:]
-    return astype(reshape(y, plan[0]), x.dtype, False), reshape(places, plan[0])
+    return astype(reshape(y, shape), x.dtype, False), reshape(places, shape)
+  means_in_windows(planes, settings, counts_padding, divisor): |
+    height, width, row_step, column_step, top, bottom, left, right = settings[:8]
+    _window_means(planes, height, width, row_step, column_step, top, bottom, left, right, counts_padding, divisor)
   pooled_means(x, plan, counts_padding, divisor): |
-    y, rounds = x, plan[1]
+    shape, rounds = plan
+    y = x
     while rounds != ():
-        round, a = rounds[0], rounds[0][5]
-        if round[4] == "whole":
-            y = row_sums(reshape(y, round[1])) / (round[1][-1] if divisor == 0 else divisor)
-        elif round[4] == "adaptive":
-            y = _adaptive_means(reshape(y, round[0]), a[0], a[1])
+        planes, flat_planes, _, _, kernel, settings = rounds[0]
+        if kernel == "whole":
+            y = row_sums(reshape(y, flat_planes)) / (flat_planes[-1] if divisor == 0 else divisor)
+        elif kernel == "adaptive":
+            y = _adaptive_means(reshape(y, planes), settings[0], settings[1])
         else:
-            y = _window_means(reshape(y, round[0]), a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], counts_padding, divisor)
+            y = means_in_windows(reshape(y, planes), settings, counts_padding, divisor)
         rounds, divisor = rounds[1:], 0 if divisor == 0 else 1
-    return reshape(y, plan[0])
+    return reshape(y, shape)
 
 ops:
   _peak:

@@ -1,10 +1,12 @@
 # Sliding windows, padding and patches.
 helpers:
-  # The fields of a round are those of the class Round, in opforge_core/_shapes/overlaps.py.
-  added_piece(x, round, piece): |
-    steps = round[2]
-    part = _added_windows(x if round[3][1:] == () else x[piece[0]], steps[0], steps[1], steps[2], steps[3])
-    part if part.shape == round[4] else _embed(part, round[4], piece[1])
+  # These are fields of the class Round, in opforge_core/_shapes/overlaps.py.
+  added_piece(x, steps, piece, is_whole, planes): |
+    row_step, column_step, row_gap, column_gap = steps
+    in_x, in_planes = piece
+    part = _added_windows(x if is_whole else x[in_x], row_step, column_step, row_gap, column_gap)
+    part if part.shape == planes else _embed(part, planes, in_planes)
+  has_one_piece(round): round[3][1:] == ()
 
 ops:
   sliding_window_view:
@@ -48,15 +50,15 @@ ops:
       if x.size == 0:
           return reshape(_embed(reshape(x, 0), shapes.count(shape, None), shapes.slicing(0, 0, 0)), shape)
       # Half precision is rounded only once.
-      is_one_call = rounds == () or (rounds[1:] == () and rounds[0][3][1:] == ())
+      is_one_call = rounds == () or (rounds[1:] == () and has_one_piece(rounds[0]))
       y = x if is_one_call else astype(x, shapes.working_dtype(x.dtype), False)
       while rounds != ():
-          round = rounds[0]
-          y = permute_dims(reshape(y, round[0]), round[1])
-          planes, pieces = added_piece(y, round, round[3][0]), round[3][1:]
+          spread, order, steps, pieces, planes, back, added = rounds[0]
+          y = permute_dims(reshape(y, spread), order)
+          total, pieces = added_piece(y, steps, pieces[0], has_one_piece(rounds[0]), planes), pieces[1:]
           while pieces != ():
-              planes, pieces = planes + added_piece(y, round, pieces[0]), pieces[1:]
-          y, rounds = reshape(permute_dims(planes, round[5]), round[6]), rounds[1:]
+              total, pieces = total + added_piece(y, steps, pieces[0], False, planes), pieces[1:]
+          y, rounds = reshape(permute_dims(total, back), added), rounds[1:]
       return astype(y, x.dtype, False)
     fused: prim.overlap_add(x, shape, window_shape, axis, step, dilation)
     reference: opforge_testing.references.windows.overlap_add
@@ -106,16 +108,18 @@ ops:
       if mode != "constant":
           joins, y = shapes.copied_borders(x.shape, pad_width, mode, constant_values), x
           while joins != ():
-              join = joins[0]
-              y, joins = concat((broadcast_to(y[join[2]], join[1]), y, broadcast_to(y[join[4]], join[3])), join[0]), joins[1:]
+              along, first_shape, first_key, last_shape, last_key = joins[0]
+              y = concat((broadcast_to(y[first_key], first_shape), y, broadcast_to(y[last_key], last_shape)), along)
+              joins = joins[1:]
           return y
       if shapes.is_zero(constant_values):
-          layout = shapes.bordered(x.shape, pad_width)
-          return _embed(x, layout[0], layout[1])
+          padded, inside = shapes.bordered(x.shape, pad_width)
+          return _embed(x, padded, inside)
       joins, y = shapes.constant_borders(x.shape, pad_width, constant_values), x
       while joins != ():
-          join = joins[0]
-          y, joins = concat((full(join[1], join[2], x.dtype), y, full(join[3], join[4], x.dtype)), join[0]), joins[1:]
+          along, first_shape, first, last_shape, last = joins[0]
+          y = concat((full(first_shape, first, x.dtype), y, full(last_shape, last, x.dtype)), along)
+          joins = joins[1:]
       return y
     reference: opforge_testing.references.windows.pad
     ulp: 0
@@ -144,8 +148,7 @@ ops:
     complex: true
     out: true
     kernel: |
-      plan = shapes.unfolded(x.shape, kernel_size, dilation, padding, stride)
-      widths, axes, order, columns = plan[0], plan[1], plan[2], plan[3]
+      widths, axes, order, columns = shapes.unfolded(x.shape, kernel_size, dilation, padding, stride)
       windows = sliding_window_view(x if widths == () else pad(x, widths), kernel_size, axes, stride, dilation)
       reshape(permute_dims(windows, order), columns)
     reference: opforge_testing.references.windows.unfold
@@ -169,8 +172,7 @@ ops:
     complex: true
     out: true
     kernel: |
-      plan = shapes.folded(x.shape, output_size, kernel_size, dilation, padding, stride)
-      patches, order, padded, axes, inside = plan[0], plan[1], plan[2], plan[3], plan[4]
+      patches, order, padded, axes, inside = shapes.folded(x.shape, output_size, kernel_size, dilation, padding, stride)
       total = _overlap_add(permute_dims(reshape(x, patches), order), padded, kernel_size, axes, stride, dilation)
       total if inside == () else astype(total[inside], total.dtype)
     reference: opforge_testing.references.windows.fold

@@ -85,6 +85,7 @@ ARITIES = {
     "transformed": 4,
     "unfolded": 5,
     "unknown": 0,
+    "unpacked": 2,
     "vector": 1,
     "windowed": 5,
     "with_length": 3,

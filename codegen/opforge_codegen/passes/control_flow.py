@@ -12,7 +12,18 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import AlreadyReportedError, Location, SpecError
 from opforge_codegen.ir import loops
-from opforge_codegen.ir.graph import Constant, Group, Item, Local, Loop, Node, StepCount, Unpacked
+from opforge_codegen.ir.graph import (
+    Constant,
+    Group,
+    Item,
+    Local,
+    Loop,
+    Node,
+    ShapeCall,
+    StepCount,
+    Unpacked,
+)
+from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.passes.ranges import Range
 from opforge_codegen.spec.liveness import assigned_in
 from opforge_codegen.spec.syntax import Program, is_range, never_ends
@@ -157,7 +168,7 @@ class ControlFlow:
         if node is None:
             raise AlreadyReportedError
         values = node.operands if isinstance(node, Group) and targets != [target] else (node,)
-        if self._unpacks_arrays and targets != [target] and not isinstance(node, Group):
+        if targets != [target] and not isinstance(node, Group):
             values = self._unpacked(self._program.where(target), node, len(targets))
         if any(isinstance(each, ast.Subscript) for each in targets):
             message = "only a name can be assigned to; write 'x = y if arange(n) == i else x'"
@@ -171,9 +182,15 @@ class ControlFlow:
                 self._graph.labels[value] = name  # over the name that a helper gave it
 
     def _unpacked(self, where: Location, node: Node, count: int) -> tuple[Node, ...]:
-        if self._graph.is_static(node):
+        """The items of a block, or of a Python value such as a shape. Any other node is one."""
+        graph, is_static = self._graph, self._graph.is_static(node)
+        if self._unpacks_arrays and not is_static:
+            return tuple(graph.add(Unpacked(where, (node,), i, count)) for i in range(count))
+        if not (self._on_tensors and is_static) or isinstance(node, Constant):
             return (node,)
-        return tuple(self._graph.add(Unpacked(where, (node,), i, count)) for i in range(count))
+        items = graph.add(ShapeCall(where, (node, graph.constant(where, count)), "unpacked"))
+        keys = (graph.constant(where, i) for i in range(count))
+        return tuple(self._resolver.operate(BY_SYMBOL["[]", 2], where, items, key) for key in keys)
 
     def _if(self, statement: ast.If) -> _Exit | None:
         condition, where = self._evaluate(statement.test), self._program.where(statement.test)

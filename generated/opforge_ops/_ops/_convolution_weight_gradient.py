@@ -9,16 +9,27 @@ def _formula_shape(x, y, shape, stride, padding, dilation, groups):
 
 def _formula_portable(x, y, shape, stride, padding, dilation, groups):
     t = _own.astype(y, _shapes.working_dtype(y.dtype), copy=False, device=x.device)
-    layout = _shapes.patch_layout(x.shape, y.shape, shape, stride, padding, dilation, groups)
-    t_2 = _own.permute_dims(_own.reshape(t, layout[3][0]), layout[3][1])
-    t_3 = _own.astype(x, _shapes.working_dtype(x.dtype), copy=False, device=x.device)
-    frame = layout[0]
-    padded = _own._embed(t_3[frame[2]], frame[0], frame[1])
-    window = layout[1]
-    t_4 = _own.sliding_window_view(padded, window[0], axis=window[1], step=stride, dilation=dilation)
-    t_5 = _own.permute_dims(_own.reshape(t_4, layout[2][0]), layout[2][1])
-    t_6 = _own.reshape(t_2, layout[3][3]) @ _own.matrix_transpose(_own.reshape(t_5, layout[2][3]))
-    return _own.reshape(t_6, shape)
+    t_2 = _shapes.patch_layout(x.shape, y.shape, shape, stride, padding, dilation, groups)
+    output_form = _shapes.unpacked(t_2, 4)[3]
+    split = _shapes.unpacked(output_form, 4)[0]
+    order = _shapes.unpacked(output_form, 4)[1]
+    matrices = _shapes.unpacked(output_form, 4)[3]
+    t_3 = _own.reshape(_own.permute_dims(_own.reshape(t, split), order), matrices)
+    t_4 = _own.astype(x, _shapes.working_dtype(x.dtype), copy=False, device=x.device)
+    frame = _shapes.unpacked(t_2, 4)[0]
+    in_x = _shapes.unpacked(frame, 3)[2]
+    padded = _shapes.unpacked(frame, 3)[0]
+    in_padded = _shapes.unpacked(frame, 3)[1]
+    window = _shapes.unpacked(t_2, 4)[1]
+    lengths = _shapes.unpacked(window, 3)[0]
+    axes = _shapes.unpacked(window, 3)[1]
+    windows = _own.sliding_window_view(_own._embed(t_4[in_x], padded, in_padded), lengths, axis=axes, step=stride, dilation=dilation)
+    patch_form = _shapes.unpacked(t_2, 4)[2]
+    split_2 = _shapes.unpacked(patch_form, 4)[0]
+    order_2 = _shapes.unpacked(patch_form, 4)[1]
+    matrices_2 = _shapes.unpacked(patch_form, 4)[3]
+    t_5 = _own.reshape(_own.permute_dims(_own.reshape(windows, split_2), order_2), matrices_2)
+    return _own.reshape(t_3 @ _own.matrix_transpose(t_5), shape)
 
 
 def _formula_grad_x(grad, x, y, shape, stride, padding, dilation, groups):

@@ -7,38 +7,62 @@ from opforge_core._registration import assembler as _assembler, branches as _bra
 def _formula_kernel(x, shape, window_shape, axis, step, dilation):
     if x.size == 0:
         t = _own._embed(_own.reshape(x, 0), _shapes.count(shape, None), _shapes.slicing(0, 0, 0))
-        t_4 = _own.reshape(t, shape)
+        t_5 = _own.reshape(t, shape)
     else:
         def step_2(count, running, y, rounds):
             rounds_2 = rounds[1:]
-            round = rounds[0]
-            fixed = round[3]
-            y_2 = _own.permute_dims(_own.reshape(y, round[0]), round[1])
-            def step_3(count_2, running_2, planes, pieces):
+            spread = _shapes.unpacked(rounds[0], 7)[0]
+            order = _shapes.unpacked(rounds[0], 7)[1]
+            y_2 = _own.permute_dims(_own.reshape(y, spread), order)
+            steps = _shapes.unpacked(rounds[0], 7)[2]
+            planes = _shapes.unpacked(rounds[0], 7)[4]
+            def step_3(count_2, running_2, total, pieces):
                 pieces_2 = pieces[1:]
-                pieces_3 = fixed[1:]
-                steps = round[2]
-                part = _own._added_windows(y_2 if (pieces_3 == ()) else y_2[pieces[0][0]], steps[0], steps[1], steps[2], steps[3])
-                t_2 = part if (part.shape == round[4]) else _own._embed(part, round[4], pieces[0][1])
-                planes_2 = planes + t_2
-                return (pieces_2 != (), planes_2, pieces_2)
-            pieces_4 = round[3][1:]
-            steps_2 = round[2]
-            part_2 = _own._added_windows(y_2 if (pieces_4 == ()) else y_2[round[3][0][0]], steps_2[0], steps_2[1], steps_2[2], steps_2[3])
-            planes_3 = part_2 if (part_2.shape == round[4]) else _own._embed(part_2, round[4], round[3][0][1])
-            loop = _loops.repeat(step_3, 10000, (pieces_4 != (), planes_3, pieces_4), gives_up=True)
-            y_3 = _own.reshape(_own.permute_dims(loop[1], round[5]), round[6])
+                in_x = _shapes.unpacked(pieces[0], 2)[0]
+                row_step = _shapes.unpacked(steps, 4)[0]
+                column_step = _shapes.unpacked(steps, 4)[1]
+                row_gap = _shapes.unpacked(steps, 4)[2]
+                column_gap = _shapes.unpacked(steps, 4)[3]
+                part = _own._added_windows(y_2[in_x], row_step, column_step, row_gap, column_gap)
+                if part.shape == planes:
+                    t_2 = part
+                else:
+                    in_planes = _shapes.unpacked(pieces[0], 2)[1]
+                    t_2 = _own._embed(part, planes, in_planes)
+                total_2 = total + t_2
+                return (pieces_2 != (), total_2, pieces_2)
+            pieces_3 = _shapes.unpacked(rounds[0], 7)[3]
+            pieces_4 = pieces_3[1:]
+            if rounds[0][3][1:] == ():
+                t_3 = y_2
+            else:
+                in_x_2 = _shapes.unpacked(pieces_3[0], 2)[0]
+                t_3 = y_2[in_x_2]
+            row_step_2 = _shapes.unpacked(steps, 4)[0]
+            column_step_2 = _shapes.unpacked(steps, 4)[1]
+            row_gap_2 = _shapes.unpacked(steps, 4)[2]
+            column_gap_2 = _shapes.unpacked(steps, 4)[3]
+            part_2 = _own._added_windows(t_3, row_step_2, column_step_2, row_gap_2, column_gap_2)
+            if part_2.shape == planes:
+                total_3 = part_2
+            else:
+                in_planes_2 = _shapes.unpacked(pieces_3[0], 2)[1]
+                total_3 = _own._embed(part_2, planes, in_planes_2)
+            loop = _loops.repeat(step_3, 10000, (pieces_4 != (), total_3, pieces_4), gives_up=True)
+            back = _shapes.unpacked(rounds[0], 7)[5]
+            added = _shapes.unpacked(rounds[0], 7)[6]
+            y_3 = _own.reshape(_own.permute_dims(loop[1], back), added)
             return (rounds_2 != (), y_3, rounds_2)
         rounds_3 = _shapes.overlap_rounds(x.shape, shape, window_shape, axis, step, dilation)
         is_one_call = (rounds_3 == ()) or ((rounds_3[1:] == ()) and (rounds_3[0][3][1:] == ()))
         if is_one_call:
             y_4 = x
         else:
-            t_3 = _own.astype(x, _shapes.working_dtype(x.dtype), copy=False, device=x.device)
-            y_4 = t_3
+            t_4 = _own.astype(x, _shapes.working_dtype(x.dtype), copy=False, device=x.device)
+            y_4 = t_4
         loop_2 = _loops.repeat(step_2, 10000, (rounds_3 != (), y_4, rounds_3), gives_up=True)
-        t_4 = _own.astype(loop_2[1], x.dtype, copy=False, device=x.device)
-    return t_4
+        t_5 = _own.astype(loop_2[1], x.dtype, copy=False, device=x.device)
+    return t_5
 
 
 _op = _assembler.Definer(__name__, "composite")

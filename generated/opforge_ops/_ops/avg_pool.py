@@ -7,28 +7,39 @@ from opforge_core._registration import assembler as _assembler, branches as _bra
 def _formula_kernel(x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override):
     def step(count, running, y, rounds, divisor):
         rounds_2 = rounds[1:]
-        round = rounds[0]
-        if round[4] == 'whole':
-            t = _own.reshape(y, round[1])
+        kernel = _shapes.unpacked(rounds[0], 6)[4]
+        if kernel == 'whole':
+            flat_planes = _shapes.unpacked(rounds[0], 6)[1]
+            t = _own.reshape(y, flat_planes)
             t_2 = _own.sum(t, axis=-1) if ((t.shape[-1] > 256) or _shapes.is_complex(t.dtype)) else _own._row_sums(t)
-            y_2 = t_2 / (round[1][-1] if (divisor == 0) else divisor)
+            y_2 = t_2 / (flat_planes[-1] if (divisor == 0) else divisor)
             y_6 = y_2
         else:
-            t_3 = _own.reshape(y, round[0])
-            a = round[5]
-            if round[4] == 'adaptive':
-                y_3 = _own._adaptive_means(t_3, a[0], a[1])
+            planes = _shapes.unpacked(rounds[0], 6)[0]
+            t_3 = _own.reshape(y, planes)
+            settings = _shapes.unpacked(rounds[0], 6)[5]
+            if kernel == 'adaptive':
+                y_3 = _own._adaptive_means(t_3, settings[0], settings[1])
                 y_5 = y_3
             else:
-                y_4 = _own._window_means(t_3, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], count_include_pad, divisor)
+                height = _shapes.unpacked(settings[:8], 8)[0]
+                width = _shapes.unpacked(settings[:8], 8)[1]
+                row_step = _shapes.unpacked(settings[:8], 8)[2]
+                column_step = _shapes.unpacked(settings[:8], 8)[3]
+                top = _shapes.unpacked(settings[:8], 8)[4]
+                bottom = _shapes.unpacked(settings[:8], 8)[5]
+                left = _shapes.unpacked(settings[:8], 8)[6]
+                right = _shapes.unpacked(settings[:8], 8)[7]
+                y_4 = _own._window_means(t_3, height, width, row_step, column_step, top, bottom, left, right, count_include_pad, divisor)
                 y_5 = y_4
             y_6 = y_5
         divisor_2 = 0 if (divisor == 0) else 1
         return (rounds_2 != (), y_6, rounds_2, divisor_2)
     plan = _shapes.pooled(x.shape, kernel_size, stride, padding, 1, ceil_mode)
-    rounds_3 = plan[1]
+    rounds_3 = _shapes.unpacked(plan, 2)[1]
     loop = _loops.repeat(step, 10000, (rounds_3 != (), x, rounds_3, 0 if (divisor_override is None) else divisor_override), gives_up=True)
-    return _own.reshape(loop[1], plan[0])
+    shape = _shapes.unpacked(plan, 2)[0]
+    return _own.reshape(loop[1], shape)
 
 
 def _formula_requires(kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override):

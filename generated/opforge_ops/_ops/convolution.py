@@ -11,22 +11,36 @@ def _formula_shape(x, weight, bias, stride, padding, dilation, groups):
 def _formula_portable(x, weight, bias, stride, padding, dilation, groups):
     t = _own.astype(weight, _shapes.working_dtype(weight.dtype), copy=False, device=x.device)
     shape = _shapes.convolved(x.shape, weight.shape, None, stride, padding, dilation, groups)
-    layout = _shapes.patch_layout(x.shape, shape, weight.shape, stride, padding, dilation, groups)
-    t_2 = _own.astype(x, _shapes.working_dtype(x.dtype), copy=False, device=x.device)
-    frame = layout[0]
-    padded = _own._embed(t_2[frame[2]], frame[0], frame[1])
-    window = layout[1]
-    t_3 = _own.sliding_window_view(padded, window[0], axis=window[1], step=stride, dilation=dilation)
-    t_4 = _own.permute_dims(_own.reshape(t_3, layout[2][0]), layout[2][1])
-    product = _own.reshape(t, layout[3][3][:2] + layout[2][3][1:2]) @ _own.reshape(t_4, layout[2][3])
-    t_5 = _own.permute_dims(_own.reshape(product, layout[3][2]), _shapes.inverse(layout[3][1]))
-    t_6 = _own.reshape(t_5, shape)
+    t_2 = _shapes.patch_layout(x.shape, shape, weight.shape, stride, padding, dilation, groups)
+    patch_form = _shapes.unpacked(t_2, 4)[2]
+    groups_2 = _shapes.unpacked(patch_form[-1], 3)[0]
+    taps = _shapes.unpacked(patch_form[-1], 3)[1]
+    t_3 = _own.reshape(t, (groups_2, weight.shape[0] // groups_2, taps))
+    t_4 = _own.astype(x, _shapes.working_dtype(x.dtype), copy=False, device=x.device)
+    frame = _shapes.unpacked(t_2, 4)[0]
+    in_x = _shapes.unpacked(frame, 3)[2]
+    padded = _shapes.unpacked(frame, 3)[0]
+    in_padded = _shapes.unpacked(frame, 3)[1]
+    window = _shapes.unpacked(t_2, 4)[1]
+    lengths = _shapes.unpacked(window, 3)[0]
+    axes = _shapes.unpacked(window, 3)[1]
+    windows = _own.sliding_window_view(_own._embed(t_4[in_x], padded, in_padded), lengths, axis=axes, step=stride, dilation=dilation)
+    split = _shapes.unpacked(patch_form, 4)[0]
+    order = _shapes.unpacked(patch_form, 4)[1]
+    matrices = _shapes.unpacked(patch_form, 4)[3]
+    t_5 = _own.reshape(_own.permute_dims(_own.reshape(windows, split), order), matrices)
+    product = t_3 @ t_5
+    output_form = _shapes.unpacked(t_2, 4)[3]
+    ordered = _shapes.unpacked(output_form, 4)[2]
+    order_2 = _shapes.unpacked(output_form, 4)[1]
+    t_6 = _own.permute_dims(_own.reshape(product, ordered), _shapes.inverse(order_2))
+    t_7 = _own.reshape(t_6, shape)
     if bias is None:
-        t_8 = t_6
+        t_9 = t_7
     else:
-        t_7 = t_6 + _own.reshape(bias, bias.shape + ((1,) * (weight.ndim - 2)))
-        t_8 = t_7
-    return t_8
+        t_8 = t_7 + _own.reshape(bias, bias.shape + ((1,) * (weight.ndim - 2)))
+        t_9 = t_8
+    return t_9
 
 
 def _formula_grad_x(grad, x, weight, stride, padding, dilation, groups):

@@ -4,15 +4,15 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(x, output_size, kernel_size, dilation, padding, stride):
-    plan = _shapes.folded(x.shape, output_size, kernel_size, dilation, padding, stride)
-    inside = plan[4]
-    patches = plan[0]
-    order = plan[1]
-    padded = plan[2]
-    axes = plan[3]
+    t = _shapes.folded(x.shape, output_size, kernel_size, dilation, padding, stride)
+    inside = _shapes.unpacked(t, 5)[4]
+    patches = _shapes.unpacked(t, 5)[0]
+    order = _shapes.unpacked(t, 5)[1]
+    padded = _shapes.unpacked(t, 5)[2]
+    axes = _shapes.unpacked(t, 5)[3]
     total = _own._overlap_add(_own.permute_dims(_own.reshape(x, patches), order), padded, kernel_size, axis=axes, step=stride, dilation=dilation)
-    t = total if (inside == ()) else _own.astype(total[inside], total.dtype, device=x.device)
-    return t
+    t_2 = total if (inside == ()) else _own.astype(total[inside], total.dtype, device=x.device)
+    return t_2
 
 
 _op = _assembler.Definer(__name__, "composite")

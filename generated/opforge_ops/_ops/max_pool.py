@@ -12,37 +12,53 @@ def _formula_kernel(x, kernel_size, stride, padding, dilation, ceil_mode):
     fixed_2 = y_2.dtype
     def step(count, running, places, y, rounds):
         rounds_2 = rounds[1:]
-        round = rounds[0]
-        rows = _own.reshape(y if (round[4] == 'whole') else _own.reshape(y, -1), round[1])
-        if round[4] == 'whole':
-            t = _own._peak(rows, _own.arange(round[1][-1], device=x.device), axis=-1)
+        pooled_before = _shapes.unpacked(rounds[0], 6)[3]
+        kernel = _shapes.unpacked(rounds[0], 6)[4]
+        flat_planes = _shapes.unpacked(rounds[0], 6)[1]
+        rows = _own.reshape(y if (kernel == 'whole') else _own.reshape(y, -1), flat_planes)
+        if kernel == 'whole':
+            t = _own._peak(rows, _own.arange(flat_planes[-1], device=x.device), axis=-1)
             found = t[1]
             found_5 = found
         else:
-            t_2 = _own.reshape(rows, round[0])
-            a = round[5]
-            if round[4] == 'adaptive':
-                found_2 = _own._adaptive_peaks(t_2, a[0], a[1])
+            planes = _shapes.unpacked(rounds[0], 6)[0]
+            t_2 = _own.reshape(rows, planes)
+            settings = _shapes.unpacked(rounds[0], 6)[5]
+            if kernel == 'adaptive':
+                found_2 = _own._adaptive_peaks(t_2, settings[0], settings[1])
                 found_4 = found_2
             else:
                 lowest = _own.full((), _rules.constant(t_3, _rules.model_for(fixed, x, True)), dtype=fixed_2, device=x.device)
-                found_3 = _own._window_peaks(t_2, lowest, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9])
+                height = _shapes.unpacked(settings, 10)[0]
+                width = _shapes.unpacked(settings, 10)[1]
+                row_step = _shapes.unpacked(settings, 10)[2]
+                column_step = _shapes.unpacked(settings, 10)[3]
+                top = _shapes.unpacked(settings, 10)[4]
+                bottom = _shapes.unpacked(settings, 10)[5]
+                left = _shapes.unpacked(settings, 10)[6]
+                right = _shapes.unpacked(settings, 10)[7]
+                row_gap = _shapes.unpacked(settings, 10)[8]
+                column_gap = _shapes.unpacked(settings, 10)[9]
+                found_3 = _own._window_peaks(t_2, lowest, height, width, row_step, column_step, top, bottom, left, right, row_gap, column_gap)
                 found_4 = found_3
             found_5 = found_4
-        found_6 = _own.reshape(found_5, round[2])
-        if round[3] == 0:
-            places_2 = found_6
+        flat_results = _shapes.unpacked(rounds[0], 6)[2]
+        places_2 = _own.reshape(found_5, flat_results)
+        if pooled_before == 0:
+            places_4 = places_2
         else:
-            t_4 = _own._picked(_own.reshape(places, round[1]), found_6) + ((found_6 // round[0][-1]) * round[3])
-            places_2 = t_4
-        y_3 = _own._picked(rows, found_6)
-        return (rounds_2 != (), places_2, y_3, rounds_2)
-    t_5 = _shapes.pooled(x.shape, kernel_size, stride, padding, dilation, ceil_mode)
-    rounds_3 = t_5[1]
-    places_3 = _own.zeros((), dtype='int64', device=x.device)
-    loop = _loops.repeat(step, 10000, (rounds_3 != (), places_3, y_2, rounds_3), gives_up=True)
-    t_6 = _own.astype(_own.reshape(loop[2], t_5[0]), x.dtype, copy=False, device=x.device)
-    return (t_6, _own.reshape(loop[1], t_5[0]))
+            planes_2 = _shapes.unpacked(rounds[0], 6)[0]
+            places_3 = _own._picked(_own.reshape(places, flat_planes), places_2) + ((places_2 // planes_2[-1]) * pooled_before)
+            places_4 = places_3
+        y_3 = _own._picked(rows, places_2)
+        return (rounds_2 != (), places_4, y_3, rounds_2)
+    t_4 = _shapes.pooled(x.shape, kernel_size, stride, padding, dilation, ceil_mode)
+    rounds_3 = _shapes.unpacked(t_4, 2)[1]
+    places_5 = _own.zeros((), dtype='int64', device=x.device)
+    loop = _loops.repeat(step, 10000, (rounds_3 != (), places_5, y_2, rounds_3), gives_up=True)
+    shape = _shapes.unpacked(t_4, 2)[0]
+    t_5 = _own.astype(_own.reshape(loop[2], shape), x.dtype, copy=False, device=x.device)
+    return (t_5, _own.reshape(loop[1], shape))
 
 
 _op = _assembler.Definer(__name__, "composite", results="values indices")

@@ -10,29 +10,36 @@ def _formula_kernel(x, pad_width, mode, constant_values):
         fixed = _builtins.slice(1, None, None)
         def step(count, running, y, joins):
             joins_2 = joins[fixed]
-            join = joins[0]
-            t = (_own.broadcast_to(y[join[2]], join[1]), y, _own.broadcast_to(y[join[4]], join[3]))
-            y_2 = _own.concat(_rules.joined(t), axis=join[0])
+            first_key = _shapes.unpacked(joins[0], 5)[2]
+            first_shape = _shapes.unpacked(joins[0], 5)[1]
+            last_key = _shapes.unpacked(joins[0], 5)[4]
+            last_shape = _shapes.unpacked(joins[0], 5)[3]
+            t = (_own.broadcast_to(y[first_key], first_shape), y, _own.broadcast_to(y[last_key], last_shape))
+            along = _shapes.unpacked(joins[0], 5)[0]
+            y_2 = _own.concat(_rules.joined(t), axis=along)
             return (joins_2 != (), y_2, joins_2)
         joins_3 = _shapes.copied_borders(x.shape, pad_width, mode, constant_values)
         loop = _loops.repeat(step, 10000, (joins_3 != (), x, joins_3), gives_up=True)
         t_5 = loop[1]
     else:
         if _shapes.is_zero(constant_values):
-            layout = _shapes.bordered(x.shape, pad_width)
-            t_4 = _own._embed(x, layout[0], layout[1])
+            padded = _shapes.unpacked(_shapes.bordered(x.shape, pad_width), 2)[0]
+            inside = _shapes.unpacked(_shapes.bordered(x.shape, pad_width), 2)[1]
+            t_4 = _own._embed(x, padded, inside)
         else:
             fixed_2 = _builtins.slice(1, None, None)
             fixed_3 = x.dtype
             fixed_4 = x.dtype
             def step_2(count_2, running_2, y_3, joins_4):
                 joins_5 = joins_4[fixed_2]
-                join_2 = joins_4[0]
-                t_2 = _own.full(join_2[1], _rules.constant(join_2[2], _rules.model_for(fixed_3, x, True)), dtype=fixed_4, device=x.device)
-                join_3 = joins_4[0]
-                t_3 = _own.full(join_3[3], _rules.constant(join_3[4], _rules.model_for(fixed_3, x, True)), dtype=fixed_4, device=x.device)
-                join_4 = joins_4[0]
-                y_4 = _own.concat(_rules.joined((t_2, y_3, t_3)), axis=join_4[0])
+                first_shape_2 = _shapes.unpacked(joins_4[0], 5)[1]
+                first = _shapes.unpacked(joins_4[0], 5)[2]
+                t_2 = _own.full(first_shape_2, _rules.constant(first, _rules.model_for(fixed_3, x, True)), dtype=fixed_4, device=x.device)
+                last_shape_2 = _shapes.unpacked(joins_4[0], 5)[3]
+                last = _shapes.unpacked(joins_4[0], 5)[4]
+                t_3 = _own.full(last_shape_2, _rules.constant(last, _rules.model_for(fixed_3, x, True)), dtype=fixed_4, device=x.device)
+                along_2 = _shapes.unpacked(joins_4[0], 5)[0]
+                y_4 = _own.concat(_rules.joined((t_2, y_3, t_3)), axis=along_2)
                 return (joins_5 != (), y_4, joins_5)
             joins_6 = _shapes.constant_borders(x.shape, pad_width, constant_values)
             loop_2 = _loops.repeat(step_2, 10000, (joins_6 != (), x, joins_6), gives_up=True)

@@ -11,23 +11,38 @@ def _formula_shape(x, weight, bias, stride, padding, output_padding, dilation, g
 def _formula_portable(x, weight, bias, stride, padding, output_padding, dilation, groups):
     t = _own.astype(weight, _shapes.working_dtype(weight.dtype), copy=False, device=x.device)
     shape = _shapes.convolved_back(x.shape, weight.shape, None, stride, padding, output_padding, dilation, groups)
-    layout = _shapes.patch_layout(shape, x.shape, weight.shape, stride, padding, dilation, groups)
-    t_2 = _own.matrix_transpose(_own.reshape(t, layout[3][3][:2] + layout[2][3][1:2]))
-    t_3 = _own.astype(x, _shapes.working_dtype(x.dtype), copy=False, device=x.device)
-    t_4 = _own.permute_dims(_own.reshape(t_3, layout[3][0]), layout[3][1])
-    patches = t_2 @ _own.reshape(t_4, layout[3][3])
-    t_5 = _own.permute_dims(_own.reshape(patches, layout[2][2]), _shapes.inverse(layout[2][1]))
-    window = layout[1]
-    windows = _own.reshape(t_5, window[2])
-    frame = layout[0]
-    padded = _own._overlap_add(windows, frame[0], window[0], axis=window[1], step=stride, dilation=dilation)
-    t_6 = _own._embed(padded[frame[1]], shape, frame[2])
+    t_2 = _shapes.patch_layout(shape, x.shape, weight.shape, stride, padding, dilation, groups)
+    patch_form = _shapes.unpacked(t_2, 4)[2]
+    groups_2 = _shapes.unpacked(patch_form[-1], 3)[0]
+    taps = _shapes.unpacked(patch_form[-1], 3)[1]
+    t_3 = _own.reshape(t, (groups_2, weight.shape[0] // groups_2, taps))
+    t_4 = _own.astype(x, _shapes.working_dtype(x.dtype), copy=False, device=x.device)
+    output_form = _shapes.unpacked(t_2, 4)[3]
+    split = _shapes.unpacked(output_form, 4)[0]
+    order = _shapes.unpacked(output_form, 4)[1]
+    matrices = _shapes.unpacked(output_form, 4)[3]
+    t_5 = _own.reshape(_own.permute_dims(_own.reshape(t_4, split), order), matrices)
+    patches = _own.matrix_transpose(t_3) @ t_5
+    ordered = _shapes.unpacked(patch_form, 4)[2]
+    order_2 = _shapes.unpacked(patch_form, 4)[1]
+    t_6 = _own.permute_dims(_own.reshape(patches, ordered), _shapes.inverse(order_2))
+    window = _shapes.unpacked(t_2, 4)[1]
+    windows_shape = _shapes.unpacked(window, 3)[2]
+    windows = _own.reshape(t_6, windows_shape)
+    frame = _shapes.unpacked(t_2, 4)[0]
+    padded_shape = _shapes.unpacked(frame, 3)[0]
+    lengths = _shapes.unpacked(window, 3)[0]
+    axes = _shapes.unpacked(window, 3)[1]
+    padded = _own._overlap_add(windows, padded_shape, lengths, axis=axes, step=stride, dilation=dilation)
+    in_padded = _shapes.unpacked(frame, 3)[1]
+    in_result = _shapes.unpacked(frame, 3)[2]
+    t_7 = _own._embed(padded[in_padded], shape, in_result)
     if bias is None:
-        t_8 = t_6
+        t_9 = t_7
     else:
-        t_7 = t_6 + _own.reshape(bias, bias.shape + ((1,) * (weight.ndim - 2)))
-        t_8 = t_7
-    return t_8
+        t_8 = t_7 + _own.reshape(bias, bias.shape + ((1,) * (weight.ndim - 2)))
+        t_9 = t_8
+    return t_9
 
 
 def _formula_grad_x(grad, x, weight, stride, padding, output_padding, dilation, groups):

@@ -4,12 +4,12 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(x, kernel_size, dilation, padding, stride):
-    plan = _shapes.unfolded(x.shape, kernel_size, dilation, padding, stride)
-    widths = plan[0]
-    axes = plan[1]
+    t = _shapes.unfolded(x.shape, kernel_size, dilation, padding, stride)
+    widths = _shapes.unpacked(t, 4)[0]
+    axes = _shapes.unpacked(t, 4)[1]
     windows = _own.sliding_window_view(x if (widths == ()) else _own.pad(x, widths), kernel_size, axis=axes, step=stride, dilation=dilation)
-    order = plan[2]
-    columns = plan[3]
+    order = _shapes.unpacked(t, 4)[2]
+    columns = _shapes.unpacked(t, 4)[3]
     return _own.reshape(_own.permute_dims(windows, order), columns)
 
 

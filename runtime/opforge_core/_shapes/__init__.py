@@ -46,6 +46,7 @@ from opforge_core._shapes.lengths import (
     searched,
     tiling,
     unknown,
+    unpacked,
     with_length,
 )
 from opforge_core._shapes.matrices import (
@@ -173,6 +174,7 @@ __all__ = [
     "transformed",
     "unfolded",
     "unknown",
+    "unpacked",
     "vector",
     "windowed",
     "with_length",

@@ -96,6 +96,13 @@ def parts(number: complex) -> tuple[float, float]:
     return float(number.real), float(number.imag)
 
 
+def unpacked(values: Any, count: int) -> tuple[Any, ...]:
+    """A tuple of so many items. `rows, columns = x.shape` calls this."""
+    if not isinstance(values, tuple) or len(values) != count:
+        raise ValueError(f"cannot unpack {values!r} into {count} names")
+    return values
+
+
 def concatenated(shapes: Sequence[Dims], axis: int | None) -> Dims:
     if axis is None:
         return (sum(map(math.prod, shapes)),)
