@@ -9,7 +9,7 @@ theme:
 markdown_extensions: [pymdownx.superfences, pymdownx.escapeall, tables, {toc: {permalink: true}}]
 nav:
   - Overview: index.md
-  - Your own ops: [add-an-op.md, packs.md, spec.md, core-dimensions.md, shape-functions.md, numpy.md, pytorch.md, jax.md, testing.md]
+  - Your own ops: [tutorial.md, cookbook.md, add-an-op.md, packs.md, spec.md, core-dimensions.md, shape-functions.md, numpy.md, pytorch.md, jax.md, testing.md]
   - The runtime: [tensors.md, coming-from-pytorch.md, array-api.md, special.md, selecting-and-scattering.md, random.md, autograd.md, devices.md, cuda.md]
   - Networks: [nn.md, convolution.md, windows.md, normalisation-and-resampling.md, checkpoints.md, models.md]
   - Reference:

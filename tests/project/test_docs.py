@@ -1,6 +1,12 @@
 """The samples in the docs run, and print what their comments say."""
 
+import ast
+import doctest
+import inspect
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,11 +15,14 @@ import yaml
 from opforge_codegen.cli import main
 from opforge_codegen.ir import primitives, shape_functions
 from opforge_codegen.spec import keys
+from opforge_core import _shapes
 from opforge_testing import checks_for
 from opforge_testing.description import described
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL, COOKBOOK = ROOT / "docs/tutorial.md", ROOT / "docs/cookbook.md"
+EXAMPLE_PACKS = sorted((ROOT / "examples").glob("*.yaml"))
 
 
 def blocks(page, language):
@@ -21,8 +30,15 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
+def check_printed(code, capsys):
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+
+
 def samples():
     for page in PAGES:
+        if page in (TUTORIAL, COOKBOOK):  # they need packs of their own
+            continue
         if code := "\n".join(blocks(page, "python")):
             needs_peers = "import torch" in code or "import jax" in code
             yield pytest.param(code, id=page.name, marks=[pytest.mark.peers] * needs_peers)
@@ -42,12 +58,81 @@ def with_fused_example(code, build_pack):
 
 @pytest.mark.parametrize("code", list(samples()))
 def test_python_samples(code, shrink, build_pack, capsys):
-    code = with_fused_example(code, build_pack)
-    exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+    check_printed(with_fused_example(code, build_pack), capsys)
 
 
-ENTRY_PAGES = ["docs/add-an-op.md", "docs/spec.md", "docs/special.md", "docs/random.md"]
+def apply_diff(diff, path):
+    old, new = ("".join(re.findall(rf"^[{sign}](.*\n)", diff, re.MULTILINE)) for sign in "-+")
+    text = path.read_text(encoding="utf-8")
+    assert text.count(old) == 1
+    path.write_text(text.replace(old, new), encoding="utf-8")
+
+
+def check_command(command, shown, monkeypatch):
+    """`...` in the output that is shown stands for anything, as does what follows its end."""
+    match command.split():
+        case ["cd", folder]:
+            return monkeypatch.chdir(folder)
+        case ["export", setting]:
+            return monkeypatch.setenv(*setting.split("="))
+        case ["opforge", "bench", *_]:
+            command += " --size 4096 --rounds 1"  # the page shows no timings
+    done = subprocess.run(
+        command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert doctest.OutputChecker().check_output(f"{shown.strip()}...", done.stdout, flags), (
+        f"$ {command}\n{done.stdout}"
+    )
+    assert done.returncode == bool(re.search("error:|FAILED", shown)), done.stdout
+
+
+@pytest.mark.peers
+def test_the_tutorial_can_be_followed(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")  # so that errors keep their place in the output
+    for block in blocks(TUTORIAL, "(yaml|diff|console)"):
+        match block:
+            case "yaml", spec:
+                Path("ops.yaml").write_text(spec, encoding="utf-8")
+            case "diff", diff:
+                apply_diff(diff, Path("ops.yaml"))
+            case "console", session:
+                for step in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+                    check_command(*step.split("\n", 1), monkeypatch)
+    monkeypatch.syspath_prepend(Path(os.environ["PYTHONPATH"]).resolve())
+    code = "\n".join(blocks(TUTORIAL, "python"))
+    # Inductor would double this test's time, and the faces' tests run it.
+    check_printed(code.replace("fullgraph=True", "fullgraph=True, backend='aot_eager'"), capsys)
+
+
+@pytest.mark.peers  # the faces' tests build the same fused pack
+def test_the_cookbook_prints_what_it_says(build_pack, capsys):
+    for path in EXAMPLE_PACKS:
+        # No other test keeps a build of optics.
+        build_pack(path.read_text(encoding="utf-8"), no_c=path.stem == "optics")
+    check_printed("\n".join(blocks(COOKBOOK, "python")), capsys)
+
+
+def test_the_cookbook_links_quotes_and_calls_every_example_op():
+    page = COOKBOOK.read_text(encoding="utf-8")
+    recipes = dict(re.findall(r"^### (\w+)\n(.*?^```$)", page, re.DOTALL | re.MULTILINE))
+    for path in EXAMPLE_PACKS:
+        text = path.read_text(encoding="utf-8")
+        entries = dict(re.findall(r"^  (\w+):\n((?:    .*\n)+)", text, re.MULTILINE))
+        assert list(entries) == list(yaml.safe_load(text)["ops"])
+        for name, entry in entries.items():
+            prose, code = recipes.pop(name).split("```python")
+            assert f"(../examples/{path.name})" in prose
+            assert [quote for quote in re.findall("`(.*?)`", prose) if quote not in entry] == []
+            assert f".{name}(" in code
+    assert not recipes
+
+
+ENTRY_PAGES = [
+    f"docs/{name}.md" for name in ("add-an-op", "spec", "special", "random", "shape-functions")
+]
 ENTRIES = "".join(entry for page in ENTRY_PAGES for entry in blocks(page, "yaml"))
 SPEC = f"format: 1\npack: from_docs\nops:\n{ENTRIES}"
 
@@ -90,12 +175,28 @@ def test_the_architecture_page_names_real_files():
 
 
 def test_the_spec_reference_leaves_nothing_out():
-    def words(page):
-        return set(re.findall(r"\w+", (ROOT / page).read_text(encoding="utf-8")))
-
+    words = set(re.findall(r"\w+", (ROOT / "docs/spec.md").read_text(encoding="utf-8")))
     tables = (keys.TOP_LEVEL, keys.ENTRY, keys.PARAMETER_TYPES, primitives.SCALAR)
-    assert {name for table in tables for name in table} - words("docs/spec.md") == set()
-    assert set(shape_functions.ARITIES) - words("docs/shape-functions.md") == set()
+    assert {name for table in tables for name in table} - words == set()
+
+
+def source_signature(name):
+    function = getattr(_shapes, name)
+    if inspect.isbuiltin(function):  # written in C, so only its stub names the arguments
+        source = Path(_shapes.__file__).parents[1].joinpath("_C.pyi").read_text(encoding="utf-8")
+    else:
+        source = inspect.getsource(function)
+    (given,) = (node.args for node in ast.parse(source).body if getattr(node, "name", "") == name)
+    names = [argument.arg for argument in (*given.posonlyargs, *given.args)]
+    if given.vararg:
+        names.append(f"*{given.vararg.arg}")
+    return f"{name}({', '.join(names)})"
+
+
+def test_every_shape_function_is_listed_once_with_its_signature():
+    page = (ROOT / "docs/shape-functions.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^\| `(.*?)` \| \S", page, re.MULTILINE)
+    assert sorted(listed) == sorted(map(source_signature, shape_functions.ARITIES))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
