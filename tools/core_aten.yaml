@@ -78,7 +78,7 @@ convolution_backward:
   is: >-
     vjp(lambda *x: transposed_convolution(*x, stride, padding, output_padding, dilation, groups) if transposed
     else convolution(*x, stride, padding, dilation, groups), (input, weight, zeros(bias_sizes, input.dtype)), grad_output)[1]
-  note: &mask Autograd finds only the gradients that are needed, which is what `output_mask` is for.
+  note: Autograd finds only the gradients that are needed, which is what `output_mask` is for.
 copy: self.clone().copy_(src)
 cos: cos(self)
 cosh: cosh(self)
@@ -113,9 +113,11 @@ full_like: full_like(self, fill_value, dtype, device)
 gather: take_along_axis(self[tuple(slice(None if a == dim % self.ndim else n) for a, n in enumerate(index.shape))], index, dim)
 ge: greater_equal(self, other)
 gelu: F.gelu(self, approximate)
-grid_sampler_2d: >-
-  F.grid_sample(input, grid, ("bilinear", "nearest", "bicubic")[interpolation_mode],
-  ("zeros", "border", "reflection")[padding_mode], align_corners)
+grid_sampler_2d:
+  is: >-
+    F.grid_sample(input, grid, ("bilinear", "nearest", "bicubic")[interpolation_mode],
+    ("zeros", "border", "reflection")[padding_mode], align_corners)
+  note: Bicubic sampling raises a `NotImplementedError`.
 gt: greater(self, other)
 hardtanh: F.hardtanh(self, min_val, max_val)
 index: self[tuple(slice(None) if i is None else i for i in indices)]
