@@ -7,6 +7,9 @@ from opforge_codegen import limits
 from opforge_codegen.diagnostics import Diagnostics, Location, SpecError, one_of, suggest
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.formula import Formula
+from opforge_codegen.ir.graph import BlockStep
+from opforge_codegen.ir.loops import with_bodies
 from opforge_codegen.ir.model import Kind, Op, Pack
 from opforge_codegen.passes.library import Library
 from opforge_codegen.passes.namespace import Namespace
@@ -96,6 +99,15 @@ def _needs_function(op: Op) -> bool:
 def _runs_on_host(op: Op) -> bool:
     """With no tensor to start from, its result is computed there and uploaded."""
     return op.kind in (Kind.COMPOSITE, Kind.EXTERNAL) and not op.tensors
+
+
+def _indexing_ops(formula: Formula) -> Iterator[str]:
+    """What its steps on blocks call. One element of a block can be found without `take`."""
+    for step in (node for node in with_bodies(formula.nodes) if isinstance(node, BlockStep)):
+        if step.name == "scatter":
+            yield "scatter_add"
+        elif step.name == "gather" and getattr(step.operands[0], "value", None):
+            yield "take"
 
 
 class _Reader:
@@ -247,7 +259,10 @@ class _Reader:
     def _public_callees(self, name: str, seen: set[str]) -> Iterator[str]:
         plan = self._plan(self._builtins[name])
         held = tuple(each for each in plan.signatures if each.dtype in self.dtypes)
-        formulas = () if _runs_on_host(plan.op) else replace(plan, signatures=held).formulas()
+        formulas = [] if _runs_on_host(plan.op) else [*replace(plan, signatures=held).formulas()]
+        yield from (name for formula in formulas for name in _indexing_ops(formula))
+        if plan.fused and "axis" in plan.op.positions:  # a call moves that axis last
+            yield "permute_dims"
         for callee in [op for formula in formulas for op in formula.callees]:
             if callee.is_public:
                 yield callee.name
