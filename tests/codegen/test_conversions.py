@@ -15,6 +15,7 @@ def pack(build_pack):
         x-op: &op {doc: Test., dtypes: [float32, float64]}
         ops:
           whole: {<<: *op, args: [x], result: int64, kernel: 'astype(x, "int64")'}
+          back: {<<: *op, args: [x], kernel: 'astype(x, "int64")', backward: none}
           scaled: {<<: *op, args: [x, n: int], kernel: x * n, backward: none}
           shifted: {<<: *op, args: [x, n: int], result: int64, kernel: 'n + astype(x, "int64")'}
           odd:
@@ -49,6 +50,12 @@ def test_a_float_is_truncated(pack, device, dtype):
     assert_array_equal(pack.whole(of.asarray(x, device=device)).numpy(), x.astype(np.int64))
     beyond = of.asarray([np.nan, np.inf, -np.inf, 1e30] * 16, dtype, device=device)
     assert_array_equal(pack.whole(beyond).numpy(), 0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_integer_zero_has_no_sign(pack, device, dtype):
+    found = pack.back(of.asarray([-0.0, -0.5, -1.5] * 11, dtype, device=device)).numpy()
+    assert np.signbit(found).tolist() == [False, False, True] * 11
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -400,11 +400,14 @@ class Builder:
         if dtype is dtypes.UINT64:
             raise SpecError(where, 'a kernel converts a float to "int64" or a narrower integer')
         real = self.common_dtype([operand]) if not _is_extended(operand) else self._precision
-        value, low, high, zero = (
-            self.convert(x, real, where) for x in (operand, -(2.0**63), 2.0**63, 0)
+        value, low, high, zero, one = (
+            self.convert(x, real, where) for x in (operand, -(2.0**63), 2.0**63, 0, 1)
         )
         bounds = self._primitive("less_equal", [low, value]), self._primitive("less", [value, high])
-        safe = self._add(Value("select", real, (self._primitive("bit_and", bounds), value, zero)))
+        # GCC makes `trunc` of a conversion there and back, which would give -0.0 for -0.5.
+        is_nonzero = self._primitive("less_equal", [one, self._primitive("abs", [value])])
+        is_kept = self._primitive("bit_and", [self._primitive("bit_and", bounds), is_nonzero])
+        safe = self._add(Value("select", real, (is_kept, value, zero)))
         return self.convert(self.convert(safe, dtypes.INT64, where), dtype, where)
 
     def _lower_primitive(self, node: graph.Primitive, operands: list[Operand]) -> Value:

@@ -40,11 +40,12 @@ OF_INLINE void betainc_curvatures_branch1_f64(double t, double size, double b, d
     const double t_3 = of_exp_f64((-b) * of_log1p_f64(t_2));
     const double t_4 = 24.0 + (90.0 * x);
     const bool t_5 = of_bit_and_b((-9.223372036854776e+18) <= t_4, t_4 < 9.223372036854776e+18);
-    const int64_t t_6 = of_f64_to_i64(of_select_f64(t_5, t_4, 0.0));
-    const int64_t t_7 = of_subtract_i64(t_6, 1);
-    struct { bool running; double term; double slope; double bend; double value; double by_a; double by_aa; double by_b; double by_ab; double by_bb; } loop = {of_less_i64(1, t_6), 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0};
+    const double t_6 = of_select_f64(of_bit_and_b(t_5, 1.0 <= of_abs_f64(t_4)), t_4, 0.0);
+    const int64_t t_7 = of_f64_to_i64(t_6);
+    const int64_t t_8 = of_subtract_i64(t_7, 1);
+    struct { bool running; double term; double slope; double bend; double value; double by_a; double by_aa; double by_b; double by_ab; double by_bb; } loop = {of_less_i64(1, t_7), 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0};
     for (int64_t count = 0; loop.running; count++)
-        betainc_curvatures_step_f64(count, loop.running, loop.term, loop.slope, loop.bend, loop.value, loop.by_a, loop.by_aa, loop.by_b, loop.by_ab, loop.by_bb, t_7, b, x, a, &loop.running, &loop.term, &loop.slope, &loop.bend, &loop.value, &loop.by_a, &loop.by_aa, &loop.by_b, &loop.by_ab, &loop.by_bb);
+        betainc_curvatures_step_f64(count, loop.running, loop.term, loop.slope, loop.bend, loop.value, loop.by_a, loop.by_aa, loop.by_b, loop.by_ab, loop.by_bb, t_8, b, x, a, &loop.running, &loop.term, &loop.slope, &loop.bend, &loop.value, &loop.by_a, &loop.by_aa, &loop.by_b, &loop.by_ab, &loop.by_bb);
     *result = ((t / size) / size) * t_3;
     *result_2 = 1.0 + loop.value;
     *result_3 = (own / size) * t_3;
@@ -932,9 +933,10 @@ OF_INLINE void op_of_part1_betainc_curvatures_branch1_f64(double x, bool *result
 {
     const double t = 24.0 + (90.0 * x);
     const bool t_2 = of_bit_and_b((-9.223372036854776e+18) <= t, t < 9.223372036854776e+18);
-    const int64_t t_3 = of_f64_to_i64(of_select_f64(t_2, t, 0.0));
-    *result = of_less_i64(1, t_3);
-    *result_2 = of_subtract_i64(t_3, 1);
+    const double t_3 = of_select_f64(of_bit_and_b(t_2, 1.0 <= of_abs_f64(t)), t, 0.0);
+    const int64_t t_4 = of_f64_to_i64(t_3);
+    *result = of_less_i64(1, t_4);
+    *result_2 = of_subtract_i64(t_4, 1);
 }
 
 OF_INLINE void op_of_part2_betainc_curvatures_branch1_f64(double t, double size, double b, double t_2, double t_3, double own, double other, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
@@ -1291,4 +1293,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_betainc_curvatures_op) = {"3ad2519f4cb4aeec", loops};
+const of_op_loops OF_LOOPS(_betainc_curvatures_op) = {"887771747c653a71", loops};

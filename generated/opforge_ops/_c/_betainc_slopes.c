@@ -32,11 +32,12 @@ OF_INLINE void betainc_slopes_branch1_f64(double own, double size, double b, dou
     const double t_2 = of_exp_f64((-b) * of_log1p_f64(t));
     const double t_3 = 24.0 + (90.0 * x);
     const bool t_4 = of_bit_and_b((-9.223372036854776e+18) <= t_3, t_3 < 9.223372036854776e+18);
-    const int64_t t_5 = of_f64_to_i64(of_select_f64(t_4, t_3, 0.0));
-    const int64_t t_6 = of_subtract_i64(t_5, 1);
-    struct { bool running; double term; double slope; double value; double by_a; double by_b; } loop = {of_less_i64(1, t_5), 1.0, 0.0, 0.0, 0.0, 0.0};
+    const double t_5 = of_select_f64(of_bit_and_b(t_4, 1.0 <= of_abs_f64(t_3)), t_3, 0.0);
+    const int64_t t_6 = of_f64_to_i64(t_5);
+    const int64_t t_7 = of_subtract_i64(t_6, 1);
+    struct { bool running; double term; double slope; double value; double by_a; double by_b; } loop = {of_less_i64(1, t_6), 1.0, 0.0, 0.0, 0.0, 0.0};
     for (int64_t count = 0; loop.running; count++)
-        betainc_slopes_step_f64(count, loop.running, loop.term, loop.slope, loop.value, loop.by_a, loop.by_b, t_6, b, x, a, &loop.running, &loop.term, &loop.slope, &loop.value, &loop.by_a, &loop.by_b);
+        betainc_slopes_step_f64(count, loop.running, loop.term, loop.slope, loop.value, loop.by_a, loop.by_b, t_7, b, x, a, &loop.running, &loop.term, &loop.slope, &loop.value, &loop.by_a, &loop.by_b);
     *result = (own / size) * t_2;
     *result_2 = 1.0 + loop.value;
     *result_3 = other * t_2;
@@ -860,9 +861,10 @@ OF_INLINE void op_of_part1_betainc_slopes_branch1_f64(double x, bool *result, in
 {
     const double t = 24.0 + (90.0 * x);
     const bool t_2 = of_bit_and_b((-9.223372036854776e+18) <= t, t < 9.223372036854776e+18);
-    const int64_t t_3 = of_f64_to_i64(of_select_f64(t_2, t, 0.0));
-    *result = of_less_i64(1, t_3);
-    *result_2 = of_subtract_i64(t_3, 1);
+    const double t_3 = of_select_f64(of_bit_and_b(t_2, 1.0 <= of_abs_f64(t)), t, 0.0);
+    const int64_t t_4 = of_f64_to_i64(t_3);
+    *result = of_less_i64(1, t_4);
+    *result_2 = of_subtract_i64(t_4, 1);
 }
 
 OF_INLINE void op_of_part2_betainc_slopes_branch1_f64(double own, double size, double b, double t, double t_2, double other, double *result, double *result_2, double *result_3, double *result_4)
@@ -1222,4 +1224,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_betainc_slopes_op) = {"379e7646f81617a6", loops};
+const of_op_loops OF_LOOPS(_betainc_slopes_op) = {"6d196dd9edabe652", loops};

@@ -7,9 +7,10 @@ OF_INLINE int64_t pixel_index_f32(float position, int64_t line, int64_t length)
     const bool t = of_bit_and_b((-0.5f) <= position, (double)(position) < of_i64_to_f64(length));
     const float t_2 = of_rint_f32(position);
     const bool t_3 = of_bit_and_b((-9.223372e+18f) <= t_2, t_2 < 9.223372e+18f);
-    const int64_t t_4 = of_f32_to_i64(of_select_f32(t_3, t_2, 0.0f));
-    const bool exists = of_bit_and_b(of_bit_and_b(of_less_equal_i64(0, line), t), of_less_i64(t_4, length));
-    return of_select_i64(exists, of_add_i64(of_multiply_i64(line, length), t_4), -1);
+    const float t_4 = of_select_f32(of_bit_and_b(t_3, 1.0f <= of_abs_f32(t_2)), t_2, 0.0f);
+    const int64_t t_5 = of_f32_to_i64(t_4);
+    const bool exists = of_bit_and_b(of_bit_and_b(of_less_equal_i64(0, line), t), of_less_i64(t_5, length));
+    return of_select_i64(exists, of_add_i64(of_multiply_i64(line, length), t_5), -1);
 }
 
 OF_INLINE int64_t pixel_index_f64(double position, int64_t line, int64_t length)
@@ -17,9 +18,10 @@ OF_INLINE int64_t pixel_index_f64(double position, int64_t line, int64_t length)
     const bool t = of_bit_and_b((-0.5) <= position, position < of_i64_to_f64(length));
     const double t_2 = of_rint_f64(position);
     const bool t_3 = of_bit_and_b((-9.223372036854776e+18) <= t_2, t_2 < 9.223372036854776e+18);
-    const int64_t t_4 = of_f64_to_i64(of_select_f64(t_3, t_2, 0.0));
-    const bool exists = of_bit_and_b(of_bit_and_b(of_less_equal_i64(0, line), t), of_less_i64(t_4, length));
-    return of_select_i64(exists, of_add_i64(of_multiply_i64(line, length), t_4), -1);
+    const double t_4 = of_select_f64(of_bit_and_b(t_3, 1.0 <= of_abs_f64(t_2)), t_2, 0.0);
+    const int64_t t_5 = of_f64_to_i64(t_4);
+    const bool exists = of_bit_and_b(of_bit_and_b(of_less_equal_i64(0, line), t), of_less_i64(t_5, length));
+    return of_select_i64(exists, of_add_i64(of_multiply_i64(line, length), t_5), -1);
 }
 
 OF_LOOP(pixel_index_f32, OF_TAKES(f32, i64, i64), OF_RETURNS(i64))
@@ -31,4 +33,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_pixel_index_op) = {"29a3bb38ae345e9b", loops};
+const of_op_loops OF_LOOPS(_pixel_index_op) = {"eccc89bf2972a211", loops};

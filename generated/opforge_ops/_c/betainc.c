@@ -188,20 +188,21 @@ OF_INLINE double betainc_branch2_f64(double is_below, double b, double a, double
     const double t_5 = of_select_f64(smaller < 400.0, count, 16.0 + ((450.0 / deviations) / deviations));
     const double n = of_floor_f64(t_5);
     const bool t_6 = of_bit_and_b((-9.223372036854776e+18) <= n, n < 9.223372036854776e+18);
-    const int64_t t_7 = of_f64_to_i64(of_select_f64(t_6, n, 0.0));
+    const double t_7 = of_select_f64(of_bit_and_b(t_6, 1.0 <= of_abs_f64(n)), n, 0.0);
+    const int64_t t_8 = of_f64_to_i64(t_7);
     const double later = 1.0 / (p + ((2.0 * n) + 1.0));
-    const int64_t t_8 = of_subtract_i64(t_7, 1);
+    const int64_t t_9 = of_subtract_i64(t_8, 1);
     const double rest = of_select_f64(t_3, t, x);
-    const double t_9 = 1.0 + rest;
-    const double t_10 = of_select_f64(t_3, lead, -lead);
-    const double t_11 = t_10 + 1.0;
-    const double t_12 = minimum_f64(of_exponent_f64(of_abs_f64(t_10) + n), 1022.0);
-    const double unit = of_power_of_two_f64(-t_12);
-    struct { bool running; double top; double bottom; double later; double n; } loop = {of_less_i64(0, t_7), 1.0, 0.0, later, n};
+    const double t_10 = 1.0 + rest;
+    const double t_11 = of_select_f64(t_3, lead, -lead);
+    const double t_12 = t_11 + 1.0;
+    const double t_13 = minimum_f64(of_exponent_f64(of_abs_f64(t_11) + n), 1022.0);
+    const double unit = of_power_of_two_f64(-t_13);
+    struct { bool running; double top; double bottom; double later; double n; } loop = {of_less_i64(0, t_8), 1.0, 0.0, later, n};
     for (int64_t count_2 = 0; loop.running; count_2++)
-        betainc_step_f64_3(count_2, loop.running, loop.top, loop.bottom, loop.later, loop.n, t_8, p, t_9, t_11, q, z, unit, t_4, &loop.running, &loop.top, &loop.bottom, &loop.later, &loop.n);
-    const double t_13 = of_fma_f64(((t_4 * z) * loop.later) * (((q - 1.0) * z) * unit), loop.bottom / loop.top, t_11);
-    const double ratio = (q / size) * ((p + 1.0) / t_13);
+        betainc_step_f64_3(count_2, loop.running, loop.top, loop.bottom, loop.later, loop.n, t_9, p, t_10, t_12, q, z, unit, t_4, &loop.running, &loop.top, &loop.bottom, &loop.later, &loop.n);
+    const double t_14 = of_fma_f64(((t_4 * z) * loop.later) * (((q - 1.0) * z) * unit), loop.bottom / loop.top, t_12);
+    const double ratio = (q / size) * ((p + 1.0) / t_14);
     return ratio;
 }
 
@@ -484,12 +485,13 @@ OF_INLINE double betainc_branch3_f64(double b, double a, double x, double t)
     const double growth = of_expm1_f64(t_65);
     const double t_66 = 20.0 + (70.0 * x);
     const bool t_67 = of_bit_and_b((-9.223372036854776e+18) <= t_66, t_66 < 9.223372036854776e+18);
-    const int64_t t_68 = of_f64_to_i64(of_select_f64(t_67, t_66, 0.0));
-    struct { bool running; double total; } loop_2 = {of_less_i64(0, t_68), 0.0};
+    const double t_68 = of_select_f64(of_bit_and_b(t_67, 1.0 <= of_abs_f64(t_66)), t_66, 0.0);
+    const int64_t t_69 = of_f64_to_i64(t_68);
+    struct { bool running; double total; } loop_2 = {of_less_i64(0, t_69), 0.0};
     for (int64_t count_2 = 0; loop_2.running; count_2++)
-        betainc_step_f64_5(count_2, loop_2.running, loop_2.total, t_68, a, b, x, &loop_2.running, &loop_2.total);
-    const double t_69 = of_fma_f64(of_fma_f64(growth, loop_2.total, loop_2.total), a, growth);
-    return -t_69;
+        betainc_step_f64_5(count_2, loop_2.running, loop_2.total, t_69, a, b, x, &loop_2.running, &loop_2.total);
+    const double t_70 = of_fma_f64(of_fma_f64(growth, loop_2.total, loop_2.total), a, growth);
+    return -t_70;
 }
 
 OF_INLINE void betainc_part1_f32(float a, float b, float x, double *result, double *result_2, double *result_3)
@@ -1079,16 +1081,17 @@ OF_INLINE void op_of_part1_betainc_branch2_f64(double smaller, double t, double 
     const double t_4 = of_select_f64(smaller < 400.0, count, 16.0 + ((450.0 / deviations) / deviations));
     const double n = of_floor_f64(t_4);
     const bool t_5 = of_bit_and_b((-9.223372036854776e+18) <= n, n < 9.223372036854776e+18);
-    const int64_t t_6 = of_f64_to_i64(of_select_f64(t_5, n, 0.0));
+    const double t_6 = of_select_f64(of_bit_and_b(t_5, 1.0 <= of_abs_f64(n)), n, 0.0);
+    const int64_t t_7 = of_f64_to_i64(t_6);
     const double p = of_select_f64(t_3, a, b);
     const double later = 1.0 / (p + ((2.0 * n) + 1.0));
     const double q = of_select_f64(t_3, b, a);
     const double z = of_select_f64(t_3, x, t_2);
-    const double t_7 = of_select_f64(t_3, lead, -lead);
-    const double t_8 = minimum_f64(of_exponent_f64(of_abs_f64(t_7) + n), 1022.0);
-    const double unit = of_power_of_two_f64(-t_8);
+    const double t_8 = of_select_f64(t_3, lead, -lead);
+    const double t_9 = minimum_f64(of_exponent_f64(of_abs_f64(t_8) + n), 1022.0);
+    const double unit = of_power_of_two_f64(-t_9);
     const double rest = of_select_f64(t_3, t_2, x);
-    *result = of_less_i64(0, t_6);
+    *result = of_less_i64(0, t_7);
     *result_2 = later;
     *result_3 = n;
     *result_4 = q;
@@ -1096,8 +1099,8 @@ OF_INLINE void op_of_part1_betainc_branch2_f64(double smaller, double t, double 
     *result_6 = p + q;
     *result_7 = z;
     *result_8 = unit;
-    *result_9 = t_7 + 1.0;
-    *result_10 = of_subtract_i64(t_6, 1);
+    *result_9 = t_8 + 1.0;
+    *result_10 = of_subtract_i64(t_7, 1);
     *result_11 = 1.0 + rest;
 }
 
@@ -1174,9 +1177,10 @@ OF_INLINE void op_of_part1_betainc_branch3_f64(double x, bool *result, int64_t *
 {
     const double t = 20.0 + (70.0 * x);
     const bool t_2 = of_bit_and_b((-9.223372036854776e+18) <= t, t < 9.223372036854776e+18);
-    const int64_t t_3 = of_f64_to_i64(of_select_f64(t_2, t, 0.0));
-    *result = of_less_i64(0, t_3);
-    *result_2 = t_3;
+    const double t_3 = of_select_f64(of_bit_and_b(t_2, 1.0 <= of_abs_f64(t)), t, 0.0);
+    const int64_t t_4 = of_f64_to_i64(t_3);
+    *result = of_less_i64(0, t_4);
+    *result_2 = t_4;
 }
 
 OF_INLINE double op_of_part2_betainc_branch3_f64(double b, double a, double x, double t, double t_2, double t_3, double t_4)
@@ -1718,4 +1722,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(betainc_op) = {"27e24984e417f04e", loops};
+const of_op_loops OF_LOOPS(betainc_op) = {"eea29cac9c4e9970", loops};

@@ -45,13 +45,14 @@ OF_INLINE double gammainc_branch4_f64(double t, double t_2, double t_3, double t
     const bool t_9 = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(t_5 != 0.0)), is_below != 0.0);
     const double k = of_select_f64(t_6 != 0.0, of_floor_f64(13.0 + (9.0 * of_sqrt_f64(x))), 34.0);
     const bool t_10 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_11 = of_f64_to_i64(of_select_f64(t_10, k, 0.0));
-    const int64_t t_12 = of_subtract_i64(t_11, 1);
+    const double t_11 = of_select_f64(of_bit_and_b(t_10, 1.0 <= of_abs_f64(k)), k, 0.0);
+    const int64_t t_12 = of_f64_to_i64(t_11);
+    const int64_t t_13 = of_subtract_i64(t_12, 1);
     const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(a + 1.0), 1022.0));
-    const double t_13 = x * unit;
-    struct { bool running; double bottom; double top; double k; } loop = {of_bit_and_b(t_9, of_less_i64(0, t_11)), 1.0, 1.0, k};
+    const double t_14 = x * unit;
+    struct { bool running; double bottom; double top; double k; } loop = {of_bit_and_b(t_9, of_less_i64(0, t_12)), 1.0, 1.0, k};
     for (int64_t count = 0; loop.running; count++)
-        gammainc_step_f64_2(count, loop.running, loop.bottom, loop.top, loop.k, t_12, a, unit, t_13, &loop.running, &loop.bottom, &loop.top, &loop.k);
+        gammainc_step_f64_2(count, loop.running, loop.bottom, loop.top, loop.k, t_13, a, unit, t_14, &loop.running, &loop.bottom, &loop.top, &loop.k);
     const double ratio = loop.top / loop.bottom;
     return ratio;
 }
@@ -75,15 +76,16 @@ OF_INLINE double gammainc_branch5_f64(double t, double t_2, double t_3, double t
     const bool t_10 = of_bit_and_b(of_bit_and_b(t_9, of_bit_not_b(t_5 != 0.0)), of_bit_not_b(is_below != 0.0));
     const double k = of_select_f64(t_7 != 0.0, of_floor_f64((10.0 + (100.0 / x)) + (3.3 * t_6)), 16.0);
     const bool t_11 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_12 = of_f64_to_i64(of_select_f64(t_11, k, 0.0));
-    const int64_t t_13 = of_subtract_i64(t_12, 1);
-    const double t_14 = x - a;
-    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_14 + k), 1022.0));
-    const double t_15 = 2.0 * unit;
-    const double t_16 = (t_14 - 1.0) * unit;
-    struct { bool running; double top; double bottom; double k; } loop = {of_bit_and_b(t_10, of_less_i64(0, t_12)), 1.0, 0.0, k};
+    const double t_12 = of_select_f64(of_bit_and_b(t_11, 1.0 <= of_abs_f64(k)), k, 0.0);
+    const int64_t t_13 = of_f64_to_i64(t_12);
+    const int64_t t_14 = of_subtract_i64(t_13, 1);
+    const double t_15 = x - a;
+    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_15 + k), 1022.0));
+    const double t_16 = 2.0 * unit;
+    const double t_17 = (t_15 - 1.0) * unit;
+    struct { bool running; double top; double bottom; double k; } loop = {of_bit_and_b(t_10, of_less_i64(0, t_13)), 1.0, 0.0, k};
     for (int64_t count = 0; loop.running; count++)
-        gammainc_step_f64_3(count, loop.running, loop.top, loop.bottom, loop.k, t_13, t_15, t_16, unit, a, &loop.running, &loop.top, &loop.bottom, &loop.k);
+        gammainc_step_f64_3(count, loop.running, loop.top, loop.bottom, loop.k, t_14, t_16, t_17, unit, a, &loop.running, &loop.top, &loop.bottom, &loop.k);
     const double ratio = a * ((loop.bottom / loop.top) * unit);
     return ratio;
 }
@@ -535,11 +537,12 @@ OF_INLINE void op_of_part1_gammainc_branch4_f64(double t, double t_2, double t_3
     const bool t_9 = of_bit_and_b(of_bit_and_b(t_8, of_bit_not_b(t_5 != 0.0)), is_below != 0.0);
     const double k = of_select_f64(t_6 != 0.0, of_floor_f64(13.0 + (9.0 * of_sqrt_f64(x))), 34.0);
     const bool t_10 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_11 = of_f64_to_i64(of_select_f64(t_10, k, 0.0));
+    const double t_11 = of_select_f64(of_bit_and_b(t_10, 1.0 <= of_abs_f64(k)), k, 0.0);
+    const int64_t t_12 = of_f64_to_i64(t_11);
     const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(a + 1.0), 1022.0));
-    *result = of_bit_and_b(t_9, of_less_i64(0, t_11));
+    *result = of_bit_and_b(t_9, of_less_i64(0, t_12));
     *result_2 = k;
-    *result_3 = of_subtract_i64(t_11, 1);
+    *result_3 = of_subtract_i64(t_12, 1);
     *result_4 = unit;
     *result_5 = x * unit;
 }
@@ -606,15 +609,16 @@ OF_INLINE void op_of_part1_gammainc_branch5_f64(double t, double t_2, double t_3
     const bool t_10 = of_bit_and_b(of_bit_and_b(t_9, of_bit_not_b(t_5 != 0.0)), of_bit_not_b(is_below != 0.0));
     const double k = of_select_f64(t_6 != 0.0, of_floor_f64((10.0 + (100.0 / x)) + (3.3 * t_7)), 16.0);
     const bool t_11 = of_bit_and_b((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18);
-    const int64_t t_12 = of_f64_to_i64(of_select_f64(t_11, k, 0.0));
-    const double t_13 = x - a;
-    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_13 + k), 1022.0));
-    *result = of_bit_and_b(t_10, of_less_i64(0, t_12));
+    const double t_12 = of_select_f64(of_bit_and_b(t_11, 1.0 <= of_abs_f64(k)), k, 0.0);
+    const int64_t t_13 = of_f64_to_i64(t_12);
+    const double t_14 = x - a;
+    const double unit = of_power_of_two_f64(-minimum_f64(of_exponent_f64(t_14 + k), 1022.0));
+    *result = of_bit_and_b(t_10, of_less_i64(0, t_13));
     *result_2 = k;
     *result_3 = unit;
-    *result_4 = of_subtract_i64(t_12, 1);
+    *result_4 = of_subtract_i64(t_13, 1);
     *result_5 = 2.0 * unit;
-    *result_6 = (t_13 - 1.0) * unit;
+    *result_6 = (t_14 - 1.0) * unit;
 }
 
 OF_INLINE double op_of_part2_gammainc_branch5_f64(double t, double t_2, double unit, double a)
@@ -856,4 +860,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(gammainc_op) = {"d51946f97ea61c5c", loops};
+const of_op_loops OF_LOOPS(gammainc_op) = {"3d7ab968da61a4f4", loops};

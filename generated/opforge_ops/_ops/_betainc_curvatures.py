@@ -30,9 +30,10 @@ def _betainc_curvatures_branch1(t, size, b, t_2, x, a, own, other):
     t_3 = _prim.exp((-b) * _prim.log1p(t_2))
     t_4 = 24.0 + (90.0 * x)
     t_5 = _prim.bit_and((-9.223372036854776e+18) <= t_4, t_4 < 9.223372036854776e+18)
-    t_6 = _np.int64(_prim.select(t_5, t_4, _np.float64(0.0)))
-    t_7 = _prim.subtract(t_6, _np.int64(1))
-    loop = _iteration.repeat(_betainc_curvatures_step_f64, None, (_prim.less(_np.int64(1), t_6), _np.float64(1.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_7, b, x, a))
+    t_6 = _prim.select(_prim.bit_and(t_5, 1.0 <= _prim.abs(t_4)), t_4, _np.float64(0.0))
+    t_7 = _np.int64(t_6)
+    t_8 = _prim.subtract(t_7, _np.int64(1))
+    loop = _iteration.repeat(_betainc_curvatures_step_f64, None, (_prim.less(_np.int64(1), t_7), _np.float64(1.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_8, b, x, a))
     return ((t / size) / size) * t_3, 1.0 + loop[4], (own / size) * t_3, loop[7], other * t_3, loop[9], (((2.0 * other) / size) / size) * t_3, ((-other) / size) * t_3, loop[5], loop[6], (((other - own) / size) / size) * t_3, loop[8]
 
 
@@ -897,7 +898,7 @@ _op = _assembler.Definer(
     __name__,
     "elementwise",
     results="by_aa by_ab by_bb",
-    digest="3ad2519f4cb4aeec",
+    digest="887771747c653a71",
 )
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")

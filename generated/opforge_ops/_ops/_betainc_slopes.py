@@ -26,9 +26,10 @@ def _betainc_slopes_branch1(own, size, b, t, x, a, other):
     t_2 = _prim.exp((-b) * _prim.log1p(t))
     t_3 = 24.0 + (90.0 * x)
     t_4 = _prim.bit_and((-9.223372036854776e+18) <= t_3, t_3 < 9.223372036854776e+18)
-    t_5 = _np.int64(_prim.select(t_4, t_3, _np.float64(0.0)))
-    t_6 = _prim.subtract(t_5, _np.int64(1))
-    loop = _iteration.repeat(_betainc_slopes_step_f64, None, (_prim.less(_np.int64(1), t_5), _np.float64(1.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_6, b, x, a))
+    t_5 = _prim.select(_prim.bit_and(t_4, 1.0 <= _prim.abs(t_3)), t_3, _np.float64(0.0))
+    t_6 = _np.int64(t_5)
+    t_7 = _prim.subtract(t_6, _np.int64(1))
+    loop = _iteration.repeat(_betainc_slopes_step_f64, None, (_prim.less(_np.int64(1), t_6), _np.float64(1.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_7, b, x, a))
     return (own / size) * t_2, 1.0 + loop[3], other * t_2, loop[5], ((-other) / size) * t_2, loop[4]
 
 
@@ -833,7 +834,7 @@ def _formula_grad_x(grad_by_a, grad_by_b, a, b, x):
     return _absence.term(t_18 + t_35, t_18, t_35)
 
 
-_op = _assembler.Definer(__name__, "elementwise", results="by_a by_b", digest="379e7646f81617a6")
+_op = _assembler.Definer(__name__, "elementwise", results="by_a by_b", digest="6d196dd9edabe652")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")

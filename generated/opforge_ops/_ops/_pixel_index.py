@@ -7,21 +7,23 @@ def _pixel_index_f32(position, line, length):
     t = _prim.bit_and((-0.5) <= position, _np.float64(position) < _np.float64(length))
     t_2 = _prim.rint(position)
     t_3 = _prim.bit_and((-9.223372e+18) <= t_2, t_2 < 9.223372e+18)
-    t_4 = _np.int64(_prim.select(t_3, t_2, _np.float32(0.0)))
-    exists = _prim.bit_and(_prim.bit_and(_prim.less_equal(_np.int64(0), line), t), _prim.less(t_4, length))
-    return _prim.select(exists, _prim.add(_prim.multiply(line, length), t_4), _np.int64(-1))
+    t_4 = _prim.select(_prim.bit_and(t_3, 1.0 <= _prim.abs(t_2)), t_2, _np.float32(0.0))
+    t_5 = _np.int64(t_4)
+    exists = _prim.bit_and(_prim.bit_and(_prim.less_equal(_np.int64(0), line), t), _prim.less(t_5, length))
+    return _prim.select(exists, _prim.add(_prim.multiply(line, length), t_5), _np.int64(-1))
 
 
 def _pixel_index_f64(position, line, length):
     t = _prim.bit_and((-0.5) <= position, position < _np.float64(length))
     t_2 = _prim.rint(position)
     t_3 = _prim.bit_and((-9.223372036854776e+18) <= t_2, t_2 < 9.223372036854776e+18)
-    t_4 = _np.int64(_prim.select(t_3, t_2, _np.float64(0.0)))
-    exists = _prim.bit_and(_prim.bit_and(_prim.less_equal(_np.int64(0), line), t), _prim.less(t_4, length))
-    return _prim.select(exists, _prim.add(_prim.multiply(line, length), t_4), _np.int64(-1))
+    t_4 = _prim.select(_prim.bit_and(t_3, 1.0 <= _prim.abs(t_2)), t_2, _np.float64(0.0))
+    t_5 = _np.int64(t_4)
+    exists = _prim.bit_and(_prim.bit_and(_prim.less_equal(_np.int64(0), line), t), _prim.less(t_5, length))
+    return _prim.select(exists, _prim.add(_prim.multiply(line, length), t_5), _np.int64(-1))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="29a3bb38ae345e9b")
+_op = _assembler.Definer(__name__, "elementwise", digest="eccc89bf2972a211")
 _op.parameter("position", "shared", "tensor")
 _op.parameter("line", "int", "tensor")
 _op.parameter("length", "scalar", "int")

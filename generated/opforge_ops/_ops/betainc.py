@@ -173,18 +173,19 @@ def _betainc_branch2(is_below, b, a, size, x, t, smaller, t_2, size_2, deviation
     t_5 = _prim.select(smaller < 400.0, count, 16.0 + ((450.0 / deviations) / deviations))
     n = _prim.floor(t_5)
     t_6 = _prim.bit_and((-9.223372036854776e+18) <= n, n < 9.223372036854776e+18)
-    t_7 = _np.int64(_prim.select(t_6, n, _np.float64(0.0)))
+    t_7 = _prim.select(_prim.bit_and(t_6, 1.0 <= _prim.abs(n)), n, _np.float64(0.0))
+    t_8 = _np.int64(t_7)
     later = 1.0 / (p + ((2.0 * n) + 1.0))
-    t_8 = _prim.subtract(t_7, _np.int64(1))
+    t_9 = _prim.subtract(t_8, _np.int64(1))
     rest = _prim.select(t_3, t, x)
-    t_9 = 1.0 + rest
-    t_10 = _prim.select(t_3, lead, -lead)
-    t_11 = t_10 + 1.0
-    t_12 = _ops.minimum._minimum_real(_prim.exponent(_prim.abs(t_10) + n), _np.float64(1022.0))
-    unit = _prim.power_of_two(-t_12)
-    loop = _iteration.repeat(_betainc_step_f64_3, None, (_prim.less(_np.int64(0), t_7), _np.float64(1.0), _np.float64(0.0), later, n), (t_8, p, t_9, t_11, q, z, unit, t_4))
-    t_13 = _prim.fma(((t_4 * z) * loop[3]) * (((q - 1.0) * z) * unit), loop[2] / loop[1], t_11)
-    ratio = (q / size) * ((p + 1.0) / t_13)
+    t_10 = 1.0 + rest
+    t_11 = _prim.select(t_3, lead, -lead)
+    t_12 = t_11 + 1.0
+    t_13 = _ops.minimum._minimum_real(_prim.exponent(_prim.abs(t_11) + n), _np.float64(1022.0))
+    unit = _prim.power_of_two(-t_13)
+    loop = _iteration.repeat(_betainc_step_f64_3, None, (_prim.less(_np.int64(0), t_8), _np.float64(1.0), _np.float64(0.0), later, n), (t_9, p, t_10, t_12, q, z, unit, t_4))
+    t_14 = _prim.fma(((t_4 * z) * loop[3]) * (((q - 1.0) * z) * unit), loop[2] / loop[1], t_12)
+    ratio = (q / size) * ((p + 1.0) / t_14)
     return ratio
 
 
@@ -465,10 +466,11 @@ def _betainc_branch3(b, a, x, t):
     growth = _prim.expm1(t_72)
     t_73 = 20.0 + (70.0 * x)
     t_74 = _prim.bit_and((-9.223372036854776e+18) <= t_73, t_73 < 9.223372036854776e+18)
-    t_75 = _np.int64(_prim.select(t_74, t_73, _np.float64(0.0)))
-    loop_2 = _iteration.repeat(_betainc_step_f64_5, None, (_prim.less(_np.int64(0), t_75), _np.float64(0.0)), (t_75, a, b, x))
-    t_76 = _prim.fma(_prim.fma(growth, loop_2[1], loop_2[1]), a, growth)
-    return -t_76
+    t_75 = _prim.select(_prim.bit_and(t_74, 1.0 <= _prim.abs(t_73)), t_73, _np.float64(0.0))
+    t_76 = _np.int64(t_75)
+    loop_2 = _iteration.repeat(_betainc_step_f64_5, None, (_prim.less(_np.int64(0), t_76), _np.float64(0.0)), (t_76, a, b, x))
+    t_77 = _prim.fma(_prim.fma(growth, loop_2[1], loop_2[1]), a, growth)
+    return -t_77
 
 
 def _betainc_f64(a, b, x):
@@ -910,7 +912,7 @@ def _formula_grad_x(grad, a, b, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="27e24984e417f04e")
+_op = _assembler.Definer(__name__, "elementwise", digest="eea29cac9c4e9970")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")

@@ -112,12 +112,13 @@ def _gammainc_branch4(t, t_2, t_3, t_4, t_5, is_below, x, t_6, a):
     t_9 = _prim.bit_and(_prim.bit_and(t_8, _prim.bit_not(t_5 != 0.0)), is_below != 0.0)
     k = _prim.select(t_6 != 0.0, _prim.floor(13.0 + (9.0 * _prim.sqrt(x))), _np.float64(34.0))
     t_10 = _prim.bit_and((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18)
-    t_11 = _np.int64(_prim.select(t_10, k, _np.float64(0.0)))
-    t_12 = _prim.subtract(t_11, _np.int64(1))
-    t_13 = _ops.minimum._minimum_real(_prim.exponent(a + 1.0), _np.float64(1022.0))
-    unit = _prim.power_of_two(-t_13)
-    t_14 = x * unit
-    loop = _iteration.repeat(_gammainc_step_f64_2, None, (_prim.bit_and(t_9, _prim.less(_np.int64(0), t_11)), _np.float64(1.0), _np.float64(1.0), k), (t_12, a, unit, t_14))
+    t_11 = _prim.select(_prim.bit_and(t_10, 1.0 <= _prim.abs(k)), k, _np.float64(0.0))
+    t_12 = _np.int64(t_11)
+    t_13 = _prim.subtract(t_12, _np.int64(1))
+    t_14 = _ops.minimum._minimum_real(_prim.exponent(a + 1.0), _np.float64(1022.0))
+    unit = _prim.power_of_two(-t_14)
+    t_15 = x * unit
+    loop = _iteration.repeat(_gammainc_step_f64_2, None, (_prim.bit_and(t_9, _prim.less(_np.int64(0), t_12)), _np.float64(1.0), _np.float64(1.0), k), (t_13, a, unit, t_15))
     ratio = loop[2] / loop[1]
     return ratio
 
@@ -135,14 +136,15 @@ def _gammainc_branch5(t, t_2, t_3, t_4, t_5, is_below, x, t_6, t_7, a):
     t_10 = _prim.bit_and(_prim.bit_and(t_9, _prim.bit_not(t_5 != 0.0)), _prim.bit_not(is_below != 0.0))
     k = _prim.select(t_7 != 0.0, _prim.floor((10.0 + (100.0 / x)) + (3.3 * t_6)), _np.float64(16.0))
     t_11 = _prim.bit_and((-9.223372036854776e+18) <= k, k < 9.223372036854776e+18)
-    t_12 = _np.int64(_prim.select(t_11, k, _np.float64(0.0)))
-    t_13 = _prim.subtract(t_12, _np.int64(1))
-    t_14 = x - a
-    t_15 = _ops.minimum._minimum_real(_prim.exponent(t_14 + k), _np.float64(1022.0))
-    unit = _prim.power_of_two(-t_15)
-    t_16 = 2.0 * unit
-    t_17 = (t_14 - 1.0) * unit
-    loop = _iteration.repeat(_gammainc_step_f64_3, None, (_prim.bit_and(t_10, _prim.less(_np.int64(0), t_12)), _np.float64(1.0), _np.float64(0.0), k), (t_13, t_16, t_17, unit, a))
+    t_12 = _prim.select(_prim.bit_and(t_11, 1.0 <= _prim.abs(k)), k, _np.float64(0.0))
+    t_13 = _np.int64(t_12)
+    t_14 = _prim.subtract(t_13, _np.int64(1))
+    t_15 = x - a
+    t_16 = _ops.minimum._minimum_real(_prim.exponent(t_15 + k), _np.float64(1022.0))
+    unit = _prim.power_of_two(-t_16)
+    t_17 = 2.0 * unit
+    t_18 = (t_15 - 1.0) * unit
+    loop = _iteration.repeat(_gammainc_step_f64_3, None, (_prim.bit_and(t_10, _prim.less(_np.int64(0), t_13)), _np.float64(1.0), _np.float64(0.0), k), (t_14, t_17, t_18, unit, a))
     ratio = a * ((loop[2] / loop[1]) * unit)
     return ratio
 
@@ -357,7 +359,7 @@ def _formula_grad_x(grad, a, x):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d51946f97ea61c5c")
+_op = _assembler.Definer(__name__, "elementwise", digest="3d7ab968da61a4f4")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "gammainc_*", _gammainc_f32)
