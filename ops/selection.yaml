@@ -158,7 +158,7 @@ ops:
     complex: true
     kernel:
       real: 0 if x == -inf else exp(0 if x == peak else x - peak)
-      complex: polar(_below_peak(x.real, peak), x.imag)
+      complex: polar(abs(_below_peak(x.real, peak)), x.imag)  # or a NaN's sign would show in a zero
     backward:
       x: _weighted(grad, conj(result))
       peak: none

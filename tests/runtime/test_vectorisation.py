@@ -51,8 +51,10 @@ def test_no_loop_stays_scalar(instruction_set):
     loops = loops_in(Path(_kernels.__file__).with_name(f"lib{instruction_set}.a"))
     assert len(loops) > 1000
     # All that these do is add at computed places, which may repeat, so they must go in order.
-    in_order = r"loop_(picked|pick|blend)_grad_x_f(32|64)"
-    scalar = {name for name in scalar_ones(loops) if not re.fullmatch(in_order, name)}
+    serial = r"loop_(picked|pick|blend)_grad_x_f(32|64)(_in_lanes)?"
+    if instruction_set == "avx2":  # it has no instruction to store, or load pairs, at a given step
+        serial += "|loop_added_windows_(f32|f64|grad_x_c128)"
+    scalar = {name for name in scalar_ones(loops) if not re.fullmatch(serial, name)}
     assert scalar == set()
 
 

@@ -32,7 +32,7 @@ OF_INLINE double below_peak_grad_x_f64(double grad, double result)
 
 OF_INLINE of_c64 below_peak_c64(of_c64 x, float peak, of_slow_path *slow_path)
 {
-    return polar_f32(below_peak_f32(x.re, peak), x.im, slow_path);
+    return polar_f32(of_abs_f32(below_peak_f32(x.re, peak)), x.im, slow_path);
 }
 
 OF_INLINE of_c64 below_peak_grad_x_c64(of_c64 grad, of_c64 result)
@@ -42,7 +42,7 @@ OF_INLINE of_c64 below_peak_grad_x_c64(of_c64 grad, of_c64 result)
 
 OF_INLINE of_c128 below_peak_c128(of_c128 x, double peak, of_slow_path *slow_path)
 {
-    return polar_f64(below_peak_f64(x.re, peak), x.im, slow_path);
+    return polar_f64(of_abs_f64(below_peak_f64(x.re, peak)), x.im, slow_path);
 }
 
 OF_INLINE of_c128 below_peak_grad_x_c128(of_c128 grad, of_c128 result)
@@ -71,4 +71,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_below_peak_op) = {"4b911417454f5e38", loops};
+const of_op_loops OF_LOOPS(_below_peak_op) = {"fe1658f5018d0662", loops};

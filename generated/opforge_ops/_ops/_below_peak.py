@@ -14,7 +14,7 @@ def _below_peak_grad_x_real(_T, grad, result):
 
 
 def _below_peak_complex(_T, x, peak):
-    return _ops.polar._polar(_T, _below_peak_real(_T, x.real, peak), x.imag)
+    return _ops.polar._polar(_T, _prim.abs(_below_peak_real(_T, x.real, peak)), x.imag)
 
 
 def _below_peak_grad_x_complex(_T, grad, result):
@@ -25,7 +25,7 @@ def _formula_grad_x(grad, result):
     return _own._weighted(grad, _own.conj(result))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4b911417454f5e38")
+_op = _assembler.Definer(__name__, "elementwise", digest="fe1658f5018d0662")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("peak", "real", "tensor")
 _op.kernel("float32 float64", "same same -> same", "below_peak_*", _below_peak_real, T="same")

@@ -32,8 +32,11 @@ OP = Op(
         ),
         "kernel.complex": program(
             ("x", "peak"),
-            {"t": ("polar", ("_below_peak", ("real", "x"), "peak"), ("imag", "x"))},
-            ("t",),
+            {
+                "t": ("abs", ("_below_peak", ("real", "x"), "peak")),
+                "t_2": ("polar", "t", ("imag", "x")),
+            },
+            ("t_2",),
         ),
         "backward.x": program(
             ("grad", "result", "x", "peak"),
