@@ -19,7 +19,7 @@ def explain(name: str, spec: Path | None, as_ir: bool = False) -> str:
         [spec] if spec else [path for path in (Path("ops.yaml"), builtin_spec()) if path.exists()]
     )
     known = []
-    for pack in map(analyse, specs):
+    for pack in (analyse(each, only=name.rpartition(".")[2]) for each in specs):
         for plan in pack.ops:
             if name in (plan.op.name, f"{pack.pack.name}.{plan.op.name}"):
                 return _list_ir(plan) if as_ir else _describe(pack, plan)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import Diagnostics
-from opforge_codegen.ir.model import Kind, Pack
+from opforge_codegen.ir.model import BUILTIN_PACK, Kind, Pack
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.passes.inherited_requirements import inherited_requirements, kernel_roots
 from opforge_codegen.passes.library import Library, Scope
@@ -26,17 +26,25 @@ _PLANNERS: dict[Kind, Callable[[Scope], OpPlan]] = {
 }
 
 
-def analyse(spec: Path) -> PackPlan:
-    """Raises CommandError with all the spec's mistakes, if it has any."""
+def analyse(spec: Path, only: str | None = None) -> PackPlan:
+    """Raises CommandError with all the spec's mistakes, if it has any.
+
+    Of the built-in ops, which are many, `only` names the one to plan.
+    """
     opened = open_pack_spec(spec)
-    return plan_pack(*load_packs(opened), opened.diagnostics)
+    pack, builtins = load_packs(opened)
+    return plan_pack(
+        pack, builtins, opened.diagnostics, only if pack.name == BUILTIN_PACK else None
+    )
 
 
-def plan_pack(pack: Pack, builtins: Pack, diagnostics: Diagnostics) -> PackPlan:
+def plan_pack(
+    pack: Pack, builtins: Pack, diagnostics: Diagnostics, only: str | None = None
+) -> PackPlan:
     library = Library(Namespace(pack, builtins, diagnostics), diagnostics)
     plans = []
     with limits.room_to_recurse():
-        for op in pack.ops.values():
+        for op in (op for op in pack.ops.values() if only in (None, op.name)):
             with diagnostics.catching(op.name):
                 plan = plan_op(library.scope(op))
                 plans += [plan, *plan.derived]
