@@ -118,16 +118,24 @@ ops:
     dtypes: [float32, float64]
     kernel: _uniform(random_bits(key, start + arange(n)), step)
     backward: none
+    reference: opforge_testing.references.draws.rand
     domain: {step: [6e-8, 0.01]}
 
-  _randn:
+  _randn: &normal_row
     doc: n normal numbers of deviation scale, from the position start on.
     signature: (),()->(n)
     args: [key: int, scale]
     params: *positions
-    dtypes: [float32, float64]
+    dtypes: [float64]
     kernel: scale * draw_normal(key, start + arange(n))
     backward: none
+    reference: opforge_testing.references.draws.randn
+
+  _narrow_randn:
+    <<: *normal_row
+    doc: _randn from half the bits, which are enough for float32.
+    dtypes: [float32]
+    reference: opforge_testing.references.draws.narrow_randn
 
   _scaled_bits:
     doc: |
@@ -154,6 +162,7 @@ ops:
     kernel: |
       position = start + arange(n)
       low + _scaled_bits(random_bits(key, position), random_bits(key, ~position), span)
+    reference: opforge_testing.references.draws.randint
 
   _narrow_randint:
     doc: _randint from half the bits, which are enough for a span of up to 2**32.
@@ -162,6 +171,7 @@ ops:
     params: *positions
     dtypes: [int64]
     kernel: low + _scaled_bits(random_bits(key, start + arange(n)), 0, span)
+    reference: opforge_testing.references.draws.narrow_randint
 
   _random_row:
     doc: random_bits at n positions, from start on.
@@ -170,6 +180,7 @@ ops:
     params: *positions
     dtypes: [int64]
     kernel: random_bits(key, start + arange(n))
+    reference: opforge_testing.references.draws.random_row
 
   _ranking:
     doc: The stable argsort of a vector. It is quick if the elements differ in their high bits, as random ones do.

@@ -734,7 +734,14 @@ _randn = _pack.op(
     "_randn",
     "n normal numbers of deviation scale, from the position start on.\n"
     "\n"
-    "Dtypes: float32, float64.",
+    "Dtypes: float64.",
+)
+
+_narrow_randn = _pack.op(
+    "_narrow_randn",
+    "_randn from half the bits, which are enough for float32.\n"
+    "\n"
+    "Dtypes: float32.",
 )
 
 _scaled_bits = _pack.op(

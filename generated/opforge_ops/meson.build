@@ -49,6 +49,7 @@ sources = files(
   '_c/_normal.c',
   '_c/_rand.c',
   '_c/_randn.c',
+  '_c/_narrow_randn.c',
   '_c/_scaled_bits.c',
   '_c/_randint.c',
   '_c/_narrow_randint.c',

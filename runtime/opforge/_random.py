@@ -143,7 +143,8 @@ def randn(
     """Normal numbers of mean 0 and variance 1, which the parts of a complex one share."""
     draw = _Draw("randn", _size("randn", lengths, size), dtype, device, generator, requires_grad)
     draw.require("fc", "floating or complex")
-    return draw.floats("_randn", math.sqrt(0.5) if kind_of(draw.dtype) == "c" else 1.0)
+    op = "_randn" if _limits(working_dtype(draw.dtype))[0] == "float64" else "_narrow_randn"
+    return draw.floats(op, math.sqrt(0.5) if kind_of(draw.dtype) == "c" else 1.0)
 
 
 def _like(

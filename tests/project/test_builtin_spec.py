@@ -11,7 +11,10 @@ from opforge_codegen.spec.loader import load_builtins
 
 def test_every_op_has_an_independent_reference():
     ops = load_builtins().ops
-    assert [name for name, op in ops.items() if not op.checks.reference] == []
+    checked = {name for name, op in ops.items() if op.checks.reference}
+    # An entry with a random argument becomes three ops, and the one as written keeps its reference.
+    derived = {name for name in ops if f"{name.removesuffix('_drawn')}_given" in checked}
+    assert ops.keys() - checked - derived == set()
 
 
 def test_kernels_promote_as_numpy_does():

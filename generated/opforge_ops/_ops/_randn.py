@@ -16,13 +16,12 @@ def _formula_kernel(key, scale, n, start):
     return (_blocks.widened(scale, 0, 1) * t_5,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="d1f6a6c6b169fcfc")
+_op = _assembler.Definer(__name__, "fused", digest="0a4b440c9d206753")
 _op.parameter("key", "int", "tensor")
 _op.parameter("scale", "shared", "tensor")
 _op.parameter("n", "plain", "int")
 _op.parameter("start", "plain", "int", default=0)
-_op.signature("float32 float64", "int64 same -> same")
+_op.signature("float64", "int64 float64 -> float64")
 _op.core_dimensions("(),()->(n)", _formula_uniforms)
-_op.fused("float32", "randn_f32", _formula_kernel, packed="key scale")
 _op.fused("float64", "randn_f64", _formula_kernel, packed="key scale")
 DEFINITION = _op.finish()

@@ -16,6 +16,7 @@ OP = Op(
     ),
     dtypes="i64",
     signature="(),(),()->(n)",
+    reference="opforge_testing.references.draws.narrow_randint",
     programs={
         "kernel": program(
             ("key", "low", "span", "n", "start"),

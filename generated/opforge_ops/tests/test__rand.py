@@ -15,6 +15,7 @@ OP = Op(
     ),
     dtypes="f32 f64",
     signature="(),()->(n)",
+    reference="opforge_testing.references.draws.rand",
     domain={"step": (6e-08, 0.01)},
     programs={
         "kernel": program(

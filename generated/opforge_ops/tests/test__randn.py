@@ -13,8 +13,9 @@ OP = Op(
         Parameter("n", "setting", "int"),
         Parameter("start", "setting", "int", 0),
     ),
-    dtypes="f32 f64",
+    dtypes="f64",
     signature="(),()->(n)",
+    reference="opforge_testing.references.draws.randn",
     programs={
         "kernel": program(
             ("key", "scale", "n", "start"),

@@ -14,6 +14,7 @@ OP = Op(
     ),
     dtypes="i64",
     signature="()->(n)",
+    reference="opforge_testing.references.draws.random_row",
     programs={
         "kernel": program(
             ("key", "n", "start"),

@@ -1,5 +1,6 @@
 """Random numbers, on Python's integers and mpmath's numbers."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -46,6 +47,36 @@ def normal(bits: int, more: int, scale: Any) -> Any:
 def scaled_bits(first: int, second: int, span: int) -> int:
     fraction = int(first) % _ALL * _ALL + int(second) % _ALL
     return _signed(fraction * (int(span) % _ALL or _ALL) // _ALL**2)
+
+
+def _row(element: Callable[[int, int], Any], key: int, n: int, start: int) -> Any:
+    """`element` gets the bits at a position, and those at its complement."""
+    key, positions = int(key), range(int(start), int(start) + int(n))
+    return np.array([element(random_bits(key, i), random_bits(key, ~i)) for i in positions], object)
+
+
+def random_row(key: int, n: int, start: int = 0) -> Any:
+    return _row(lambda bits, _: bits, key, n, start)
+
+
+def rand(key: int, step: Any, n: int, start: int = 0) -> Any:
+    return _row(lambda bits, _: uniform(bits, np.asarray(step).item()), key, n, start)
+
+
+def randn(key: int, scale: Any, n: int, start: int = 0) -> Any:
+    return _row(lambda bits, more: normal(bits, more, scale), key, n, start)
+
+
+def narrow_randn(key: int, scale: Any, n: int, start: int = 0) -> Any:
+    return _row(lambda bits, _: normal(bits, 0, scale), key, n, start)
+
+
+def randint(key: int, low: int, span: int, n: int, start: int = 0) -> Any:
+    return _row(lambda bits, more: _signed(int(low) + scaled_bits(bits, more, span)), key, n, start)
+
+
+def narrow_randint(key: int, low: int, span: int, n: int, start: int = 0) -> Any:
+    return _row(lambda bits, _: _signed(int(low) + scaled_bits(bits, 0, span)), key, n, start)
 
 
 def masked(x: Any, noise: Any, p: Any, scale: Any) -> Any:
