@@ -48,4 +48,5 @@ def test_each_native_function_agrees_with_its_op(peer):
     found = {name: faults(name, peer) for name in builtin_names() if not name.startswith("_")}
     assert [fault for each in found.values() for fault in each or ()] == []
     lacking = {name for name, each in found.items() if each is None}
-    assert all(name.startswith("unique") for name in lacking - set(opforge.special.__all__))
+    lacking -= {*opforge.special.__all__, "random_bits", "dropout"}  # no peer has our generator
+    assert [name for name in lacking if not name.startswith("unique")] == []

@@ -19,6 +19,8 @@ class Natives(ABC):
         """It takes the op's parameters by position, but for `device` and `copy`."""
         if op.name in self.written:
             return self.written[op.name]
+        if op.key:  # the framework's function of that name draws other numbers
+            return None
         namespace = op.function().__module__.partition(".")[2]
         if not (function := self.named(namespace, op.name)):
             return None

@@ -1,12 +1,15 @@
-"""Windows, padding and pooling in JAX, which has no views: each gathers by a table of indices."""
+"""Windows, padding, pooling and convolution in JAX. It has no views, so windows are gathered."""
 
 import math
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
+from opforge_core._shapes.convolutions import Geometry
 from opforge_testing.bench.natives.base import Native
+from opforge_testing.bench.natives.convolutions import convolutions
 from opforge_testing.references import pooling, windows
 
 
@@ -59,7 +62,30 @@ def _avg_pool(
     return _means(x, ranges, padding if counts else 0, divisor)
 
 
+def _padded(x: Any, widths: Any) -> Any:
+    every_axis = [(0, 0)] * (x.ndim - len(widths)) + widths
+    return lax.pad(x, jnp.zeros((), x.dtype), [(*pair, 0) for pair in every_axis])
+
+
+def _convolved(x: Any, weight: Any, found: Geometry, groups: int) -> Any:
+    return lax.conv_general_dilated(
+        x, weight, found.stride, found.padding, None, found.dilation, None, groups
+    )
+
+
+def _convolved_back(x: Any, weight: Any, found: Geometry, groups: int) -> Any:
+    """A convolution of the spread input, by each group's filters transposed and flipped."""
+    inputs, outputs, *kernel = weight.shape
+    filters = weight.reshape(groups, inputs // groups, outputs, *kernel).swapaxes(1, 2)
+    filters = jnp.flip(filters.reshape(groups * outputs, -1, *kernel), range(2, weight.ndim))
+    full = [(span - 1, span - 1) for span in found.spans]
+    return lax.conv_general_dilated(
+        x, filters, [1] * len(kernel), full, found.stride, found.dilation, None, groups
+    )
+
+
 WINDOWS: dict[str, Native] = {
+    **convolutions(_convolved, _convolved_back, _padded),
     "sliding_window_view": lambda x, *given: x.ravel()[windows.window_places(x.shape, *given)],
     "pad": _pad,
     "unfold": lambda x, *given: jnp.append(x, 0)[windows.patch_places(x.shape, *given)],

@@ -1,4 +1,4 @@
-"""Windows, padding and pooling in PyTorch, whose functions take one to three axes."""
+"""Windows, padding, pooling and convolution in PyTorch, whose functions take one to three axes."""
 
 import math
 from typing import Any
@@ -7,8 +7,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from opforge_core._shapes.convolutions import Geometry
 from opforge_core._shapes.windows import sliding
 from opforge_testing.bench.natives.base import Native
+from opforge_testing.bench.natives.convolutions import convolutions
 
 
 def _each(value: Any, rank: int) -> tuple[Any, ...]:
@@ -68,7 +70,25 @@ def _pool(name: str, **options: Any) -> Native:
     return native
 
 
+def _padded(x: Any, widths: Any) -> Any:
+    return F.pad(x, [width for pair in reversed(widths) for width in pair])
+
+
+def _convolved(x: Any, weight: Any, found: Geometry, groups: int) -> Any:
+    padding: Any = [before for before, _ in found.padding]
+    if not all(0 <= before == after for before, after in found.padding):
+        x, padding = _padded(x, found.padding), 0
+    function = getattr(F, f"conv{len(found.kernel)}d")
+    return function(x, weight, None, found.stride, padding, found.dilation, groups)
+
+
+def _convolved_back(x: Any, weight: Any, found: Geometry, groups: int) -> Any:
+    function = getattr(F, f"conv_transpose{len(found.kernel)}d")
+    return function(x, weight, None, found.stride, 0, 0, groups, found.dilation)
+
+
 WINDOWS: dict[str, Native] = {
+    **convolutions(_convolved, _convolved_back, _padded),
     "sliding_window_view": _windows,
     "pad": _pad,
     "unfold": _unfold,
