@@ -83,7 +83,7 @@ test-opencl: export POCL_WORK_GROUP_SPECIALIZATION := 0
 # The tests that call every op would spend most of their time in PoCL's optimiser.
 test-opencl: generate $(VENV)/.plugin
 	$(PYTEST) -n auto --dist loadfile $(OPENCL)/tests/test_schedule.py $(OPENCL)/tests/test_blocks.py
-	POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable $(PYTEST) -n auto $(OPENCL) \
+	POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable $(PYTEST) -n auto --dist worksteal $(OPENCL) \
 	  --ignore $(OPENCL)/tests/test_schedule.py --ignore $(OPENCL)/tests/test_blocks.py
 
 test-cuda: builtins $(VENV)/.cuda

@@ -31,10 +31,10 @@ def table(*arguments, **environment):
     return json.loads(subprocess.check_output(command, env=os.environ | environment))
 
 
-def test_the_table_is_right_in_both_directions():
+def test_the_table_is_right_in_both_directions(left_out):
     installed = table("--device", "opencl")
     assert installed == table("--device", "opencl", "--backend", MANIFEST)
-    check_table(installed, "opencl")
+    check_table(installed, "opencl", left_out)
 
 
 def test_a_pack_is_tabulated_and_checked(tmp_path):

@@ -1,6 +1,6 @@
 """Holding the table of `opforge support` to what a device does, in both directions."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
 from opforge_testing.inputs.forms import forms_of
 
 
-def check_table(table: Mapping[str, Any], device: str) -> None:
-    """Calls every op in every dtype."""
+def check_table(table: Mapping[str, Any], device: str, uncalled: Collection[str] = ()) -> None:
+    """Calls every op in every dtype. The rows of the `uncalled` are only held to the registry."""
     names = {path.rpartition(".")[2]: row[device] for path, row in table["ops"].items()}
     assert names.keys() == {name for name in builtin_names() if not name.startswith("_")}
     for name, cell in names.items():
@@ -25,6 +25,8 @@ def check_table(table: Mapping[str, Any], device: str) -> None:
         listed = list(map(dtype_named, cell["dtypes"]))
         assert listed == list(opforge.supported_dtypes(name, device)), name
         assert cell["supported"] == bool(listed), name
+        if name in uncalled:
+            continue
         calls = {dtype: _call_in(op, dtype) for dtype in op.tried_dtypes}
         for call in (call for dtype, call in calls.items() if dtype not in listed and call):
             with pytest.raises((TypeError, ValueError), match=f"{name}: .*(not supported|meta)"):

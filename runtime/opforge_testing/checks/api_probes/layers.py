@@ -115,5 +115,5 @@ for _use in USES:
     _probing: Callable[[str], Any] = partial(_probe, _use)
     uses("nn.", _use.layer or "")(_probing)
     uses("nn.functional.", _use.function or "")(_probing)
-    if _use.function in nn.__all__:
+    if _use.function and callable(getattr(nn, _use.function, None)):
         uses("nn.", _use.function)(_probing)
