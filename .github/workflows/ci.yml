@@ -17,7 +17,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: .ci/run
+      - run: PYTHON=python .ci/run
 
   installed:
     runs-on: ubuntu-latest
