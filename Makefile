@@ -156,7 +156,7 @@ accuracy: generate $(VENV)/.peers $(VENV)/.bench
 	$(RUN) benchmarks/sweep.py $(ONLY)
 
 bench: generate $(VENV)/.peers $(VENV)/.bench $(if $(filter cuda,$(ONLY)),$(VENV)/.cuda)
-	$(RUN) benchmarks/run.py $(ONLY)
+	$(RUN) benchmarks/run.py $(ONLY) $(if $(OP),--ops $(OP))
 
 # All that the tests, the lint and the docs need, which each target otherwise installs for itself.
 extras:

@@ -17,29 +17,15 @@ _LIBRARIES: dict[str, tuple[ModuleType, Callable[[Any], Any]]] = {
     "NumPy": (np, np.asarray),
     "PyTorch": (torch, torch.from_numpy),
 }
-_ELEMENTS = 65_536
 _CHAIN_STEPS = 100
 
 
-def _call_case(label: str, op: str, *arrays: Any, per: int = 1) -> Case:
+def _call_case(label: str, op: str, *arrays: Any) -> Case:
     contenders = {
         name: partial(getattr(module, op), *map(wrap, arrays))
         for name, (module, wrap) in _LIBRARIES.items()
     }
-    return Case(label, contenders, per)
-
-
-def logarithms() -> None:
-    random = np.random.default_rng(0)
-    real = np.exp(random.uniform(-3, 3, _ELEMENTS))
-    plane = random.normal(size=_ELEMENTS) + 1j * random.normal(size=_ELEMENTS)
-    inputs = {"float32": real, "float64": real, "complex64": plane, "complex128": plane}
-    cases = [
-        _call_case(f"`{op}` {dtype}", op, values.astype(dtype), per=_ELEMENTS)
-        for dtype, values in inputs.items()
-        for op in ("log", "log2", "log10", "log1p")
-    ]
-    report(f"Logarithms of {_ELEMENTS:,} elements, ns per element", cases)
+    return Case(label, contenders)
 
 
 def _adding_into(add: Callable[..., Any], x: Any, out: Any) -> Callable[[], Any]:

@@ -1,5 +1,6 @@
 """`make bench`: opforge beside its peers, in one process on one core. Takes group names."""
 
+import argparse
 import importlib
 import os
 import platform
@@ -7,7 +8,6 @@ import sys
 from importlib.metadata import version
 
 GROUPS = {
-    "logarithms": "builtin_ops",
     "calls": "builtin_ops",
     "autograd": "builtin_ops",
     "catalogue": "catalogue",
@@ -25,8 +25,14 @@ GROUPS = {
 ON_REQUEST = {"cuda": "cuda_ops"}  # it needs a GPU
 
 
-def main(wanted: list[str]) -> None:
+def main() -> None:
     known = GROUPS | ON_REQUEST
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*")
+    parser.add_argument("--ops", nargs="*", default=[], help="only these ops of the catalogue")
+    parser.add_argument("--cases", default="", help="only its cases that match this regex")
+    options = parser.parse_args()
+    wanted = options.groups
     if unknown := [name for name in wanted if name not in known]:
         sys.exit(f"unknown group {unknown[0]}; the groups are {', '.join(known)}")
     # Before any peer is imported, since each sizes its thread pool then.
@@ -39,9 +45,12 @@ def main(wanted: list[str]) -> None:
     print(
         f"Python {platform.python_version()}, {peers}; {opforge.cpu_instruction_set()}, one thread"
     )
+    if options.ops or options.cases:
+        importlib.import_module("catalogue").catalogue(options.ops, options.cases)
+        return
     for name in wanted or GROUPS:
         getattr(importlib.import_module(known[name]), name)()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

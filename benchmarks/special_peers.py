@@ -107,11 +107,14 @@ def in_scipy(name: str) -> Function:
     return function
 
 
-def in_torch(name: str) -> Function | None:
+def torch_name(name: str) -> str | None:
     """Its polygamma takes one order for all elements."""
-    if name == "polygamma":
-        return None
-    return getattr(torch.special, _IN_TORCH.get(name, name), None)
+    theirs = _IN_TORCH.get(name, name)
+    return theirs if name != "polygamma" and hasattr(torch.special, theirs) else None
+
+
+def in_torch(name: str) -> Function | None:
+    return getattr(torch.special, theirs) if (theirs := torch_name(name)) else None
 
 
 def in_jax(name: str) -> Function | None:

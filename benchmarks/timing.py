@@ -19,10 +19,11 @@ class Case:
     tolerance: float = 1e-4
 
 
-def _as_arrays(result: Any) -> list[Any]:
+def as_arrays(result: Any) -> list[Any]:
     if isinstance(result, tuple | list):
-        return [array for part in result for array in _as_arrays(part)]
+        return [array for part in result for array in as_arrays(part)]
     result = result.detach() if hasattr(result, "detach") else result
+    result = result.resolve_conj() if hasattr(result, "resolve_conj") else result
     if str(getattr(result, "dtype", "")).endswith("bfloat16"):  # NumPy can't take PyTorch's
         result = result.float() if hasattr(result, "float") else result.astype("float32")
     return [np.asarray(result)]
@@ -30,9 +31,9 @@ def _as_arrays(result: Any) -> list[Any]:
 
 def measure(case: Case, seconds_per_sample: float = SECONDS_PER_SAMPLE) -> dict[str, float]:
     """Nanoseconds per unit, once the results are seen to agree."""
-    expected = _as_arrays(case.contenders["opforge"]())
+    expected = as_arrays(case.contenders["opforge"]())
     for name, run in case.contenders.items():
-        for got, want in zip(_as_arrays(run()), expected, strict=True):
+        for got, want in zip(as_arrays(run()), expected, strict=True):
             scale = case.tolerance * np.abs(want).max()
             np.testing.assert_allclose(
                 got, want, rtol=0, atol=scale, err_msg=f"{case.name}: {name}"
