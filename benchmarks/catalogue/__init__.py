@@ -30,7 +30,7 @@ def _results(chosen: Sequence[Workload], pattern: str) -> Iterator[Result]:
 
 
 def catalogue(ops: Sequence[str] = (), pattern: str = "") -> None:
-    """With ops or a pattern for the labels, it prints a line for each case in place of the report."""
+    """Given ops, or a pattern for the labels, it prints a line for each case and no report."""
     every = list(workloads())
     if unknown := set(ops) - {workload.op for workload in every}:
         sys.exit(f"the catalogue has no op named {', '.join(sorted(unknown))}")

@@ -6,6 +6,646 @@ from opforge_core._registration import Pack as _Pack
 _pack = _Pack(__name__, abi=2)
 __getattr__ = _pack.import_face
 
+zeros = _pack.op(
+    "zeros",
+    "A tensor of zeros, float64 unless a dtype is given.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+ones = _pack.op(
+    "ones",
+    "A tensor of ones, float64 unless a dtype is given.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+empty = _pack.op(
+    "empty",
+    "A tensor to be written into. It holds zeros, so that no old memory shows.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+full = _pack.op(
+    "full",
+    "A tensor filled with fill_value, and of its dtype unless one is given.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_progression = _pack.op(
+    "_progression",
+    "start + step * i for each i below count; but stop at the place last.\n"
+    "\n"
+    "Dtypes: int64, float64.",
+)
+
+arange = _pack.op(
+    "arange",
+    "The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
+)
+
+zeros_like = _pack.op(
+    "zeros_like",
+    "Zeros of x's shape, and of its dtype and device unless others are given.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+ones_like = _pack.op(
+    "ones_like",
+    "Ones of x's shape, and of its dtype and device unless others are given.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+empty_like = _pack.op(
+    "empty_like",
+    "A tensor like x, to be written into. It holds zeros, so that no old memory shows.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+full_like = _pack.op(
+    "full_like",
+    "fill_value in x's shape, and in its dtype and device unless others are given.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+linspace = _pack.op(
+    "linspace",
+    "num evenly spaced numbers from start to stop, which is left out unless endpoint is true.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+eye = _pack.op(
+    "eye",
+    "A matrix with ones on the k-th diagonal above the main one, and zeros elsewhere.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+meshgrid = _pack.op(
+    "meshgrid",
+    "Coordinate grids from vectors, as read-only views.\n"
+    "\n"
+    "With indexing \"xy\" the first two axes are swapped, so that the first vector runs along rows.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+tril = _pack.op(
+    "tril",
+    "x with zeros above the k-th diagonal of its last two axes.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+triu = _pack.op(
+    "triu",
+    "x with zeros below the k-th diagonal of its last two axes.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+sum = _pack.op(
+    "sum",
+    "The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.",
+    {"sum": "method"},
+)
+
+prod = _pack.op(
+    "prod",
+    "The product of x over the axes. Small integers are multiplied in 64 bits.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.",
+    {"prod": "method"},
+)
+
+_ldexp = _pack.op(
+    "_ldexp",
+    "x times 2 to the nearest whole power, rounded once.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_octaves = _pack.op(
+    "_octaves",
+    "log2(abs(x)) as a constant, or 0 where that isn't finite.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_weighted = _pack.op(
+    "_weighted",
+    "weight * x, where x may be infinite or NaN and still stand for a number, so that a weight of 0 gives 0.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+max = _pack.op(
+    "max",
+    "The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
+    {"max": "method"},
+)
+
+min = _pack.op(
+    "min",
+    "The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
+    {"min": "method"},
+)
+
+_sum_over = _pack.op(
+    "_sum_over",
+    "The sum of x over the axes, divided by the divisor. It may be finite though the sum overflows.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+mean = _pack.op(
+    "mean",
+    "The mean of x over the axes, added pairwise. It is finite even if the sum overflows.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.",
+    {"mean": "method"},
+)
+
+_squared_deviations = _pack.op(
+    "_squared_deviations",
+    "The sum of |x - centre|**2 over the axes.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_squared_deviations_over = _pack.op(
+    "_squared_deviations_over",
+    "_squared_deviations divided by the divisor. It may be finite though a square overflows.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_var = _pack.op(
+    "_var",
+    "var of a row.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_std = _pack.op(
+    "_std",
+    "std of a row.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+var = _pack.op(
+    "var",
+    "The variance of x over the axes: the squared deviations from the mean, over their count less\n"
+    "the correction. NaN if that isn't positive.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
+    {"var": "method"},
+)
+
+std = _pack.op(
+    "std",
+    "The square root of var. Its gradient is 0 where the elements are all equal.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
+    {"std": "method"},
+)
+
+logsumexp = _pack.op(
+    "logsumexp",
+    "log(sum(exp(x))) over the axes, without overflow.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.",
+    {"logsumexp": "method"},
+)
+
+_sum_past_one = _pack.op(
+    "_sum_past_one",
+    "The sum of weights over the axes, less 1. A weight that leads alone is taken to be that 1.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_softmax = _pack.op(
+    "_softmax",
+    "softmax of a row.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_log_softmax = _pack.op(
+    "_log_softmax",
+    "log_softmax of a row.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+softmax = _pack.op(
+    "softmax",
+    "exp(x) over its sum along the axes, without overflow.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
+    {"softmax": "method"},
+)
+
+log_softmax = _pack.op(
+    "log_softmax",
+    "The logarithm of softmax, accurate where that underflows or is near 1.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
+    {"log_softmax": "method"},
+)
+
+_argmax = _pack.op(
+    "_argmax",
+    "The first position of the largest element, or of a NaN.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
+)
+
+argmax = _pack.op(
+    "argmax",
+    "The index of the first largest element along the axis, or in flattened x. NaN counts as largest.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.",
+    {"argmax": "method"},
+)
+
+_argmin = _pack.op(
+    "_argmin",
+    "The first position of the smallest element, or of a NaN.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
+)
+
+argmin = _pack.op(
+    "argmin",
+    "The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.",
+    {"argmin": "method"},
+)
+
+all = _pack.op(
+    "all",
+    "Whether no element of x over the axes is zero.\n"
+    "\n"
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.",
+    {"all": "method"},
+)
+
+any = _pack.op(
+    "any",
+    "Whether some element of x over the axes isn't zero.\n"
+    "\n"
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.",
+    {"any": "method"},
+)
+
+count_nonzero = _pack.op(
+    "count_nonzero",
+    "How many elements of x over the axes aren't zero.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64. Aliases: dim= for axis=.",
+)
+
+cumulative_sum = _pack.op(
+    "cumulative_sum",
+    "The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumsum, dim= for axis=.",
+)
+cumsum = cumulative_sum
+
+cumulative_prod = _pack.op(
+    "cumulative_prod",
+    "The running products of x along the axis. Small integers are multiplied in 64 bits.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumprod, dim= for axis=.",
+)
+cumprod = cumulative_prod
+
+_recurrence = _pack.op(
+    "_recurrence",
+    "h times 2 to a constant power, where h[i] = a[i] * h[i - 1] + b[i] along the axis, from h[0] = b[0].\n"
+    "\n"
+    "h itself may be out of range. The adjoint is the same recurrence from the other end.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+reshape = _pack.op(
+    "reshape",
+    "x with another shape, in which one length may be -1.\n"
+    "\n"
+    "A view where the strides allow one, and otherwise a copy; copy=True or False insists.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    {"reshape": "method"},
+)
+
+permute_dims = _pack.op(
+    "permute_dims",
+    "A view of x with its axes in the given order.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: permute, dims= for axes=.",
+)
+permute = permute_dims
+
+matrix_transpose = _pack.op(
+    "matrix_transpose",
+    "A view of x with its last two axes swapped.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    {"mT": "property"},
+)
+
+broadcast_to = _pack.op(
+    "broadcast_to",
+    "A view of x repeated to the shape. It is read-only if it repeats anything.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+flip = _pack.op(
+    "flip",
+    "A view of x with its elements reversed along the axes.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dims= for axis=.",
+)
+
+_transposed = _pack.op(
+    "_transposed",
+    "A view of a matrix with its two axes swapped.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    {"T": "property"},
+)
+
+moveaxis = _pack.op(
+    "moveaxis",
+    "A view of x with the source axes moved to the destinations.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+expand_dims = _pack.op(
+    "expand_dims",
+    "A view of x with new axes of length 1, at these places of the result.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unsqueeze, dim= for axis=.",
+)
+unsqueeze = expand_dims
+
+squeeze = _pack.op(
+    "squeeze",
+    "A view of x without these axes, each of which must have length 1.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
+    {"squeeze": "method"},
+)
+
+broadcast_arrays = _pack.op(
+    "broadcast_arrays",
+    "Views of the tensors in their common shape. Each keeps its dtype.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+unstack = _pack.op(
+    "unstack",
+    "A view of x at each position along the axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unbind, dim= for axis=.",
+)
+unbind = unstack
+
+_index = _pack.op(
+    "_index",
+    "x[key]: a view for integers, slices, ... and None, and a copy with integer or bool tensors.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    {"__getitem__": "method"},
+)
+
+_embed = _pack.op(
+    "_embed",
+    "Zeros of the shape, with x added at the key. The adjoint of indexing.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_put = _pack.op(
+    "_put",
+    "A copy of x after x[key] = values, for values of the selection's shape. The last write wins.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_last_written = _pack.op(
+    "_last_written",
+    "x[key], with zeros where a later part of the key names the same element.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+take = _pack.op(
+    "take",
+    "The elements of x at the indices along the axis, which the indices' own axes replace.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+take_along_axis = _pack.op(
+    "take_along_axis",
+    "For each lane of x along the axis, its elements at the matching lane of indices.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+scatter_add = _pack.op(
+    "scatter_add",
+    "A copy of x with each value added where its index says, as in PyTorch.\n"
+    "\n"
+    "For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices\n"
+    "may be smaller than the values, and than x on the other axes.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=.",
+    {"scatter_add": "method", "scatter_add_": "in_place_method"},
+)
+scatter_add_ = _pack.in_place(scatter_add)
+
+concat = _pack.op(
+    "concat",
+    "The tensors joined along an axis that they have; with axis None, flattened first.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: cat, dim= for axis=.",
+)
+cat = concat
+
+stack = _pack.op(
+    "stack",
+    "Tensors of one shape, joined along a new axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
+)
+
+_repeated_indices = _pack.op(
+    "_repeated_indices",
+    "0, 1, 2 and so on up to count, without it; each as often as repeats says.\n"
+    "\n"
+    "Dtypes: int64.",
+)
+
+repeat = _pack.op(
+    "repeat",
+    "Each element of x along the axis, or of flattened x, repeated. Give one count or one for each.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+tile = _pack.op(
+    "tile",
+    "x repeated as a block, the given number of times along each axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+roll = _pack.op(
+    "roll",
+    "x shifted along the axes, or as if flattened. What leaves at one end returns at the other.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: shifts= for shift=, dims= for axis=.",
+)
+
+diff = _pack.op(
+    "diff",
+    "The n-th differences of neighbours along the axis, after any prepend and append are joined on.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
+)
+
+_difference = _pack.op(
+    "_difference",
+    "The n-th differences of neighbours along the axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+argsort = _pack.op(
+    "argsort",
+    "The indices that sort x along the axis. NaN counts as the largest.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=.",
+)
+
+sort = _pack.op(
+    "sort",
+    "x sorted along the axis. NaN counts as the largest.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
+)
+
+searchsorted = _pack.op(
+    "searchsorted",
+    "Where each element of x2 would go in the ascending vector x1, before or after its equals.\n"
+    "\n"
+    "sorter, if given, holds the indices that sort x1.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
+)
+
+nonzero = _pack.op(
+    "nonzero",
+    "The indices of the elements of x that aren't zero, as a tensor for each axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64.",
+)
+
+isin = _pack.op(
+    "isin",
+    "Whether each element of x1 is among those of x2; with invert, whether it isn't.\n"
+    "\n"
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
+)
+
+unique_all = _pack.op(
+    "unique_all",
+    "The distinct values of x, sorted; where each first occurs in flattened x; the place of each\n"
+    "element of x among them; and how often each occurs.\n"
+    "\n"
+    "Every NaN is distinct. Equal elements share their value's gradient evenly.\n"
+    "\n"
+    "Dtypes: bool -> bool, int64, int64, int64; int8 -> int8, int64, int64, int64; int16 -> int16, int64, int64, int64; int32 -> int32, int64, int64, int64; int64; uint8 -> uint8, int64, int64, int64; uint16 -> uint16, int64, int64, int64; uint32 -> uint32, int64, int64, int64; uint64 -> uint64, int64, int64, int64; float16 -> float16, int64, int64, int64; bfloat16 -> bfloat16, int64, int64, int64; float32 -> float32, int64, int64, int64; float64 -> float64, int64, int64, int64; complex64 -> complex64, int64, int64, int64; complex128 -> complex128, int64, int64, int64.",
+)
+
+unique_values = _pack.op(
+    "unique_values",
+    "The distinct values of x, sorted. Every NaN is distinct.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+unique_counts = _pack.op(
+    "unique_counts",
+    "The distinct values of x, sorted, and how often each occurs.\n"
+    "\n"
+    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.",
+)
+
+unique_inverse = _pack.op(
+    "unique_inverse",
+    "The distinct values of x, sorted, and the place of each element of x among them.\n"
+    "\n"
+    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.",
+)
+
+matmul = _pack.op(
+    "matmul",
+    "The matrix product of x1 and x2. Leading axes broadcast, and a 1-d tensor is a vector.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+    {"__imatmul__": "in_place", "__matmul__": "left", "__rmatmul__": "right"},
+)
+
+tensordot = _pack.op(
+    "tensordot",
+    "The sum of products over the last `axes` axes of x1 and the first of x2, or over two lists of axes.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+vecdot = _pack.op(
+    "vecdot",
+    "The sum of conj(x1) * x2 along the axis. The other axes broadcast.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
+)
+
+einsum = _pack.op(
+    "einsum",
+    "The sum of products that the subscripts describe, such as \"ij,...jk->...ik\", as in NumPy.\n"
+    "\n"
+    "The result is never a view.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 _inverse_or_nan = _pack.op(
     "_inverse_or_nan",
     "inv for use in a gradient, where a singular matrix gives NaN and leaves the others alone.\n"
@@ -1873,649 +2513,79 @@ stop_gradient = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
-zeros = _pack.op(
-    "zeros",
-    "A tensor of zeros, float64 unless a dtype is given.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-ones = _pack.op(
-    "ones",
-    "A tensor of ones, float64 unless a dtype is given.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-empty = _pack.op(
-    "empty",
-    "A tensor to be written into. It holds zeros, so that no old memory shows.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-full = _pack.op(
-    "full",
-    "A tensor filled with fill_value, and of its dtype unless one is given.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-_progression = _pack.op(
-    "_progression",
-    "start + step * i for each i below count; but stop at the place last.\n"
-    "\n"
-    "Dtypes: int64, float64.",
-)
-
-arange = _pack.op(
-    "arange",
-    "The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.\n"
-    "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
-)
-
-zeros_like = _pack.op(
-    "zeros_like",
-    "Zeros of x's shape, and of its dtype and device unless others are given.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-ones_like = _pack.op(
-    "ones_like",
-    "Ones of x's shape, and of its dtype and device unless others are given.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-empty_like = _pack.op(
-    "empty_like",
-    "A tensor like x, to be written into. It holds zeros, so that no old memory shows.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-full_like = _pack.op(
-    "full_like",
-    "fill_value in x's shape, and in its dtype and device unless others are given.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-linspace = _pack.op(
-    "linspace",
-    "num evenly spaced numbers from start to stop, which is left out unless endpoint is true.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-eye = _pack.op(
-    "eye",
-    "A matrix with ones on the k-th diagonal above the main one, and zeros elsewhere.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-meshgrid = _pack.op(
-    "meshgrid",
-    "Coordinate grids from vectors, as read-only views.\n"
-    "\n"
-    "With indexing \"xy\" the first two axes are swapped, so that the first vector runs along rows.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-tril = _pack.op(
-    "tril",
-    "x with zeros above the k-th diagonal of its last two axes.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-triu = _pack.op(
-    "triu",
-    "x with zeros below the k-th diagonal of its last two axes.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-sum = _pack.op(
-    "sum",
-    "The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.",
-    {"sum": "method"},
-)
-
-prod = _pack.op(
-    "prod",
-    "The product of x over the axes. Small integers are multiplied in 64 bits.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.",
-    {"prod": "method"},
-)
-
-_ldexp = _pack.op(
-    "_ldexp",
-    "x times 2 to the nearest whole power, rounded once.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-_octaves = _pack.op(
-    "_octaves",
-    "log2(abs(x)) as a constant, or 0 where that isn't finite.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
-)
-
-_weighted = _pack.op(
-    "_weighted",
-    "weight * x, where x may be infinite or NaN and still stand for a number, so that a weight of 0 gives 0.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-max = _pack.op(
-    "max",
-    "The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
-    {"max": "method"},
-)
-
-min = _pack.op(
-    "min",
-    "The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
-    {"min": "method"},
-)
-
-_sum_over = _pack.op(
-    "_sum_over",
-    "The sum of x over the axes, divided by the divisor. It may be finite though the sum overflows.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-mean = _pack.op(
-    "mean",
-    "The mean of x over the axes, added pairwise. It is finite even if the sum overflows.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.",
-    {"mean": "method"},
-)
-
-_squared_deviations = _pack.op(
-    "_squared_deviations",
-    "The sum of |x - centre|**2 over the axes.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
-)
-
-_squared_deviations_over = _pack.op(
-    "_squared_deviations_over",
-    "_squared_deviations divided by the divisor. It may be finite though a square overflows.\n"
-    "\n"
-    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
-)
-
-_var = _pack.op(
-    "_var",
-    "var of a row.\n"
-    "\n"
-    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
-)
-
-_std = _pack.op(
-    "_std",
-    "std of a row.\n"
-    "\n"
-    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
-)
-
-var = _pack.op(
-    "var",
-    "The variance of x over the axes: the squared deviations from the mean, over their count less\n"
-    "the correction. NaN if that isn't positive.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
-    {"var": "method"},
-)
-
-std = _pack.op(
-    "std",
-    "The square root of var. Its gradient is 0 where the elements are all equal.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
-    {"std": "method"},
-)
-
-logsumexp = _pack.op(
-    "logsumexp",
-    "log(sum(exp(x))) over the axes, without overflow.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.",
-    {"logsumexp": "method"},
-)
-
-_sum_past_one = _pack.op(
-    "_sum_past_one",
-    "The sum of weights over the axes, less 1. A weight that leads alone is taken to be that 1.\n"
-    "\n"
-    "Dtypes: float32, float64.",
-)
-
-_softmax = _pack.op(
-    "_softmax",
-    "softmax of a row.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_log_softmax = _pack.op(
-    "_log_softmax",
-    "log_softmax of a row.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-softmax = _pack.op(
-    "softmax",
-    "exp(x) over its sum along the axes, without overflow.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
-    {"softmax": "method"},
-)
-
-log_softmax = _pack.op(
-    "log_softmax",
-    "The logarithm of softmax, accurate where that underflows or is near 1.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
-    {"log_softmax": "method"},
-)
-
-_argmax = _pack.op(
-    "_argmax",
-    "The first position of the largest element, or of a NaN.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
-)
-
-argmax = _pack.op(
-    "argmax",
-    "The index of the first largest element along the axis, or in flattened x. NaN counts as largest.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.",
-    {"argmax": "method"},
-)
-
-_argmin = _pack.op(
-    "_argmin",
-    "The first position of the smallest element, or of a NaN.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
-)
-
-argmin = _pack.op(
-    "argmin",
-    "The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.",
-    {"argmin": "method"},
-)
-
-all = _pack.op(
-    "all",
-    "Whether no element of x over the axes is zero.\n"
-    "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.",
-    {"all": "method"},
-)
-
-any = _pack.op(
-    "any",
-    "Whether some element of x over the axes isn't zero.\n"
-    "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.",
-    {"any": "method"},
-)
-
-count_nonzero = _pack.op(
-    "count_nonzero",
-    "How many elements of x over the axes aren't zero.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64. Aliases: dim= for axis=.",
-)
-
-cumulative_sum = _pack.op(
-    "cumulative_sum",
-    "The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumsum, dim= for axis=.",
-)
-cumsum = cumulative_sum
-
-cumulative_prod = _pack.op(
-    "cumulative_prod",
-    "The running products of x along the axis. Small integers are multiplied in 64 bits.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumprod, dim= for axis=.",
-)
-cumprod = cumulative_prod
-
-_recurrence = _pack.op(
-    "_recurrence",
-    "h times 2 to a constant power, where h[i] = a[i] * h[i - 1] + b[i] along the axis, from h[0] = b[0].\n"
-    "\n"
-    "h itself may be out of range. The adjoint is the same recurrence from the other end.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-reshape = _pack.op(
-    "reshape",
-    "x with another shape, in which one length may be -1.\n"
-    "\n"
-    "A view where the strides allow one, and otherwise a copy; copy=True or False insists.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-    {"reshape": "method"},
-)
-
-permute_dims = _pack.op(
-    "permute_dims",
-    "A view of x with its axes in the given order.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: permute, dims= for axes=.",
-)
-permute = permute_dims
-
-matrix_transpose = _pack.op(
-    "matrix_transpose",
-    "A view of x with its last two axes swapped.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-    {"mT": "property"},
-)
-
-broadcast_to = _pack.op(
-    "broadcast_to",
-    "A view of x repeated to the shape. It is read-only if it repeats anything.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-flip = _pack.op(
-    "flip",
-    "A view of x with its elements reversed along the axes.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dims= for axis=.",
-)
-
-_transposed = _pack.op(
-    "_transposed",
-    "A view of a matrix with its two axes swapped.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-    {"T": "property"},
-)
-
-moveaxis = _pack.op(
-    "moveaxis",
-    "A view of x with the source axes moved to the destinations.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-expand_dims = _pack.op(
-    "expand_dims",
-    "A view of x with new axes of length 1, at these places of the result.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unsqueeze, dim= for axis=.",
-)
-unsqueeze = expand_dims
-
-squeeze = _pack.op(
-    "squeeze",
-    "A view of x without these axes, each of which must have length 1.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
-    {"squeeze": "method"},
-)
-
-broadcast_arrays = _pack.op(
-    "broadcast_arrays",
-    "Views of the tensors in their common shape. Each keeps its dtype.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-unstack = _pack.op(
-    "unstack",
-    "A view of x at each position along the axis.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unbind, dim= for axis=.",
-)
-unbind = unstack
-
-_index = _pack.op(
-    "_index",
-    "x[key]: a view for integers, slices, ... and None, and a copy with integer or bool tensors.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-    {"__getitem__": "method"},
-)
-
-_embed = _pack.op(
-    "_embed",
-    "Zeros of the shape, with x added at the key. The adjoint of indexing.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-_put = _pack.op(
-    "_put",
-    "A copy of x after x[key] = values, for values of the selection's shape. The last write wins.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-_last_written = _pack.op(
-    "_last_written",
-    "x[key], with zeros where a later part of the key names the same element.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-take = _pack.op(
-    "take",
-    "The elements of x at the indices along the axis, which the indices' own axes replace.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-take_along_axis = _pack.op(
-    "take_along_axis",
-    "For each lane of x along the axis, its elements at the matching lane of indices.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-scatter_add = _pack.op(
-    "scatter_add",
-    "A copy of x with each value added where its index says, as in PyTorch.\n"
-    "\n"
-    "For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices\n"
-    "may be smaller than the values, and than x on the other axes.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=.",
-    {"scatter_add": "method", "scatter_add_": "in_place_method"},
-)
-scatter_add_ = _pack.in_place(scatter_add)
-
-concat = _pack.op(
-    "concat",
-    "The tensors joined along an axis that they have; with axis None, flattened first.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: cat, dim= for axis=.",
-)
-cat = concat
-
-stack = _pack.op(
-    "stack",
-    "Tensors of one shape, joined along a new axis.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
-)
-
-_repeated_indices = _pack.op(
-    "_repeated_indices",
-    "0, 1, 2 and so on up to count, without it; each as often as repeats says.\n"
-    "\n"
-    "Dtypes: int64.",
-)
-
-repeat = _pack.op(
-    "repeat",
-    "Each element of x along the axis, or of flattened x, repeated. Give one count or one for each.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-tile = _pack.op(
-    "tile",
-    "x repeated as a block, the given number of times along each axis.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-roll = _pack.op(
-    "roll",
-    "x shifted along the axes, or as if flattened. What leaves at one end returns at the other.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: shifts= for shift=, dims= for axis=.",
-)
-
-diff = _pack.op(
-    "diff",
-    "The n-th differences of neighbours along the axis, after any prepend and append are joined on.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
-)
-
-_difference = _pack.op(
-    "_difference",
-    "The n-th differences of neighbours along the axis.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-argsort = _pack.op(
-    "argsort",
-    "The indices that sort x along the axis. NaN counts as the largest.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=.",
-)
-
-sort = _pack.op(
-    "sort",
-    "x sorted along the axis. NaN counts as the largest.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
-)
-
-searchsorted = _pack.op(
-    "searchsorted",
-    "Where each element of x2 would go in the ascending vector x1, before or after its equals.\n"
-    "\n"
-    "sorter, if given, holds the indices that sort x1.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
-)
-
-nonzero = _pack.op(
-    "nonzero",
-    "The indices of the elements of x that aren't zero, as a tensor for each axis.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64.",
-)
-
-isin = _pack.op(
-    "isin",
-    "Whether each element of x1 is among those of x2; with invert, whether it isn't.\n"
-    "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
-)
-
-unique_all = _pack.op(
-    "unique_all",
-    "The distinct values of x, sorted; where each first occurs in flattened x; the place of each\n"
-    "element of x among them; and how often each occurs.\n"
-    "\n"
-    "Every NaN is distinct. Equal elements share their value's gradient evenly.\n"
-    "\n"
-    "Dtypes: bool -> bool, int64, int64, int64; int8 -> int8, int64, int64, int64; int16 -> int16, int64, int64, int64; int32 -> int32, int64, int64, int64; int64; uint8 -> uint8, int64, int64, int64; uint16 -> uint16, int64, int64, int64; uint32 -> uint32, int64, int64, int64; uint64 -> uint64, int64, int64, int64; float16 -> float16, int64, int64, int64; bfloat16 -> bfloat16, int64, int64, int64; float32 -> float32, int64, int64, int64; float64 -> float64, int64, int64, int64; complex64 -> complex64, int64, int64, int64; complex128 -> complex128, int64, int64, int64.",
-)
-
-unique_values = _pack.op(
-    "unique_values",
-    "The distinct values of x, sorted. Every NaN is distinct.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-unique_counts = _pack.op(
-    "unique_counts",
-    "The distinct values of x, sorted, and how often each occurs.\n"
-    "\n"
-    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.",
-)
-
-unique_inverse = _pack.op(
-    "unique_inverse",
-    "The distinct values of x, sorted, and the place of each element of x among them.\n"
-    "\n"
-    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.",
-)
-
-matmul = _pack.op(
-    "matmul",
-    "The matrix product of x1 and x2. Leading axes broadcast, and a 1-d tensor is a vector.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-    {"__imatmul__": "in_place", "__matmul__": "left", "__rmatmul__": "right"},
-)
-
-tensordot = _pack.op(
-    "tensordot",
-    "The sum of products over the last `axes` axes of x1 and the first of x2, or over two lists of axes.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-vecdot = _pack.op(
-    "vecdot",
-    "The sum of conj(x1) * x2 along the axis. The other axes broadcast.\n"
-    "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.",
-)
-
-einsum = _pack.op(
-    "einsum",
-    "The sum of products that the subscripts describe, such as \"ij,...jk->...ik\", as in NumPy.\n"
-    "\n"
-    "The result is never a view.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
 from opforge_ops import fft, linalg, special  # noqa: E402, F401 (they need the names above)
 
 __all__ = [
+    "zeros",
+    "ones",
+    "empty",
+    "full",
+    "arange",
+    "zeros_like",
+    "ones_like",
+    "empty_like",
+    "full_like",
+    "linspace",
+    "eye",
+    "meshgrid",
+    "tril",
+    "triu",
+    "sum",
+    "prod",
+    "max",
+    "min",
+    "mean",
+    "var",
+    "std",
+    "logsumexp",
+    "softmax",
+    "log_softmax",
+    "argmax",
+    "argmin",
+    "all",
+    "any",
+    "count_nonzero",
+    "cumulative_sum",
+    "cumsum",
+    "cumulative_prod",
+    "cumprod",
+    "reshape",
+    "permute_dims",
+    "permute",
+    "matrix_transpose",
+    "broadcast_to",
+    "flip",
+    "moveaxis",
+    "expand_dims",
+    "unsqueeze",
+    "squeeze",
+    "broadcast_arrays",
+    "unstack",
+    "unbind",
+    "take",
+    "take_along_axis",
+    "scatter_add",
+    "scatter_add_",
+    "concat",
+    "cat",
+    "stack",
+    "repeat",
+    "tile",
+    "roll",
+    "diff",
+    "argsort",
+    "sort",
+    "searchsorted",
+    "nonzero",
+    "isin",
+    "unique_all",
+    "unique_values",
+    "unique_counts",
+    "unique_inverse",
+    "matmul",
+    "tensordot",
+    "vecdot",
+    "einsum",
     "sliding_window_view",
     "pad",
     "unfold",
@@ -2689,74 +2759,4 @@ __all__ = [
     "where",
     "astype",
     "stop_gradient",
-    "zeros",
-    "ones",
-    "empty",
-    "full",
-    "arange",
-    "zeros_like",
-    "ones_like",
-    "empty_like",
-    "full_like",
-    "linspace",
-    "eye",
-    "meshgrid",
-    "tril",
-    "triu",
-    "sum",
-    "prod",
-    "max",
-    "min",
-    "mean",
-    "var",
-    "std",
-    "logsumexp",
-    "softmax",
-    "log_softmax",
-    "argmax",
-    "argmin",
-    "all",
-    "any",
-    "count_nonzero",
-    "cumulative_sum",
-    "cumsum",
-    "cumulative_prod",
-    "cumprod",
-    "reshape",
-    "permute_dims",
-    "permute",
-    "matrix_transpose",
-    "broadcast_to",
-    "flip",
-    "moveaxis",
-    "expand_dims",
-    "unsqueeze",
-    "squeeze",
-    "broadcast_arrays",
-    "unstack",
-    "unbind",
-    "take",
-    "take_along_axis",
-    "scatter_add",
-    "scatter_add_",
-    "concat",
-    "cat",
-    "stack",
-    "repeat",
-    "tile",
-    "roll",
-    "diff",
-    "argsort",
-    "sort",
-    "searchsorted",
-    "nonzero",
-    "isin",
-    "unique_all",
-    "unique_values",
-    "unique_counts",
-    "unique_inverse",
-    "matmul",
-    "tensordot",
-    "vecdot",
-    "einsum",
 ]

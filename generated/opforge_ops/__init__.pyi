@@ -7,6 +7,76 @@ from opforge_ops import linalg as linalg
 from opforge_ops import special as special
 
 __all__ = [
+    "zeros",
+    "ones",
+    "empty",
+    "full",
+    "arange",
+    "zeros_like",
+    "ones_like",
+    "empty_like",
+    "full_like",
+    "linspace",
+    "eye",
+    "meshgrid",
+    "tril",
+    "triu",
+    "sum",
+    "prod",
+    "max",
+    "min",
+    "mean",
+    "var",
+    "std",
+    "logsumexp",
+    "softmax",
+    "log_softmax",
+    "argmax",
+    "argmin",
+    "all",
+    "any",
+    "count_nonzero",
+    "cumulative_sum",
+    "cumsum",
+    "cumulative_prod",
+    "cumprod",
+    "reshape",
+    "permute_dims",
+    "permute",
+    "matrix_transpose",
+    "broadcast_to",
+    "flip",
+    "moveaxis",
+    "expand_dims",
+    "unsqueeze",
+    "squeeze",
+    "broadcast_arrays",
+    "unstack",
+    "unbind",
+    "take",
+    "take_along_axis",
+    "scatter_add",
+    "scatter_add_",
+    "concat",
+    "cat",
+    "stack",
+    "repeat",
+    "tile",
+    "roll",
+    "diff",
+    "argsort",
+    "sort",
+    "searchsorted",
+    "nonzero",
+    "isin",
+    "unique_all",
+    "unique_values",
+    "unique_counts",
+    "unique_inverse",
+    "matmul",
+    "tensordot",
+    "vecdot",
+    "einsum",
     "sliding_window_view",
     "pad",
     "unfold",
@@ -180,77 +250,21 @@ __all__ = [
     "where",
     "astype",
     "stop_gradient",
-    "zeros",
-    "ones",
-    "empty",
-    "full",
-    "arange",
-    "zeros_like",
-    "ones_like",
-    "empty_like",
-    "full_like",
-    "linspace",
-    "eye",
-    "meshgrid",
-    "tril",
-    "triu",
-    "sum",
-    "prod",
-    "max",
-    "min",
-    "mean",
-    "var",
-    "std",
-    "logsumexp",
-    "softmax",
-    "log_softmax",
-    "argmax",
-    "argmin",
-    "all",
-    "any",
-    "count_nonzero",
-    "cumulative_sum",
-    "cumsum",
-    "cumulative_prod",
-    "cumprod",
-    "reshape",
-    "permute_dims",
-    "permute",
-    "matrix_transpose",
-    "broadcast_to",
-    "flip",
-    "moveaxis",
-    "expand_dims",
-    "unsqueeze",
-    "squeeze",
-    "broadcast_arrays",
-    "unstack",
-    "unbind",
-    "take",
-    "take_along_axis",
-    "scatter_add",
-    "scatter_add_",
-    "concat",
-    "cat",
-    "stack",
-    "repeat",
-    "tile",
-    "roll",
-    "diff",
-    "argsort",
-    "sort",
-    "searchsorted",
-    "nonzero",
-    "isin",
-    "unique_all",
-    "unique_values",
-    "unique_counts",
-    "unique_inverse",
-    "matmul",
-    "tensordot",
-    "vecdot",
-    "einsum",
 ]
+
+class _unique_all_result(_t.NamedTuple):
+    values: _t.Tensor
+    indices: _t.Tensor
+    inverse_indices: _t.Tensor
+    counts: _t.Tensor
+
+class _unique_counts_result(_t.NamedTuple):
+    values: _t.Tensor
+    counts: _t.Tensor
+
+class _unique_inverse_result(_t.NamedTuple):
+    values: _t.Tensor
+    inverse_indices: _t.Tensor
 
 class _max_pool_result(_t.NamedTuple):
     values: _t.Tensor
@@ -276,21 +290,110 @@ class _modf_result(_t.NamedTuple):
     fraction: _t.Tensor
     whole: _t.Tensor
 
-class _unique_all_result(_t.NamedTuple):
-    values: _t.Tensor
-    indices: _t.Tensor
-    inverse_indices: _t.Tensor
-    counts: _t.Tensor
-
-class _unique_counts_result(_t.NamedTuple):
-    values: _t.Tensor
-    counts: _t.Tensor
-
-class _unique_inverse_result(_t.NamedTuple):
-    values: _t.Tensor
-    inverse_indices: _t.Tensor
-
 class _TensorMembers:
+    def sum(self, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.
+
+        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
+        """
+    def prod(self, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The product of x over the axes. Small integers are multiplied in 64 bits.
+
+        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
+        """
+    def max(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
+        """
+    def min(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
+        """
+    def mean(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
+        """
+    def var(self, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The variance of x over the axes: the squared deviations from the mean, over their count less
+        the correction. NaN if that isn't positive.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
+        """
+    def std(self, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The square root of var. Its gradient is 0 where the elements are all equal.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
+        """
+    def logsumexp(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+        """log(sum(exp(x))) over the axes, without overflow.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
+        """
+    def softmax(self, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+        """exp(x) over its sum along the axes, without overflow.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+        """
+    def log_softmax(self, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The logarithm of softmax, accurate where that underflows or is near 1.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+        """
+    def argmax(self, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The index of the first largest element along the axis, or in flattened x. NaN counts as largest.
+
+        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
+        """
+    def argmin(self, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.
+
+        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
+        """
+    def all(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+        """Whether no element of x over the axes is zero.
+
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
+        """
+    def any(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+        """Whether some element of x over the axes isn't zero.
+
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
+        """
+    def reshape(self, shape: _t.Shape, copy: _t.Bool | None = ...) -> _t.Tensor:
+        """x with another shape, in which one length may be -1.
+
+        A view where the strides allow one, and otherwise a copy; copy=True or False insists.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+        """
+    @property
+    def mT(self) -> _t.Tensor:
+        """A view of x with its last two axes swapped."""
+    @property
+    def T(self) -> _t.Tensor:
+        """A view of a matrix with its two axes swapped."""
+    def squeeze(self, axis: _t.Axes = ..., *, dim: _t.Axes = ...) -> _t.Tensor:
+        """A view of x without these axes, each of which must have length 1.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+        """
+    def __getitem__(self, key: _t.Index, /) -> _t.Tensor: ...
+    def scatter_add(self, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+        """A copy of x with each value added where its index says, as in PyTorch.
+
+        For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices
+        may be smaller than the values, and than x on the other axes.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=.
+        """
+    def scatter_add_(self, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ...) -> _t.Tensor:
+        """scatter_add, written into its first argument, which is returned."""
+    def __matmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __rmatmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __imatmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __add__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __radd__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __iadd__(self, x2: _t.Operand, /) -> _t.Tensor: ...
@@ -619,109 +722,438 @@ class _TensorMembers:
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
         """
-    def sum(self, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-        """The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.
 
-        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
-        """
-    def prod(self, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-        """The product of x over the axes. Small integers are multiplied in 64 bits.
+def zeros(shape: _t.Shape, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A tensor of zeros, float64 unless a dtype is given.
 
-        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
-        """
-    def max(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-        """The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
-        """
-    def min(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-        """The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
+def ones(shape: _t.Shape, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A tensor of ones, float64 unless a dtype is given.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
-        """
-    def mean(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-        """The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
-        """
-    def var(self, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-        """The variance of x over the axes: the squared deviations from the mean, over their count less
-        the correction. NaN if that isn't positive.
+def empty(shape: _t.Shape, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A tensor to be written into. It holds zeros, so that no old memory shows.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
-        """
-    def std(self, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-        """The square root of var. Its gradient is 0 where the elements are all equal.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
-        """
-    def logsumexp(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-        """log(sum(exp(x))) over the axes, without overflow.
+def full(shape: _t.Shape, fill_value: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A tensor filled with fill_value, and of its dtype unless one is given.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
-        """
-    def softmax(self, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-        """exp(x) over its sum along the axes, without overflow.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
-        """
-    def log_softmax(self, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-        """The logarithm of softmax, accurate where that underflows or is near 1.
+def arange(start: _t.Number, stop: _t.Number | None = ..., step: _t.Number = ..., dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
-        """
-    def argmax(self, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-        """The index of the first largest element along the axis, or in flattened x. NaN counts as largest.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
+    """
 
-        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
-        """
-    def argmin(self, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-        """The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.
+def zeros_like(x: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Zeros of x's shape, and of its dtype and device unless others are given.
 
-        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
-        """
-    def all(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-        """Whether no element of x over the axes is zero.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
 
-        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
-        """
-    def any(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-        """Whether some element of x over the axes isn't zero.
+def ones_like(x: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Ones of x's shape, and of its dtype and device unless others are given.
 
-        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
-        """
-    def reshape(self, shape: _t.Shape, copy: _t.Bool | None = ...) -> _t.Tensor:
-        """x with another shape, in which one length may be -1.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
 
-        A view where the strides allow one, and otherwise a copy; copy=True or False insists.
+def empty_like(x: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A tensor like x, to be written into. It holds zeros, so that no old memory shows.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-        """
-    @property
-    def mT(self) -> _t.Tensor:
-        """A view of x with its last two axes swapped."""
-    @property
-    def T(self) -> _t.Tensor:
-        """A view of a matrix with its two axes swapped."""
-    def squeeze(self, axis: _t.Axes = ..., *, dim: _t.Axes = ...) -> _t.Tensor:
-        """A view of x without these axes, each of which must have length 1.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
-        """
-    def __getitem__(self, key: _t.Index, /) -> _t.Tensor: ...
-    def scatter_add(self, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-        """A copy of x with each value added where its index says, as in PyTorch.
+def full_like(x: _t.Operand, fill_value: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """fill_value in x's shape, and in its dtype and device unless others are given.
 
-        For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices
-        may be smaller than the values, and than x on the other axes.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=.
-        """
-    def scatter_add_(self, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ...) -> _t.Tensor:
-        """scatter_add, written into its first argument, which is returned."""
-    def __matmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
-    def __rmatmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
-    def __imatmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+def linspace(start: _t.Number, stop: _t.Number, num: _t.Int, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., endpoint: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """num evenly spaced numbers from start to stop, which is left out unless endpoint is true.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def eye(n_rows: _t.Int, n_cols: _t.Int | None = ..., k: _t.Int = ..., dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A matrix with ones on the k-th diagonal above the main one, and zeros elsewhere.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def meshgrid(*arrays: _t.Operand, indexing: _typing.Literal['xy', 'ij'] = ...) -> _t.Tensors:
+    """Coordinate grids from vectors, as read-only views.
+
+    With indexing \"xy\" the first two axes are swapped, so that the first vector runs along rows.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def tril(x: _t.Operand, k: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x with zeros above the k-th diagonal of its last two axes.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def triu(x: _t.Operand, k: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x with zeros below the k-th diagonal of its last two axes.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def sum(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.
+
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
+    """
+
+def prod(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The product of x over the axes. Small integers are multiplied in 64 bits.
+
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
+    """
+
+def max(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
+    """
+
+def min(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
+    """
+
+def mean(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
+    """
+
+def var(x: _t.Operand, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The variance of x over the axes: the squared deviations from the mean, over their count less
+    the correction. NaN if that isn't positive.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
+    """
+
+def std(x: _t.Operand, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The square root of var. Its gradient is 0 where the elements are all equal.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
+    """
+
+def logsumexp(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """log(sum(exp(x))) over the axes, without overflow.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
+    """
+
+def softmax(x: _t.Operand, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """exp(x) over its sum along the axes, without overflow.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+    """
+
+def log_softmax(x: _t.Operand, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The logarithm of softmax, accurate where that underflows or is near 1.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+    """
+
+def argmax(x: _t.Operand, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The index of the first largest element along the axis, or in flattened x. NaN counts as largest.
+
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
+    """
+
+def argmin(x: _t.Operand, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.
+
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
+    """
+
+def all(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Whether no element of x over the axes is zero.
+
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
+    """
+
+def any(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Whether some element of x over the axes isn't zero.
+
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
+    """
+
+def count_nonzero(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """How many elements of x over the axes aren't zero.
+
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64. Aliases: dim= for axis=.
+    """
+
+def cumulative_sum(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.
+
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumsum, dim= for axis=.
+    """
+
+def cumsum(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.
+
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumsum, dim= for axis=.
+    """
+
+def cumulative_prod(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The running products of x along the axis. Small integers are multiplied in 64 bits.
+
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumprod, dim= for axis=.
+    """
+
+def cumprod(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The running products of x along the axis. Small integers are multiplied in 64 bits.
+
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumprod, dim= for axis=.
+    """
+
+def reshape(x: _t.Operand, shape: _t.Shape, copy: _t.Bool | None = ...) -> _t.Tensor:
+    """x with another shape, in which one length may be -1.
+
+    A view where the strides allow one, and otherwise a copy; copy=True or False insists.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def permute_dims(x: _t.Operand, axes: _t.Axes = ..., *, dims: _t.Axes = ...) -> _t.Tensor:
+    """A view of x with its axes in the given order.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: permute, dims= for axes=.
+    """
+
+def permute(x: _t.Operand, axes: _t.Axes = ..., *, dims: _t.Axes = ...) -> _t.Tensor:
+    """A view of x with its axes in the given order.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: permute, dims= for axes=.
+    """
+
+def matrix_transpose(x: _t.Operand) -> _t.Tensor:
+    """A view of x with its last two axes swapped.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def broadcast_to(x: _t.Operand, shape: _t.Shape) -> _t.Tensor:
+    """A view of x repeated to the shape. It is read-only if it repeats anything.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def flip(x: _t.Operand, axis: _t.Axes | None = ..., *, dims: _t.Axes | None = ...) -> _t.Tensor:
+    """A view of x with its elements reversed along the axes.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dims= for axis=.
+    """
+
+def moveaxis(x: _t.Operand, source: _t.Axes, destination: _t.Axes) -> _t.Tensor:
+    """A view of x with the source axes moved to the destinations.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def expand_dims(x: _t.Operand, axis: _t.Ints = ..., *, dim: _t.Ints = ...) -> _t.Tensor:
+    """A view of x with new axes of length 1, at these places of the result.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unsqueeze, dim= for axis=.
+    """
+
+def unsqueeze(x: _t.Operand, axis: _t.Ints = ..., *, dim: _t.Ints = ...) -> _t.Tensor:
+    """A view of x with new axes of length 1, at these places of the result.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unsqueeze, dim= for axis=.
+    """
+
+def squeeze(x: _t.Operand, axis: _t.Axes = ..., *, dim: _t.Axes = ...) -> _t.Tensor:
+    """A view of x without these axes, each of which must have length 1.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+    """
+
+def broadcast_arrays(*arrays: _t.Operand) -> _t.Tensors:
+    """Views of the tensors in their common shape. Each keeps its dtype.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def unstack(x: _t.Operand, axis: _t.Axis = ..., *, dim: _t.Axis = ...) -> _t.Tensors:
+    """A view of x at each position along the axis.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unbind, dim= for axis=.
+    """
+
+def unbind(x: _t.Operand, axis: _t.Axis = ..., *, dim: _t.Axis = ...) -> _t.Tensors:
+    """A view of x at each position along the axis.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unbind, dim= for axis=.
+    """
+
+def take(x: _t.Operand, indices: _t.Operand, axis: _t.Axis | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The elements of x at the indices along the axis, which the indices' own axes replace.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def take_along_axis(x: _t.Operand, indices: _t.Operand, axis: _t.Axis = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """For each lane of x along the axis, its elements at the matching lane of indices.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def scatter_add(x: _t.Operand, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """A copy of x with each value added where its index says, as in PyTorch.
+
+    For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices
+    may be smaller than the values, and than x on the other axes.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=.
+    """
+
+def scatter_add_(x: _t.Tensor, /, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ...) -> _t.Tensor:
+    """scatter_add, written into its first argument, which is returned."""
+
+def concat(arrays: _t.Operands, axis: _t.Value = ..., *, dim: _t.Value = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The tensors joined along an axis that they have; with axis None, flattened first.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: cat, dim= for axis=.
+    """
+
+def cat(arrays: _t.Operands, axis: _t.Value = ..., *, dim: _t.Value = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The tensors joined along an axis that they have; with axis None, flattened first.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: cat, dim= for axis=.
+    """
+
+def stack(arrays: _t.Operands, axis: _t.Int = ..., *, dim: _t.Int = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Tensors of one shape, joined along a new axis.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+    """
+
+def repeat(x: _t.Operand, repeats: _t.Ints, axis: _t.Axis | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Each element of x along the axis, or of flattened x, repeated. Give one count or one for each.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def tile(x: _t.Operand, repetitions: _t.Ints, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x repeated as a block, the given number of times along each axis.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def roll(x: _t.Operand, shift: _t.Ints = ..., axis: _t.Ints | None = ..., *, shifts: _t.Ints = ..., dims: _t.Ints | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x shifted along the axes, or as if flattened. What leaves at one end returns at the other.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: shifts= for shift=, dims= for axis=.
+    """
+
+def diff(x: _t.Operand, axis: _t.Axis = ..., n: _t.Int = ..., prepend: _t.Operand | None = ..., append: _t.Operand | None = ..., *, dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The n-th differences of neighbours along the axis, after any prepend and append are joined on.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+    """
+
+def argsort(x: _t.Operand, axis: _t.Axis = ..., descending: _t.Bool = ..., stable: _t.Bool = ..., *, dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The indices that sort x along the axis. NaN counts as the largest.
+
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=.
+    """
+
+def sort(x: _t.Operand, axis: _t.Axis = ..., descending: _t.Bool = ..., stable: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x sorted along the axis. NaN counts as the largest.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
+    """
+
+def searchsorted(x1: _t.Operand, x2: _t.Operand, side: _typing.Literal['left', 'right'] = ..., sorter: _t.Operand | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Where each element of x2 would go in the ascending vector x1, before or after its equals.
+
+    sorter, if given, holds the indices that sort x1.
+
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
+    """
+
+def nonzero(x: _t.Operand) -> _t.Tensors:
+    """The indices of the elements of x that aren't zero, as a tensor for each axis.
+
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64.
+    """
+
+def isin(x1: _t.Operand, x2: _t.Operand, invert: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Whether each element of x1 is among those of x2; with invert, whether it isn't.
+
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
+    """
+
+def unique_all(x: _t.Operand) -> _unique_all_result:
+    """The distinct values of x, sorted; where each first occurs in flattened x; the place of each
+    element of x among them; and how often each occurs.
+
+    Every NaN is distinct. Equal elements share their value's gradient evenly.
+
+    Dtypes: bool -> bool, int64, int64, int64; int8 -> int8, int64, int64, int64; int16 -> int16, int64, int64, int64; int32 -> int32, int64, int64, int64; int64; uint8 -> uint8, int64, int64, int64; uint16 -> uint16, int64, int64, int64; uint32 -> uint32, int64, int64, int64; uint64 -> uint64, int64, int64, int64; float16 -> float16, int64, int64, int64; bfloat16 -> bfloat16, int64, int64, int64; float32 -> float32, int64, int64, int64; float64 -> float64, int64, int64, int64; complex64 -> complex64, int64, int64, int64; complex128 -> complex128, int64, int64, int64.
+    """
+
+def unique_values(x: _t.Operand) -> _t.Tensor:
+    """The distinct values of x, sorted. Every NaN is distinct.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def unique_counts(x: _t.Operand) -> _unique_counts_result:
+    """The distinct values of x, sorted, and how often each occurs.
+
+    Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.
+    """
+
+def unique_inverse(x: _t.Operand) -> _unique_inverse_result:
+    """The distinct values of x, sorted, and the place of each element of x among them.
+
+    Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.
+    """
+
+def matmul(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The matrix product of x1 and x2. Leading axes broadcast, and a 1-d tensor is a vector.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def tensordot(x1: _t.Operand, x2: _t.Operand, axes: _t.Value = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The sum of products over the last `axes` axes of x1 and the first of x2, or over two lists of axes.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def vecdot(x1: _t.Operand, x2: _t.Operand, axis: _t.Int = ..., *, dim: _t.Int = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The sum of conj(x1) * x2 along the axis. The other axes broadcast.
+
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
+    """
+
+def einsum(subscripts: _t.Str, *operands: _t.Operand, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The sum of products that the subscripts describe, such as \"ij,...jk->...ik\", as in NumPy.
+
+    The result is never a view.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
 
 def sliding_window_view(x: _t.Operand, window_shape: _t.Ints, axis: _t.Ints | None = ..., step: _t.Ints = ..., dilation: _t.Ints = ...) -> _t.Tensor:
     """A view of every window of x along the axes, or along all. The windows' own axes come last.
@@ -1686,438 +2118,6 @@ def astype(x: _t.Operand, dtype: _t.Dtype, copy: _t.Copy = ..., device: _t.Devic
 
 def stop_gradient(x: _t.Operand) -> _t.Tensor:
     """x, with no gradient. A kernel's `auto` backward holds it constant.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def zeros(shape: _t.Shape, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """A tensor of zeros, float64 unless a dtype is given.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def ones(shape: _t.Shape, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """A tensor of ones, float64 unless a dtype is given.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def empty(shape: _t.Shape, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """A tensor to be written into. It holds zeros, so that no old memory shows.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def full(shape: _t.Shape, fill_value: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """A tensor filled with fill_value, and of its dtype unless one is given.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def arange(start: _t.Number, stop: _t.Number | None = ..., step: _t.Number = ..., dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.
-
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
-    """
-
-def zeros_like(x: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """Zeros of x's shape, and of its dtype and device unless others are given.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def ones_like(x: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """Ones of x's shape, and of its dtype and device unless others are given.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def empty_like(x: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """A tensor like x, to be written into. It holds zeros, so that no old memory shows.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def full_like(x: _t.Operand, fill_value: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """fill_value in x's shape, and in its dtype and device unless others are given.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def linspace(start: _t.Number, stop: _t.Number, num: _t.Int, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., endpoint: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """num evenly spaced numbers from start to stop, which is left out unless endpoint is true.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def eye(n_rows: _t.Int, n_cols: _t.Int | None = ..., k: _t.Int = ..., dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """A matrix with ones on the k-th diagonal above the main one, and zeros elsewhere.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def meshgrid(*arrays: _t.Operand, indexing: _typing.Literal['xy', 'ij'] = ...) -> _t.Tensors:
-    """Coordinate grids from vectors, as read-only views.
-
-    With indexing \"xy\" the first two axes are swapped, so that the first vector runs along rows.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def tril(x: _t.Operand, k: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """x with zeros above the k-th diagonal of its last two axes.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def triu(x: _t.Operand, k: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """x with zeros below the k-th diagonal of its last two axes.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def sum(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.
-
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
-    """
-
-def prod(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The product of x over the axes. Small integers are multiplied in 64 bits.
-
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: dim= for axis=, keepdim= for keepdims=.
-    """
-
-def max(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
-    """
-
-def min(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
-    """
-
-def mean(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
-    """
-
-def var(x: _t.Operand, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The variance of x over the axes: the squared deviations from the mean, over their count less
-    the correction. NaN if that isn't positive.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
-    """
-
-def std(x: _t.Operand, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The square root of var. Its gradient is 0 where the elements are all equal.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
-    """
-
-def logsumexp(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """log(sum(exp(x))) over the axes, without overflow.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, keepdim= for keepdims=.
-    """
-
-def softmax(x: _t.Operand, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """exp(x) over its sum along the axes, without overflow.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
-    """
-
-def log_softmax(x: _t.Operand, axis: _t.Axes = ..., *, dim: _t.Axes = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The logarithm of softmax, accurate where that underflows or is near 1.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
-    """
-
-def argmax(x: _t.Operand, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The index of the first largest element along the axis, or in flattened x. NaN counts as largest.
-
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
-    """
-
-def argmin(x: _t.Operand, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axis | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.
-
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=, keepdim= for keepdims=.
-    """
-
-def all(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """Whether no element of x over the axes is zero.
-
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
-    """
-
-def any(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., keepdim: _t.Bool = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """Whether some element of x over the axes isn't zero.
-
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool. Aliases: dim= for axis=, keepdim= for keepdims=.
-    """
-
-def count_nonzero(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, dim: _t.Axes | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """How many elements of x over the axes aren't zero.
-
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64. Aliases: dim= for axis=.
-    """
-
-def cumulative_sum(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.
-
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumsum, dim= for axis=.
-    """
-
-def cumsum(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.
-
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumsum, dim= for axis=.
-    """
-
-def cumulative_prod(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The running products of x along the axis. Small integers are multiplied in 64 bits.
-
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumprod, dim= for axis=.
-    """
-
-def cumprod(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, dim: _t.Axis | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The running products of x along the axis. Small integers are multiplied in 64 bits.
-
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64. Aliases: cumprod, dim= for axis=.
-    """
-
-def reshape(x: _t.Operand, shape: _t.Shape, copy: _t.Bool | None = ...) -> _t.Tensor:
-    """x with another shape, in which one length may be -1.
-
-    A view where the strides allow one, and otherwise a copy; copy=True or False insists.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def permute_dims(x: _t.Operand, axes: _t.Axes = ..., *, dims: _t.Axes = ...) -> _t.Tensor:
-    """A view of x with its axes in the given order.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: permute, dims= for axes=.
-    """
-
-def permute(x: _t.Operand, axes: _t.Axes = ..., *, dims: _t.Axes = ...) -> _t.Tensor:
-    """A view of x with its axes in the given order.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: permute, dims= for axes=.
-    """
-
-def matrix_transpose(x: _t.Operand) -> _t.Tensor:
-    """A view of x with its last two axes swapped.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def broadcast_to(x: _t.Operand, shape: _t.Shape) -> _t.Tensor:
-    """A view of x repeated to the shape. It is read-only if it repeats anything.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def flip(x: _t.Operand, axis: _t.Axes | None = ..., *, dims: _t.Axes | None = ...) -> _t.Tensor:
-    """A view of x with its elements reversed along the axes.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dims= for axis=.
-    """
-
-def moveaxis(x: _t.Operand, source: _t.Axes, destination: _t.Axes) -> _t.Tensor:
-    """A view of x with the source axes moved to the destinations.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def expand_dims(x: _t.Operand, axis: _t.Ints = ..., *, dim: _t.Ints = ...) -> _t.Tensor:
-    """A view of x with new axes of length 1, at these places of the result.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unsqueeze, dim= for axis=.
-    """
-
-def unsqueeze(x: _t.Operand, axis: _t.Ints = ..., *, dim: _t.Ints = ...) -> _t.Tensor:
-    """A view of x with new axes of length 1, at these places of the result.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unsqueeze, dim= for axis=.
-    """
-
-def squeeze(x: _t.Operand, axis: _t.Axes = ..., *, dim: _t.Axes = ...) -> _t.Tensor:
-    """A view of x without these axes, each of which must have length 1.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
-    """
-
-def broadcast_arrays(*arrays: _t.Operand) -> _t.Tensors:
-    """Views of the tensors in their common shape. Each keeps its dtype.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def unstack(x: _t.Operand, axis: _t.Axis = ..., *, dim: _t.Axis = ...) -> _t.Tensors:
-    """A view of x at each position along the axis.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unbind, dim= for axis=.
-    """
-
-def unbind(x: _t.Operand, axis: _t.Axis = ..., *, dim: _t.Axis = ...) -> _t.Tensors:
-    """A view of x at each position along the axis.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: unbind, dim= for axis=.
-    """
-
-def take(x: _t.Operand, indices: _t.Operand, axis: _t.Axis | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The elements of x at the indices along the axis, which the indices' own axes replace.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def take_along_axis(x: _t.Operand, indices: _t.Operand, axis: _t.Axis = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """For each lane of x along the axis, its elements at the matching lane of indices.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def scatter_add(x: _t.Operand, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """A copy of x with each value added where its index says, as in PyTorch.
-
-    For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices
-    may be smaller than the values, and than x on the other axes.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=, index= for indices=, src= for values=.
-    """
-
-def scatter_add_(x: _t.Tensor, /, axis: _t.Axis = ..., indices: _t.Operand = ..., values: _t.Operand = ..., *, dim: _t.Axis = ..., index: _t.Operand = ..., src: _t.Operand = ...) -> _t.Tensor:
-    """scatter_add, written into its first argument, which is returned."""
-
-def concat(arrays: _t.Operands, axis: _t.Value = ..., *, dim: _t.Value = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The tensors joined along an axis that they have; with axis None, flattened first.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: cat, dim= for axis=.
-    """
-
-def cat(arrays: _t.Operands, axis: _t.Value = ..., *, dim: _t.Value = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The tensors joined along an axis that they have; with axis None, flattened first.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: cat, dim= for axis=.
-    """
-
-def stack(arrays: _t.Operands, axis: _t.Int = ..., *, dim: _t.Int = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """Tensors of one shape, joined along a new axis.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
-    """
-
-def repeat(x: _t.Operand, repeats: _t.Ints, axis: _t.Axis | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """Each element of x along the axis, or of flattened x, repeated. Give one count or one for each.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def tile(x: _t.Operand, repetitions: _t.Ints, *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """x repeated as a block, the given number of times along each axis.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def roll(x: _t.Operand, shift: _t.Ints = ..., axis: _t.Ints | None = ..., *, shifts: _t.Ints = ..., dims: _t.Ints | None = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """x shifted along the axes, or as if flattened. What leaves at one end returns at the other.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: shifts= for shift=, dims= for axis=.
-    """
-
-def diff(x: _t.Operand, axis: _t.Axis = ..., n: _t.Int = ..., prepend: _t.Operand | None = ..., append: _t.Operand | None = ..., *, dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The n-th differences of neighbours along the axis, after any prepend and append are joined on.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
-    """
-
-def argsort(x: _t.Operand, axis: _t.Axis = ..., descending: _t.Bool = ..., stable: _t.Bool = ..., *, dim: _t.Axis = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The indices that sort x along the axis. NaN counts as the largest.
-
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64. Aliases: dim= for axis=.
-    """
-
-def sort(x: _t.Operand, axis: _t.Axis = ..., descending: _t.Bool = ..., stable: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """x sorted along the axis. NaN counts as the largest.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
-    """
-
-def searchsorted(x1: _t.Operand, x2: _t.Operand, side: _typing.Literal['left', 'right'] = ..., sorter: _t.Operand | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """Where each element of x2 would go in the ascending vector x1, before or after its equals.
-
-    sorter, if given, holds the indices that sort x1.
-
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
-    """
-
-def nonzero(x: _t.Operand) -> _t.Tensors:
-    """The indices of the elements of x that aren't zero, as a tensor for each axis.
-
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64.
-    """
-
-def isin(x1: _t.Operand, x2: _t.Operand, invert: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """Whether each element of x1 is among those of x2; with invert, whether it isn't.
-
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
-    """
-
-def unique_all(x: _t.Operand) -> _unique_all_result:
-    """The distinct values of x, sorted; where each first occurs in flattened x; the place of each
-    element of x among them; and how often each occurs.
-
-    Every NaN is distinct. Equal elements share their value's gradient evenly.
-
-    Dtypes: bool -> bool, int64, int64, int64; int8 -> int8, int64, int64, int64; int16 -> int16, int64, int64, int64; int32 -> int32, int64, int64, int64; int64; uint8 -> uint8, int64, int64, int64; uint16 -> uint16, int64, int64, int64; uint32 -> uint32, int64, int64, int64; uint64 -> uint64, int64, int64, int64; float16 -> float16, int64, int64, int64; bfloat16 -> bfloat16, int64, int64, int64; float32 -> float32, int64, int64, int64; float64 -> float64, int64, int64, int64; complex64 -> complex64, int64, int64, int64; complex128 -> complex128, int64, int64, int64.
-    """
-
-def unique_values(x: _t.Operand) -> _t.Tensor:
-    """The distinct values of x, sorted. Every NaN is distinct.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def unique_counts(x: _t.Operand) -> _unique_counts_result:
-    """The distinct values of x, sorted, and how often each occurs.
-
-    Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.
-    """
-
-def unique_inverse(x: _t.Operand) -> _unique_inverse_result:
-    """The distinct values of x, sorted, and the place of each element of x among them.
-
-    Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.
-    """
-
-def matmul(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The matrix product of x1 and x2. Leading axes broadcast, and a 1-d tensor is a vector.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def tensordot(x1: _t.Operand, x2: _t.Operand, axes: _t.Value = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The sum of products over the last `axes` axes of x1 and the first of x2, or over two lists of axes.
-
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
-    """
-
-def vecdot(x1: _t.Operand, x2: _t.Operand, axis: _t.Int = ..., *, dim: _t.Int = ..., out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The sum of conj(x1) * x2 along the axis. The other axes broadcast.
-
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: dim= for axis=.
-    """
-
-def einsum(subscripts: _t.Str, *operands: _t.Operand, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The sum of products that the subscripts describe, such as \"ij,...jk->...ik\", as in NumPy.
-
-    The result is never a view.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """

@@ -186,6 +186,10 @@ matrix_norm = _pack.op(
 )
 
 __all__ = [
+    "matrix_transpose",
+    "matmul",
+    "tensordot",
+    "vecdot",
     "outer",
     "cross",
     "diagonal",
@@ -207,8 +211,4 @@ __all__ = [
     "matrix_rank",
     "vector_norm",
     "matrix_norm",
-    "matrix_transpose",
-    "matmul",
-    "tensordot",
-    "vecdot",
 ]

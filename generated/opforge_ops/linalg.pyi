@@ -8,6 +8,10 @@ from opforge_ops import tensordot
 from opforge_ops import vecdot
 
 __all__ = [
+    "matrix_transpose",
+    "matmul",
+    "tensordot",
+    "vecdot",
     "outer",
     "cross",
     "diagonal",
@@ -29,10 +33,6 @@ __all__ = [
     "matrix_rank",
     "vector_norm",
     "matrix_norm",
-    "matrix_transpose",
-    "matmul",
-    "tensordot",
-    "vecdot",
 ]
 
 class _slogdet_result(_t.NamedTuple):

@@ -1,0 +1,5 @@
+#include "core.h"
+
+PyMethodDef indexing_functions[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "core.h"
+
+PyMethodDef routines_functions[] = {
+    {0},
+};

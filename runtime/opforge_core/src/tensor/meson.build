@@ -1,0 +1,16 @@
+core_sources += files(
+  'array_memory.c',
+  'blocks.c',
+  'cast.c',
+  'cast_fast.c',
+  'dlpack.c',
+  'dtype.c',
+  'interop.c',
+  'join.c',
+  'overlap.c',
+  'rows.c',
+  'shape.c',
+  'storage.c',
+  'tensor.c',
+  'tensor_type.c',
+)

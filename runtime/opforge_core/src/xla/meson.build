@@ -1,0 +1,5 @@
+core_sources += files(
+  'handler.c',
+  'interpreter.c',
+  'routines.c',
+)
