@@ -45,7 +45,7 @@ def _worst_errors(name: str, dtype: str) -> dict[str, float]:
     columns, info = _points(name, dtype), np.finfo(dtype)
     contenders: dict[str, Any] = {"opforge": partial(getattr(opforge, name), *columns)}
     with np.errstate(all="ignore"):
-        contenders |= peers(name, columns, with_jax=True)
+        contenders |= peers(name, columns)
         results = {library: np.asarray(run()) for library, run in contenders.items()}
     worst = dict.fromkeys(results, 0.0)
     for i, row in enumerate(zip(*(column.tolist() for column in columns), strict=True)):

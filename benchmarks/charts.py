@@ -25,16 +25,15 @@ def _log_axis(axes: Any, ticks: list[float], label: str) -> None:
     axes.invert_yaxis()
 
 
-def speed(ratios: Mapping[str, Mapping[str, float]]) -> None:
-    """A dot for each case, in a row for each family."""
-    figure = Figure((8, 3), layout="constrained")
+def speed(ratios: Mapping[str, list[float]]) -> None:
+    """A row for each family: a box for the middle half of its cases, and a line for all."""
+    figure = Figure((8, 5.5), layout="constrained")
     axes = figure.subplots()
-    for row, cases in enumerate(ratios.values()):
-        heights = [row + (i % 7 - 3) / 12 for i in range(len(cases))]
-        axes.plot(list(cases.values()), heights, "o", markersize=3)
+    axes.boxplot(
+        list(ratios.values()), orientation="horizontal", whis=(0, 100), tick_labels=list(ratios)
+    )
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(ratios)), list(ratios))
-    _log_axis(axes, [0.5, 1, 2, 5, 10, 20], "times as fast as the faster of NumPy and PyTorch")
+    _log_axis(axes, [0.1, 0.5, 1, 2, 10, 100], "times as fast as the faster of NumPy and PyTorch")
     _save(figure, "speed.svg")
 
 

@@ -4,13 +4,13 @@ import multiprocessing
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from unittest import mock
 
 import opforge
 
-Steps = Callable[[], Sequence[Callable[[], object]]]
+Steps = Callable[[], Iterable[Callable[[], object]]]
 
 
 def _resident_bytes(field: str) -> int:
@@ -30,15 +30,20 @@ def _growths(prepare: Steps) -> list[int]:
     return found
 
 
-def peaks(prepare: Steps, count: int = 1) -> list[str]:
-    """In MiB, for each of the `count` steps that `prepare` gives once it has warmed them up.
+def growths(prepare: Steps) -> list[int]:
+    """In bytes, for each step that `prepare` gives once it has warmed it up. It needs Linux.
 
     They run in a new process, whose malloc gives a large block back as soon as it is freed.
     """
-    if sys.platform != "linux":
-        return ["needs Linux"] * count
     with (
         mock.patch.dict(os.environ, MALLOC_MMAP_THRESHOLD_="65536"),
         multiprocessing.get_context("spawn").Pool(1) as pool,
     ):
-        return [f"{growth / 2**20:.0f}" for growth in pool.apply(_growths, (prepare,))]
+        return pool.apply(_growths, (prepare,))
+
+
+def peaks(prepare: Steps, count: int = 1) -> list[str]:
+    """The same in MiB, for `count` steps."""
+    if sys.platform != "linux":
+        return ["needs Linux"] * count
+    return [f"{growth / 2**20:.0f}" for growth in growths(prepare)]

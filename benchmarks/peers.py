@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,13 +22,6 @@ TRANSCENDENTAL = """
     asin acos atan atan2 sinc sinh cosh tanh asinh acosh atanh erf erfc sigmoid softplus gelu
 """.split()
 
-_TORCH = {
-    "equal": torch.eq,
-    "bitwise_invert": torch.bitwise_not,
-    "conj": torch.conj_physical,
-    "max": torch.amax,
-    "var": partial(torch.var, correction=0),
-}
 _JAX = {"gelu": partial(jax.nn.gelu, approximate=False), "rsqrt": jax.lax.rsqrt}
 
 
@@ -45,26 +39,17 @@ def waiting(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: jitted(*operands).block_until_ready()
 
 
-def peers(
-    name: str, arrays: list[Any], with_jax: bool = False, **settings: Any
-) -> dict[str, Callable[[], Any]]:
-    """Those that have the op in this dtype, and compute it rather than give a view."""
-    in_torch = _TORCH.get(name) or _first(name, torch, torch.nn.functional)
-    dims = {"dim" if key == "axis" else key: value for key, value in settings.items()}
+def peers(name: str, arrays: list[Any]) -> dict[str, Callable[[], Any]]:
+    """Those that have this transcendental op in the arrays' dtype."""
     found = {
-        "NumPy": (_first(name, np), arrays, settings),
-        "PyTorch": (in_torch, list(map(torch.from_numpy, arrays)), dims),
+        "NumPy": (_first(name, np), arrays),
+        "PyTorch": (_first(name, torch, torch.nn.functional), list(map(torch.from_numpy, arrays))),
     }
-    if with_jax and (
-        in_jax := _JAX.get(name) or _first(name, jax.numpy, jax.scipy.special, jax.nn)
-    ):
-        found["jax.jit"] = (waiting(in_jax), list(map(jax.numpy.asarray, arrays)), settings)
+    if in_jax := _JAX.get(name) or _first(name, jax.numpy, jax.scipy.special, jax.nn):
+        found["jax.jit"] = (waiting(in_jax), list(map(jax.numpy.asarray, arrays)))
     usable: dict[str, Callable[[], Any]] = {}
-    for peer, (function, operands, keywords) in found.items():
-        try:
-            result = np.asarray(function(*operands, **keywords))
-        except (TypeError, RuntimeError, ValueError):
-            continue
-        if not np.may_share_memory(result, arrays[0]):
-            usable[peer] = partial(function, *operands, **keywords)
+    for peer, (function, operands) in found.items():
+        with suppress(TypeError, RuntimeError, ValueError):
+            function(*operands)
+            usable[peer] = partial(function, *operands)
     return usable

@@ -11,6 +11,7 @@ GROUPS = {
     "calls": "builtin_ops",
     "autograd": "builtin_ops",
     "catalogue": "catalogue",
+    "scaling": "catalogue.scaling",
     "special": "special_functions",
     "threads": "threads",
     "package": "package",

@@ -13,8 +13,8 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: PYTHON=python .ci/run
@@ -28,9 +28,10 @@ jobs:
         include:
           - { python: "3.12", numpy: oldest }
           - { python: "3.13", numpy: newest }
+          - { python: "3.14", numpy: newest }
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - run: make test-installed NUMPY=${{ matrix.numpy }}

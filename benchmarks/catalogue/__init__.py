@@ -25,8 +25,9 @@ def _results(chosen: Sequence[Workload], pattern: str) -> Iterator[Result]:
     with np.errstate(all="ignore"):
         for workload in chosen:
             for backward in (False, True):
-                if re.search(pattern, workload.label(backward)):
-                    yield from measure(workload, backward)
+                is_wanted = re.search(pattern, workload.label(backward))
+                if is_wanted and (result := measure(workload, backward)):
+                    yield result
 
 
 def catalogue(ops: Sequence[str] = (), pattern: str = "") -> None:

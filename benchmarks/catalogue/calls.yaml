@@ -67,6 +67,7 @@ Sorting and searching:
   calls:
     sort(v): {PyTorch: "sort(v, stable=True).values"}
     sort(x, axis=AXIS): {PyTorch: "sort(x, dim=AXIS, stable=True).values", awkward: false}
+    sort(one_zero): {PyTorch: "sort(one_zero, stable=True).values", awkward: false}
     sort(integers): {PyTorch: "sort(integers).values", awkward: false}
     argsort(x): {NumPy: "argsort(x, stable=True)", PyTorch: "argsort(x, stable=True)"}
     topk(x, 2, axis=AXIS): {PyTorch: "topk(x, 2, AXIS)"}
@@ -130,6 +131,8 @@ Copies and creation:
     fft.rfftfreq(N):
     clip(x, -0.5, 0.5): {awkward: true}
     clip(x, y):
+    x ** 2: {op: pow}
+    z ** 2: {op: pow}
     allclose(x, x): {PyTorch: "allclose(x, x)"}
     tril(x):
     triu(x):
@@ -152,6 +155,17 @@ Copies and creation:
     dropout(x, 0.1): {PyTorch: "F.dropout(x, 0.1)", repeatable: false}
     rand((R, C), dtype=float32): {NumPy: "", repeatable: false}
     randn((R, C), dtype=float32): {NumPy: "", repeatable: false}
+
+Many pieces:
+  each: {sizes: [200 pieces]}
+  calls:
+    stack([2 * piece for piece in x]):
+    stack([2 * piece for piece in unstack(x)]): {PyTorch: "stack([2 * piece for piece in unbind(x)])"}
+    stack([2 * x[index] for index in range(R)]):
+    concat([2 * x[index:index + 1] for index in range(R)]):
+    stack([take(x, rows[index:index + 1], axis=0) for index in range(R)]):
+      PyTorch: stack([index_select(x, 0, rows[index:index + 1]) for index in range(R)])
+    write_rows(zeros_like(x), x): {op: zeros_like}
 
 Views:
   each: {sizes: [tiny, large]}

@@ -1,7 +1,7 @@
 """Data as it comes: what becomes of an op's usual values in each awkward kind."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,30 @@ KINDS: dict[str, Change] = {
     "log-probabilities": lambda usual, random: np.log(
         random.dirichlet([0.3] * 8, usual.size)[:, 0]
     ),
+}
+
+
+class Hard(NamedTuple):
+    """Inputs that only some ops find hard. `operands` takes usual values for the first."""
+
+    ops: tuple[str, ...]
+    is_complex: bool
+    operands: Callable[[Any], tuple[Any, ...]]
+
+
+def _summing_to(total: float) -> Hard:
+    return Hard(("logaddexp",), False, lambda p: (np.log(p), np.log(total - p)))
+
+
+HARD = {
+    "log-probabilities that sum to 0.95": _summing_to(0.95),
+    "log-probabilities that sum to 1": _summing_to(1),
+    "a quotient of 1e9": Hard(("remainder", "fmod"), False, lambda x: (1e9 * x, x[::-1])),
+    "a phase of 1e4": Hard(("exp", "exp2", "expm1"), True, lambda z: (z + 1e4j,)),
+    "a base of 0": Hard(("pow",), True, lambda z: (0 * z, z)),
+    "an exponent of 1e6": Hard(("pow",), True, lambda z: (z / abs(z), 1e6 + 0 * z)),
+    "near 1000": Hard(("erf", "erfc"), True, lambda z: (z + 1000,)),
+    "all NaN": Hard(("divide", "multiply"), True, lambda z: (np.nan * z, z)),
 }
 
 

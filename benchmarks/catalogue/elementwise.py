@@ -98,7 +98,10 @@ def _operand(op: str, dtype: str, layout: _Layout, kind: str, name: str) -> Any:
     is_first = position == 0
     shape = layout.shape if is_first else layout.others_shape or layout.shape
     values = _usual(op, "bool" if name == "mask" else dtype, position, math.prod(shape), random)
-    if name != "mask":
+    if kind in data.HARD:
+        first = _usual(op, dtype, 0, values.size, np.random.default_rng(0))
+        values = data.HARD[kind].operands(first)[position].astype(dtype)
+    elif name != "mask":
         values = data.changed(values, kind, random)
     values = values.reshape(shape)
     if layout.step:
@@ -169,6 +172,9 @@ def _of_dtype(op: str, dtype: str) -> Iterator[Workload]:
         yield _workload(op, dtype, _AWKWARD, family)
         for kind in data.KINDS:
             yield _workload(op, dtype, _AWKWARD, "Awkward data", kind)
+        for kind, hard in data.HARD.items():
+            if op in hard.ops and ("complex" in dtype) == hard.is_complex:
+                yield _workload(op, dtype, _AWKWARD, "Awkward data", kind)
     names = list(_tensors(OPS[op]))
     if len(names) > 1 and not _is_special(op) and dtype != "bool":
         for scalar in _SCALARS.get(op, (2 if "int" in dtype else 0.75,)):
@@ -196,3 +202,10 @@ def workloads() -> Iterator[Workload]:
     for op, entry in OPS.items():
         if entry["kind"] == "elementwise" and "setting" not in _tensors(entry).values():
             yield from _of_op(op)
+
+
+def scaled() -> Iterator[tuple[Workload, Workload]]:
+    """Each op but the special functions, on an input and on one ten times as large."""
+    small, large = (_Layout(f"{count:,} elements", (count,)) for count in (2**18, 10 * 2**18))
+    for op in dict.fromkeys(each.op for each in workloads() if not _is_special(each.op)):
+        yield _workload(op, _dtypes(op)[0], small, ""), _workload(op, _dtypes(op)[0], large, "")

@@ -41,7 +41,25 @@ def _of_call(family: str, call: str, details: Mapping[str, Any]) -> Iterator[Wor
             )
 
 
-def workloads() -> Iterator[Workload]:
+def _calls() -> Iterator[tuple[str, str, Mapping[str, Any]]]:
     for family, section in yaml.safe_load(_CALLS.read_text(encoding="utf-8")).items():
         for call, details in section["calls"].items():
-            yield from _of_call(family, call, section.get("each", {}) | (details or {}))
+            yield family, call, section.get("each", {}) | (details or {})
+
+
+def workloads() -> Iterator[Workload]:
+    for family, call, details in _calls():
+        yield from _of_call(family, call, details)
+
+
+def scaled() -> Iterator[tuple[Workload, Workload]]:
+    """Each call that is made at several sizes, on an input and on one ten times as large."""
+    for family, call, details in _calls():
+        sizes = details.get("sizes", operands.USUAL_SIZES)
+        if sizes != ["large"]:
+            pair = ["200 pieces", "2000 pieces"] if "200 pieces" in sizes else ["once", "tenfold"]
+            small, large = (
+                _of_call(family, call, {**details, "sizes": [size], "awkward": False})
+                for size in pair
+            )
+            yield from zip(small, large, strict=True)

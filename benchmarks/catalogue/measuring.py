@@ -3,7 +3,7 @@
 import ast
 import time
 import timeit
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from types import ModuleType
@@ -37,12 +37,18 @@ Run = Callable[[], Any]
 class Result:
     op: str
     family: str
-    label: str
+    call: str
+    conditions: str
+    is_awkward: bool
     usual_label: str  # that of the same call on usual data
     is_backward: bool
     is_tiny: bool
     is_kernel: bool
     seconds: Mapping[str, float]
+
+    @property
+    def label(self) -> str:
+        return f"`{self.call}` {self.conditions}"
 
     @property
     def speed(self) -> float | None:
@@ -54,15 +60,14 @@ class Result:
 def _scope(workload: Workload, library: str) -> dict[str, Any]:
     module, wrap = _LIBRARIES[library]
     scope: dict[str, Any] = {}
-    for node in ast.walk(ast.parse(workload.calls[library])):
-        if isinstance(node, ast.Name):
-            try:
-                value = workload.operand(node.id)
-                scope[node.id] = wrap(value) if isinstance(value, np.ndarray) else value
-            except KeyError:
-                scope[node.id] = (
-                    module.nn.functional if node.id == "F" else getattr(module, node.id)
-                )
+    names = [n for n in ast.walk(ast.parse(workload.calls[library])) if isinstance(n, ast.Name)]
+    local = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    for name in {name.id for name in names} - local - {"range"}:
+        try:
+            value = workload.operand(name)
+            scope[name] = wrap(value) if isinstance(value, np.ndarray) else value
+        except KeyError:
+            scope[name] = module.nn.functional if name == "F" else getattr(module, name)
     return scope
 
 
@@ -88,8 +93,8 @@ def _with_backward(forward: Run, operands: Iterable[Any], library: str) -> Run |
     return (lambda: grad(_tracked(forward()), leaves, seeds, allow_unused=True)) if seeds else None
 
 
-def _contender(workload: Workload, library: str, backward: bool) -> tuple[Run, list[Any]] | None:
-    """With its result."""
+def contender(workload: Workload, library: str, backward: bool) -> tuple[Run, list[Any]] | None:
+    """A function that makes the call, and its results."""
     scope = _scope(workload, library)
     forward: Run = eval(f"lambda: {workload.calls[library]}", dict(scope))
     varied = [scope[name] for name in sorted(scope.keys() - workload.constants)]
@@ -107,7 +112,7 @@ def _check(label: str, peer: str, ours: Any, theirs: Any) -> None:
                 raise AssertionError(f"{label}: {peer} gives another result")
 
 
-def _seconds(contenders: Mapping[str, Run]) -> dict[str, float]:
+def best_seconds(contenders: Mapping[str, Run]) -> dict[str, float]:
     """The thread's CPU time for one call, which other processes disturb least."""
     clock = time.thread_time
     seconds = {name: timeit.timeit(run, timer=clock, number=1) for name, run in contenders.items()}
@@ -124,28 +129,35 @@ def _seconds(contenders: Mapping[str, Run]) -> dict[str, float]:
     return seconds
 
 
-def measure(workload: Workload, backward: bool) -> Iterator[Result]:
-    """Nothing, for the backward pass of a call that has none."""
-    if not (found := _contender(workload, "opforge", backward)):
-        return
-    label = workload.label(backward)
+def agreeing_contenders(workload: Workload, backward: bool) -> dict[str, Run]:
+    """There are none for the backward pass of a call that has no gradient."""
+    if not (found := contender(workload, "opforge", backward)):
+        return {}
     contenders = {"opforge": found[0]}
     for peer in ("PyTorch",) if backward else ("NumPy", "PyTorch"):
         theirs = None
         with suppress(*_LACKS_IT):
-            theirs = _contender(workload, peer, backward) if peer in workload.calls else None
+            theirs = contender(workload, peer, backward) if peer in workload.calls else None
         if theirs:
             contenders[peer] = theirs[0]
             # On awkward data the peers overflow, and take other sides at kinks.
             if workload.is_repeatable and workload.data == "usual":
-                _check(label, peer, found[1], theirs[1])
-    yield Result(
+                _check(workload.label(backward), peer, found[1], theirs[1])
+    return contenders
+
+
+def measure(workload: Workload, backward: bool) -> Result | None:
+    if not (contenders := agreeing_contenders(workload, backward)):
+        return None
+    return Result(
         workload.op,
         workload.family,
-        label,
+        workload.calls["opforge"],
+        workload.conditions(backward),
+        workload.data != "usual",
         workload.on_usual_data().label(backward),
         backward,
         workload.is_tiny,
         workload.is_kernel,
-        _seconds(contenders),
+        best_seconds(contenders),
     )

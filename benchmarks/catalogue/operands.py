@@ -27,6 +27,11 @@ _SIZES = {
     "medium": _Size(256, 256),
     "large": _Size(1024, 1024, (256, 256), (512, 64), (4, 32, 56, 56)),
     "2048 x 2048": _Size(2048, 2048),
+    # For the scaling group. The cost of each call should be linear in the length that grows.
+    "once": _Size(256, 1024, (100, 16, 16), (256, 32), (1, 32, 56, 56)),
+    "tenfold": _Size(2560, 1024, (1000, 16, 16), (256, 320), (10, 32, 56, 56)),
+    "200 pieces": _Size(200, 512),
+    "2000 pieces": _Size(2000, 512),
     "N x 3": _Size(100_000, 3, (5000, 3, 3), (1000, 3), (4, 3, 128, 128), is_channels_last=True),
 }
 USUAL_SIZES = ("tiny", "large", "N x 3")
@@ -54,6 +59,18 @@ def _image(size: _Size, random: data.Random) -> Any:
     return _normal(random, *size.image)
 
 
+def _with_one_zero(size: _Size, random: data.Random) -> Any:
+    values = _normal(random, size.rows * size.columns)
+    values[len(values) // 2] = 0
+    return values
+
+
+def _write_rows(target: Any, source: Any) -> Any:
+    for index in range(source.shape[0]):
+        target[index] = 2 * source[index]
+    return target
+
+
 _Maker = Callable[[_Size, data.Random], Any]
 _MAKERS: dict[str, _Maker] = {
     "R": lambda s, _: s.rows,
@@ -63,6 +80,8 @@ _MAKERS: dict[str, _Maker] = {
     "SIDE": lambda s, _: s.image[2],
     **dict.fromkeys("xy", lambda s, r: _normal(r, s.rows, s.columns)),
     **dict.fromkeys("vw", lambda s, r: _normal(r, s.rows * s.columns)),
+    "one_zero": _with_one_zero,
+    "write_rows": lambda *_: _write_rows,
     "x16": lambda s, r: _normal(r, s.rows, s.columns).astype(np.float16),
     "x64": lambda s, r: r.normal(size=(s.rows, s.columns)),
     "z": lambda s, r: _normal(r, s.rows, 2 * s.columns).view(np.complex64),

@@ -23,10 +23,13 @@ class Workload:
     def on_usual_data(self) -> "Workload":
         return replace(self, data="usual")
 
-    def label(self, backward: bool) -> str:
+    def conditions(self, backward: bool) -> str:
         notes = [self.inputs]
         if self.data != "usual":
             notes.append(self.data)
         if backward:
             notes.append("backward")
-        return f"`{self.calls['opforge']}` {', '.join(notes)}"
+        return ", ".join(notes)
+
+    def label(self, backward: bool) -> str:
+        return f"`{self.calls['opforge']}` {self.conditions(backward)}"
