@@ -8,6 +8,9 @@ from types import ModuleType
 from opforge_core import _C
 from opforge_core._instruction_sets import ALLOWED, BEST
 
+# Of the names of a kernel's loops, in the order that a Kernel takes them.
+ENDINGS = ("", "_of_eight", "_of_run", "_up", "_down", "_with_singles")
+
 
 def cpu_instruction_set() -> str:
     """The instruction set that `cpu` kernels run on: baseline, avx2 or avx512."""
