@@ -31,8 +31,6 @@ from opforge_core._tables import (
 )
 
 _REQUIRED = object()
-# In the order that a Kernel takes them.
-_LOOP_ENDINGS = ("", "_of_eight", "_of_run", "_up", "_down", "_with_singles")
 
 
 def _named_tuple(facts: Facts, fields: Sequence[str]) -> type:
@@ -138,7 +136,7 @@ class Definer:
                 self._module,
                 f"_{name}",
             )  # a plug-in's key to its own
-            plain, *unrolled = (self._loops.get(name + end) for end in _LOOP_ENDINGS)
+            plain, *unrolled = (self._loops.get(name + end) for end in loops.ENDINGS)
             operands = self._type_names(inputs + outputs, dtype)
             self._kernels[name] = _C.Kernel(bound, plain, operands, len(inputs.split()), *unrolled)
 
