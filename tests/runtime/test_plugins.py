@@ -12,7 +12,8 @@ import pytest
 from opforge_codegen.cli import main
 
 PAGE = (Path(__file__).parents[2] / "docs/devices.md").read_text(encoding="utf-8")
-SPEC, CODE = (re.search(rf"```{kind}\n(.*?)```", PAGE, re.DOTALL)[1] for kind in ("yaml", "py"))
+SPEC = re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1]
+CODE = re.search(r"```py\n(import numpy.*?class Toy.*?)```", PAGE, re.DOTALL)[1]
 
 
 @pytest.fixture(scope="module")
