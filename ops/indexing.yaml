@@ -11,10 +11,27 @@ ops:
     function: opforge_core._externals.indexing.put
     shape: x.shape
     backward:
-      x: _put(grad, zeros(values.shape, grad.dtype), key)
+      x: _put(grad, broadcast_to(zeros((), grad.dtype), values.shape), key)
       values: _last_written(grad, key)
     reference: opforge_testing.references.arrays.put
     ulp: 0
+    cases:
+      - {x: [4, 3], values: [3], key: "(0, 2, 0), (1, -1, 1)"}
+
+  _add_at:
+    doc: A copy of x with the values, of the selection's shape, added at the key. Repeats add up.
+    kind: external
+    args: [x, values]
+    params:
+      key: index
+    dtypes: [bool, ints, floats]
+    complex: true
+    function: opforge_core._externals.indexing.add_at
+    shape: x.shape
+    backward:
+      x: grad
+      values: grad[key]
+    reference: opforge_testing.references.scattering.add_at
     cases:
       - {x: [4, 3], values: [3], key: "(0, 2, 0), (1, -1, 1)"}
 
@@ -73,7 +90,7 @@ ops:
     shape: shapes.gathered(x.shape, indices.shape, axis)
     backward:
       x: |
-        target = zeros(shapes.with_length(grad.shape, axis, x.shape[axis]), grad.dtype)
+        target = broadcast_to(zeros((), grad.dtype), shapes.with_length(grad.shape, axis, x.shape[axis]))
         scatter_add(target, axis, broadcast_to(indices, grad.shape), grad)
     reference: opforge_testing.references.arrays.take_along_axis
     ulp: 0

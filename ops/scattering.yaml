@@ -66,10 +66,7 @@ ops:
     shape: scattered_shape(x, indices, values, axis)
     backward:
       x: untouched(grad, indices, axis)
-      values: |
-        turns = broadcast_to(positions(indices.shape, axis), indices.shape)
-        last_turns = scatter(zeros(grad.shape, "int64"), axis, indices, turns)
-        to_all_values(at_indices(grad, indices, axis) if at_indices(last_turns, indices, axis) == turns else 0, values)
+      values: to_all_values(_last_scattered(grad, axis, indices), values)
     reference: opforge_testing.references.scattering.scatter
     ulp: 0
     domain: {indices: [-3, 2]}
@@ -78,6 +75,26 @@ ops:
       - {x: [3, 3], axis: 1, indices: [2, 3], values: [3, 4]}
       - {x: [3, 2], axis: 0, indices: [2, 2], values: []}
       - {x: [3, 2], axis: 0, indices: [0, 2], values: [0, 2]}
+
+  _last_scattered:
+    doc: For each index of a scatter, the element of x that it points to; but 0 if a later one points there too.
+    kind: external
+    args: [x, indices: int]
+    params:
+      axis: axis
+    order: [x, axis]
+    dtypes: floats
+    complex: true
+    function: opforge_core._externals.scattering.last_scattered
+    shape: indices.shape
+    backward:
+      x: scatter(zeros(x.shape, grad.dtype), axis, indices, grad)
+    reference: opforge_testing.references.scattering.last_scattered
+    ulp: 0
+    domain: {indices: [-3, 2]}
+    cases:
+      - {x: [3], axis: 0, indices: [5]}
+      - {x: [3, 3], axis: 1, indices: [2, 4]}
 
   scatter_reduce:
     doc: |
@@ -196,7 +213,7 @@ ops:
       while fitted.ndim > 0 and fitted.shape[0] == 1:
           fitted = reshape(fitted, fitted.shape[1:])
       spread = broadcast_to(fitted, shapes.indexed(x.shape, indices))
-      return x + _embed(spread, x.shape, indices) if accumulate else _put(x, spread, indices)
+      return _add_at(x, spread, indices) if accumulate else _put(x, spread, indices)
     reference: opforge_testing.references.scattering.index_put
     cases:
       - {x: [4, 3], values: [3], indices: "(0, 2, 0), (1, -1, 1)"}
@@ -259,13 +276,32 @@ ops:
     function: opforge_core._externals.scattering.as_strided
     shape: shapes.within(x.size, shape, strides, offset)
     backward:
-      x: reshape(added_at(grad, as_strided(arange(x.size), shape, strides, offset), (x.size,), 0), x.shape)
+      x: reshape(_strided_sums(grad, x.size, strides, offset), x.shape)
     reference: opforge_testing.references.scattering.as_strided
     ulp: 0
     cases:
       - {x: [2, 3], shape: [3, 2], strides: [1, 2], offset: 1}
       - {x: [2], shape: [0], strides: [5]}
       - {x: [4], shape: [2, 3], strides: [0, -1], offset: 3}
+
+  _strided_sums:
+    doc: A vector of zeros, with each element of x added where as_strided would take it from.
+    kind: external
+    args: [x]
+    params:
+      size: int
+      strides: ints
+      offset: int
+    dtypes: floats
+    complex: true
+    function: opforge_core._externals.scattering.strided_sums
+    shape: (size,)
+    backward:
+      x: as_strided(grad, x.shape, strides, offset)
+    reference: opforge_testing.references.scattering.strided_sums
+    cases:
+      - {x: [3, 2], size: 7, strides: [1, 2], offset: 1}
+      - {x: [2, 3], size: 4, strides: [0, -1], offset: 3}
 
   # ---- Bags of rows
 

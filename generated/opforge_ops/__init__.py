@@ -457,6 +457,13 @@ _put = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+_add_at = _pack.op(
+    "_add_at",
+    "A copy of x with the values, of the selection's shape, added at the key. Repeats add up.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 _last_written = _pack.op(
     "_last_written",
     "x[key], with zeros where a later part of the key names the same element.\n"
@@ -1139,6 +1146,13 @@ scatter = _pack.op(
 )
 scatter_ = _pack.in_place(scatter)
 
+_last_scattered = _pack.op(
+    "_last_scattered",
+    "For each index of a scatter, the element of x that it points to; but 0 if a later one points there too.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 scatter_reduce = _pack.op(
     "scatter_reduce",
     "A copy of x in which each element is combined with the values that scatter would write to it.\n"
@@ -1199,6 +1213,13 @@ as_strided = _pack.op(
     "Elements are numbered in C order, however x lies in memory. To reach outside x is an error.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128. Aliases: size= for shape=, stride= for strides=, storage_offset= for offset=.",
+)
+
+_strided_sums = _pack.op(
+    "_strided_sums",
+    "A vector of zeros, with each element of x added where as_strided would take it from.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _sparse_product = _pack.op(

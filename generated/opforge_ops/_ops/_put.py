@@ -8,7 +8,7 @@ def _formula_shape(x, values, key):
 
 
 def _formula_grad_x(grad, values, key):
-    t = _own.zeros(values.shape, dtype=grad.dtype, device=grad.device)
+    t = _own.broadcast_to(_own.zeros((), dtype=grad.dtype, device=grad.device), values.shape)
     return _own._put(grad, t, key)
 
 

@@ -8,11 +8,8 @@ def _formula_shape(x, shape, strides, offset):
 
 
 def _formula_grad_x(grad, x, shape, strides, offset):
-    t = _own.broadcast_to(_own.zeros((), dtype=grad.dtype, device=grad.device), (x.size,))
-    t_2 = _own.as_strided(_own.arange(x.size, device=grad.device), shape, strides, offset=offset)
-    lanes = _own.reshape(grad, _shapes.with_length((x.size,), 0, t_2.size))
-    places = _own.broadcast_to(_own.reshape(t_2, _shapes.line(lanes.shape, 0)), lanes.shape)
-    return _own.reshape(_own.scatter_add(t, 0, places, lanes), x.shape)
+    t = _own.reshape(_own._strided_sums(grad, x.size, strides, offset), x.shape)
+    return t
 
 
 _op = _assembler.Definer(__name__, "external")

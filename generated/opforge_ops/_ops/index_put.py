@@ -12,7 +12,7 @@ def _formula_kernel(x, values, indices, accumulate):
         return ((fitted_2.ndim > 0) and (fitted_2.shape[0] == 1), fitted_2)
     loop = _loops.repeat(step, 10000, ((values.ndim > 0) and (values.shape[0] == 1), values), gives_up=True)
     spread = _own.broadcast_to(loop[1], _shapes.indexed(x.shape, indices))
-    t = (x + _own._embed(spread, x.shape, indices)) if accumulate else _own._put(x, spread, indices)
+    t = _own._add_at(x, spread, indices) if accumulate else _own._put(x, spread, indices)
     return t
 
 

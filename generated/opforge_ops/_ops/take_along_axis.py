@@ -8,7 +8,7 @@ def _formula_shape(x, indices, axis):
 
 
 def _formula_grad_x(grad, x, indices, axis):
-    target = _own.zeros(_shapes.with_length(grad.shape, axis, x.shape[axis]), dtype=grad.dtype, device=grad.device)
+    target = _own.broadcast_to(_own.zeros((), dtype=grad.dtype, device=grad.device), _shapes.with_length(grad.shape, axis, x.shape[axis]))
     t = _own.scatter_add(target, axis, _own.broadcast_to(indices, grad.shape), grad)
     return t
 

@@ -1,6 +1,6 @@
 """One history for the results of an op that cuts a tensor up along an axis.
 
-By itself, each piece would send back a gradient the size of the whole. Together they need one join.
+Their gradients then need one join, where each by itself would be added to zeros.
 """
 
 from collections.abc import Sequence

@@ -36,8 +36,16 @@ class _Layout:
 
     def covers(self, base: "_Layout") -> bool:
         """Whether it has each element of its base once."""
-        is_as_large = math.prod(self.shape) == math.prod(base.shape)
-        return is_as_large and self._nest([a for a, n in enumerate(self.shape) if n > 1])
+        return math.prod(self.shape) == math.prod(base.shape) and not self.has_repeats()
+
+    def has_repeats(self) -> bool:
+        """Whether two of its elements may lie at one place."""
+        return not self._nest([a for a, n in enumerate(self.shape) if n > 1])
+
+    def within(self, tensor: Tensor, base: "_Layout") -> Tensor:
+        """This part of a tensor that lies as the base does."""
+        offset = tensor._offset + self.offset - base.offset
+        return _C.strided(tensor, self.shape, self.strides, offset)
 
     def overlapping_axes(self) -> list[int]:
         """Short axes without which no two elements lie at one place, as those of windows."""
@@ -73,8 +81,7 @@ def _relayout(
 ) -> Tensor:
     """Linear in `x`; its adjoint swaps `source` and `target`."""
     if not erased and source.lies_as(x) and source.covers(base) and target.covers(base):
-        offset = x._offset + target.offset - source.offset
-        result = _C.strided(x, target.shape, target.strides, offset)
+        result = target.within(x, source)
     else:
         result = _through_scratch(x, base, source, target, erased)
     if x.requires_grad and _C.grad_mode.get():
@@ -119,27 +126,61 @@ def _link(
     _C.record("view", backward, (x,), (result,), ())
 
 
+@dataclass(frozen=True)
+class _Read:
+    """The backward of a view, for its base."""
+
+    whole: _Layout
+    part: _Layout
+
+    def __call__(self, node: _C.Node, grads: Any, needed: Any) -> tuple[Tensor]:
+        return (_relayout(grads[0], self.whole, self.part, self.whole),)
+
+    def add_part(self, total: Tensor, grad: Tensor) -> bool:
+        """As in parts.py."""
+        if _C.grad_mode.get() or not self.whole.lies_as(total) or self.part.has_repeats():
+            return False
+        window = self.part.within(total, self.whole)
+        core_op("add")(window, grad, out=window)
+        return True
+
+
+@dataclass(frozen=True)
+class _Write:
+    """The backward of a write into a part of a base, for the value and the base."""
+
+    whole: _Layout
+    part: _Layout
+    overwrites_gradient = True  # unless grad mode is on
+
+    def __call__(self, node: _C.Node, grads: Any, needed: Any) -> tuple[Tensor | None, ...]:
+        (grad,), whole, part = grads, self.whole, self.part
+        if grad.device in ("cpu", "numpy") and whole.lies_as(grad) and not _C.grad_mode.get():
+            return _C.extract(part.within(grad, whole), ()), grad
+        return (
+            _relayout(grad, whole, whole, part) if needed[0] else None,
+            _relayout(grad, whole, whole, whole, part) if needed[1] else None,
+        )
+
+
 def derive_view(base: Tensor, view: Tensor) -> None:
     whole = _Layout.of(base)
     if whole.repeated_axes():
         raise RuntimeError("this view's base overlaps itself; take the view again from the base")
-    _link(base, view, whole, whole, _Layout.of(view))
+    _C.record("view", _Read(whole, _Layout.of(view)), (base,), (view,), ())
 
 
 def record_view_write(base: Tensor, view: Tensor, value: Tensor) -> None:
     whole, part = _Layout.of(base), _Layout.of(view)
-    # Where nothing of the base is left, neither is its history: a reused buffer starts afresh.
-    inputs = (value,) if view.size == base.size else (value, base)
-    count = len(inputs)
+    if view.size != base.size:
+        _C.record("write", _Write(whole, part), (value, base), (base,), ())
+        return
 
-    def backward(node: _C.Node, grads: Any, needed: Any) -> tuple[Tensor | None, ...]:
-        routes = [(part, None), (whole, part)][:count]
-        return tuple(
-            _relayout(grads[0], whole, whole, *route) if wanted else None
-            for route, wanted in zip(routes, needed, strict=True)
-        )
+    # Nothing of the base is left, so neither is its history: a reused buffer starts afresh.
+    def backward(node: _C.Node, grads: Any, needed: Any) -> tuple[Tensor]:
+        return (_relayout(grads[0], whole, whole, part),)
 
-    _C.record("write", backward, inputs, (base,), ())
+    _C.record("write", backward, (value,), (base,), ())
 
 
 def record_copy(target: Tensor, value: Tensor) -> None:

@@ -51,6 +51,23 @@ def _fill(target: Tensor, value: Any) -> None:
     _C.assign(_NAME, target, value)
 
 
+class _Scattered:
+    """The backward of a write at indices, for the values and the target."""
+
+    overwrites_gradient = True  # unless grad mode is on
+
+    def __init__(self, key: tuple[object, ...]) -> None:
+        self._key = key
+
+    def __call__(self, node: _C.Node, grads: Any, needed: Any) -> tuple[Tensor, Tensor]:
+        (grad,), key = grads, self._key
+        if not _C.grad_mode.get():
+            return _C.extract(grad, key), grad
+        written = core_op("_last_written")(grad, key)
+        zeros = _C.empty(written.shape, grad.dtype, grad.device, True)
+        return written, core_op("_put")(grad, zeros, key)
+
+
 def set_item(target: Tensor, key: Any, value: object) -> None:
     key = index_key(key)
     if not layouts.arrays_in(key):
@@ -59,13 +76,14 @@ def set_item(target: Tensor, key: Any, value: object) -> None:
     # Written to a copy first, which checks, converts and broadcasts the value.
     values = target.data[key]
     _fill(values, value)
-    if _C.grad_mode.get() and (target.requires_grad or values.requires_grad):
-        _C.assign(_NAME, target, core_op("_put")(target, values, key))
-        return
-    _C.assign(_NAME, target, target)  # moves nothing, but checks the target and counts the write
-    if target.device in loaded:
-        changed = _C.to_array(target).copy()
-        changed[key] = _C.to_array(values).copy()
-        write(target, changed)
+    is_recorded = _C.grad_mode.get() and (target.requires_grad or values.requires_grad)
+    is_on_host = target.device != "meta" and target.device not in loaded
+    if is_on_host or not is_recorded:
+        _C.assign(_NAME, target, target)  # moves nothing, but checks the target and counts it
+    if is_recorded:
+        if not (is_on_host and _C.record_scatter("write", _Scattered(key), target, values, key)):
+            _C.assign(_NAME, target, core_op("_put")(target, values, key))
+    elif is_on_host:
+        _C.scatter("set", target, values, key)
     elif target.device != "meta":
-        _C.to_array(target)[key] = _C.to_array(values).copy()
+        write(target, _C.scatter("set", _C.to_array(target).copy(), _C.to_array(values), key))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 from operator import itemgetter
 from typing import Any
 
@@ -10,6 +11,9 @@ import numpy as np
 from opforge_core._shapes.axes import Dims
 
 Key = tuple[Any, ...]
+
+# The last shapes that were joined, the axis, and where each starts. Every piece asks with one tuple.
+_last_starts: list[tuple[Sequence[Dims], int | None, Dims]] = [((), None, (0,))]
 
 
 def reversing(ndim: int, axes: Dims | None) -> tuple[slice, ...]:
@@ -35,9 +39,12 @@ def leading(shape: Dims, whole_axis: int | None) -> Key:
 
 def piece(shapes: Sequence[Dims], axis: int | None, position: int) -> Key:
     """The index of one tensor within the concatenation of all."""
-    length: Any = math.prod if axis is None else itemgetter(axis)
-    start = sum(map(length, shapes[:position]))
-    return slicing(axis and axis % len(shapes[0]), start, start + length(shapes[position]))
+    known, along, starts = _last_starts[0]
+    if known is not shapes or along != axis:
+        length: Any = math.prod if axis is None else itemgetter(axis)
+        starts = tuple(accumulate(map(length, shapes), initial=0))
+        _last_starts[0] = shapes, axis, starts
+    return slicing(axis and axis % len(shapes[0]), starts[position], starts[position + 1])
 
 
 def diagonal(shape: Dims, offset: int) -> Key:

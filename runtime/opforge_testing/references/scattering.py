@@ -55,6 +55,15 @@ def scatter(x: Array, indices: Array, values: Array, axis: int) -> Array:
     return scatter_reduce(x, indices, values, axis, "last", False)
 
 
+def last_scattered(x: Array, indices: Array, axis: int) -> Array:
+    targets = [
+        (*at[:axis], indices[at] % x.shape[axis], *at[axis + 1 :])
+        for at in np.ndindex(*indices.shape)
+    ]
+    kept = [0 if target in targets[i + 1 :] else x[target] for i, target in enumerate(targets)]
+    return objects(kept, indices.shape)
+
+
 def masked_scatter(x: Array, mask: Array, source: Array) -> Array:
     pairs, supply = np.broadcast(x, mask), iter(source.flat)
     return objects([next(supply) if holds else old for old, holds in pairs], pairs.shape)
@@ -65,11 +74,13 @@ def masked_gather(x: Array, mask: Array, shape: Any) -> Array:
     return objects(chosen + [0] * (math.prod(shape) - len(chosen)), tuple(shape))
 
 
+def add_at(x: Array, values: Array, key: Any) -> Any:
+    return x + arrays.embed(values, x.shape, key)
+
+
 def index_put(x: Array, indices: Any, values: Array, accumulate: bool = False) -> Any:
     spread = np.broadcast_to(values, np.shape(x[indices]))
-    return (
-        x + arrays.embed(spread, x.shape, indices) if accumulate else arrays.put(x, spread, indices)
-    )
+    return (add_at if accumulate else arrays.put)(x, spread, indices)
 
 
 def slice_scatter(x: Array, values: Array, axis: int, start: Any, end: Any, step: int) -> Array:
@@ -87,6 +98,13 @@ def select_scatter(x: Array, values: Array, axis: int, index: int) -> Array:
 def as_strided(x: Array, shape: Any, strides: Any, offset: int) -> Array:
     items = [x.flat[offset + int(np.dot(index, strides))] for index in np.ndindex(*shape)]
     return objects(items, tuple(shape))
+
+
+def strided_sums(x: Array, size: int, strides: Any, offset: int) -> Array:
+    totals = [0] * size
+    for index in np.ndindex(*x.shape):
+        totals[offset + int(np.dot(index, strides))] += x[index]
+    return objects(totals, (size,))
 
 
 def sparse_product(

@@ -95,16 +95,39 @@ static int observe_absent(Pass *pass, Node *node, Slot *slot, Tensor **grad)
     return status;
 }
 
-static int pass_on(Pass *pass, Node *node, Tensor **grads, bool has_gradient, bool has_absent)
+/* Fills pass->results; but gives 1 if the node's one gradient has instead been added to its total. */
+static int differentiate(Pass *pass, const Task *task, Tensor **grads)
 {
-    int status = 0;
+    Node *node = task->node;
+    if (node->slot_count == 1 && node->edge_count && pass->needed[0] && !pass->checks_nan) {
+        Tensor **total = &pass->grads[plan_task(&pass->plan, node->edges[0].node)->grads + node->edges[0].slot];
+        int is_added = *total ? add_part(node, grads[0], total) : 0;
+        if (is_added)
+            return is_added;
+    }
+    if (!overwrites_gradient(node) || device_of(grads[0]) >= DEVICE_META)
+        return node_differentiate(node, grads, pass->needed, pass->results);
+    Tensor *own = grads[0];
+    if (task->requested && !pass->fills_grad) /* the caller is still to get it */
+        Py_INCREF(own);
+    else
+        grads[0] = NULL;
+    int status = (own = own_gradient(own)) ? node_differentiate(node, &own, pass->needed, pass->results) : -1;
+    Py_XDECREF(own);
+    return status;
+}
+
+static int pass_on(Pass *pass, const Task *task, Tensor **grads, bool has_gradient, bool has_absent)
+{
+    Node *node = task->node;
     for (int i = 0; i < node->edge_count; i++) {
         Node *input = node->edges[i].node;
         pass->needed[i] = input && task_wanted(plan_task(&pass->plan, input));
         pass->results[i] = NULL;
     }
-    if (has_gradient)
-        status = node_differentiate(node, grads, pass->needed, pass->results);
+    int status = has_gradient ? differentiate(pass, task, grads) : 0;
+    bool is_added = status > 0;
+    status = Py_MIN(status, 0);
     if (status == 0 && pass->checks_nan)
         status = check_for_nan(node, pass->results, node->edge_count);
     for (int i = 0; status == 0 && !pass->retain_graph && i < node->saved_count; i++)
@@ -118,7 +141,7 @@ static int pass_on(Pass *pass, Node *node, Tensor **grads, bool has_gradient, bo
         Task *input = plan_task(&pass->plan, node->edges[i].node);
         if (pass->results[i])
             status = deliver(pass, input, node->edges[i].slot, pass->results[i], node->name);
-        else if (has_gradient ? node->op != NULL : has_absent)
+        else if (has_gradient ? node->op && !is_added : has_absent)
             pass->absent[input->grads + node->edges[i].slot] = true;
         input->pending--;
         push_if_ready(pass, input);
@@ -140,7 +163,7 @@ static int run_task(Pass *pass, Task *task)
         has_absent |= absent[i];
         has_gradient |= grads[i] != NULL;
     }
-    if (task->runs && pass_on(pass, node, grads, has_gradient, has_absent) < 0)
+    if (task->runs && pass_on(pass, task, grads, has_gradient, has_absent) < 0)
         return -1;
     for (int i = 0; (pass->fills_grad || !task->requested) && i < node->slot_count; i++)
         Py_CLEAR(grads[i]);

@@ -4,6 +4,7 @@ core_sources += files(
   'gradients.c',
   'history.c',
   'node.c',
+  'parts.c',
   'plan.c',
   'saved.c',
 )

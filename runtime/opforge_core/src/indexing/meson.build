@@ -1,3 +1,7 @@
 core_sources += files(
+  'combining.c',
   'functions.c',
+  'moves.c',
+  'planes.c',
+  'selection.c',
 )
