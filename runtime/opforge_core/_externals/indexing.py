@@ -22,7 +22,8 @@ def plain(x: Array, dtype: npt.DTypeLike | None = None) -> Array:
 
 def as_terms(values: Array) -> Array:
     """No loop combines half precision."""
-    return converted(values, working_dtype(values.dtype)) if values.itemsize == 2 else values
+    is_half = values.itemsize == 2 and values.dtype.kind not in "iu"
+    return converted(values, working_dtype(values.dtype)) if is_half else values
 
 
 def take(x: Array, indices: Array, axis: int | None) -> Array:
