@@ -49,6 +49,8 @@ helpers:
     outside = grad - columns @ (adjoint(columns) @ grad)
     is_tied = values[..., None, :] <= rounding_noise * values[..., None, :1]
     outside / (nan if is_tied and column_sizes(outside) < rounding_noise * column_sizes(grad) else values[..., None, :])
+  upper_blocks(diagonal, corner): |
+    concat((concat((diagonal, corner), -1), concat((zeros(corner.shape, corner.dtype), diagonal), -1)), -2)
   as_columns(x, is_vector): x[..., None] if is_vector else x
   # The default rtol: the longer side, in rounding errors.
   rank_tolerance(x, rtol): shapes.longer_side(x.shape) * eps if rtol is None else rtol
@@ -67,6 +69,22 @@ ops:
     cases:
       - {x1: [2], x2: [3]}
 
+  _cross:
+    doc: The cross product of 3-vectors.
+    signature: (3),(3)->(3)
+    args: [x1, x2]
+    dtypes: [ints, floats]
+    complex: true
+    op_by_op: complex
+    kernel: |
+      a, b, c = x1
+      d, e, f = x2
+      stack((b * f - c * e, c * d - a * f, a * e - b * d))
+    backward:
+      x1: _cross(conj(x2), grad)
+      x2: _cross(grad, conj(x1))
+    reference: numpy.linalg.cross
+
   cross:
     doc: The cross product of 3-vectors along the axis. The other axes broadcast.
     namespace: linalg
@@ -79,7 +97,7 @@ ops:
     out: true
     kernel: |
       along = shapes.shared_axis(x1.shape, x2.shape, axis, 3)
-      roll(x1 * roll(x2, -1, along) - roll(x1, -1, along) * x2, -1, along)
+      _cross(x1, x2) if along == -1 else moveaxis(_cross(moveaxis(x1, along, -1), moveaxis(x2, along, -1)), -1, along)
     reference: numpy.linalg.cross
     cases:
       - {x1: [2, 3], x2: [3]}
@@ -131,14 +149,10 @@ ops:
     dtypes: [ints, float32, float64]
     complex: true
     out: true
-    function: opforge_core._externals.matrices.matrix_power
+    function: opforge_core._externals.powers.matrix_power
     shape: shapes.square(x.shape)
-    # The corner of the n-th power of [[A, G], [0, A]] is the derivative of A**n along G.
     backward:
-      x: |
-        a = adjoint(x)
-        block = concat((concat((a, grad), -1), concat((zeros(x.shape, x.dtype), a), -1)), -2)
-        matrix_power(block, n)[..., :x.shape[-1], x.shape[-1]:]
+      x: _power_change(adjoint(x), grad, n)
     reference: opforge_testing.references.matrices.matrix_power
     cases:
       - {x: [2, 2, 2], n: 3}
@@ -146,6 +160,28 @@ ops:
       - {x: [1, 1, 2, 2], n: 2}
     examples:
       - {x: [[2.0, 1], [0, 4]], n: -2, result: [[0.25, -0.09375], [0, 0.0625]], gradient: {x: [[-0.171875, -0.09375], [-0.0078125, 0]]}}
+
+  _power_change:
+    doc: The derivative of matrix_power(x, n) along a step.
+    kind: external
+    args: [x, step]
+    params:
+      n: int
+    dtypes: [float32, float64]
+    complex: true
+    function: opforge_core._externals.powers.power_change
+    shape: x.shape
+    # It is the upper right block of the n-th power of [[x, step], [0, x]].
+    backward:
+      x: |
+        twice = _power_change(upper_blocks(adjoint(x), adjoint(step)), upper_blocks(grad, zeros(x.shape, x.dtype)), n)
+        twice[..., :x.shape[-1], x.shape[-1]:]
+      step: _power_change(adjoint(x), grad, n)
+    reference: opforge_testing.references.matrices.power_change
+    cases:
+      - {x: [2, 2], step: [2, 2], n: 3}
+      - {x: [2, 1, 1], step: [2, 1, 1], n: 2}
+      - {x: [2, 2], step: [2, 2], n: 0}
 
   inv:
     doc: The inverse of each square matrix. A singular one is a LinAlgError.
@@ -307,7 +343,8 @@ ops:
         factor, factor_grad = (result, adjoint(grad)) if upper else (adjoint(result), grad)
         product = tril(factor @ factor_grad)
         inner = 0.5 * product if on_diagonal(product) else product
-        hermitian_part(solve(factor, adjoint(solve(factor, inner))))
+        inverse = inv(factor)
+        hermitian_part(inverse @ inner @ adjoint(inverse))
     reference: opforge_testing.references.decompositions.cholesky
     prepare: opforge_testing.references.preparation.dominant_diagonal
     cases:

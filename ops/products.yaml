@@ -1,4 +1,8 @@
 # Matrix products and contractions.
+helpers:
+  # An outer product has nothing to sum.
+  product_of(left, right): left * right if left.shape[-1] == 1 else left @ right
+
 ops:
   matmul:
     doc: The matrix product of x1 and x2. Leading axes broadcast, and a 1-d tensor is a vector.
@@ -15,21 +19,23 @@ ops:
       rows, columns = x1 if x2.ndim == 1 else x1[..., None, :], x2 if x2.ndim == 1 else x2.mT
       products = rows * (columns[..., None, :, :] if x1.ndim > 1 and x2.ndim > 1 else columns)
       reshape(sum(products, -1), shapes.matmul(x1.shape, x2.shape))
-    # Vectors become matrices first. The axis that this adds in front is summed away by the
-    # machinery that undoes broadcasting.
+    # Vectors become matrices first.
     backward:
       x1: |
         columns = grad[..., None] if x2.ndim == 1 else grad
         matrix = columns[..., None, :] if x1.ndim == 1 else columns
-        matrix @ conjugated(x2[None, :] if x2.ndim == 1 else x2.mT)
+        # Where the whole stack met the same matrix, one product can sum over the stack too.
+        if x1.ndim == 2 and x2.ndim > 2 and x2.shape[-1] * (x1.shape[0] + x1.shape[1]) < x1.size:
+            return as_rows(grad.mT).mT @ conjugated(as_rows(x2.mT))
+        product = product_of(matrix, conjugated(x2[None, :] if x2.ndim == 1 else x2.mT))
+        return product[..., 0, :] if x1.ndim == 1 else product
       x2: |
         columns = grad[..., None] if x2.ndim == 1 else grad
         matrix = columns[..., None, :] if x1.ndim == 1 else columns
-        # One product sums over the stack too, where the whole stack met the same matrix.
-        is_shared = x1.ndim > 2 and x2.ndim <= 2
-        rows = as_rows(x1) if is_shared else x1[None, :] if x1.ndim == 1 else x1
-        product = adjoint(rows) @ (as_rows(matrix) if is_shared else matrix)
-        product[..., 0] if x2.ndim == 1 else product
+        if x1.ndim > 2 and shapes.count(x2.shape[:-2], None) == 1:
+            return reshape(adjoint(as_rows(x1)) @ as_rows(matrix), x2.shape)
+        product = product_of(adjoint(x1[None, :] if x1.ndim == 1 else x1), matrix)
+        return product[..., 0] if x2.ndim == 1 else product
     reference: opforge_testing.references.matrices.matmul
     cases:
       - {x1: [2, 3], x2: [3, 4]}
@@ -39,6 +45,8 @@ ops:
       - {x1: [2, 2, 3], x2: [3, 4]}
       - {x1: [2, 1, 2, 3], x2: [3, 3, 2]}
       - {x1: [2, 0], x2: [0, 3]}
+      - {x1: [3, 2], x2: [2, 2, 1]}
+      - {x1: [2, 1, 2], x2: [1, 2, 2]}
 
   tensordot:
     doc: The sum of products over the last `axes` axes of x1 and the first of x2, or over two lists of axes.
@@ -92,7 +100,7 @@ ops:
     complex: true
     out: true
     order: [subscripts]
-    function: opforge_core._externals.matrices.einsum
+    function: opforge_core._externals.contractions.einsum
     shape: shapes.contracted(subscripts, operands.shape)
     backward:
       operands: |

@@ -68,7 +68,7 @@ ops:
     dtypes: [bool, ints, floats]
     out: true
     aliases: {params: {dim: axis}}
-    function: opforge_core._externals.selection.topk
+    function: opforge_core._externals.sorting.topk
     shape: shapes.fewer(x.shape, axis, k), shapes.fewer(x.shape, axis, k)
     backward:
       x: scatter(zeros(x.shape, grad.values.dtype), axis, result.indices, grad.values)
@@ -87,7 +87,7 @@ ops:
     args: [x]
     results: [low, high]
     dtypes: [float32, float64]
-    function: opforge_core._externals.selection.middles
+    function: opforge_core._C.middles
     prepare: opforge_testing.references.selection.without_triples
     shape: x.shape[:-1], x.shape[:-1]
     backward:
@@ -97,6 +97,16 @@ ops:
     cases:
       - {x: [2, 5]}
       - {x: [4]}
+
+  _halfway:
+    doc: (low + high) / 2, without overflow.
+    args: [low, high]
+    dtypes: [float32, float64]
+    kernel: (low + high) / 2 if isfinite(low + high) else low / 2 + high / 2
+    backward:
+      low: grad / 2
+      high: grad / 2
+    reference: opforge_testing.references.selection.halfway
 
   median:
     doc: |
@@ -115,9 +125,8 @@ ops:
     out: true
     kernel: |
       low, high = _middles(merged_rows(x, axis))
-      halfway = (low + high) / 2 if isfinite(low + high) else low / 2 + high / 2
       is_single = method == "lower" or shapes.count(x.shape, axis) % 2 == 1
-      with_kept_axes(low if is_single else halfway, x, axis, keepdims)
+      with_kept_axes(low if is_single else _halfway(low, high), x, axis, keepdims)
     reference: opforge_testing.references.selection.median
     prepare: opforge_testing.references.selection.without_triples
     cases:

@@ -12,7 +12,7 @@ ops:
     result: int64
     out: true
     aliases: {params: {dim: axis}}
-    function: opforge_core._externals.arrays.argsort
+    function: opforge_core._externals.sorting.argsort
     shape: x.shape
     reference: opforge_testing.references.arrays.argsort
     ulp: 0
@@ -26,7 +26,7 @@ ops:
     doc: x sorted along the axis. NaN counts as the largest.
     result: same
     aliases: {}  # PyTorch's also gives the indices
-    function: opforge_core._externals.arrays.sort
+    function: opforge_core._externals.sorting.sort
     backward:
       x: scatter_add(zeros(x.shape, grad.dtype), axis, argsort(x, axis, descending), grad)
     reference: opforge_testing.references.arrays.sort
@@ -47,7 +47,7 @@ ops:
     promote: order
     result: int64
     out: true
-    function: opforge_core._externals.arrays.searchsorted
+    function: opforge_core._externals.sorting.searchsorted
     shape: shapes.searched(x1.shape, x1.shape if sorter is None else sorter.shape, x2.shape)
     reference: opforge_testing.references.arrays.searchsorted
     prepare: opforge_testing.references.preparation.searchable
@@ -64,7 +64,7 @@ ops:
     complex: true
     result: int64
     length: x.ndim
-    function: opforge_core._externals.arrays.nonzero
+    function: opforge_core._externals.sorting.nonzero
     shape: (shapes.unknown(),)
     reference: opforge_testing.references.arrays.nonzero
     ulp: 0
@@ -105,7 +105,7 @@ ops:
     results: [values, indices: int64, inverse_indices: int64, counts: int64]
     dtypes: [bool, ints, floats]
     complex: true
-    function: opforge_core._externals.arrays.unique_all
+    function: opforge_core._externals.sorting.unique_all
     shape: (shapes.unknown(),), (shapes.unknown(),), x.shape, (shapes.unknown(),)
     backward:
       x: take(grad.values / result.counts, result.inverse_indices)
@@ -120,11 +120,14 @@ ops:
 
   unique_values: &unique
     doc: The distinct values of x, sorted. Every NaN is distinct.
-    kind: composite
+    kind: external
     args: [x]
     dtypes: [bool, ints, floats]
     complex: true
-    kernel: unique_all(x).values
+    function: opforge_core._externals.sorting.unique_values
+    shape: (shapes.unknown(),)
+    backward:
+      x: take(grad / unique_all(x).counts, unique_all(x).inverse_indices)
     reference: opforge_testing.references.arrays.unique_values
     ulp: 0
     cases: *unique_cases
@@ -133,12 +136,20 @@ ops:
     <<: *unique
     doc: The distinct values of x, sorted, and how often each occurs.
     results: [values, counts: int64]
-    kernel: unique_all(x).values, unique_all(x).counts
+    function: opforge_core._externals.sorting.unique_counts
+    shape: (shapes.unknown(),), (shapes.unknown(),)
+    backward:
+      x: take(grad.values / result.counts, unique_all(x).inverse_indices)
     reference: opforge_testing.references.arrays.unique_counts
 
   unique_inverse:
-    <<: *unique
     doc: The distinct values of x, sorted, and the place of each element of x among them.
+    kind: composite
+    args: [x]
     results: [values, inverse_indices: int64]
+    dtypes: [bool, ints, floats]
+    complex: true
     kernel: unique_all(x).values, unique_all(x).inverse_indices
     reference: opforge_testing.references.arrays.unique_inverse
+    ulp: 0
+    cases: *unique_cases

@@ -653,6 +653,20 @@ einsum = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+_cross = _pack.op(
+    "_cross",
+    "The cross product of 3-vectors.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_power_change = _pack.op(
+    "_power_change",
+    "The derivative of matrix_power(x, n) along a step.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
 _inverse_or_nan = _pack.op(
     "_inverse_or_nan",
     "inv for use in a gradient, where a singular matrix gives NaN and leaves the others alone.\n"
@@ -1083,6 +1097,13 @@ topk = _pack.op(
 _middles = _pack.op(
     "_middles",
     "The two middle values of each row, which are one if its length is odd; or NaN if it has one.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_halfway = _pack.op(
+    "_halfway",
+    "(low + high) / 2, without overflow.\n"
     "\n"
     "Dtypes: float32, float64.",
 )

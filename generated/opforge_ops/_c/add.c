@@ -5,46 +5,18 @@
 #include "shared/add_c64.h"
 #include "shared/add_f32.h"
 #include "shared/add_f64.h"
+#include "shared/add_i16.h"
+#include "shared/add_i32.h"
 #include "shared/add_i64.h"
+#include "shared/add_i8.h"
+#include "shared/add_u16.h"
+#include "shared/add_u32.h"
+#include "shared/add_u64.h"
+#include "shared/add_u8.h"
 
 OF_INLINE bool add_b(bool x1, bool x2)
 {
     return of_bit_or_b(x1, x2);
-}
-
-OF_INLINE int8_t add_i8(int8_t x1, int8_t x2)
-{
-    return of_add_i8(x1, x2);
-}
-
-OF_INLINE int16_t add_i16(int16_t x1, int16_t x2)
-{
-    return of_add_i16(x1, x2);
-}
-
-OF_INLINE int32_t add_i32(int32_t x1, int32_t x2)
-{
-    return of_add_i32(x1, x2);
-}
-
-OF_INLINE uint8_t add_u8(uint8_t x1, uint8_t x2)
-{
-    return of_add_u8(x1, x2);
-}
-
-OF_INLINE uint16_t add_u16(uint16_t x1, uint16_t x2)
-{
-    return of_add_u16(x1, x2);
-}
-
-OF_INLINE uint32_t add_u32(uint32_t x1, uint32_t x2)
-{
-    return of_add_u32(x1, x2);
-}
-
-OF_INLINE uint64_t add_u64(uint64_t x1, uint64_t x2)
-{
-    return of_add_u64(x1, x2);
 }
 
 OF_LOOP(add_b, OF_TAKES(b, b), OF_RETURNS(b))

@@ -15,5 +15,5 @@ _op.signature("bool ints floats", "same -> int64")
 DEFINITION = _op.finish(
     out=True,
     body=_formula_shape,
-    function="opforge_core._externals.arrays.argsort",
+    function="opforge_core._externals.sorting.argsort",
 )

@@ -14,6 +14,7 @@ def _formula_grad_x(grad, result, upper):
     else:
         t = _own.matrix_transpose(result)
         factor = _own.conj(t) if _shapes.is_complex(t.dtype) else t
+    inverse = _own.linalg.inv(factor)
     if upper:
         t_2 = _own.matrix_transpose(grad)
         factor_grad = _own.conj(t_2) if _shapes.is_complex(t_2.dtype) else t_2
@@ -23,8 +24,8 @@ def _formula_grad_x(grad, result, upper):
     t_3 = _own.arange(_shapes.matrix(product.shape)[-1], device=grad.device)
     t_4 = _own.arange(_shapes.matrix(product.shape)[-2], device=grad.device)
     inner = _rules.select((t_3 - t_4[:, None]) == 0, 0.5 * product, product, grad)
-    t_5 = _own.matrix_transpose(_own.linalg.solve(factor, inner))
-    t_6 = _own.linalg.solve(factor, _own.conj(t_5) if _shapes.is_complex(t_5.dtype) else t_5)
+    t_5 = _own.matrix_transpose(inverse)
+    t_6 = (inverse @ inner) @ (_own.conj(t_5) if _shapes.is_complex(t_5.dtype) else t_5)
     t_7 = _own.matrix_transpose(t_6)
     t_8 = t_6 + (_own.conj(t_7) if _shapes.is_complex(t_7.dtype) else t_7)
     return 0.5 * t_8

@@ -5,8 +5,12 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 def _formula_kernel(x1, x2, axis):
     along = _shapes.shared_axis(x1.shape, x2.shape, axis, 3)
-    t = (x1 * _own.roll(x2, -1, axis=along)) - (_own.roll(x1, -1, axis=along) * x2)
-    return _own.roll(t, -1, axis=along)
+    if along == (-1):
+        t_2 = _own._cross(x1, x2)
+    else:
+        t = _own._cross(_own.moveaxis(x1, along, -1), _own.moveaxis(x2, along, -1))
+        t_2 = _own.moveaxis(t, -1, along)
+    return t_2
 
 
 _op = _assembler.Definer(__name__, "composite")

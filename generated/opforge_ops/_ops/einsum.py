@@ -25,5 +25,5 @@ DEFINITION = _op.finish(
     out=True,
     body=_formula_shape,
     forms="variadic",
-    function="opforge_core._externals.matrices.einsum",
+    function="opforge_core._externals.contractions.einsum",
 )

@@ -8,38 +8,60 @@ def _formula_shape(x1, x2):
 
 
 def _formula_grad_x1(grad, x1, x2):
-    columns = grad[..., None] if (x2.ndim == 1) else grad
-    matrix = columns[..., None, :] if (x1.ndim == 1) else columns
-    t = x2[None, :] if (x2.ndim == 1) else _own.matrix_transpose(x2)
-    t_2 = matrix @ (_own.conj(t) if _shapes.is_complex(t.dtype) else t)
-    return t_2
+    t = ((x1.ndim == 2) and (x2.ndim > 2)) and ((x2.shape[-1] * (x1.shape[0] + x1.shape[1])) < x1.size)
+    if t:
+        t_2 = _own.matrix_transpose(grad)
+        if t_2.ndim == 2:
+            t_4 = t_2
+        else:
+            t_3 = _own.reshape(t_2, _shapes.merged_last(t_2.shape[:-1], None) + t_2.shape[-1:])
+            t_4 = t_3
+        t_5 = _own.matrix_transpose(x2)
+        if t_5.ndim == 2:
+            t_7 = t_5
+        else:
+            t_6 = _own.reshape(t_5, _shapes.merged_last(t_5.shape[:-1], None) + t_5.shape[-1:])
+            t_7 = t_6
+        t_8 = _own.matrix_transpose(t_4) @ (_own.conj(t_7) if _shapes.is_complex(t_7.dtype) else t_7)
+        t_12 = t_8
+    else:
+        columns = grad[..., None] if (x2.ndim == 1) else grad
+        matrix = columns[..., None, :] if (x1.ndim == 1) else columns
+        if x2.ndim == 1:
+            t_10 = x2[None, :]
+        else:
+            t_9 = _own.matrix_transpose(x2)
+            t_10 = t_9
+        t_11 = _own.conj(t_10) if _shapes.is_complex(t_10.dtype) else t_10
+        product = (matrix * t_11) if (matrix.shape[-1] == 1) else (matrix @ t_11)
+        t_12 = product[..., 0, :] if (x1.ndim == 1) else product
+    return t_12
 
 
 def _formula_grad_x2(grad, x1, x2):
-    is_shared = (x1.ndim > 2) and (x2.ndim <= 2)
-    if is_shared:
-        if x1.ndim == 2:
-            t_2 = x1
-        else:
-            t = _own.reshape(x1, _shapes.merged_last(x1.shape[:-1], None) + x1.shape[-1:])
-            t_2 = t
-        rows = t_2
-    else:
-        rows = x1[None, :] if (x1.ndim == 1) else x1
-    t_3 = _own.matrix_transpose(rows)
+    t = (x1.ndim > 2) and (_shapes.count(x2.shape[:-2], None) == 1)
     columns = grad[..., None] if (x2.ndim == 1) else grad
     matrix = columns[..., None, :] if (x1.ndim == 1) else columns
-    if is_shared:
-        if matrix.ndim == 2:
-            t_5 = matrix
+    if t:
+        if x1.ndim == 2:
+            t_3 = x1
         else:
-            t_4 = _shapes.merged_last(matrix.shape[:-1], None) + matrix.shape[-1:]
-            t_5 = _own.reshape(matrix, t_4)
-        t_6 = t_5
+            t_2 = _own.reshape(x1, _shapes.merged_last(x1.shape[:-1], None) + x1.shape[-1:])
+            t_3 = t_2
+        t_4 = _own.matrix_transpose(t_3)
+        if matrix.ndim == 2:
+            t_6 = matrix
+        else:
+            t_5 = _shapes.merged_last(matrix.shape[:-1], None) + matrix.shape[-1:]
+            t_6 = _own.reshape(matrix, t_5)
+        t_7 = (_own.conj(t_4) if _shapes.is_complex(t_4.dtype) else t_4) @ t_6
+        t_10 = _own.reshape(t_7, x2.shape)
     else:
-        t_6 = matrix
-    product = (_own.conj(t_3) if _shapes.is_complex(t_3.dtype) else t_3) @ t_6
-    return product[..., 0] if (x2.ndim == 1) else product
+        t_8 = _own.matrix_transpose(x1[None, :] if (x1.ndim == 1) else x1)
+        t_9 = _own.conj(t_8) if _shapes.is_complex(t_8.dtype) else t_8
+        product = (t_9 * matrix) if (t_9.shape[-1] == 1) else (t_9 @ matrix)
+        t_10 = product[..., 0] if (x2.ndim == 1) else product
+    return t_10
 
 
 _op = _assembler.Definer(__name__, "external")

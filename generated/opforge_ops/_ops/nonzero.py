@@ -18,5 +18,5 @@ DEFINITION = _op.finish(
     body=_formula_shape,
     length=_formula_length,
     forms="single",
-    function="opforge_core._externals.arrays.nonzero",
+    function="opforge_core._externals.sorting.nonzero",
 )

@@ -18,5 +18,5 @@ DEFINITION = _op.finish(
     compares_order=True,
     body=_formula_shape,
     forms="single single optional",
-    function="opforge_core._externals.arrays.searchsorted",
+    function="opforge_core._externals.sorting.searchsorted",
 )

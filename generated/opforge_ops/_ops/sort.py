@@ -22,5 +22,5 @@ _op.gradient("floats", "grad x -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(
     out=True,
     body=_formula_shape,
-    function="opforge_core._externals.arrays.sort",
+    function="opforge_core._externals.sorting.sort",
 )

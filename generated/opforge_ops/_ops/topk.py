@@ -25,5 +25,5 @@ _op.gradient("floats", "grad:values x.shape result:indices -> x", None, _formula
 DEFINITION = _op.finish(
     out=True,
     body=_formula_shape,
-    function="opforge_core._externals.selection.topk",
+    function="opforge_core._externals.sorting.topk",
 )

@@ -20,5 +20,5 @@ _op.gradient("floats complexes", "grad:values result:inverse_indices result:coun
 DEFINITION = _op.finish(
     shape_needs_values=True,
     body=_formula_shape,
-    function="opforge_core._externals.arrays.unique_all",
+    function="opforge_core._externals.sorting.unique_all",
 )

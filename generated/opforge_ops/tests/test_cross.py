@@ -19,11 +19,12 @@ OP = Op(
             {
                 "t": ("query", "shape", "x2"),
                 "along": ("shapes", "shared_axis", ("query", "shape", "x1"), "t", "axis", 3),
-                "t_2": ("multiply", ("roll", "x1", -1, "along"), "x2"),
-                "t_3": ("subtract", ("multiply", "x1", ("roll", "x2", -1, "along")), "t_2"),
-                "t_4": ("roll", "t_3", -1, "along"),
+                "t_2": ("moveaxis", "x2", "along", -1),
+                "t_3": ("_cross", ("moveaxis", "x1", "along", -1), "t_2"),
+                "t_4": ("moveaxis", "t_3", -1, "along"),
+                "t_5": ("if", ("python", "==", "along", -1), ("_cross", "x1", "x2"), "t_4"),
             },
-            ("t_4",),
+            ("t_5",),
         ),
     },
 )

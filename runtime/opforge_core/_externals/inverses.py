@@ -1,4 +1,7 @@
-"""Inverses, determinants and the cofactors that are their derivatives, on NumPy's LAPACK."""
+"""Inverses, determinants and the cofactors that are their derivatives, on NumPy's LAPACK.
+
+`_C.small_factors` does the same for small real matrices, unless one is nearly singular or extreme.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from opforge_core import _C
 from opforge_core._externals.arrays import Array
-from opforge_core._externals.matrices import ROOM, finite
+from opforge_core._externals.matrices import ROOM, finite, is_moderate
 
 _LARGEST_EXPANDED = 6  # up to here, eliminations can replace the last SVD, and round less
 _LARGEST_REFINED = 16  # the determinant of a larger matrix has more error from its elimination
@@ -15,14 +19,16 @@ _LARGEST_REFINED = 16  # the determinant of a larger matrix has more error from 
 
 def _with_room(x: Array) -> tuple[Array, Array | None]:
     """Scales down each matrix in which an elimination could overflow. Gives the scales, if any."""
-    sizes, limit = np.abs(x), np.finfo(x.dtype).max * ROOM
-    if sizes.max(initial=0) <= limit:
+    if is_moderate(x):
         return x, None
+    sizes, limit = np.abs(x), np.finfo(x.dtype).max * ROOM
     scale = np.where(sizes.max((-2, -1), keepdims=True) > limit, ROOM, 1).astype(sizes.dtype)
     return x * scale, scale
 
 
 def inv(x: Array) -> Any:
+    if (found := _C.small_factors("inv", x)) is not None:
+        return found
     x, scale = _with_room(x)
     return np.linalg.inv(x) if scale is None else np.linalg.inv(x) * scale
 
@@ -34,6 +40,8 @@ def pinv(x: Array, rtol: Any) -> Any:
 
 
 def solve(x1: Array, x2: Array) -> Any:
+    if (found := _C.small_factors("solve", x1, x2)) is not None:
+        return found
     x1, scale = _with_room(x1)
     if scale is None:
         return np.linalg.solve(x1, x2)
@@ -42,7 +50,9 @@ def solve(x1: Array, x2: Array) -> Any:
     return np.linalg.solve(x1, x2 * scale)
 
 
-def slogdet(x: Array) -> tuple[Any, Any]:
+def slogdet(x: Array) -> Any:
+    if (found := _C.small_factors("slogdet", x)) is not None:
+        return found
     x, scale = _with_room(x)
     sign, logarithm = np.linalg.slogdet(x)
     return sign, logarithm if scale is None else logarithm - x.shape[-1] * np.log(scale[..., 0, 0])
@@ -50,6 +60,8 @@ def slogdet(x: Array) -> tuple[Any, Any]:
 
 def det(x: Array) -> Any:
     """NumPy takes exp of a sum of logarithms, which loses digits unless the result is near 1."""
+    if (found := _C.small_factors("det", x)) is not None:
+        return found
     found, side = np.asarray(np.linalg.det(x)), x.shape[-1]
     if x.dtype.char in "fF" or side > _LARGEST_REFINED:  # single precision is computed in double
         return found
@@ -97,6 +109,8 @@ def inverse_or_nan(x: Array) -> Any:
 
 
 def cofactors(x: Array) -> Any:
+    if (found := _C.small_factors("cofactors", x)) is not None:
+        return found
     # Both come from one LU factorisation, whose errors cancel in the product (Stewart).
     determinant = np.asarray(np.linalg.det(x))
     is_regular = np.abs(determinant) >= np.finfo(x.dtype).tiny

@@ -1,78 +1,83 @@
 """Products and factorisations, on NumPy's BLAS and LAPACK."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
+from opforge_core import _C
 from opforge_core._dtypes import converted, result_type
 from opforge_core._externals.arrays import Array
-from opforge_core._shapes.contractions import read_subscripts
 
 ROOM = 2.0**-32  # scales down what could overflow in a factorisation
 _FLOAT32 = np.dtype(np.float32)
-_WORTH_PLANNING = 20_000  # products; below this, finding BLAS calls costs more than it saves
-
-
-def einsum(operands: Sequence[Array], subscripts: str) -> Any:
-    inputs, output, lengths = read_subscripts(subscripts, tuple(x.shape for x in operands))
-    is_inexact = operands[0].dtype.kind in "fc"
-    plans = is_inexact and len(operands) > 1 and math.prod(lengths.values()) > _WORTH_PLANNING
-    # NumPy's own loop adds in sequence, which single precision can't afford.
-    narrowest = np.float32 if plans else np.float64
-    if is_inexact:
-        operands = [x.astype(result_type(x.dtype, narrowest), copy=False) for x in operands]
-    return np.einsum(f"{','.join(inputs)}->{output}", *operands, optimize=plans)
+_LEAST_OUTER_ROW = 16
 
 
 def matmul(x1: Array, x2: Array) -> Any:
-    """NumPy has no BLAS for float16, and multiplies a stack by one matrix an item at a time."""
+    if (found := _C.small_product(x1, x2)) is not None:
+        return found
+    return _large_product(x1, x2)
+
+
+def _large_product(x1: Array, x2: Array) -> Any:
+    """NumPy has no BLAS for float16 or for an outer product, and multiplies a stack by one matrix
+    an item at a time. A product of float16 is left in float32."""
     if x1.dtype.char == "e":
-        return matmul(converted(x1, _FLOAT32), converted(x2, _FLOAT32))
-    # Copying the stack into rows pays only if the matrix, which is packed each time, is larger.
-    if x1.ndim < 3 or x2.ndim != 2 or not (x1.flags.c_contiguous or x1.shape[-2] < x2.shape[1]):
+        x1, x2 = converted(x1, _FLOAT32), converted(x2, _FLOAT32)
+    if x1.ndim < 2 or x2.ndim < 2:
         return x1 @ x2
-    result, rows = np.empty((*x1.shape[:-1], x2.shape[1]), x1.dtype), math.prod(x1.shape[:-1])
-    np.matmul(x1.reshape(rows, len(x2)), x2, out=result.reshape(rows, x2.shape[1]))
+    if x1.shape[-1] == 1 and x2.shape[-1] >= _LEAST_OUTER_ROW and x1.dtype.kind == "f":
+        products = x1 * x2
+        return np.add(products, 0, products)  # as a sum of one term is never -0
+    inner, columns = x2.shape[-2:]
+    # Copying the stack into rows pays only if the matrix, which is packed each time, is larger.
+    is_shared = x1.ndim > 2 and x1.ndim >= x2.ndim and math.prod(x2.shape[:-2]) == 1
+    if not (is_shared and (x1.flags.c_contiguous or x1.shape[-2] < columns)):
+        return x1 @ x2
+    result, rows = np.empty((*x1.shape[:-1], columns), x1.dtype), math.prod(x1.shape[:-1])
+    np.matmul(x1.reshape(rows, inner), x2.reshape(inner, columns), result.reshape(rows, columns))
     return result
 
 
 def linear(x: Array, weight: Array, bias: Array | None) -> Any:
-    result = matmul(x, weight.T)
+    result = (_large_product if x.dtype.char == "e" else matmul)(x, weight.T)  # to round once
     if bias is not None:
         result += bias
     return result
 
 
-def matrix_power(x: Array, n: int) -> Array:
-    if n < 0 and x.dtype.kind in "iu":
-        raise TypeError(f"a negative power needs a floating dtype, not {x.dtype}")
-    return np.linalg.matrix_power(x, n)
+def is_moderate(x: Array) -> bool:
+    """A quick test that no element is NaN, or near overflow. Some that fail it are neither."""
+    return math.isfinite(np.vdot(x, x).real)
 
 
 def _hermitian_part(x: Array) -> Array:
     mirrored = x.mT.conj()
+    if x.tobytes() == mirrored.tobytes():
+        return x
     return np.where(x == mirrored, x, x / 2 + mirrored / 2)
 
 
 def _pivot_phases(columns: Array) -> Any:
     """What makes each complex column's largest element real and positive."""
-    if columns.dtype.kind != "c" or not columns.size:
+    if not columns.size:
         return np.ones((), columns.dtype)
     pivots = np.take_along_axis(columns, np.abs(columns).argmax(-2, keepdims=True), -2)
     return np.sign(pivots).conj()
 
 
-def cholesky(x: Array, upper: bool) -> Array:
+def cholesky(x: Array, upper: bool) -> Any:
+    if (found := _C.small_factors("upper_cholesky" if upper else "lower_cholesky", x)) is not None:
+        return found
     return np.linalg.cholesky(_hermitian_part(x), upper=upper)
 
 
 def qr(x: Array, mode: Literal["reduced", "complete"]) -> tuple[Array, Array]:
     """A column whose norm could overflow is scaled down, which leaves Q as it is."""
-    sizes, limit = np.abs(x), np.finfo(x.dtype).max * ROOM
-    if sizes.max(initial=0) <= limit:
+    if is_moderate(x):
         return np.linalg.qr(x, mode)
+    sizes, limit = np.abs(x), np.finfo(x.dtype).max * ROOM
     scale = np.where(sizes.max(-2, keepdims=True, initial=0) > limit, ROOM, 1).astype(sizes.dtype)
     q, r = np.linalg.qr(x * scale, mode)
     return q, r / scale
@@ -80,7 +85,7 @@ def qr(x: Array, mode: Literal["reduced", "complete"]) -> tuple[Array, Array]:
 
 def eigh(x: Array) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(_hermitian_part(finite(x)))
-    return values, vectors * _pivot_phases(vectors)
+    return values, vectors * _pivot_phases(vectors) if x.dtype.kind == "c" else vectors
 
 
 def eigvalsh(x: Array) -> Array:
@@ -89,7 +94,7 @@ def eigvalsh(x: Array) -> Array:
 
 def finite(x: Array) -> Array:
     """LAPACK may answer NaN with ordinary numbers, and infinity with no answer at all."""
-    if not np.isfinite(x).all():
+    if not (is_moderate(x) or np.isfinite(x).all()):
         raise np.linalg.LinAlgError("the matrix holds an infinity or NaN")
     return x
 
@@ -102,10 +107,11 @@ def eig(x: Array) -> tuple[Array, Array]:
 
 def svd(x: Array, full_matrices: bool) -> tuple[Array, Array, Array]:
     u, s, vh = np.linalg.svd(finite(x), full_matrices)
-    k = s.shape[-1]
-    phases = _pivot_phases(vh[..., :k, :].mT)
-    vh[..., :k, :].mT[...] *= phases
-    u[..., :k] *= phases.conj()
+    if x.dtype.kind == "c":
+        k = s.shape[-1]
+        phases = _pivot_phases(vh[..., :k, :].mT)
+        vh[..., :k, :].mT[...] *= phases
+        u[..., :k] *= phases.conj()
     return u, s, vh
 
 

@@ -41,6 +41,12 @@ def matrix_power(x: Array, n: int) -> Any:
     return reduce(matmul, [x if n > 0 else inv(x)] * abs(n) if n else [], identity)
 
 
+def power_change(x: Array, step: Array, n: int) -> Any:
+    """For n >= 0: the step takes the place of each factor in turn."""
+    terms = [matmul(matmul(matrix_power(x, i), step), matrix_power(x, n - 1 - i)) for i in range(n)]
+    return reduce(operator.add, terms, np.zeros(x.shape, object))
+
+
 @takes_balls
 def det(x: Array) -> Any:
     return _each_matrix(_det, x.shape[:-2], x)

@@ -62,6 +62,10 @@ def middles(x: Array) -> tuple[Array, Array]:
     return both[..., 0], both[..., 1]
 
 
+def halfway(low: Number, high: Number) -> Number:
+    return (low + high) / 2
+
+
 def median(x: Array, axis: Any, keepdims: bool, method: str) -> Any:
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     kept = [length for each, length in enumerate(x.shape) if each not in axes]
