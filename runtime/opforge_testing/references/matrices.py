@@ -42,7 +42,9 @@ def matrix_power(x: Array, n: int) -> Any:
 
 
 def power_change(x: Array, step: Array, n: int) -> Any:
-    """For n >= 0: the step takes the place of each factor in turn."""
+    """The step takes the place of each factor in turn."""
+    if n < 0:
+        return power_change(inv(x), -matmul(matmul(inv(x), step), inv(x)), -n)
     terms = [matmul(matmul(matrix_power(x, i), step), matrix_power(x, n - 1 - i)) for i in range(n)]
     return reduce(operator.add, terms, np.zeros(x.shape, object))
 
