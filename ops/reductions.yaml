@@ -20,6 +20,20 @@ ops:
     cases:
       - {x: [4], dtype: complex128}
 
+  _sum_of_products:
+    doc: The sum of x1 * x2 over the axes.
+    kind: reduction
+    args: [x1, x2]
+    dtypes: [float32, float64]
+    complex: true
+    start: 0.0
+    element: x1 * x2
+    combine: left + right
+    backward:
+      x1: grad * conjugated(x2)
+      x2: grad * conjugated(x1)
+    reference: opforge_testing.references.folds.sum_of_products
+
   prod:
     doc: The product of x over the axes. Small integers are multiplied in 64 bits.
     kind: reduction

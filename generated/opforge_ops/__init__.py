@@ -121,6 +121,13 @@ sum = _pack.op(
     {"sum": "method"},
 )
 
+_sum_of_products = _pack.op(
+    "_sum_of_products",
+    "The sum of x1 * x2 over the axes.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
 prod = _pack.op(
     "prod",
     "The product of x over the axes. Small integers are multiplied in 64 bits.\n"

@@ -8,6 +8,7 @@ sources = files(
   '_c/empty.c',
   '_c/_progression.c',
   '_c/sum.c',
+  '_c/_sum_of_products.c',
   '_c/prod.c',
   '_c/_ldexp.c',
   '_c/_octaves.c',

@@ -72,10 +72,10 @@ def all_results():
 
 
 def reduction_results():
-    """The loops on eight states, which only a whole reduction reaches."""
+    """The loops of rows, which only a whole reduction reaches."""
     random, results = np.random.default_rng(0), {}
     for path in sorted(SOURCES.glob("*.c")):
-        if "_of_eight" not in path.read_text(encoding="utf-8"):
+        if "_of_rows" not in path.read_text(encoding="utf-8"):
             continue
         op = builtin_op(path.stem)
         tensors = list(inspect.signature(op).parameters).index("axis")

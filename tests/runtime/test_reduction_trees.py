@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
 
-EDGES = (8, 16, 32, 64, 128, 256, 512, 1024, 4096, 8192)
+EDGES = (8, 16, 32, 64, 128, 256, 512, 1024, 4096, 8192, 16384)
 LENGTHS = [1, 3, 300, 1500, *(edge + step for edge in EDGES for step in (-1, 0, 1))]
 
 
@@ -44,6 +44,82 @@ def test_the_first_of_equals_is_found_in_any_layout(shape, dtype, device):
         for axis in (None, *range(array.ndim)):
             assert_array_equal(of.argmax(x, axis).numpy(), array.argmax(axis))
             assert_array_equal(of.argmin(x, axis).numpy(), array.argmin(axis))
+
+
+def layouts_of(values):
+    yield from (values, values.T, values[..., ::-1], values[..., 1:], values[::2])
+    yield np.broadcast_to(values[..., :1], values.shape)
+    yield np.broadcast_to(values[:1], values.shape)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "f4", "f8", "c8"])
+@pytest.mark.parametrize(
+    "shape",
+    [(9001, 3), (1024, 2), (517, 17), (600, 64), (2, 2700, 3), (3, 9, 70), (9, 5, 21), (17, 2070),
+     (2, 3, 8200)],
+)  # fmt: skip
+def test_any_axes_of_any_layout(shape, dtype):
+    values = np.random.default_rng(0).integers(-99, 100, shape).astype(dtype)
+    for array in layouts_of(values):
+        x = of.asarray(array)
+        for axis in (None, *range(array.ndim), (0, -1)):
+            assert_array_equal(of.sum(x, axis), array.sum(axis))
+            assert_array_equal(of.any(x == 99, axis), (array == 99).any(axis))
+            if dtype != "c8" and axis != (0, -1):
+                assert_array_equal(of.argmin(x, axis), array.argmin(axis))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "f4"])
+@pytest.mark.parametrize("columns", [63, 64, 127, 128, 5000])
+def test_positions_that_lie_far_apart(dtype, columns):
+    values = np.zeros((columns, 520), dtype).T
+    for row in (0, 65, 450, 511, 519):
+        values[...] = 0
+        values[row:, -1] = 1
+        assert of.argmax(values).item() == values.argmax()
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((600_011,), 0), ((200_003, 3), 0), ((3, 300_007), 1), ((5003, 131), 0),
+                        ((5003, 131), 1)],
+)  # fmt: skip
+def test_a_long_sum_is_pairwise_on_any_number_of_threads(shape, axis):
+    x = np.random.default_rng(0).uniform(0.1, 0.1001, shape).astype(np.float32)
+    before, found = of.get_num_threads(), []
+    try:
+        for threads in (1, 2, 5):
+            of.set_num_threads(threads)
+            found.append(of.sum(x, axis).numpy())
+    finally:
+        of.set_num_threads(before)
+    assert all(np.array_equal(each, found[0]) for each in found)
+    assert_allclose(found[0], x.sum(axis, np.float64), rtol=3 * np.finfo("f4").eps)
+
+
+@pytest.fixture(scope="module")
+def weighing(build_pack):
+    return build_pack("""
+        format: 1
+        pack: weighing
+        ops:
+          moment:
+            doc: A sum that uses two tensors, a parameter and the position.
+            kind: reduction
+            args: [x, weight]
+            params: {shift: int = 0}
+            dtypes: [int64]
+            element: x * (position + shift) + weight
+            combine: left + right
+    """)
+
+
+@pytest.mark.parametrize("shape", [(70, 300), (1003, 3), (9, 4100), (20, 13)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_element_sees_broadcast_operands_and_its_position(weighing, shape, axis):
+    x, weights = np.random.default_rng(0).integers(-9, 10, (2, *shape))
+    for weight in (weights, weights[0], weights[:, :1], weights[:1, :1], weights.astype("i1")):
+        expected = (x * (np.indices(shape)[axis] + 5) + weight).sum(axis)
+        assert_array_equal(weighing.moment(x, weight, axis=axis, shift=5), expected)
 
 
 @pytest.fixture(scope="module")

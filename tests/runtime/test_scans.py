@@ -91,11 +91,35 @@ def test_threads_change_nothing(shape):
         for threads in (1, 2, 5):
             of.set_num_threads(threads)
             found.append(of.cumulative_sum(x, axis).numpy())
+            assert_array_equal(of.cumulative_sum(x > 0.5, axis), np.cumsum(x > 0.5, axis))
     finally:
         of.set_num_threads(before)
     assert all(np.array_equal(each, found[0]) for each in found)
     bound = np.log2(shape[axis]) * np.finfo("f4").eps  # half an eps a level, up and down again
     assert_allclose(found[0], np.cumsum(x, axis, np.float64), rtol=bound)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f2", "f4"])
+@pytest.mark.parametrize(
+    "shape", [(1025,), (3, 2100), (2100, 3), (70, 5), (2, 1100, 3), (9, 3, 64)]
+)
+def test_a_scan_that_never_rounds_goes_on_across_its_stretches(shape, dtype):
+    values = np.random.default_rng(0).integers(-60, 60, shape).astype(dtype)
+    if dtype != "i1":
+        values.flat[values.size * 9 // 10] = np.nan
+    for array in (values, values.T, values[::-1]):
+        for axis in range(array.ndim):
+            peaks, places = np.maximum.accumulate(array, axis), np.indices(array.shape)[axis]
+            is_new = (array == peaks) | np.isnan(array)
+            found = of.cummax(array, axis)
+            assert_array_equal(found.values, peaks, strict=True)
+            assert_array_equal(found.indices, np.maximum.accumulate(places * is_new, axis))
+            if dtype == "i1":
+                for each in (array, array.astype("i8")):
+                    expected = np.cumulative_sum(each, axis=axis, include_initial=True)
+                    assert_array_equal(
+                        of.cumulative_sum(each, axis, include_initial=True), expected
+                    )
 
 
 def test_only_the_result_is_of_the_size_of_the_batch():

@@ -52,6 +52,7 @@ def test_no_loop_stays_scalar(instruction_set):
     assert len(loops) > 1000
     # All that these do is add at computed places, which may repeat, so they must go in order.
     serial = r"loop_(picked|pick|blend)_grad_x_f(32|64)(_in_lanes)?"
+    serial += r"|loop_\w+_in_series"  # each step of such a scan needs the last
     if instruction_set == "avx2":  # it has no instruction to store, or load pairs, at a given step
         serial += "|loop_added_windows_(f32|f64|grad_x_c128)"
     scalar = {name for name in scalar_ones(loops) if not re.fullmatch(serial, name)}

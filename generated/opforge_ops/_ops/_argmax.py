@@ -34,7 +34,7 @@ def _argmax_combine_real(left_0, left_1, right_0, right_1):
     return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="37b0dfd896c77a58")
+_op = _assembler.Definer(__name__, "reduction", digest="179e8fafa6f17c5a")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

@@ -19,7 +19,7 @@ def _peak_combine_real(left_0, left_1, right_0, right_1):
     return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
 
 
-_op = _assembler.Definer(__name__, "reduction", results="value place", digest="e08de85d8b5489e8")
+_op = _assembler.Definer(__name__, "reduction", results="value place", digest="a7a6d4f624c63edf")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("place", "int", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)

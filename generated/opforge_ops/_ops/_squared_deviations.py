@@ -37,7 +37,7 @@ def _formula_grad_centre(grad, x, centre, axis, keepdims):
     return (2 * grad) * (centre - x)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="62ec3be829d7d2fd")
+_op = _assembler.Definer(__name__, "reduction", digest="6d60a67ee1bf48eb")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("centre", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)

@@ -76,7 +76,7 @@ def _formula_grad_centre(grad, x, centre, divisor, axis, keepdims):
     return ((2 * grad) / divisor) * (centre - x)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="68d749f0b118b40c")
+_op = _assembler.Definer(__name__, "reduction", digest="bc80934e77dfd95f")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("centre", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)

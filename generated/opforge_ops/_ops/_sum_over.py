@@ -84,7 +84,7 @@ def _formula_grad_x(grad, divisor, x, axis, keepdims):
     return grad / divisor
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="c6d6fddf4d0191bb")
+_op = _assembler.Definer(__name__, "reduction", digest="f2fca3e0e79899c1")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("divisor", "scalar", "float", default=1.0)

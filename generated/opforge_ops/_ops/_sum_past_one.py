@@ -27,7 +27,7 @@ def _formula_grad_weight(grad, weight, axis, keepdims):
     return t_3
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="63efde921dde5f76")
+_op = _assembler.Definer(__name__, "reduction", digest="2305d87b9cc3d6b1")
 _op.parameter("weight", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

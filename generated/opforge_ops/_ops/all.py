@@ -120,7 +120,7 @@ def _all_start_c128():
     return _np.bool(True)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="1fd71e138e5ad4c8")
+_op = _assembler.Definer(__name__, "reduction", digest="28c44975867bf4fc")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
 _op.parameter("keepdims", "keepdims", "bool", default=False, aliases=("keepdim",))

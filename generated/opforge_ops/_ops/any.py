@@ -120,7 +120,7 @@ def _any_start_c128():
     return _np.bool(False)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="0e3d6722dc38331d")
+_op = _assembler.Definer(__name__, "reduction", digest="50a0c0a1391d026c")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
 _op.parameter("keepdims", "keepdims", "bool", default=False, aliases=("keepdim",))

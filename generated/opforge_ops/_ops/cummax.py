@@ -40,7 +40,7 @@ def _formula_grad_x(grad_values, x, result_indices, axis):
     return _absence.term(t_2, grad_values)
 
 
-_op = _assembler.Definer(__name__, "scan", results="values indices", digest="511b2376ea10a87b")
+_op = _assembler.Definer(__name__, "scan", results="values indices", digest="592c50667d4926e5")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "axis", default=None, aliases=("dim",))
 _op.kernel("bool int8 int16 int32 uint8 uint16 uint32 uint64 float32 float64", "same int64 -> same int64", "cummax_element_*", _cummax_element)

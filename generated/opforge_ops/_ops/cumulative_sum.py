@@ -33,7 +33,7 @@ def _formula_grad_x(grad, x, axis, dtype, include_initial):
     return t
 
 
-_op = _assembler.Definer(__name__, "scan", digest="28ca5d255e3100cc")
+_op = _assembler.Definer(__name__, "scan", digest="f5ce29e96e0536b4")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "axis", default=None, aliases=("dim",))
 _op.parameter("dtype", "dtype", "dtype", default=None)

@@ -19,7 +19,7 @@ def _formula_grad_x(grad, x, result, axis, keepdims):
     return _rules.select(is_largest, grad / t, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="c26a59716a244bcf")
+_op = _assembler.Definer(__name__, "reduction", digest="7d94ee72d383217a")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

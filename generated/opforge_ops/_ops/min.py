@@ -19,7 +19,7 @@ def _formula_grad_x(grad, x, result, axis, keepdims):
     return _rules.select(is_smallest, grad / t, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="48d6e5e566666f79")
+_op = _assembler.Definer(__name__, "reduction", digest="81ba19c63b795a3c")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

@@ -43,7 +43,7 @@ def _formula_grad_x(grad, x, axis, dtype, keepdims):
     return _rules.select(x != x, 0, grad, grad)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="a2e2fbdb39cd546d")
+_op = _assembler.Definer(__name__, "reduction", digest="ff15f65500da8f73")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
 _op.parameter("dtype", "dtype", "dtype", default=None)

@@ -118,7 +118,7 @@ def _formula_grad_x(grad, x, axis, dtype, keepdims):
     return t_5
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="571312e2f1d7afd2")
+_op = _assembler.Definer(__name__, "reduction", digest="f87ea91df4823a4e")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
 _op.parameter("dtype", "dtype", "dtype", default=None)

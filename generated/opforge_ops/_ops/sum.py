@@ -31,7 +31,7 @@ def _formula_grad_x(grad, x, axis, dtype, keepdims):
     return grad
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="dfc5a5cb4b75a9e2")
+_op = _assembler.Definer(__name__, "reduction", digest="cf7924b07b440b39")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
 _op.parameter("dtype", "dtype", "dtype", default=None)

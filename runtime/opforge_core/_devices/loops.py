@@ -9,7 +9,7 @@ from opforge_core import _C
 from opforge_core._instruction_sets import ALLOWED, BEST
 
 # Of the names of a kernel's loops, in the order that a Kernel takes them.
-ENDINGS = ("", "_of_eight", "_of_run", "_up", "_down", "_with_singles")
+ENDINGS = ("", "_of_rows", "_of_neighbours", "_up", "_down", "_in_series", "_with_singles")
 
 
 def cpu_instruction_set() -> str:

@@ -20,6 +20,11 @@ def sum(x: Array, axis: Any, keepdims: bool) -> Any:
     return np.sum(x, axis, keepdims=keepdims, initial=0)
 
 
+@takes_balls
+def sum_of_products(x1: Array, x2: Array, axis: Any, keepdims: bool) -> Any:
+    return sum(x1 * x2, axis, keepdims)
+
+
 def _nan_if_any(x: Array, axis: Any, keepdims: bool) -> Any:
     """Or else 0. Comparisons alone would drop a NaN."""
     return np.where(np.any(np.asarray(x != x, bool), axis, keepdims=keepdims), mpmath.nan, 0)

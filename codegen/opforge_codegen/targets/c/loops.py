@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from opforge_codegen.ir.scalar import Function, Value
-from opforge_codegen.passes.hoisting import MOST_OPERANDS, Hoisted
-from opforge_codegen.passes.unrolling import Run
+from opforge_codegen.passes.hoisting import Hoisted
 from opforge_codegen.targets.c.functions import c_name
 from opforge_codegen.targets.c.groups import LANES, runs_in_groups
 from opforge_codegen.targets.c.stages import schedule_of
@@ -47,7 +46,7 @@ def _suffixes(values: Sequence[Value]) -> str:
     return ", ".join(value.dtype.suffix for value in values)
 
 
-def _takes(parameters: Sequence[Value]) -> str:
+def takes(parameters: Sequence[Value]) -> str:
     return f"OF_TAKES({_suffixes(parameters)})" if parameters else "OF_TAKES_NOTHING"
 
 
@@ -71,19 +70,14 @@ def loop(function: Function) -> Loop:
 
 def inlining_loop(function: Function) -> Loop:
     """One that gives the bits that the function does within another."""
-    takes = _takes(function.parameters)
     if schedule_of(function):
         lanes = _VECTOR_BITS // min(dtype.bits for dtype in function.dtypes)
-        return Loop("OF_STAGED_LOOP", (takes, gives(function)), lanes)
-    return _scheduled(function, takes)
+        return Loop("OF_STAGED_LOOP", (takes(function.parameters), gives(function)), lanes)
+    return _scheduled(function)
 
 
 def imported_loop(function: Function, symbol: str) -> Loop:
     return Loop("OF_IMPORTED_LOOP", (symbol,))
-
-
-def loop_on_eight_states(function: Function) -> Loop:
-    return _scheduled(function, f"OF_TAKES_EIGHT({_suffixes(function.results)})")
 
 
 def _is_worth_pairing(function: Function) -> bool:
@@ -92,8 +86,8 @@ def _is_worth_pairing(function: Function) -> bool:
     return is_float32 and function.is_costly and function.cost in _PAIRED_COSTS
 
 
-def _scheduled(function: Function, takes: str) -> Loop:
-    operands, types = (takes, gives(function)), function.dtypes
+def _scheduled(function: Function) -> Loop:
+    operands, types = (takes(function.parameters), gives(function)), function.dtypes
     narrowest = min(dtype.bits for dtype in types)
     if runs_in_groups(function):
         macro = "OF_SLOW_PATH_GROUP_LOOP" if function.has_rare_inputs else "OF_GROUP_LOOP"
@@ -107,8 +101,7 @@ def _scheduled(function: Function, takes: str) -> Loop:
         may_update = is_real and 1 < len(function.results) <= len(function.parameters)
         macro = "OF_UPDATING_LOOP" if may_update else "OF_SLOW_PATH_LOOP"
         return Loop(macro, (*operands, lanes, f"u{flag}"), lanes)
-    is_long = function.is_costly or function.size > _LONGEST_SHORT_KERNEL
-    if is_long and len(types) <= MOST_OPERANDS:  # only a cheap `combine` on eight states is wider
+    if function.is_costly or function.size > _LONGEST_SHORT_KERNEL:
         lanes = _VECTOR_BITS // narrowest
         return Loop("OF_LONG_LOOP", (*operands, lanes), lanes)
     is_uniform = len(function.results) == 1 and function.parameters and len(set(types)) == 1
@@ -117,14 +110,9 @@ def _scheduled(function: Function, takes: str) -> Loop:
     return Loop("OF_LOOP", operands)
 
 
-def run_loop(run: Run) -> Loop:
-    macro = "OF_POSITIONED_RUN_LOOP" if run.has_position else "OF_RUN_LOOP"
-    return Loop(macro, (_takes(run.arrays), gives(run.function), run.lanes))
-
-
 def hoisted_loop(kernel: Function, parts: Hoisted, names: Mapping[Function, str]) -> Loop:
     once, each = c_name(names[parts.once]), c_name(names[parts.each])
-    operands = _takes(kernel.parameters), gives(kernel)
+    operands = takes(kernel.parameters), gives(kernel)
     rest = parts.each
     is_plain = not (rest.has_rare_inputs or rest.has_branches or runs_in_groups(rest))
     is_short = is_plain and rest.size <= _LONGEST_SHORT_KERNEL

@@ -9,15 +9,14 @@ from opforge_codegen.identifiers import Names
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.passes.hoisting import hoist
 from opforge_codegen.passes.planning.plan import OpPlan
-from opforge_codegen.passes.unrolling import unrolled_combines, unrolled_runs
 from opforge_codegen.targets.c import loops
 from opforge_codegen.targets.c.block_folds import tree_definition
 from opforge_codegen.targets.c.block_lanes import LanePrinter, runs_in_lanes
 from opforge_codegen.targets.c.blocks import BlockPrinter
+from opforge_codegen.targets.c.folds import FoldLoop, fold_loops
 from opforge_codegen.targets.c.functions import CPrinter, c_name, definition
 from opforge_codegen.targets.c.groups import group_definition
 from opforge_codegen.targets.c.stages import schedule_of
-from opforge_codegen.targets.c.sweeps import DIRECTIONS, sweeps_of
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Unit:
     table: Mapping[str, str]  # from the name that the runtime seeks to the loop's own in C
     uses_arrays: bool
     headers: tuple[str, ...]
-    called: tuple[str, ...] = ()  # the functions that its loop nests and sweeps call
+    called: tuple[str, ...] = ()  # the functions that its loop nests and a fold's own loops call
     imported: tuple[str, ...] = ()  # the text of the functions whose loops other files hold
 
     @cached_property
@@ -91,8 +90,8 @@ def _with_core_dimensions(op: OpPlan) -> Unit:
 
 
 def _elementwise(op: OpPlan) -> Unit:
-    unrolled, runs = unrolled_combines(op), unrolled_runs(op)
-    names = op.function_names | unrolled | {run.function: name for name, run in runs.items()}
+    folds, names = fold_loops(op), dict(op.function_names)
+    names |= {f: names[each.combine] + ending for each in folds for f, ending in each.made.items()}
     parameters = {parameter.name for parameter in op.op.scalars}
     hoisted = {kernel: parts for kernel in op.kernels if (parts := hoist(kernel, parameters))}
     halves = [half for parts in hoisted.values() for half in (parts.once, parts.each)]
@@ -104,9 +103,9 @@ def _elementwise(op: OpPlan) -> Unit:
     names |= {part: free.fresh(part.name) for part in called if part not in names}
     printer = CPrinter(names)
     texts = {function: definition(printer, function) for function in names}
+    texts |= {f: definition(each.printer(names), f) for each in folds for f in each.made}
+    fold_texts, fold_table, in_folds = _fold_loops(folds, names, texts)
 
-    sought |= {combine: loops.loop_on_eight_states(combine) for combine in unrolled}
-    sought |= {run.function: loops.run_loop(run) for run in runs.values()}
     # Stages often come out the same for several dtypes, and then share the first one's loop.
     first_of: dict[tuple[str, loops.Loop], Function] = {}
     stand_ins = {kernel: kernel for kernel in hoisted}
@@ -117,8 +116,7 @@ def _elementwise(op: OpPlan) -> Unit:
     compiled |= {half: loops.loop(half) for half in halves}
 
     needed = {function for function, loop in compiled.items() if loop.inlines_function}
-    sweeps = sweeps_of(op)
-    needed.update(sweeps, filter(None, (each.finish for each in sweeps.values())))
+    needed.update(in_folds)
     for function in reversed(names):  # callers first
         if function in needed:
             needed.update(function.callees)
@@ -132,25 +130,41 @@ def _elementwise(op: OpPlan) -> Unit:
         )
     table = {names[each]: f"loop_{c_name(names[twin])}" for each, twin in stand_ins.items()}
     table |= {f"{names[k]}_with_singles": f"{table[names[k]]}_with_singles" for k in hoisted}
-    for combine, each in sweeps.items():
-        name = names[combine]
-        defined[f"sweeps {name}"] = each.loop.definition(name)
-        table |= {f"{name}_{way}": f"loop_{c_name(name)}_{way}" for way in DIRECTIONS}
     header = "hoisted" if hoisted else "stages" if called or exported else "loops"
     updates = any(loop.macro == "OF_UPDATING_LOOP" for loop in compiled.values())
+    extras = {"updates": updates, "folds": bool(folds)}
     return Unit(
         functions={
             names[each]: Definition(texts[each], tuple(names[callee] for callee in each.callees))
             for each in names
             if each in needed
         },
-        loops=defined,
-        table=table,
+        loops=defined | fold_texts,
+        table=table | fold_table,
         uses_arrays=any(loop.is_on_arrays for loop in compiled.values()),
-        headers=(header, "updates") if updates else (header,),
-        called=tuple(names[f] for c, each in sweeps.items() for f in (c, each.finish) if f),
+        headers=(header, *(name for name, is_used in extras.items() if is_used)),
+        called=tuple(names[each] for each in in_folds),
         imported=tuple(texts[each] for each in names if called and each not in needed),
     )
+
+
+def _fold_loops(
+    folds: Sequence[FoldLoop], names: Mapping[Function, str], texts: Mapping[Function, str]
+) -> tuple[dict[str, str], dict[str, str], list[Function]]:
+    """Their definitions, their part of the table, and what they call. Twins share one loop."""
+    first_of: dict[tuple[str, ...], FoldLoop] = {}
+    table = {}
+    for each in folds:
+        content = [
+            word if isinstance(word, str) else _nameless(texts[word], names[word])
+            for word in (each.macro, each.combine, *each.arguments)
+        ]
+        twin = first_of.setdefault(tuple(content), each)
+        for ending in (each.ending + variant for variant in each.variants):
+            table[names[each.combine] + ending] = f"loop_{c_name(names[twin.combine])}{ending}"
+    kept = first_of.values()
+    defined = {f"{each.macro} {names[each.combine]}": each.definition(names) for each in kept}
+    return defined, table, [f for each in kept for f in (each.combine, *each.functions)]
 
 
 def _stage_loops(op: OpPlan, functions: Sequence[Function]) -> dict[Function, loops.Loop]:

@@ -11,11 +11,12 @@ bool loop_from_capsule(PyObject *capsule, of_loop *loop)
 
 static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *function, *capsule, *dtypes, *eight = Py_None, *run = Py_None;
-    PyObject *up = Py_None, *down = Py_None, *with_singles = Py_None;
+    enum { LOOPS = 7 };
+    PyObject *function, *dtypes, *capsules[LOOPS] = {NULL};
     int inputs;
-    if (!PyArg_ParseTuple(args, "OOO!i|OOOOO", &function, &capsule, &PyTuple_Type, &dtypes, &inputs,
-                          &eight, &run, &up, &down, &with_singles))
+    if (!PyArg_ParseTuple(args, "OOO!i|OOOOOO", &function, capsules, &PyTuple_Type, &dtypes, &inputs,
+                          capsules + 1, capsules + 2, capsules + 3, capsules + 4, capsules + 5,
+                          capsules + 6))
         return NULL;
     Py_ssize_t count = PyTuple_GET_SIZE(dtypes);
     if (count > MAX_OPERANDS || inputs < 0 || inputs >= count)
@@ -30,10 +31,12 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     bool valid = true;
     for (int i = 0; i < count && valid; i++)
         valid = dtype_converter(PyTuple_GET_ITEM(dtypes, i), &kernel->dtypes[i]);
-    if (!valid || !loop_from_capsule(capsule, &kernel->loop) ||
-        !loop_from_capsule(eight, &kernel->loop_of_eight) || !loop_from_capsule(run, &kernel->loop_of_run) ||
-        !loop_from_capsule(up, &kernel->loop_up) || !loop_from_capsule(down, &kernel->loop_down) ||
-        !loop_from_capsule(with_singles, &kernel->loop_with_singles))
+    of_loop *loops[LOOPS] = {&kernel->loop,    &kernel->loop_of_rows, &kernel->loop_of_neighbours,
+                             &kernel->loop_up, &kernel->loop_down,    &kernel->loop_in_series,
+                             &kernel->loop_with_singles};
+    for (int i = 0; i < LOOPS && capsules[i] && valid; i++)
+        valid = loop_from_capsule(capsules[i], loops[i]);
+    if (!valid)
         Py_CLEAR(kernel);
     return (PyObject *)kernel;
 }

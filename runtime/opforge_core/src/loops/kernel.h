@@ -11,9 +11,8 @@ typedef struct {
     int inputs, outputs;
     DType dtypes[MAX_OPERANDS]; /* what the loop reads and writes; never of half precision */
     of_loop loop;               /* NULL in a pack built without C */
-    of_loop loop_of_eight;      /* of a cheap `combine`: eight states to one, pairwise; else NULL */
-    of_loop loop_of_run;        /* likewise from eight vectors in a row, with `element` fused in */
-    of_loop loop_up, loop_down; /* of a scan's cheap `combine`, as in sweeps.h; else NULL */
+    /* Of a cheap `combine`, as in folds.h and sweeps.h; else NULL. A reduction has the first two. */
+    of_loop loop_of_rows, loop_of_neighbours, loop_up, loop_down, loop_in_series;
     of_loop loop_with_singles;  /* of a kernel with hoisted work, as in abi.h; else NULL */
     PyObject *function;         /* the same on ndarrays */
 } Kernel;

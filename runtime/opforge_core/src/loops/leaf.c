@@ -44,21 +44,23 @@ static char *read_input(const Reduction *r, const Leaf *leaf, int input, char *b
     }
     Memory memory = r->memory[input];
     memory.data += walk_offset(leaf->across, input, leaf->row);
-    DType dtype = (r->element ? r->element : r->combine)->dtypes[input];
+    DType dtype = r->dtypes[input];
     char *array = walk_in_place(leaf->along, input, memory, dtype, leaf->start, leaf->lanes);
     if (!array)
         walk_gather(leaf->along, input, memory, dtype, leaf->start, leaf->lanes, block);
-    else if (r->lanes_are_results && r->element)
+    else if (r->layout == ACROSS && r->element)
         prefetch(array, leaf->across->strides[0][input], leaf->lanes * dtype_itemsize[dtype]);
     return array ? array : block;
 }
 
-/* The states of a leaf's elements. Where they must be written, they go to `states->parts`. */
-static void read_elements(const Reduction *r, const Leaf *leaf, States *states)
+void read_leaf(const Reduction *r, Piece reduced, States *states)
 {
+    Leaf leaf = {r->reduced, r->kept, reduced.start, reduced.length, r->results.start};
+    if (r->layout == ACROSS)
+        leaf = (Leaf){r->kept, r->reduced, r->results.start, r->results.length, reduced.start};
     char *pointers[MAX_OPERANDS];
     for (int i = 0; i < r->inputs; i++)
-        pointers[i] = read_input(r, leaf, i, r->element ? block_at(r, i) : states->parts[i]);
+        pointers[i] = read_input(r, &leaf, i, r->element ? input_block(r, i) : states->parts[i]);
     for (int part = 0; part < r->parts; part++) {
         if (r->element)
             pointers[r->inputs + part] = states->parts[part];
@@ -66,55 +68,6 @@ static void read_elements(const Reduction *r, const Leaf *leaf, States *states)
             states->parts[part] = pointers[part];
     }
     if (r->element)
-        r->element->loop(leaf->lanes, pointers);
-    states->lanes = leaf->lanes;
-}
-
-static bool can_read_runs(const Reduction *r, const Leaf *leaf)
-{
-    const Walk *walk = r->reduced;
-    if (r->lanes_are_results || !r->combine->loop_of_run || leaf->lanes < 8 * r->vector)
-        return false;
-    return r->position < 0 ||
-           (walk->strides[0][r->position] == 1 && leaf->lanes <= left_in_row(walk, leaf->start));
-}
-
-/* Each run of eight vectors becomes one, and the elements left over follow as they are. */
-static void read_runs(const Reduction *r, Leaf *leaf, States *states)
-{
-    char *pointers[MAX_OPERANDS];
-    Py_ssize_t whole = leaf->lanes & -8 * r->vector, left = leaf->lanes - whole;
-    for (int i = 0; i < r->inputs; i++) {
-        leaf->lanes = i == r->position ? 1 : whole;
-        pointers[i] = read_input(r, leaf, i, block_at(r, i));
-    }
-    for (int part = 0; part < r->parts; part++)
-        pointers[r->inputs + part] = states->parts[part];
-    r->combine->loop_of_run(states->lanes = whole / 8, pointers);
-    if (!left)
-        return;
-    leaf->start += whole;
-    leaf->lanes = left;
-    States others;
-    for (int part = 0; part < r->parts; part++)
-        pointers[part] = others.parts[part] = states->parts[part] + states->lanes * part_size(r, part);
-    read_elements(r, leaf, &others);
-    for (int part = 0; part < r->parts; part++)
-        if (others.parts[part] != pointers[part])
-            memcpy(pointers[part], others.parts[part], (size_t)(left * part_size(r, part)));
-    states->lanes += left;
-}
-
-void read_leaf(const Reduction *r, Py_ssize_t index, int level, States *states)
-{
-    Py_ssize_t start = index * r->capacity;
-    Leaf leaf = {r->reduced, r->kept, start, Py_MIN(r->capacity, r->reduced->size - start), r->result};
-    if (r->lanes_are_results)
-        leaf = (Leaf){r->kept, r->reduced, r->result, r->result_lanes, index};
-    for (int part = 0; part < r->parts; part++)
-        states->parts[part] = state_block(r, level, part);
-    if (can_read_runs(r, &leaf))
-        read_runs(r, &leaf, states);
-    else
-        read_elements(r, &leaf, states);
+        r->element->loop(leaf.lanes, pointers);
+    states->lanes = leaf.lanes;
 }

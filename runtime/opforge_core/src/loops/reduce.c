@@ -3,41 +3,39 @@
 #include "loops/reduce.h"
 
 #include "loops/pool.h"
+#include "opforge/fold_abi.h"
 
 enum {
-    LEAF_BYTES = 4 << 10,
-    RUN_LEAF_BYTES = 16 << 10, /* of a leaf that is cut to an eighth as it is read */
-    LONG_RUN = 32,    /* reduced elements that are worth a pass of their own */
-    SUBTREES = 16,    /* that threads share, where there are too few results to */
-    FEW_RESULTS = 16, /* too few to fill the lanes */
+    STATE_BYTES = 4 << 10,     /* of a block of states */
+    ROW_LEAF_BYTES = 32 << 10, /* of a leaf's elements, which the loop of rows reads once */
+    RUN = 8,                   /* the vectors that it takes at a time */
+    LONG_RUN = 32,             /* reduced elements that are worth a pass of their own */
+    SUBTREES = 16,             /* that threads share, where there are too few results to */
+    FEW_RESULTS = 16,          /* too few to fill the lanes */
+    MOST_INTERLEAVED = 64,
     VECTOR_BYTES = 64, /* the widest; the same for every CPU, as it shapes the tree */
 };
 
-/* Each row of `states` has a lane for each of `width` results, from `first` on. */
-static void store(const Reduction *r, States *states, Py_ssize_t first, Py_ssize_t width,
-                  char *const *outputs)
+/* Each row of `states` has a lane for each of the results. */
+static void store(const Reduction *r, States *states, Piece results, char *const *outputs)
 {
-    fold_rows(r, states, states->lanes / width, width, 1, 0);
+    if (r->is_by_rows && r->layout == ALONG)
+        fold_vectors(r, states);
+    fold_rows(r, states, states->lanes / results.length, results.length, 1, 0);
     for (int part = 0; part < r->parts; part++)
-        memcpy(outputs[part] + first * part_size(r, part), states->parts[part],
-               (size_t)(width * part_size(r, part)));
+        memcpy(outputs[part] + results.start * part_size(r, part), states->parts[part],
+               (size_t)(results.length * part_size(r, part)));
 }
 
-/* A group is the results that one tree computes. Each thread has its own scratch. */
+/* Each thread has its own scratch. */
 typedef struct {
     Reduction shared;
     char *const *outputs;
-    Py_ssize_t leaves, groups, groups_per_task, scratch_bytes;
-    Py_ssize_t batch; /* groups of one result, whose last vectors are folded together */
-    int levels;       /* of scratch that a tree needs; a batch, or each subtree, has one more */
+    Cut groups; /* of the results that are computed together */
+    Py_ssize_t groups_per_task, scratch_bytes;
+    int levels; /* of scratch that a tree needs; a batch, or each subtree, has one more */
     States subtrees[SUBTREES];
 } Job;
-
-static void choose_group(Reduction *r, Py_ssize_t group)
-{
-    r->result = r->lanes_are_results ? group * r->capacity : group;
-    r->result_lanes = r->lanes_are_results ? Py_MIN(r->capacity, r->kept->size - r->result) : 1;
-}
 
 static Reduction for_thread(const Job *job, int thread)
 {
@@ -47,24 +45,25 @@ static Reduction for_thread(const Job *job, int thread)
 }
 
 /* Folding one vector is scalar work, so each result's becomes a column, and the rows are folded. */
-static void run_batch(const Job *job, Reduction *r, Py_ssize_t first, Py_ssize_t count)
+static void run_batch(const Job *job, Reduction *r)
 {
+    Piece batch = r->results;
     States columns, found;
     columns.lanes = 0;
     for (int part = 0; part < r->parts; part++)
         columns.parts[part] = state_block(r, job->levels, part);
-    for (Py_ssize_t i = 0; i < count; i++) {
-        choose_group(r, first + i);
-        combine_leaves(r, 0, job->leaves, 0, &found);
+    for (Py_ssize_t i = 0; i < batch.length; i++) {
+        r->results = (Piece){batch.start + i, 1};
+        combine_leaves(r, 0, r->leaves.count, 0, &found);
         columns.lanes += found.lanes;
         for (int part = 0; part < r->parts; part++) {
             DType dtype = r->combine->dtypes[part];
             Py_ssize_t itemsize = dtype_itemsize[dtype];
             casts[dtype][dtype](found.lanes, found.parts[part], itemsize,
-                                columns.parts[part] + i * itemsize, count * itemsize);
+                                columns.parts[part] + i * itemsize, batch.length * itemsize);
         }
     }
-    store(r, &columns, first, count, job->outputs);
+    store(r, &columns, batch, job->outputs);
 }
 
 static void run_groups(void *argument, ptrdiff_t task, int thread)
@@ -72,15 +71,15 @@ static void run_groups(void *argument, ptrdiff_t task, int thread)
     const Job *job = argument;
     Reduction r = for_thread(job, thread);
     Py_ssize_t first = task * job->groups_per_task;
-    Py_ssize_t end = Py_MIN(job->groups, first + job->groups_per_task);
-    for (Py_ssize_t group = first; group < end; group += job->batch) {
-        if (job->batch > 1) {
-            run_batch(job, &r, group, Py_MIN(job->batch, end - group));
+    Py_ssize_t end = Py_MIN(job->groups.count, first + job->groups_per_task);
+    for (Py_ssize_t group = first; group < end; group++) {
+        r.results = piece_of(&job->groups, group);
+        if (r.layout == ALONG && !r.is_by_rows && r.results.length > 1) {
+            run_batch(job, &r);
         } else {
             States found;
-            choose_group(&r, group);
-            combine_leaves(&r, 0, job->leaves, 0, &found);
-            store(&r, &found, r.result, r.result_lanes, job->outputs);
+            combine_leaves(&r, 0, r.leaves.count, 0, &found);
+            store(&r, &found, r.results, job->outputs);
         }
     }
 }
@@ -89,7 +88,7 @@ static void run_subtree(void *argument, ptrdiff_t task, int thread)
 {
     Job *job = argument;
     Reduction r = for_thread(job, thread);
-    Py_ssize_t first = 0, count = job->leaves;
+    Py_ssize_t first = 0, count = r.leaves.count;
     for (int bit = SUBTREES / 2; bit; bit /= 2) { /* the halves that combine_leaves would take */
         Py_ssize_t half = left_share(count);
         first += task & bit ? half : 0;
@@ -106,13 +105,13 @@ static void run_by_subtrees(Job *job, int threads)
 {
     Reduction *r = &job->shared;
     States *subtrees = job->subtrees;
-    for (Py_ssize_t group = 0; group < job->groups; group++) {
-        choose_group(r, group);
+    for (Py_ssize_t group = 0; group < job->groups.count; group++) {
+        r->results = piece_of(&job->groups, group);
         pool_run(run_subtree, job, SUBTREES, threads);
         for (int width = 1; width < SUBTREES; width *= 2)
             for (int i = 0; i < SUBTREES; i += 2 * width)
                 combine_states(r, &subtrees[i], &subtrees[i + width], job->levels + i);
-        store(r, &subtrees[0], r->result, r->result_lanes, job->outputs);
+        store(r, &subtrees[0], r->results, job->outputs);
     }
 }
 
@@ -144,69 +143,160 @@ static void plan_walks(Reduction *r, Walk walks[2], Tensor *const *inputs, const
             walk_add_axis(walk, shape->dims[axis], strides);
         }
     }
-    bool reduced_is_inner = Py_ABS(r->reduced->strides[0][0]) < Py_ABS(r->kept->strides[0][0]);
-    r->lanes_are_results =
-        r->reduced->size < LONG_RUN ? r->kept->size > 1
-                                   : !reduced_is_inner && r->kept->size >= FEW_RESULTS;
 }
 
-int reduce_on_cpu(const Kernel *element, const Kernel *combine_kernel, Tensor *const *inputs,
-                  int count, const Shape *shape, uint64_t axes, Tensor *const *states)
+/* Whether each input's results follow one another, as do the channels of a picture's pixels. */
+static bool is_interleaved(const Reduction *r)
 {
-    Reduction r;
+    Py_ssize_t width = r->kept->shape[0];
+    bool is_so = 1 < width && width <= MOST_INTERLEAVED && r->reduced->shape[0] >= RUN * r->vector;
+    for (int i = 0; i < r->inputs && is_so; i++)
+        is_so = i == r->position || r->reduced->strides[0][i] == width * r->kept->strides[0][i];
+    return is_so && r->kept->strides[0][0];
+}
+
+/* The loop of rows keeps a run's positions as offsets, of 16 bits beside lanes that narrow. */
+static bool positions_fit(const Reduction *r)
+{
+    Py_ssize_t most = r->vector >= VECTOR_BYTES / 2 ? INT16_MAX : INT32_MAX;
+    return r->position < 0 || r->reduced->strides[0][r->position] <= most / (RUN * r->vector);
+}
+
+/* This and the cut of the leaves shape the tree, so the number of threads has no say in them. */
+static void choose_layout(Reduction *r)
+{
+    const Walk *kept = r->kept, *reduced = r->reduced;
+    bool has_loop = r->combine->loop_of_rows && positions_fit(r);
+    bool is_inner = Py_ABS(reduced->strides[0][0]) < Py_ABS(kept->strides[0][0]);
+    bool fills_vector = has_loop && (r->position < 0 ? reduced->size : reduced->shape[0]) >= r->vector;
+    bool is_long = fills_vector || reduced->size >= (has_loop ? Py_MAX(LONG_RUN, r->vector) : LONG_RUN);
+    if (has_loop && is_interleaved(r))
+        r->layout = INTERLEAVED;
+    else if (is_long ? !is_inner && kept->size >= FEW_RESULTS : kept->size > 1)
+        r->layout = ACROSS;
+    else
+        r->layout = ALONG;
+    r->is_by_rows = r->layout == ALONG ? fills_vector
+                  : r->layout == INTERLEAVED ||
+                        (has_loop && kept->size >= r->vector && reduced->shape[0] >= RUN);
+}
+
+/* No piece is shorter than `least`, which a row isn't either. */
+static Cut cut(const Walk *walk, bool by_rows, Py_ssize_t piece, Py_ssize_t least)
+{
+    Py_ssize_t row = by_rows ? walk->shape[0] : walk->size;
+    Py_ssize_t per_row = row <= piece ? 1 : (row - least) / piece + 1;
+    return (Cut){row, piece, per_row, row == walk->size ? per_row : per_row * (walk->size / row)};
+}
+
+static Py_ssize_t longest(const Cut *cut)
+{
+    return cut->per_row == 1 ? cut->row : Py_MAX(cut->piece, cut->row - (cut->per_row - 1) * cut->piece);
+}
+
+/* The widest dtype of each kind, in bytes. */
+typedef struct {
+    Py_ssize_t input, state;
+} Widths;
+
+/* These two cut the results and the leaves, and size the blocks. */
+static void plan_for_stages(Job *job, Widths widths, Py_ssize_t most_results)
+{
+    Reduction *r = &job->shared;
+    Py_ssize_t itemsize = Py_MAX(Py_MAX(widths.input, widths.state), r->position < 0 ? 0 : 8);
+    Py_ssize_t lanes = STATE_BYTES / itemsize;
+    if (r->layout == ACROSS) {
+        job->groups = cut(r->kept, false, lanes, 1);
+        r->leaves = cut(r->reduced, false, 1, 1);
+        lanes = longest(&job->groups);
+    } else {
+        job->groups = cut(r->kept, false, Py_MIN(lanes / r->vector, most_results), 1);
+        r->leaves = cut(r->reduced, false, lanes, 1);
+        lanes = Py_MAX(longest(&r->leaves), longest(&job->groups) * r->vector);
+    }
+    r->input_bytes = r->state_bytes = lanes * itemsize;
+}
+
+static void plan_for_rows(Job *job, Widths widths, Py_ssize_t most_results)
+{
+    Reduction *r = &job->shared;
+    const Walk *kept = r->kept, *reduced = r->reduced;
+    Py_ssize_t vector = r->vector, run = RUN * vector, lanes = STATE_BYTES / widths.state, gathered;
+    Py_ssize_t room = Py_MAX(run, ROW_LEAF_BYTES / widths.input);
+    Py_ssize_t longest_row = OF_LONGEST_ROW * vector;
+    if (r->layout == ACROSS) {
+        lanes = 2 * STATE_BYTES / Py_MAX(widths.input, widths.state);
+        job->groups = cut(kept, kept->shape[0] >= vector, lanes, vector);
+        lanes = longest(&job->groups);
+        r->leaves = cut(reduced, true, Py_MIN(Py_MAX(room / lanes & -RUN, RUN), OF_LONGEST_ROW), 1);
+        gathered = lanes * longest(&r->leaves);
+    } else if (r->layout == INTERLEAVED) {
+        job->groups = cut(kept, true, kept->shape[0], 1);
+        room = Py_MAX(room / kept->shape[0] & -run, run);
+        r->leaves = cut(reduced, true, Py_MIN(room, longest_row), vector);
+        lanes = kept->shape[0] * vector;
+        gathered = kept->shape[0] * longest(&r->leaves);
+    } else {
+        /* Shorter rows are gathered, unless their positions must go up evenly. */
+        bool by_rows = r->position >= 0 || reduced->shape[0] >= run / 2;
+        job->groups = cut(kept, true, Py_MIN(lanes / vector, most_results), 1);
+        r->leaves = cut(reduced, by_rows, Py_MIN(room, longest_row), vector);
+        lanes = longest(&job->groups) * vector;
+        gathered = Py_MIN(room + vector, longest(&job->groups) * longest(&r->leaves));
+    }
+    r->input_bytes = Py_MAX(gathered * widths.input, r->position < 0 ? 0 : lanes * 8);
+    r->state_bytes = (lanes + OF_ROW_LEVELS * vector) * widths.state;
+}
+
+int reduce_on_cpu(const Kernel *element, const Kernel *combine, Tensor *const *inputs, int count,
+                  const Shape *shape, uint64_t axes, Tensor *const *states)
+{
+    Job job;
+    Reduction *r = &job.shared;
     Walk walks[2];
     Memory memory[MAX_ARGUMENTS];
-    r.memory = memory;
-    r.element = element;
-    r.combine = combine_kernel;
-    r.parts = combine_kernel->outputs;
-    r.inputs = element ? element->inputs : r.parts;
-    r.position = r.inputs > count ? count : -1;
-    plan_walks(&r, walks, inputs, shape, axes);
-
-    int itemsize = 1, narrowest = MAX_ITEMSIZE;
     char *outputs[MAX_RESULTS];
-    for (int i = 0; i < r.inputs; i++) {
-        if (i != r.position)
-            memory[i] = (Memory){data_of(inputs[i]), inputs[i]->dtype};
-        if (element)
-            itemsize = Py_MAX(itemsize, dtype_itemsize[element->dtypes[i]]);
+    r->memory = memory;
+    r->element = element;
+    r->combine = combine;
+    r->dtypes = (element ? element : combine)->dtypes;
+    r->parts = combine->outputs;
+    r->inputs = element ? element->inputs : r->parts;
+    r->position = r->inputs > count ? count : -1;
+    plan_walks(r, walks, inputs, shape, axes);
+
+    Widths widths = {1, 1};
+    Py_ssize_t narrowest = 8; /* a complex lane is two real ones */
+    for (int i = 0; i < r->inputs && i != r->position; i++) {
+        memory[i] = (Memory){data_of(inputs[i]), inputs[i]->dtype};
+        widths.input = Py_MAX(widths.input, dtype_itemsize[r->dtypes[i]]);
     }
-    for (int part = 0; part < r.parts; part++) {
+    for (int part = 0; part < r->parts; part++) {
         outputs[part] = data_of(states[part]);
-        itemsize = Py_MAX(itemsize, dtype_itemsize[combine_kernel->dtypes[part]]);
-        narrowest = Py_MIN(narrowest, dtype_itemsize[combine_kernel->dtypes[part]]);
+        widths.state = Py_MAX(widths.state, part_size(r, part));
+        narrowest = Py_MIN(narrowest, part_size(r, part));
     }
-    int leaf_bytes = !r.lanes_are_results && combine_kernel->loop_of_run ? RUN_LEAF_BYTES : LEAF_BYTES;
-    if (r.lanes_are_results && r.parts > 1) /* so that eight leaves' states stay in the L1 cache */
-        leaf_bytes /= r.parts > 2 ? 4 : 2;
-    r.capacity = Py_MIN(leaf_bytes / itemsize, r.lanes_are_results ? r.kept->size : r.reduced->size);
-    r.vector = VECTOR_BYTES / Py_MIN(narrowest, 8); /* a complex lane is two real ones */
-    Py_ssize_t batch = r.lanes_are_results ? 1 : Py_MIN(LEAF_BYTES / itemsize / r.vector, r.kept->size);
-    r.block_bytes = (Py_MAX(r.capacity, batch * r.vector) * itemsize + 63) & ~(Py_ssize_t)63;
-    Py_ssize_t leaves =
-        r.lanes_are_results ? r.reduced->size : (r.reduced->size + r.capacity - 1) / r.capacity;
-    int depth = 64 - __builtin_clzll((unsigned long long)leaves);
-    int levels = depth + 1 + (leaves >= 8 ? 7 : 0); /* eight leaves may be read at once */
-    Py_ssize_t work = r.kept->size * r.reduced->size;
-    Py_ssize_t groups = r.lanes_are_results ? (r.kept->size + r.capacity - 1) / r.capacity : r.kept->size;
+    r->vector = VECTOR_BYTES / narrowest;
+    choose_layout(r);
+    Py_ssize_t work = r->kept->size * r->reduced->size;
     int threads = pool_threads_for(work);
-    bool by_subtrees = threads > 1 && groups < 4 * threads && leaves >= 8 * SUBTREES;
-    Py_ssize_t bytes = (r.inputs + (levels + (by_subtrees ? SUBTREES : 1)) * r.parts) * r.block_bytes;
-    char *allocation = PyMem_Malloc((size_t)(threads * bytes + 64));
+    Py_ssize_t share = threads == 1 ? r->kept->size : Py_MAX(r->kept->size / (4 * threads), 1);
+    (r->is_by_rows ? plan_for_rows : plan_for_stages)(&job, widths, share);
+
+    Py_ssize_t groups = job.groups.count;
+    bool by_subtrees = threads > 1 && groups < 4 * threads && r->leaves.count >= 2 * SUBTREES;
+    job.outputs = outputs;
+    job.groups_per_task = threads == 1 ? groups : (groups - 1) / (4 * threads) + 1;
+    job.levels = 65 - __builtin_clzll((unsigned long long)r->leaves.count);
+    r->input_bytes = (r->input_bytes + 63) & -64;
+    r->state_bytes = (r->state_bytes + 63) & -64;
+    job.scratch_bytes = r->inputs * r->input_bytes +
+                        (job.levels + (by_subtrees ? SUBTREES : 1)) * r->parts * r->state_bytes;
+    char *allocation = PyMem_Malloc((size_t)(threads * job.scratch_bytes + 64));
     if (!allocation)
         return discard(PyErr_NoMemory());
-    r.scratch = allocation + (-(uintptr_t)allocation & 63);
+    r->scratch = allocation + (-(uintptr_t)allocation & 63);
 
-    Job job;
-    job.shared = r;
-    job.outputs = outputs;
-    job.leaves = leaves;
-    job.groups = groups;
-    job.groups_per_task = threads == 1 ? groups : (groups - 1) / (4 * threads) + 1;
-    job.scratch_bytes = bytes;
-    job.batch = batch;
-    job.levels = levels;
     Unlocked unlocked;
     unlock_gil(&unlocked, work, inputs, count);
     if (by_subtrees)

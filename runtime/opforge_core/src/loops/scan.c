@@ -7,7 +7,6 @@
 enum {
     TILE_BYTES = 16 << 10, /* of the widest part */
     LONG_AXIS = 512,       /* positions that fill the rows without other lanes */
-    FEW_LANES = 8,         /* too few to be worth gathering at each position */
     SEGMENTS = 32,
     CACHE_LINE = 64,
 };
@@ -217,20 +216,27 @@ int scan_on_cpu(const Kernel *element, const Kernel *combine, const Kernel *fini
     choose_tiles(&job, model, itemsize);
     /* Segments read everything twice. */
     bool by_segments = 2 * job.groups <= threads && job.tiles >= SEGMENTS;
+    bool in_series = !by_segments && suits_series(s, model);
     lay_out_scratch(&job, itemsize, by_segments);
     int buffers = count - tensors + Py_MAX(tensors, s->results);
-    job.scratch_bytes = (s->parts * s->plane_bytes + (buffers + 1) * s->buffer_bytes) | (CACHE_LINE - 1);
+    job.scratch_bytes = in_series ? series_bytes(s)
+                                  : s->parts * s->plane_bytes + (buffers + 1) * s->buffer_bytes;
+    job.scratch_bytes |= CACHE_LINE - 1;
     char *allocation = PyMem_Malloc((size_t)(threads * ++job.scratch_bytes + CACHE_LINE));
     if (!allocation)
         return discard(PyErr_NoMemory());
     s->planes = allocation + (-(uintptr_t)allocation & (CACHE_LINE - 1));
-    s->buffers = s->planes + s->parts * s->plane_bytes;
-    s->staging = s->buffers + buffers * s->buffer_bytes;
+    if (!in_series) {
+        s->buffers = s->planes + s->parts * s->plane_bytes;
+        s->staging = s->buffers + buffers * s->buffer_bytes;
+    }
     job.groups_per_task = threads == 1 ? job.groups : (job.groups - 1) / (4 * threads) + 1;
 
     Unlocked unlocked;
     unlock_gil(&unlocked, result->size, operands, all);
-    if (by_segments)
+    if (in_series)
+        scan_in_series(s, s->planes, threads);
+    else if (by_segments)
         run_by_segments(&job, threads);
     else if (threads == 1)
         run_groups(&job, 0, 0);

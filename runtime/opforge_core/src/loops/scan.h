@@ -3,13 +3,16 @@
    A tile is a stretch of the axis, for a group of neighbouring lanes of the batch, or for one. Its
    positions are dealt into eight rows, so that three levels of the tree combine whole rows; the
    last row is then dealt again. The tree depends on nothing but the length of the axis, so the
-   layout, the tiles and the threads never change a result. */
+   layout, the tiles and the threads never change a result.
+
+   Where `combine` never rounds, the order can't show, and a row may go one element at a time. */
 #ifndef OPFORGE_SCAN_H
 #define OPFORGE_SCAN_H
 
 #include "loops/kernel.h"
 
 enum { ROWS = 8, MAX_LEVELS = 6, NOWHERE = -1 };
+enum { FEW_LANES = 8 }; /* too few to be worth gathering at each position */
 
 /* Eight rows, in elements from the start of a plane. There is room for one more state before each. */
 typedef struct {
@@ -36,6 +39,11 @@ static inline char *state_at(const Scan *s, int part, Py_ssize_t at)
     return s->planes + part * s->plane_bytes + at * dtype_itemsize[s->combine->dtypes[part]];
 }
 
+static inline DType result_dtype(const Scan *s, int index)
+{
+    return s->finish ? s->finish->dtypes[s->finish->inputs + index] : s->combine->dtypes[0];
+}
+
 static inline Py_ssize_t row_at(const Scan *s, int level, int row)
 {
     return s->levels[level].first + row * s->levels[level].pitch;
@@ -50,6 +58,12 @@ void deal(Py_ssize_t count, Py_ssize_t size, char *sequence, Py_ssize_t step, ch
           Py_ssize_t pitch);
 void collect(Py_ssize_t count, Py_ssize_t size, char *sequence, Py_ssize_t step, char *rows,
              Py_ssize_t pitch);
+
+/* series.c. Whether the generated loop in series suits these operands; and the whole scan by it,
+   which needs no GIL. `scratch` has series_bytes() for each thread. */
+bool suits_series(const Scan *s, int model);
+Py_ssize_t series_bytes(const Scan *s);
+void scan_in_series(const Scan *s, char *scratch, int threads);
 
 /* tile.c. A tile has `count` positions from `start` on. */
 void fill_scalars(const Scan *s);

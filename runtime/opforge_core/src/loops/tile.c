@@ -98,11 +98,6 @@ static bool has_sweeps(const Scan *s, Py_ssize_t count)
     return s->combine->loop_up && count % ROWS == 0 && (count > ROWS || count == s->span);
 }
 
-static DType result_dtype(const Scan *s, int index)
-{
-    return s->finish ? s->finish->dtypes[s->finish->inputs + index] : s->combine->dtypes[0];
-}
-
 static void run_sweep(const Scan *s, of_loop loop, Py_ssize_t count, Py_ssize_t leading)
 {
     of_sweep sweep = {s->levels[0].pitch, s->lanes, leading};

@@ -17,29 +17,10 @@ void combine_states(const Reduction *r, States *left, const States *right, int l
     r->combine->loop(right->lanes, pointers);
 }
 
-/* `pointers` starts with the parts of eight states, each with as many lanes as `merged`. */
-static void combine_eight(const Reduction *r, char **pointers, int level, States *merged)
-{
-    for (int part = 0; part < r->parts; part++)
-        pointers[8 * r->parts + part] = merged->parts[part] = state_block(r, level, part);
-    r->combine->loop_of_eight(merged->lanes, pointers);
-}
-
 void fold_rows(const Reduction *r, States *states, Py_ssize_t rows, Py_ssize_t width,
                Py_ssize_t wanted, int level)
 {
     while (rows > wanted) {
-        if (r->combine->loop_of_eight && (rows & (8 * wanted - 1)) == 0) {
-            char *pointers[9 * MAX_RESULTS];
-            rows /= 8;
-            states->lanes = rows * width;
-            for (int part = 0; part < r->parts; part++)
-                for (int i = 0; i < 8; i++)
-                    pointers[i * r->parts + part] =
-                        states->parts[part] + i * states->lanes * part_size(r, part);
-            combine_eight(r, pointers, level, states);
-            continue;
-        }
         /* A power of two stays, so that only the first step can end in a partial vector. */
         Py_ssize_t lower = (Py_ssize_t)1 << (63 - __builtin_clzll((unsigned long long)rows - 1));
         States upper;
@@ -52,32 +33,34 @@ void fold_rows(const Reduction *r, States *states, Py_ssize_t rows, Py_ssize_t w
     }
 }
 
-/* Leaves stay in whole eights as long as they can. */
-Py_ssize_t left_share(Py_ssize_t count)
+void fold_vectors(const Reduction *r, States *states)
 {
-    return count > 8 ? (count + 15) / 16 * 8 : (count + 1) / 2;
+    char *pointers[2 * MAX_RESULTS];
+    int level = 0;
+    for (Py_ssize_t lanes = r->vector; lanes > 1; lanes /= 2) {
+        level = !level;
+        for (int part = 0; part < r->parts; part++) {
+            pointers[part] = states->parts[part];
+            pointers[r->parts + part] = states->parts[part] = state_block(r, level, part);
+        }
+        r->combine->loop_of_neighbours(states->lanes /= 2, pointers);
+    }
 }
 
 void combine_leaves(const Reduction *r, Py_ssize_t first, Py_ssize_t count, int level,
                     States *states)
 {
-    if (count == 1) {
-        read_leaf(r, first, level, states);
-        if (!r->lanes_are_results)
-            fold_rows(r, states, states->lanes, 1, r->vector, level);
-    } else if (count == 8 && r->lanes_are_results && r->combine->loop_of_eight) {
-        char *pointers[9 * MAX_RESULTS];
-        for (int i = 0; i < 8; i++) {
-            read_leaf(r, first + i, level + i, states);
-            for (int part = 0; part < r->parts; part++)
-                pointers[i * r->parts + part] = states->parts[part];
-        }
-        combine_eight(r, pointers, level, states);
-    } else {
+    if (count > 1) {
         Py_ssize_t half = left_share(count);
         States right;
         combine_leaves(r, first, half, level, states);
         combine_leaves(r, first + half, count - half, level + 1, &right);
         combine_states(r, states, &right, level);
+        return;
     }
+    for (int part = 0; part < r->parts; part++)
+        states->parts[part] = state_block(r, level, part);
+    (r->is_by_rows ? read_leaf_by_rows : read_leaf)(r, piece_of(&r->leaves, first), states);
+    if (r->layout == ALONG && !r->is_by_rows)
+        fold_rows(r, states, states->lanes, 1, r->vector, level);
 }
