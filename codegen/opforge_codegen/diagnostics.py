@@ -186,8 +186,10 @@ def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
 def _is_close(word: str, other: str) -> bool:
     """Of two that are somewhat alike: whether one could be a slip for the other, or cut short."""
     letters, others = Counter(word), Counter(other)
-    slips = max((letters - others).total(), (others - letters).total())
-    return slips <= max(1, len(word) // 5) or other.startswith(word)
+    extra, missing = (letters - others).total(), (others - letters).total()
+    # One letter in the middle may stand for two, as in "alfa".
+    is_by_ear = (extra, missing) == (1, 2) and (word[0], word[-1]) == (other[0], other[-1])
+    return max(extra, missing) <= max(1, len(word) // 5) or is_by_ear or other.startswith(word)
 
 
 def one_of(word: str, choices: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ MISTAKES = [
     ("2 * grad", "sum(grad)", "11:10", "kind: composite"),
     ("x: 2 * grad", "y: 2 * grad", "11:7", "'y' is no argument"),
     ("2 * x", "lgo(x)", "9:13", "did you mean 'log'?"),
+    ("2 * x", "|\n      alpha = 2\n      alfa * x", "11:7", "did you mean 'alpha'?"),
     ("2 * x", "np.log(x)", "9:13", "did you mean 'log'?"),
     ("2 * x", "log(x, x)", "9:13", "too many arguments"),
     ("2 * x", "x if x > 0 else 0", "9:18", "not complex64"),

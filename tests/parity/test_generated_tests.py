@@ -150,7 +150,8 @@ def test_the_rerun_line_repeats_the_failure_alone():
     (line,) = re.findall(r"rerun: +opforge (.*)", first.stdout)
     again = opforge(*shlex.split(line))
     assert (first.returncode, again.returncode) == (1, 1)
-    assert re.search(r"^1 failed in ", again.stdout, re.M)
+    assert "rough_gradient: FAILED 1 of 1 checks" in again.stdout
+    assert " failed in " not in again.stdout  # pytest's own count would be a second, different one
     failures = [re.search(r"failure: (.*\n){5}", done.stdout)[0] for done in (first, again)]
     assert failures[0] == failures[1]
 

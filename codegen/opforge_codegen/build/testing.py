@@ -43,7 +43,9 @@ def run_tests(
         flags = ["--no-c"] * no_c + ["--strict"] * strict
         flags += [f"--device={device}"] if device else []
         rerun = shlex.join(["opforge", "test", str(spec), *flags]) + " --op {op} --check {check}"
-        command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-rN", "-p", "no:cacheprovider"]
+        # -qq drops pytest's own count, which is of groups of checks, unlike the report's.
+        command = [sys.executable, "-m", "pytest", "-qq", "--tb=no", "-rN"]
+        command += ["-p", "no:cacheprovider"]
         command += ["-p", "opforge_testing.report", f"--rerun={rerun}", "--disable-warnings"]
         command += ["--continue-on-collection-errors", *["--strict-ops"] * strict]
         command += [f"--faces={checked_faces}"]

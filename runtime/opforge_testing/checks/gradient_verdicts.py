@@ -116,7 +116,12 @@ class _Verdicts(Rows):
             is_seen = is_held & (self._error > self._unresolved)
             errors = np.where(is_seen, self._error / self._unit, is_held - 1.0)
             row = int(errors.argmax())
-            self._findings.note_error(self._subject, errors[row], lambda: f"at {self._where(row)}")
+            # A row passes with a larger error only if the formula or the function accounts for it.
+            is_magnified = errors[row] > 1 + _WORKING_ULPS
+            note = "(expected: rounding is magnified here) " if is_magnified else ""
+            self._findings.note_error(
+                self._subject, errors[row], lambda: f"{note}at {self._where(row)}"
+            )
         return int(is_held.sum())
 
     def _position(self, row: int) -> int | None:
