@@ -9,12 +9,14 @@ theme:
 markdown_extensions: [pymdownx.superfences, pymdownx.escapeall, tables, {toc: {permalink: true}}]
 nav:
   - Overview: index.md
-  - Your own ops: [tutorial.md, cookbook.md, add-an-op.md, packs.md, spec.md, core-dimensions.md, shape-functions.md, numpy.md, pytorch.md, jax.md, testing.md]
-  - The runtime: [tensors.md, coming-from-pytorch.md, array-api.md, special.md, selecting-and-scattering.md, random.md, autograd.md, devices.md, cuda.md]
-  - Networks: [nn.md, convolution.md, windows.md, normalisation-and-resampling.md, checkpoints.md, models.md]
-  - Reference:
+  - Getting started: [tutorial.md, cookbook.md]
+  - Writing ops: [packs.md, spec.md, core-dimensions.md, shape-functions.md, testing.md]
+  - Using ops in other libraries: [numpy.md, pytorch.md, jax.md]
+  - opforge's own tensors: [tensors.md, coming-from-pytorch.md, autograd.md, array-api.md, special.md, selecting-and-scattering.md, random.md, devices.md, cuda.md]
+  - Neural networks: [nn.md, convolution.md, windows.md, normalisation-and-resampling.md, checkpoints.md, models.md]
+  - Tables and figures:
       - Built-in ops: reference.md
       - Support table: support.md
       - Core ATen: core-aten.md
       - performance.md
-  - The project: [architecture.md, releases.md]
+  - Contributing: [add-an-op.md, architecture.md, releases.md]
