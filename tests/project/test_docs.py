@@ -199,7 +199,25 @@ def test_every_shape_function_is_listed_once_with_its_signature():
     assert sorted(listed) == sorted(map(source_signature, shape_functions.ARITIES))
 
 
+def anchors(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL | re.M)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def is_there(name, anchor):
+        target = page.parent / name if name else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not is_there(*link)] == []
+
+
+def test_the_readme_and_the_site_list_every_page():
+    names = {page.name for page in PAGES[1:]}
+    table = PAGES[0].read_text(encoding="utf-8").partition("## Docs")[2]
+    assert names - set(re.findall(r"docs/([\w-]+\.md)", table)) == set()
+    site = (ROOT / "mkdocs.yml").read_text(encoding="utf-8")
+    assert names - set(re.findall(r"[\w-]+\.md", site)) == set()
