@@ -10,7 +10,7 @@ markdown_extensions: [pymdownx.superfences, pymdownx.escapeall, tables, {toc: {p
 nav:
   - Overview: index.md
   - Getting started: [tutorial.md, cookbook.md]
-  - Writing ops: [packs.md, spec.md, core-dimensions.md, shape-functions.md, testing.md]
+  - Writing ops: [packs.md, spec.md, kinds.md, expressions.md, derivatives.md, core-dimensions.md, shape-functions.md, testing.md]
   - Using ops in other libraries: [numpy.md, pytorch.md, jax.md]
   - opforge's own tensors: [tensors.md, coming-from-pytorch.md, autograd.md, array-api.md, special.md, selecting-and-scattering.md, random.md, devices.md, cuda.md]
   - Neural networks: [nn.md, convolution.md, windows.md, normalisation-and-resampling.md, checkpoints.md, models.md]

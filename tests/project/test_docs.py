@@ -130,11 +130,28 @@ def test_the_cookbook_links_quotes_and_calls_every_example_op():
     assert not recipes
 
 
-ENTRY_PAGES = [
-    f"docs/{name}.md" for name in ("add-an-op", "spec", "special", "random", "shape-functions")
-]
-ENTRIES = "".join(entry for page in ENTRY_PAGES for entry in blocks(page, "yaml"))
-SPEC = f"format: 1\npack: from_docs\nops:\n{ENTRIES}"
+def yaml_of(*names):
+    return [text for name in names for text in blocks(f"docs/{name}.md", "yaml")]
+
+
+def is_whole(text):
+    return text.startswith("format:")
+
+
+def spec_of(entries):
+    return f"format: 1\npack: from_docs\nops:\n{entries}"
+
+
+SPEC_PAGES = ("spec", "kinds", "expressions", "derivatives")
+SHOWN = yaml_of(*SPEC_PAGES, "add-an-op", "special", "random", "shape-functions")
+SPEC = spec_of("".join(text for text in SHOWN if not is_whole(text)))
+ONLY_CHECKED = [*filter(is_whole, SHOWN), *map(spec_of, yaml_of("core-dimensions", "testing"))]
+
+
+@pytest.mark.parametrize("spec", ONLY_CHECKED, ids=lambda spec: min(yaml.safe_load(spec)["ops"]))
+def test_the_other_entries_in_the_docs_have_no_mistake(spec, tmp_path):
+    (tmp_path / "ops.yaml").write_text(spec, encoding="utf-8")
+    assert main(["check", str(tmp_path / "ops.yaml")]) == 0
 
 
 @pytest.fixture(scope="module")
@@ -175,7 +192,8 @@ def test_the_architecture_page_names_real_files():
 
 
 def test_the_spec_reference_leaves_nothing_out():
-    words = set(re.findall(r"\w+", (ROOT / "docs/spec.md").read_text(encoding="utf-8")))
+    pages = ((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in SPEC_PAGES)
+    words = set(re.findall(r"\w+", " ".join(pages)))
     tables = (keys.TOP_LEVEL, keys.ENTRY, keys.PARAMETER_TYPES, primitives.SCALAR)
     assert {name for table in tables for name in table} - words == set()
 
