@@ -88,11 +88,17 @@ __all__ = [
 ]
 
 
-# These two load their modules at first use, so that `import opforge` stays quick.
+# These load their modules at first use, so that `import opforge` stays quick.
 def bare_launch(*arguments: Any) -> Any:
     from opforge_core._dispatch import fused
 
     return fused.bare_launch(*arguments)
+
+
+def record_script(*arguments: Any) -> Any:
+    from opforge_core._dispatch import scripts
+
+    return scripts.record_script(*arguments)
 
 
 def reduce_on_plugin(*arguments: Any) -> Any:

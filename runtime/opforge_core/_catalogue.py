@@ -155,17 +155,7 @@ _in_place = cache(InPlace)  # one object for the function and the method, as pic
 def _as_member(op: _C.Op, form: str) -> object:
     if form in OPERATOR_FORMS:
         return _C.Operator(op, OPERATOR_FORMS.index(form))
-    return _as_property(op) if form == "property" else _in_place(op)
-
-
-def _as_property(op: _C.Op) -> property:
-    def get(tensor: Tensor) -> Tensor:
-        result: Tensor = op(tensor)
-        if result._storage is not tensor._storage:
-            result._readonly = True  # or `z.real[0] = 1` would be lost without a word
-        return result
-
-    return property(get, doc=op.__doc__)
+    return property(op._as_property, doc=op.__doc__) if form == "property" else _in_place(op)
 
 
 def add_spare_member(name: str, member: object) -> None:

@@ -29,6 +29,7 @@ class Parameter(NamedTuple):
     flag_of: int = -1  # of a hidden flag: the position of its argument
     stand_in: object = None  # and what that is in place of None
     is_key: bool = False  # a random one, which is drawn in place of None
+    is_index: bool = False
 
     @property
     def is_list(self) -> bool:

@@ -157,6 +157,8 @@ class Definer:
     ) -> None:
         """`flow` has what is read, then whose gradients are made: "grad x -> x"."""
         read, targets = (side.split() for side in flow.split("->"))
+        if formula:
+            formula = _C.Replayed(formula)
         if formula and self._kind in ("reduction", "scan"):
             formula = folds.gradient(self._kind, formula, read, self._tensors, self._settings)
         if formula and self._results[1:]:

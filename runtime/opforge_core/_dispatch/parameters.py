@@ -179,7 +179,6 @@ UNCHANGED: dict[str, tuple[type, ...]] = {
     "value": (int, float, bool, str, tuple),
     "dtype": tuple(map(type, reversed(NUMPY_DTYPES))),
     "device": (str,),
-    "index": (tuple,),
 }
 
 

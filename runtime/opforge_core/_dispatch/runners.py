@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from opforge_core._C import Replayed
 from opforge_core._dispatch.folds import Settings, scan
 from opforge_core._dispatch.keys import run_with_key
 from opforge_core._dispatch.parameters import UNCHANGED
@@ -24,6 +25,8 @@ def with_runner(
     """
     types, form_of = dict(settings), dict(zip(operands, (forms or "").split(), strict=False))
 
+    if body and definition.facts.kind == "composite":
+        body = Replayed(body)
     key = next((name for name, form in form_of.items() if form == "key"), "")
     if key and body:
         form_of[key], names = "optional", [*operands, *types]
@@ -31,9 +34,13 @@ def with_runner(
         body = partial(run_with_key, body, names.index(key), device)
 
     def completed(parameter: Parameter) -> Parameter:
-        unchanged = UNCHANGED.get(types.get(parameter.name, ""), ())
-        form = form_of.get(parameter.name, "single")
-        return parameter._replace(form=form, unchanged=unchanged, is_key=parameter.name == key)
+        type_name = types.get(parameter.name, "")
+        return parameter._replace(
+            form=form_of.get(parameter.name, "single"),
+            unchanged=UNCHANGED.get(type_name, ()),
+            is_key=parameter.name == key,
+            is_index=type_name == "index",
+        )
 
     return definition._replace(
         parameters=tuple(map(completed, definition.parameters)),

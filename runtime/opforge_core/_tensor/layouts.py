@@ -65,16 +65,20 @@ def arrays_in(key: tuple[Any, ...]) -> list[npt.NDArray[Any]]:
 
 def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     """A view, or a copy if the key holds arrays."""
-    if np.ndarray in map(type, key):
-        if x.device == "meta":
-            return _C.empty(_shapes.indexed(x.shape, key), x.dtype, x.device)
-        if any(item.dtype.metadata == {"device": "meta"} for item in arrays_in(key)):
-            raise ValueError(f"a tensor on {x.device!r} can't be indexed with one on 'meta'")
-        array = _C.to_array(x)
-        chosen_elements = np.asarray(array[key])
-        is_shared = np.may_share_memory(chosen_elements, array)
-        return _C.from_array(chosen_elements.copy() if is_shared else chosen_elements, x.device)
-    return _C.index(x, key)
+    view = _C.index(x, key)
+    return _gathered(x, key) if view is NotImplemented else view
+
+
+def _gathered(x: Tensor, key: tuple[Any, ...]) -> Tensor:
+    if (device := x.device) == "meta":
+        return _C.empty(_shapes.indexed(x.shape, key), x.dtype, device)
+    for item in key:
+        if type(item) is np.ndarray and item.dtype.metadata == {"device": "meta"}:
+            raise ValueError(f"a tensor on {device!r} can't be indexed with one on 'meta'")
+    array = _C.to_array(x)
+    chosen = np.asarray(array[key])
+    is_shared = chosen.base is not None and np.may_share_memory(chosen, array)
+    return _C.from_array(chosen.copy() if is_shared else chosen, device)
 
 
 def along(x: Tensor, axis: int, part: slice) -> Tensor:

@@ -1,6 +1,7 @@
 #include "core.h"
 
 PyObject *grad_mode_var, *saved_hooks_var, *anomaly_mode_var, *tape_var;
+_Thread_local unsigned long value_reads;
 
 PyObject *call_back(const char *name, const char *format, ...)
 {

@@ -45,6 +45,9 @@ static inline void release_all(void *items, Py_ssize_t count)
         Py_XDECREF(((PyObject **)items)[i]);
 }
 
+/* How often Python code in this thread has learnt of a tensor's values. See dispatch/replay.c. */
+extern _Thread_local unsigned long value_reads;
+
 /* Context variables, so that each thread and async task has its own. See switch.c. */
 extern PyTypeObject SwitchType;
 extern PyObject *grad_mode_var, *saved_hooks_var, *anomaly_mode_var, *tape_var;

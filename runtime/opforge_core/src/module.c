@@ -61,13 +61,14 @@ static PyObject *py_strided(PyObject *Py_UNUSED(module), PyObject *args)
     return (PyObject *)view;
 }
 
-static PyObject *py_index(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *py_index(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
-    Tensor *tensor;
-    PyObject *key;
-    if (!PyArg_ParseTuple(args, "O!O!", TensorType, &tensor, &PyTuple_Type, &key))
-        return NULL;
-    return (PyObject *)tensor_index(tensor, key);
+    if (count != 2 || !is_tensor(args[0]) || !PyTuple_Check(args[1]))
+        return PyErr_Format(PyExc_TypeError, "expected a tensor and a tuple");
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args[1]); i++)
+        if (PyArray_CheckExact(PyTuple_GET_ITEM(args[1], i)))
+            Py_RETURN_NOTIMPLEMENTED;
+    return (PyObject *)tensor_index((Tensor *)args[0], args[1]);
 }
 
 static PyObject *py_copy_into(PyObject *Py_UNUSED(module), PyObject *args)
@@ -203,7 +204,8 @@ static PyMethodDef functions[] = {
     {"from_array", py_from_array, METH_VARARGS, NULL},
     {"to_array", py_to_array, METH_VARARGS, NULL},
     {"strided", py_strided, METH_VARARGS, NULL},
-    {"index", py_index, METH_VARARGS, NULL},
+    {"index", (PyCFunction)(void (*)(void))py_index, METH_FASTCALL, NULL},
+    {"intercepted", (PyCFunction)(void (*)(void))py_intercepted, METH_FASTCALL, NULL},
     {"copy_into", py_copy_into, METH_VARARGS, NULL},
     {"deferred_copy", py_deferred_copy, METH_VARARGS, NULL},
     {"free_kept_blocks", py_free_kept_blocks, METH_NOARGS, NULL},
@@ -247,7 +249,7 @@ static int fill_module(PyObject *module)
         return -1;
     PyTypeObject *types[] = {TensorType, &StorageType,  &KernelType, &OpType,
                              &NodeType,  &OperatorType, &FamilyType, &SwitchType,
-                             &TorchHostType, &BlockLauncherType};
+                             &TorchHostType, &BlockLauncherType, &ReplayedType};
     for (size_t i = 0; i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)
             return -1;

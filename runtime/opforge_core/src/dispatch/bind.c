@@ -175,8 +175,14 @@ int bind_each(Call *call, PyObject *values)
     if (!PyTuple_Check(values) || PyTuple_GET_SIZE(values) != op->parameter_count)
         return discard(PyErr_Format(PyExc_TypeError, "%U: expected a tuple of %d values", op->name,
                                     op->parameter_count));
+    return bind_items(call, PySequence_Fast_ITEMS(values));
+}
+
+int bind_items(Call *call, PyObject *const *values)
+{
+    const Op *op = call->op;
     for (int i = 0; i < op->parameter_count; i++)
-        call->values[i] = PyTuple_GET_ITEM(values, i);
+        call->values[i] = values[i];
     if (op->variadic >= 0 &&
         hold_list(call, op->variadic, PySequence_Tuple(call->values[op->variadic])) < 0)
         return -1;

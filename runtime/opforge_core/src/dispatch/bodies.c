@@ -1,4 +1,4 @@
-/* Views and composites: the kinds whose body is Python that takes and gives tensors. */
+/* Composites and ops with a signature, whose bodies are Python that takes and gives tensors. */
 #include "autograd/graph.h"
 #include "loops/core_loops.h"
 
@@ -68,8 +68,6 @@ int take_results(Call *call, PyObject *value)
                                         op->result_count));
 }
 
-int compute_view(Call *call) { return take_results(call, evaluate_body(call, operand_as_given)); }
-
 static bool shares_storage(const Tensor *tensor, Tensor *const *others, int count)
 {
     for (int i = 0; i < count; i++)
@@ -95,7 +93,7 @@ static int conform_result(Call *call, int index)
 int compute_composite(Call *call)
 {
     if (call->op->length) /* it converts nothing, and may return views */
-        return compute_view(call);
+        return take_results(call, evaluate_body(call, operand_as_given));
     int status = take_results(call, evaluate_body(call, operand_in_working_dtype));
     for (int i = 0; status == 0 && i < call->op->result_count; i++)
         status = conform_result(call, i);

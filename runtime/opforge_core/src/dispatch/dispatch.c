@@ -96,14 +96,26 @@ static bool runs_on_device(Call *call, PyObject **result)
     return true;
 }
 
+static void describe_parameters(const Call *call, Key *key)
+{
+    key_start(key, QUESTION_REQUIRES);
+    for (int i = call->tensor_count; i < call->operand_count; i++)
+        key_add_setting(key, call->given[i].value);
+    for (int i = 0; i < call->op->setting_count; i++)
+        key_add_setting(key, call->settings[i]);
+}
+
 static int check_requirements(const Call *call)
 {
-    const Op *op = call->op;
-    if (!op->requires)
-        return 0;
-    return discard(PyObject_CallFunction(op->requires, "NN",
-                                         tuple_of((void *)call->values, op->parameter_count),
-                                         tuple_of((void *)call->settings, op->setting_count)));
+    Op *op = call->op;
+    Key key;
+    describe_parameters(call, &key);
+    PyObject *passed = memo_find(op->memo, &key);
+    if (!passed && (passed = PyObject_CallFunction(op->requires, "NN",
+                                                   tuple_of((void *)call->values, op->parameter_count),
+                                                   tuple_of((void *)call->settings, op->setting_count))))
+        memo_keep(&op->memo, &key, passed);
+    return discard(passed);
 }
 
 PyObject *carry_out(Call *call)
@@ -111,7 +123,7 @@ PyObject *carry_out(Call *call)
     PyObject *result = NULL;
     if (call->list_count && !call->tensor_count)
         return PyTuple_New(0); /* a result for each tensor of an empty list */
-    if (resolve_call(call) == 0 && check_requirements(call) == 0 &&
+    if (resolve_call(call) == 0 && (!call->op->requires || check_requirements(call) == 0) &&
         runs_on_device(call, &result) && decide_recording(call) == 0 &&
         (!call->out || read_outs(call) == 0) && compute_results(call) == 0 &&
         add_history(call) == 0 && (!call->out || deliver_outs(call) == 0))
@@ -145,7 +157,7 @@ void end_call(Call *call)
         PyMem_Free(call->given);
 }
 
-/* While a face traces a composite, the calls that its body makes go to this function instead. */
+/* While a formula is traced, the calls that it makes go to this function instead. */
 static _Thread_local PyObject *interceptor;
 static int traces; /* in all threads, which spares other calls the thread-local's cost */
 
@@ -184,6 +196,15 @@ PyObject *op_vectorcall(PyObject *op, PyObject *const *args, size_t nargsf, PyOb
 PyObject *op_apply(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *out)
 {
     return dispatch(op, args, count, NULL, out);
+}
+
+PyObject *op_apply_each(Op *op, PyObject *const *values)
+{
+    Call call;
+    start_call(&call, op, NULL);
+    PyObject *result = bind_items(&call, values) == 0 ? carry_out(&call) : NULL;
+    end_call(&call);
+    return result;
 }
 
 PyObject *op_bind(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
@@ -226,17 +247,29 @@ PyObject *op_apply_values(Op *op, PyObject *args)
     return result;
 }
 
+static PyObject *trace(PyObject *function, PyObject *formula, PyObject *const *args, Py_ssize_t count)
+{
+    PyObject *outer = interceptor;
+    interceptor = function;
+    traces++;
+    PyObject *value = PyObject_Vectorcall(formula, args, (size_t)count, NULL);
+    traces--;
+    interceptor = outer;
+    return value;
+}
+
 PyObject *op_trace_body(Op *op, PyObject *const *args, Py_ssize_t count)
 {
     if (op_ready(op) < 0)
         return NULL;
     if (op->kind != KIND_COMPOSITE || !count)
         return PyErr_Format(PyExc_TypeError, "%U: expected a composite and an interceptor", op->name);
-    PyObject *outer = interceptor;
-    interceptor = args[0];
-    traces++;
-    PyObject *value = PyObject_Vectorcall(op->body, args + 1, (size_t)count - 1, NULL);
-    traces--;
-    interceptor = outer;
-    return value;
+    return trace(args[0], op->body, args + 1, count - 1);
+}
+
+PyObject *py_intercepted(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    if (count < 2)
+        return PyErr_Format(PyExc_TypeError, "expected an interceptor and a formula");
+    return trace(args[0], args[1], args + 2, count - 2);
 }

@@ -181,11 +181,23 @@ static PyObject *infer_shapes(const Call *call)
                   : NULL;
 }
 
+static bool depend_on_values(PyObject *shapes)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(shapes); i++) {
+        PyObject *shape = PyTuple_GET_ITEM(shapes, i);
+        for (Py_ssize_t axis = 0; axis < PyTuple_GET_SIZE(shape); axis++)
+            if (PyTuple_GET_ITEM(shape, axis) == Py_None)
+                return true;
+    }
+    return false;
+}
+
 int compute_external(Call *call)
 {
     PyObject *shapes = cached_by_shapes(call, infer_shapes), *results;
     if (!shapes)
         return -1;
+    unsigned long reads = value_reads; /* a formula learns of the function's only through shapes */
     if (call->device == DEVICE_META)
         results = call_back("empty_results", "(OOO)", call->signature->definition,
                             device_names[DEVICE_META], shapes);
@@ -193,6 +205,7 @@ int compute_external(Call *call)
         results = run_on_plugin(call, shapes);
     else /* what a plug-in makes from nothing is made here too, and uploaded */
         results = run_quietly(call, shapes);
+    value_reads = reads + depend_on_values(shapes);
     Py_DECREF(shapes);
     return take_results(call, results);
 }

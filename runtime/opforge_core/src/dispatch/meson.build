@@ -1,14 +1,17 @@
 core_sources += files(
   'bind.c',
   'bodies.c',
+  'call_keys.c',
   'dispatch.c',
   'external.c',
   'kinds.c',
+  'memo.c',
   'op.c',
   'operands.c',
   'operator.c',
   'out.c',
+  'replay.c',
   'scans.c',
   'settings.c',
-  'shape_cache.c',
+  'views.c',
 )

@@ -108,11 +108,11 @@ static int read_parameters(Op *op, PyObject *parameters)
     for (int i = 0; i < op->parameter_count; i++) {
         Parameter *parameter = &op->parameters[i];
         int role, required;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(parameters, i), "UipOOO&O!O!iOp", &parameter->name, &role,
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(parameters, i), "UipOOO&O!O!iOpp", &parameter->name, &role,
                               &required, &parameter->fallback, &parameter->convert, read_form,
                               &parameter->form, &PyTuple_Type, &parameter->unchanged,
                               &PyTuple_Type, &parameter->aliases, &parameter->flag_of,
-                              &parameter->stand_in, &parameter->is_key) ||
+                              &parameter->stand_in, &parameter->is_key, &parameter->is_index) ||
             !require(role >= 0 && role < ROLE_COUNT && parameter->flag_of < i) ||
             !require(parameter->flag_of >= 0 || op->public_count == i))
             return 0;
@@ -206,9 +206,7 @@ static int op_traverse(Op *op, visitproc visit, void *arg)
     Py_VISIT(op->loader);
     Py_VISIT(op->definition);
     Py_VISIT(op->function);
-    for (int i = 0; i < CACHED_SHAPES; i++)
-        Py_VISIT(op->cached_shapes[i]);
-    return 0;
+    return memo_traverse(op->memo, visit, arg);
 }
 
 static void op_dealloc(Op *op)
@@ -217,7 +215,7 @@ static void op_dealloc(Op *op)
     for (int dtype = 0; dtype < DT_COUNT; dtype++)
         PyMem_Free(op->signatures[dtype]);
     release_all((PyObject *[]){op->dict, op->name, op->loader, op->definition, op->function}, 5);
-    release_all(op->cached_shapes, CACHED_SHAPES);
+    memo_clear(&op->memo);
     Py_TYPE(op)->tp_free(op);
 }
 
@@ -241,11 +239,22 @@ static PyObject *op_signature(Op *op, void *Py_UNUSED(closure))
     return call_back("python_signature", "(O)", op);
 }
 
+/* A copy is made read-only, or `z.real[0] = 1` would be lost without a word. */
+static PyObject *op_as_property(Op *op, PyObject *tensor)
+{
+    PyObject *result = op_apply(op, &tensor, 1, NULL);
+    if (result && is_tensor(result) && is_tensor(tensor) &&
+        ((Tensor *)result)->storage != ((Tensor *)tensor)->storage)
+        ((Tensor *)result)->readonly = true;
+    return result;
+}
+
 static PyMethodDef op_methods[] = {
     {"__reduce__", (PyCFunction)op_reduce, METH_NOARGS, NULL},
     {"_bind", (PyCFunction)(void (*)(void))op_bind, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_resolve", (PyCFunction)op_resolve, METH_O, NULL},
     {"_apply", (PyCFunction)op_apply_values, METH_VARARGS, NULL},
+    {"_as_property", (PyCFunction)op_as_property, METH_O, NULL},
     {"_trace_body", (PyCFunction)(void (*)(void))op_trace_body, METH_FASTCALL, NULL},
     {0},
 };

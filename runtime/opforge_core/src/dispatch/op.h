@@ -2,6 +2,7 @@
 #ifndef OPFORGE_OP_H
 #define OPFORGE_OP_H
 
+#include "dispatch/memo.h"
 #include "loops/kernel.h"
 
 /* The roles up to ROLE_SCALAR are those of operands, which reach the kernel as tensors. The rest
@@ -15,6 +16,7 @@ typedef struct {
     PyObject *stand_in;  /* of a hidden flag: what its argument is in place of None */
     int flag_of;         /* and that argument's position; -1 if this is no flag */
     int is_key;          /* all of whose 64 bits count */
+    int is_index;
     Role role;
     Form form;
     int position; /* among the parameters */
@@ -51,8 +53,6 @@ typedef struct {
     Gradient gradients[];         /* one per operand */
 } Signature;
 
-enum { CACHED_SHAPES = 8 };
-
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
@@ -79,10 +79,11 @@ typedef struct {
     PyObject *keywords;                     /* the names of the settings that its function takes */
     PyObject *function;                     /* owned; NULL until first called */
 
-    /* Of that, or one with a signature. */
-    PyObject *cached_shapes[CACHED_SHAPES]; /* owned */
-    int oldest_shapes;
+    Memo *memo; /* see Question */
 } Op;
+
+/* The first word of a key in an op's memo. From 0 up, it asks for that parameter's converted value. */
+typedef enum { QUESTION_OF_KIND = -1, QUESTION_REQUIRES = -2 } Question;
 
 /* A composite records through its calls, and an op with a signature in its `run`. */
 static inline bool records_itself(const Op *op)
@@ -133,7 +134,7 @@ static inline DType operand_dtype(const Call *call, int operand)
     return call->signature->operands[call->given[operand].parameter->index];
 }
 
-extern PyTypeObject OpType, OperatorType;
+extern PyTypeObject OpType, OperatorType, ReplayedType;
 
 /* op.c */
 int op_load(Op *op);
@@ -144,6 +145,8 @@ static inline int op_ready(Op *op) { return op->definition ? 0 : op_load(op); }
 /* dispatch.c */
 PyObject *op_vectorcall(PyObject *op, PyObject *const *args, size_t nargsf, PyObject *keywords);
 PyObject *op_apply(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *out);
+/* With a value for each parameter. */
+PyObject *op_apply_each(Op *op, PyObject *const *values);
 /* A call in parts: start it, bind it, carry it out and end it. */
 void start_call(Call *call, Op *op, PyObject *out);
 PyObject *carry_out(Call *call);
@@ -153,6 +156,7 @@ PyObject *op_bind(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *key
 PyObject *op_resolve(Op *op, PyObject *values);
 PyObject *op_apply_values(Op *op, PyObject *args);
 PyObject *op_trace_body(Op *op, PyObject *const *args, Py_ssize_t count);
+PyObject *py_intercepted(PyObject *module, PyObject *const *args, Py_ssize_t count);
 /* Whether this thread's calls go to an interceptor, which may take anything as an operand. */
 bool is_intercepting(void);
 
@@ -166,6 +170,7 @@ static inline PyObject *call_setting(const Call *call, Role role)
 int bind_call(Call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 /* The same from a tuple that has a value for each parameter. */
 int bind_each(Call *call, PyObject *values);
+int bind_items(Call *call, PyObject *const *values);
 /* A new reference to an operand, in the form that a Python function is to get. */
 typedef PyObject *(*Presenter)(const Call *call, int operand);
 /* A new reference for each of the op's operands: an item, None, or a tuple, which for an expression
@@ -187,8 +192,10 @@ const Signature *find_signature(Op *op, unsigned strong, DType weak, DType force
 /* kinds.c: infers the results' shapes, makes them and computes them. */
 int compute_results(Call *call);
 
-/* bodies.c */
+/* views.c */
 int compute_view(Call *call);
+
+/* bodies.c */
 int compute_composite(Call *call);
 int compute_fused(Call *call);
 PyObject *operand_as_given(const Call *call, int operand);
@@ -203,7 +210,12 @@ int compute_scan(Call *call);
 /* external.c */
 int compute_external(Call *call);
 
-/* shape_cache.c: what `work_out` gives, or gave for a recent call with these shapes and settings. */
+/* call_keys.c */
+/* All that a view's kernel or a shape rule can read. */
+void describe_call(const Call *call, Key *key);
+/* Python code may have assigned .data since the key was made. */
+bool still_describes(const Call *call, const Key *key);
+/* What `work_out` gives, or gave for a recent call with these shapes and settings. */
 PyObject *cached_by_shapes(const Call *call, PyObject *(*work_out)(const Call *));
 
 /* out.c */

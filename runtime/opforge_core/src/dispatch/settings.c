@@ -1,27 +1,5 @@
-/* A call's other arguments. Python converts them, but the usual values need no converting. */
+/* A call's other arguments. Python converts them, unless they are usual, or were met lately. */
 #include "dispatch/op.h"
-
-/* -1 if it is no plain int, or out of range. */
-static long plain_axis(PyObject *item, int ndim)
-{
-    int overflow = 1;
-    long axis = PyLong_CheckExact(item) ? PyLong_AsLongAndOverflow(item, &overflow) : 0;
-    return overflow || axis < -ndim || axis >= ndim ? -1 : axis < 0 ? axis + ndim : axis;
-}
-
-/* The usual axes, which need no converter: one int, or a tuple of them in the axes' order. */
-static PyObject *plain_axes(PyObject *value, int ndim)
-{
-    bool is_tuple = PyTuple_CheckExact(value);
-    Py_ssize_t axes[MAX_DIMS], count = is_tuple ? PyTuple_GET_SIZE(value) : 1;
-    for (Py_ssize_t i = 0; i < count; i++) {
-        long axis = plain_axis(is_tuple ? PyTuple_GET_ITEM(value, i) : value, ndim);
-        if (axis <= (i ? axes[i - 1] : -1) || i == MAX_DIMS)
-            return NULL;
-        axes[i] = axis;
-    }
-    return dims_tuple((int)count, axes);
-}
 
 static bool holds_only_ints(PyObject *tuple)
 {
@@ -41,20 +19,60 @@ static bool needs_no_converter(const Parameter *parameter, PyObject *value)
     return false;
 }
 
+static bool is_plain_end(PyObject *end) { return end == Py_None || PyLong_CheckExact(end); }
+
+static bool is_basic_index(PyObject *item)
+{
+    const PySliceObject *slice = (PySliceObject *)item;
+    return PySlice_Check(item)
+               ? is_plain_end(slice->start) && is_plain_end(slice->stop) && is_plain_end(slice->step)
+               : is_plain_end(item) || item == Py_Ellipsis;
+}
+
+static bool is_basic_key(PyObject *key)
+{
+    bool is_basic = PyTuple_CheckExact(key);
+    for (Py_ssize_t i = 0; is_basic && i < PyTuple_GET_SIZE(key); i++)
+        is_basic = is_basic_index(PyTuple_GET_ITEM(key, i));
+    return is_basic;
+}
+
+static void describe_value(const Parameter *parameter, PyObject *value, int ndim, Key *key)
+{
+    key_start(key, (int64_t)ndim << 8 | parameter->position);
+    key_add_setting(key, value);
+}
+
+static PyObject *run_converter(Op *op, const Parameter *parameter, PyObject *value, int ndim)
+{
+    Key key, now;
+    describe_value(parameter, value, ndim, &key);
+    PyObject *converted = memo_find(op->memo, &key);
+    if (converted || !(converted = PyObject_CallFunction(parameter->convert, "Oi", value, ndim)))
+        return converted;
+    describe_value(parameter, converted, ndim, &now);
+    if (!key_is_valid(&now)) /* it may be an array, which calls must not share */
+        return converted;
+    describe_value(parameter, value, ndim, &now); /* a list may have changed meanwhile */
+    if (keys_are_equal(&key, &now))
+        memo_keep(&op->memo, &key, converted);
+    return converted;
+}
+
 PyObject *convert_value(const Call *call, const Parameter *parameter)
 {
     PyObject *value = call->values[parameter->position];
-    if (needs_no_converter(parameter, value))
+    if (parameter->is_index ? is_basic_key(value) : needs_no_converter(parameter, value))
         return Py_NewRef(value);
+    if (parameter->is_index && is_basic_index(value))
+        return PyTuple_Pack(1, value);
     /* Axes are checked against the operands' rank after broadcasting. Indices don't broadcast. */
     bool folds = call->op->kind == KIND_REDUCTION || call->op->kind == KIND_SCAN;
     int ndim = 0;
     for (int i = 0; i < call->tensor_count; i++)
         if (call->operands[i] && (call->given[i].parameter->role != ROLE_INT || folds))
             ndim = Py_MAX(ndim, call->operands[i]->ndim);
-    PyObject *axes = parameter->role == ROLE_AXES ? plain_axes(value, ndim) : NULL;
-    return axes || PyErr_Occurred() ? axes
-                                    : PyObject_CallFunction(parameter->convert, "Oi", value, ndim);
+    return run_converter(call->op, parameter, value, ndim);
 }
 
 int convert_settings(Call *call)

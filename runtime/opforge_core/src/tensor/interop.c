@@ -64,6 +64,7 @@ PyObject *tensor_to_array(Tensor *tensor)
     if (storage_unshare(tensor->storage) < 0)
         return NULL;
     tensor->storage->exported = true;
+    value_reads++;
     return array_with_flags(tensor, tensor->readonly ? 0 : NPY_ARRAY_WRITEABLE);
 }
 

@@ -1,0 +1,173 @@
+/* A formula that needs no Python once it has met the same shapes and settings twice: the calls of
+   ops that it made are then made again from a script. _dispatch/scripts.py writes that. */
+#include "autograd/graph.h"
+
+enum { MAX_REGISTERS = 256 };
+enum { SCRIPT_STEPS, SCRIPT_CONSTANTS, SCRIPT_RESULT };
+enum { STEP_OP, STEP_PLACES, STEP_LAST_USES };
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *formula;
+    Memo *scripts; /* None where the calls depend on values */
+} Replayed;
+
+/* The formula's tensors, and then the results of each step. */
+typedef struct {
+    PyObject *constants;
+    int count;
+    PyObject *values[MAX_REGISTERS];
+} Registers;
+
+/* A new reference. A place is a register's number, the complement of a constant's, or a tuple. */
+static PyObject *fetch(const Registers *registers, PyObject *place)
+{
+    if (!PyTuple_CheckExact(place)) {
+        Py_ssize_t index = PyLong_AsSsize_t(place);
+        return Py_NewRef(index < 0 ? PyTuple_GET_ITEM(registers->constants, ~index) : registers->values[index]);
+    }
+    PyObject *items = PyTuple_New(PyTuple_GET_SIZE(place));
+    for (Py_ssize_t i = 0; items && i < PyTuple_GET_SIZE(place); i++) {
+        PyObject *item = fetch(registers, PyTuple_GET_ITEM(place, i));
+        PyTuple_SET_ITEM(items, i, item);
+        if (!item)
+            Py_CLEAR(items);
+    }
+    return items;
+}
+
+static int store(Registers *registers, PyObject *value)
+{
+    bool is_tuple = PyTuple_Check(value);
+    Py_ssize_t count = is_tuple ? PyTuple_GET_SIZE(value) : 1;
+    if (count > MAX_REGISTERS - registers->count)
+        return discard(PyErr_Format(PyExc_RuntimeError, "an argument was given other .data during the call"));
+    for (Py_ssize_t i = 0; i < count; i++)
+        registers->values[registers->count++] = Py_NewRef(is_tuple ? PyTuple_GET_ITEM(value, i) : value);
+    return 0;
+}
+
+static int take_step(Registers *registers, PyObject *step)
+{
+    Op *op = (Op *)PyTuple_GET_ITEM(step, STEP_OP);
+    PyObject *places = PyTuple_GET_ITEM(step, STEP_PLACES), *values[MAX_ARGUMENTS];
+    int count = 0;
+    while (count < op->parameter_count && (values[count] = fetch(registers, PyTuple_GET_ITEM(places, count))))
+        count++;
+    PyObject *value = count == op->parameter_count ? op_apply_each(op, values) : NULL;
+    release_all(values, count);
+    int status = value ? store(registers, value) : -1;
+    Py_XDECREF(value);
+    PyObject *last_uses = PyTuple_GET_ITEM(step, STEP_LAST_USES);
+    for (Py_ssize_t i = 0; status == 0 && i < PyBytes_GET_SIZE(last_uses); i++)
+        Py_CLEAR(registers->values[(uint8_t)PyBytes_AS_STRING(last_uses)[i]]);
+    return status;
+}
+
+static PyObject *replay(PyObject *script, const Key *key)
+{
+    Registers registers;
+    registers.constants = PyTuple_GET_ITEM(script, SCRIPT_CONSTANTS);
+    for (registers.count = 0; registers.count < key->tensor_count; registers.count++)
+        registers.values[registers.count] = Py_NewRef(key->tensors[registers.count]);
+    PyObject *steps = PyTuple_GET_ITEM(script, SCRIPT_STEPS);
+    int status = 0;
+    for (Py_ssize_t i = 0; status == 0 && i < PyTuple_GET_SIZE(steps); i++)
+        status = take_step(&registers, PyTuple_GET_ITEM(steps, i));
+    PyObject *result = status == 0 ? fetch(&registers, PyTuple_GET_ITEM(script, SCRIPT_RESULT)) : NULL;
+    release_all(registers.values, registers.count);
+    return result;
+}
+
+/* All that a formula can read but values. False if it is to have no script. */
+static bool describe_arguments(PyObject *const *args, Py_ssize_t count, Key *key)
+{
+    key_start(key, grad_enabled() | (context_value(tape_var) == Py_None) << 1);
+    for (Py_ssize_t i = 0; i < count; i++)
+        key_add_value(key, args[i]);
+    for (int i = 0; i < key->tensor_count; i++) {
+        const Tensor *tensor = key->tensors[i];
+        bool is_current = !tensor->family || tensor->generation == tensor->family->generation;
+        if (device_of(tensor) != DEVICE_CPU || !is_current)
+            return false;
+    }
+    return key_is_valid(key);
+}
+
+static PyObject *record(Replayed *self, PyObject *const *args, Py_ssize_t count, const Key *key)
+{
+    unsigned long reads = value_reads;
+    PyObject *tensors = tuple_of((void *)key->tensors, key->tensor_count);
+    PyObject *pair = call_back("record_script", "(ONNi)", self->formula, tuple_of((void *)args, count), tensors,
+                               MAX_REGISTERS);
+    if (!pair)
+        return NULL;
+    Key now; /* Python code has run, and may have assigned .data */
+    if (describe_arguments(args, count, &now) && keys_are_equal(key, &now))
+        memo_keep(&self->scripts, key, value_reads == reads ? PyTuple_GET_ITEM(pair, 1) : Py_None);
+    Py_SETREF(pair, Py_NewRef(PyTuple_GET_ITEM(pair, 0)));
+    return pair;
+}
+
+static PyObject *replayed_call(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *keywords)
+{
+    Replayed *self = (Replayed *)object;
+    Py_ssize_t count = PyVectorcall_NARGS(nargsf);
+    Key key;
+    if (keywords || is_intercepting() || !describe_arguments(args, count, &key))
+        return PyObject_Vectorcall(self->formula, args, nargsf, keywords);
+    PyObject *script = memo_find(self->scripts, &key), *result;
+    if (!script && memo_is_repeat(&self->scripts, &key))
+        return record(self, args, count, &key);
+    if (script && script != Py_None)
+        result = replay(script, &key);
+    else
+        result = PyObject_Vectorcall(self->formula, args, nargsf, NULL);
+    Py_XDECREF(script);
+    return result;
+}
+
+static PyObject *replayed_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *formula;
+    Replayed *self = PyArg_ParseTuple(args, "O", &formula) ? (Replayed *)type->tp_alloc(type, 0) : NULL;
+    if (self) {
+        self->vectorcall = replayed_call;
+        self->formula = Py_NewRef(formula);
+    }
+    return (PyObject *)self;
+}
+
+static int replayed_traverse(Replayed *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->formula);
+    return memo_traverse(self->scripts, visit, arg);
+}
+
+static int replayed_clear(Replayed *self)
+{
+    memo_clear(&self->scripts);
+    return 0;
+}
+
+static void replayed_dealloc(Replayed *self)
+{
+    PyObject_GC_UnTrack(self);
+    replayed_clear(self);
+    Py_XDECREF(self->formula);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject ReplayedType = {
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "opforge_core._C.Replayed",
+    .tp_basicsize = sizeof(Replayed),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_new = replayed_new,
+    .tp_dealloc = (destructor)replayed_dealloc,
+    .tp_traverse = (traverseproc)replayed_traverse,
+    .tp_clear = (inquiry)replayed_clear,
+    .tp_call = PyVectorcall_Call,
+    .tp_vectorcall_offset = offsetof(Replayed, vectorcall),
+};

@@ -1,0 +1,67 @@
+/* A view's kernel is Python, but the layout that it gives depends only on its argument's layout and
+   on the settings. So a repeated call needs no Python. */
+#include "dispatch/op.h"
+
+typedef struct {
+    int ndim;
+    bool readonly, is_empty;
+    Py_ssize_t shift;  /* from the argument's first element, in bytes */
+    Py_ssize_t dims[]; /* the shape, then the strides */
+} Layout;
+
+/* Only then does the layout fit in the storage of any tensor that is laid out as `base` is. */
+static bool lies_within(const Tensor *view, const Tensor *base)
+{
+    Py_ssize_t low, high, base_low, base_high, shift = view->offset - base->offset;
+    int itemsize = dtype_itemsize[base->dtype];
+    if (view == base || view->storage != base->storage || view->dtype != base->dtype)
+        return false;
+    if (!view->size)
+        return !view->offset;
+    return layout_extent(view->ndim, view->shape, view->strides, itemsize, &low, &high) &&
+           layout_extent(base->ndim, base->shape, base->strides, itemsize, &base_low, &base_high) &&
+           shift + low >= base_low && shift + high <= base_high;
+}
+
+/* As bytes, whose allocation runs no Python code. */
+static PyObject *layout_of(const Tensor *view, const Tensor *base)
+{
+    size_t bytes = 2 * (size_t)view->ndim * sizeof(Py_ssize_t);
+    PyObject *kept = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(sizeof(Layout) + bytes));
+    if (kept) {
+        Layout *layout = (Layout *)PyBytes_AS_STRING(kept);
+        *layout = (Layout){view->ndim, view->readonly, !view->size, view->offset - base->offset};
+        memcpy(layout->dims, view->shape, bytes);
+    }
+    return kept;
+}
+
+static Tensor *laid_out(const Tensor *base, const Layout *layout)
+{
+    Tensor *view = tensor_view(base->storage, base->dtype, layout->ndim, layout->dims,
+                               layout->dims + layout->ndim, layout->is_empty ? 0 : base->offset + layout->shift);
+    if (view)
+        view->readonly = layout->readonly;
+    return view;
+}
+
+int compute_view(Call *call)
+{
+    Memo **memo = &call->op->memo;
+    Key key;
+    describe_call(call, &key);
+    PyObject *kept = memo_find(*memo, &key);
+    if (kept) {
+        call->results[0] = laid_out(call->operands[0], (Layout *)PyBytes_AS_STRING(kept));
+        Py_DECREF(kept);
+        return call->results[0] ? 0 : -1;
+    }
+    if (take_results(call, evaluate_body(call, operand_as_given)) < 0)
+        return -1;
+    if (!memo_is_repeat(memo, &key) || !still_describes(call, &key) ||
+        !lies_within(call->results[0], call->operands[0]))
+        return 0;
+    if ((kept = layout_of(call->results[0], call->operands[0])))
+        memo_keep(memo, &key, kept);
+    return discard(kept);
+}
