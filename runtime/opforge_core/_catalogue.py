@@ -36,8 +36,10 @@ CoreOp = Literal[
     "full",
     # The history of `x[indices] = values`.
     "_put",
+    "_last_written",
     # The history of the pieces of one tensor.
     "_index",
+    "take_along_axis",
     # An op with a signature, run op by op.
     "arange",
     "concat",

@@ -27,10 +27,16 @@ Tensors = tuple[Tensor, ...]
 # Widening would gain these nothing, and would copy a whole table to look up one row.
 _ONLY_MOVE_ELEMENTS = {
     "opforge_core._C.concatenate",
+    "opforge_core._externals.arrays.repeat",
+    "opforge_core._externals.arrays.roll",
     "opforge_core._externals.arrays.stack",
+    "opforge_core._externals.arrays.tile",
+    "opforge_core._externals.indexing.last_written",
     "opforge_core._externals.indexing.put",
     "opforge_core._externals.indexing.take",
     "opforge_core._externals.indexing.take_along_axis",
+    "opforge_core._externals.scattering.last_scattered",
+    "opforge_core._externals.scattering.scatter",
 }
 
 

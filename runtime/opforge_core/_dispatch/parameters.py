@@ -27,6 +27,8 @@ def _integers(value: Any, ndim: int = 0) -> tuple[int, ...]:
     if type(value) is tuple:
         return tuple(map(_integer, value))
     if isinstance(value, np.ndarray | Tensor) and value.ndim == 1:
+        if value.dtype.kind in "iu":
+            return tuple(value.tolist())
         value = value.tolist()
     is_sequence = isinstance(value, tuple | list | range)
     return tuple(map(_integer, value)) if is_sequence else (_integer(value),)

@@ -26,6 +26,7 @@ _IMMUTABLE = (int, float, complex, str, type(None), type(...), np.dtype, np.numb
 class Step(NamedTuple):
     op: _C.Op
     places: Place  # one for each parameter
+    result_count: int
     last_uses: bytes  # the registers to let go of after it
 
 
@@ -157,7 +158,7 @@ def _script(arguments: list[_Variable], calls: list[_Call], result: Any) -> Scri
     for op, values, results in reversed(calls):
         used = {v for v in (*_variables(values), *results) if v in registers}
         last_uses = bytes(map(registers.__getitem__, used - needed))
-        steps.append(Step(op, tuple(map(place, values)), last_uses))
+        steps.append(Step(op, tuple(map(place, values)), len(results), last_uses))
         needed |= used
     found = place(result)
     return Script(tuple(reversed(steps)), tuple(constants), found)

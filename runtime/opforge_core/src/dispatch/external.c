@@ -68,19 +68,29 @@ static bool is_shape_of(const Tensor *tensor, PyObject *rule)
     for (int axis = 0; is_same && axis < tensor->ndim; axis++) {
         PyObject *length = PyTuple_GET_ITEM(rule, axis);
         int overflow;
-        is_same = PyLong_CheckExact(length) &&
-                  PyLong_AsLongLongAndOverflow(length, &overflow) == tensor->shape[axis];
+        is_same = length == Py_None || (PyLong_CheckExact(length) &&
+                                        PyLong_AsLongLongAndOverflow(length, &overflow) == tensor->shape[axis]);
     }
     return is_same;
 }
 
+/* As the answer of a half-precision op that computes in float32 is. NumPy's cast is much slower. */
+static bool needs_narrowing(PyObject *answer, DType dtype)
+{
+    return dtype == DT_F16 && PyArray_CheckExact(answer) &&
+           PyArray_DESCR((PyArrayObject *)answer) == dtype_descr[DT_F32];
+}
+
 static PyObject *wrap_answer(const Call *call, PyObject *answer, PyObject *rule, DType dtype)
 {
-    PyObject *array = is_fresh_array(answer, dtype)
+    bool narrows = call->device < DEVICE_META && needs_narrowing(answer, dtype);
+    PyObject *array = narrows || is_fresh_array(answer, dtype)
                           ? Py_NewRef(answer)
                           : call_back("fresh_array", "(OO)", answer, dtype_descr[dtype]);
     Tensor *result = array ? tensor_from_array((PyArrayObject *)array, call->device) : NULL;
     Py_XDECREF(array);
+    if (result && narrows)
+        Py_SETREF(result, tensor_copy(result, dtype));
     if (result && !is_shape_of(result, rule) &&
         discard(call_back("check_result_shape", "(OO)", result, rule)) < 0)
         Py_CLEAR(result);

@@ -4,7 +4,7 @@
 
 enum { MAX_REGISTERS = 256 };
 enum { SCRIPT_STEPS, SCRIPT_CONSTANTS, SCRIPT_RESULT };
-enum { STEP_OP, STEP_PLACES, STEP_LAST_USES };
+enum { STEP_OP, STEP_PLACES, STEP_RESULTS, STEP_LAST_USES };
 
 typedef struct {
     PyObject_HEAD
@@ -37,11 +37,11 @@ static PyObject *fetch(const Registers *registers, PyObject *place)
     return items;
 }
 
-static int store(Registers *registers, PyObject *value)
+static int store(Registers *registers, PyObject *value, Py_ssize_t expected)
 {
     bool is_tuple = PyTuple_Check(value);
     Py_ssize_t count = is_tuple ? PyTuple_GET_SIZE(value) : 1;
-    if (count > MAX_REGISTERS - registers->count)
+    if (count != expected)
         return discard(PyErr_Format(PyExc_RuntimeError, "an argument was given other .data during the call"));
     for (Py_ssize_t i = 0; i < count; i++)
         registers->values[registers->count++] = Py_NewRef(is_tuple ? PyTuple_GET_ITEM(value, i) : value);
@@ -57,7 +57,7 @@ static int take_step(Registers *registers, PyObject *step)
         count++;
     PyObject *value = count == op->parameter_count ? op_apply_each(op, values) : NULL;
     release_all(values, count);
-    int status = value ? store(registers, value) : -1;
+    int status = value ? store(registers, value, PyLong_AsSsize_t(PyTuple_GET_ITEM(step, STEP_RESULTS))) : -1;
     Py_XDECREF(value);
     PyObject *last_uses = PyTuple_GET_ITEM(step, STEP_LAST_USES);
     for (Py_ssize_t i = 0; status == 0 && i < PyBytes_GET_SIZE(last_uses); i++)

@@ -1,0 +1,206 @@
+"""A repeated call takes remembered layouts, settings and scripts, and must not show it."""
+
+import contextlib
+import gc
+import os
+import sys
+import weakref
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import opforge as of
+from opforge_core import _C
+from opforge_core._catalogue import BUILTIN_PACK, builtin_names, builtin_op
+from opforge_testing import forms_of
+from opforge_testing.description import described
+from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
+
+OPS = [name for name in builtin_names() if os.environ.get("OPFORGE_TEST_OP", name) == name]
+REPEATS = 4
+
+
+def outcome(call, change):
+    """The results, and the gradients of their sum."""
+    tensors = {name: of.asarray(change(array)) for name, array in call.arrays.items()}
+    leaves = [x.requires_grad_() for x in tensors.values() if x.dtype.kind == "f"]
+    given = call.op.regrouped(call.parameters | tensors)
+    values = [given.get(parameter.name, call.compute) for parameter in call.op.declared]
+    of.manual_seed(0)
+    found = builtin_op(call.op.name)._apply(tuple(values))
+    results = list(found) if isinstance(found, tuple) else [found]
+    if outputs := [y for y in results if y.requires_grad]:
+        with contextlib.suppress(NotImplementedError):
+            seeds = list(map(of.ones_like, outputs))
+            results += of.autograd.grad(outputs, leaves, seeds, allow_unused=True)
+    return [None if y is None else y.detach().numpy() for y in results]
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_a_script_written_for_other_values_gives_the_same(name):
+    if builtin_op(name)._definition.facts.kind in ("elementwise", "fused") or "empty" in name:
+        return
+    op = forms_of(described(f"{BUILTIN_PACK}.{name}"))[0]
+    dtype = min(input_dtypes(op), key=lambda dtype: (dtype != "float64", dtype != "int64"))
+    for call in ordinary_calls(op, dtype):
+        expected = outcome(call, np.copy)
+        for _ in range(2):
+            with contextlib.suppress(ValueError, IndexError):
+                outcome(call, lambda array: np.flip(array).copy())
+        for got, want in zip(outcome(call, np.copy), expected, strict=True):
+            assert_array_equal(got, want, strict=True)
+
+
+def python_calls(work):
+    names = []
+    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    return names
+
+
+@pytest.mark.parametrize(
+    "call", [of.triu, of.matrix_transpose, of.unstack, partial(of.squeeze, axis=[0])]
+)
+def test_a_repeated_call_runs_no_formula(call):
+    work = partial(call, of.ones((1, 3)))
+    for _ in range(REPEATS):
+        work()
+    assert "_formula_kernel" not in python_calls(work)
+
+
+VIEWS = [
+    lambda xp, x: x[::-1, 1:],
+    lambda xp, x: x[-1, None],
+    lambda xp, x: x[2:1],
+    lambda xp, x: x.T,
+    lambda xp, x: xp.reshape(x, (-1,)),
+    lambda xp, x: xp.linalg.diagonal(x, offset=1),
+    lambda xp, x: xp.broadcast_to(x, (2, 2, 3)),
+]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_remembered_layout_follows_the_offset_and_the_strides(view):
+    array = np.arange(60.0).reshape(6, 10)
+    whole = of.asarray(array)
+    for start in [0, 3, 1, 4]:
+        for key in np.s_[start : start + 2, :3], np.s_[start : start + 2, 5::-2], np.s_[:2, 7:]:
+            assert_array_equal(view(of, whole[key]), view(np, array[key]), strict=True)
+
+
+def test_a_remembered_view_is_read_only_when_it_should_be():
+    frozen = np.ones(3)
+    frozen.flags.writeable = False
+    for _ in range(REPEATS):
+        of.ones(3)[1:][0] = 2
+        for view in of.asarray(frozen)[1:], of.broadcast_to(of.ones(3), (2, 3)):
+            with pytest.raises(ValueError, match="read-only"):
+                view[0] = 2
+
+
+def test_equal_settings_of_another_type_are_told_apart():
+    x = of.ones((2, 2))
+    for _ in range(REPEATS):
+        assert x.sum(axis=1).shape == of.roll(x, 1, [1]).shape[:1]
+        for axis in True, 1.0, [True]:
+            with pytest.raises(TypeError):
+                x.sum(axis=axis)
+        assert x[1].shape == (2,) and x[True].shape == (1, 2, 2)
+
+
+def test_a_list_or_a_tensor_as_a_setting_is_read_each_time():
+    x, axes, counts = of.ones((2, 3)), [0], of.asarray([0, 0])
+    for count in range(2 * REPEATS):
+        axes[0], counts[0] = count % 2, count
+        assert x.sum(axis=axes).shape == (3 - count % 2,)
+        assert of.repeat(x, counts, axis=0).shape == (count, 3)
+
+
+def repeated(formula, *arguments):
+    replayed = _C.Replayed(formula)
+    for _ in range(REPEATS):
+        replayed(*arguments)
+    return replayed
+
+
+def test_the_sign_of_a_zero_counts():
+    x = of.ones(1)
+    scale = repeated(lambda x, factor: x * factor, x, 0.0)
+    assert not of.signbit(scale(x, 0.0)) and of.signbit(scale(x, -0.0))
+
+
+def test_one_tensor_given_twice_is_not_taken_for_two():
+    x, y = of.ones(1), of.zeros(1)
+    assert repeated(lambda a, b: a - b, x, x)(x, y).item() == 1
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: x + 1 if x[0] > 0 else x - 1,
+        lambda x: x * of.nonzero(x)[0].size,
+        lambda x: x * x[x > 0].size,
+        lambda x: x.detach() + 1,
+        lambda x: of.add(x, 1, out=of.zeros(2)),
+    ],
+)
+def test_a_formula_that_calls_do_not_describe_still_runs(formula):
+    x = of.asarray([0.0, 3.0])
+    assert_array_equal(repeated(formula, of.ones(2))(x), formula(x))
+
+
+@pytest.mark.parametrize(
+    "formula", [lambda x: of.zeros(2), lambda x: of.broadcast_arrays(x, of.zeros(2))[1]]
+)
+def test_a_result_is_no_shared_constant(formula):
+    replayed = repeated(formula, of.ones(2))
+    replayed(of.ones(2))[...] = 5
+    assert replayed(of.ones(2)).tolist() == [0, 0]
+
+
+def test_a_random_call_draws_again():
+    noise = repeated(lambda: of.dropout(of.ones(200), 0.5) + 1)
+    assert noise().tolist() != noise().tolist()
+
+
+def test_a_value_is_freed_after_its_last_use():
+    """While the script is written, and in each replay."""
+    seen = []
+
+    def formula(x):
+        y = of.exp(x)
+        seen.append(weakref.ref(y))
+        y = y + 1
+        assert seen[-1]() is None
+        return y
+
+    repeated(formula, of.ones(2))
+    assert len(seen) == 2
+
+
+def test_more_steps_than_a_script_holds():
+    def formula(x):
+        for _ in range(300):
+            x = x + 1
+        return x
+
+    assert repeated(formula, of.ones(1))(of.zeros(1)).item() == 300
+
+
+def test_ever_new_shapes_take_bounded_memory():
+    x = of.ones((1, 4000))
+
+    def blocks_after(lengths):
+        for length in lengths:
+            for _ in range(2):
+                of.triu(x[:, :length])
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    before = blocks_after(range(600, 1600))
+    assert blocks_after(range(1600, 2600)) - before < 1000
