@@ -2,16 +2,22 @@
 helpers:
   # Each gives the gradient of a matrix of differences from that of its rows' norms.
   # A power of two keeps the ratio in range. No gradient passes a distance of 0 or inf.
-  euclidean_pulls(grad, distances, differences): |
+  column_pulls(grad, distances, differences): |
     is_flat, scale = distances == 0 or distances == inf, _unit_scale(distances, 0.0)
     ratios = _weighted(grad, 1 / ((1 if is_flat else distances) * scale))
-    0 if is_flat[..., None] else differences * scale[..., None] * ratios[..., None]
+    0 if is_flat else differences * scale * ratios
+  euclidean_pulls(grad, distances, differences): column_pulls(grad[..., None], distances[..., None], differences)
   power_pulls(grad, distances, differences, p): |
     slopes = sign(differences) * (abs(differences) / distances[:, None]) ** (p - 1)
     0 if differences == 0 or distances[:, None] == inf else _weighted(grad[:, None], slopes)
+  is_peak(differences, distances): abs(differences) == distances or differences != differences
+  peak_count(differences, distances): sum(1.0 if is_peak(differences, distances[:, None]) else 0.0, -1)
+  peak_share(share, distances, differences): _weighted(share, sign(differences)) if is_peak(differences, distances) else 0
   peak_pulls(grad, distances, differences): |
-    is_peak = abs(differences) == distances[:, None] or differences != differences
-    _weighted((grad / sum(1.0 if is_peak else 0.0, 1))[:, None], sign(differences)) if is_peak else 0
+    peak_share((grad / peak_count(differences, distances))[:, None], distances[:, None], differences)
+  peak_column_pulls(grad, distances, point, others): |
+    count = peak_count(point - column_windows(others), distances)[0]
+    peak_share(grad / count, distances, point[:, None] - others)
 
   # 1 / distances, but 0 where no gradient passes.
   closeness(distances): 0 if distances == 0 else 1 / (1 if distances == 0 else distances)
@@ -19,19 +25,36 @@ helpers:
   alignments(grad, x1, x2, distances): |
     _weighted(closeness(distances), sum(grad[..., None, :] * all_differences(x1, x2), -1))
 
+  # Each column of a matrix, as a window. A fold over short windows is vectorised across them,
+  # where one over short rows would take a row at a time.
+  column_windows(columns): sliding_window_view(columns, columns.shape[0], 0)
+  # With tiny, which a moderate sum rounds away, only equal points give 0.
+  euclidean_lengths(differences): |
+    squares = sum(differences * differences + (tiny if differences != 0 else 0), -1)
+    if prim.rarely(any(squares != 0 and not is_moderate(squares))):
+        scale = _unit_scale(sum(abs(differences), -1), 0.0)
+        return sqrt(sum((differences * scale[..., None]) ** 2, -1)) / scale
+    return sqrt(squares)
+
+  # Every point of x1 reads all of x2, which would otherwise be gathered each time.
   real_distances(x1, x2, p): |
-    others = x2[..., None, :, :]
-    if shapes.point_length(x1.shape, x2.shape) == 0 or p in (0, 1):
+    d, n, m = shapes.point_length(x1.shape, x2.shape), x1.shape[-2], x2.shape[-2]
+    if p == 2 and d > 32 and n >= 32 and m >= 32 and n * m * (d + 32) >= 2097152:
+        return _euclidean_matrix(x1, x2)
+    if 0 < d <= 64 and n >= 4 and m >= 8 and p in (1, 2, inf):
+        columns = reshape(x2.mT, x2.mT.shape, True)[..., None, :, :]
+        if p == 2:
+            return _euclidean_to_columns(x1, columns)
+        return _summed_to_columns(x1, columns) if p == 1 else _peak_to_columns(x1, columns)
+    others = reshape(x2, x2.shape, True)[..., None, :, :]
+    if d == 0 or p in (0, 1):
         return _summed_distances(x1, others, p == 0)
     if p == 2:
-        n, m, d = x1.shape[-2], x2.shape[-2], x1.shape[-1]
-        pays_for_products = n >= 32 and m >= 32 and n * m * (d + 32) >= 2097152
-        return _euclidean_matrix(x1, x2) if pays_for_products else _euclidean_distances(x1, others)
+        return _euclidean_distances(x1, others)
     return _peak_distances(x1, others) if p == inf else _power_distances(x1, others, p)
-  # Every point of x1 reads all of x2, which would otherwise be gathered each time.
   distances_between(x1, x2, p): |
     if not shapes.is_complex(x1.dtype):
-        return real_distances(x1, reshape(x2, x2.shape, True), p)
+        return real_distances(x1, x2, p)
     if shapes.point_length(x1.shape, x2.shape) == 0 or p == 2:
         return real_distances(concat((real(x1), imag(x1)), -1), concat((real(x2), imag(x2)), -1), 2.0)
     sizes = abs(all_differences(x1, x2))
@@ -50,18 +73,41 @@ ops:
     signature: (d),(n,d)->(n)
     args: [point, others]
     dtypes: [float32, float64]
-    # With tiny, which a moderate sum rounds away, only equal points give 0.
-    kernel: |
-      differences = point - others
-      squares = sum(differences * differences + (tiny if differences != 0 else 0), 1)
-      if prim.rarely(any(squares != 0 and not is_moderate(squares))):
-          scale = _unit_scale(sum(abs(differences), 1), 0.0)
-          return sqrt(sum((differences * scale[:, None]) ** 2, 1)) / scale
-      return sqrt(squares)
+    kernel: euclidean_lengths(point - others)
     backward:
       point: sum(euclidean_pulls(grad, result, point - others), 0)
       others: -euclidean_pulls(grad, result, point - others)
     reference: opforge_testing.references.distances.euclidean_distances
+
+  _euclidean_to_columns: &to_columns
+    doc: The 2-norm of the point less each column of others, for points with few coordinates.
+    signature: (d),(d,n)->(n)
+    args: [point, others]
+    requires: d >= 1
+    dtypes: [float32, float64]
+    kernel: euclidean_lengths(point - column_windows(others))[0]
+    backward:
+      point: sum(column_pulls(grad, result, point[:, None] - others), 1)
+      others: -column_pulls(grad, result, point[:, None] - others)
+    reference: opforge_testing.references.distances.euclidean_to_columns
+
+  _summed_to_columns:
+    <<: *to_columns
+    doc: The 1-norm of the point less each column of others, for points with few coordinates.
+    kernel: sum(abs(point - column_windows(others)), -1)[0]
+    backward:
+      point: sum(_weighted(grad, sign(point[:, None] - others)), 1)
+      others: -_weighted(grad, sign(point[:, None] - others))
+    reference: opforge_testing.references.distances.summed_to_columns
+
+  _peak_to_columns:
+    <<: *to_columns
+    doc: The inf-norm of the point less each column of others, for points with few coordinates.
+    kernel: max(abs(point - column_windows(others)), -1)[0]
+    backward:
+      point: sum(peak_column_pulls(grad, result, point, others), 1)
+      others: -peak_column_pulls(grad, result, point, others)
+    reference: opforge_testing.references.distances.peak_to_columns
 
   _euclidean_matrix:
     doc: The 2-norm of each row of x1 less each row of x2, for large matrices.

@@ -4,6 +4,10 @@ helpers:
   adjoint_norm(norm): ("forward" if norm == "backward" else "backward" if norm == "forward" else norm)
   fft_axes(x, s, axes): shapes.transform_axes(x.ndim, s, axes)
   fft_lengths(x, s, axes, is_half): shapes.transform_lengths(x.shape, s, fft_axes(x, s, axes), is_half)
+  # Half a spectrum, with a factor on each frequency that stands for its mirror image too.
+  mirrored_times(factor, half, axis, length): |
+    is_mirrored = 0 < 2 * positions(half.shape, axis) < length
+    half * astype(factor if is_mirrored else 1.0, real(half).dtype)
 
 ops:
   fftn:
@@ -77,8 +81,9 @@ ops:
     shape: shapes.transformed(x.shape, fft_lengths(x, s, axes, False), fft_axes(x, s, axes), True)
     backward:
       x: |
-        whole = ifftn(grad, fft_lengths(x, s, axes, False), fft_axes(x, s, axes), adjoint_norm(norm))
-        resized(real(whole), x.shape)
+        along, lengths = fft_axes(x, s, axes), fft_lengths(x, s, axes, False)
+        halved = mirrored_times(0.5, grad, along[-1], lengths[-1])
+        resized(irfftn(halved, lengths, along, adjoint_norm(norm)), x.shape)
     reference: opforge_testing.references.transforms.rfftn
     cases:
       - {x: [2, 3]}
@@ -106,9 +111,7 @@ ops:
       x: |
         along = fft_axes(x, s, axes)
         half = rfftn(grad, None, along, adjoint_norm(norm))
-        frequency = positions(half.shape, along[-1])
-        is_mirrored = 0 < 2 * frequency < grad.shape[along[-1]]
-        resized(2 * half if is_mirrored else half, x.shape)
+        resized(mirrored_times(2.0, half, along[-1], grad.shape[along[-1]]), x.shape)
     reference: opforge_testing.references.transforms.irfftn
     cases:
       - {x: [2, 3]}

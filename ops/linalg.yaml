@@ -29,9 +29,8 @@ helpers:
     sum(ratio_power(abs(x), scale, ord) if x != 0 else 0 if ord > 0 else inf), scale
   column_sizes(x): _euclidean_norm(x, -2)[..., None, :]
   pair_sizes(x): column_sizes(x) + column_sizes(x).mT
-  # NaN for a suspect matrix whose columns, of about unit size, are dependent to within rounding.
-  trusted_inverse(x, is_suspect): |
-    inverse = _inverse_or_nan(x)
+  # An inverse; but NaN for a suspect matrix whose columns, of about unit size, are dependent to within rounding.
+  trusted(inverse, is_suspect): |
     inverse * (nan if is_suspect and not rounding_noise * largest(abs(inverse), (-2, -1)) < 1 else 1)
   # A complex vector's phase is fixed by making its largest element real. This moves `turn`, the
   # gradient for that phase, onto the element, and leaves a gradient that no phase changes.
@@ -221,6 +220,21 @@ ops:
     examples:
       - {x: [[[2.0]], [[0.0]]], result: [[[0.5]], [[nan]]]}
 
+  _upper_inverse:
+    doc: _inverse_or_nan of the upper triangle of x.
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    function: opforge_core._externals.inverses.upper_inverse
+    shape: x.shape
+    backward:
+      x: triu(-adjoint(result) @ grad @ adjoint(result))
+    reference: opforge_testing.references.matrices.upper_inverse
+    prepare: opforge_testing.references.preparation.dominant_diagonal
+    cases:
+      - {x: [2, 2, 2]}
+
   solve:
     doc: The X with x1 @ X = x2, where a 1-d x2 is a vector. A singular x1 is a LinAlgError.
     namespace: linalg
@@ -343,7 +357,7 @@ ops:
         factor, factor_grad = (result, adjoint(grad)) if upper else (adjoint(result), grad)
         product = tril(factor @ factor_grad)
         inner = 0.5 * product if on_diagonal(product) else product
-        inverse = inv(factor)
+        inverse = _upper_inverse(factor)
         hermitian_part(inverse @ inner @ adjoint(inverse))
     reference: opforge_testing.references.decompositions.cholesky
     prepare: opforge_testing.references.preparation.dominant_diagonal
@@ -380,7 +394,7 @@ ops:
         upper = triu(grad.R[..., :k, :k] @ adjoint(r) - adjoint(q) @ q_grad)
         mirrored = real(upper) if on_diagonal(upper) else upper + adjoint(upper)
         sizes = largest(abs(r), -2)
-        concat(((q @ mirrored + q_grad) @ adjoint(trusted_inverse(r / sizes, True)) / sizes, q @ rest_grad), -1)
+        concat(((q @ mirrored + q_grad) @ adjoint(trusted(_upper_inverse(r / sizes), True)) / sizes, q @ rest_grad), -1)
     reference: opforge_testing.references.decompositions.qr
     prepare: opforge_testing.references.preparation.general_position
     cases:
@@ -457,7 +471,7 @@ ops:
         inner = grad.eigenvalues[..., None, :] if on_diagonal(x) else mixing
         # Distinct eigenvalues have independent vectors, however unequal the scales of the rows.
         is_tied = abs(gaps(result.eigenvalues)) <= rounding_noise * abs(result.eigenvalues)[..., None]
-        adjoint(trusted_inverse(vectors, any(is_tied and not on_diagonal(x), (-2, -1), True))) @ (inner @ adjoint(vectors))
+        adjoint(trusted(_inverse_or_nan(vectors), any(is_tied and not on_diagonal(x), (-2, -1), True))) @ (inner @ adjoint(vectors))
     reference: opforge_testing.references.decompositions.eig
     prepare: opforge_testing.references.preparation.general_position
     cases:

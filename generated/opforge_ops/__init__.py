@@ -681,6 +681,13 @@ _inverse_or_nan = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64, complex64, complex128.",
 )
 
+_upper_inverse = _pack.op(
+    "_upper_inverse",
+    "_inverse_or_nan of the upper triangle of x.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
 _cofactors = _pack.op(
     "_cofactors",
     "The matrix of cofactors, which is the derivative of det.\n"
@@ -1294,6 +1301,20 @@ embedding_bag = _pack.op(
 _euclidean_distances = _pack.op(
     "_euclidean_distances",
     "The 2-norm of the point less each row of others.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_euclidean_to_columns = _pack.op(
+    "_euclidean_to_columns",
+    "The 2-norm of the point less each column of others, for points with few coordinates.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_summed_to_columns = _pack.op(
+    "_summed_to_columns",
+    "The 1-norm of the point less each column of others, for points with few coordinates.\n"
     "\n"
     "Dtypes: float32, float64.",
 )

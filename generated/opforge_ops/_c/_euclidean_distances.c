@@ -16,8 +16,8 @@
 
 OF_INLINE float euclidean_distances_1_f32(float point, float others)
 {
-    const float differences = point - others;
-    return (differences * differences) + of_select_f32(differences != 0.0f, 1.1754944e-38f, 0.0f);
+    const float t = point - others;
+    return (t * t) + of_select_f32(t != 0.0f, 1.1754944e-38f, 0.0f);
 }
 
 OF_INLINE float euclidean_distances_2_f32(void)
@@ -37,8 +37,7 @@ OF_INLINE bool euclidean_distances_4_f32(float squares, float t, float t_2)
 
 OF_INLINE float euclidean_distances_5_f32(float point, float others)
 {
-    const float differences = point - others;
-    return of_abs_f32(differences);
+    return of_abs_f32(point - others);
 }
 
 OF_INLINE float euclidean_distances_scale_f32(float t)
@@ -49,8 +48,7 @@ OF_INLINE float euclidean_distances_scale_f32(float t)
 
 OF_INLINE float euclidean_distances_7_f32(float point, float others, float scale)
 {
-    const float differences = point - others;
-    const float t = differences * scale;
+    const float t = (point - others) * scale;
     return t * t;
 }
 
@@ -79,22 +77,19 @@ OF_INLINE float euclidean_distances_grad_point_ratios_f32(float grad, bool is_fl
 
 OF_INLINE float euclidean_distances_grad_point_4_f32(bool is_flat, float point, float others, float scale, float ratios)
 {
-    const float differences = point - others;
-    return of_select_f32(is_flat, 0.0f, (differences * scale) * ratios);
+    return of_select_f32(is_flat, 0.0f, ((point - others) * scale) * ratios);
 }
 
 OF_INLINE float euclidean_distances_grad_others_4_f32(bool is_flat, float point, float others, float scale, float ratios)
 {
-    const float differences = point - others;
-    const float t = of_select_f32(is_flat, 0.0f, (differences * scale) * ratios);
+    const float t = of_select_f32(is_flat, 0.0f, ((point - others) * scale) * ratios);
     return -t;
 }
 
 OF_INLINE double euclidean_distances_1_f64(double point, double others)
 {
-    const double differences = point - others;
-    const double t = of_select_f64(differences != 0.0, 2.2250738585072014e-308, 0.0);
-    return (differences * differences) + t;
+    const double t = point - others;
+    return (t * t) + of_select_f64(t != 0.0, 2.2250738585072014e-308, 0.0);
 }
 
 OF_INLINE double euclidean_distances_2_f64(void)
@@ -114,8 +109,7 @@ OF_INLINE bool euclidean_distances_4_f64(double squares, double t, double t_2)
 
 OF_INLINE double euclidean_distances_5_f64(double point, double others)
 {
-    const double differences = point - others;
-    return of_abs_f64(differences);
+    return of_abs_f64(point - others);
 }
 
 OF_INLINE double euclidean_distances_scale_f64(double t)
@@ -126,8 +120,7 @@ OF_INLINE double euclidean_distances_scale_f64(double t)
 
 OF_INLINE double euclidean_distances_7_f64(double point, double others, double scale)
 {
-    const double differences = point - others;
-    const double t = differences * scale;
+    const double t = (point - others) * scale;
     return t * t;
 }
 
@@ -156,14 +149,12 @@ OF_INLINE double euclidean_distances_grad_point_ratios_f64(double grad, bool is_
 
 OF_INLINE double euclidean_distances_grad_point_4_f64(bool is_flat, double point, double others, double scale, double ratios)
 {
-    const double differences = point - others;
-    return of_select_f64(is_flat, 0.0, (differences * scale) * ratios);
+    return of_select_f64(is_flat, 0.0, ((point - others) * scale) * ratios);
 }
 
 OF_INLINE double euclidean_distances_grad_others_4_f64(bool is_flat, double point, double others, double scale, double ratios)
 {
-    const double differences = point - others;
-    const double t = of_select_f64(is_flat, 0.0, (differences * scale) * ratios);
+    const double t = of_select_f64(is_flat, 0.0, ((point - others) * scale) * ratios);
     return -t;
 }
 
@@ -939,4 +930,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_euclidean_distances_op) = {"fdf44358766cdc15", loops};
+const of_op_loops OF_LOOPS(_euclidean_distances_op) = {"e2f353efbaedec62", loops};

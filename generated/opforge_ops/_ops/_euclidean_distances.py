@@ -10,44 +10,43 @@ def _formula_uniforms(d, n):
 
 @_branches.guarded
 def _formula_kernel(point, others, d, n):
-    differences = _blocks.widened(point, 1, 2) - others
-    t = _rules.select(differences != 0, _rules.limit('tiny', point), 0, point)
-    t_2 = _own.sum((differences * differences) + t, axis=(-1,), keepdims=True)
-    squares = _blocks.view(t_2, (n,), ((0, 0, 1), (None, 0, 1)))
+    t = _blocks.widened(point, 1, 2) - others
+    t_2 = (t * t) + _rules.select(t != 0, _rules.limit('tiny', point), 0, point)
+    squares = _blocks.view(_own.sum(t_2, axis=(-1,), keepdims=True), (n,), ((0, 0, 1), (None, 0, 1)))
     t_3 = _own.logical_and(_own.sqrt(_rules.limit('tiny', point)) < squares, squares < _own.sqrt(_rules.limit('huge', point)))
     t_4 = _own.any(_own.logical_and(squares != 0, _own.logical_not(t_3)), axis=(-1,), keepdims=True)
-    t_5 = _blocks.view(_own.sum(_own.abs(differences), axis=(-1,), keepdims=True), (n,), ((0, 0, 1), (None, 0, 1)))
+    t_5 = _blocks.view(_own.sum(_own.abs(t), axis=(-1,), keepdims=True), (n,), ((0, 0, 1), (None, 0, 1)))
     scale = _own._unit_scale(t_5, 0.0)
-    t_6 = differences * _blocks.view(scale, (n, 1), ((0, 0, 1),))
+    t_6 = t * _blocks.view(scale, (n, 1), ((0, 0, 1),))
     t_7 = _blocks.view(_own.sum(t_6 * t_6, axis=(-1,), keepdims=True), (n,), ((0, 0, 1), (None, 0, 1)))
     t_8 = _rules.select(t_4, _own.sqrt(t_7) / scale, _own.sqrt(squares), point)
     return (t_8,)
 
 
-@_branches.guarded
 def _formula_grad_point(grad, point, others, result, d, n):
-    is_flat = _own.logical_or(result == 0, result == _math.inf)
-    differences = _blocks.widened(point, 1, 2) - others
-    scale = _own._unit_scale(result, 0.0)
-    ratios = _own._weighted(grad, 1 / (_rules.select(is_flat, 1, result, grad) * scale))
-    t = (differences * _blocks.view(scale, (n, 1), ((0, 0, 1),))) * _blocks.view(ratios, (n, 1), ((0, 0, 1),))
-    t_2 = _rules.select(_blocks.view(is_flat, (n, 1), ((0, 0, 1),)), 0, t, grad)
-    t_3 = _blocks.view(_own.sum(t_2, axis=(-2,), keepdims=True), (d,), ((None, 0, 1), (0, 0, 1)))
-    return (t_3,)
+    t = _blocks.view(result, (n, 1), ((0, 0, 1),))
+    is_flat = _own.logical_or(t == 0, t == _math.inf)
+    t_2 = _rules.outside(is_flat, _blocks.widened(point, 1, 2)) - _rules.outside(is_flat, others)
+    scale = _own._unit_scale(t, 0.0)
+    t_3 = _rules.outside(is_flat, _blocks.view(grad, (n, 1), ((0, 0, 1),)))
+    t_4 = _rules.select(is_flat, 1, _rules.outside(is_flat, t), grad) * scale
+    ratios = _own._weighted(t_3, 1 / t_4)
+    t_5 = _own.sum(_rules.select(is_flat, 0, (t_2 * scale) * ratios, grad), axis=(-2,), keepdims=True)
+    return (_blocks.view(t_5, (d,), ((None, 0, 1), (0, 0, 1))),)
 
 
-@_branches.guarded
 def _formula_grad_others(grad, point, others, result, d, n):
-    is_flat = _own.logical_or(result == 0, result == _math.inf)
-    differences = _blocks.widened(point, 1, 2) - others
-    scale = _own._unit_scale(result, 0.0)
-    ratios = _own._weighted(grad, 1 / (_rules.select(is_flat, 1, result, grad) * scale))
-    t = (differences * _blocks.view(scale, (n, 1), ((0, 0, 1),))) * _blocks.view(ratios, (n, 1), ((0, 0, 1),))
-    t_2 = _rules.select(_blocks.view(is_flat, (n, 1), ((0, 0, 1),)), 0, t, grad)
-    return (-t_2,)
+    t = _blocks.view(result, (n, 1), ((0, 0, 1),))
+    is_flat = _own.logical_or(t == 0, t == _math.inf)
+    t_2 = _rules.outside(is_flat, _blocks.widened(point, 1, 2)) - _rules.outside(is_flat, others)
+    scale = _own._unit_scale(t, 0.0)
+    t_3 = _rules.outside(is_flat, _blocks.view(grad, (n, 1), ((0, 0, 1),)))
+    t_4 = _rules.select(is_flat, 1, _rules.outside(is_flat, t), grad) * scale
+    ratios = _own._weighted(t_3, 1 / t_4)
+    return (-_rules.select(is_flat, 0, (t_2 * scale) * ratios, grad),)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="fdf44358766cdc15")
+_op = _assembler.Definer(__name__, "fused", digest="e2f353efbaedec62")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
 _op.signature("float32 float64", "same same -> same")

@@ -14,7 +14,7 @@ def _formula_grad_x(grad, result, upper):
     else:
         t = _own.matrix_transpose(result)
         factor = _own.conj(t) if _shapes.is_complex(t.dtype) else t
-    inverse = _own.linalg.inv(factor)
+    inverse = _own._upper_inverse(factor)
     if upper:
         t_2 = _own.matrix_transpose(grad)
         factor_grad = _own.conj(t_2) if _shapes.is_complex(t_2.dtype) else t_2

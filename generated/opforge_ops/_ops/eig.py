@@ -10,60 +10,60 @@ def _formula_shape(x):
 
 @_branches.guarded
 def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, result_eigenvectors):
-    inverse = _own._inverse_or_nan(result_eigenvectors)
-    t = result_eigenvalues[..., None, :] - result_eigenvalues[..., :, None]
-    t_2 = (8 * _rules.limit('eps', grad_eigenvalues)) + 7.105427357601002e-15
-    t_3 = _own.abs(result_eigenvalues)
-    is_tied = _own.abs(t) <= (t_2 * t_3[..., None])
-    t_4 = _own.arange(_shapes.matrix(x.shape)[-1], device=grad_eigenvalues.device)
-    t_5 = _own.arange(_shapes.matrix(x.shape)[-2], device=grad_eigenvalues.device)
-    t_6 = (t_4 - t_5[:, None]) == 0
-    t_7 = _own.any(_own.logical_and(is_tied, _own.logical_not(t_6)), axis=(-2, -1), keepdims=True)
-    t_8 = _own.abs(inverse)
-    if t_8.size > 0:
-        t_9 = _own.stop_gradient(_own.max(t_8, axis=(-2, -1), keepdims=True))
-        t_10 = t_9
+    t = _own._inverse_or_nan(result_eigenvectors)
+    t_2 = result_eigenvalues[..., None, :] - result_eigenvalues[..., :, None]
+    t_3 = (8 * _rules.limit('eps', grad_eigenvalues)) + 7.105427357601002e-15
+    t_4 = _own.abs(result_eigenvalues)
+    is_tied = _own.abs(t_2) <= (t_3 * t_4[..., None])
+    t_5 = _own.arange(_shapes.matrix(x.shape)[-1], device=grad_eigenvalues.device)
+    t_6 = _own.arange(_shapes.matrix(x.shape)[-2], device=grad_eigenvalues.device)
+    t_7 = (t_5 - t_6[:, None]) == 0
+    t_8 = _own.any(_own.logical_and(is_tied, _own.logical_not(t_7)), axis=(-2, -1), keepdims=True)
+    t_9 = _own.abs(t)
+    if t_9.size > 0:
+        t_10 = _own.stop_gradient(_own.max(t_9, axis=(-2, -1), keepdims=True))
+        t_11 = t_10
     else:
-        t_10 = 0.0
-    t_11 = _rules.select(_own.logical_and(t_7, _own.logical_not((t_2 * t_10) < 1)), _math.nan, 1, grad_eigenvalues)
-    t_12 = _own.matrix_transpose(inverse * t_11)
-    t_13 = _own.conj(t_12) if _shapes.is_complex(t_12.dtype) else t_12
-    t_14 = _absence.term(grad_eigenvalues[..., None, :], grad_eigenvalues)
-    t_15 = _own.matrix_transpose(result_eigenvectors)
-    t_16 = _own.conj(t_15) if _shapes.is_complex(t_15.dtype) else t_15
-    t_17 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
-    if t_17:
-        t_18 = _shapes.line(result_eigenvectors.shape, result_eigenvectors.ndim - 2)
-        t_19 = _own.arange(_shapes.count(t_18, None), device=grad_eigenvalues.device)
-        t_20 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
-        is_pivot = _own.reshape(t_19, t_18) == t_20
-        t_21 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
-        t_22 = _absence.term(_own.imag(t_21), t_21)
-        t_23 = _absence.term(_own.complex(0, t_22), t_22)
-        t_24 = _absence.term(t_23[..., None, :], t_23)
-        t_25 = _absence.term(t_24 / _own.conj(result_eigenvectors), t_24)
-        shift = _absence.term(_rules.select(is_pivot, t_25, 0, grad_eigenvalues), t_25)
-        t_26 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
-        free = t_26
+        t_11 = 0.0
+    t_12 = _rules.select(_own.logical_and(t_8, _own.logical_not((t_3 * t_11) < 1)), _math.nan, 1, grad_eigenvalues)
+    t_13 = _own.matrix_transpose(t * t_12)
+    t_14 = _own.conj(t_13) if _shapes.is_complex(t_13.dtype) else t_13
+    t_15 = _absence.term(grad_eigenvalues[..., None, :], grad_eigenvalues)
+    t_16 = _own.matrix_transpose(result_eigenvectors)
+    t_17 = _own.conj(t_16) if _shapes.is_complex(t_16.dtype) else t_16
+    t_18 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
+    if t_18:
+        t_19 = _shapes.line(result_eigenvectors.shape, result_eigenvectors.ndim - 2)
+        t_20 = _own.arange(_shapes.count(t_19, None), device=grad_eigenvalues.device)
+        t_21 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
+        is_pivot = _own.reshape(t_20, t_19) == t_21
+        t_22 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
+        t_23 = _absence.term(_own.imag(t_22), t_22)
+        t_24 = _absence.term(_own.complex(0, t_23), t_23)
+        t_25 = _absence.term(t_24[..., None, :], t_24)
+        t_26 = _absence.term(t_25 / _own.conj(result_eigenvectors), t_25)
+        shift = _absence.term(_rules.select(is_pivot, t_26, 0, grad_eigenvalues), t_26)
+        t_27 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
+        free = t_27
     else:
         free = grad_eigenvectors
-    t_27 = _absence.term(_own.vecdot(result_eigenvectors, free, axis=-2), free)
-    t_28 = _absence.term(_own.real(t_27), t_27)
-    t_29 = _absence.term(t_28[..., None, :], t_28)
-    t_30 = _absence.term(result_eigenvectors * t_29, t_29)
-    tangent = _absence.term(free - t_30, free, t_30)
-    t_31 = _absence.term(t_16 @ tangent, tangent)
-    t_32 = _own.conj(t)
-    t_33 = t_3[..., None, :]
-    t_34 = _own.stop_gradient(_own.max(t_33, axis=-1, keepdims=True)) if (t_33.size > 0) else 0.0
-    is_tied_2 = _own.abs(t_32) <= (t_2 * t_34)
-    t_35 = _absence.term(grad_eigenvalues * result_eigenvalues, grad_eigenvalues)
-    terms = _own._euclidean_norm(free, axis=-2)[..., None, :] + (8 * _own.abs(t_35)[..., None, :])
-    t_36 = _rules.select(_own.logical_and(is_tied_2, _own.abs(t_31) < (t_2 * terms)), _math.nan, t_32, grad_eigenvalues)
-    mixing = _absence.term(t_31 / t_36, t_31)
-    inner = _absence.term(_rules.select(t_6, t_14, mixing, grad_eigenvalues), t_14, mixing)
-    t_37 = _absence.term(inner @ t_16, inner)
-    return _absence.term(t_13 @ t_37, t_37)
+    t_28 = _absence.term(_own.vecdot(result_eigenvectors, free, axis=-2), free)
+    t_29 = _absence.term(_own.real(t_28), t_28)
+    t_30 = _absence.term(t_29[..., None, :], t_29)
+    t_31 = _absence.term(result_eigenvectors * t_30, t_30)
+    tangent = _absence.term(free - t_31, free, t_31)
+    t_32 = _absence.term(t_17 @ tangent, tangent)
+    t_33 = _own.conj(t_2)
+    t_34 = t_4[..., None, :]
+    t_35 = _own.stop_gradient(_own.max(t_34, axis=-1, keepdims=True)) if (t_34.size > 0) else 0.0
+    is_tied_2 = _own.abs(t_33) <= (t_3 * t_35)
+    t_36 = _absence.term(grad_eigenvalues * result_eigenvalues, grad_eigenvalues)
+    terms = _own._euclidean_norm(free, axis=-2)[..., None, :] + (8 * _own.abs(t_36)[..., None, :])
+    t_37 = _rules.select(_own.logical_and(is_tied_2, _own.abs(t_32) < (t_3 * terms)), _math.nan, t_33, grad_eigenvalues)
+    mixing = _absence.term(t_32 / t_37, t_32)
+    inner = _absence.term(_rules.select(t_7, t_15, mixing, grad_eigenvalues), t_15, mixing)
+    t_38 = _absence.term(inner @ t_17, inner)
+    return _absence.term(t_14 @ t_38, t_38)
 
 
 _op = _assembler.Definer(__name__, "external", results="eigenvalues eigenvectors")

@@ -6,78 +6,96 @@ from opforge_core._registration import assembler as _assembler, rules as _rules,
 
 def _formula_kernel(x, p):
     if not _shapes.is_complex(x.dtype):
-        t = _own.reshape(x, x.shape, copy=True)
-        t_2 = (_shapes.point_length(x.shape, t.shape) == 0) or (p in (0, 1))
-        if t_2:
-            others = t[..., None, :, :]
-            t_6 = _own._summed_distances(x, others, counts=p == 0)
+        t = (0 < _shapes.point_length(x.shape, x.shape)) and (_shapes.point_length(x.shape, x.shape) <= 24)
+        m = x.shape[-2]
+        if (t and (m >= 16)) and (p in (1, 2)):
+            t_2 = _own.matrix_transpose(x)
+            columns = _own.reshape(t_2, t_2.shape, copy=True)[..., None, :, :]
+            t_3 = _own._summed_to_columns(x, columns) if (p == 1) else _own._euclidean_to_columns(x, columns)
+            t_8 = t_3
         else:
-            if p == 2:
-                n = x.shape[-2]
-                m = t.shape[-2]
-                d = x.shape[-1]
-                pays_for_products = ((n >= 32) and (m >= 32)) and (((n * m) * (d + 32)) >= 2097152)
-                if pays_for_products:
-                    t_3 = _own._euclidean_matrix(x, t)
-                else:
-                    others_2 = t[..., None, :, :]
-                    t_3 = _own._euclidean_distances(x, others_2)
-                t_5 = t_3
-            else:
-                others_3 = t[..., None, :, :]
-                t_4 = _own._peak_distances(x, others_3) if (p == _math.inf) else _own._power_distances(x, others_3, p=p)
-                t_5 = t_4
-            t_6 = t_5
-        t_19 = t_6
-    else:
-        if (_shapes.point_length(x.shape, x.shape) == 0) or (p == 2):
-            t_7 = _own.concat(_rules.joined((_own.real(x), _own.imag(x))), axis=-1)
-            t_8 = (_shapes.point_length(t_7.shape, t_7.shape) == 0) or (2.0 in (0, 1))
-            if t_8:
-                others_4 = t_7[..., None, :, :]
-                t_10 = _own._summed_distances(t_7, others_4)
-            else:
-                m_2 = t_7.shape[-2]
-                d_2 = t_7.shape[-1]
-                pays_for_products_2 = ((m_2 >= 32) and (m_2 >= 32)) and (((m_2 * m_2) * (d_2 + 32)) >= 2097152)
-                if pays_for_products_2:
-                    t_9 = _own._euclidean_matrix(t_7, t_7)
-                else:
-                    others_5 = t_7[..., None, :, :]
-                    t_9 = _own._euclidean_distances(t_7, others_5)
-                t_10 = t_9
-            t_18 = t_10
-        else:
-            sizes = _own.abs(x[..., None, :] - x[..., None, :, :])
-            t_11 = _own.zeros(sizes.shape[-1:], dtype=sizes.dtype, device=x.device)
-            t_12 = t_11[None]
-            t_13 = (_shapes.point_length(t_12.shape, sizes.shape) == 0) or (p in (0, 1))
-            if t_13:
-                others_6 = sizes[..., None, :, :]
-                t_17 = _own._summed_distances(t_12, others_6, counts=p == 0)
+            d = x.shape[-1]
+            if (d == 0) or (p in (0, 1)):
+                others = _own.reshape(x, x.shape, copy=True)[..., None, :, :]
+                t_7 = _own._summed_distances(x, others, counts=p == 0)
             else:
                 if p == 2:
-                    n_2 = t_12.shape[-2]
-                    m_3 = sizes.shape[-2]
-                    d_3 = t_12.shape[-1]
-                    pays_for_products_3 = ((n_2 >= 32) and (m_3 >= 32)) and (((n_2 * m_3) * (d_3 + 32)) >= 2097152)
-                    if pays_for_products_3:
-                        t_14 = _own._euclidean_matrix(t_12, sizes)
+                    pays_for_products = ((m >= 32) and (m >= 32)) and (((m * m) * (d + 32)) >= 2097152)
+                    if pays_for_products:
+                        t_4 = _own._euclidean_matrix(x, x)
                     else:
-                        others_7 = sizes[..., None, :, :]
-                        t_14 = _own._euclidean_distances(t_12, others_7)
-                    t_16 = t_14
+                        others_2 = _own.reshape(x, x.shape, copy=True)[..., None, :, :]
+                        t_4 = _own._euclidean_distances(x, others_2)
+                    t_6 = t_4
                 else:
-                    others_8 = sizes[..., None, :, :]
-                    t_15 = _own._peak_distances(t_12, others_8) if (p == _math.inf) else _own._power_distances(t_12, others_8, p=p)
-                    t_16 = t_15
-                t_17 = t_16
-            t_18 = t_17[..., 0, :]
-        t_19 = t_18
-    n_3 = _shapes.matrix(x.shape)[-2]
-    t_20 = _own.arange(n_3, device=x.device)
-    t_21 = _own._masked_gather(t_19, t_20[:, None] < t_20, x.shape[:-2] + ((n_3 * (n_3 - 1)) // 2,))
-    return t_21
+                    others_3 = _own.reshape(x, x.shape, copy=True)[..., None, :, :]
+                    t_5 = _own._peak_distances(x, others_3) if (p == _math.inf) else _own._power_distances(x, others_3, p=p)
+                    t_6 = t_5
+                t_7 = t_6
+            t_8 = t_7
+        t_26 = t_8
+    else:
+        if (_shapes.point_length(x.shape, x.shape) == 0) or (p == 2):
+            t_9 = _own.concat(_rules.joined((_own.real(x), _own.imag(x))), axis=-1)
+            t_10 = (0 < _shapes.point_length(t_9.shape, t_9.shape)) and (_shapes.point_length(t_9.shape, t_9.shape) <= 24)
+            m_2 = t_9.shape[-2]
+            if (t_10 and (m_2 >= 16)) and (2.0 in (1, 2)):
+                t_11 = _own.matrix_transpose(t_9)
+                columns_2 = _own.reshape(t_11, t_11.shape, copy=True)[..., None, :, :]
+                t_14 = _own._euclidean_to_columns(t_9, columns_2)
+            else:
+                d_2 = t_9.shape[-1]
+                if (d_2 == 0) or (2.0 in (0, 1)):
+                    others_4 = _own.reshape(t_9, t_9.shape, copy=True)[..., None, :, :]
+                    t_13 = _own._summed_distances(t_9, others_4)
+                else:
+                    pays_for_products_2 = ((m_2 >= 32) and (m_2 >= 32)) and (((m_2 * m_2) * (d_2 + 32)) >= 2097152)
+                    if pays_for_products_2:
+                        t_12 = _own._euclidean_matrix(t_9, t_9)
+                    else:
+                        others_5 = _own.reshape(t_9, t_9.shape, copy=True)[..., None, :, :]
+                        t_12 = _own._euclidean_distances(t_9, others_5)
+                    t_13 = t_12
+                t_14 = t_13
+            t_25 = t_14
+        else:
+            sizes = _own.abs(x[..., None, :] - x[..., None, :, :])
+            t_15 = _own.zeros(sizes.shape[-1:], dtype=sizes.dtype, device=x.device)
+            t_16 = t_15[None]
+            t_17 = (0 < _shapes.point_length(t_16.shape, sizes.shape)) and (_shapes.point_length(t_16.shape, sizes.shape) <= 24)
+            m_3 = sizes.shape[-2]
+            if (t_17 and (m_3 >= 16)) and (p in (1, 2)):
+                t_18 = _own.matrix_transpose(sizes)
+                columns_3 = _own.reshape(t_18, t_18.shape, copy=True)[..., None, :, :]
+                t_19 = _own._summed_to_columns(t_16, columns_3) if (p == 1) else _own._euclidean_to_columns(t_16, columns_3)
+                t_24 = t_19
+            else:
+                d_3 = t_16.shape[-1]
+                if (d_3 == 0) or (p in (0, 1)):
+                    others_6 = _own.reshape(sizes, sizes.shape, copy=True)[..., None, :, :]
+                    t_23 = _own._summed_distances(t_16, others_6, counts=p == 0)
+                else:
+                    if p == 2:
+                        n = t_16.shape[-2]
+                        pays_for_products_3 = ((n >= 32) and (m_3 >= 32)) and (((n * m_3) * (d_3 + 32)) >= 2097152)
+                        if pays_for_products_3:
+                            t_20 = _own._euclidean_matrix(t_16, sizes)
+                        else:
+                            others_7 = _own.reshape(sizes, sizes.shape, copy=True)[..., None, :, :]
+                            t_20 = _own._euclidean_distances(t_16, others_7)
+                        t_22 = t_20
+                    else:
+                        others_8 = _own.reshape(sizes, sizes.shape, copy=True)[..., None, :, :]
+                        t_21 = _own._peak_distances(t_16, others_8) if (p == _math.inf) else _own._power_distances(t_16, others_8, p=p)
+                        t_22 = t_21
+                    t_23 = t_22
+                t_24 = t_23
+            t_25 = t_24[..., 0, :]
+        t_26 = t_25
+    n_2 = _shapes.matrix(x.shape)[-2]
+    t_27 = _own.arange(n_2, device=x.device)
+    t_28 = _own._masked_gather(t_26, t_27[:, None] < t_27, x.shape[:-2] + ((n_2 * (n_2 - 1)) // 2,))
+    return t_28
 
 
 def _formula_requires(p):

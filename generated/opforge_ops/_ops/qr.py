@@ -56,21 +56,21 @@ def _formula_grad_x(grad_Q, grad_R, x, result_Q, result_R, mode):
     t_26 = _absence.term(t_25 + q_grad, t_25, q_grad)
     t_27 = _own.abs(r)
     sizes = _own.stop_gradient(_own.max(t_27, axis=-2, keepdims=True)) if (t_27.size > 0) else 0.0
-    inverse = _own._inverse_or_nan(r / sizes)
-    t_28 = _own.abs(inverse)
-    if t_28.size > 0:
-        t_29 = _own.stop_gradient(_own.max(t_28, axis=(-2, -1), keepdims=True))
-        t_30 = t_29
+    t_28 = _own._upper_inverse(r / sizes)
+    t_29 = _own.abs(t_28)
+    if t_29.size > 0:
+        t_30 = _own.stop_gradient(_own.max(t_29, axis=(-2, -1), keepdims=True))
+        t_31 = t_30
     else:
-        t_30 = 0.0
-    t_31 = ((8 * _rules.limit('eps', grad_Q)) + 7.105427357601002e-15) * t_30
-    t_32 = _rules.select(_own.logical_and(True, _own.logical_not(t_31 < 1)), _math.nan, 1, grad_Q)
-    t_33 = _own.matrix_transpose(inverse * t_32)
-    t_34 = _own.conj(t_33) if _shapes.is_complex(t_33.dtype) else t_33
-    t_35 = _absence.term(t_26 @ t_34, t_26)
-    t_36 = (_absence.term(t_35 / sizes, t_35), _absence.term(q @ rest_grad, rest_grad))
-    t_37 = _absence.term(_own.concat(_rules.joined(t_36), axis=-1), t_36)
-    return t_37
+        t_31 = 0.0
+    t_32 = ((8 * _rules.limit('eps', grad_Q)) + 7.105427357601002e-15) * t_31
+    t_33 = _rules.select(_own.logical_and(True, _own.logical_not(t_32 < 1)), _math.nan, 1, grad_Q)
+    t_34 = _own.matrix_transpose(t_28 * t_33)
+    t_35 = _own.conj(t_34) if _shapes.is_complex(t_34.dtype) else t_34
+    t_36 = _absence.term(t_26 @ t_35, t_26)
+    t_37 = (_absence.term(t_36 / sizes, t_36), _absence.term(q @ rest_grad, rest_grad))
+    t_38 = _absence.term(_own.concat(_rules.joined(t_37), axis=-1), t_37)
+    return t_38
 
 
 _op = _assembler.Definer(__name__, "external", results="Q R")

@@ -17,6 +17,7 @@ from opforge_core._shapes.contractions import read_subscripts
 
 _WORTH_PLANNING = 4_000  # products; below this, NumPy's own loop is quicker
 _FEW_TERMS = 8
+_numpy_einsum = getattr(np.einsum, "__wrapped__", np.einsum)  # without its search for overrides
 
 
 class _Plan(NamedTuple):
@@ -42,12 +43,12 @@ def einsum(operands: Sequence[Array], subscripts: str) -> Any:
     text, is_large, is_short = _planned(subscripts, *[x.shape for x in operands])
     dtype = operands[0].dtype
     if dtype.kind not in "fc" or (is_short and not is_large and dtype.char != "e"):
-        return np.einsum(text, *operands)
+        return _numpy_einsum(text, *operands)
     if is_large:
         wide = np.dtype(np.float32)
         return _by_pairs([converted(x, wide) if dtype.char == "e" else x for x in operands], text)
     # NumPy's loop adds in sequence, which single precision can't afford.
-    return np.einsum(text, *[x.astype(result_type(dtype, np.float64)) for x in operands])
+    return _numpy_einsum(text, *[x.astype(result_type(dtype, np.float64)) for x in operands])
 
 
 @lru_cache(maxsize=256)

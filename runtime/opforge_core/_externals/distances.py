@@ -9,14 +9,18 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._catalogue import builtin_op
-from opforge_core._externals.indexing import Array
+from opforge_core._dtypes import converted
+from opforge_core._externals.arrays import Array
 from opforge_core._externals.selection import cached_runs
 
+_FLOAT64 = np.dtype(np.float64)
+_LONGEST_WINDOW = 64  # that a block kernel folds a row of at once
 _TILE_ELEMENTS, _LEAST_TILE_ROWS = 1 << 17, 128
 # A distance below this share of a point's largest coordinate is too near for a gradient.
 _REACH = {"f": 2.0**-20, "d": 2.0**-6}
 # Within these bounds, no ratio or product of float64 points leaves the range.
 _SMALLEST, _LARGEST = 1e-100, 1e100
+_LEAST_SQUARE = 2.0**-126  # that float32 holds with all its digits
 
 
 def _tiles(rows: int, columns: int) -> Iterator[slice]:
@@ -39,8 +43,10 @@ def _centred(x1: Array, x2: Array) -> tuple[Array, Array]:
 
 
 def _subtracted(x1: Array, x2: Array) -> Array:
-    points, others = (_C.from_array(x, "cpu") for x in (x1, np.ascontiguousarray(x2)))
-    distances: Array = builtin_op("_euclidean_distances")(points, others[..., None, :, :]).numpy()
+    is_short = 0 < x1.shape[-1] <= _LONGEST_WINDOW
+    op = builtin_op("_euclidean_to_columns" if is_short else "_euclidean_distances")
+    others = np.ascontiguousarray(x2.mT if is_short else x2)[..., None, :, :]
+    distances: Array = op(_C.from_array(x1, "cpu"), _C.from_array(others, "cpu")).numpy()
     return distances
 
 
@@ -50,18 +56,19 @@ def _fill_distances(result: Array, x1: Array, x2: Array) -> None:
     left = np.column_stack([-2 * points, norms, np.ones(len(x1))])
     right = np.column_stack([others, np.ones(len(x2)), np.vecdot(others, others)])
     # Above this, the product's error is less than float32's rounding.
-    floors = norms * (left.shape[1] * 2.0**-26)
+    floors = np.maximum(norms * (left.shape[1] * 2.0**-26), _LEAST_SQUARE).astype(np.float32)
     for tile in _tiles(*result.shape):
-        squares = left[tile] @ right.T
-        near = np.flatnonzero(~(squares >= floors[tile]))
-        if len(near) > squares.size // 16:
-            result[tile] = _subtracted(x1[tile], x2)
+        found = result[tile]
+        found[...] = left[tile] @ right.T
+        near = np.flatnonzero(~((found >= floors[tile]) & (found < np.inf)))
+        if len(near) > found.size // 16:
+            found[...] = _subtracted(x1[tile], x2)
             continue
+        np.sqrt(found, found)
         for run in cached_runs(len(near), x1.shape[1]):
             rows, columns = np.divmod(near[run], len(x2))
             gaps = np.subtract(x1[tile][rows], x2[columns], dtype=np.float64)
-            squares[rows, columns] = np.vecdot(gaps, gaps)
-        result[tile] = np.sqrt(squares, out=squares)
+            found[rows, columns] = np.sqrt(np.vecdot(gaps, gaps))
 
 
 def euclidean_matrix(x1: Array, x2: Array) -> Array:
@@ -83,9 +90,9 @@ def _fill_pulls(result: Array, x1: Array, x2: Array, weights: Array, distances: 
     points, others = (np.where(np.isfinite(x), x, 0) for x in (points, others))
     right = np.column_stack([others, np.ones(len(x2))])
     for tile in _tiles(*distances.shape):
-        lengths = distances[tile].astype(np.float64)
+        lengths = converted(distances[tile], _FLOAT64)
         is_far = (lengths >= floors[tile]) & (lengths < _LARGEST)
-        ratios = np.divide(weights[tile], lengths, out=lengths)
+        ratios = np.divide(converted(weights[tile], _FLOAT64), lengths, out=lengths)
         is_far &= np.isfinite(ratios)
         is_near = ~is_far
         np.copyto(ratios, 0, where=is_near)

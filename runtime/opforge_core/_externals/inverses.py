@@ -14,6 +14,7 @@ from opforge_core._externals.arrays import Array
 from opforge_core._externals.matrices import ROOM, finite, is_moderate
 
 _LARGEST_EXPANDED = 6  # up to here, eliminations can replace the last SVD, and round less
+_LARGEST_UNSPLIT = 32
 _LARGEST_REFINED = 16  # the determinant of a larger matrix has more error from its elimination
 
 
@@ -106,6 +107,19 @@ def inverse_or_nan(x: Array) -> Any:
         if x.ndim == 2:
             return np.full_like(x, np.nan)
         return np.stack([inverse_or_nan(item) for item in x])
+
+
+def upper_inverse(x: Array) -> Any:
+    """Of the upper triangle. NumPy has only a general inverse, which takes six times the work."""
+    half = x.shape[-1] // 2
+    if x.shape[-1] <= _LARGEST_UNSPLIT:
+        return np.triu(inverse_or_nan(np.triu(x)))
+    result = np.zeros(x.shape, np.result_type(x.dtype, np.float64))
+    x = x.astype(result.dtype, copy=False)
+    first = result[..., :half, :half] = upper_inverse(x[..., :half, :half])
+    last = result[..., half:, half:] = upper_inverse(x[..., half:, half:])
+    result[..., :half, half:] = -(first @ x[..., :half, half:]) @ last
+    return result
 
 
 def cofactors(x: Array) -> Any:

@@ -12,6 +12,7 @@ from opforge_core._externals.arrays import Array
 ROOM = 2.0**-32  # scales down what could overflow in a factorisation
 _FLOAT32 = np.dtype(np.float32)
 _LEAST_OUTER_ROW = 16
+_LARGEST_CACHED = 48  # the side of a matrix
 
 
 def matmul(x1: Array, x2: Array) -> Any:
@@ -53,7 +54,8 @@ def is_moderate(x: Array) -> bool:
 
 
 def _hermitian_part(x: Array) -> Array:
-    mirrored = x.mT.conj()
+    # NumPy is slow to read a large matrix across its rows.
+    mirrored = (converted(x.mT, x.dtype) if x.shape[-1] > _LARGEST_CACHED else x.mT).conj()
     if x.tobytes() == mirrored.tobytes():
         return x
     return np.where(x == mirrored, x, x / 2 + mirrored / 2)

@@ -43,6 +43,19 @@ def summed_distances(point: Array, others: Array, counts: bool) -> Array:
     return power_distances(point, others, 0 if counts else 1)
 
 
+@takes_balls
+def euclidean_to_columns(point: Array, others: Array) -> Array:
+    return power_distances(point, others.T, 2)
+
+
+def summed_to_columns(point: Array, others: Array) -> Array:
+    return power_distances(point, others.T, 1)
+
+
+def peak_to_columns(point: Array, others: Array) -> Array:
+    return power_distances(point, others.T, math.inf)
+
+
 def peak_distances(point: Array, others: Array) -> Array:
     return power_distances(point, others, math.inf)
 

@@ -112,6 +112,10 @@ def inv(x: Array) -> Any:
     return cofactors(x).mT / _invertible(det(x))[..., None, None]
 
 
+def upper_inverse(x: Array) -> Any:
+    return inv(np.triu(x))
+
+
 def solve(x1: Array, x2: Array) -> Any:
     return matmul(inv(x1), x2)
 
