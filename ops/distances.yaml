@@ -4,8 +4,8 @@ helpers:
   # A power of two keeps the ratio in range. No gradient passes a distance of 0 or inf.
   column_pulls(grad, distances, differences): |
     is_flat, scale = distances == 0 or distances == inf, _unit_scale(distances, 0.0)
-    ratios = _weighted(grad, 1 / ((1 if is_flat else distances) * scale))
-    0 if is_flat else differences * scale * ratios
+    inverse = 1 / ((1 if is_flat else distances) * scale)
+    0 if is_flat else _weighted(grad, differences * scale * inverse)
   euclidean_pulls(grad, distances, differences): column_pulls(grad[..., None], distances[..., None], differences)
   power_pulls(grad, distances, differences, p): |
     slopes = sign(differences) * (abs(differences) / distances[:, None]) ** (p - 1)
@@ -36,10 +36,14 @@ helpers:
         return sqrt(sum((differences * scale[..., None]) ** 2, -1)) / scale
     return sqrt(squares)
 
+  pays_for_products(n, m, d): d > 32 and n >= 32 and m >= 32 and n * m * (d + 32) >= 2097152
+  pair_count(n): n * (n - 1) // 2
+  symmetric(pairs, n): _from_pairs(pairs, n) + _from_pairs(pairs, n).mT
+
   # Every point of x1 reads all of x2, which would otherwise be gathered each time.
   real_distances(x1, x2, p): |
     d, n, m = shapes.point_length(x1.shape, x2.shape), x1.shape[-2], x2.shape[-2]
-    if p == 2 and d > 32 and n >= 32 and m >= 32 and n * m * (d + 32) >= 2097152:
+    if p == 2 and pays_for_products(n, m, d):
         return _euclidean_matrix(x1, x2)
     if 0 < d <= 64 and n >= 4 and m >= 8 and p in (1, 2, inf):
         columns = reshape(x2.mT, x2.mT.shape, True)[..., None, :, :]
@@ -145,6 +149,51 @@ ops:
     cases:
       - {x1: [2, 2], x2: [2, 2, 2], weights: [2, 2, 2], distances: [2, 2, 2]}
 
+  _to_pairs:
+    doc: The elements above the diagonal of each square matrix, row by row.
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    function: opforge_core._externals.pairs.to_pairs
+    shape: x.shape[:-2] + (pair_count(shapes.square(x.shape)[-1]),)
+    backward:
+      x: _from_pairs(grad, x.shape[-1])
+    reference: opforge_testing.references.distances.to_pairs
+    ulp: 0
+    cases:
+      - {x: [2, 3, 3]}
+      - {x: [0, 0]}
+
+  _from_pairs:
+    doc: The n by n matrix that has these elements above its diagonal, and else zeros.
+    kind: external
+    args: [x]
+    params:
+      n: int
+    dtypes: [float32, float64]
+    function: opforge_core._externals.pairs.from_pairs
+    shape: x.shape[:-1] + (n, n)
+    backward:
+      x: _to_pairs(grad)
+    reference: opforge_testing.references.distances.from_pairs
+    ulp: 0
+    cases:
+      - {x: [2, 3], n: 3}
+
+  _euclidean_pairs:
+    doc: _to_pairs(_euclidean_matrix(x, x)), for little more than half the work.
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    function: opforge_core._externals.pairs.euclidean_pairs
+    shape: x.shape[:-2] + (pair_count(x.shape[-2]),)
+    portable: _to_pairs(_euclidean_matrix(x, x))
+    backward:
+      x: _euclidean_pulls(x, x, symmetric(grad, x.shape[-2]), symmetric(result, x.shape[-2]))
+    reference: opforge_testing.references.distances.euclidean_pairs
+    cases:
+      - {x: [2, 3, 2]}
+
   _summed_distances:
     <<: *distances
     doc: The 1-norm of the point less each row of others; or with counts, in how many places they differ.
@@ -228,8 +277,10 @@ ops:
     result: real
     out: true
     kernel: |
-      n = shapes.matrix(x.shape)[-2]
-      _masked_gather(distances_between(x, x, p), arange(n)[:, None] < arange(n), x.shape[:-2] + (n * (n - 1) // 2,))
+      n, d = shapes.matrix(x.shape)[-2:]
+      if p == 2 and not shapes.is_complex(x.dtype) and pays_for_products(n, n, d):
+          return _euclidean_pairs(x)
+      return _to_pairs(distances_between(x, x, p))
     reference: opforge_testing.references.distances.pdist
     cases:
       - {x: [4, 2]}

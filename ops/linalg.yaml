@@ -13,7 +13,7 @@ helpers:
     top / (nan if is_tied and abs(top) < rounding_noise * terms else gap)
   # A row's sum of squares after it is multiplied by a power of two, and that power.
   scaled_squares(x): |
-    if prim.rarely(not is_moderate(sum_of_squares(x))):
+    if prim.rarely(not is_moderate(sum_of_squares(x)) and not isnan(sum_of_squares(x))):
         return sum_of_squares(x * unit_scale(x)), unit_scale(x)
     return sum_of_squares(x), 1.0
   # (size / scale)**power, even if the quotient is out of range.

@@ -80,8 +80,10 @@ ops:
     out: true
     aliases: {params: {dim: axis}}
     kernel: |
-      products = conjugated(x1) * x2
-      sum(products, shapes.shared_axis(x1.shape, x2.shape, axis, None), products.dtype)
+      along = shapes.shared_axis(x1.shape, x2.shape, axis, None)
+      if shapes.is_floating(x1.dtype) or shapes.is_complex(x1.dtype):
+          return _sum_of_products(conjugated(x1), x2, along)
+      return sum(x1 * x2, along, x1.dtype)
     reference: numpy.linalg.vecdot
     cases:
       - {x1: [2, 3], x2: [3]}

@@ -1319,6 +1319,13 @@ _summed_to_columns = _pack.op(
     "Dtypes: float32, float64.",
 )
 
+_peak_to_columns = _pack.op(
+    "_peak_to_columns",
+    "The inf-norm of the point less each column of others, for points with few coordinates.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
 _euclidean_matrix = _pack.op(
     "_euclidean_matrix",
     "The 2-norm of each row of x1 less each row of x2, for large matrices.\n"
@@ -1331,6 +1338,27 @@ _euclidean_pulls = _pack.op(
     "For each row i of x1, the sum over j of weights[i, j] * (x1[i] - x2[j]) / distances[i, j].\n"
     "\n"
     "A distance of 0 or inf is left out.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_to_pairs = _pack.op(
+    "_to_pairs",
+    "The elements above the diagonal of each square matrix, row by row.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_from_pairs = _pack.op(
+    "_from_pairs",
+    "The n by n matrix that has these elements above its diagonal, and else zeros.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_euclidean_pairs = _pack.op(
+    "_euclidean_pairs",
+    "_to_pairs(_euclidean_matrix(x, x)), for little more than half the work.\n"
     "\n"
     "Dtypes: float32, float64.",
 )

@@ -70,6 +70,7 @@ sources = files(
   '_c/_euclidean_distances.c',
   '_c/_euclidean_to_columns.c',
   '_c/_summed_to_columns.c',
+  '_c/_peak_to_columns.c',
   '_c/_summed_distances.c',
   '_c/_peak_distances.c',
   '_c/_power_distances.c',

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
 from opforge_core import _C
+from opforge_core._catalogue import builtin_op
 from opforge_core._externals import transforms
 
 TOLERANCES = {"float16": 2e-3, "float32": 2e-6, "complex64": 2e-6, "float64": 1e-13}
@@ -134,6 +135,17 @@ def test_lapack_decides_what_is_nearly_singular_or_extreme(odd):
         assert_allclose(
             of.linalg.det(of.asarray(x)), np.linalg.det(x), 1e-12, 1e-14 * (odd[0, 1] == 2)
         )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+@pytest.mark.parametrize("n", [3, 32, 33, 131])
+def test_the_inverse_of_a_triangle(n, dtype):
+    x = normal(2, n, n, dtype=dtype) + n * np.eye(n, dtype=dtype)
+    expected = np.linalg.inv(np.triu(wide(x)))
+    x[1, -1, -1] = 0
+    found = np.asarray(builtin_op("_upper_inverse")(of.asarray(x)))
+    assert_near(found[0], expected[0], dtype)
+    assert np.isnan(found[1, :, -1]).all()
 
 
 def test_small_matrices_keep_their_errors():

@@ -27,7 +27,7 @@ OF_INLINE float cosine_3_f32(void)
 
 OF_INLINE bool cosine_4_f32(float t, float t_2, float t_3)
 {
-    return of_bit_not_b(of_bit_and_b(t < t_2, t_2 < t_3));
+    return of_bit_and_b(of_bit_not_b(of_bit_and_b(t < t_2, t_2 < t_3)), of_bit_not_b(t_2 != t_2));
 }
 
 OF_INLINE float cosine_5_f32(float x1)
@@ -97,7 +97,8 @@ OF_INLINE float cosine_23_f32(float x1, float t, float t_2, float x2, float t_3,
 
 OF_INLINE bool cosine_grad_x1_3_f32(float t, float saved_sum_1, float t_2)
 {
-    return of_bit_not_b(of_bit_and_b(t < saved_sum_1, saved_sum_1 < t_2));
+    const bool t_3 = of_bit_not_b(of_bit_and_b(t < saved_sum_1, saved_sum_1 < t_2));
+    return of_bit_and_b(t_3, of_bit_not_b(saved_sum_1 != saved_sum_1));
 }
 
 OF_INLINE float cosine_grad_x1_7_f32(bool t, float t_2, float saved_sum_1)
@@ -108,7 +109,8 @@ OF_INLINE float cosine_grad_x1_7_f32(bool t, float t_2, float saved_sum_1)
 
 OF_INLINE bool cosine_grad_x1_12_f32(float t, float saved_sum_2, float t_2)
 {
-    return of_bit_not_b(of_bit_and_b(t < saved_sum_2, saved_sum_2 < t_2));
+    const bool t_3 = of_bit_not_b(of_bit_and_b(t < saved_sum_2, saved_sum_2 < t_2));
+    return of_bit_and_b(t_3, of_bit_not_b(saved_sum_2 != saved_sum_2));
 }
 
 OF_INLINE float cosine_grad_x1_16_f32(bool t, float t_2, float saved_sum_2)
@@ -181,7 +183,7 @@ OF_INLINE double cosine_3_f64(void)
 
 OF_INLINE bool cosine_4_f64(double t, double t_2, double t_3)
 {
-    return of_bit_not_b(of_bit_and_b(t < t_2, t_2 < t_3));
+    return of_bit_and_b(of_bit_not_b(of_bit_and_b(t < t_2, t_2 < t_3)), of_bit_not_b(t_2 != t_2));
 }
 
 OF_INLINE double cosine_5_f64(double x1)
@@ -251,7 +253,8 @@ OF_INLINE double cosine_23_f64(double x1, double t, double t_2, double x2, doubl
 
 OF_INLINE bool cosine_grad_x1_3_f64(double t, double saved_sum_1, double t_2)
 {
-    return of_bit_not_b(of_bit_and_b(t < saved_sum_1, saved_sum_1 < t_2));
+    const bool t_3 = of_bit_not_b(of_bit_and_b(t < saved_sum_1, saved_sum_1 < t_2));
+    return of_bit_and_b(t_3, of_bit_not_b(saved_sum_1 != saved_sum_1));
 }
 
 OF_INLINE double cosine_grad_x1_7_f64(bool t, double t_2, double saved_sum_1)
@@ -262,7 +265,8 @@ OF_INLINE double cosine_grad_x1_7_f64(bool t, double t_2, double saved_sum_1)
 
 OF_INLINE bool cosine_grad_x1_12_f64(double t, double saved_sum_2, double t_2)
 {
-    return of_bit_not_b(of_bit_and_b(t < saved_sum_2, saved_sum_2 < t_2));
+    const bool t_3 = of_bit_not_b(of_bit_and_b(t < saved_sum_2, saved_sum_2 < t_2));
+    return of_bit_and_b(t_3, of_bit_not_b(saved_sum_2 != saved_sum_2));
 }
 
 OF_INLINE double cosine_grad_x1_16_f64(bool t, double t_2, double saved_sum_2)
@@ -1963,4 +1967,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_cosine_op) = {"9db800abed0b321e", loops};
+const of_op_loops OF_LOOPS(_cosine_op) = {"78669e8f46f2bf41", loops};

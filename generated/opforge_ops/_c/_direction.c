@@ -18,7 +18,7 @@ OF_INLINE float direction_1_f32(float x)
 OF_INLINE bool direction_2_f32(float t)
 {
     const bool t_2 = of_bit_and_b(of_sqrt_f32(1.1754944e-38f) < t, t < of_sqrt_f32(3.4028235e+38f));
-    return of_bit_not_b(t_2);
+    return of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t != t));
 }
 
 OF_INLINE float direction_3_f32(float x)
@@ -73,7 +73,7 @@ OF_INLINE float direction_11_f32(float x, float t, float t_2)
 OF_INLINE bool direction_grad_x_1_f32(float saved_sum_1)
 {
     const bool t = of_bit_and_b(of_sqrt_f32(1.1754944e-38f) < saved_sum_1, saved_sum_1 < of_sqrt_f32(3.4028235e+38f));
-    return of_bit_not_b(t);
+    return of_bit_and_b(of_bit_not_b(t), of_bit_not_b(saved_sum_1 != saved_sum_1));
 }
 
 OF_INLINE float direction_grad_x_5_f32(bool t, float t_2, float saved_sum_1)
@@ -124,7 +124,7 @@ OF_INLINE double direction_1_f64(double x)
 OF_INLINE bool direction_2_f64(double t)
 {
     const bool t_2 = of_bit_and_b(of_sqrt_f64(2.2250738585072014e-308) < t, t < of_sqrt_f64(1.7976931348623157e+308));
-    return of_bit_not_b(t_2);
+    return of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t != t));
 }
 
 OF_INLINE double direction_3_f64(double x)
@@ -179,7 +179,7 @@ OF_INLINE double direction_11_f64(double x, double t, double t_2)
 OF_INLINE bool direction_grad_x_1_f64(double saved_sum_1)
 {
     const bool t = of_bit_and_b(of_sqrt_f64(2.2250738585072014e-308) < saved_sum_1, saved_sum_1 < of_sqrt_f64(1.7976931348623157e+308));
-    return of_bit_not_b(t);
+    return of_bit_and_b(of_bit_not_b(t), of_bit_not_b(saved_sum_1 != saved_sum_1));
 }
 
 OF_INLINE double direction_grad_x_5_f64(bool t, double t_2, double saved_sum_1)
@@ -661,4 +661,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_direction_op) = {"fd74ae444ab82bf7", loops};
+const of_op_loops OF_LOOPS(_direction_op) = {"33d68e4293859109", loops};

@@ -28,7 +28,7 @@ OF_INLINE float euclidean_norm_1_f32(float x)
 OF_INLINE bool euclidean_norm_2_f32(float t)
 {
     const bool t_2 = of_bit_and_b(of_sqrt_f32(1.1754944e-38f) < t, t < of_sqrt_f32(3.4028235e+38f));
-    return of_bit_not_b(t_2);
+    return of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t != t));
 }
 
 OF_INLINE float euclidean_norm_3_f32(float x)
@@ -57,7 +57,7 @@ OF_INLINE float euclidean_norm_6_f32(bool t, float t_2, float t_3, float t_4)
 OF_INLINE bool euclidean_norm_grad_x_1_f32(float saved_sum_1)
 {
     const bool t = of_bit_and_b(of_sqrt_f32(1.1754944e-38f) < saved_sum_1, saved_sum_1 < of_sqrt_f32(3.4028235e+38f));
-    return of_bit_not_b(t);
+    return of_bit_and_b(of_bit_not_b(t), of_bit_not_b(saved_sum_1 != saved_sum_1));
 }
 
 OF_INLINE float euclidean_norm_grad_x_squares_f32(bool t, float t_2, float saved_sum_1)
@@ -95,7 +95,7 @@ OF_INLINE double euclidean_norm_1_f64(double x)
 OF_INLINE bool euclidean_norm_2_f64(double t)
 {
     const bool t_2 = of_bit_and_b(of_sqrt_f64(2.2250738585072014e-308) < t, t < of_sqrt_f64(1.7976931348623157e+308));
-    return of_bit_not_b(t_2);
+    return of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t != t));
 }
 
 OF_INLINE double euclidean_norm_3_f64(double x)
@@ -124,7 +124,7 @@ OF_INLINE double euclidean_norm_6_f64(bool t, double t_2, double t_3, double t_4
 OF_INLINE bool euclidean_norm_grad_x_1_f64(double saved_sum_1)
 {
     const bool t = of_bit_and_b(of_sqrt_f64(2.2250738585072014e-308) < saved_sum_1, saved_sum_1 < of_sqrt_f64(1.7976931348623157e+308));
-    return of_bit_not_b(t);
+    return of_bit_and_b(of_bit_not_b(t), of_bit_not_b(saved_sum_1 != saved_sum_1));
 }
 
 OF_INLINE double euclidean_norm_grad_x_squares_f64(bool t, double t_2, double saved_sum_1)
@@ -837,4 +837,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_euclidean_norm_op) = {"c520844e9bcb66d8", loops};
+const of_op_loops OF_LOOPS(_euclidean_norm_op) = {"27ac070261600e15", loops};

@@ -74,20 +74,25 @@ OF_INLINE float euclidean_to_columns_grad_point_scale_f32(float result)
     return scale;
 }
 
-OF_INLINE float euclidean_to_columns_grad_point_ratios_f32(float grad, bool is_flat, float result, float scale)
+OF_INLINE float euclidean_to_columns_grad_point_inverse_f32(bool is_flat, float result, float scale)
 {
-    const float ratios = weighted_f32(grad, 1.0f / (of_select_f32(is_flat, 1.0f, result) * scale));
-    return ratios;
+    const float inverse = 1.0f / (of_select_f32(is_flat, 1.0f, result) * scale);
+    return inverse;
 }
 
-OF_INLINE float euclidean_to_columns_grad_point_4_f32(bool is_flat, float point, float others, float scale, float ratios)
+OF_INLINE float euclidean_to_columns_grad_point_4_f32(bool is_flat, float grad, float point, float others, float scale, float inverse)
 {
-    return of_select_f32(is_flat, 0.0f, ((point - others) * scale) * ratios);
+    return of_select_f32(is_flat, 0.0f, weighted_f32(grad, ((point - others) * scale) * inverse));
 }
 
-OF_INLINE float euclidean_to_columns_grad_others_4_f32(bool is_flat, float point, float others, float scale, float ratios)
+OF_INLINE float euclidean_to_columns_grad_others_4_f32(bool is_flat, float grad, float point, float others, float scale, float inverse)
 {
-    const float t = of_select_f32(is_flat, 0.0f, ((point - others) * scale) * ratios);
+    const float t = of_select_f32(is_flat, 0.0f, weighted_f32(grad, ((point - others) * scale) * inverse));
+    return -t;
+}
+
+OF_INLINE float euclidean_to_columns_grads_5_f32(float t)
+{
     return -t;
 }
 
@@ -146,20 +151,25 @@ OF_INLINE double euclidean_to_columns_grad_point_scale_f64(double result)
     return scale;
 }
 
-OF_INLINE double euclidean_to_columns_grad_point_ratios_f64(double grad, bool is_flat, double result, double scale)
+OF_INLINE double euclidean_to_columns_grad_point_inverse_f64(bool is_flat, double result, double scale)
 {
-    const double ratios = weighted_f64(grad, 1.0 / (of_select_f64(is_flat, 1.0, result) * scale));
-    return ratios;
+    const double inverse = 1.0 / (of_select_f64(is_flat, 1.0, result) * scale);
+    return inverse;
 }
 
-OF_INLINE double euclidean_to_columns_grad_point_4_f64(bool is_flat, double point, double others, double scale, double ratios)
+OF_INLINE double euclidean_to_columns_grad_point_4_f64(bool is_flat, double grad, double point, double others, double scale, double inverse)
 {
-    return of_select_f64(is_flat, 0.0, ((point - others) * scale) * ratios);
+    return of_select_f64(is_flat, 0.0, weighted_f64(grad, ((point - others) * scale) * inverse));
 }
 
-OF_INLINE double euclidean_to_columns_grad_others_4_f64(bool is_flat, double point, double others, double scale, double ratios)
+OF_INLINE double euclidean_to_columns_grad_others_4_f64(bool is_flat, double grad, double point, double others, double scale, double inverse)
 {
-    const double t = of_select_f64(is_flat, 0.0, ((point - others) * scale) * ratios);
+    const double t = of_select_f64(is_flat, 0.0, weighted_f64(grad, ((point - others) * scale) * inverse));
+    return -t;
+}
+
+OF_INLINE double euclidean_to_columns_grads_5_f64(double t)
+{
     return -t;
 }
 
@@ -451,16 +461,16 @@ static void loop_euclidean_to_columns_grad_point_f32(OF_UNUSED ptrdiff_t rows, c
     tree_sum_combine_f32 tree;
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t t_end = ratios_end + of_whole_lines(of_times(sizeof(of_f32), d));
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t t_end = inverse_end + of_whole_lines(of_times(sizeof(of_f32), d));
     const size_t for_point_term_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), (for_point_step == 0)));
     char *const scratch = call->reserve(call, for_point_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + ratios_end);
+    of_stored_f32 *const restrict inverse = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict t = (void *)(scratch + inverse_end);
     of_stored_f32 *const restrict for_point_term = (void *)(scratch + t_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
@@ -468,12 +478,12 @@ static void loop_euclidean_to_columns_grad_point_f32(OF_UNUSED ptrdiff_t rows, c
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f32(scale, i_2, euclidean_to_columns_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f32(ratios, i_3, euclidean_to_columns_grad_point_ratios_f32(of_load_f32(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
+            of_store_f32(inverse, i_3, euclidean_to_columns_grad_point_inverse_f32(of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f32, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = euclidean_to_columns_grad_point_4_f32(of_load_b(is_flat, chunk.start + i_5), of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f32(scale, chunk.start + i_5), of_load_f32(ratios, chunk.start + i_5));
+                tree.part_1[i_5] = euclidean_to_columns_grad_point_4_f32(of_load_b(is_flat, chunk.start + i_5), of_load_f32(grad, row * grad_step + chunk.start + i_5), of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f32(scale, chunk.start + i_5), of_load_f32(inverse, chunk.start + i_5));
             finish_sum_combine_f32(&tree);
             of_store_f32(t, i_4, tree.part_1[OF_CHUNK]);
         }
@@ -499,24 +509,24 @@ static void loop_euclidean_to_columns_grad_point_f32_in_lanes(OF_UNUSED ptrdiff_
     tree_sum_combine_f32 tree;
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t t_end = ratios_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    const size_t t_end = inverse_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + ratios_end);
+    of_stored_f32 *const restrict inverse = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict t = (void *)(scratch + inverse_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_is_flat_f32(of_load_f32(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f32(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_scale_f32(of_load_f32(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f32(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_ratios_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f32(inverse, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_inverse_f32(of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_to_columns_grad_point_4_f32(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f32(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f32(ratios, descent.index * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = euclidean_to_columns_grad_point_4_f32(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f32(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f32(inverse, descent.index * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
@@ -535,25 +545,25 @@ static void loop_euclidean_to_columns_grad_others_f32(OF_UNUSED ptrdiff_t rows, 
     OF_FILLS(f32, for_others, 4); OF_UNUSED const ptrdiff_t for_others_step = call->steps[4];
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t for_others_term_end = ratios_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), (for_others_step == 0)));
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t for_others_term_end = inverse_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
-    of_stored_f32 *const restrict for_others_term = (void *)(scratch + ratios_end);
+    of_stored_f32 *const restrict inverse = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict for_others_term = (void *)(scratch + inverse_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_to_columns_grad_point_is_flat_f32(of_load_f32(result, row * result_step + i)));
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f32(scale, i_2, euclidean_to_columns_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f32(ratios, i_3, euclidean_to_columns_grad_point_ratios_f32(of_load_f32(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
+            of_store_f32(inverse, i_3, euclidean_to_columns_grad_point_inverse_f32(of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f32(for_others_target, i_4 * n + i_5, euclidean_to_columns_grad_others_4_f32(of_load_b(is_flat, i_5), of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + i_5), of_load_f32(scale, i_5), of_load_f32(ratios, i_5)));
+            of_store_f32(for_others_target, i_4 * n + i_5, euclidean_to_columns_grad_others_4_f32(of_load_b(is_flat, i_5), of_load_f32(grad, row * grad_step + i_5), of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + i_5), of_load_f32(scale, i_5), of_load_f32(inverse, i_5)));
         if (for_others_step == 0) {
             for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR(i_7, n)
                 of_store_f32(for_others, row * for_others_step + i_6 * n + i_7, add_f32(of_load_f32(for_others, row * for_others_step + i_6 * n + i_7), of_load_f32(for_others_target, i_6 * n + i_7)));
@@ -573,21 +583,21 @@ static void loop_euclidean_to_columns_grad_others_f32_in_lanes(OF_UNUSED ptrdiff
     OF_FILLS(f32, for_others, 4);
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, ratios_end);
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, inverse_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict inverse = (void *)(scratch + scale_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_is_flat_f32(of_load_f32(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f32(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_scale_f32(of_load_f32(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f32(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_ratios_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f32(inverse, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_inverse_f32(of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_f32(for_others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_others_4_f32(of_load_b(is_flat, i_5 * OF_BLOCK_LANES + lane), of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_f32(scale, i_5 * OF_BLOCK_LANES + lane), of_load_f32(ratios, i_5 * OF_BLOCK_LANES + lane)));
+        of_store_f32(for_others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_others_4_f32(of_load_b(is_flat, i_5 * OF_BLOCK_LANES + lane), of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_f32(scale, i_5 * OF_BLOCK_LANES + lane), of_load_f32(inverse, i_5 * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_euclidean_to_columns_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -604,18 +614,20 @@ static void loop_euclidean_to_columns_grads_f32(OF_UNUSED ptrdiff_t rows, char *
     tree_sum_combine_f32 tree;
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t t_end = ratios_end + of_whole_lines(of_times(sizeof(of_f32), d));
-    const size_t for_point_term_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), (for_point_step == 0)));
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t t_end = inverse_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), n));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f32), d));
+    const size_t for_point_term_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), (for_point_step == 0)));
     const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + ratios_end);
-    of_stored_f32 *const restrict for_point_term = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict inverse = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict t = (void *)(scratch + inverse_end);
+    of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
+    of_stored_f32 *const restrict for_point_term = (void *)(scratch + t_3_end);
     of_stored_f32 *const restrict for_others_term = (void *)(scratch + for_point_term_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
@@ -623,27 +635,29 @@ static void loop_euclidean_to_columns_grads_f32(OF_UNUSED ptrdiff_t rows, char *
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f32(scale, i_2, euclidean_to_columns_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f32(ratios, i_3, euclidean_to_columns_grad_point_ratios_f32(of_load_f32(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
+            of_store_f32(inverse, i_3, euclidean_to_columns_grad_point_inverse_f32(of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
+        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
+            of_store_f32(t, i_4 * n + i_5, euclidean_to_columns_grad_point_4_f32(of_load_b(is_flat, i_5), of_load_f32(grad, row * grad_step + i_5), of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + i_5), of_load_f32(scale, i_5), of_load_f32(inverse, i_5)));
+        for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             tree.pushed = 0;
-            OF_FOLD(sum_combine_f32, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = euclidean_to_columns_grad_point_4_f32(of_load_b(is_flat, chunk.start + i_5), of_load_f32(point, row * point_step + i_4), of_load_f32(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f32(scale, chunk.start + i_5), of_load_f32(ratios, chunk.start + i_5));
+            OF_FOLD(sum_combine_f32, tree, n)
+                chunk.count = shorten_sum_combine_f32(tree.part_1, t + i_6 * n + chunk.start, chunk.count);
             finish_sum_combine_f32(&tree);
-            of_store_f32(t, i_4, tree.part_1[OF_CHUNK]);
+            of_store_f32(t_3, i_6, tree.part_1[OF_CHUNK]);
         }
         of_stored_f32 *const for_point_target = for_point_step == 0 ? for_point_term : for_point + row * for_point_step;
-        OF_FOR(i_6, d) of_store_f32(for_point_target, i_6, of_load_f32(t, i_6));
+        OF_FOR(i_8, d) of_store_f32(for_point_target, i_8, of_load_f32(t_3, i_8));
         if (for_point_step == 0) {
-            OF_FOR(i_7, d)
-                of_store_f32(for_point, row * for_point_step + i_7, add_f32(of_load_f32(for_point, row * for_point_step + i_7), of_load_f32(for_point_target, i_7)));
+            OF_FOR(i_9, d)
+                of_store_f32(for_point, row * for_point_step + i_9, add_f32(of_load_f32(for_point, row * for_point_step + i_9), of_load_f32(for_point_target, i_9)));
         }
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) OF_FOR(i_9, n)
-            of_store_f32(for_others_target, i_8 * n + i_9, euclidean_to_columns_grad_others_4_f32(of_load_b(is_flat, i_9), of_load_f32(point, row * point_step + i_8), of_load_f32(others, row * others_step + i_8 * n + i_9), of_load_f32(scale, i_9), of_load_f32(ratios, i_9)));
+        for (ptrdiff_t i_10 = 0; i_10 < d; i_10++) OF_FOR(i_11, n)
+            of_store_f32(for_others_target, i_10 * n + i_11, euclidean_to_columns_grads_5_f32(of_load_f32(t, i_10 * n + i_11)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_10 = 0; i_10 < d; i_10++) OF_FOR(i_11, n)
-                of_store_f32(for_others, row * for_others_step + i_10 * n + i_11, add_f32(of_load_f32(for_others, row * for_others_step + i_10 * n + i_11), of_load_f32(for_others_target, i_10 * n + i_11)));
+            for (ptrdiff_t i_12 = 0; i_12 < d; i_12++) OF_FOR(i_13, n)
+                of_store_f32(for_others, row * for_others_step + i_12 * n + i_13, add_f32(of_load_f32(for_others, row * for_others_step + i_12 * n + i_13), of_load_f32(for_others_target, i_12 * n + i_13)));
         }
     }
 }
@@ -662,30 +676,33 @@ static void loop_euclidean_to_columns_grads_f32_in_lanes(OF_UNUSED ptrdiff_t row
     tree_sum_combine_f32 tree;
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t t_end = ratios_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, t_end);
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    const size_t t_end = inverse_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f32), d), n), OF_BLOCK_LANES));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f32), d), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_3_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f32 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f32 *const restrict ratios = (void *)(scratch + scale_end);
-    of_stored_f32 *const restrict t = (void *)(scratch + ratios_end);
+    of_stored_f32 *const restrict inverse = (void *)(scratch + scale_end);
+    of_stored_f32 *const restrict t = (void *)(scratch + inverse_end);
+    of_stored_f32 *const restrict t_3 = (void *)(scratch + t_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_is_flat_f32(of_load_f32(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f32(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_scale_f32(of_load_f32(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f32(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_ratios_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
-        OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_to_columns_grad_point_4_f32(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f32(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f32(ratios, descent.index * OF_BLOCK_LANES + lane));
-        OF_FOR_LANES of_store_f32(t, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        of_store_f32(inverse, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_inverse_f32(of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f32(result, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, i_3 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
+        of_store_f32(t, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_4_f32(of_load_b(is_flat, i_5 * OF_BLOCK_LANES + lane), of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(point, i_4 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_f32(scale, i_5 * OF_BLOCK_LANES + lane), of_load_f32(inverse, i_5 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) {
+        fold_lanes_sum_combine_f32(&tree, t + i_6 * n * OF_BLOCK_LANES, n);
+        OF_FOR_LANES of_store_f32(t_3, i_6 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
-    for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
-        of_store_f32(for_point, i_5 * OF_BLOCK_LANES + lane, of_load_f32(t, i_5 * OF_BLOCK_LANES + lane));
-    for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) OF_FOR_LANES
-        of_store_f32(for_others, (i_6 * n + i_7) * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_others_4_f32(of_load_b(is_flat, i_7 * OF_BLOCK_LANES + lane), of_load_f32(point, i_6 * OF_BLOCK_LANES + lane), of_load_f32(others, (i_6 * n + i_7) * OF_BLOCK_LANES + lane), of_load_f32(scale, i_7 * OF_BLOCK_LANES + lane), of_load_f32(ratios, i_7 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_7 = 0; i_7 < d; i_7++) OF_FOR_LANES
+        of_store_f32(for_point, i_7 * OF_BLOCK_LANES + lane, of_load_f32(t_3, i_7 * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) OF_FOR_LANES
+        of_store_f32(for_others, (i_8 * n + i_9) * OF_BLOCK_LANES + lane, euclidean_to_columns_grads_5_f32(of_load_f32(t, (i_8 * n + i_9) * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_euclidean_to_columns_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -973,16 +990,16 @@ static void loop_euclidean_to_columns_grad_point_f64(OF_UNUSED ptrdiff_t rows, c
     tree_sum_combine_f64 tree;
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t t_end = ratios_end + of_whole_lines(of_times(sizeof(of_f64), d));
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t t_end = inverse_end + of_whole_lines(of_times(sizeof(of_f64), d));
     const size_t for_point_term_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), (for_point_step == 0)));
     char *const scratch = call->reserve(call, for_point_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + ratios_end);
+    of_stored_f64 *const restrict inverse = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict t = (void *)(scratch + inverse_end);
     of_stored_f64 *const restrict for_point_term = (void *)(scratch + t_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
@@ -990,12 +1007,12 @@ static void loop_euclidean_to_columns_grad_point_f64(OF_UNUSED ptrdiff_t rows, c
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f64(scale, i_2, euclidean_to_columns_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f64(ratios, i_3, euclidean_to_columns_grad_point_ratios_f64(of_load_f64(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
+            of_store_f64(inverse, i_3, euclidean_to_columns_grad_point_inverse_f64(of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
             OF_FOLD(sum_combine_f64, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = euclidean_to_columns_grad_point_4_f64(of_load_b(is_flat, chunk.start + i_5), of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f64(scale, chunk.start + i_5), of_load_f64(ratios, chunk.start + i_5));
+                tree.part_1[i_5] = euclidean_to_columns_grad_point_4_f64(of_load_b(is_flat, chunk.start + i_5), of_load_f64(grad, row * grad_step + chunk.start + i_5), of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f64(scale, chunk.start + i_5), of_load_f64(inverse, chunk.start + i_5));
             finish_sum_combine_f64(&tree);
             of_store_f64(t, i_4, tree.part_1[OF_CHUNK]);
         }
@@ -1021,24 +1038,24 @@ static void loop_euclidean_to_columns_grad_point_f64_in_lanes(OF_UNUSED ptrdiff_
     tree_sum_combine_f64 tree;
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t t_end = ratios_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    const size_t t_end = inverse_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, t_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + ratios_end);
+    of_stored_f64 *const restrict inverse = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict t = (void *)(scratch + inverse_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_is_flat_f64(of_load_f64(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f64(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_scale_f64(of_load_f64(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f64(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_ratios_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f64(inverse, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_inverse_f64(of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_to_columns_grad_point_4_f64(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f64(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f64(ratios, descent.index * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = euclidean_to_columns_grad_point_4_f64(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f64(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f64(inverse, descent.index * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
     for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
@@ -1057,25 +1074,25 @@ static void loop_euclidean_to_columns_grad_others_f64(OF_UNUSED ptrdiff_t rows, 
     OF_FILLS(f64, for_others, 4); OF_UNUSED const ptrdiff_t for_others_step = call->steps[4];
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t for_others_term_end = ratios_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), (for_others_step == 0)));
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t for_others_term_end = inverse_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
-    of_stored_f64 *const restrict for_others_term = (void *)(scratch + ratios_end);
+    of_stored_f64 *const restrict inverse = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict for_others_term = (void *)(scratch + inverse_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_to_columns_grad_point_is_flat_f64(of_load_f64(result, row * result_step + i)));
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f64(scale, i_2, euclidean_to_columns_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f64(ratios, i_3, euclidean_to_columns_grad_point_ratios_f64(of_load_f64(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
+            of_store_f64(inverse, i_3, euclidean_to_columns_grad_point_inverse_f64(of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
-            of_store_f64(for_others_target, i_4 * n + i_5, euclidean_to_columns_grad_others_4_f64(of_load_b(is_flat, i_5), of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + i_5), of_load_f64(scale, i_5), of_load_f64(ratios, i_5)));
+            of_store_f64(for_others_target, i_4 * n + i_5, euclidean_to_columns_grad_others_4_f64(of_load_b(is_flat, i_5), of_load_f64(grad, row * grad_step + i_5), of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + i_5), of_load_f64(scale, i_5), of_load_f64(inverse, i_5)));
         if (for_others_step == 0) {
             for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) OF_FOR(i_7, n)
                 of_store_f64(for_others, row * for_others_step + i_6 * n + i_7, add_f64(of_load_f64(for_others, row * for_others_step + i_6 * n + i_7), of_load_f64(for_others_target, i_6 * n + i_7)));
@@ -1095,21 +1112,21 @@ static void loop_euclidean_to_columns_grad_others_f64_in_lanes(OF_UNUSED ptrdiff
     OF_FILLS(f64, for_others, 4);
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, ratios_end);
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, inverse_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict inverse = (void *)(scratch + scale_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_is_flat_f64(of_load_f64(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f64(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_scale_f64(of_load_f64(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f64(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_ratios_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f64(inverse, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_inverse_f64(of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_f64(for_others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_others_4_f64(of_load_b(is_flat, i_5 * OF_BLOCK_LANES + lane), of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_f64(scale, i_5 * OF_BLOCK_LANES + lane), of_load_f64(ratios, i_5 * OF_BLOCK_LANES + lane)));
+        of_store_f64(for_others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_others_4_f64(of_load_b(is_flat, i_5 * OF_BLOCK_LANES + lane), of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_f64(scale, i_5 * OF_BLOCK_LANES + lane), of_load_f64(inverse, i_5 * OF_BLOCK_LANES + lane)));
 }
 
 static void loop_euclidean_to_columns_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -1126,18 +1143,20 @@ static void loop_euclidean_to_columns_grads_f64(OF_UNUSED ptrdiff_t rows, char *
     tree_sum_combine_f64 tree;
     const size_t is_flat_end = of_whole_lines(of_times(sizeof(of_b), n));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t t_end = ratios_end + of_whole_lines(of_times(sizeof(of_f64), d));
-    const size_t for_point_term_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), (for_point_step == 0)));
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t t_end = inverse_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), n));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(sizeof(of_f64), d));
+    const size_t for_point_term_end = t_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), (for_point_step == 0)));
     const size_t for_others_term_end = for_point_term_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), (for_others_step == 0)));
     char *const scratch = call->reserve(call, for_others_term_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + ratios_end);
-    of_stored_f64 *const restrict for_point_term = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict inverse = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict t = (void *)(scratch + inverse_end);
+    of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
+    of_stored_f64 *const restrict for_point_term = (void *)(scratch + t_3_end);
     of_stored_f64 *const restrict for_others_term = (void *)(scratch + for_point_term_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
@@ -1145,27 +1164,29 @@ static void loop_euclidean_to_columns_grads_f64(OF_UNUSED ptrdiff_t rows, char *
         OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
             of_store_f64(scale, i_2, euclidean_to_columns_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
-            of_store_f64(ratios, i_3, euclidean_to_columns_grad_point_ratios_f64(of_load_f64(grad, row * grad_step + i_3), of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
-        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
+            of_store_f64(inverse, i_3, euclidean_to_columns_grad_point_inverse_f64(of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
+        for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) OF_FOR(i_5, n)
+            of_store_f64(t, i_4 * n + i_5, euclidean_to_columns_grad_point_4_f64(of_load_b(is_flat, i_5), of_load_f64(grad, row * grad_step + i_5), of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + i_5), of_load_f64(scale, i_5), of_load_f64(inverse, i_5)));
+        for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             tree.pushed = 0;
-            OF_FOLD(sum_combine_f64, tree, n) OF_FOR(i_5, chunk.count)
-                tree.part_1[i_5] = euclidean_to_columns_grad_point_4_f64(of_load_b(is_flat, chunk.start + i_5), of_load_f64(point, row * point_step + i_4), of_load_f64(others, row * others_step + i_4 * n + chunk.start + i_5), of_load_f64(scale, chunk.start + i_5), of_load_f64(ratios, chunk.start + i_5));
+            OF_FOLD(sum_combine_f64, tree, n)
+                chunk.count = shorten_sum_combine_f64(tree.part_1, t + i_6 * n + chunk.start, chunk.count);
             finish_sum_combine_f64(&tree);
-            of_store_f64(t, i_4, tree.part_1[OF_CHUNK]);
+            of_store_f64(t_3, i_6, tree.part_1[OF_CHUNK]);
         }
         of_stored_f64 *const for_point_target = for_point_step == 0 ? for_point_term : for_point + row * for_point_step;
-        OF_FOR(i_6, d) of_store_f64(for_point_target, i_6, of_load_f64(t, i_6));
+        OF_FOR(i_8, d) of_store_f64(for_point_target, i_8, of_load_f64(t_3, i_8));
         if (for_point_step == 0) {
-            OF_FOR(i_7, d)
-                of_store_f64(for_point, row * for_point_step + i_7, add_f64(of_load_f64(for_point, row * for_point_step + i_7), of_load_f64(for_point_target, i_7)));
+            OF_FOR(i_9, d)
+                of_store_f64(for_point, row * for_point_step + i_9, add_f64(of_load_f64(for_point, row * for_point_step + i_9), of_load_f64(for_point_target, i_9)));
         }
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
-        for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) OF_FOR(i_9, n)
-            of_store_f64(for_others_target, i_8 * n + i_9, euclidean_to_columns_grad_others_4_f64(of_load_b(is_flat, i_9), of_load_f64(point, row * point_step + i_8), of_load_f64(others, row * others_step + i_8 * n + i_9), of_load_f64(scale, i_9), of_load_f64(ratios, i_9)));
+        for (ptrdiff_t i_10 = 0; i_10 < d; i_10++) OF_FOR(i_11, n)
+            of_store_f64(for_others_target, i_10 * n + i_11, euclidean_to_columns_grads_5_f64(of_load_f64(t, i_10 * n + i_11)));
         if (for_others_step == 0) {
-            for (ptrdiff_t i_10 = 0; i_10 < d; i_10++) OF_FOR(i_11, n)
-                of_store_f64(for_others, row * for_others_step + i_10 * n + i_11, add_f64(of_load_f64(for_others, row * for_others_step + i_10 * n + i_11), of_load_f64(for_others_target, i_10 * n + i_11)));
+            for (ptrdiff_t i_12 = 0; i_12 < d; i_12++) OF_FOR(i_13, n)
+                of_store_f64(for_others, row * for_others_step + i_12 * n + i_13, add_f64(of_load_f64(for_others, row * for_others_step + i_12 * n + i_13), of_load_f64(for_others_target, i_12 * n + i_13)));
         }
     }
 }
@@ -1184,30 +1205,33 @@ static void loop_euclidean_to_columns_grads_f64_in_lanes(OF_UNUSED ptrdiff_t row
     tree_sum_combine_f64 tree;
     const size_t is_flat_end = of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
     const size_t scale_end = is_flat_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t ratios_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t t_end = ratios_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, t_end);
+    const size_t inverse_end = scale_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    const size_t t_end = inverse_end + of_whole_lines(of_times(of_times(of_times(sizeof(of_f64), d), n), OF_BLOCK_LANES));
+    const size_t t_3_end = t_end + of_whole_lines(of_times(of_times(sizeof(of_f64), d), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, t_3_end);
     if (!scratch)
         return;
     of_stored_b *const restrict is_flat = (void *)(scratch);
     of_stored_f64 *const restrict scale = (void *)(scratch + is_flat_end);
-    of_stored_f64 *const restrict ratios = (void *)(scratch + scale_end);
-    of_stored_f64 *const restrict t = (void *)(scratch + ratios_end);
+    of_stored_f64 *const restrict inverse = (void *)(scratch + scale_end);
+    of_stored_f64 *const restrict t = (void *)(scratch + inverse_end);
+    of_stored_f64 *const restrict t_3 = (void *)(scratch + t_end);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
         of_store_b(is_flat, i * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_is_flat_f64(of_load_f64(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f64(scale, i_2 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_scale_f64(of_load_f64(result, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES_AHEAD
-        of_store_f64(ratios, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_ratios_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
-    for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
-        OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_to_columns_grad_point_4_f64(of_load_b(is_flat, descent.index * OF_BLOCK_LANES + lane), of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + descent.index) * OF_BLOCK_LANES + lane), of_load_f64(scale, descent.index * OF_BLOCK_LANES + lane), of_load_f64(ratios, descent.index * OF_BLOCK_LANES + lane));
-        OF_FOR_LANES of_store_f64(t, i_4 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
+        of_store_f64(inverse, i_3 * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_inverse_f64(of_load_b(is_flat, i_3 * OF_BLOCK_LANES + lane), of_load_f64(result, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, i_3 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
+        of_store_f64(t, (i_4 * n + i_5) * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_point_4_f64(of_load_b(is_flat, i_5 * OF_BLOCK_LANES + lane), of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(point, i_4 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_4 * n + i_5) * OF_BLOCK_LANES + lane), of_load_f64(scale, i_5 * OF_BLOCK_LANES + lane), of_load_f64(inverse, i_5 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) {
+        fold_lanes_sum_combine_f64(&tree, t + i_6 * n * OF_BLOCK_LANES, n);
+        OF_FOR_LANES of_store_f64(t_3, i_6 * OF_BLOCK_LANES + lane, tree.part_1[lane]);
     }
-    for (ptrdiff_t i_5 = 0; i_5 < d; i_5++) OF_FOR_LANES
-        of_store_f64(for_point, i_5 * OF_BLOCK_LANES + lane, of_load_f64(t, i_5 * OF_BLOCK_LANES + lane));
-    for (ptrdiff_t i_6 = 0; i_6 < d; i_6++) for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) OF_FOR_LANES
-        of_store_f64(for_others, (i_6 * n + i_7) * OF_BLOCK_LANES + lane, euclidean_to_columns_grad_others_4_f64(of_load_b(is_flat, i_7 * OF_BLOCK_LANES + lane), of_load_f64(point, i_6 * OF_BLOCK_LANES + lane), of_load_f64(others, (i_6 * n + i_7) * OF_BLOCK_LANES + lane), of_load_f64(scale, i_7 * OF_BLOCK_LANES + lane), of_load_f64(ratios, i_7 * OF_BLOCK_LANES + lane)));
+    for (ptrdiff_t i_7 = 0; i_7 < d; i_7++) OF_FOR_LANES
+        of_store_f64(for_point, i_7 * OF_BLOCK_LANES + lane, of_load_f64(t_3, i_7 * OF_BLOCK_LANES + lane));
+    for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) OF_FOR_LANES
+        of_store_f64(for_others, (i_8 * n + i_9) * OF_BLOCK_LANES + lane, euclidean_to_columns_grads_5_f64(of_load_f64(t, (i_8 * n + i_9) * OF_BLOCK_LANES + lane)));
 }
 
 
@@ -1231,4 +1255,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_euclidean_to_columns_op) = {"cc1fc272bd38edcb", loops};
+const of_op_loops OF_LOOPS(_euclidean_to_columns_op) = {"9d4cf65104a7af0d", loops};

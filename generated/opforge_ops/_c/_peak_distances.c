@@ -22,8 +22,7 @@ OF_INLINE float peak_distances_1_f32(float point, float others)
 OF_INLINE float peak_distances_grad_point_1_f32(float point, float others, float result)
 {
     const float t = point - others;
-    const bool is_peak = of_bit_or_b(of_abs_f32(t) == result, t != t);
-    return of_select_f32(is_peak, 1.0f, 0.0f);
+    return of_select_f32(of_bit_or_b(of_abs_f32(t) == result, t != t), 1.0f, 0.0f);
 }
 
 OF_INLINE float peak_distances_grad_point_2_f32(float grad, float t)
@@ -34,15 +33,13 @@ OF_INLINE float peak_distances_grad_point_2_f32(float grad, float t)
 OF_INLINE float peak_distances_grad_point_3_f32(float point, float others, float result, float t)
 {
     const float t_2 = point - others;
-    const bool is_peak = of_bit_or_b(of_abs_f32(t_2) == result, t_2 != t_2);
-    return of_select_f32(is_peak, weighted_f32(t, sign_f32(t_2)), 0.0f);
+    return of_select_f32(of_bit_or_b(of_abs_f32(t_2) == result, t_2 != t_2), weighted_f32(t, sign_f32(t_2)), 0.0f);
 }
 
 OF_INLINE float peak_distances_grad_others_3_f32(float point, float others, float result, float t)
 {
     const float t_2 = point - others;
-    const bool is_peak = of_bit_or_b(of_abs_f32(t_2) == result, t_2 != t_2);
-    const float t_3 = of_select_f32(is_peak, weighted_f32(t, sign_f32(t_2)), 0.0f);
+    const float t_3 = of_select_f32(of_bit_or_b(of_abs_f32(t_2) == result, t_2 != t_2), weighted_f32(t, sign_f32(t_2)), 0.0f);
     return -t_3;
 }
 
@@ -59,8 +56,7 @@ OF_INLINE double peak_distances_1_f64(double point, double others)
 OF_INLINE double peak_distances_grad_point_1_f64(double point, double others, double result)
 {
     const double t = point - others;
-    const bool is_peak = of_bit_or_b(of_abs_f64(t) == result, t != t);
-    return of_select_f64(is_peak, 1.0, 0.0);
+    return of_select_f64(of_bit_or_b(of_abs_f64(t) == result, t != t), 1.0, 0.0);
 }
 
 OF_INLINE double peak_distances_grad_point_2_f64(double grad, double t)
@@ -71,15 +67,13 @@ OF_INLINE double peak_distances_grad_point_2_f64(double grad, double t)
 OF_INLINE double peak_distances_grad_point_3_f64(double point, double others, double result, double t)
 {
     const double t_2 = point - others;
-    const bool is_peak = of_bit_or_b(of_abs_f64(t_2) == result, t_2 != t_2);
-    return of_select_f64(is_peak, weighted_f64(t, sign_f64(t_2)), 0.0);
+    return of_select_f64(of_bit_or_b(of_abs_f64(t_2) == result, t_2 != t_2), weighted_f64(t, sign_f64(t_2)), 0.0);
 }
 
 OF_INLINE double peak_distances_grad_others_3_f64(double point, double others, double result, double t)
 {
     const double t_2 = point - others;
-    const bool is_peak = of_bit_or_b(of_abs_f64(t_2) == result, t_2 != t_2);
-    const double t_3 = of_select_f64(is_peak, weighted_f64(t, sign_f64(t_2)), 0.0);
+    const double t_3 = of_select_f64(of_bit_or_b(of_abs_f64(t_2) == result, t_2 != t_2), weighted_f64(t, sign_f64(t_2)), 0.0);
     return -t_3;
 }
 
@@ -737,4 +731,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_peak_distances_op) = {"5e864c2c52942a54", loops};
+const of_op_loops OF_LOOPS(_peak_distances_op) = {"1a2dbfd9ce592146", loops};

@@ -26,27 +26,29 @@ def _formula_kernel(point, others, d, n):
 def _formula_grad_point(grad, point, others, result, d, n):
     t = _blocks.view(result, (n, 1), ((0, 0, 1),))
     is_flat = _own.logical_or(t == 0, t == _math.inf)
-    t_2 = _rules.outside(is_flat, _blocks.widened(point, 1, 2)) - _rules.outside(is_flat, others)
+    t_2 = _rules.outside(is_flat, _blocks.view(grad, (n, 1), ((0, 0, 1),)))
+    t_3 = _rules.outside(is_flat, _blocks.widened(point, 1, 2)) - _rules.outside(is_flat, others)
     scale = _own._unit_scale(t, 0.0)
-    t_3 = _rules.outside(is_flat, _blocks.view(grad, (n, 1), ((0, 0, 1),)))
     t_4 = _rules.select(is_flat, 1, _rules.outside(is_flat, t), grad) * scale
-    ratios = _own._weighted(t_3, 1 / t_4)
-    t_5 = _own.sum(_rules.select(is_flat, 0, (t_2 * scale) * ratios, grad), axis=(-2,), keepdims=True)
-    return (_blocks.view(t_5, (d,), ((None, 0, 1), (0, 0, 1))),)
+    inverse = 1 / t_4
+    t_5 = _rules.select(is_flat, 0, _own._weighted(t_2, (t_3 * scale) * inverse), grad)
+    t_6 = _blocks.view(_own.sum(t_5, axis=(-2,), keepdims=True), (d,), ((None, 0, 1), (0, 0, 1)))
+    return (t_6,)
 
 
 def _formula_grad_others(grad, point, others, result, d, n):
     t = _blocks.view(result, (n, 1), ((0, 0, 1),))
     is_flat = _own.logical_or(t == 0, t == _math.inf)
-    t_2 = _rules.outside(is_flat, _blocks.widened(point, 1, 2)) - _rules.outside(is_flat, others)
+    t_2 = _rules.outside(is_flat, _blocks.view(grad, (n, 1), ((0, 0, 1),)))
+    t_3 = _rules.outside(is_flat, _blocks.widened(point, 1, 2)) - _rules.outside(is_flat, others)
     scale = _own._unit_scale(t, 0.0)
-    t_3 = _rules.outside(is_flat, _blocks.view(grad, (n, 1), ((0, 0, 1),)))
     t_4 = _rules.select(is_flat, 1, _rules.outside(is_flat, t), grad) * scale
-    ratios = _own._weighted(t_3, 1 / t_4)
-    return (-_rules.select(is_flat, 0, (t_2 * scale) * ratios, grad),)
+    inverse = 1 / t_4
+    t_5 = _rules.select(is_flat, 0, _own._weighted(t_2, (t_3 * scale) * inverse), grad)
+    return (-t_5,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="e2f353efbaedec62")
+_op = _assembler.Definer(__name__, "fused", digest="d41d3a4e4a846b21")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
 _op.signature("float32 float64", "same same -> same")

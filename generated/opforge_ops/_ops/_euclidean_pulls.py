@@ -14,9 +14,9 @@ def _formula_portable(x1, x2, weights, distances):
     t_2 = _rules.outside(is_flat, x1[..., None, :]) - _rules.outside(is_flat, x2[..., None, :, :])
     scale = _own._unit_scale(t, 0.0)
     t_3 = _rules.select(is_flat, 1, _rules.outside(is_flat, t), x1) * scale
-    ratios = _own._weighted(_rules.outside(is_flat, weights[..., None]), 1 / t_3)
-    t_4 = _own.sum(_rules.select(is_flat, 0, (t_2 * scale) * ratios, x1), axis=-2)
-    return t_4
+    inverse = 1 / t_3
+    t_4 = _own._weighted(_rules.outside(is_flat, weights[..., None]), (t_2 * scale) * inverse)
+    return _own.sum(_rules.select(is_flat, 0, t_4, x1), axis=-2)
 
 
 def _formula_grad_x1(grad, weights, distances):

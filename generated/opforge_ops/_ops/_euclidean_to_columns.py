@@ -40,10 +40,10 @@ def _formula_grad_point(grad, point, others, result, d, n):
     is_flat = _own.logical_or(result == 0, result == _math.inf)
     scale = _own._unit_scale(result, 0.0)
     t = (_blocks.view(point, (d, 1), ((0, 0, 1),)) - others) * _blocks.widened(scale, 1, 2)
-    ratios = _own._weighted(grad, 1 / (_rules.select(is_flat, 1, result, grad) * scale))
-    t_2 = _rules.select(_blocks.widened(is_flat, 1, 2), 0, t * _blocks.widened(ratios, 1, 2), grad)
-    t_3 = _blocks.view(_own.sum(t_2, axis=(-1,), keepdims=True), (d,), ((0, 0, 1), (None, 0, 1)))
-    return (t_3,)
+    inverse = 1 / (_rules.select(is_flat, 1, result, grad) * scale)
+    t_2 = _own._weighted(_blocks.widened(grad, 1, 2), t * _blocks.widened(inverse, 1, 2))
+    t_3 = _own.sum(_rules.select(_blocks.widened(is_flat, 1, 2), 0, t_2, grad), axis=(-1,), keepdims=True)
+    return (_blocks.view(t_3, (d,), ((0, 0, 1), (None, 0, 1))),)
 
 
 @_branches.guarded
@@ -51,12 +51,13 @@ def _formula_grad_others(grad, point, others, result, d, n):
     is_flat = _own.logical_or(result == 0, result == _math.inf)
     scale = _own._unit_scale(result, 0.0)
     t = (_blocks.view(point, (d, 1), ((0, 0, 1),)) - others) * _blocks.widened(scale, 1, 2)
-    ratios = _own._weighted(grad, 1 / (_rules.select(is_flat, 1, result, grad) * scale))
-    t_2 = _rules.select(_blocks.widened(is_flat, 1, 2), 0, t * _blocks.widened(ratios, 1, 2), grad)
-    return (-t_2,)
+    inverse = 1 / (_rules.select(is_flat, 1, result, grad) * scale)
+    t_2 = _own._weighted(_blocks.widened(grad, 1, 2), t * _blocks.widened(inverse, 1, 2))
+    t_3 = -_rules.select(_blocks.widened(is_flat, 1, 2), 0, t_2, grad)
+    return (t_3,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="cc1fc272bd38edcb")
+_op = _assembler.Definer(__name__, "fused", digest="9d4cf65104a7af0d")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
 _op.conditions("requires", _formula_requires, ("d >= 1", "d"))

@@ -23,25 +23,25 @@ def _formula_kernel(point, others, d, n):
 @_branches.guarded
 def _formula_grad_point(grad, point, others, result, d, n):
     t = _blocks.widened(point, 1, 2) - others
-    is_peak = _own.logical_or(_own.abs(t) == _blocks.view(result, (n, 1), ((0, 0, 1),)), t != t)
-    t_2 = _own.sum(_rules.select(is_peak, 1.0, 0.0, grad), axis=(-1,), keepdims=True)
-    t_3 = _blocks.view(grad / _blocks.view(t_2, (n,), ((0, 0, 1), (None, 0, 1))), (n, 1), ((0, 0, 1),))
-    t_4 = _rules.select(is_peak, _own._weighted(t_3, _own.sign(t)), 0, grad)
-    t_5 = _blocks.view(_own.sum(t_4, axis=(-2,), keepdims=True), (d,), ((None, 0, 1), (0, 0, 1)))
-    return (t_5,)
+    t_2 = _own.logical_or(_own.abs(t) == _blocks.view(result, (n, 1), ((0, 0, 1),)), t != t)
+    t_3 = _own.sum(_rules.select(t_2, 1.0, 0.0, grad), axis=(-1,), keepdims=True)
+    t_4 = _blocks.view(grad / _blocks.view(t_3, (n,), ((0, 0, 1), (None, 0, 1))), (n, 1), ((0, 0, 1),))
+    t_5 = _rules.select(t_2, _own._weighted(t_4, _own.sign(t)), 0, grad)
+    t_6 = _blocks.view(_own.sum(t_5, axis=(-2,), keepdims=True), (d,), ((None, 0, 1), (0, 0, 1)))
+    return (t_6,)
 
 
 @_branches.guarded
 def _formula_grad_others(grad, point, others, result, d, n):
     t = _blocks.widened(point, 1, 2) - others
-    is_peak = _own.logical_or(_own.abs(t) == _blocks.view(result, (n, 1), ((0, 0, 1),)), t != t)
-    t_2 = _own.sum(_rules.select(is_peak, 1.0, 0.0, grad), axis=(-1,), keepdims=True)
-    t_3 = _blocks.view(grad / _blocks.view(t_2, (n,), ((0, 0, 1), (None, 0, 1))), (n, 1), ((0, 0, 1),))
-    t_4 = _rules.select(is_peak, _own._weighted(t_3, _own.sign(t)), 0, grad)
-    return (-t_4,)
+    t_2 = _own.logical_or(_own.abs(t) == _blocks.view(result, (n, 1), ((0, 0, 1),)), t != t)
+    t_3 = _own.sum(_rules.select(t_2, 1.0, 0.0, grad), axis=(-1,), keepdims=True)
+    t_4 = _blocks.view(grad / _blocks.view(t_3, (n,), ((0, 0, 1), (None, 0, 1))), (n, 1), ((0, 0, 1),))
+    t_5 = _rules.select(t_2, _own._weighted(t_4, _own.sign(t)), 0, grad)
+    return (-t_5,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="5e864c2c52942a54")
+_op = _assembler.Definer(__name__, "fused", digest="1a2dbfd9ce592146")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
 _op.conditions("requires", _formula_requires, ("d >= 1", "d"))

@@ -5,98 +5,97 @@ from opforge_core._registration import assembler as _assembler, rules as _rules,
 
 
 def _formula_kernel(x1, x2, p):
+    d = _shapes.point_length(x1.shape, x2.shape)
     if not _shapes.is_complex(x1.dtype):
-        t = (0 < _shapes.point_length(x1.shape, x2.shape)) and (_shapes.point_length(x1.shape, x2.shape) <= 24)
+        n = x1.shape[-2]
         m = x2.shape[-2]
-        if (t and (m >= 16)) and (p in (1, 2)):
-            t_2 = _own.matrix_transpose(x2)
-            columns = _own.reshape(t_2, t_2.shape, copy=True)[..., None, :, :]
-            t_3 = _own._summed_to_columns(x1, columns) if (p == 1) else _own._euclidean_to_columns(x1, columns)
-            t_8 = t_3
+        t = (((d > 32) and (n >= 32)) and (m >= 32)) and (((n * m) * (d + 32)) >= 2097152)
+        if (p == 2) and t:
+            t_10 = _own._euclidean_matrix(x1, x2)
         else:
-            d = x1.shape[-1]
-            if (d == 0) or (p in (0, 1)):
-                others = _own.reshape(x2, x2.shape, copy=True)[..., None, :, :]
-                t_7 = _own._summed_distances(x1, others, counts=p == 0)
-            else:
+            t_2 = ((((0 < d) and (d <= 64)) and (n >= 4)) and (m >= 8)) and (p in (1, 2, _math.inf))
+            if t_2:
+                t_3 = _own.matrix_transpose(x2)
+                columns = _own.reshape(t_3, t_3.shape, copy=True)[..., None, :, :]
                 if p == 2:
-                    n = x1.shape[-2]
-                    pays_for_products = ((n >= 32) and (m >= 32)) and (((n * m) * (d + 32)) >= 2097152)
-                    if pays_for_products:
-                        t_4 = _own._euclidean_matrix(x1, x2)
-                    else:
-                        others_2 = _own.reshape(x2, x2.shape, copy=True)[..., None, :, :]
-                        t_4 = _own._euclidean_distances(x1, others_2)
-                    t_6 = t_4
+                    t_5 = _own._euclidean_to_columns(x1, columns)
                 else:
-                    others_3 = _own.reshape(x2, x2.shape, copy=True)[..., None, :, :]
-                    t_5 = _own._peak_distances(x1, others_3) if (p == _math.inf) else _own._power_distances(x1, others_3, p=p)
-                    t_6 = t_5
-                t_7 = t_6
-            t_8 = t_7
-        t_28 = t_8
-    else:
-        t_9 = (_shapes.point_length(x1.shape, x2.shape) == 0) or (p == 2)
-        if t_9:
-            t_10 = _own.concat(_rules.joined((_own.real(x1), _own.imag(x1))), axis=-1)
-            t_11 = _own.concat(_rules.joined((_own.real(x2), _own.imag(x2))), axis=-1)
-            t_12 = (0 < _shapes.point_length(t_10.shape, t_11.shape)) and (_shapes.point_length(t_10.shape, t_11.shape) <= 24)
-            m_2 = t_11.shape[-2]
-            if (t_12 and (m_2 >= 16)) and (2.0 in (1, 2)):
-                t_13 = _own.matrix_transpose(t_11)
-                columns_2 = _own.reshape(t_13, t_13.shape, copy=True)[..., None, :, :]
-                t_16 = _own._euclidean_to_columns(t_10, columns_2)
+                    t_4 = _own._summed_to_columns(x1, columns) if (p == 1) else _own._peak_to_columns(x1, columns)
+                    t_5 = t_4
+                t_9 = t_5
             else:
-                d_2 = t_10.shape[-1]
-                if (d_2 == 0) or (2.0 in (0, 1)):
-                    others_4 = _own.reshape(t_11, t_11.shape, copy=True)[..., None, :, :]
-                    t_15 = _own._summed_distances(t_10, others_4)
-                else:
-                    n_2 = t_10.shape[-2]
-                    pays_for_products_2 = ((n_2 >= 32) and (m_2 >= 32)) and (((n_2 * m_2) * (d_2 + 32)) >= 2097152)
-                    if pays_for_products_2:
-                        t_14 = _own._euclidean_matrix(t_10, t_11)
-                    else:
-                        others_5 = _own.reshape(t_11, t_11.shape, copy=True)[..., None, :, :]
-                        t_14 = _own._euclidean_distances(t_10, others_5)
-                    t_15 = t_14
-                t_16 = t_15
-            t_27 = t_16
-        else:
-            sizes = _own.abs(x1[..., None, :] - x2[..., None, :, :])
-            t_17 = _own.zeros(sizes.shape[-1:], dtype=sizes.dtype, device=x1.device)
-            t_18 = t_17[None]
-            t_19 = (0 < _shapes.point_length(t_18.shape, sizes.shape)) and (_shapes.point_length(t_18.shape, sizes.shape) <= 24)
-            m_3 = sizes.shape[-2]
-            if (t_19 and (m_3 >= 16)) and (p in (1, 2)):
-                t_20 = _own.matrix_transpose(sizes)
-                columns_3 = _own.reshape(t_20, t_20.shape, copy=True)[..., None, :, :]
-                t_21 = _own._summed_to_columns(t_18, columns_3) if (p == 1) else _own._euclidean_to_columns(t_18, columns_3)
-                t_26 = t_21
-            else:
-                d_3 = t_18.shape[-1]
-                if (d_3 == 0) or (p in (0, 1)):
-                    others_6 = _own.reshape(sizes, sizes.shape, copy=True)[..., None, :, :]
-                    t_25 = _own._summed_distances(t_18, others_6, counts=p == 0)
+                others = _own.reshape(x2, x2.shape, copy=True)[..., None, :, :]
+                if (d == 0) or (p in (0, 1)):
+                    t_8 = _own._summed_distances(x1, others, counts=p == 0)
                 else:
                     if p == 2:
-                        n_3 = t_18.shape[-2]
-                        pays_for_products_3 = ((n_3 >= 32) and (m_3 >= 32)) and (((n_3 * m_3) * (d_3 + 32)) >= 2097152)
-                        if pays_for_products_3:
-                            t_22 = _own._euclidean_matrix(t_18, sizes)
-                        else:
-                            others_7 = _own.reshape(sizes, sizes.shape, copy=True)[..., None, :, :]
-                            t_22 = _own._euclidean_distances(t_18, others_7)
-                        t_24 = t_22
+                        t_7 = _own._euclidean_distances(x1, others)
                     else:
-                        others_8 = _own.reshape(sizes, sizes.shape, copy=True)[..., None, :, :]
-                        t_23 = _own._peak_distances(t_18, others_8) if (p == _math.inf) else _own._power_distances(t_18, others_8, p=p)
-                        t_24 = t_23
-                    t_25 = t_24
-                t_26 = t_25
-            t_27 = t_26[..., 0, :]
-        t_28 = t_27
-    return t_28
+                        t_6 = _own._peak_distances(x1, others) if (p == _math.inf) else _own._power_distances(x1, others, p=p)
+                        t_7 = t_6
+                    t_8 = t_7
+                t_9 = t_8
+            t_10 = t_9
+        t_32 = t_10
+    else:
+        if (d == 0) or (p == 2):
+            t_11 = _own.concat(_rules.joined((_own.real(x1), _own.imag(x1))), axis=-1)
+            t_12 = _own.concat(_rules.joined((_own.real(x2), _own.imag(x2))), axis=-1)
+            d_2 = _shapes.point_length(t_11.shape, t_12.shape)
+            n_2 = t_11.shape[-2]
+            m_2 = t_12.shape[-2]
+            t_13 = (((d_2 > 32) and (n_2 >= 32)) and (m_2 >= 32)) and (((n_2 * m_2) * (d_2 + 32)) >= 2097152)
+            if True and t_13:
+                t_18 = _own._euclidean_matrix(t_11, t_12)
+            else:
+                t_14 = (((0 < d_2) and (d_2 <= 64)) and (n_2 >= 4)) and (m_2 >= 8)
+                if t_14 and (2.0 in (1, 2, _math.inf)):
+                    t_15 = _own.matrix_transpose(t_12)
+                    columns_2 = _own.reshape(t_15, t_15.shape, copy=True)[..., None, :, :]
+                    t_17 = _own._euclidean_to_columns(t_11, columns_2)
+                else:
+                    others_2 = _own.reshape(t_12, t_12.shape, copy=True)[..., None, :, :]
+                    t_16 = _own._summed_distances(t_11, others_2) if ((d_2 == 0) or (2.0 in (0, 1))) else _own._euclidean_distances(t_11, others_2)
+                    t_17 = t_16
+                t_18 = t_17
+            t_31 = t_18
+        else:
+            sizes = _own.abs(x1[..., None, :] - x2[..., None, :, :])
+            t_19 = _own.zeros(sizes.shape[-1:], dtype=sizes.dtype, device=x1.device)
+            t_20 = t_19[None]
+            d_3 = _shapes.point_length(t_20.shape, sizes.shape)
+            n_3 = t_20.shape[-2]
+            m_3 = sizes.shape[-2]
+            t_21 = (((d_3 > 32) and (n_3 >= 32)) and (m_3 >= 32)) and (((n_3 * m_3) * (d_3 + 32)) >= 2097152)
+            if (p == 2) and t_21:
+                t_30 = _own._euclidean_matrix(t_20, sizes)
+            else:
+                t_22 = (((0 < d_3) and (d_3 <= 64)) and (n_3 >= 4)) and (m_3 >= 8)
+                if t_22 and (p in (1, 2, _math.inf)):
+                    t_23 = _own.matrix_transpose(sizes)
+                    columns_3 = _own.reshape(t_23, t_23.shape, copy=True)[..., None, :, :]
+                    if p == 2:
+                        t_25 = _own._euclidean_to_columns(t_20, columns_3)
+                    else:
+                        t_24 = _own._summed_to_columns(t_20, columns_3) if (p == 1) else _own._peak_to_columns(t_20, columns_3)
+                        t_25 = t_24
+                    t_29 = t_25
+                else:
+                    others_3 = _own.reshape(sizes, sizes.shape, copy=True)[..., None, :, :]
+                    if (d_3 == 0) or (p in (0, 1)):
+                        t_28 = _own._summed_distances(t_20, others_3, counts=p == 0)
+                    else:
+                        if p == 2:
+                            t_27 = _own._euclidean_distances(t_20, others_3)
+                        else:
+                            t_26 = _own._peak_distances(t_20, others_3) if (p == _math.inf) else _own._power_distances(t_20, others_3, p=p)
+                            t_27 = t_26
+                        t_28 = t_27
+                    t_29 = t_28
+                t_30 = t_29
+            t_31 = t_30[..., 0, :]
+        t_32 = t_31
+    return t_32
 
 
 def _formula_requires(p):

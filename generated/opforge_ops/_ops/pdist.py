@@ -5,97 +5,101 @@ from opforge_core._registration import assembler as _assembler, rules as _rules,
 
 
 def _formula_kernel(x, p):
-    if not _shapes.is_complex(x.dtype):
-        t = (0 < _shapes.point_length(x.shape, x.shape)) and (_shapes.point_length(x.shape, x.shape) <= 24)
-        m = x.shape[-2]
-        if (t and (m >= 16)) and (p in (1, 2)):
-            t_2 = _own.matrix_transpose(x)
-            columns = _own.reshape(t_2, t_2.shape, copy=True)[..., None, :, :]
-            t_3 = _own._summed_to_columns(x, columns) if (p == 1) else _own._euclidean_to_columns(x, columns)
-            t_8 = t_3
-        else:
-            d = x.shape[-1]
-            if (d == 0) or (p in (0, 1)):
-                others = _own.reshape(x, x.shape, copy=True)[..., None, :, :]
-                t_7 = _own._summed_distances(x, others, counts=p == 0)
-            else:
-                if p == 2:
-                    pays_for_products = ((m >= 32) and (m >= 32)) and (((m * m) * (d + 32)) >= 2097152)
-                    if pays_for_products:
-                        t_4 = _own._euclidean_matrix(x, x)
-                    else:
-                        others_2 = _own.reshape(x, x.shape, copy=True)[..., None, :, :]
-                        t_4 = _own._euclidean_distances(x, others_2)
-                    t_6 = t_4
-                else:
-                    others_3 = _own.reshape(x, x.shape, copy=True)[..., None, :, :]
-                    t_5 = _own._peak_distances(x, others_3) if (p == _math.inf) else _own._power_distances(x, others_3, p=p)
-                    t_6 = t_5
-                t_7 = t_6
-            t_8 = t_7
-        t_26 = t_8
+    d = _shapes.unpacked(_shapes.matrix(x.shape)[-2:], 2)[1]
+    n = _shapes.unpacked(_shapes.matrix(x.shape)[-2:], 2)[0]
+    t = (((d > 32) and (n >= 32)) and (n >= 32)) and (((n * n) * (d + 32)) >= 2097152)
+    if ((p == 2) and (not _shapes.is_complex(x.dtype))) and t:
+        t_33 = _own._euclidean_pairs(x)
     else:
-        if (_shapes.point_length(x.shape, x.shape) == 0) or (p == 2):
-            t_9 = _own.concat(_rules.joined((_own.real(x), _own.imag(x))), axis=-1)
-            t_10 = (0 < _shapes.point_length(t_9.shape, t_9.shape)) and (_shapes.point_length(t_9.shape, t_9.shape) <= 24)
-            m_2 = t_9.shape[-2]
-            if (t_10 and (m_2 >= 16)) and (2.0 in (1, 2)):
-                t_11 = _own.matrix_transpose(t_9)
-                columns_2 = _own.reshape(t_11, t_11.shape, copy=True)[..., None, :, :]
-                t_14 = _own._euclidean_to_columns(t_9, columns_2)
+        d_2 = _shapes.point_length(x.shape, x.shape)
+        if not _shapes.is_complex(x.dtype):
+            m = x.shape[-2]
+            t_2 = (((d_2 > 32) and (m >= 32)) and (m >= 32)) and (((m * m) * (d_2 + 32)) >= 2097152)
+            if (p == 2) and t_2:
+                t_11 = _own._euclidean_matrix(x, x)
             else:
-                d_2 = t_9.shape[-1]
-                if (d_2 == 0) or (2.0 in (0, 1)):
-                    others_4 = _own.reshape(t_9, t_9.shape, copy=True)[..., None, :, :]
-                    t_13 = _own._summed_distances(t_9, others_4)
-                else:
-                    pays_for_products_2 = ((m_2 >= 32) and (m_2 >= 32)) and (((m_2 * m_2) * (d_2 + 32)) >= 2097152)
-                    if pays_for_products_2:
-                        t_12 = _own._euclidean_matrix(t_9, t_9)
-                    else:
-                        others_5 = _own.reshape(t_9, t_9.shape, copy=True)[..., None, :, :]
-                        t_12 = _own._euclidean_distances(t_9, others_5)
-                    t_13 = t_12
-                t_14 = t_13
-            t_25 = t_14
-        else:
-            sizes = _own.abs(x[..., None, :] - x[..., None, :, :])
-            t_15 = _own.zeros(sizes.shape[-1:], dtype=sizes.dtype, device=x.device)
-            t_16 = t_15[None]
-            t_17 = (0 < _shapes.point_length(t_16.shape, sizes.shape)) and (_shapes.point_length(t_16.shape, sizes.shape) <= 24)
-            m_3 = sizes.shape[-2]
-            if (t_17 and (m_3 >= 16)) and (p in (1, 2)):
-                t_18 = _own.matrix_transpose(sizes)
-                columns_3 = _own.reshape(t_18, t_18.shape, copy=True)[..., None, :, :]
-                t_19 = _own._summed_to_columns(t_16, columns_3) if (p == 1) else _own._euclidean_to_columns(t_16, columns_3)
-                t_24 = t_19
-            else:
-                d_3 = t_16.shape[-1]
-                if (d_3 == 0) or (p in (0, 1)):
-                    others_6 = _own.reshape(sizes, sizes.shape, copy=True)[..., None, :, :]
-                    t_23 = _own._summed_distances(t_16, others_6, counts=p == 0)
-                else:
+                t_3 = ((((0 < d_2) and (d_2 <= 64)) and (m >= 4)) and (m >= 8)) and (p in (1, 2, _math.inf))
+                if t_3:
+                    t_4 = _own.matrix_transpose(x)
+                    columns = _own.reshape(t_4, t_4.shape, copy=True)[..., None, :, :]
                     if p == 2:
-                        n = t_16.shape[-2]
-                        pays_for_products_3 = ((n >= 32) and (m_3 >= 32)) and (((n * m_3) * (d_3 + 32)) >= 2097152)
-                        if pays_for_products_3:
-                            t_20 = _own._euclidean_matrix(t_16, sizes)
-                        else:
-                            others_7 = _own.reshape(sizes, sizes.shape, copy=True)[..., None, :, :]
-                            t_20 = _own._euclidean_distances(t_16, others_7)
-                        t_22 = t_20
+                        t_6 = _own._euclidean_to_columns(x, columns)
                     else:
-                        others_8 = _own.reshape(sizes, sizes.shape, copy=True)[..., None, :, :]
-                        t_21 = _own._peak_distances(t_16, others_8) if (p == _math.inf) else _own._power_distances(t_16, others_8, p=p)
-                        t_22 = t_21
-                    t_23 = t_22
-                t_24 = t_23
-            t_25 = t_24[..., 0, :]
-        t_26 = t_25
-    n_2 = _shapes.matrix(x.shape)[-2]
-    t_27 = _own.arange(n_2, device=x.device)
-    t_28 = _own._masked_gather(t_26, t_27[:, None] < t_27, x.shape[:-2] + ((n_2 * (n_2 - 1)) // 2,))
-    return t_28
+                        t_5 = _own._summed_to_columns(x, columns) if (p == 1) else _own._peak_to_columns(x, columns)
+                        t_6 = t_5
+                    t_10 = t_6
+                else:
+                    others = _own.reshape(x, x.shape, copy=True)[..., None, :, :]
+                    if (d_2 == 0) or (p in (0, 1)):
+                        t_9 = _own._summed_distances(x, others, counts=p == 0)
+                    else:
+                        if p == 2:
+                            t_8 = _own._euclidean_distances(x, others)
+                        else:
+                            t_7 = _own._peak_distances(x, others) if (p == _math.inf) else _own._power_distances(x, others, p=p)
+                            t_8 = t_7
+                        t_9 = t_8
+                    t_10 = t_9
+                t_11 = t_10
+            t_32 = t_11
+        else:
+            if (d_2 == 0) or (p == 2):
+                t_12 = _own.concat(_rules.joined((_own.real(x), _own.imag(x))), axis=-1)
+                d_3 = _shapes.point_length(t_12.shape, t_12.shape)
+                m_2 = t_12.shape[-2]
+                t_13 = (((d_3 > 32) and (m_2 >= 32)) and (m_2 >= 32)) and (((m_2 * m_2) * (d_3 + 32)) >= 2097152)
+                if True and t_13:
+                    t_18 = _own._euclidean_matrix(t_12, t_12)
+                else:
+                    t_14 = (((0 < d_3) and (d_3 <= 64)) and (m_2 >= 4)) and (m_2 >= 8)
+                    if t_14 and (2.0 in (1, 2, _math.inf)):
+                        t_15 = _own.matrix_transpose(t_12)
+                        columns_2 = _own.reshape(t_15, t_15.shape, copy=True)[..., None, :, :]
+                        t_17 = _own._euclidean_to_columns(t_12, columns_2)
+                    else:
+                        others_2 = _own.reshape(t_12, t_12.shape, copy=True)[..., None, :, :]
+                        t_16 = _own._summed_distances(t_12, others_2) if ((d_3 == 0) or (2.0 in (0, 1))) else _own._euclidean_distances(t_12, others_2)
+                        t_17 = t_16
+                    t_18 = t_17
+                t_31 = t_18
+            else:
+                sizes = _own.abs(x[..., None, :] - x[..., None, :, :])
+                t_19 = _own.zeros(sizes.shape[-1:], dtype=sizes.dtype, device=x.device)
+                t_20 = t_19[None]
+                d_4 = _shapes.point_length(t_20.shape, sizes.shape)
+                n_2 = t_20.shape[-2]
+                m_3 = sizes.shape[-2]
+                t_21 = (((d_4 > 32) and (n_2 >= 32)) and (m_3 >= 32)) and (((n_2 * m_3) * (d_4 + 32)) >= 2097152)
+                if (p == 2) and t_21:
+                    t_30 = _own._euclidean_matrix(t_20, sizes)
+                else:
+                    t_22 = (((0 < d_4) and (d_4 <= 64)) and (n_2 >= 4)) and (m_3 >= 8)
+                    if t_22 and (p in (1, 2, _math.inf)):
+                        t_23 = _own.matrix_transpose(sizes)
+                        columns_3 = _own.reshape(t_23, t_23.shape, copy=True)[..., None, :, :]
+                        if p == 2:
+                            t_25 = _own._euclidean_to_columns(t_20, columns_3)
+                        else:
+                            t_24 = _own._summed_to_columns(t_20, columns_3) if (p == 1) else _own._peak_to_columns(t_20, columns_3)
+                            t_25 = t_24
+                        t_29 = t_25
+                    else:
+                        others_3 = _own.reshape(sizes, sizes.shape, copy=True)[..., None, :, :]
+                        if (d_4 == 0) or (p in (0, 1)):
+                            t_28 = _own._summed_distances(t_20, others_3, counts=p == 0)
+                        else:
+                            if p == 2:
+                                t_27 = _own._euclidean_distances(t_20, others_3)
+                            else:
+                                t_26 = _own._peak_distances(t_20, others_3) if (p == _math.inf) else _own._power_distances(t_20, others_3, p=p)
+                                t_27 = t_26
+                            t_28 = t_27
+                        t_29 = t_28
+                    t_30 = t_29
+                t_31 = t_30[..., 0, :]
+            t_32 = t_31
+        t_33 = _own._to_pairs(t_32)
+    return t_33
 
 
 def _formula_requires(p):

@@ -4,9 +4,14 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(x1, x2, axis):
-    products = (_own.conj(x1) if _shapes.is_complex(x1.dtype) else x1) * x2
-    t = _own.sum(products, axis=_shapes.shared_axis(x1.shape, x2.shape, axis, None), dtype=products.dtype)
-    return t
+    t = _shapes.is_floating(x1.dtype) or _shapes.is_complex(x1.dtype)
+    along = _shapes.shared_axis(x1.shape, x2.shape, axis, None)
+    if t:
+        t_2 = _own._sum_of_products(_own.conj(x1) if _shapes.is_complex(x1.dtype) else x1, x2, axis=along)
+        t_3 = t_2
+    else:
+        t_3 = _own.sum(x1 * x2, axis=along, dtype=x1.dtype)
+    return t_3
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -80,6 +80,21 @@ def euclidean_pulls(x1: Array, x2: Array, weights: Array, distances: Array) -> A
     return pulls
 
 
+def to_pairs(x: Array) -> Array:
+    return x[..., *np.triu_indices(x.shape[-1], 1)]
+
+
+def from_pairs(x: Array, n: int) -> Array:
+    matrix = np.zeros((*x.shape[:-1], n, n), object)
+    matrix[..., *np.triu_indices(n, 1)] = x
+    return matrix
+
+
+@takes_balls
+def euclidean_pairs(x: Array) -> Array:
+    return pdist(x, 2)
+
+
 @takes_balls
 def pdist(x: Array, p: float) -> Array:
     pairs = [pair for at in np.ndindex(x.shape[:-2]) for pair in itertools.combinations(x[at], 2)]
