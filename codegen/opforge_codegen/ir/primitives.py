@@ -29,6 +29,9 @@ _ORDERED: tuple[Category, ...] = ("bool", "int", "real")
 _BITS: tuple[Category, ...] = ("bool", "int")
 _LOGARITHM = Primitive(1, costly=True, has_array_form=True)
 
+# They mark a condition, and change no value.
+HINTS = ("rarely", "coherent")
+
 SCALAR = {
     "add": Primitive(2, _NUMBERS, infix="+", extends=True),
     "subtract": Primitive(2, _NUMBERS, infix="-", extends=True),
@@ -83,7 +86,7 @@ SCALAR = {
     "doubled": Primitive(1),
     "widened": Primitive(2, extends=True),
     "rounded": Primitive(1),
-    "rarely": Primitive(1, ("bool",)),
+    **dict.fromkeys(HINTS, Primitive(1, ("bool",))),
 }
 
 # By arity. In opforge_core._tensor.layouts; the first operand is the tensor to view.

@@ -25,7 +25,10 @@ def make_formula(scope: Scope, name: str, parameters: Sequence[Named], root: Nod
         root = absence.mark_terms(scope, root)
     nodes, model = graph.walk(root), _model(scope, parameters)
     for node in loops.with_bodies(nodes):
-        if isinstance(node, graph.Primitive) and node.name not in ("rarely", *primitives.VIEW):
+        if isinstance(node, graph.Primitive) and node.name not in (
+            *primitives.HINTS,
+            *primitives.VIEW,
+        ):
             raise SpecError(
                 node.where, "a primitive can only be used in a kernel; call an op instead"
             )

@@ -7,6 +7,8 @@ from opforge_codegen.ir.scalar import Function, Value, dependencies, is_costly
 
 _MOST_VALUES = 16  # as in hoisted.h
 MOST_OPERANDS = 48  # as in whole_vectors.h
+# Each is an array to a plain loop. A short kernel's hoisted loop keeps them in registers.
+_MANY_PARAMETERS, _LONGEST_SHORT_KERNEL = 4, 32
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,17 @@ class Hoisted:
 def hoist(kernel: Function, names: Collection[str]) -> Hoisted | None:
     """`names` are those of the op's parameters. None if it wouldn't pay."""
     given = [value for value in kernel.parameters if value.name in names]
-    if not given or not _has_costly_invariant(kernel, given):
+    is_short = kernel.size <= _LONGEST_SHORT_KERNEL and not kernel.has_rare_inputs
+    is_costly_to_read = is_short and len(given) >= _MANY_PARAMETERS
+    if not (is_costly_to_read or (given and _has_costly_invariant(kernel, given))):
         return None
     labels = dict(kernel.labels)
     results = _opened(kernel, kernel.parameters, set(given), labels)
     steps = dependencies(results)
     invariant = _invariant_steps(steps, given)
     read = [operand for step in steps if step not in invariant for operand in step.operands]
-    values = [v for v in dict.fromkeys([*read, *results]) if v in invariant and v not in given]
+    fixed = invariant if is_costly_to_read else invariant.difference(given)
+    values = [v for v in dict.fromkeys([*read, *results]) if v in fixed]
     if not 0 < len(values) <= min(_MOST_VALUES, MOST_OPERANDS - len(kernel.dtypes)):
         return None
     copies = {v: Value("parameter", v.dtype, name=labels.get(v, "fixed")) for v in values}

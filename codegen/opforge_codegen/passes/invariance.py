@@ -18,7 +18,7 @@ from opforge_codegen.ir.graph import (
 )
 from opforge_codegen.ir.model import Kind
 
-_OF_THE_OPS_PRECISION = ("doubled", "widened", "rounded", "rarely", "scaled_exp")
+_OF_THE_OPS_PRECISION = ("doubled", "widened", "rounded", "rarely", "coherent", "scaled_exp")
 
 
 def acts_on_each_element(node: Node) -> bool:

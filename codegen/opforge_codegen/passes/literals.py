@@ -38,3 +38,20 @@ def compare(primitive: str, operands: Sequence[Value]) -> bool | None:
     if primitive not in _COMPARISONS or any(each.form != "literal" for each in operands):
         return None
     return bool(_COMPARISONS[primitive](*(nearest(each.number, each.dtype) for each in operands)))
+
+
+def exact_result(primitive: str, operands: Sequence[Value]) -> float | None:
+    """Of a step on literals that needs no rounding, such as conditions are made of."""
+    if (holds := compare(primitive, operands)) is not None:
+        return int(holds)
+    if operands[0].form != "literal":
+        return None
+    dtype = operands[0].dtype
+    number = nearest(operands[0].number, dtype)
+    if primitive == "bit_not" and dtype.category == "bool":
+        return int(not number)
+    if primitive == "negate" and dtype.is_inexact:
+        return -number
+    if primitive == "rint":
+        return math.copysign(round(number), number) if math.isfinite(number) else number
+    return abs(number) if primitive == "abs" else None

@@ -17,8 +17,8 @@ from opforge_codegen.passes import literals
 from opforge_codegen.passes.gating import gated_values
 from opforge_codegen.passes.invariance import Invariants
 from opforge_codegen.passes.loop_lowering import LoweredLoop
-from opforge_codegen.passes.outlining import outlined
 from opforge_codegen.passes.pruning import pruned
+from opforge_codegen.passes.shortcuts import CoherentFunction, with_shortcuts
 
 Number: TypeAlias = bool | int | float | complex
 Operand: TypeAlias = Value | Number  # a Python number is a literal that has no dtype yet
@@ -82,6 +82,7 @@ class Builder:
         self._values: dict[Hashable, Value] = {}
         self._callees: dict[object, tuple[Function, bool]] = {}
         self._branches: dict[object, tuple[Value, ...]] = {}
+        self._coherent: dict[Value, None] = {}  # the conditions so marked, in order
         self.labels: dict[Value, str] = {}
         self._inputs: set[Node] = set()
         self._lowered: dict[Node, Operand] = {}
@@ -136,7 +137,9 @@ class Builder:
             results = pruned(results, self.labels)
             results = gated_values(results, self.labels) if is_fallback else results
             function = Function(name, tuple(parameters), results, self.labels, is_fallback)
-        return function if is_fallback else outlined(function, [p.name for p in self._op.scalars])
+        if is_fallback:
+            return function
+        return with_shortcuts(function, self._coherent, [p.name for p in self._op.scalars])
 
     def parameter(self, variable: Node, dtype: DType, name: str = "") -> Value:
         """`dtype` is the one that expressions see, and an unrounded float arrives in float64."""
@@ -422,7 +425,9 @@ class Builder:
             hint = f"; {_ROUND_FIRST}" * dtype.is_extended
             raise SpecError(where, f"prim.{name} takes {accepted}, not {dtype}{hint}")
         values = [self.convert(operand, dtype, where) for operand in operands]
-        return values[0] if name == "rarely" else self._primitive(name, values)
+        if name == "coherent":
+            self._coherent[values[0]] = None
+        return values[0] if name in primitives.HINTS else self._primitive(name, values)
 
     def _lower_select(self, node: Node, operands: list[Operand]) -> Value:
         if rank_of(operands[0]) != 0:
@@ -477,6 +482,9 @@ class Builder:
                     f"'{parameter.name}' of {op.name} must be {parameter.dtype.category}",
                 )
             arguments.append(self.convert(operand, parameter.dtype, call.where))
+        if isinstance(callee, CoherentFunction):
+            if (shortcut := callee.shortcut_for(arguments)) and not shortcut.is_large:
+                return self._inline(shortcut, arguments)
         if callee.size > 1 and callee.is_large and self._may_call(callee):
             key = callee, *arguments
             if key not in self._branches:

@@ -22,7 +22,8 @@ _SAME_AS_OP = {
     **{"shift_left": "bitwise_left_shift", "shift_right": "bitwise_right_shift"},
     **{"broadcast": "broadcast_to", "power_of_two": "exp2"},
 }
-_WITHOUT_EFFECT = ("doubled", "widened", "rounded", "rarely")  # the peers have no such numbers
+# The peers have no such numbers, and take no hints.
+_WITHOUT_EFFECT = ("doubled", "widened", "rounded", "rarely", "coherent")
 _FLOAT_BY_DEFAULT = ("zeros", "ones", "empty", "eye", "linspace", "fftfreq", "rfftfreq")
 
 

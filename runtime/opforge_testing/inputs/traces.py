@@ -29,7 +29,7 @@ _MOST_STEPS = 200  # of a loop; a trace only looks for inputs, and needn't see i
 STEPS_ALWAYS_TRACED = 3
 
 _STAND_INS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("doubled", "widened", "rounded", "rarely"), lambda x, *_: x),
+    **dict.fromkeys(("doubled", "widened", "rounded", "rarely", "coherent"), lambda x, *_: x),
     "scaled_exp": lambda x, power: np.exp(x + power * np.log(2)),
     **{name: getattr(np, name) for name in ("divide", "real", "imag")},
 }

@@ -79,6 +79,7 @@ SCALAR: dict[str, Callable[..., Number]] = {
     "widened": lambda x, bits: x,
     "rounded": operator.pos,
     "rarely": bool,
+    "coherent": bool,
 }
 
 
@@ -100,5 +101,5 @@ LAYOUTS: dict[str, Callable[..., Any]] = {
     "index": operator.getitem,
     "diagonal": lambda x, offset: np.diagonal(x, offset, -2, -1),
     "windows": _windows,
-    "rarely": lambda condition: condition,
+    **dict.fromkeys(("rarely", "coherent"), lambda condition: condition),
 }

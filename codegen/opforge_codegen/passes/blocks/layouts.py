@@ -23,6 +23,8 @@ def primitive(expansion: "Expansion", node: graph.Primitive, operands: tuple[Nod
     arrays, where, value = expansion.arrays, node.where, expansion.statics.value
     if node.name == "rarely":
         return rarely(arrays, expansion.number(operands[0]), where)
+    if node.name == "coherent":
+        return expansion.number(operands[0])
     if node.name == "arange":
         length = expansion.arrays.dimensions.size(operands[0])
         shape = (max(length, 0) if isinstance(length, int) else length,)

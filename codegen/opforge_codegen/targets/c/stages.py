@@ -1,6 +1,7 @@
 """A kernel with branches, as loops that take turns on a block; see include/opforge/stages.h.
 
 Each branch's function has a loop of its own, and so has each part of the kernel between them.
+A kernel with shortcuts has a loop for each, and picks one for each block.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,10 +20,13 @@ from opforge_codegen.ir.scalar import (
 )
 from opforge_codegen.passes.hoisting import MOST_OPERANDS
 from opforge_codegen.passes.outlining import cut_on_numbers, mask_type
+from opforge_codegen.passes.rare_branches import with_packed_rare_branches
+from opforge_codegen.passes.shortcuts import CoherentFunction
 from opforge_codegen.targets.c.functions import CPrinter, c_name
 
 _BLOCK = 256  # as in stages.h
 _MOST_STACK_BYTES = 384 << 10
+_STAGES = "void of_stages"
 
 
 @dataclass(frozen=True)
@@ -96,8 +100,87 @@ class Schedule:
             types = f"({', '.join(dtype.suffix for dtype in function.dtypes)})"
             facts = f"{len(function.parameters)}, {padding[function]}, {str(is_harmless).lower()}"
             lines.append(f"OF_BRANCH({test}, {callee}, {types}, {facts}, {arrays})")
-        heading = f"static void of_stages_{c_name(name)}(ptrdiff_t n, char *const *operands)"
-        return "\n".join([heading, "{", *(f"    {line}" for line in lines), "}"])
+        return _on_operands(_STAGES, name, lines)
+
+    def own_loop(self, name: str) -> str | None:
+        """What stands for OF_STAGED_LOOP, if anything."""
+        return None
+
+
+@dataclass(frozen=True)
+class _Choice(Schedule):
+    """One loop computes the whole block: a shortcut if the block allows it, or the kernel in full.
+
+    The stages are the chooser, the first test, the kernel in full, and then the shortcuts.
+    """
+
+    @classmethod
+    def of(cls, function: CoherentFunction) -> "_Choice":
+        values = enumerate((*function.parameters, *function.results))
+        operands = tuple(Buffer(f"operands[{i}]", value.dtype) for i, value in values)
+        inputs = dict(zip(function.parameters, operands, strict=False))
+        places = Buffer("(char *)places", function.chooser.results[0].dtype)
+        tests = [
+            Stage(test, (*map(inputs.__getitem__, test.parameters), places))
+            for test in (function.chooser, function.first_test)
+        ]
+        forms = [Stage(form, operands) for form in (function.in_full, *function.shortcuts)]
+        return cls(operands, (*tests, *forms))
+
+    def definition(
+        self, name: str, names: Mapping[Function, str], padding: Mapping[Function, int]
+    ) -> str:
+        chooser, first_test, in_full, *shortcuts = (
+            f"loop_{c_name(names[stage.function])}" for stage in self.stages
+        )
+        choosing, testing = (", ".join(b.name for b in stage.buffers) for stage in self.stages[:2])
+        varies = " || ".join(
+            f"__builtin_memcmp({b.name}, {b.name} + {size}, (size_t)(n - 1) * {size})"
+            for b in self.stages[0].buffers[:-1]
+            for size in [f"sizeof(of_{b.dtype.suffix})"]
+        )
+        once = [
+            f"static const of_loop shortcuts[] = {{{', '.join(shortcuts)}}};",
+            "int32_t places[1];",
+            f"if (!n || {varies})",
+            "    return false;",
+            f"{chooser}(1, (char *const[]){{{choosing}}});",
+            "shortcuts[places[0]](n, operands);",
+            "return true;",
+        ]
+        block = [
+            "_Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;",
+            f"if (of_chosen_once_{c_name(name)}(n, operands))",
+            "    return;",
+            # Mixed data usually shows in the first elements.
+            "for (ptrdiff_t tested = 0; tested < n && !differs;) {",
+            "    tested = tested || n < 16 ? n : 16;",
+            f"    {first_test}(tested, (char *const[]){{{testing}}});",
+            "    for (ptrdiff_t i = 0; i < tested; i++)",
+            "        differs |= places[i];",
+            "}",
+            f"(differs ? {in_full} : {shortcuts[0]})(n, operands);",
+        ]
+        functions = (
+            _on_operands("bool of_chosen_once", name, once),
+            _on_operands(_STAGES, name, block),
+        )
+        return "\n".join(functions)
+
+    def own_loop(self, name: str) -> str | None:
+        own = c_name(name)
+        sizes = ", ".join(f"sizeof(of_{each.dtype.suffix})" for each in self.operands)
+        lines = [
+            f"static const uint8_t itemsizes[] = {{{sizes}}};",
+            f"if (!of_chosen_once_{own}(n, operands))",
+            f"    of_run_stages(of_stages_{own}, n, operands, sizeof itemsizes, itemsizes);",
+        ]
+        return _on_operands("void loop", name, lines)
+
+
+def _on_operands(prefix: str, name: str, lines: Sequence[str]) -> str:
+    heading = f"static {prefix}_{c_name(name)}(ptrdiff_t n, char *const *operands)"
+    return "\n".join([heading, "{", *(f"    {line}" for line in lines), "}"])
 
 
 def _bytes(buffers: Iterable[Buffer]) -> int:
@@ -106,10 +189,13 @@ def _bytes(buffers: Iterable[Buffer]) -> int:
 
 @lru_cache(maxsize=4096)
 def schedule_of(function: Function) -> Schedule | None:
-    """None if it has no branches, or if their values wouldn't fit."""
-    if not function.has_branches:
+    """None if it has neither branches nor shortcuts, or if their values wouldn't fit."""
+    if isinstance(function, CoherentFunction):
+        schedule: Schedule = _Choice.of(function)
+    elif (packed := with_packed_rare_branches(function)).has_branches:
+        schedule = _Scheduler(packed).schedule()
+    else:
         return None
-    schedule = _Scheduler(function).schedule()
     for stage in schedule.stages:
         if len(stage.buffers) > MOST_OPERANDS or any(b.dtype is WIDE for b in stage.buffers):
             return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.scalar import Function, Value, cost_of
+from opforge_codegen.passes.rare_branches import always_widens, called_by
 from opforge_codegen.targets.c.functions import CPrinter, c_name, c_type, definition
 
 HALVES_HEADER = Path(__file__).with_name("halves.h")
@@ -19,21 +20,9 @@ def needed(function: Function) -> dict[Function, None]:
     return {each: None for callee in function.callees for each in needed(callee)} | {function: None}
 
 
-def _called(step: Value) -> tuple[Function, ...]:
-    return step.iteration.bodies if step.iteration else (step.function,) if step.function else ()
-
-
-@lru_cache(maxsize=4096)
-def _always_widens(function: Function) -> bool:
-    """Whether it has widened numbers outside its branches of `prim.rarely`."""
-    callees = (f for step in function.steps if step.form != "fallback" for f in _called(step))
-    values = (*function.parameters, *function.steps)
-    return any(value.dtype is dtypes.WIDE for value in values) or any(map(_always_widens, callees))
-
-
 def may_defer(function: Function) -> bool:
     """Whether some elements need widened numbers, whose stack no GPU thread can afford."""
-    return any(map(_always_widens, needed(function)))
+    return any(map(always_widens, needed(function)))
 
 
 @lru_cache(maxsize=4096)
@@ -41,7 +30,7 @@ def needs_float64(function: Function) -> bool:
     """Even if only within. What the host computes instead doesn't count."""
     values = (*function.parameters, *function.steps)
     own = any(value.dtype in _OF_64_BITS for value in values)
-    return not _always_widens(function) and (own or any(map(needs_float64, function.callees)))
+    return not always_widens(function) and (own or any(map(needs_float64, function.callees)))
 
 
 @lru_cache(maxsize=4096)
@@ -49,11 +38,11 @@ def weight(function: Function) -> int:
     """About how many instructions its code has: unlike its cost, each branch and loop once."""
 
     def of_step(step: Value) -> int:
-        if callees := _called(step):
+        if callees := called_by(step):
             return sum(map(weight, callees))
         return cost_of(step) + _SLOW_PATH_WEIGHT * step.has_rare_inputs
 
-    return 0 if _always_widens(function) else sum(map(of_step, function.steps))
+    return 0 if always_widens(function) else sum(map(of_step, function.steps))
 
 
 def _unless_deferring(text: str, otherwise: str) -> str:
@@ -63,7 +52,7 @@ def _unless_deferring(text: str, otherwise: str) -> str:
 def source_of(printer: CPrinter, function: Function) -> str:
     """Where widening is deferred, a branch that needs it turns off its caller's slow path."""
     text = definition(printer, function)
-    if not _always_widens(function):
+    if not always_widens(function):
         return text
     if not function.is_fallback or function.results[0].dtype is dtypes.WIDE:
         return _unless_deferring(text, "")
@@ -95,7 +84,7 @@ def entry_of(printer: CPrinter, kernel: Function) -> str:
     else:
         body = f"{body} return true;"
     text = _entry(name, inputs, outputs, body)
-    if _always_widens(kernel):
+    if always_widens(kernel):
         return _unless_deferring(text, _entry(name, inputs, outputs, "return false;"))
     return text
 

@@ -310,7 +310,7 @@ class _Printer:
                 return self._call("_absence", "term", *operands)
             case graph.Select():
                 return self._call("_rules", "select", *operands, self._model(in_float64))
-            case graph.Primitive(name="rarely"):
+            case graph.Primitive(name="rarely" | "coherent"):
                 return operands[0]
         assert isinstance(node, graph.Primitive)
         return self._call("_layouts", node.name, *operands)
