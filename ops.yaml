@@ -36,6 +36,8 @@ include:
   - ops/numerics/pairs.yaml
   - ops/numerics/complex.yaml
   - ops/numerics/extended.yaml
+  - ops/numerics/powers.yaml
+  - ops/numerics/angles.yaml
   - ops/numerics/coefficients.yaml
   - ops/numerics/error_function.yaml
   - ops/numerics/folds.yaml
@@ -122,15 +124,15 @@ ops:
     kernel:
       real: prim.divide(x1, x2)
       complex_real: complex(x1.real / x2, x1.imag / x2)
-      # A real divisor divides each part directly.
+      # A real divisor divides each part directly, and an infinite one keeps only its direction.
       complex: |
-        norm = finite_sum_of_products(x2.real, x2.real, x2.imag, x2.imag)
-        real_part = finite_sum_of_products(x1.real, x2.real, x1.imag, x2.imag)
-        imag_part = finite_sum_of_products(x1.imag, x2.real, -x1.real, x2.imag)
-        is_real, size = x2.imag == 0, abs(real_part) + abs(imag_part)
-        in_range = tiny / eps < norm < huge and (tiny / eps < size < huge or x1 == 0)
-        usual = (x1 if is_real else complex(real_part, imag_part)) / (x2.real if is_real else norm)
-        scaled_quotient(x1, x2) if prim.rarely(not (is_real or in_range)) else usual
+        top, _, top_root = safe_to_multiply(x1)
+        bottom, bottom_root, _ = safe_to_multiply(x2)
+        c, d = direction_if_infinite(x2, bottom)
+        norm = inf if isinf(x2) else finite_sum_of_products(c, c, d, d)
+        product = complex(sum_of_products(top.real, c, top.imag, d), sum_of_products(top.imag, c, -top.real, d))
+        dividend, divisor, root = (x1, x2.real, 1) if x2.imag == 0 else (product, norm, top_root * bottom_root)
+        dividend / divisor * root * root
     backward:
       x1: grad / conj(x2)
       x2: -grad * conj(x1 / x2 / x2)
@@ -179,7 +181,9 @@ ops:
     kernel:
       int: x1 - x1 // x2 * x2 if x2 != 0 else 0
       real: |
-        rest = prim.fmod(x1, x2)
+        is_far = abs(x2) * (1 / eps) < abs(x1)
+        far = far_remainder(x1, x2) if prim.rarely(is_far) else 0
+        rest = prim.fmod(0 if is_far else x1, x2) if prim.coherent(not is_far) else far
         wrong_side = (rest < 0 and x2 > 0) or (rest > 0 and x2 < 0)
         prim.copysign(rest + x2 if wrong_side else rest, x2)
     backward:
@@ -205,9 +209,10 @@ ops:
     kernel:
       real: 1 / x
       complex: |
-        norm = rough_norm(x)
-        scaled = complex(prim.copysign(real(1 / x), x.real), prim.copysign(imag(1 / x), -x.imag))
-        scaled if prim.rarely(not tiny / eps < norm < huge) else conj(x) / norm
+        unit, root, _ = safe_to_multiply(x)
+        norm = inf if isinf(x) else rough_norm(unit)
+        c, d = direction_if_infinite(x, unit)
+        complex(prim.copysign(1, c) if norm == 0 else c, -d) / norm * (root * root)
     backward:
       x: -grad * conj(result) * conj(result)
     reference: opforge_testing.references.scalars.reciprocal
@@ -275,28 +280,9 @@ ops:
     out: true
     operator: "**"
     kernel:
-      default: prim.pow(x1, x2)
-      complex: |
-        quarters, turned = quarter_turns(x1)
-        guess, octaves = rough_log(turned), prim.exponent(larger_part(x1))
-        logarithm = refined_log(doubled_parts(guess), doubled_parts(scaled(turned, -octaves)), octaves)
-        size, angle, whole = power_exponent(x2, quarters, logarithm, prim.doubled(1))
-        power = prim.rint(prim.rounded(within_range(size)) * log2_e)
-        growth = prim.scaled_exp(within_range(size), -power)
-        direction = rounded_parts((growth * cos(angle), growth * sin(angle)))
-        usual = scaled(turned_by(direction, whole), power)
-        is_ordinary = isfinite(x1) and isfinite(x2) and x1 != 0
-        careful = widened_power(x1, x2) if prim.rarely(is_ordinary) else exp(x2 * log(x1))
-        reach = (abs(x2.real) + abs(x2.imag)) * (4 + abs(guess.real))
-        vanishes = x2.real > 0 if x1 == 0 else is_ordinary and prim.rounded(size) < -2000 - eps * reach
-        # An overflow may reach a part so slight that only a widened number has it.
-        is_slight = power > prim.exponent(huge) and minimum(abs(direction.real), abs(direction.imag)) < eps
-        is_sure = vanishes or (reach < minimum(0.1 / eps, 1e12) and not is_slight)
-        y = careful if prim.rarely(not is_sure) else usual
-        on_axis = abs(x1.real) == abs(x1.imag) and is_ordinary and x2.imag == 0 and 2 * prim.rint(0.5 * x2.real) == x2.real
-        is_real = y.imag == 0 or (on_axis and 4 * prim.rint(0.25 * x2.real) == x2.real)
-        general = complex(0 if on_axis and not is_real else y.real + 0, signed_zero(x2.real * x1.imag) if is_real else y.imag)
-        1 if x2 == 0 else x1 if x2 == 1 else square(x1) if x2 == 2 else 0 if vanishes else general
+      int: x1 * x1 if prim.coherent(x2 == 2) else prim.pow(x1, x2)
+      real: real_power(x1, x2)
+      complex: complex_power(x1, x2)
     backward:
       # Beside 0, x1 ** (x2 - 1) may overflow where its product with a small x2 doesn't.
       x1: |
@@ -467,6 +453,15 @@ ops:
     reference: opforge_testing.references.scalars.minimum
     ulp: 0
 
+  _between:
+    doc: x brought within low and high in one pass, as by _at_least and then _at_most.
+    args: [x, low, high]
+    dtypes: [bool, ints, floats]
+    kernel: _at_most(_at_least(x, low), high)
+    backward: auto
+    reference: opforge_testing.references.scalars.between
+    ulp: 0
+
   clip:
     doc: x brought within min and max, of which max prevails. At a bound, x has the gradient.
     kind: composite
@@ -476,8 +471,9 @@ ops:
     method: true
     inplace: true
     kernel: |
-      raised = x if min is None else _at_least(x, min)
-      raised if max is None else _at_most(raised, max)
+      if min is None:
+          return x if max is None else _at_most(x, max)
+      _at_least(x, min) if max is None else _between(x, min, max)
     reference: opforge_testing.references.arrays.clip
     ulp: 0
     cases:
@@ -698,12 +694,11 @@ ops:
       real: prim.exp2(x)
       complex: |
         a, b = x.real, x.imag
-        angle, error = pair_product((b, 0), (ln_2, ln_2_error))
+        is_far = (3e7 if is_double else 2000) < abs(b) < inf
+        angle, error = reduced_times_ln_2(b) if is_far else pair_product((b, 0), (ln_2, ln_2_error))
         whole = prim.rint(clamped(a, 3000))
         turned = complex(prim.fma(-error, sin(angle), cos(angle)), prim.fma(error, cos(angle), sin(angle)))
-        usual = scaled(exp2(clamped(a, 3000) - whole) * turned, whole)
-        careful = widened_power(complex(2, 0), complex(clamped(a, 3000), b))
-        y = careful if prim.rarely((3e7 if is_double else 2000) < abs(b) < inf) else usual
+        y = scaled(exp2(clamped(a, 3000) - whole) * turned, whole)
         no_direction = abs(a) == inf and not abs(b) < inf
         vanishes = b == 0 or (no_direction and a < 0)
         complex((inf if a > 0 else 0) if no_direction else y.real, signed_zero(b) if vanishes else y.imag)
@@ -853,7 +848,9 @@ ops:
         usual = total + (total_error + error if abs(total) < inf else 0)
         doubled = prim.rounded(expm1(prim.doubled(larger)) + exp(prim.doubled(smaller)))
         widened = prim.rounded(expm1(prim.widened(larger, 192)) + exp(prim.widened(smaller, 192)))
-        excess = widened if prim.rarely(abs(doubled) < tiny + 32 * eps * gain * (1 - smaller)) else doubled
+        tripled, noise = tripled_excess(larger, smaller), 32 * eps * gain * (1 - smaller)
+        careful = widened if prim.rarely(abs(tripled) < tiny + 2.0 ** -19 * noise) else tripled
+        excess = careful if prim.rarely(abs(doubled) < tiny + noise) else doubled
         log1p(excess) if prim.rarely(abs(usual) < gain / 6) else usual
       complex: |
         m, other = (x1, x2) if x1.real > x2.real else (x2, x1)
@@ -866,7 +863,9 @@ ops:
         top = maximum(x1.real, x2.real)
         limit = top if top == -inf else top + log(exp(below(x1, top)) + exp(below(x2, top)))
         careful = shift + widened if prim.rarely(isfinite(m) and isfinite(n)) else limit
-        y = careful if prim.rarely(not is_sure) else shift + usual
+        extended = careful if prim.rarely(not is_sure) else shift + usual
+        plain, falls_short = plain_log_of_sum(m, other)
+        y = extended if falls_short else plain
         complex(y.real, m.imag + signed_zero(sin(other.imag)) if y.imag == 0 and m.imag == 0 else y.imag)
     backward:
       x1: grad * conj(0.5 if x1 == x2 and isinf(x1) else sigmoid(x1 - x2))
@@ -1452,7 +1451,7 @@ ops:
         limit if abs(a) == inf else complex(real_part, b if b == 0 else imag_part)
     # 1 - result would be 0 wherever the result rounds to 1.
     backward:
-      x: grad * conj(result * sigmoid(-x))
+      x: grad * conj(result * (result * exp(-x) if real(x) > 0 else 1 - result))
     reference: mpmath.sigmoid
     special_values: opforge_testing.references.special_values.sigmoid
     ulp: {real: 2, magnitude: 4}

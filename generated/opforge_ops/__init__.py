@@ -2033,6 +2033,13 @@ _at_most = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
 )
 
+_between = _pack.op(
+    "_between",
+    "x brought within low and high in one pass, as by _at_least and then _at_most.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
+)
+
 clip = _pack.op(
     "clip",
     "x brought within min and max, of which max prevails. At a bound, x has the gradient.\n"

@@ -202,6 +202,7 @@ sources = files(
   '_c/minimum.c',
   '_c/_at_least.c',
   '_c/_at_most.c',
+  '_c/_between.c',
   '_c/floor.c',
   '_c/ceil.c',
   '_c/trunc.c',

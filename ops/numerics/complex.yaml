@@ -2,20 +2,17 @@
 helpers:
   larger_part(z): abs(z.real) if abs(z.real) > abs(z.imag) else abs(z.imag)
   scaled(z, power): complex(prim.scale(z.real, power), prim.scale(z.imag, power))
-  # Both are scaled to near 1 first, so that no product overflows or underflows. An infinite
-  # divisor keeps only its direction.
-  scaled_quotient(x1, x2): |
-    top_power = prim.exponent(larger_part(x1))
-    bottom_power = prim.exponent(larger_part(x2))
-    top = scaled(x1, -top_power)
-    bottom = scaled(x2, -bottom_power)
-    infinite = abs(x2.real) == inf or abs(x2.imag) == inf
-    c = prim.copysign(abs(x2.real) == inf, x2.real) if infinite else bottom.real
-    d = prim.copysign(abs(x2.imag) == inf, x2.imag) if infinite else bottom.imag
-    norm = inf if infinite else sum_of_products(c, c, d, d)
-    real_part = sum_of_products(top.real, c, top.imag, d)
-    imag_part = sum_of_products(top.imag, c, -top.real, d)
-    scaled(complex(real_part, imag_part) / norm, top_power - bottom_power)
+  # z * root^2, root and 1 / root, for a power of two such that the product of two such numbers, and
+  # its rounding error, is in the normal range.
+  safe_to_multiply(z): |
+    limit, down = (2.0 ** 480, 2.0 ** 272) if is_double else (2.0 ** 50, 2.0 ** 39)
+    floor, up = (2.0 ** -480, 2.0 ** 300) if is_double else (2.0 ** -50, 2.0 ** 50)
+    size = larger_part(z)
+    root, inverse = (1 / down, down) if size > limit else (up, 1 / up) if size < floor else (1, 1)
+    z * (root * root), root, inverse
+  direction_if_infinite(z, otherwise): |
+    direction = prim.copysign(isinf(z.real), z.real), prim.copysign(isinf(z.imag), z.imag)
+    direction if isinf(z) else (otherwise.real, otherwise.imag)
 
   # a*a + b*b + c in twice the precision. Where the large terms cancel they do so exactly, and
   # the rounding errors that are left are the answer.

@@ -93,27 +93,12 @@ helpers:
   gaussian_exponent(x, y): |
     product = pair_product(two_sum(abs(y), -abs(x)), two_sum(abs(y), abs(x)))
     (0, 0) if abs(x) == abs(y) else product
-  # x y 2^doublings less whole turns, as a pair, for any finite x and y (Payne and Hanek). The leading
-  # digits of 1 / pi only add whole turns, and five more reach past the pair's precision.
+  # x y 2^doublings less whole turns, as a pair, for any finite x and y.
   reduced_product(x, y, doublings): |
-    bits = 53 if is_double else 24
     x_power, y_power = prim.exponent(x), prim.exponent(y)
-    power = x_power + y_power + (doublings - 1)
-    skipped = relu(prim.floor((power + 2.5) / bits) - 2)
-    weight = prim.power_of_two(power - bits * skipped)
-    digits = inverse_pi_digits
-    digits, skipped = (digits[18:], skipped - 18) if skipped >= 18 else (digits[:-18], skipped)
-    digits, skipped = (digits[9:], skipped - 9) if skipped >= 9 else (digits[:-9], skipped)
-    digits, skipped = (digits[5:], skipped - 5) if skipped >= 5 else (digits[:-5], skipped)
-    digits, skipped = (digits[2:], skipped - 2) if skipped >= 2 else (digits[:-2], skipped)
-    digits = digits[2:] if skipped == 2 else digits[1:-1] if skipped == 1 else digits[:-2]
+    power = x_power + y_power + doublings
     product = two_product(prim.scale(x, -x_power), prim.scale(y, -y_power))
-    turns = 0, 0
-    for digit in digits:
-        weight *= 2.0 ** -bits
-        for part in product:
-            high, low = two_product(part, digit * weight)
-            turns = pair_sum(turns, two_sum(high - prim.rint(high), low - prim.rint(low)))
-    fraction, error = two_sum(turns[0] - prim.rint(turns[0]), turns[1])
-    angle, angle_error = times_pi(2 * fraction)
-    angle, prim.fma(2 * pi, error, angle_error)
+    skipped = 18 * digit_bits
+    is_past = power + 1.5 >= skipped + 2 * digit_bits
+    digits, power = (inverse_pi_digits[18:], power - skipped) if is_past else (inverse_pi_digits[:-18], power)
+    reduced_angle(product, power, digits)

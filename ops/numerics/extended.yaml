@@ -48,6 +48,18 @@ helpers:
     turned_by(rounded_parts((exp(size) * cos(angle), exp(size) * sin(angle))), whole)
 
   below(z, top): complex(0 if z.real == top else z.real - top, z.imag)
+  # log(exp(m) + exp(n)) for m.real >= n.real in plain numbers, and whether they fall short: the sum
+  # is a few ulp of its terms off, which must be little beside the result, and not cross the cut.
+  plain_log_of_sum(m, n): |
+    gap, gap_error = two_sum(n.real, -m.real)
+    share, correction = exp(gap), exp(gap) * gap_error
+    u = prim.fma(share, cos(n.imag), prim.fma(correction, cos(n.imag), cos(m.imag)))
+    v = prim.fma(share, sin(n.imag), prim.fma(correction, sin(n.imag), sin(m.imag)))
+    norm = rough_norm(complex(u, v))
+    y = complex(prim.fma(0.5, log(norm), m.real), prim.atan2(v, u))
+    size = prim.power_of_two(minimum(prim.exponent(larger_part(y)), 10))
+    is_large = isfinite(y) and y != 0 and (size >= 1 and norm * size * size > 1.2 or size == 0.5 and u > 1.99)
+    y, not (is_large and (u > 0 or abs(v) > 8 * eps * abs(sin(m.imag))))
   # log(exp(m) + exp(n)) - shift for m.real >= n.real, and whether too much cancelled for a doubled
   # number. With expm1 and half angles, the sum less 1 is as exact as its terms are small.
   log_of_sum(m, n, shift, is_alone): |
@@ -63,3 +75,35 @@ helpers:
     terms = terms + (1 + abs(prim.rounded(gap)) + abs(prim.rounded(n[1]))) * prim.rounded(exp(gap))
     is_sure = minimum(larger_part(total), larger_part(rounded_parts((u, v)))) >= 32 * eps * terms
     complex(0.5 * log(square) + (rest + power * ln_2), phase(total)), is_sure
+
+  # constant + x * p for p in three parts, where the constant is 0 or the larger term.
+  tripled_step(constant, x, p): |
+    high, high_error = two_product(x, p[0])
+    middle, middle_error = two_product(x, p[1])
+    first, first_error = ordered_sum(constant, high)
+    errors, carry = two_sum(high_error, first_error)
+    second, second_error = two_sum(errors, middle)
+    first, second, prim.fma(x, p[2], middle_error + (carry + second_error))
+  # 10! expm1(x) for |x| <= ln(2), in three parts, with 20 bits more than a doubled number has. The
+  # factor makes the leading coefficients whole.
+  tripled_expm1(x): |
+    far = 1
+    for n in (31, 30, 29, 28, 27, 26, 25, 24, 23, 22):
+        far = prim.fma(far, x * (1 / n), 1)
+    near = prim.doubled(far if is_double else 1)
+    for n in (21, 20, 19, 18, 17, 16):
+        near = 1 + near * (x * (prim.doubled(1) / n)) if is_double else prim.doubled(1 + prim.rounded(near) * (x * (1 / n)))
+    for n in (15, 14, 13, 12, 11):
+        near = 1 + near * (x * (prim.doubled(1) / n))
+    total = prim.rounded(near), prim.rounded(near - prim.rounded(near)), 0
+    for coefficient in (10, 90, 720, 5040, 30240, 151200, 604800, 1814400, 3628800, 0):
+        total = tripled_step(coefficient, x, total)
+    total
+  # expm1(a) + exp(b), where the two nearly cancel.
+  tripled_excess(a, b): |
+    power = prim.rint(b * log2_e)
+    one, factor = prim.doubled(1), prim.scale(1, power)
+    rest = -power * (one * 2.3190468138462996e-17 + 5.707708438416212e-34 if is_double else one * -1.904654299957768e-09)
+    loss, gain = tripled_expm1(a), tripled_step(3628800, 1, tripled_expm1(prim.fma(-power, ln_2, b)))
+    small = (prim.doubled(gain[0]) + gain[1]) * (rest + 0.5 * (rest * rest)) + gain[1] + gain[2]
+    prim.rounded((prim.doubled(loss[0]) + gain[0] * factor + loss[1] + loss[2] + small * factor) / 3628800)

@@ -8,6 +8,13 @@ helpers:
     moved = prim.copysign(largest if abs(x) == inf else size, toward if x == 0 else x)
     toward if x == toward or toward != toward else moved
 
+  # fmod for a quotient of any size. Each step takes out as many of its bits as a float holds.
+  far_remainder(x, y): |
+    rest = x
+    while abs(y) * (1 / eps) < abs(rest):
+        rest = prim.fmod(rest, prim.scale(y, prim.exponent(rest) - prim.exponent(y) - (50 if is_double else 21)))
+    prim.fmod(rest, y)
+
   # The sign of a NaN differs between CPUs, so it must not reach a result.
   signed_zero(x): prim.copysign(0, x) if x == x else 0
 

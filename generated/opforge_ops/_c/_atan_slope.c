@@ -37,9 +37,9 @@ OF_LONG_LOOP(atan_slope_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
 OF_LOOP(atan_slope_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
 OF_LONG_LOOP(atan_slope_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LOOP(atan_slope_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(atan_slope_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(atan_slope_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(atan_slope_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(atan_slope_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(atan_slope_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
 OF_LONG_LOOP(atan_slope_grad_x_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
@@ -54,4 +54,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_atan_slope_op) = {"46aac9f75b06e686", loops};
+const of_op_loops OF_LOOPS(_atan_slope_op) = {"02c712e763b3a6c1", loops};

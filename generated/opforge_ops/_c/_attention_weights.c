@@ -3,8 +3,7 @@
 #include "opforge/blocks.h"
 #include "shared/add_f32.h"
 #include "shared/add_f64.h"
-#include "shared/at_least_i64.h"
-#include "shared/at_most_i64.h"
+#include "shared/between_i64.h"
 #include "shared/max_combine_f32.h"
 #include "shared/max_combine_f64.h"
 #include "shared/sum_combine_f32.h"
@@ -14,8 +13,7 @@
 
 OF_INLINE int32_t attention_weights_1_f32(int64_t last, int64_t n)
 {
-    const int64_t raised = at_least_i64(last, -1);
-    return (int32_t)(at_most_i64(raised, n));
+    return (int32_t)(between_i64(last, -1, n));
 }
 
 OF_INLINE float attention_weights_logits_f32(bool t, bool t_2, double scale, float scores, float bias, int64_t t_3, int32_t t_4)
@@ -601,4 +599,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_attention_weights_op) = {"d3cdff721f7f1982", loops};
+const of_op_loops OF_LOOPS(_attention_weights_op) = {"1f39c846654f61ea", loops};

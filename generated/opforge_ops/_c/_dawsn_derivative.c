@@ -611,4 +611,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_dawsn_derivative_op) = {"13f0a817e5fedde7", loops};
+const of_op_loops OF_LOOPS(_dawsn_derivative_op) = {"d74bc7a39a8d7750", loops};

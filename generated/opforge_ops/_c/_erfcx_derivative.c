@@ -490,4 +490,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_erfcx_derivative_op) = {"abe874dae4e80bbf", loops};
+const of_op_loops OF_LOOPS(_erfcx_derivative_op) = {"362d194f15f05856", loops};

@@ -59,60 +59,60 @@ OF_INLINE double expi_derivative_branch1_f64(double x, double t, int64_t t_2, do
 OF_INLINE of_c64 expi_derivative_branch1_c64(of_c64 x, of_slow_path *slow_path)
 {
     const of_c64 half = exp_c64(multiply_f32_c64(0.5f, x), slow_path);
-    return multiply_c64(divide_c64(half, x, slow_path), half);
+    return multiply_c64(divide_c64(half, x), half);
 }
 
 OF_INLINE of_c64 expi_derivative_branch2_c64(of_c64 x, of_slow_path *slow_path)
 {
-    return divide_c64(exp_c64(x, slow_path), x, slow_path);
+    return divide_c64(exp_c64(x, slow_path), x);
 }
 
-OF_INLINE void expi_derivative_step_c64(int64_t count, bool running, of_c64 factor, int64_t t, bool t_2, float t_3, of_c64 x, of_slow_path *slow_path, bool *result, of_c64 *result_2)
+OF_INLINE void expi_derivative_step_c64(int64_t count, bool running, of_c64 factor, int64_t t, bool t_2, float t_3, of_c64 x, bool *result, of_c64 *result_2)
 {
     (void)running;
     const int64_t k = of_add_i64(1, count);
     const of_c64 t_4 = multiply_f32_c64(of_select_f32(t_2, of_i64_to_f32(k), t_3), factor);
-    const of_c64 factor_2 = divide_c64(subtract_c64(x, t_4), x, slow_path);
+    const of_c64 factor_2 = divide_c64(subtract_c64(x, t_4), x);
     *result = of_less_i64(k, t);
     *result_2 = factor_2;
 }
 
-OF_INLINE of_c64 expi_derivative_branch3_c64(float t, float t_2, int64_t t_3, of_c64 x, of_c64 first, of_slow_path *slow_path)
+OF_INLINE of_c64 expi_derivative_branch3_c64(float t, float t_2, int64_t t_3, of_c64 x, of_c64 first)
 {
     const bool t_4 = t == t;
     struct { bool running; of_c64 factor; } loop = {t_2 != 0.0f, of_complex_f32(1.0f, 0.0f)};
     for (int64_t count = 0; loop.running; count++)
-        expi_derivative_step_c64(count, loop.running, loop.factor, t_3, t_4, t, x, slow_path, &loop.running, &loop.factor);
+        expi_derivative_step_c64(count, loop.running, loop.factor, t_3, t_4, t, x, &loop.running, &loop.factor);
     return multiply_c64(first, loop.factor);
 }
 
 OF_INLINE of_c128 expi_derivative_branch1_c128(of_c128 x, of_slow_path *slow_path)
 {
     const of_c128 half = exp_c128(multiply_f64_c128(0.5, x), slow_path);
-    return multiply_c128(divide_c128(half, x, slow_path), half);
+    return multiply_c128(divide_c128(half, x), half);
 }
 
 OF_INLINE of_c128 expi_derivative_branch2_c128(of_c128 x, of_slow_path *slow_path)
 {
-    return divide_c128(exp_c128(x, slow_path), x, slow_path);
+    return divide_c128(exp_c128(x, slow_path), x);
 }
 
-OF_INLINE void expi_derivative_step_c128(int64_t count, bool running, of_c128 factor, int64_t t, bool t_2, double t_3, of_c128 x, of_slow_path *slow_path, bool *result, of_c128 *result_2)
+OF_INLINE void expi_derivative_step_c128(int64_t count, bool running, of_c128 factor, int64_t t, bool t_2, double t_3, of_c128 x, bool *result, of_c128 *result_2)
 {
     (void)running;
     const int64_t k = of_add_i64(1, count);
     const of_c128 t_4 = multiply_f64_c128(of_select_f64(t_2, of_i64_to_f64(k), t_3), factor);
-    const of_c128 factor_2 = divide_c128(subtract_c128(x, t_4), x, slow_path);
+    const of_c128 factor_2 = divide_c128(subtract_c128(x, t_4), x);
     *result = of_less_i64(k, t);
     *result_2 = factor_2;
 }
 
-OF_INLINE of_c128 expi_derivative_branch3_c128(double t, double t_2, int64_t t_3, of_c128 x, of_c128 first, of_slow_path *slow_path)
+OF_INLINE of_c128 expi_derivative_branch3_c128(double t, double t_2, int64_t t_3, of_c128 x, of_c128 first)
 {
     const bool t_4 = t == t;
     struct { bool running; of_c128 factor; } loop = {t_2 != 0.0, of_complex_f64(1.0, 0.0)};
     for (int64_t count = 0; loop.running; count++)
-        expi_derivative_step_c128(count, loop.running, loop.factor, t_3, t_4, t, x, slow_path, &loop.running, &loop.factor);
+        expi_derivative_step_c128(count, loop.running, loop.factor, t_3, t_4, t, x, &loop.running, &loop.factor);
     return multiply_c128(first, loop.factor);
 }
 
@@ -395,7 +395,7 @@ OF_INLINE of_c64 op_of_part2_expi_derivative_branch3_c64(of_c64 first, of_c64 t)
     return multiply_c64(first, t);
 }
 
-OF_INLINE void of_run_group_expi_derivative_branch3_c64(char *const *operands, ptrdiff_t start, uint32_t *rare)
+OF_INLINE void of_run_group_expi_derivative_branch3_c64(char *const *operands, ptrdiff_t start)
 {
     const of_stored_f32 *input = (const of_stored_f32 *)operands[0];
     const of_stored_f32 *input_2 = (const of_stored_f32 *)operands[1];
@@ -420,10 +420,8 @@ OF_INLINE void of_run_group_expi_derivative_branch3_c64(char *const *operands, p
     }
     for (int64_t count = 0; of_any_lane(&loop.running); count++) {
         OF_EACH_LANE {
-            of_slow_path slow_path = {.enabled = false};
             bool t_7; of_c64 t_8;
-            expi_derivative_step_c64(count, of_lane_b(&loop.running, lane), of_lane_c64(&loop.factor, lane), of_lane_i64(&t, lane), of_lane_b(&t_2, lane), of_lane_f32(&t_3, lane), of_lane_c64(&x, lane), &slow_path, &t_7, &t_8);
-            rare[lane] |= of_select_u32(slow_path.needed, 1, 0);
+            expi_derivative_step_c64(count, of_lane_b(&loop.running, lane), of_lane_c64(&loop.factor, lane), of_lane_i64(&t, lane), of_lane_b(&t_2, lane), of_lane_f32(&t_3, lane), of_lane_c64(&x, lane), &t_7, &t_8);
             const bool running = of_lane_b(&loop.running, lane);
             of_set_lane_b(&loop.running, lane, of_select_b(running, t_7, of_lane_b(&loop.running, lane)));
             of_set_lane_c64(&loop.factor, lane, of_select_c64(running, t_8, of_lane_c64(&loop.factor, lane)));
@@ -436,7 +434,7 @@ OF_INLINE void of_run_group_expi_derivative_branch3_c64(char *const *operands, p
     }
 }
 
-OF_SLOW_PATH_GROUP_LOOP(expi_derivative_branch3_c64, OF_TAKES(f32, f32, i64, c64, c64), OF_RETURNS(c64))
+OF_GROUP_LOOP(expi_derivative_branch3_c64, OF_TAKES(f32, f32, i64, c64, c64), OF_RETURNS(c64))
 OF_LOOP(expi_derivative_part6_c64, OF_TAKES(f32, c64, c64), OF_RETURNS(c64))
 OF_LOOP(expi_derivative_grad_x_part1_c64, OF_TAKES(i64), OF_RETURNS(i64))
 
@@ -483,7 +481,7 @@ OF_INLINE of_c128 op_of_part2_expi_derivative_branch3_c128(of_c128 first, of_c12
     return multiply_c128(first, t);
 }
 
-OF_INLINE void of_run_group_expi_derivative_branch3_c128(char *const *operands, ptrdiff_t start, uint32_t *rare)
+OF_INLINE void of_run_group_expi_derivative_branch3_c128(char *const *operands, ptrdiff_t start)
 {
     const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
     const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
@@ -508,10 +506,8 @@ OF_INLINE void of_run_group_expi_derivative_branch3_c128(char *const *operands, 
     }
     for (int64_t count = 0; of_any_lane(&loop.running); count++) {
         OF_EACH_LANE {
-            of_slow_path slow_path = {.enabled = false};
             bool t_7; of_c128 t_8;
-            expi_derivative_step_c128(count, of_lane_b(&loop.running, lane), of_lane_c128(&loop.factor, lane), of_lane_i64(&t, lane), of_lane_b(&t_2, lane), of_lane_f64(&t_3, lane), of_lane_c128(&x, lane), &slow_path, &t_7, &t_8);
-            rare[lane] |= of_select_u32(slow_path.needed, 1, 0);
+            expi_derivative_step_c128(count, of_lane_b(&loop.running, lane), of_lane_c128(&loop.factor, lane), of_lane_i64(&t, lane), of_lane_b(&t_2, lane), of_lane_f64(&t_3, lane), of_lane_c128(&x, lane), &t_7, &t_8);
             const bool running = of_lane_b(&loop.running, lane);
             of_set_lane_b(&loop.running, lane, of_select_b(running, t_7, of_lane_b(&loop.running, lane)));
             of_set_lane_c128(&loop.factor, lane, of_select_c128(running, t_8, of_lane_c128(&loop.factor, lane)));
@@ -524,7 +520,7 @@ OF_INLINE void of_run_group_expi_derivative_branch3_c128(char *const *operands, 
     }
 }
 
-OF_SLOW_PATH_GROUP_LOOP(expi_derivative_branch3_c128, OF_TAKES(f64, f64, i64, c128, c128), OF_RETURNS(c128))
+OF_GROUP_LOOP(expi_derivative_branch3_c128, OF_TAKES(f64, f64, i64, c128, c128), OF_RETURNS(c128))
 OF_LOOP(expi_derivative_part6_c128, OF_TAKES(f64, c128, c128), OF_RETURNS(c128))
 OF_LOOP(expi_derivative_grad_x_part1_c128, OF_TAKES(i64), OF_RETURNS(i64))
 
@@ -627,4 +623,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_expi_derivative_op) = {"a9ec7bd93aafa9fb", loops};
+const of_op_loops OF_LOOPS(_expi_derivative_op) = {"110a4e0286c63526", loops};

@@ -577,4 +577,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_faddeeva_op) = {"e5fc40357e436c11", loops};
+const of_op_loops OF_LOOPS(_faddeeva_op) = {"5c282d294f036da1", loops};

@@ -869,4 +869,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_faddeeva_derivative_op) = {"773c2bbcf0ed8d3f", loops};
+const of_op_loops OF_LOOPS(_faddeeva_derivative_op) = {"0820cf84e88c3922", loops};

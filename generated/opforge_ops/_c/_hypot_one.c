@@ -30,14 +30,14 @@ OF_INLINE double hypot_one_grad_x_f64(double grad, double x, double result)
     return grad * (x / result);
 }
 
-OF_INLINE of_c64 hypot_one_grad_x_c64(of_c64 grad, of_c64 x, of_c64 result, of_slow_path *slow_path)
+OF_INLINE of_c64 hypot_one_grad_x_c64(of_c64 grad, of_c64 x, of_c64 result)
 {
-    return multiply_c64(grad, conj_c64(divide_c64(x, result, slow_path)));
+    return multiply_c64(grad, conj_c64(divide_c64(x, result)));
 }
 
-OF_INLINE of_c128 hypot_one_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, of_slow_path *slow_path)
+OF_INLINE of_c128 hypot_one_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result)
 {
-    return multiply_c128(grad, conj_c128(divide_c128(x, result, slow_path)));
+    return multiply_c128(grad, conj_c128(divide_c128(x, result)));
 }
 
 OF_PAIRED_LOOP(hypot_one_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
@@ -45,9 +45,9 @@ OF_LONG_LOOP(hypot_one_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(hypot_one_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(hypot_one_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(hypot_one_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(hypot_one_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(hypot_one_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(hypot_one_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(hypot_one_grad_x_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(hypot_one_grad_x_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"hypot_one_f32", loop_hypot_one_f32},
@@ -61,4 +61,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_hypot_one_op) = {"f25ac9f8d8ac3d4c", loops};
+const of_op_loops OF_LOOPS(_hypot_one_op) = {"edce5623f61cd204", loops};

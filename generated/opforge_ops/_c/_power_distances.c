@@ -5,6 +5,8 @@
 #include "shared/add_f64.h"
 #include "shared/max_combine_f32.h"
 #include "shared/max_combine_f64.h"
+#include "shared/pow_f32.h"
+#include "shared/pow_f64.h"
 #include "shared/sign_f32.h"
 #include "shared/sign_f64.h"
 #include "shared/sum_combine_f32.h"
@@ -29,7 +31,9 @@ OF_INLINE float power_distances_scale_f32(float t)
 OF_INLINE float power_distances_3_f32(float point, float others, float scale, double p, of_slow_path *slow_path)
 {
     const float sizes = of_abs_f32(point - others);
-    return of_pow_with_slow_path_f32(sizes / scale, (float)(p), slow_path);
+    struct { float item1; } branch = {0.0f};
+    branch.item1 = pow_f32(sizes / scale, (float)(p), slow_path);
+    return branch.item1;
 }
 
 OF_INLINE float power_distances_4_f32(double p)
@@ -39,8 +43,9 @@ OF_INLINE float power_distances_4_f32(double p)
 
 OF_INLINE float power_distances_half_root_f32(float t, float t_2, of_slow_path *slow_path)
 {
-    const float half_root = of_pow_with_slow_path_f32(t, t_2, slow_path);
-    return half_root;
+    struct { float item1; } branch = {0.0f};
+    branch.item1 = pow_f32(t, t_2, slow_path);
+    return branch.item1;
 }
 
 OF_INLINE float power_distances_6_f32(float scale, float half_root)
@@ -56,7 +61,9 @@ OF_INLINE bool power_distances_grad_point_1_f32(float result)
 OF_INLINE float power_distances_grad_point_2_f32(float point, float others, float result, double t, of_slow_path *slow_path)
 {
     const float sizes = of_abs_f32(point - others);
-    return of_pow_with_slow_path_f32(sizes / result, (float)(t), slow_path);
+    struct { float item1; } branch = {0.0f};
+    branch.item1 = pow_f32(sizes / result, (float)(t), slow_path);
+    return branch.item1;
 }
 
 OF_INLINE float power_distances_grad_point_3_f32(float point, float others, bool t, float grad, float t_2)
@@ -94,7 +101,9 @@ OF_INLINE double power_distances_scale_f64(double t)
 OF_INLINE double power_distances_3_f64(double point, double others, double scale, double p, of_slow_path *slow_path)
 {
     const double sizes = of_abs_f64(point - others);
-    return of_pow_with_slow_path_f64(sizes / scale, p, slow_path);
+    struct { double item1; } branch = {0.0};
+    branch.item1 = pow_f64(sizes / scale, p, slow_path);
+    return branch.item1;
 }
 
 OF_INLINE double power_distances_4_f64(double p)
@@ -104,8 +113,9 @@ OF_INLINE double power_distances_4_f64(double p)
 
 OF_INLINE double power_distances_half_root_f64(double t, double t_2, of_slow_path *slow_path)
 {
-    const double half_root = of_pow_with_slow_path_f64(t, t_2, slow_path);
-    return half_root;
+    struct { double item1; } branch = {0.0};
+    branch.item1 = pow_f64(t, t_2, slow_path);
+    return branch.item1;
 }
 
 OF_INLINE double power_distances_6_f64(double scale, double half_root)
@@ -121,7 +131,9 @@ OF_INLINE bool power_distances_grad_point_1_f64(double result)
 OF_INLINE double power_distances_grad_point_2_f64(double point, double others, double result, double t, of_slow_path *slow_path)
 {
     const double sizes = of_abs_f64(point - others);
-    return of_pow_with_slow_path_f64(sizes / result, t, slow_path);
+    struct { double item1; } branch = {0.0};
+    branch.item1 = pow_f64(sizes / result, t, slow_path);
+    return branch.item1;
 }
 
 OF_INLINE double power_distances_grad_point_3_f64(double point, double others, bool t, double grad, double t_2)
@@ -1031,4 +1043,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_power_distances_op) = {"9597dcbc4575bd4a", loops};
+const of_op_loops OF_LOOPS(_power_distances_op) = {"2a48011d8931b518", loops};

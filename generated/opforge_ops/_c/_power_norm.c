@@ -5,6 +5,8 @@
 #include "shared/add_f64.h"
 #include "shared/max_combine_f32.h"
 #include "shared/max_combine_f64.h"
+#include "shared/pow_f32.h"
+#include "shared/pow_f64.h"
 #include "shared/sign_f32.h"
 #include "shared/sign_f64.h"
 #include "shared/sum_combine_f32.h"
@@ -41,7 +43,9 @@ OF_INLINE float power_norm_5_f32(float x, float scale, float t, double ord, doub
     const float t_3 = of_abs_f32(x);
     const float ratio = t_3 / scale;
     const bool is_in_range = of_bit_and_b(1.1754944e-38f <= ratio, ratio <= 3.4028235e+38f);
-    return of_pow_with_slow_path_f32(of_select_f32(is_in_range, ratio, of_sqrt_f32(t_3) / t), of_select_f32(is_in_range, (float)(ord), (float)(t_2)), slow_path);
+    struct { float item1; } branch = {0.0f};
+    branch.item1 = pow_f32(of_select_f32(is_in_range, ratio, of_sqrt_f32(t_3) / t), of_select_f32(is_in_range, (float)(ord), (float)(t_2)), slow_path);
+    return branch.item1;
 }
 
 OF_INLINE float power_norm_6_f32(float x, float t, double t_2)
@@ -51,8 +55,9 @@ OF_INLINE float power_norm_6_f32(float x, float t, double t_2)
 
 OF_INLINE float power_norm_root_f32(float total, double t, double ord, of_slow_path *slow_path)
 {
-    const float root = of_pow_with_slow_path_f32(total, (float)(t / ord), slow_path);
-    return root;
+    struct { float item1; } branch = {0.0f};
+    branch.item1 = pow_f32(total, (float)(t / ord), slow_path);
+    return branch.item1;
 }
 
 OF_INLINE float power_norm_8_f32(float scale, float root, bool t)
@@ -62,7 +67,9 @@ OF_INLINE float power_norm_8_f32(float scale, float root, bool t)
 
 OF_INLINE float power_norm_grad_x_1_f32(float total, double ord, of_slow_path *slow_path)
 {
-    return of_pow_with_slow_path_f32(total, (float)((1.0 / ord) - 1.0), slow_path);
+    struct { float item1; } branch = {0.0f};
+    branch.item1 = pow_f32(total, (float)((1.0 / ord) - 1.0), slow_path);
+    return branch.item1;
 }
 
 OF_INLINE float power_norm_grad_x_factor_f32(float grad, float t)
@@ -81,7 +88,9 @@ OF_INLINE float power_norm_grad_x_6_f32(float x, float scale, float t, double t_
     const float t_4 = of_abs_f32(x);
     const float ratio = t_4 / scale;
     const bool is_in_range = of_bit_and_b(1.1754944e-38f <= ratio, ratio <= 3.4028235e+38f);
-    return of_pow_with_slow_path_f32(of_select_f32(is_in_range, ratio, of_sqrt_f32(t_4) / t), of_select_f32(is_in_range, (float)(t_2), (float)(t_3)), slow_path);
+    struct { float item1; } branch = {0.0f};
+    branch.item1 = pow_f32(of_select_f32(is_in_range, ratio, of_sqrt_f32(t_4) / t), of_select_f32(is_in_range, (float)(t_2), (float)(t_3)), slow_path);
+    return branch.item1;
 }
 
 OF_INLINE float power_norm_grad_x_7_f32(float x, float factor, float t)
@@ -116,7 +125,9 @@ OF_INLINE double power_norm_5_f64(double x, double scale, double t, double ord, 
     const double t_3 = of_abs_f64(x);
     const double ratio = t_3 / scale;
     const bool is_in_range = of_bit_and_b(2.2250738585072014e-308 <= ratio, ratio <= 1.7976931348623157e+308);
-    return of_pow_with_slow_path_f64(of_select_f64(is_in_range, ratio, of_sqrt_f64(t_3) / t), of_select_f64(is_in_range, ord, t_2), slow_path);
+    struct { double item1; } branch = {0.0};
+    branch.item1 = pow_f64(of_select_f64(is_in_range, ratio, of_sqrt_f64(t_3) / t), of_select_f64(is_in_range, ord, t_2), slow_path);
+    return branch.item1;
 }
 
 OF_INLINE double power_norm_6_f64(double x, double t, double t_2)
@@ -126,8 +137,9 @@ OF_INLINE double power_norm_6_f64(double x, double t, double t_2)
 
 OF_INLINE double power_norm_root_f64(double total, double t, double ord, of_slow_path *slow_path)
 {
-    const double root = of_pow_with_slow_path_f64(total, t / ord, slow_path);
-    return root;
+    struct { double item1; } branch = {0.0};
+    branch.item1 = pow_f64(total, t / ord, slow_path);
+    return branch.item1;
 }
 
 OF_INLINE double power_norm_8_f64(double scale, double root, bool t)
@@ -137,7 +149,9 @@ OF_INLINE double power_norm_8_f64(double scale, double root, bool t)
 
 OF_INLINE double power_norm_grad_x_1_f64(double total, double ord, of_slow_path *slow_path)
 {
-    return of_pow_with_slow_path_f64(total, (1.0 / ord) - 1.0, slow_path);
+    struct { double item1; } branch = {0.0};
+    branch.item1 = pow_f64(total, (1.0 / ord) - 1.0, slow_path);
+    return branch.item1;
 }
 
 OF_INLINE double power_norm_grad_x_factor_f64(double grad, double t)
@@ -156,7 +170,9 @@ OF_INLINE double power_norm_grad_x_6_f64(double x, double scale, double t, doubl
     const double t_4 = of_abs_f64(x);
     const double ratio = t_4 / scale;
     const bool is_in_range = of_bit_and_b(2.2250738585072014e-308 <= ratio, ratio <= 1.7976931348623157e+308);
-    return of_pow_with_slow_path_f64(of_select_f64(is_in_range, ratio, of_sqrt_f64(t_4) / t), of_select_f64(is_in_range, t_2, t_3), slow_path);
+    struct { double item1; } branch = {0.0};
+    branch.item1 = pow_f64(of_select_f64(is_in_range, ratio, of_sqrt_f64(t_4) / t), of_select_f64(is_in_range, t_2, t_3), slow_path);
+    return branch.item1;
 }
 
 OF_INLINE double power_norm_grad_x_7_f64(double x, double factor, double t)
@@ -603,4 +619,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_power_norm_op) = {"98fc5a6edae9e0be", loops};
+const of_op_loops OF_LOOPS(_power_norm_op) = {"9b490ce629b1e11c", loops};

@@ -55,4 +55,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_sec_squared_op) = {"55427f16f141479e", loops};
+const of_op_loops OF_LOOPS(_sec_squared_op) = {"ddecdbf76416b40c", loops};

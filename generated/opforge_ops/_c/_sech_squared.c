@@ -56,4 +56,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_sech_squared_op) = {"98400679b2c21fc0", loops};
+const of_op_loops OF_LOOPS(_sech_squared_op) = {"6734334f24a2d859", loops};

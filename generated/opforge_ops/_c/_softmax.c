@@ -115,9 +115,9 @@ OF_INLINE of_c64 softmax_weights_c64(of_c64 x, float t, of_slow_path *slow_path)
     return weights;
 }
 
-OF_INLINE of_c64 softmax_4_c64(of_c64 weights, of_c64 t, of_slow_path *slow_path)
+OF_INLINE of_c64 softmax_4_c64(of_c64 weights, of_c64 t)
 {
-    return divide_c64(weights, t, slow_path);
+    return divide_c64(weights, t);
 }
 
 OF_INLINE float softmax_grad_x_1_c64(of_c64 result)
@@ -169,9 +169,9 @@ OF_INLINE of_c128 softmax_weights_c128(of_c128 x, double t, of_slow_path *slow_p
     return weights;
 }
 
-OF_INLINE of_c128 softmax_4_c128(of_c128 weights, of_c128 t, of_slow_path *slow_path)
+OF_INLINE of_c128 softmax_4_c128(of_c128 weights, of_c128 t)
 {
-    return divide_c128(weights, t, slow_path);
+    return divide_c128(weights, t);
 }
 
 OF_INLINE double softmax_grad_x_1_c128(of_c128 result)
@@ -417,11 +417,6 @@ static void loop_softmax_c64(OF_UNUSED ptrdiff_t rows, char *const *operands)
     tree_max_combine_f32 tree;
     OF_UNUSED const int64_t size = call->integers[1];
     tree_sum_combine_c64 tree_2;
-    const size_t weights_end = of_whole_lines(of_times(sizeof(of_c64), n));
-    char *const scratch = call->reserve(call, weights_end);
-    if (!scratch)
-        return;
-    of_stored_c64 *const restrict weights = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
         tree.part_1[OF_CHUNK] = (float){0};
@@ -433,30 +428,21 @@ static void loop_softmax_c64(OF_UNUSED ptrdiff_t rows, char *const *operands)
             uint32_t rare = 0;
             OF_FOR(i_2, chunk.count) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_c64(weights, chunk.start + i_2, softmax_weights_c64(of_load_c64(x, row * x_step + chunk.start + i_2), t_3, &slow_path));
+                of_store_c64(result, row * result_step + chunk.start + i_2, softmax_weights_c64(of_load_c64(x, row * x_step + chunk.start + i_2), t_3, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
             }
             if (rare) for (ptrdiff_t i_2 = 0; i_2 < chunk.count; i_2++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_c64(weights, chunk.start + i_2, softmax_weights_c64(of_load_c64(x, row * x_step + chunk.start + i_2), t_3, &slow_path));
+                of_store_c64(result, row * result_step + chunk.start + i_2, softmax_weights_c64(of_load_c64(x, row * x_step + chunk.start + i_2), t_3, &slow_path));
             }
         }
         of_c64 t_4[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_c64();
-        OF_FOLD_PASS(sum_combine_c64, tree_2, n) OF_FOR(i_3, chunk.count) tree_2.part_1[i_3] = of_load_c64(weights, chunk.start + i_3);
+        OF_FOLD_PASS(sum_combine_c64, tree_2, n) OF_FOR(i_3, chunk.count)
+            tree_2.part_1[i_3] = of_load_c64(result, row * result_step + chunk.start + i_3);
         t_4[0] = tree_2.part_1[OF_CHUNK];
-        OF_PASS(n) {
-            uint32_t rare_2 = 0;
-            OF_FOR(i_4, chunk.count) {
-                of_slow_path slow_path = {.enabled = false};
-                of_store_c64(result, row * result_step + chunk.start + i_4, softmax_4_c64(of_load_c64(weights, chunk.start + i_4), t_4[0], &slow_path));
-                rare_2 |= of_select_u32(slow_path.needed, 1, 0);
-            }
-            if (rare_2) for (ptrdiff_t i_4 = 0; i_4 < chunk.count; i_4++) {
-                of_slow_path slow_path = {.enabled = true};
-                of_store_c64(result, row * result_step + chunk.start + i_4, softmax_4_c64(of_load_c64(weights, chunk.start + i_4), t_4[0], &slow_path));
-            }
-        }
+        OF_PASS(n) OF_FOR(i_4, chunk.count)
+            of_store_c64(result, row * result_step + chunk.start + i_4, softmax_4_c64(of_load_c64(result, row * result_step + chunk.start + i_4), t_4[0]));
     }
 }
 
@@ -469,11 +455,6 @@ static void loop_softmax_c64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *ope
     tree_max_combine_f32 tree;
     OF_UNUSED const int64_t size = call->integers[1];
     tree_sum_combine_c64 tree_2;
-    const size_t weights_end = of_whole_lines(of_times(of_times(sizeof(of_c64), n), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, weights_end);
-    if (!scratch)
-        return;
-    of_stored_c64 *const restrict weights = (void *)(scratch);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(max_combine_f32, tree, n) OF_FOR_LANES
         tree.part_1[descent.top + lane] = softmax_1_c64(of_load_c64(x, descent.index * OF_BLOCK_LANES + lane));
@@ -484,30 +465,20 @@ static void loop_softmax_c64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *ope
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_c64(weights, i * OF_BLOCK_LANES + lane, softmax_weights_c64(of_load_c64(x, i * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane), &slow_path));
+            of_store_c64(result, i * OF_BLOCK_LANES + lane, softmax_weights_c64(of_load_c64(x, i * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane), &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_c64(weights, i * OF_BLOCK_LANES + lane, softmax_weights_c64(of_load_c64(x, i * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane), &slow_path));
+            of_store_c64(result, i * OF_BLOCK_LANES + lane, softmax_weights_c64(of_load_c64(x, i * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane), &slow_path));
         }
     }
     of_stored_c64 t_5[2 * OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_c64, tree_2, n) OF_FOR_LANES
-        tree_2.part_1[descent.top + lane] = of_load_c64(weights, descent.index * OF_BLOCK_LANES + lane);
+        tree_2.part_1[descent.top + lane] = of_load_c64(result, descent.index * OF_BLOCK_LANES + lane);
     OF_FOR_LANES of_store_c64(t_5, lane, tree_2.part_1[lane]);
-    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-        uint32_t rare_2 = 0;
-        OF_FOR_LANES_AHEAD {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_c64(result, i_2 * OF_BLOCK_LANES + lane, softmax_4_c64(of_load_c64(weights, i_2 * OF_BLOCK_LANES + lane), of_load_c64(t_5, lane), &slow_path));
-            rare_2 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_c64(result, i_2 * OF_BLOCK_LANES + lane, softmax_4_c64(of_load_c64(weights, i_2 * OF_BLOCK_LANES + lane), of_load_c64(t_5, lane), &slow_path));
-        }
-    }
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
+        of_store_c64(result, i_2 * OF_BLOCK_LANES + lane, softmax_4_c64(of_load_c64(result, i_2 * OF_BLOCK_LANES + lane), of_load_c64(t_5, lane)));
 }
 
 static void loop_softmax_grad_x_c64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -581,11 +552,6 @@ static void loop_softmax_c128(OF_UNUSED ptrdiff_t rows, char *const *operands)
     tree_max_combine_f64 tree;
     OF_UNUSED const int64_t size = call->integers[1];
     tree_sum_combine_c128 tree_2;
-    const size_t weights_end = of_whole_lines(of_times(sizeof(of_c128), n));
-    char *const scratch = call->reserve(call, weights_end);
-    if (!scratch)
-        return;
-    of_stored_c128 *const restrict weights = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
         tree.part_1[OF_CHUNK] = (double){0};
@@ -597,30 +563,21 @@ static void loop_softmax_c128(OF_UNUSED ptrdiff_t rows, char *const *operands)
             uint32_t rare = 0;
             OF_FOR(i_2, chunk.count) {
                 of_slow_path slow_path = {.enabled = false};
-                of_store_c128(weights, chunk.start + i_2, softmax_weights_c128(of_load_c128(x, row * x_step + chunk.start + i_2), t_3, &slow_path));
+                of_store_c128(result, row * result_step + chunk.start + i_2, softmax_weights_c128(of_load_c128(x, row * x_step + chunk.start + i_2), t_3, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
             }
             if (rare) for (ptrdiff_t i_2 = 0; i_2 < chunk.count; i_2++) {
                 of_slow_path slow_path = {.enabled = true};
-                of_store_c128(weights, chunk.start + i_2, softmax_weights_c128(of_load_c128(x, row * x_step + chunk.start + i_2), t_3, &slow_path));
+                of_store_c128(result, row * result_step + chunk.start + i_2, softmax_weights_c128(of_load_c128(x, row * x_step + chunk.start + i_2), t_3, &slow_path));
             }
         }
         of_c128 t_4[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_c128();
-        OF_FOLD_PASS(sum_combine_c128, tree_2, n) OF_FOR(i_3, chunk.count) tree_2.part_1[i_3] = of_load_c128(weights, chunk.start + i_3);
+        OF_FOLD_PASS(sum_combine_c128, tree_2, n) OF_FOR(i_3, chunk.count)
+            tree_2.part_1[i_3] = of_load_c128(result, row * result_step + chunk.start + i_3);
         t_4[0] = tree_2.part_1[OF_CHUNK];
-        OF_PASS(n) {
-            uint32_t rare_2 = 0;
-            OF_FOR(i_4, chunk.count) {
-                of_slow_path slow_path = {.enabled = false};
-                of_store_c128(result, row * result_step + chunk.start + i_4, softmax_4_c128(of_load_c128(weights, chunk.start + i_4), t_4[0], &slow_path));
-                rare_2 |= of_select_u32(slow_path.needed, 1, 0);
-            }
-            if (rare_2) for (ptrdiff_t i_4 = 0; i_4 < chunk.count; i_4++) {
-                of_slow_path slow_path = {.enabled = true};
-                of_store_c128(result, row * result_step + chunk.start + i_4, softmax_4_c128(of_load_c128(weights, chunk.start + i_4), t_4[0], &slow_path));
-            }
-        }
+        OF_PASS(n) OF_FOR(i_4, chunk.count)
+            of_store_c128(result, row * result_step + chunk.start + i_4, softmax_4_c128(of_load_c128(result, row * result_step + chunk.start + i_4), t_4[0]));
     }
 }
 
@@ -633,11 +590,6 @@ static void loop_softmax_c128_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     tree_max_combine_f64 tree;
     OF_UNUSED const int64_t size = call->integers[1];
     tree_sum_combine_c128 tree_2;
-    const size_t weights_end = of_whole_lines(of_times(of_times(sizeof(of_c128), n), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, weights_end);
-    if (!scratch)
-        return;
-    of_stored_c128 *const restrict weights = (void *)(scratch);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(max_combine_f64, tree, n) OF_FOR_LANES
         tree.part_1[descent.top + lane] = softmax_1_c128(of_load_c128(x, descent.index * OF_BLOCK_LANES + lane));
@@ -648,30 +600,20 @@ static void loop_softmax_c128_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         uint32_t rare = 0;
         OF_FOR_LANES_AHEAD {
             of_slow_path slow_path = {.enabled = false};
-            of_store_c128(weights, i * OF_BLOCK_LANES + lane, softmax_weights_c128(of_load_c128(x, i * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane), &slow_path));
+            of_store_c128(result, i * OF_BLOCK_LANES + lane, softmax_weights_c128(of_load_c128(x, i * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane), &slow_path));
             rare |= of_select_u32(slow_path.needed, 1, 0);
         }
         if (rare) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_slow_path slow_path = {.enabled = true};
-            of_store_c128(weights, i * OF_BLOCK_LANES + lane, softmax_weights_c128(of_load_c128(x, i * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane), &slow_path));
+            of_store_c128(result, i * OF_BLOCK_LANES + lane, softmax_weights_c128(of_load_c128(x, i * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane), &slow_path));
         }
     }
     of_stored_c128 t_5[2 * OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_c128, tree_2, n) OF_FOR_LANES
-        tree_2.part_1[descent.top + lane] = of_load_c128(weights, descent.index * OF_BLOCK_LANES + lane);
+        tree_2.part_1[descent.top + lane] = of_load_c128(result, descent.index * OF_BLOCK_LANES + lane);
     OF_FOR_LANES of_store_c128(t_5, lane, tree_2.part_1[lane]);
-    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-        uint32_t rare_2 = 0;
-        OF_FOR_LANES_AHEAD {
-            of_slow_path slow_path = {.enabled = false};
-            of_store_c128(result, i_2 * OF_BLOCK_LANES + lane, softmax_4_c128(of_load_c128(weights, i_2 * OF_BLOCK_LANES + lane), of_load_c128(t_5, lane), &slow_path));
-            rare_2 |= of_select_u32(slow_path.needed, 1, 0);
-        }
-        if (rare_2) for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_slow_path slow_path = {.enabled = true};
-            of_store_c128(result, i_2 * OF_BLOCK_LANES + lane, softmax_4_c128(of_load_c128(weights, i_2 * OF_BLOCK_LANES + lane), of_load_c128(t_5, lane), &slow_path));
-        }
-    }
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
+        of_store_c128(result, i_2 * OF_BLOCK_LANES + lane, softmax_4_c128(of_load_c128(result, i_2 * OF_BLOCK_LANES + lane), of_load_c128(t_5, lane)));
 }
 
 static void loop_softmax_grad_x_c128(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -757,4 +699,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_softmax_op) = {"75b7ee4745c697b7", loops};
+const of_op_loops OF_LOOPS(_softmax_op) = {"5c3817fd286095d0", loops};

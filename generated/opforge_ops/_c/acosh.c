@@ -40,10 +40,10 @@ OF_INLINE of_c64 acosh_c64(of_c64 x)
     return of_complex_f32(of_abs_f32(turned.im), of_copysign_f32(turned.re, x.im));
 }
 
-OF_INLINE of_c64 acosh_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
+OF_INLINE of_c64 acosh_grad_x_c64(of_c64 grad, of_c64 x)
 {
     const of_c64 t = multiply_c64(sqrt_c64(subtract_c64_f32(x, 1.0f)), sqrt_c64(subtract_c64_f32(x, -1.0f)));
-    return divide_c64(grad, conj_c64(t), slow_path);
+    return divide_c64(grad, conj_c64(t));
 }
 
 OF_INLINE of_c128 acosh_c128(of_c128 x)
@@ -52,10 +52,10 @@ OF_INLINE of_c128 acosh_c128(of_c128 x)
     return of_complex_f64(of_abs_f64(turned.im), of_copysign_f64(turned.re, x.im));
 }
 
-OF_INLINE of_c128 acosh_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
+OF_INLINE of_c128 acosh_grad_x_c128(of_c128 grad, of_c128 x)
 {
     const of_c128 t = multiply_c128(sqrt_c128(subtract_c128_f64(x, 1.0)), sqrt_c128(subtract_c128_f64(x, -1.0)));
-    return divide_c128(grad, conj_c128(t), slow_path);
+    return divide_c128(grad, conj_c128(t));
 }
 
 OF_PAIRED_LOOP(acosh_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
@@ -63,9 +63,9 @@ OF_PAIRED_LOOP(acosh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(acosh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(acosh_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(acosh_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(acosh_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(acosh_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(acosh_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(acosh_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(acosh_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"acosh_f32", loop_acosh_f32},
@@ -79,4 +79,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(acosh_op) = {"eeac1789ca4bb15b", loops};
+const of_op_loops OF_LOOPS(acosh_op) = {"68e72bdbc61e89c3", loops};

@@ -37,11 +37,10 @@ OF_INLINE float angle_c64(of_c64 x)
     return of_atan2_f32(x.im, x.re);
 }
 
-OF_INLINE of_c64 angle_grad_x_c64(float grad, of_c64 x, of_slow_path *slow_path)
+OF_INLINE of_c64 angle_grad_x_c64(float grad, of_c64 x)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
-    const of_c64 t_2 = divide_c64(of_complex_f32(0.0f, grad), conj_c64(x), slow_path);
-    return of_select_c64(not_equal_c64(x, t), t_2, t);
+    return of_select_c64(not_equal_c64(x, t), divide_c64(of_complex_f32(0.0f, grad), conj_c64(x)), t);
 }
 
 OF_INLINE double angle_c128(of_c128 x)
@@ -49,11 +48,10 @@ OF_INLINE double angle_c128(of_c128 x)
     return of_atan2_f64(x.im, x.re);
 }
 
-OF_INLINE of_c128 angle_grad_x_c128(double grad, of_c128 x, of_slow_path *slow_path)
+OF_INLINE of_c128 angle_grad_x_c128(double grad, of_c128 x)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
-    const of_c128 t_2 = divide_c128(of_complex_f64(0.0, grad), conj_c128(x), slow_path);
-    return of_select_c128(not_equal_c128(x, t), t_2, t);
+    return of_select_c128(not_equal_c128(x, t), divide_c128(of_complex_f64(0.0, grad), conj_c128(x)), t);
 }
 
 OF_LOOP(angle_f32, OF_TAKES(f32), OF_RETURNS(f32))
@@ -61,9 +59,9 @@ OF_LONG_LOOP(angle_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LOOP(angle_f64, OF_TAKES(f64), OF_RETURNS(f64))
 OF_LONG_LOOP(angle_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(angle_c64, OF_TAKES(c64), OF_RETURNS(f32), 16)
-OF_SLOW_PATH_LOOP(angle_grad_x_c64, OF_TAKES(f32, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(angle_grad_x_c64, OF_TAKES(f32, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(angle_c128, OF_TAKES(c128), OF_RETURNS(f64), 8)
-OF_SLOW_PATH_LOOP(angle_grad_x_c128, OF_TAKES(f64, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(angle_grad_x_c128, OF_TAKES(f64, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"angle_f32", loop_angle_f32},
@@ -77,4 +75,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(angle_op) = {"5e3fa2d17b5dde91", loops};
+const of_op_loops OF_LOOPS(angle_op) = {"7160787b05667cfc", loops};

@@ -36,16 +36,16 @@ OF_INLINE double asin_grad_x_f64(double grad, double x)
     return grad / (of_sqrt_f64((-x) - (-1.0)) * of_sqrt_f64(x - (-1.0)));
 }
 
-OF_INLINE of_c64 asin_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
+OF_INLINE of_c64 asin_grad_x_c64(of_c64 grad, of_c64 x)
 {
     const of_c64 t = multiply_c64(sqrt_c64(subtract_c64_f32(negative_c64(x), -1.0f)), sqrt_c64(subtract_c64_f32(x, -1.0f)));
-    return divide_c64(grad, conj_c64(t), slow_path);
+    return divide_c64(grad, conj_c64(t));
 }
 
-OF_INLINE of_c128 asin_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
+OF_INLINE of_c128 asin_grad_x_c128(of_c128 grad, of_c128 x)
 {
     const of_c128 t = multiply_c128(sqrt_c128(subtract_c128_f64(negative_c128(x), -1.0)), sqrt_c128(subtract_c128_f64(x, -1.0)));
-    return divide_c128(grad, conj_c128(t), slow_path);
+    return divide_c128(grad, conj_c128(t));
 }
 
 OF_PAIRED_LOOP(asin_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
@@ -53,9 +53,9 @@ OF_PAIRED_LOOP(asin_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(asin_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(asin_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(asin_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(asin_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(asin_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(asin_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(asin_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(asin_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"asin_f32", loop_asin_f32},
@@ -69,4 +69,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(asin_op) = {"747af91e328d1947", loops};
+const of_op_loops OF_LOOPS(asin_op) = {"ccde524dc031a6f9", loops};

@@ -36,9 +36,9 @@ OF_INLINE of_c64 asinh_c64(of_c64 x)
     return of_complex_f32(t.im, t.re);
 }
 
-OF_INLINE of_c64 asinh_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
+OF_INLINE of_c64 asinh_grad_x_c64(of_c64 grad, of_c64 x)
 {
-    return divide_c64(grad, conj_c64(hypot_one_c64(x)), slow_path);
+    return divide_c64(grad, conj_c64(hypot_one_c64(x)));
 }
 
 OF_INLINE of_c128 asinh_c128(of_c128 x)
@@ -47,9 +47,9 @@ OF_INLINE of_c128 asinh_c128(of_c128 x)
     return of_complex_f64(t.im, t.re);
 }
 
-OF_INLINE of_c128 asinh_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
+OF_INLINE of_c128 asinh_grad_x_c128(of_c128 grad, of_c128 x)
 {
-    return divide_c128(grad, conj_c128(hypot_one_c128(x)), slow_path);
+    return divide_c128(grad, conj_c128(hypot_one_c128(x)));
 }
 
 OF_PAIRED_LOOP(asinh_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
@@ -57,9 +57,9 @@ OF_PAIRED_LOOP(asinh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
 OF_LONG_LOOP(asinh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(asinh_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(asinh_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(asinh_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(asinh_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(asinh_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(asinh_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(asinh_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"asinh_f32", loop_asinh_f32},
@@ -73,4 +73,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(asinh_op) = {"6112e5839e03c9af", loops};
+const of_op_loops OF_LOOPS(asinh_op) = {"4321b7cf17c8c69c", loops};

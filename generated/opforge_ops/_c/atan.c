@@ -38,9 +38,9 @@ OF_INLINE of_c64 atan_c64(of_c64 x)
     return of_complex_f32(t.im, t.re);
 }
 
-OF_INLINE of_c64 atan_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
+OF_INLINE of_c64 atan_grad_x_c64(of_c64 grad, of_c64 x)
 {
-    return multiply_c64(grad, conj_c64(atan_slope_c64(x, slow_path)));
+    return multiply_c64(grad, conj_c64(atan_slope_c64(x)));
 }
 
 OF_INLINE of_c128 atan_c128(of_c128 x)
@@ -49,9 +49,9 @@ OF_INLINE of_c128 atan_c128(of_c128 x)
     return of_complex_f64(t.im, t.re);
 }
 
-OF_INLINE of_c128 atan_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
+OF_INLINE of_c128 atan_grad_x_c128(of_c128 grad, of_c128 x)
 {
-    return multiply_c128(grad, conj_c128(atan_slope_c128(x, slow_path)));
+    return multiply_c128(grad, conj_c128(atan_slope_c128(x)));
 }
 
 OF_PAIRED_LOOP(atan_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
@@ -59,9 +59,9 @@ OF_LONG_LOOP(atan_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(atan_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(atan_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(atan_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(atan_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(atan_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(atan_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(atan_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(atan_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"atan_f32", loop_atan_f32},
@@ -75,4 +75,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(atan_op) = {"84a76a4aaa4e6f99", loops};
+const of_op_loops OF_LOOPS(atan_op) = {"507f708003ac9ceb", loops};

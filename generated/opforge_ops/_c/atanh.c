@@ -32,16 +32,14 @@ OF_INLINE double atanh_grad_x_f64(double grad, double x)
     return (grad / (1.0 - x)) / (1.0 + x);
 }
 
-OF_INLINE of_c64 atanh_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
+OF_INLINE of_c64 atanh_grad_x_c64(of_c64 grad, of_c64 x)
 {
-    const of_c64 t = divide_c64(grad, conj_c64(subtract_f32_c64(1.0f, x)), slow_path);
-    return divide_c64(t, conj_c64(add_f32_c64(1.0f, x)), slow_path);
+    return divide_c64(divide_c64(grad, conj_c64(subtract_f32_c64(1.0f, x))), conj_c64(add_f32_c64(1.0f, x)));
 }
 
-OF_INLINE of_c128 atanh_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
+OF_INLINE of_c128 atanh_grad_x_c128(of_c128 grad, of_c128 x)
 {
-    const of_c128 t = divide_c128(grad, conj_c128(subtract_f64_c128(1.0, x)), slow_path);
-    return divide_c128(t, conj_c128(add_f64_c128(1.0, x)), slow_path);
+    return divide_c128(divide_c128(grad, conj_c128(subtract_f64_c128(1.0, x))), conj_c128(add_f64_c128(1.0, x)));
 }
 
 OF_PAIRED_LOOP(atanh_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
@@ -49,9 +47,9 @@ OF_LONG_LOOP(atanh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(atanh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(atanh_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(atanh_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(atanh_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(atanh_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(atanh_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(atanh_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(atanh_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"atanh_f32", loop_atanh_f32},
@@ -65,4 +63,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(atanh_op) = {"135ab057f733764a", loops};
+const of_op_loops OF_LOOPS(atanh_op) = {"217e09a186029ef6", loops};

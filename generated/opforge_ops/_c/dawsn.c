@@ -319,4 +319,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(dawsn_op) = {"85be859791f9c8b7", loops};
+const of_op_loops OF_LOOPS(dawsn_op) = {"657c3c3ebb11010a", loops};

@@ -40,26 +40,24 @@ OF_INLINE double divide_grad_x2_f64(double grad, double x1, double x2)
     return (-grad) * ((x1 / x2) / x2);
 }
 
-OF_INLINE of_c64 divide_grad_x1_c64(of_c64 grad, of_c64 x2, of_slow_path *slow_path)
+OF_INLINE of_c64 divide_grad_x1_c64(of_c64 grad, of_c64 x2)
 {
-    return divide_c64(grad, conj_c64(x2), slow_path);
+    return divide_c64(grad, conj_c64(x2));
 }
 
-OF_INLINE of_c64 divide_grad_x2_c64(of_c64 grad, of_c64 x1, of_c64 x2, of_slow_path *slow_path)
+OF_INLINE of_c64 divide_grad_x2_c64(of_c64 grad, of_c64 x1, of_c64 x2)
 {
-    const of_c64 t = conj_c64(divide_c64(divide_c64(x1, x2, slow_path), x2, slow_path));
-    return multiply_c64(negative_c64(grad), t);
+    return multiply_c64(negative_c64(grad), conj_c64(divide_c64(divide_c64(x1, x2), x2)));
 }
 
-OF_INLINE of_c128 divide_grad_x1_c128(of_c128 grad, of_c128 x2, of_slow_path *slow_path)
+OF_INLINE of_c128 divide_grad_x1_c128(of_c128 grad, of_c128 x2)
 {
-    return divide_c128(grad, conj_c128(x2), slow_path);
+    return divide_c128(grad, conj_c128(x2));
 }
 
-OF_INLINE of_c128 divide_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2, of_slow_path *slow_path)
+OF_INLINE of_c128 divide_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2)
 {
-    const of_c128 t = divide_c128(divide_c128(x1, x2, slow_path), x2, slow_path);
-    return multiply_c128(negative_c128(grad), conj_c128(t));
+    return multiply_c128(negative_c128(grad), conj_c128(divide_c128(divide_c128(x1, x2), x2)));
 }
 
 OF_LONG_LOOP(divide_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
@@ -68,12 +66,12 @@ OF_LONG_LOOP(divide_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(divide_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(divide_grad_x1_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(divide_grad_x2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
-OF_SLOW_PATH_LOOP(divide_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(divide_grad_x1_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(divide_grad_x2_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(divide_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(divide_grad_x1_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(divide_grad_x2_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(divide_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
+OF_LONG_LOOP(divide_grad_x1_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
+OF_LONG_LOOP(divide_grad_x2_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16)
+OF_LONG_LOOP(divide_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
+OF_LONG_LOOP(divide_grad_x1_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
+OF_LONG_LOOP(divide_grad_x2_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"divide_f32", loop_divide_f32},
@@ -91,4 +89,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(divide_op) = {"5ea98543674a5ae0", loops};
+const of_op_loops OF_LOOPS(divide_op) = {"65091dfffc05ff9e", loops};

@@ -260,4 +260,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erfcx_op) = {"a29ce3507934e43c", loops};
+const of_op_loops OF_LOOPS(erfcx_op) = {"87b47f539b1f937c", loops};

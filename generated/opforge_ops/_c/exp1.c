@@ -600,4 +600,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp1_op) = {"2addfb6a37417e6d", loops};
+const of_op_loops OF_LOOPS(exp1_op) = {"48f49530748efaa8", loops};

@@ -58,12 +58,12 @@ OF_INLINE of_c64 lambertw_grad_z_branch2_f32(float z, of_c64 rise)
 
 OF_INLINE of_c64 lambertw_grad_z_branch1_f32(of_c64 result, of_c64 rise, of_slow_path *slow_path)
 {
-    return divide_c64(exp_c64(negative_c64(result), slow_path), rise, slow_path);
+    return divide_c64(exp_c64(negative_c64(result), slow_path), rise);
 }
 
-OF_INLINE of_c64 lambertw_grad_z_branch3_f32(of_c64 rise, float z, of_slow_path *slow_path)
+OF_INLINE of_c64 lambertw_grad_z_branch3_f32(of_c64 rise, float z)
 {
-    const of_c64 t = subtract_f32_c64(1.0f, divide_c64(of_complex_f32(1.0f, 0.0f), rise, slow_path));
+    const of_c64 t = subtract_f32_c64(1.0f, divide_c64(of_complex_f32(1.0f, 0.0f), rise));
     return divide_c64_f32(t, z);
 }
 
@@ -95,12 +95,12 @@ OF_INLINE of_c128 lambertw_grad_z_branch2_f64(double z, of_c128 rise)
 
 OF_INLINE of_c128 lambertw_grad_z_branch1_f64(of_c128 result, of_c128 rise, of_slow_path *slow_path)
 {
-    return divide_c128(exp_c128(negative_c128(result), slow_path), rise, slow_path);
+    return divide_c128(exp_c128(negative_c128(result), slow_path), rise);
 }
 
-OF_INLINE of_c128 lambertw_grad_z_branch3_f64(of_c128 rise, double z, of_slow_path *slow_path)
+OF_INLINE of_c128 lambertw_grad_z_branch3_f64(of_c128 rise, double z)
 {
-    const of_c128 t = subtract_f64_c128(1.0, divide_c128(of_complex_f64(1.0, 0.0), rise, slow_path));
+    const of_c128 t = subtract_f64_c128(1.0, divide_c128(of_complex_f64(1.0, 0.0), rise));
     return divide_c128_f64(t, z);
 }
 
@@ -132,13 +132,13 @@ OF_INLINE of_c64 lambertw_grad_z_branch2_c64(of_c64 z, of_c64 rise)
 
 OF_INLINE of_c64 lambertw_grad_z_branch1_c64(of_c64 result, of_c64 rise, of_slow_path *slow_path)
 {
-    return divide_c64(exp_c64(negative_c64(result), slow_path), rise, slow_path);
+    return divide_c64(exp_c64(negative_c64(result), slow_path), rise);
 }
 
-OF_INLINE of_c64 lambertw_grad_z_branch3_c64(of_c64 rise, of_c64 z, of_slow_path *slow_path)
+OF_INLINE of_c64 lambertw_grad_z_branch3_c64(of_c64 rise, of_c64 z)
 {
-    const of_c64 t = subtract_f32_c64(1.0f, divide_c64(of_complex_f32(1.0f, 0.0f), rise, slow_path));
-    return divide_c64(t, z, slow_path);
+    const of_c64 t = subtract_f32_c64(1.0f, divide_c64(of_complex_f32(1.0f, 0.0f), rise));
+    return divide_c64(t, z);
 }
 
 OF_INLINE of_c128 lambertw_grad_z_branch2_c128(of_c128 z, of_c128 rise)
@@ -169,13 +169,13 @@ OF_INLINE of_c128 lambertw_grad_z_branch2_c128(of_c128 z, of_c128 rise)
 
 OF_INLINE of_c128 lambertw_grad_z_branch1_c128(of_c128 result, of_c128 rise, of_slow_path *slow_path)
 {
-    return divide_c128(exp_c128(negative_c128(result), slow_path), rise, slow_path);
+    return divide_c128(exp_c128(negative_c128(result), slow_path), rise);
 }
 
-OF_INLINE of_c128 lambertw_grad_z_branch3_c128(of_c128 rise, of_c128 z, of_slow_path *slow_path)
+OF_INLINE of_c128 lambertw_grad_z_branch3_c128(of_c128 rise, of_c128 z)
 {
-    const of_c128 t = subtract_f64_c128(1.0, divide_c128(of_complex_f64(1.0, 0.0), rise, slow_path));
-    return divide_c128(t, z, slow_path);
+    const of_c128 t = subtract_f64_c128(1.0, divide_c128(of_complex_f64(1.0, 0.0), rise));
+    return divide_c128(t, z);
 }
 
 OF_INLINE void lambertw_part1_f32(float z, bool has_k, int64_t k, double *result, double *result_2, int64_t *result_3)
@@ -318,7 +318,7 @@ OF_LONG_LOOP(lambertw_grad_z_part1_f32, OF_TAKES(c64), OF_WRITES(f32, c64), 16)
 OF_LONG_LOOP(lambertw_grad_z_branch2_f32, OF_TAKES(f32, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(lambertw_grad_z_part3_f32, OF_TAKES(c64, f32, c64, c64), OF_WRITES(f32, f32, c64), 16)
 OF_SLOW_PATH_LOOP(lambertw_grad_z_branch1_f32, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(lambertw_grad_z_branch3_f32, OF_TAKES(c64, f32), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(lambertw_grad_z_branch3_f32, OF_TAKES(c64, f32), OF_RETURNS(c64), 16)
 OF_LOOP(lambertw_grad_z_part6_f32, OF_TAKES(f32, c64, c64, c64), OF_RETURNS(f32))
 OF_LOOP(lambertw_part1_f64, OF_TAKES(b, i64), OF_WRITES(f64, i64))
 OF_COMPLEX_LOOP(lambertw_part3_f64, OF_TAKES(c128), OF_RETURNS(c128))
@@ -326,7 +326,7 @@ OF_LONG_LOOP(lambertw_grad_z_part1_f64, OF_TAKES(c128), OF_WRITES(f64, c128), 8)
 OF_LONG_LOOP(lambertw_grad_z_branch2_f64, OF_TAKES(f64, c128), OF_RETURNS(c128), 8)
 OF_LONG_LOOP(lambertw_grad_z_part3_f64, OF_TAKES(c128, f64, c128, c128), OF_WRITES(f64, f64, c128), 8)
 OF_SLOW_PATH_LOOP(lambertw_grad_z_branch1_f64, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(lambertw_grad_z_branch3_f64, OF_TAKES(c128, f64), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(lambertw_grad_z_branch3_f64, OF_TAKES(c128, f64), OF_RETURNS(c128), 8)
 OF_LOOP(lambertw_grad_z_part6_f64, OF_TAKES(f64, c128, c128, c128), OF_RETURNS(f64))
 OF_LOOP(lambertw_part1_c64, OF_TAKES(c64, b, i64), OF_WRITES(f64, f64, i64))
 OF_LOOP(lambertw_part3_c64, OF_TAKES(c128), OF_RETURNS(c64))
@@ -334,7 +334,7 @@ OF_LONG_LOOP(lambertw_grad_z_part1_c64, OF_TAKES(c64), OF_WRITES(f32, c64), 16)
 OF_LONG_LOOP(lambertw_grad_z_branch2_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(lambertw_grad_z_part3_c64, OF_TAKES(c64, f32, c64, c64), OF_WRITES(f32, f32, c64), 16)
 OF_SLOW_PATH_LOOP(lambertw_grad_z_branch1_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(lambertw_grad_z_branch3_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(lambertw_grad_z_branch3_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LOOP(lambertw_grad_z_part6_c64, OF_TAKES(f32, c64, c64, c64), OF_RETURNS(c64))
 OF_LOOP(lambertw_part1_c128, OF_TAKES(c128, b, i64), OF_WRITES(f64, f64, i64))
 OF_COMPLEX_LOOP(lambertw_part3_c128, OF_TAKES(c128), OF_RETURNS(c128))
@@ -342,7 +342,7 @@ OF_LONG_LOOP(lambertw_grad_z_part1_c128, OF_TAKES(c128), OF_WRITES(f64, c128), 8
 OF_LONG_LOOP(lambertw_grad_z_branch2_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 OF_LONG_LOOP(lambertw_grad_z_part3_c128, OF_TAKES(c128, f64, c128, c128), OF_WRITES(f64, f64, c128), 8)
 OF_SLOW_PATH_LOOP(lambertw_grad_z_branch1_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(lambertw_grad_z_branch3_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(lambertw_grad_z_branch3_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 OF_LOOP(lambertw_grad_z_part6_c128, OF_TAKES(f64, c128, c128, c128), OF_RETURNS(c128))
 
 static void of_stages_lambertw_f32(ptrdiff_t n, char *const *operands)
@@ -379,7 +379,7 @@ static void of_stages_lambertw_grad_z_f32(ptrdiff_t n, char *const *operands)
     OF_BRANCH(t, f32, lambertw_grad_z_branch2_f32, (f32, c64, c64), 2, 16, true, z, rise, rise_2)
     OF_STAGE(lambertw_grad_z_part3_f32, result, t, rise_2, rise, t_2, t_3, rise_3)
     OF_BRANCH(t_2, f32, lambertw_grad_z_branch1_f32, (c64, c64, c64), 2, 16, false, result, rise_3, t_4)
-    OF_BRANCH(t_3, f32, lambertw_grad_z_branch3_f32, (c64, f32, c64), 2, 16, false, rise_3, z, t_5)
+    OF_BRANCH(t_3, f32, lambertw_grad_z_branch3_f32, (c64, f32, c64), 2, 16, true, rise_3, z, t_5)
     OF_STAGE(lambertw_grad_z_part6_f32, t_2, t_4, t_5, grad, result_2)
 }
 OF_STAGED_LOOP(lambertw_grad_z_f32, OF_TAKES(c64, f32, c64), OF_RETURNS(f32))
@@ -417,7 +417,7 @@ static void of_stages_lambertw_grad_z_f64(ptrdiff_t n, char *const *operands)
     OF_BRANCH(t, f64, lambertw_grad_z_branch2_f64, (f64, c128, c128), 2, 8, true, z, rise, rise_2)
     OF_STAGE(lambertw_grad_z_part3_f64, result, t, rise_2, rise, t_2, t_3, rise_3)
     OF_BRANCH(t_2, f64, lambertw_grad_z_branch1_f64, (c128, c128, c128), 2, 8, false, result, rise_3, t_4)
-    OF_BRANCH(t_3, f64, lambertw_grad_z_branch3_f64, (c128, f64, c128), 2, 8, false, rise_3, z, t_5)
+    OF_BRANCH(t_3, f64, lambertw_grad_z_branch3_f64, (c128, f64, c128), 2, 8, true, rise_3, z, t_5)
     OF_STAGE(lambertw_grad_z_part6_f64, t_2, t_4, t_5, grad, result_2)
 }
 OF_STAGED_LOOP(lambertw_grad_z_f64, OF_TAKES(c128, f64, c128), OF_RETURNS(f64))
@@ -456,7 +456,7 @@ static void of_stages_lambertw_grad_z_c64(ptrdiff_t n, char *const *operands)
     OF_BRANCH(t, f32, lambertw_grad_z_branch2_c64, (c64, c64, c64), 2, 16, true, z, rise, rise_2)
     OF_STAGE(lambertw_grad_z_part3_c64, result, t, rise_2, rise, t_2, t_3, rise_3)
     OF_BRANCH(t_2, f32, lambertw_grad_z_branch1_c64, (c64, c64, c64), 2, 16, false, result, rise_3, t_4)
-    OF_BRANCH(t_3, f32, lambertw_grad_z_branch3_c64, (c64, c64, c64), 2, 16, false, rise_3, z, t_5)
+    OF_BRANCH(t_3, f32, lambertw_grad_z_branch3_c64, (c64, c64, c64), 2, 16, true, rise_3, z, t_5)
     OF_STAGE(lambertw_grad_z_part6_c64, t_2, t_4, t_5, grad, result_2)
 }
 OF_STAGED_LOOP(lambertw_grad_z_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64))
@@ -495,7 +495,7 @@ static void of_stages_lambertw_grad_z_c128(ptrdiff_t n, char *const *operands)
     OF_BRANCH(t, f64, lambertw_grad_z_branch2_c128, (c128, c128, c128), 2, 8, true, z, rise, rise_2)
     OF_STAGE(lambertw_grad_z_part3_c128, result, t, rise_2, rise, t_2, t_3, rise_3)
     OF_BRANCH(t_2, f64, lambertw_grad_z_branch1_c128, (c128, c128, c128), 2, 8, false, result, rise_3, t_4)
-    OF_BRANCH(t_3, f64, lambertw_grad_z_branch3_c128, (c128, c128, c128), 2, 8, false, rise_3, z, t_5)
+    OF_BRANCH(t_3, f64, lambertw_grad_z_branch3_c128, (c128, c128, c128), 2, 8, true, rise_3, z, t_5)
     OF_STAGE(lambertw_grad_z_part6_c128, t_2, t_4, t_5, grad, result_2)
 }
 OF_STAGED_LOOP(lambertw_grad_z_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128))
@@ -516,4 +516,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(lambertw_op) = {"7bbf843e795a002d", loops};
+const of_op_loops OF_LOOPS(lambertw_op) = {"0cc64c50827b7378", loops};

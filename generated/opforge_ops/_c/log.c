@@ -17,14 +17,14 @@ OF_INLINE double log_grad_x_f64(double grad, double x)
     return grad / x;
 }
 
-OF_INLINE of_c64 log_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
+OF_INLINE of_c64 log_grad_x_c64(of_c64 grad, of_c64 x)
 {
-    return divide_c64(grad, conj_c64(x), slow_path);
+    return divide_c64(grad, conj_c64(x));
 }
 
-OF_INLINE of_c128 log_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
+OF_INLINE of_c128 log_grad_x_c128(of_c128 grad, of_c128 x)
 {
-    return divide_c128(grad, conj_c128(x), slow_path);
+    return divide_c128(grad, conj_c128(x));
 }
 
 OF_ARRAY_LOOP(log_f32, of_log_array_f32, f32)
@@ -32,9 +32,9 @@ OF_LONG_LOOP(log_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_ARRAY_LOOP(log_f64, of_log_array_f64, f64)
 OF_LONG_LOOP(log_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(log_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(log_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(log_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(log_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(log_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(log_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"log_f32", loop_log_f32},
@@ -48,4 +48,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(log_op) = {"51658e89ec15f6b0", loops};
+const of_op_loops OF_LOOPS(log_op) = {"5752f3b52d025a3e", loops};

@@ -67,9 +67,9 @@ OF_INLINE of_c64 log10_c64(of_c64 x)
     return of_complex_f32(of_unfused(0.5f * of_log10_f32(square_2)) + t_6, of_atan2_f32(x.im, x.re) * 0.4342945f);
 }
 
-OF_INLINE of_c64 log10_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
+OF_INLINE of_c64 log10_grad_x_c64(of_c64 grad, of_c64 x)
 {
-    return divide_c64(multiply_c64_f32(grad, 0.4342945f), conj_c64(x), slow_path);
+    return divide_c64(multiply_c64_f32(grad, 0.4342945f), conj_c64(x));
 }
 
 OF_INLINE of_c128 log10_c128(of_c128 x)
@@ -122,9 +122,9 @@ OF_INLINE of_c128 log10_c128(of_c128 x)
     return of_complex_f64(of_unfused(0.5 * of_log10_f64(square_2)) + t_6, of_atan2_f64(x.im, x.re) * 0.4342944819032518);
 }
 
-OF_INLINE of_c128 log10_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
+OF_INLINE of_c128 log10_grad_x_c128(of_c128 grad, of_c128 x)
 {
-    return divide_c128(multiply_c128_f64(grad, 0.4342944819032518), conj_c128(x), slow_path);
+    return divide_c128(multiply_c128_f64(grad, 0.4342944819032518), conj_c128(x));
 }
 
 OF_ARRAY_LOOP(log10_f32, of_log10_array_f32, f32)
@@ -132,9 +132,9 @@ OF_LONG_LOOP(log10_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_ARRAY_LOOP(log10_f64, of_log10_array_f64, f64)
 OF_LONG_LOOP(log10_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(log10_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(log10_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(log10_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(log10_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(log10_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(log10_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"log10_f32", loop_log10_f32},
@@ -148,4 +148,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(log10_op) = {"cd8991875b635014", loops};
+const of_op_loops OF_LOOPS(log10_op) = {"2daa731c1274398e", loops};

@@ -21,16 +21,16 @@ OF_INLINE double log1p_grad_x_f64(double grad, double x)
     return grad / w;
 }
 
-OF_INLINE of_c64 log1p_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
+OF_INLINE of_c64 log1p_grad_x_c64(of_c64 grad, of_c64 x)
 {
     const of_c64 w = add_f32_c64(1.0f, x);
-    return divide_c64(grad, conj_c64(w), slow_path);
+    return divide_c64(grad, conj_c64(w));
 }
 
-OF_INLINE of_c128 log1p_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
+OF_INLINE of_c128 log1p_grad_x_c128(of_c128 grad, of_c128 x)
 {
     const of_c128 w = add_f64_c128(1.0, x);
-    return divide_c128(grad, conj_c128(w), slow_path);
+    return divide_c128(grad, conj_c128(w));
 }
 
 OF_ARRAY_LOOP(log1p_f32, of_log1p_array_f32, f32)
@@ -38,9 +38,9 @@ OF_LONG_LOOP(log1p_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_ARRAY_LOOP(log1p_f64, of_log1p_array_f64, f64)
 OF_LONG_LOOP(log1p_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(log1p_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(log1p_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(log1p_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(log1p_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(log1p_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(log1p_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"log1p_f32", loop_log1p_f32},
@@ -54,4 +54,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(log1p_op) = {"99ef649a481541e9", loops};
+const of_op_loops OF_LOOPS(log1p_op) = {"bfe917dd40edce2b", loops};

@@ -19,14 +19,14 @@ OF_INLINE double log2_grad_x_f64(double grad, double x)
     return (grad * 1.4426950408889634) / x;
 }
 
-OF_INLINE of_c64 log2_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
+OF_INLINE of_c64 log2_grad_x_c64(of_c64 grad, of_c64 x)
 {
-    return divide_c64(multiply_c64_f32(grad, 1.442695f), conj_c64(x), slow_path);
+    return divide_c64(multiply_c64_f32(grad, 1.442695f), conj_c64(x));
 }
 
-OF_INLINE of_c128 log2_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
+OF_INLINE of_c128 log2_grad_x_c128(of_c128 grad, of_c128 x)
 {
-    return divide_c128(multiply_c128_f64(grad, 1.4426950408889634), conj_c128(x), slow_path);
+    return divide_c128(multiply_c128_f64(grad, 1.4426950408889634), conj_c128(x));
 }
 
 OF_ARRAY_LOOP(log2_f32, of_log2_array_f32, f32)
@@ -34,9 +34,9 @@ OF_LONG_LOOP(log2_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_ARRAY_LOOP(log2_f64, of_log2_array_f64, f64)
 OF_LONG_LOOP(log2_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(log2_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(log2_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(log2_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(log2_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(log2_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(log2_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"log2_f32", loop_log2_f32},
@@ -50,4 +50,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(log2_op) = {"8d56442e66da4759", loops};
+const of_op_loops OF_LOOPS(log2_op) = {"b3d98c621c135313", loops};

@@ -29,6 +29,8 @@
 #include "shared/multiply_c128_f64.h"
 #include "shared/multiply_c64.h"
 #include "shared/multiply_c64_f32.h"
+#include "shared/not_equal_c128.h"
+#include "shared/not_equal_c64.h"
 #include "shared/relu_f32.h"
 #include "shared/relu_f64.h"
 #include "shared/sigmoid_c128.h"
@@ -48,99 +50,6 @@ OF_FALLBACK float logaddexp_rare_f32(float x2, float x1)
     const of_wide t_4 = of_exp_wide(of_widened_wide(of_f32_to_wide(smaller), t_2));
     const float widened = of_wide_to_f32(of_add_wide(t_3, t_4));
     return widened;
-}
-
-OF_FALLBACK float logaddexp_rare_f32_2(float x2, float x1, of_slow_path *slow_path)
-{
-    const bool t = x2 < x1;
-    const float larger = of_select_f32(t, x1, x2);
-    const float smaller = of_select_f32(t, x2, x1);
-    const of_f32x2 t_2 = of_add_f32x2(of_expm1_f32x2(of_f32_to_f32x2(larger)), of_exp_f32x2(of_f32_to_f32x2(smaller)));
-    const float doubled = of_f32x2_to_f32(t_2);
-    const bool t_3 = x1 == x2;
-    const float t_4 = -larger;
-    const float total = smaller + t_4;
-    const float t_5 = of_select_f32(t_3, 0.0f, total);
-    const bool t_6 = t_5 < (-800.0f);
-    const float a = of_select_f32(t_6, -800.0f, t_5);
-    const float power = of_rint_f32(a * 1.442695f);
-    const float t_7 = -power;
-    const float r = of_fma_f32(t_7, 0.6931472f, a);
-    const float t_8 = 0.5f * r;
-    const float head = of_fma_f32(t_8, r, r);
-    const float rough = 1.0f + head;
-    const float b_part = total - smaller;
-    const float t_9 = of_select_f32(t_3, 0.0f, (smaller - (total - b_part)) + (t_4 - b_part));
-    const float a_error = of_select_f32(t_6, 0.0f, t_9);
-    const float total_2 = of_fma_f32(0.00019958447f, r, 0.0013933715f);
-    const float total_3 = of_fma_f32(total_2, r, 0.008333192f);
-    const float total_4 = of_fma_f32(total_3, r, 0.041666478f);
-    const float single = of_fma_f32(total_4, r, 0.16666667f);
-    const float tail = of_fma_f32((r * r) * r, single, of_fma_f32(t_8, r, r - head));
-    const float rough_error = (1.0f - rough) + head;
-    const float tail_2 = of_fma_f32(of_fma_f32(t_7, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
-    const float growth = rough + tail_2;
-    const float factor = of_power_of_two_f32(power + 64.0f) * 5.421011e-20f;
-    const float share = growth * factor;
-    const float bottom = 1.0f + (0.5f * share);
-    const float inverse = 1.0f / bottom;
-    const float gain = share * inverse;
-    const float t_10 = 1.1754944e-38f + (((32.0f * 1.1920929e-07f) * gain) * (1.0f - smaller));
-    const float excess = (of_takes_slow_path(of_abs_f32(doubled) < t_10, slow_path) ? logaddexp_rare_f32(x2, x1) : doubled);
-    return of_log1p_f32(excess);
-}
-
-OF_INLINE float logaddexp_f32(float x1, float x2, of_slow_path *slow_path)
-{
-    const bool t = x2 < x1;
-    const float larger = of_select_f32(t, x1, x2);
-    const bool t_2 = x1 == x2;
-    const float smaller = of_select_f32(t, x2, x1);
-    const float t_3 = -larger;
-    const float total = smaller + t_3;
-    const float t_4 = of_select_f32(t_2, 0.0f, total);
-    const bool t_5 = t_4 < (-800.0f);
-    const float a = of_select_f32(t_5, -800.0f, t_4);
-    const float power = of_rint_f32(a * 1.442695f);
-    const float t_6 = -power;
-    const float r = of_fma_f32(t_6, 0.6931472f, a);
-    const float t_7 = 0.5f * r;
-    const float head = of_fma_f32(t_7, r, r);
-    const float rough = 1.0f + head;
-    const float b_part = total - smaller;
-    const float t_8 = of_select_f32(t_2, 0.0f, (smaller - (total - b_part)) + (t_3 - b_part));
-    const float a_error = of_select_f32(t_5, 0.0f, t_8);
-    const float total_2 = of_fma_f32(0.00019958447f, r, 0.0013933715f);
-    const float total_3 = of_fma_f32(total_2, r, 0.008333192f);
-    const float total_4 = of_fma_f32(total_3, r, 0.041666478f);
-    const float single = of_fma_f32(total_4, r, 0.16666667f);
-    const float tail = of_fma_f32((r * r) * r, single, of_fma_f32(t_7, r, r - head));
-    const float rough_error = (1.0f - rough) + head;
-    const float tail_2 = of_fma_f32(of_fma_f32(t_6, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
-    const float growth = rough + tail_2;
-    const float factor = of_power_of_two_f32(power + 64.0f) * 5.421011e-20f;
-    const float share = growth * factor;
-    const float t_9 = 0.5f * share;
-    const float bottom = 1.0f + t_9;
-    const float inverse = 1.0f / bottom;
-    const float gain = share * inverse;
-    const float total_5 = larger + gain;
-    const float b_part_2 = total_5 - larger;
-    const float total_error = (larger - (total_5 - b_part_2)) + (gain - b_part_2);
-    const float z = gain * gain;
-    const float total_6 = of_fma_f32(0.000118351854f, z, 0.00041885788f);
-    const float total_7 = of_fma_f32(total_6, z, 0.0022355537f);
-    const float total_8 = of_fma_f32(total_7, z, 0.012499672f);
-    const float single_2 = of_fma_f32(total_8, z, 0.08333334f);
-    const float t_10 = -gain;
-    const float growth_error = (rough - growth) + tail_2;
-    const float error = growth_error * factor;
-    const float bottom_error = (1.0f - bottom) + t_9;
-    const float rest = of_fma_f32(t_10, of_fma_f32(0.5f, error, bottom_error), of_fma_f32(t_10, bottom, share) + error);
-    const float error_2 = of_fma_f32(gain * z, single_2, (rest * inverse) * of_fma_f32(0.28f, z, 1.0f));
-    const float t_11 = of_select_f32(of_abs_f32(total_5) < of_inf_f32, total_error + error_2, 0.0f);
-    const float usual = total_5 + t_11;
-    return (of_takes_slow_path(of_abs_f32(usual) < (gain / 6.0f), slow_path) ? logaddexp_rare_f32_2(x2, x1, slow_path) : usual);
 }
 
 OF_INLINE float logaddexp_grad_x1_f32(float grad, float x1, float x2)
@@ -165,115 +74,6 @@ OF_FALLBACK double logaddexp_rare_f64(double x2, double x1)
     const of_wide t_4 = of_exp_wide(of_widened_wide(of_f64_to_wide(smaller), t_2));
     const double widened = of_wide_to_f64(of_add_wide(t_3, t_4));
     return widened;
-}
-
-OF_FALLBACK double logaddexp_rare_f64_2(double x2, double x1, of_slow_path *slow_path)
-{
-    const bool t = x2 < x1;
-    const double larger = of_select_f64(t, x1, x2);
-    const double smaller = of_select_f64(t, x2, x1);
-    const of_f64x2 t_2 = of_add_f64x2(of_expm1_f64x2(of_f64_to_f64x2(larger)), of_exp_f64x2(of_f64_to_f64x2(smaller)));
-    const double doubled = of_f64x2_to_f64(t_2);
-    const bool t_3 = x1 == x2;
-    const double t_4 = -larger;
-    const double total = smaller + t_4;
-    const double t_5 = of_select_f64(t_3, 0.0, total);
-    const bool t_6 = t_5 < (-800.0);
-    const double a = of_select_f64(t_6, -800.0, t_5);
-    const double power = of_rint_f64(a * 1.4426950408889634);
-    const double t_7 = -power;
-    const double r = of_fma_f64(t_7, 0.6931471805599453, a);
-    const double t_8 = 0.5 * r;
-    const double head = of_fma_f64(t_8, r, r);
-    const double rough = 1.0 + head;
-    const double b_part = total - smaller;
-    const double t_9 = of_select_f64(t_3, 0.0, (smaller - (total - b_part)) + (t_4 - b_part));
-    const double a_error = of_select_f64(t_6, 0.0, t_9);
-    const double total_2 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
-    const double total_3 = of_fma_f64(total_2, r, 2.7557259117012546e-07);
-    const double total_4 = of_fma_f64(total_3, r, 2.7557243661925588e-06);
-    const double total_5 = of_fma_f64(total_4, r, 2.4801587340687264e-05);
-    const double total_6 = of_fma_f64(total_5, r, 0.0001984126988666152);
-    const double total_7 = of_fma_f64(total_6, r, 0.0013888888888877427);
-    const double total_8 = of_fma_f64(total_7, r, 0.008333333333321421);
-    const double total_9 = of_fma_f64(total_8, r, 0.04166666666666668);
-    const double double_2 = of_fma_f64(total_9, r, 0.16666666666666677);
-    const double tail = of_fma_f64((r * r) * r, double_2, of_fma_f64(t_8, r, r - head));
-    const double rough_error = (1.0 - rough) + head;
-    const double tail_2 = of_fma_f64(of_fma_f64(t_7, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
-    const double growth = rough + tail_2;
-    const double factor = of_power_of_two_f64(power + 64.0) * 5.421010862427522e-20;
-    const double share = growth * factor;
-    const double bottom = 1.0 + (0.5 * share);
-    const double inverse = 1.0 / bottom;
-    const double gain = share * inverse;
-    const double t_10 = ((32.0 * 2.220446049250313e-16) * gain) * (1.0 - smaller);
-    const double excess = (of_takes_slow_path(of_abs_f64(doubled) < (2.2250738585072014e-308 + t_10), slow_path) ? logaddexp_rare_f64(x2, x1) : doubled);
-    return of_log1p_f64(excess);
-}
-
-OF_INLINE double logaddexp_f64(double x1, double x2, of_slow_path *slow_path)
-{
-    const bool t = x2 < x1;
-    const double larger = of_select_f64(t, x1, x2);
-    const bool t_2 = x1 == x2;
-    const double smaller = of_select_f64(t, x2, x1);
-    const double t_3 = -larger;
-    const double total = smaller + t_3;
-    const double t_4 = of_select_f64(t_2, 0.0, total);
-    const bool t_5 = t_4 < (-800.0);
-    const double a = of_select_f64(t_5, -800.0, t_4);
-    const double power = of_rint_f64(a * 1.4426950408889634);
-    const double t_6 = -power;
-    const double r = of_fma_f64(t_6, 0.6931471805599453, a);
-    const double t_7 = 0.5 * r;
-    const double head = of_fma_f64(t_7, r, r);
-    const double rough = 1.0 + head;
-    const double b_part = total - smaller;
-    const double t_8 = of_select_f64(t_2, 0.0, (smaller - (total - b_part)) + (t_3 - b_part));
-    const double a_error = of_select_f64(t_5, 0.0, t_8);
-    const double total_2 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
-    const double total_3 = of_fma_f64(total_2, r, 2.7557259117012546e-07);
-    const double total_4 = of_fma_f64(total_3, r, 2.7557243661925588e-06);
-    const double total_5 = of_fma_f64(total_4, r, 2.4801587340687264e-05);
-    const double total_6 = of_fma_f64(total_5, r, 0.0001984126988666152);
-    const double total_7 = of_fma_f64(total_6, r, 0.0013888888888877427);
-    const double total_8 = of_fma_f64(total_7, r, 0.008333333333321421);
-    const double total_9 = of_fma_f64(total_8, r, 0.04166666666666668);
-    const double double_2 = of_fma_f64(total_9, r, 0.16666666666666677);
-    const double tail = of_fma_f64((r * r) * r, double_2, of_fma_f64(t_7, r, r - head));
-    const double rough_error = (1.0 - rough) + head;
-    const double tail_2 = of_fma_f64(of_fma_f64(t_6, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
-    const double growth = rough + tail_2;
-    const double factor = of_power_of_two_f64(power + 64.0) * 5.421010862427522e-20;
-    const double share = growth * factor;
-    const double t_9 = 0.5 * share;
-    const double bottom = 1.0 + t_9;
-    const double inverse = 1.0 / bottom;
-    const double gain = share * inverse;
-    const double total_10 = larger + gain;
-    const double b_part_2 = total_10 - larger;
-    const double total_error = (larger - (total_10 - b_part_2)) + (gain - b_part_2);
-    const double z = gain * gain;
-    const double total_11 = of_fma_f64(1.9540794927607247e-08, z, 3.3577474024266755e-08);
-    const double total_12 = of_fma_f64(total_11, z, 2.0903888487591494e-07);
-    const double total_13 = of_fma_f64(total_12, z, 8.940081725492896e-07);
-    const double total_14 = of_fma_f64(total_13, z, 4.070011484778614e-06);
-    const double total_15 = of_fma_f64(total_14, z, 1.8779863183150917e-05);
-    const double total_16 = of_fma_f64(total_15, z, 8.877843124244355e-05);
-    const double total_17 = of_fma_f64(total_16, z, 0.0004340277761291725);
-    const double total_18 = of_fma_f64(total_17, z, 0.0022321428572128236);
-    const double total_19 = of_fma_f64(total_18, z, 0.012499999999998571);
-    const double double_3 = of_fma_f64(total_19, z, 0.08333333333333334);
-    const double t_10 = -gain;
-    const double growth_error = (rough - growth) + tail_2;
-    const double error = growth_error * factor;
-    const double bottom_error = (1.0 - bottom) + t_9;
-    const double rest = of_fma_f64(t_10, of_fma_f64(0.5, error, bottom_error), of_fma_f64(t_10, bottom, share) + error);
-    const double error_2 = of_fma_f64(gain * z, double_3, (rest * inverse) * of_fma_f64(0.28, z, 1.0));
-    const double t_11 = of_select_f64(of_abs_f64(total_10) < of_inf_f64, total_error + error_2, 0.0);
-    const double usual = total_10 + t_11;
-    return (of_takes_slow_path(of_abs_f64(usual) < (gain / 6.0), slow_path) ? logaddexp_rare_f64_2(x2, x1, slow_path) : usual);
 }
 
 OF_INLINE double logaddexp_grad_x1_f64(double grad, double x1, double x2)
@@ -349,94 +149,6 @@ OF_FALLBACK of_c64 logaddexp_rare_c64(of_c64 x2, of_c64 x1)
     return add_f32_c64(shift, widened);
 }
 
-OF_FALLBACK of_c64 logaddexp_rare_c64_2(of_c64 x2, of_c64 x1, of_slow_path *slow_path)
-{
-    const bool t = x2.re < x1.re;
-    const of_c64 m = of_select_c64(t, x1, x2);
-    const of_c64 other = of_select_c64(t, x2, x1);
-    const bool t_2 = of_bit_or_b(isfinite_f32(other.im), other.re == (-of_inf_f32));
-    const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0f), t_2);
-    const of_c64 n = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
-    const float top = maximum_f32(x1.re, x2.re);
-    const of_c64 t_3 = of_complex_f32(of_select_f32(x1.re == top, 0.0f, x1.re - top), x1.im);
-    const of_c64 t_4 = of_complex_f32(of_select_f32(x2.re == top, 0.0f, x2.re - top), x2.im);
-    const of_c64 t_5 = add_c64(exp_c64(t_3, slow_path), exp_c64(t_4, slow_path));
-    const of_c64 limit = of_select_c64(top == (-of_inf_f32), of_complex_f32(top, 0.0f), add_f32_c64(top, log_c64(t_5)));
-    const of_c64 careful = (of_takes_slow_path(of_bit_and_b(isfinite_c64(m), isfinite_c64(n)), slow_path) ? logaddexp_rare_c64(x2, x1) : limit);
-    return careful;
-}
-
-OF_INLINE of_c64 logaddexp_c64(of_c64 x1, of_c64 x2, of_slow_path *slow_path)
-{
-    const bool t = x2.re < x1.re;
-    const of_c64 m = of_select_c64(t, x1, x2);
-    const bool t_2 = of_bit_and_b((-3.0f) < m.re, m.re < (0.4f * of_log_f32(3.4028235e+38f)));
-    const float shift = of_select_f32(t_2, 0.0f, m.re);
-    const of_f32x2 t_3 = of_f32_to_f32x2(shift);
-    const of_f32x2 rise = of_subtract_f32x2(of_f32_to_f32x2(m.re), t_3);
-    const of_f32x2 t_4 = of_expm1_f32x2(rise);
-    const of_f32x2 t_5 = of_f32_to_f32x2(m.im);
-    const of_f32x2 t_6 = of_exp_f32x2(rise);
-    const float terms = of_abs_f32(of_f32x2_to_f32(t_4)) + of_unfused(of_abs_f32(of_f32x2_to_f32(t_5)) * of_f32x2_to_f32(t_6));
-    const of_c64 other = of_select_c64(t, x2, x1);
-    const bool t_7 = of_bit_or_b(isfinite_f32(other.im), other.re == (-of_inf_f32));
-    const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0f), t_7);
-    const of_c64 n = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
-    const of_f32x2 gap = of_select_f32x2(is_alone, of_f32_to_f32x2(-2000.0f), of_subtract_f32x2(of_f32_to_f32x2(n.re), t_3));
-    const of_f32x2 t_8 = of_f32_to_f32x2(n.im);
-    const float t_9 = (1.0f + of_abs_f32(of_f32x2_to_f32(gap))) + of_abs_f32(of_f32x2_to_f32(t_8));
-    const of_f32x2 t_10 = of_exp_f32x2(gap);
-    const float terms_2 = terms + of_unfused(t_9 * of_f32x2_to_f32(t_10));
-    const of_f32x2 t_11 = of_f32_to_f32x2(2.0f);
-    const of_f32x2 t_12 = of_f32_to_f32x2(0.5f);
-    const of_f32x2 t_13 = of_multiply_f32x2(t_12, t_5);
-    const of_f32x2 m_sine = of_sin_f32x2(t_13);
-    const of_f32x2 m_chord = of_multiply_f32x2(of_multiply_f32x2(t_11, t_6), m_sine);
-    const of_f32x2 t_14 = of_multiply_f32x2(t_12, t_8);
-    const of_f32x2 n_sine = of_sin_f32x2(t_14);
-    const of_f32x2 n_chord = of_multiply_f32x2(of_multiply_f32x2(t_11, t_10), n_sine);
-    const of_f32x2 v = of_add_f32x2(of_multiply_f32x2(m_chord, of_cos_f32x2(t_13)), of_multiply_f32x2(n_chord, of_cos_f32x2(t_14)));
-    const float t_15 = of_f32x2_to_f32(v);
-    const float t_16 = of_abs_f32(t_15);
-    const of_f32x2 t_17 = of_add_f32x2(of_multiply_f32x2(m_chord, m_sine), of_multiply_f32x2(n_chord, n_sine));
-    const of_f32x2 u = of_subtract_f32x2(of_add_f32x2(t_4, t_10), t_17);
-    const float t_18 = of_f32x2_to_f32(of_add_f32x2(of_f32_to_f32x2(1.0f), u));
-    const float t_19 = of_abs_f32(t_18);
-    const float t_20 = of_select_f32(t_16 < t_19, t_19, t_16);
-    const float t_21 = of_abs_f32(of_f32x2_to_f32(u));
-    const float t_22 = minimum_f32(t_20, of_select_f32(t_16 < t_21, t_21, t_16));
-    const bool is_sure = ((32.0f * 1.1920929e-07f) * terms_2) <= t_22;
-    const of_f32x2 excess = of_add_f32x2(of_multiply_f32x2(u, of_add_f32x2(t_11, u)), of_multiply_f32x2(v, v));
-    const float t_23 = of_f32x2_to_f32(excess);
-    const bool near = of_bit_and_b((-0.999f) < t_23, t_23 < 1000.0f);
-    const bool on_circle = of_abs_f32(t_23) < (64.0f * 1.1920929e-07f);
-    const float square = 1.0f + t_23;
-    const of_c64 total = of_complex_f32(t_18, t_15);
-    const float top = of_exponent_f32(3.4028235e+38f);
-    const float limit = of_floor_f32(0.48f * top);
-    const bool large = of_scale_f32(1.0f, limit) < t_20;
-    const float down = of_floor_f32(0.52f * top);
-    const bool small = t_20 < of_scale_f32(1.0f, -limit);
-    const float up = of_floor_f32(0.7f * top);
-    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
-    const of_c64 unit = multiply_c64_f32(total, factor);
-    const float far = of_select_f32(of_bit_or_b(t_19 == of_inf_f32, t_16 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
-    const float square_2 = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), far);
-    const float t_error = of_f32x2_to_f32(of_subtract_f32x2(excess, of_f32_to_f32x2(t_23)));
-    const float b_part = square - 1.0f;
-    const float square_error = (1.0f - (square - b_part)) + (t_23 - b_part);
-    const float near_rest = of_select_f32(on_circle, t_23 + (t_error - of_unfused((0.5f * t_23) * t_23)), (square_error + t_error) / square);
-    const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
-    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
-    const float t_24 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
-    const of_c64 usual = of_complex_f32(t_24, of_atan2_f32(t_15, t_18));
-    const of_c64 y = (of_takes_slow_path(of_bit_not_b(is_sure), slow_path) ? logaddexp_rare_c64_2(x2, x1, slow_path) : add_f32_c64(shift, usual));
-    const float t_25 = of_sin_with_slow_path_f32(other.im, slow_path);
-    const float t_26 = of_select_f32(t_25 == t_25, of_copysign_f32(0.0f, t_25), 0.0f);
-    const float t_27 = of_select_f32(of_bit_and_b(y.im == 0.0f, m.im == 0.0f), m.im + t_26, y.im);
-    return of_complex_f32(y.re, t_27);
-}
-
 OF_INLINE of_c64 logaddexp_grad_x1_c64(of_c64 grad, of_c64 x1, of_c64 x2, of_slow_path *slow_path)
 {
     const of_c64 t = of_select_c64(of_bit_and_b(equal_c64(x1, x2), isinf_c64(x1)), of_complex_f32(0.5f, 0.0f), sigmoid_c64(subtract_c64(x1, x2), slow_path));
@@ -510,7 +222,1238 @@ OF_FALLBACK of_c128 logaddexp_rare_c128(of_c128 x2, of_c128 x1)
     return add_f64_c128(shift, widened);
 }
 
-OF_FALLBACK of_c128 logaddexp_rare_c128_2(of_c128 x2, of_c128 x1, of_slow_path *slow_path)
+OF_INLINE of_c128 logaddexp_grad_x1_c128(of_c128 grad, of_c128 x1, of_c128 x2, of_slow_path *slow_path)
+{
+    const of_c128 t = of_select_c128(of_bit_and_b(equal_c128(x1, x2), isinf_c128(x1)), of_complex_f64(0.5, 0.0), sigmoid_c128(subtract_c128(x1, x2), slow_path));
+    return multiply_c128(grad, conj_c128(t));
+}
+
+OF_INLINE of_c128 logaddexp_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2, of_slow_path *slow_path)
+{
+    const of_c128 t = of_select_c128(of_bit_and_b(equal_c128(x1, x2), isinf_c128(x1)), of_complex_f64(0.5, 0.0), sigmoid_c128(subtract_c128(x2, x1), slow_path));
+    return multiply_c128(grad, conj_c128(t));
+}
+
+OF_INLINE void logaddexp_part1_f32(float x2, float x1, float *result, float *result_2)
+{
+    const bool t = x2 < x1;
+    const float larger = of_select_f32(t, x1, x2);
+    const bool t_2 = x1 == x2;
+    const float smaller = of_select_f32(t, x2, x1);
+    const float t_3 = -larger;
+    const float total = smaller + t_3;
+    const float t_4 = of_select_f32(t_2, 0.0f, total);
+    const bool t_5 = t_4 < (-800.0f);
+    const float a = of_select_f32(t_5, -800.0f, t_4);
+    const float power = of_rint_f32(a * 1.442695f);
+    const float t_6 = -power;
+    const float r = of_fma_f32(t_6, 0.6931472f, a);
+    const float t_7 = 0.5f * r;
+    const float head = of_fma_f32(t_7, r, r);
+    const float rough = 1.0f + head;
+    const float b_part = total - smaller;
+    const float t_8 = of_select_f32(t_2, 0.0f, (smaller - (total - b_part)) + (t_3 - b_part));
+    const float a_error = of_select_f32(t_5, 0.0f, t_8);
+    const float total_2 = of_fma_f32(0.00019958447f, r, 0.0013933715f);
+    const float total_3 = of_fma_f32(total_2, r, 0.008333192f);
+    const float total_4 = of_fma_f32(total_3, r, 0.041666478f);
+    const float single = of_fma_f32(total_4, r, 0.16666667f);
+    const float tail = of_fma_f32((r * r) * r, single, of_fma_f32(t_7, r, r - head));
+    const float rough_error = (1.0f - rough) + head;
+    const float tail_2 = of_fma_f32(of_fma_f32(t_6, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
+    const float growth = rough + tail_2;
+    const float factor = of_power_of_two_f32(power + 64.0f) * 5.421011e-20f;
+    const float share = growth * factor;
+    const float t_9 = 0.5f * share;
+    const float bottom = 1.0f + t_9;
+    const float inverse = 1.0f / bottom;
+    const float gain = share * inverse;
+    const float total_5 = larger + gain;
+    const float b_part_2 = total_5 - larger;
+    const float total_error = (larger - (total_5 - b_part_2)) + (gain - b_part_2);
+    const float z = gain * gain;
+    const float total_6 = of_fma_f32(0.000118351854f, z, 0.00041885788f);
+    const float total_7 = of_fma_f32(total_6, z, 0.0022355537f);
+    const float total_8 = of_fma_f32(total_7, z, 0.012499672f);
+    const float single_2 = of_fma_f32(total_8, z, 0.08333334f);
+    const float t_10 = -gain;
+    const float growth_error = (rough - growth) + tail_2;
+    const float error = growth_error * factor;
+    const float bottom_error = (1.0f - bottom) + t_9;
+    const float rest = of_fma_f32(t_10, of_fma_f32(0.5f, error, bottom_error), of_fma_f32(t_10, bottom, share) + error);
+    const float error_2 = of_fma_f32(gain * z, single_2, (rest * inverse) * of_fma_f32(0.28f, z, 1.0f));
+    const float t_11 = of_select_f32(of_abs_f32(total_5) < of_inf_f32, total_error + error_2, 0.0f);
+    const float usual = total_5 + t_11;
+    *result = of_select_f32(of_abs_f32(usual) < (gain / 6.0f), 1, 0);
+    *result_2 = usual;
+}
+
+OF_INLINE void logaddexp_rare_packed_part1_f32(float x2, float x1, float *result, float *result_2)
+{
+    const bool t = x2 < x1;
+    const float larger = of_select_f32(t, x1, x2);
+    const float smaller = of_select_f32(t, x2, x1);
+    const of_f32x2 t_2 = of_add_f32x2(of_expm1_f32x2(of_f32_to_f32x2(larger)), of_exp_f32x2(of_f32_to_f32x2(smaller)));
+    const float doubled = of_f32x2_to_f32(t_2);
+    const bool t_3 = x1 == x2;
+    const float t_4 = -larger;
+    const float total = smaller + t_4;
+    const float t_5 = of_select_f32(t_3, 0.0f, total);
+    const bool t_6 = t_5 < (-800.0f);
+    const float a = of_select_f32(t_6, -800.0f, t_5);
+    const float power = of_rint_f32(a * 1.442695f);
+    const float t_7 = -power;
+    const float r = of_fma_f32(t_7, 0.6931472f, a);
+    const float t_8 = 0.5f * r;
+    const float head = of_fma_f32(t_8, r, r);
+    const float rough = 1.0f + head;
+    const float b_part = total - smaller;
+    const float t_9 = of_select_f32(t_3, 0.0f, (smaller - (total - b_part)) + (t_4 - b_part));
+    const float a_error = of_select_f32(t_6, 0.0f, t_9);
+    const float total_2 = of_fma_f32(0.00019958447f, r, 0.0013933715f);
+    const float total_3 = of_fma_f32(total_2, r, 0.008333192f);
+    const float total_4 = of_fma_f32(total_3, r, 0.041666478f);
+    const float single = of_fma_f32(total_4, r, 0.16666667f);
+    const float tail = of_fma_f32((r * r) * r, single, of_fma_f32(t_8, r, r - head));
+    const float rough_error = (1.0f - rough) + head;
+    const float tail_2 = of_fma_f32(of_fma_f32(t_7, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
+    const float growth = rough + tail_2;
+    const float factor = of_power_of_two_f32(power + 64.0f) * 5.421011e-20f;
+    const float share = growth * factor;
+    const float bottom = 1.0f + (0.5f * share);
+    const float inverse = 1.0f / bottom;
+    const float gain = share * inverse;
+    const float noise = ((32.0f * 1.1920929e-07f) * gain) * (1.0f - smaller);
+    *result = of_select_f32(of_abs_f32(doubled) < (1.1754944e-38f + noise), 1, 0);
+    *result_2 = doubled;
+}
+
+OF_INLINE float logaddexp_rare_packed_f32(float x2, float x1, of_slow_path *slow_path)
+{
+    const bool t = x2 < x1;
+    const float larger = of_select_f32(t, x1, x2);
+    const of_f32x2 near = of_f32_to_f32x2(1.0f);
+    const float t_2 = of_f32x2_to_f32(near);
+    const of_f32x2 near_2 = of_f32_to_f32x2(1.0f + (t_2 * (larger * 0.04761905f)));
+    const of_f32x2 near_3 = of_f32_to_f32x2(1.0f + (of_f32x2_to_f32(near_2) * (larger * 0.05f)));
+    const float t_3 = 1.0f + (of_f32x2_to_f32(near_3) * (larger * 0.05263158f));
+    const of_f32x2 near_4 = of_f32_to_f32x2(t_3);
+    const float t_4 = 1.0f + (of_f32x2_to_f32(near_4) * (larger * 0.055555556f));
+    const of_f32x2 near_5 = of_f32_to_f32x2(t_4);
+    const float t_5 = 1.0f + (of_f32x2_to_f32(near_5) * (larger * 0.05882353f));
+    const of_f32x2 near_6 = of_f32_to_f32x2(t_5);
+    const of_f32x2 near_7 = of_f32_to_f32x2(1.0f + (of_f32x2_to_f32(near_6) * (larger * 0.0625f)));
+    const of_f32x2 t_6 = of_f32_to_f32x2(larger);
+    const of_f32x2 t_7 = of_divide_f32x2(near, of_f32_to_f32x2(15.0f));
+    const of_f32x2 near_8 = of_add_f32x2(near, of_multiply_f32x2(near_7, of_multiply_f32x2(t_6, t_7)));
+    const of_f32x2 t_8 = of_divide_f32x2(near, of_f32_to_f32x2(14.0f));
+    const of_f32x2 near_9 = of_add_f32x2(near, of_multiply_f32x2(near_8, of_multiply_f32x2(t_6, t_8)));
+    const of_f32x2 t_9 = of_divide_f32x2(near, of_f32_to_f32x2(13.0f));
+    const of_f32x2 near_10 = of_add_f32x2(near, of_multiply_f32x2(near_9, of_multiply_f32x2(t_6, t_9)));
+    const of_f32x2 t_10 = of_divide_f32x2(near, of_f32_to_f32x2(12.0f));
+    const of_f32x2 near_11 = of_add_f32x2(near, of_multiply_f32x2(near_10, of_multiply_f32x2(t_6, t_10)));
+    const of_f32x2 t_11 = of_divide_f32x2(near, of_f32_to_f32x2(11.0f));
+    const of_f32x2 near_12 = of_add_f32x2(near, of_multiply_f32x2(near_11, of_multiply_f32x2(t_6, t_11)));
+    const float t_12 = of_f32x2_to_f32(near_12);
+    const float high = larger * t_12;
+    const float first = 10.0f + high;
+    const float high_2 = larger * first;
+    const float first_2 = 90.0f + high_2;
+    const float high_3 = larger * first_2;
+    const float first_3 = 720.0f + high_3;
+    const float high_4 = larger * first_3;
+    const float first_4 = 5040.0f + high_4;
+    const float high_5 = larger * first_4;
+    const float first_5 = 30240.0f + high_5;
+    const float high_6 = larger * first_5;
+    const float first_6 = 151200.0f + high_6;
+    const float high_7 = larger * first_6;
+    const float first_7 = 604800.0f + high_7;
+    const float high_8 = larger * first_7;
+    const float first_8 = 1814400.0f + high_8;
+    const float high_9 = larger * first_8;
+    const float first_9 = 3628800.0f + high_9;
+    const float high_10 = larger * first_9;
+    const float first_10 = 0.0f + high_10;
+    const float smaller = of_select_f32(t, x2, x1);
+    const float power = of_rint_f32(smaller * 1.442695f);
+    const float t_13 = -power;
+    const float t_14 = of_fma_f32(t_13, 0.6931472f, smaller);
+    const of_f32x2 near_13 = of_f32_to_f32x2(1.0f + (t_2 * (t_14 * 0.04761905f)));
+    const of_f32x2 near_14 = of_f32_to_f32x2(1.0f + (of_f32x2_to_f32(near_13) * (t_14 * 0.05f)));
+    const of_f32x2 near_15 = of_f32_to_f32x2(1.0f + (of_f32x2_to_f32(near_14) * (t_14 * 0.05263158f)));
+    const float t_15 = 1.0f + (of_f32x2_to_f32(near_15) * (t_14 * 0.055555556f));
+    const of_f32x2 near_16 = of_f32_to_f32x2(t_15);
+    const of_f32x2 near_17 = of_f32_to_f32x2(1.0f + (of_f32x2_to_f32(near_16) * (t_14 * 0.05882353f)));
+    const of_f32x2 near_18 = of_f32_to_f32x2(1.0f + (of_f32x2_to_f32(near_17) * (t_14 * 0.0625f)));
+    const of_f32x2 t_16 = of_f32_to_f32x2(t_14);
+    const of_f32x2 near_19 = of_add_f32x2(near, of_multiply_f32x2(near_18, of_multiply_f32x2(t_16, t_7)));
+    const of_f32x2 near_20 = of_add_f32x2(near, of_multiply_f32x2(near_19, of_multiply_f32x2(t_16, t_8)));
+    const of_f32x2 near_21 = of_add_f32x2(near, of_multiply_f32x2(near_20, of_multiply_f32x2(t_16, t_9)));
+    const of_f32x2 t_17 = of_multiply_f32x2(near_21, of_multiply_f32x2(t_16, t_10));
+    const of_f32x2 near_22 = of_add_f32x2(near, t_17);
+    const of_f32x2 t_18 = of_multiply_f32x2(near_22, of_multiply_f32x2(t_16, t_11));
+    const of_f32x2 near_23 = of_add_f32x2(near, t_18);
+    const float t_19 = of_f32x2_to_f32(near_23);
+    const float high_11 = t_14 * t_19;
+    const float first_11 = 10.0f + high_11;
+    const float high_12 = t_14 * first_11;
+    const float first_12 = 90.0f + high_12;
+    const float high_13 = t_14 * first_12;
+    const float first_13 = 720.0f + high_13;
+    const float high_14 = t_14 * first_13;
+    const float first_14 = 5040.0f + high_14;
+    const float high_15 = t_14 * first_14;
+    const float first_15 = 30240.0f + high_15;
+    const float high_16 = t_14 * first_15;
+    const float first_16 = 151200.0f + high_16;
+    const float high_17 = t_14 * first_16;
+    const float first_17 = 604800.0f + high_17;
+    const float high_18 = t_14 * first_17;
+    const float first_18 = 1814400.0f + high_18;
+    const float high_19 = t_14 * first_18;
+    const float first_19 = 3628800.0f + high_19;
+    const float high_20 = t_14 * first_19;
+    const float first_20 = 0.0f + high_20;
+    const float high_21 = 1.0f * first_20;
+    const float first_21 = 3628800.0f + high_21;
+    const float factor = of_scale_f32(1.0f, power);
+    const of_f32x2 t_20 = of_add_f32x2(of_f32_to_f32x2(first_10), of_f32_to_f32x2(first_21 * factor));
+    const float high_error = of_fma_f32(larger, first_9, -high_10);
+    const float first_error = (0.0f - first_10) + high_10;
+    const float errors = high_error + first_error;
+    const float high_error_2 = of_fma_f32(larger, first_8, -high_9);
+    const float first_error_2 = (3628800.0f - first_9) + high_9;
+    const float errors_2 = high_error_2 + first_error_2;
+    const float high_error_3 = of_fma_f32(larger, first_7, -high_8);
+    const float first_error_3 = (1814400.0f - first_8) + high_8;
+    const float errors_3 = high_error_3 + first_error_3;
+    const float high_error_4 = of_fma_f32(larger, first_6, -high_7);
+    const float first_error_4 = (604800.0f - first_7) + high_7;
+    const float errors_4 = high_error_4 + first_error_4;
+    const float high_error_5 = of_fma_f32(larger, first_5, -high_6);
+    const float first_error_5 = (151200.0f - first_6) + high_6;
+    const float errors_5 = high_error_5 + first_error_5;
+    const float high_error_6 = of_fma_f32(larger, first_4, -high_5);
+    const float first_error_6 = (30240.0f - first_5) + high_5;
+    const float errors_6 = high_error_6 + first_error_6;
+    const float high_error_7 = of_fma_f32(larger, first_3, -high_4);
+    const float first_error_7 = (5040.0f - first_4) + high_4;
+    const float errors_7 = high_error_7 + first_error_7;
+    const float high_error_8 = of_fma_f32(larger, first_2, -high_3);
+    const float first_error_8 = (720.0f - first_3) + high_3;
+    const float errors_8 = high_error_8 + first_error_8;
+    const float high_error_9 = of_fma_f32(larger, first, -high_2);
+    const float first_error_9 = (90.0f - first_2) + high_2;
+    const float errors_9 = high_error_9 + first_error_9;
+    const float high_error_10 = of_fma_f32(larger, t_12, -high);
+    const float first_error_10 = (10.0f - first) + high;
+    const float errors_10 = high_error_10 + first_error_10;
+    const float t_21 = of_f32x2_to_f32(of_subtract_f32x2(near_12, of_f32_to_f32x2(t_12)));
+    const float middle = larger * t_21;
+    const float second = errors_10 + middle;
+    const float middle_2 = larger * second;
+    const float second_2 = errors_9 + middle_2;
+    const float middle_3 = larger * second_2;
+    const float second_3 = errors_8 + middle_3;
+    const float middle_4 = larger * second_3;
+    const float second_4 = errors_7 + middle_4;
+    const float middle_5 = larger * second_4;
+    const float second_5 = errors_6 + middle_5;
+    const float middle_6 = larger * second_5;
+    const float second_6 = errors_5 + middle_6;
+    const float middle_7 = larger * second_6;
+    const float second_7 = errors_4 + middle_7;
+    const float middle_8 = larger * second_7;
+    const float second_8 = errors_3 + middle_8;
+    const float middle_9 = larger * second_8;
+    const float second_9 = errors_2 + middle_9;
+    const float middle_10 = larger * second_9;
+    const float second_10 = errors + middle_10;
+    const float middle_error = of_fma_f32(larger, t_21, -middle);
+    const float b_part = errors_10 - high_error_10;
+    const float carry = (high_error_10 - (errors_10 - b_part)) + (first_error_10 - b_part);
+    const float b_part_2 = second - errors_10;
+    const float second_error = (errors_10 - (second - b_part_2)) + (middle - b_part_2);
+    const float t_22 = of_fma_f32(larger, 0.0f, middle_error + (carry + second_error));
+    const float middle_error_2 = of_fma_f32(larger, second, -middle_2);
+    const float b_part_3 = errors_9 - high_error_9;
+    const float carry_2 = (high_error_9 - (errors_9 - b_part_3)) + (first_error_9 - b_part_3);
+    const float b_part_4 = second_2 - errors_9;
+    const float second_error_2 = (errors_9 - (second_2 - b_part_4)) + (middle_2 - b_part_4);
+    const float t_23 = of_fma_f32(larger, t_22, middle_error_2 + (carry_2 + second_error_2));
+    const float middle_error_3 = of_fma_f32(larger, second_2, -middle_3);
+    const float b_part_5 = errors_8 - high_error_8;
+    const float carry_3 = (high_error_8 - (errors_8 - b_part_5)) + (first_error_8 - b_part_5);
+    const float b_part_6 = second_3 - errors_8;
+    const float second_error_3 = (errors_8 - (second_3 - b_part_6)) + (middle_3 - b_part_6);
+    const float t_24 = of_fma_f32(larger, t_23, middle_error_3 + (carry_3 + second_error_3));
+    const float middle_error_4 = of_fma_f32(larger, second_3, -middle_4);
+    const float b_part_7 = errors_7 - high_error_7;
+    const float carry_4 = (high_error_7 - (errors_7 - b_part_7)) + (first_error_7 - b_part_7);
+    const float b_part_8 = second_4 - errors_7;
+    const float second_error_4 = (errors_7 - (second_4 - b_part_8)) + (middle_4 - b_part_8);
+    const float t_25 = of_fma_f32(larger, t_24, middle_error_4 + (carry_4 + second_error_4));
+    const float middle_error_5 = of_fma_f32(larger, second_4, -middle_5);
+    const float b_part_9 = errors_6 - high_error_6;
+    const float carry_5 = (high_error_6 - (errors_6 - b_part_9)) + (first_error_6 - b_part_9);
+    const float b_part_10 = second_5 - errors_6;
+    const float second_error_5 = (errors_6 - (second_5 - b_part_10)) + (middle_5 - b_part_10);
+    const float t_26 = of_fma_f32(larger, t_25, middle_error_5 + (carry_5 + second_error_5));
+    const float middle_error_6 = of_fma_f32(larger, second_5, -middle_6);
+    const float b_part_11 = errors_5 - high_error_5;
+    const float carry_6 = (high_error_5 - (errors_5 - b_part_11)) + (first_error_5 - b_part_11);
+    const float b_part_12 = second_6 - errors_5;
+    const float second_error_6 = (errors_5 - (second_6 - b_part_12)) + (middle_6 - b_part_12);
+    const float t_27 = of_fma_f32(larger, t_26, middle_error_6 + (carry_6 + second_error_6));
+    const float middle_error_7 = of_fma_f32(larger, second_6, -middle_7);
+    const float b_part_13 = errors_4 - high_error_4;
+    const float carry_7 = (high_error_4 - (errors_4 - b_part_13)) + (first_error_4 - b_part_13);
+    const float b_part_14 = second_7 - errors_4;
+    const float second_error_7 = (errors_4 - (second_7 - b_part_14)) + (middle_7 - b_part_14);
+    const float t_28 = of_fma_f32(larger, t_27, middle_error_7 + (carry_7 + second_error_7));
+    const float middle_error_8 = of_fma_f32(larger, second_7, -middle_8);
+    const float b_part_15 = errors_3 - high_error_3;
+    const float carry_8 = (high_error_3 - (errors_3 - b_part_15)) + (first_error_3 - b_part_15);
+    const float b_part_16 = second_8 - errors_3;
+    const float second_error_8 = (errors_3 - (second_8 - b_part_16)) + (middle_8 - b_part_16);
+    const float t_29 = of_fma_f32(larger, t_28, middle_error_8 + (carry_8 + second_error_8));
+    const float middle_error_9 = of_fma_f32(larger, second_8, -middle_9);
+    const float b_part_17 = errors_2 - high_error_2;
+    const float carry_9 = (high_error_2 - (errors_2 - b_part_17)) + (first_error_2 - b_part_17);
+    const float b_part_18 = second_9 - errors_2;
+    const float second_error_9 = (errors_2 - (second_9 - b_part_18)) + (middle_9 - b_part_18);
+    const float t_30 = of_fma_f32(larger, t_29, middle_error_9 + (carry_9 + second_error_9));
+    const float middle_error_10 = of_fma_f32(larger, second_9, -middle_10);
+    const float b_part_19 = errors - high_error;
+    const float carry_10 = (high_error - (errors - b_part_19)) + (first_error - b_part_19);
+    const float b_part_20 = second_10 - errors;
+    const float second_error_10 = (errors - (second_10 - b_part_20)) + (middle_10 - b_part_20);
+    const float t_31 = of_fma_f32(larger, t_30, middle_error_10 + (carry_10 + second_error_10));
+    const of_f32x2 t_32 = of_add_f32x2(of_add_f32x2(t_20, of_f32_to_f32x2(second_10)), of_f32_to_f32x2(t_31));
+    const float high_error_11 = of_fma_f32(1.0f, first_20, -high_21);
+    const float first_error_11 = (3628800.0f - first_21) + high_21;
+    const float errors_11 = high_error_11 + first_error_11;
+    const float high_error_12 = of_fma_f32(t_14, first_19, -high_20);
+    const float first_error_12 = (0.0f - first_20) + high_20;
+    const float errors_12 = high_error_12 + first_error_12;
+    const float high_error_13 = of_fma_f32(t_14, first_18, -high_19);
+    const float first_error_13 = (3628800.0f - first_19) + high_19;
+    const float errors_13 = high_error_13 + first_error_13;
+    const float high_error_14 = of_fma_f32(t_14, first_17, -high_18);
+    const float first_error_14 = (1814400.0f - first_18) + high_18;
+    const float errors_14 = high_error_14 + first_error_14;
+    const float high_error_15 = of_fma_f32(t_14, first_16, -high_17);
+    const float first_error_15 = (604800.0f - first_17) + high_17;
+    const float errors_15 = high_error_15 + first_error_15;
+    const float high_error_16 = of_fma_f32(t_14, first_15, -high_16);
+    const float first_error_16 = (151200.0f - first_16) + high_16;
+    const float errors_16 = high_error_16 + first_error_16;
+    const float high_error_17 = of_fma_f32(t_14, first_14, -high_15);
+    const float first_error_17 = (30240.0f - first_15) + high_15;
+    const float errors_17 = high_error_17 + first_error_17;
+    const float high_error_18 = of_fma_f32(t_14, first_13, -high_14);
+    const float first_error_18 = (5040.0f - first_14) + high_14;
+    const float errors_18 = high_error_18 + first_error_18;
+    const float high_error_19 = of_fma_f32(t_14, first_12, -high_13);
+    const float first_error_19 = (720.0f - first_13) + high_13;
+    const float errors_19 = high_error_19 + first_error_19;
+    const float high_error_20 = of_fma_f32(t_14, first_11, -high_12);
+    const float first_error_20 = (90.0f - first_12) + high_12;
+    const float errors_20 = high_error_20 + first_error_20;
+    const float high_error_21 = of_fma_f32(t_14, t_19, -high_11);
+    const float first_error_21 = (10.0f - first_11) + high_11;
+    const float errors_21 = high_error_21 + first_error_21;
+    const float t_33 = of_f32x2_to_f32(of_subtract_f32x2(near_23, of_f32_to_f32x2(t_19)));
+    const float middle_11 = t_14 * t_33;
+    const float second_11 = errors_21 + middle_11;
+    const float middle_12 = t_14 * second_11;
+    const float second_12 = errors_20 + middle_12;
+    const float middle_13 = t_14 * second_12;
+    const float second_13 = errors_19 + middle_13;
+    const float middle_14 = t_14 * second_13;
+    const float second_14 = errors_18 + middle_14;
+    const float middle_15 = t_14 * second_14;
+    const float second_15 = errors_17 + middle_15;
+    const float middle_16 = t_14 * second_15;
+    const float second_16 = errors_16 + middle_16;
+    const float middle_17 = t_14 * second_16;
+    const float second_17 = errors_15 + middle_17;
+    const float middle_18 = t_14 * second_17;
+    const float second_18 = errors_14 + middle_18;
+    const float middle_19 = t_14 * second_18;
+    const float second_19 = errors_13 + middle_19;
+    const float middle_20 = t_14 * second_19;
+    const float second_20 = errors_12 + middle_20;
+    const float middle_21 = 1.0f * second_20;
+    const float second_21 = errors_11 + middle_21;
+    const of_f32x2 t_34 = of_f32_to_f32x2(second_21);
+    const of_f32x2 t_35 = of_add_f32x2(of_f32_to_f32x2(-1.9046542e-09f), of_f32_to_f32x2(-8.783184e-17f));
+    const of_f32x2 t_36 = of_multiply_f32x2(near, of_add_f32x2(t_35, of_f32_to_f32x2(2.8951321e-24f)));
+    const of_f32x2 rest = of_multiply_f32x2(of_f32_to_f32x2(t_13), t_36);
+    const of_f32x2 t_37 = of_multiply_f32x2(of_f32_to_f32x2(0.5f), of_multiply_f32x2(rest, rest));
+    const of_f32x2 t_38 = of_multiply_f32x2(of_add_f32x2(of_f32_to_f32x2(first_21), t_34), of_add_f32x2(rest, t_37));
+    const float middle_error_11 = of_fma_f32(t_14, t_33, -middle_11);
+    const float b_part_21 = errors_21 - high_error_21;
+    const float carry_11 = (high_error_21 - (errors_21 - b_part_21)) + (first_error_21 - b_part_21);
+    const float b_part_22 = second_11 - errors_21;
+    const float second_error_11 = (errors_21 - (second_11 - b_part_22)) + (middle_11 - b_part_22);
+    const float t_39 = of_fma_f32(t_14, 0.0f, middle_error_11 + (carry_11 + second_error_11));
+    const float middle_error_12 = of_fma_f32(t_14, second_11, -middle_12);
+    const float b_part_23 = errors_20 - high_error_20;
+    const float carry_12 = (high_error_20 - (errors_20 - b_part_23)) + (first_error_20 - b_part_23);
+    const float b_part_24 = second_12 - errors_20;
+    const float second_error_12 = (errors_20 - (second_12 - b_part_24)) + (middle_12 - b_part_24);
+    const float t_40 = of_fma_f32(t_14, t_39, middle_error_12 + (carry_12 + second_error_12));
+    const float middle_error_13 = of_fma_f32(t_14, second_12, -middle_13);
+    const float b_part_25 = errors_19 - high_error_19;
+    const float carry_13 = (high_error_19 - (errors_19 - b_part_25)) + (first_error_19 - b_part_25);
+    const float b_part_26 = second_13 - errors_19;
+    const float second_error_13 = (errors_19 - (second_13 - b_part_26)) + (middle_13 - b_part_26);
+    const float t_41 = of_fma_f32(t_14, t_40, middle_error_13 + (carry_13 + second_error_13));
+    const float middle_error_14 = of_fma_f32(t_14, second_13, -middle_14);
+    const float b_part_27 = errors_18 - high_error_18;
+    const float carry_14 = (high_error_18 - (errors_18 - b_part_27)) + (first_error_18 - b_part_27);
+    const float b_part_28 = second_14 - errors_18;
+    const float second_error_14 = (errors_18 - (second_14 - b_part_28)) + (middle_14 - b_part_28);
+    const float t_42 = of_fma_f32(t_14, t_41, middle_error_14 + (carry_14 + second_error_14));
+    const float middle_error_15 = of_fma_f32(t_14, second_14, -middle_15);
+    const float b_part_29 = errors_17 - high_error_17;
+    const float carry_15 = (high_error_17 - (errors_17 - b_part_29)) + (first_error_17 - b_part_29);
+    const float b_part_30 = second_15 - errors_17;
+    const float second_error_15 = (errors_17 - (second_15 - b_part_30)) + (middle_15 - b_part_30);
+    const float t_43 = of_fma_f32(t_14, t_42, middle_error_15 + (carry_15 + second_error_15));
+    const float middle_error_16 = of_fma_f32(t_14, second_15, -middle_16);
+    const float b_part_31 = errors_16 - high_error_16;
+    const float carry_16 = (high_error_16 - (errors_16 - b_part_31)) + (first_error_16 - b_part_31);
+    const float b_part_32 = second_16 - errors_16;
+    const float second_error_16 = (errors_16 - (second_16 - b_part_32)) + (middle_16 - b_part_32);
+    const float t_44 = of_fma_f32(t_14, t_43, middle_error_16 + (carry_16 + second_error_16));
+    const float middle_error_17 = of_fma_f32(t_14, second_16, -middle_17);
+    const float b_part_33 = errors_15 - high_error_15;
+    const float carry_17 = (high_error_15 - (errors_15 - b_part_33)) + (first_error_15 - b_part_33);
+    const float b_part_34 = second_17 - errors_15;
+    const float second_error_17 = (errors_15 - (second_17 - b_part_34)) + (middle_17 - b_part_34);
+    const float t_45 = of_fma_f32(t_14, t_44, middle_error_17 + (carry_17 + second_error_17));
+    const float middle_error_18 = of_fma_f32(t_14, second_17, -middle_18);
+    const float b_part_35 = errors_14 - high_error_14;
+    const float carry_18 = (high_error_14 - (errors_14 - b_part_35)) + (first_error_14 - b_part_35);
+    const float b_part_36 = second_18 - errors_14;
+    const float second_error_18 = (errors_14 - (second_18 - b_part_36)) + (middle_18 - b_part_36);
+    const float t_46 = of_fma_f32(t_14, t_45, middle_error_18 + (carry_18 + second_error_18));
+    const float middle_error_19 = of_fma_f32(t_14, second_18, -middle_19);
+    const float b_part_37 = errors_13 - high_error_13;
+    const float carry_19 = (high_error_13 - (errors_13 - b_part_37)) + (first_error_13 - b_part_37);
+    const float b_part_38 = second_19 - errors_13;
+    const float second_error_19 = (errors_13 - (second_19 - b_part_38)) + (middle_19 - b_part_38);
+    const float t_47 = of_fma_f32(t_14, t_46, middle_error_19 + (carry_19 + second_error_19));
+    const float middle_error_20 = of_fma_f32(t_14, second_19, -middle_20);
+    const float b_part_39 = errors_12 - high_error_12;
+    const float carry_20 = (high_error_12 - (errors_12 - b_part_39)) + (first_error_12 - b_part_39);
+    const float b_part_40 = second_20 - errors_12;
+    const float second_error_20 = (errors_12 - (second_20 - b_part_40)) + (middle_20 - b_part_40);
+    const float t_48 = of_fma_f32(t_14, t_47, middle_error_20 + (carry_20 + second_error_20));
+    const float middle_error_21 = of_fma_f32(1.0f, second_20, -middle_21);
+    const float b_part_41 = errors_11 - high_error_11;
+    const float carry_21 = (high_error_11 - (errors_11 - b_part_41)) + (first_error_11 - b_part_41);
+    const float b_part_42 = second_21 - errors_11;
+    const float second_error_21 = (errors_11 - (second_21 - b_part_42)) + (middle_21 - b_part_42);
+    const float t_49 = of_fma_f32(1.0f, t_48, middle_error_21 + (carry_21 + second_error_21));
+    const of_f32x2 small = of_add_f32x2(of_add_f32x2(t_38, t_34), of_f32_to_f32x2(t_49));
+    const of_f32x2 t_50 = of_add_f32x2(t_32, of_multiply_f32x2(small, of_f32_to_f32x2(factor)));
+    const float tripled = of_f32x2_to_f32(of_divide_f32x2(t_50, of_f32_to_f32x2(3628800.0f)));
+    const bool t_51 = x1 == x2;
+    const float t_52 = -larger;
+    const float total = smaller + t_52;
+    const float t_53 = of_select_f32(t_51, 0.0f, total);
+    const bool t_54 = t_53 < (-800.0f);
+    const float a = of_select_f32(t_54, -800.0f, t_53);
+    const float power_2 = of_rint_f32(a * 1.442695f);
+    const float t_55 = -power_2;
+    const float r = of_fma_f32(t_55, 0.6931472f, a);
+    const float t_56 = 0.5f * r;
+    const float head = of_fma_f32(t_56, r, r);
+    const float rough = 1.0f + head;
+    const float b_part_43 = total - smaller;
+    const float t_57 = of_select_f32(t_51, 0.0f, (smaller - (total - b_part_43)) + (t_52 - b_part_43));
+    const float a_error = of_select_f32(t_54, 0.0f, t_57);
+    const float total_2 = of_fma_f32(0.00019958447f, r, 0.0013933715f);
+    const float total_3 = of_fma_f32(total_2, r, 0.008333192f);
+    const float total_4 = of_fma_f32(total_3, r, 0.041666478f);
+    const float single = of_fma_f32(total_4, r, 0.16666667f);
+    const float tail = of_fma_f32((r * r) * r, single, of_fma_f32(t_56, r, r - head));
+    const float rough_error = (1.0f - rough) + head;
+    const float tail_2 = of_fma_f32(of_fma_f32(t_55, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
+    const float growth = rough + tail_2;
+    const float factor_2 = of_power_of_two_f32(power_2 + 64.0f) * 5.421011e-20f;
+    const float share = growth * factor_2;
+    const float bottom = 1.0f + (0.5f * share);
+    const float inverse = 1.0f / bottom;
+    const float gain = share * inverse;
+    const float noise = ((32.0f * 1.1920929e-07f) * gain) * (1.0f - smaller);
+    const bool t_58 = of_abs_f32(tripled) < (1.1754944e-38f + (1.9073486e-06f * noise));
+    const float careful = (of_takes_slow_path(t_58, slow_path) ? logaddexp_rare_f32(x2, x1) : tripled);
+    return careful;
+}
+
+OF_INLINE float logaddexp_rare_packed_part3_f32(float t, float t_2, float doubled)
+{
+    return of_log1p_f32(of_select_f32(t != 0.0f, t_2, doubled));
+}
+
+OF_INLINE float logaddexp_part3_f32(float t, float t_2, float usual)
+{
+    return of_select_f32(t != 0.0f, t_2, usual);
+}
+
+OF_INLINE void logaddexp_part1_f64(double x2, double x1, double *result, double *result_2)
+{
+    const bool t = x2 < x1;
+    const double larger = of_select_f64(t, x1, x2);
+    const bool t_2 = x1 == x2;
+    const double smaller = of_select_f64(t, x2, x1);
+    const double t_3 = -larger;
+    const double total = smaller + t_3;
+    const double t_4 = of_select_f64(t_2, 0.0, total);
+    const bool t_5 = t_4 < (-800.0);
+    const double a = of_select_f64(t_5, -800.0, t_4);
+    const double power = of_rint_f64(a * 1.4426950408889634);
+    const double t_6 = -power;
+    const double r = of_fma_f64(t_6, 0.6931471805599453, a);
+    const double t_7 = 0.5 * r;
+    const double head = of_fma_f64(t_7, r, r);
+    const double rough = 1.0 + head;
+    const double b_part = total - smaller;
+    const double t_8 = of_select_f64(t_2, 0.0, (smaller - (total - b_part)) + (t_3 - b_part));
+    const double a_error = of_select_f64(t_5, 0.0, t_8);
+    const double total_2 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double total_3 = of_fma_f64(total_2, r, 2.7557259117012546e-07);
+    const double total_4 = of_fma_f64(total_3, r, 2.7557243661925588e-06);
+    const double total_5 = of_fma_f64(total_4, r, 2.4801587340687264e-05);
+    const double total_6 = of_fma_f64(total_5, r, 0.0001984126988666152);
+    const double total_7 = of_fma_f64(total_6, r, 0.0013888888888877427);
+    const double total_8 = of_fma_f64(total_7, r, 0.008333333333321421);
+    const double total_9 = of_fma_f64(total_8, r, 0.04166666666666668);
+    const double double_2 = of_fma_f64(total_9, r, 0.16666666666666677);
+    const double tail = of_fma_f64((r * r) * r, double_2, of_fma_f64(t_7, r, r - head));
+    const double rough_error = (1.0 - rough) + head;
+    const double tail_2 = of_fma_f64(of_fma_f64(t_6, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
+    const double growth = rough + tail_2;
+    const double factor = of_power_of_two_f64(power + 64.0) * 5.421010862427522e-20;
+    const double share = growth * factor;
+    const double t_9 = 0.5 * share;
+    const double bottom = 1.0 + t_9;
+    const double inverse = 1.0 / bottom;
+    const double gain = share * inverse;
+    const double total_10 = larger + gain;
+    const double b_part_2 = total_10 - larger;
+    const double total_error = (larger - (total_10 - b_part_2)) + (gain - b_part_2);
+    const double z = gain * gain;
+    const double total_11 = of_fma_f64(1.9540794927607247e-08, z, 3.3577474024266755e-08);
+    const double total_12 = of_fma_f64(total_11, z, 2.0903888487591494e-07);
+    const double total_13 = of_fma_f64(total_12, z, 8.940081725492896e-07);
+    const double total_14 = of_fma_f64(total_13, z, 4.070011484778614e-06);
+    const double total_15 = of_fma_f64(total_14, z, 1.8779863183150917e-05);
+    const double total_16 = of_fma_f64(total_15, z, 8.877843124244355e-05);
+    const double total_17 = of_fma_f64(total_16, z, 0.0004340277761291725);
+    const double total_18 = of_fma_f64(total_17, z, 0.0022321428572128236);
+    const double total_19 = of_fma_f64(total_18, z, 0.012499999999998571);
+    const double double_3 = of_fma_f64(total_19, z, 0.08333333333333334);
+    const double t_10 = -gain;
+    const double growth_error = (rough - growth) + tail_2;
+    const double error = growth_error * factor;
+    const double bottom_error = (1.0 - bottom) + t_9;
+    const double rest = of_fma_f64(t_10, of_fma_f64(0.5, error, bottom_error), of_fma_f64(t_10, bottom, share) + error);
+    const double error_2 = of_fma_f64(gain * z, double_3, (rest * inverse) * of_fma_f64(0.28, z, 1.0));
+    const double t_11 = of_select_f64(of_abs_f64(total_10) < of_inf_f64, total_error + error_2, 0.0);
+    const double usual = total_10 + t_11;
+    *result = of_select_f64(of_abs_f64(usual) < (gain / 6.0), 1, 0);
+    *result_2 = usual;
+}
+
+OF_INLINE void logaddexp_rare_packed_part1_f64(double x2, double x1, double *result, double *result_2)
+{
+    const bool t = x2 < x1;
+    const double larger = of_select_f64(t, x1, x2);
+    const double smaller = of_select_f64(t, x2, x1);
+    const of_f64x2 t_2 = of_add_f64x2(of_expm1_f64x2(of_f64_to_f64x2(larger)), of_exp_f64x2(of_f64_to_f64x2(smaller)));
+    const double doubled = of_f64x2_to_f64(t_2);
+    const bool t_3 = x1 == x2;
+    const double t_4 = -larger;
+    const double total = smaller + t_4;
+    const double t_5 = of_select_f64(t_3, 0.0, total);
+    const bool t_6 = t_5 < (-800.0);
+    const double a = of_select_f64(t_6, -800.0, t_5);
+    const double power = of_rint_f64(a * 1.4426950408889634);
+    const double t_7 = -power;
+    const double r = of_fma_f64(t_7, 0.6931471805599453, a);
+    const double t_8 = 0.5 * r;
+    const double head = of_fma_f64(t_8, r, r);
+    const double rough = 1.0 + head;
+    const double b_part = total - smaller;
+    const double t_9 = of_select_f64(t_3, 0.0, (smaller - (total - b_part)) + (t_4 - b_part));
+    const double a_error = of_select_f64(t_6, 0.0, t_9);
+    const double total_2 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double total_3 = of_fma_f64(total_2, r, 2.7557259117012546e-07);
+    const double total_4 = of_fma_f64(total_3, r, 2.7557243661925588e-06);
+    const double total_5 = of_fma_f64(total_4, r, 2.4801587340687264e-05);
+    const double total_6 = of_fma_f64(total_5, r, 0.0001984126988666152);
+    const double total_7 = of_fma_f64(total_6, r, 0.0013888888888877427);
+    const double total_8 = of_fma_f64(total_7, r, 0.008333333333321421);
+    const double total_9 = of_fma_f64(total_8, r, 0.04166666666666668);
+    const double double_2 = of_fma_f64(total_9, r, 0.16666666666666677);
+    const double tail = of_fma_f64((r * r) * r, double_2, of_fma_f64(t_8, r, r - head));
+    const double rough_error = (1.0 - rough) + head;
+    const double tail_2 = of_fma_f64(of_fma_f64(t_7, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
+    const double growth = rough + tail_2;
+    const double factor = of_power_of_two_f64(power + 64.0) * 5.421010862427522e-20;
+    const double share = growth * factor;
+    const double bottom = 1.0 + (0.5 * share);
+    const double inverse = 1.0 / bottom;
+    const double gain = share * inverse;
+    const double noise = ((32.0 * 2.220446049250313e-16) * gain) * (1.0 - smaller);
+    *result = of_select_f64(of_abs_f64(doubled) < (2.2250738585072014e-308 + noise), 1, 0);
+    *result_2 = doubled;
+}
+
+OF_INLINE double logaddexp_rare_packed_f64(double x2, double x1, of_slow_path *slow_path)
+{
+    const bool t = x2 < x1;
+    const double larger = of_select_f64(t, x1, x2);
+    const of_f64x2 one = of_f64_to_f64x2(1.0);
+    const double far = of_fma_f64(1.0, larger * 0.03225806451612903, 1.0);
+    const double far_2 = of_fma_f64(far, larger * 0.03333333333333333, 1.0);
+    const double far_3 = of_fma_f64(far_2, larger * 0.034482758620689655, 1.0);
+    const double far_4 = of_fma_f64(far_3, larger * 0.03571428571428571, 1.0);
+    const double far_5 = of_fma_f64(far_4, larger * 0.037037037037037035, 1.0);
+    const double far_6 = of_fma_f64(far_5, larger * 0.038461538461538464, 1.0);
+    const double far_7 = of_fma_f64(far_6, larger * 0.04, 1.0);
+    const double far_8 = of_fma_f64(far_7, larger * 0.041666666666666664, 1.0);
+    const double far_9 = of_fma_f64(far_8, larger * 0.043478260869565216, 1.0);
+    const double far_10 = of_fma_f64(far_9, larger * 0.045454545454545456, 1.0);
+    const of_f64x2 near = of_f64_to_f64x2(far_10);
+    const of_f64x2 t_2 = of_f64_to_f64x2(larger);
+    const of_f64x2 t_3 = of_divide_f64x2(one, of_f64_to_f64x2(21.0));
+    const of_f64x2 near_2 = of_add_f64x2(one, of_multiply_f64x2(near, of_multiply_f64x2(t_2, t_3)));
+    const of_f64x2 t_4 = of_divide_f64x2(one, of_f64_to_f64x2(20.0));
+    const of_f64x2 near_3 = of_add_f64x2(one, of_multiply_f64x2(near_2, of_multiply_f64x2(t_2, t_4)));
+    const of_f64x2 t_5 = of_divide_f64x2(one, of_f64_to_f64x2(19.0));
+    const of_f64x2 near_4 = of_add_f64x2(one, of_multiply_f64x2(near_3, of_multiply_f64x2(t_2, t_5)));
+    const of_f64x2 t_6 = of_divide_f64x2(one, of_f64_to_f64x2(18.0));
+    const of_f64x2 near_5 = of_add_f64x2(one, of_multiply_f64x2(near_4, of_multiply_f64x2(t_2, t_6)));
+    const of_f64x2 t_7 = of_divide_f64x2(one, of_f64_to_f64x2(17.0));
+    const of_f64x2 near_6 = of_add_f64x2(one, of_multiply_f64x2(near_5, of_multiply_f64x2(t_2, t_7)));
+    const of_f64x2 t_8 = of_divide_f64x2(one, of_f64_to_f64x2(16.0));
+    const of_f64x2 near_7 = of_add_f64x2(one, of_multiply_f64x2(near_6, of_multiply_f64x2(t_2, t_8)));
+    const of_f64x2 t_9 = of_divide_f64x2(one, of_f64_to_f64x2(15.0));
+    const of_f64x2 near_8 = of_add_f64x2(one, of_multiply_f64x2(near_7, of_multiply_f64x2(t_2, t_9)));
+    const of_f64x2 t_10 = of_divide_f64x2(one, of_f64_to_f64x2(14.0));
+    const of_f64x2 near_9 = of_add_f64x2(one, of_multiply_f64x2(near_8, of_multiply_f64x2(t_2, t_10)));
+    const of_f64x2 t_11 = of_divide_f64x2(one, of_f64_to_f64x2(13.0));
+    const of_f64x2 near_10 = of_add_f64x2(one, of_multiply_f64x2(near_9, of_multiply_f64x2(t_2, t_11)));
+    const of_f64x2 t_12 = of_divide_f64x2(one, of_f64_to_f64x2(12.0));
+    const of_f64x2 near_11 = of_add_f64x2(one, of_multiply_f64x2(near_10, of_multiply_f64x2(t_2, t_12)));
+    const of_f64x2 t_13 = of_divide_f64x2(one, of_f64_to_f64x2(11.0));
+    const of_f64x2 near_12 = of_add_f64x2(one, of_multiply_f64x2(near_11, of_multiply_f64x2(t_2, t_13)));
+    const double t_14 = of_f64x2_to_f64(near_12);
+    const double high = larger * t_14;
+    const double first = 10.0 + high;
+    const double high_2 = larger * first;
+    const double first_2 = 90.0 + high_2;
+    const double high_3 = larger * first_2;
+    const double first_3 = 720.0 + high_3;
+    const double high_4 = larger * first_3;
+    const double first_4 = 5040.0 + high_4;
+    const double high_5 = larger * first_4;
+    const double first_5 = 30240.0 + high_5;
+    const double high_6 = larger * first_5;
+    const double first_6 = 151200.0 + high_6;
+    const double high_7 = larger * first_6;
+    const double first_7 = 604800.0 + high_7;
+    const double high_8 = larger * first_7;
+    const double first_8 = 1814400.0 + high_8;
+    const double high_9 = larger * first_8;
+    const double first_9 = 3628800.0 + high_9;
+    const double high_10 = larger * first_9;
+    const double first_10 = 0.0 + high_10;
+    const double smaller = of_select_f64(t, x2, x1);
+    const double power = of_rint_f64(smaller * 1.4426950408889634);
+    const double t_15 = -power;
+    const double t_16 = of_fma_f64(t_15, 0.6931471805599453, smaller);
+    const double far_11 = of_fma_f64(1.0, t_16 * 0.03225806451612903, 1.0);
+    const double far_12 = of_fma_f64(far_11, t_16 * 0.03333333333333333, 1.0);
+    const double far_13 = of_fma_f64(far_12, t_16 * 0.034482758620689655, 1.0);
+    const double far_14 = of_fma_f64(far_13, t_16 * 0.03571428571428571, 1.0);
+    const double far_15 = of_fma_f64(far_14, t_16 * 0.037037037037037035, 1.0);
+    const double far_16 = of_fma_f64(far_15, t_16 * 0.038461538461538464, 1.0);
+    const double far_17 = of_fma_f64(far_16, t_16 * 0.04, 1.0);
+    const double far_18 = of_fma_f64(far_17, t_16 * 0.041666666666666664, 1.0);
+    const double far_19 = of_fma_f64(far_18, t_16 * 0.043478260869565216, 1.0);
+    const double far_20 = of_fma_f64(far_19, t_16 * 0.045454545454545456, 1.0);
+    const of_f64x2 near_13 = of_f64_to_f64x2(far_20);
+    const of_f64x2 t_17 = of_f64_to_f64x2(t_16);
+    const of_f64x2 near_14 = of_add_f64x2(one, of_multiply_f64x2(near_13, of_multiply_f64x2(t_17, t_3)));
+    const of_f64x2 near_15 = of_add_f64x2(one, of_multiply_f64x2(near_14, of_multiply_f64x2(t_17, t_4)));
+    const of_f64x2 near_16 = of_add_f64x2(one, of_multiply_f64x2(near_15, of_multiply_f64x2(t_17, t_5)));
+    const of_f64x2 near_17 = of_add_f64x2(one, of_multiply_f64x2(near_16, of_multiply_f64x2(t_17, t_6)));
+    const of_f64x2 near_18 = of_add_f64x2(one, of_multiply_f64x2(near_17, of_multiply_f64x2(t_17, t_7)));
+    const of_f64x2 near_19 = of_add_f64x2(one, of_multiply_f64x2(near_18, of_multiply_f64x2(t_17, t_8)));
+    const of_f64x2 near_20 = of_add_f64x2(one, of_multiply_f64x2(near_19, of_multiply_f64x2(t_17, t_9)));
+    const of_f64x2 t_18 = of_multiply_f64x2(near_20, of_multiply_f64x2(t_17, t_10));
+    const of_f64x2 near_21 = of_add_f64x2(one, t_18);
+    const of_f64x2 t_19 = of_multiply_f64x2(near_21, of_multiply_f64x2(t_17, t_11));
+    const of_f64x2 near_22 = of_add_f64x2(one, t_19);
+    const of_f64x2 t_20 = of_multiply_f64x2(near_22, of_multiply_f64x2(t_17, t_12));
+    const of_f64x2 near_23 = of_add_f64x2(one, t_20);
+    const of_f64x2 t_21 = of_multiply_f64x2(near_23, of_multiply_f64x2(t_17, t_13));
+    const of_f64x2 near_24 = of_add_f64x2(one, t_21);
+    const double t_22 = of_f64x2_to_f64(near_24);
+    const double high_11 = t_16 * t_22;
+    const double first_11 = 10.0 + high_11;
+    const double high_12 = t_16 * first_11;
+    const double first_12 = 90.0 + high_12;
+    const double high_13 = t_16 * first_12;
+    const double first_13 = 720.0 + high_13;
+    const double high_14 = t_16 * first_13;
+    const double first_14 = 5040.0 + high_14;
+    const double high_15 = t_16 * first_14;
+    const double first_15 = 30240.0 + high_15;
+    const double high_16 = t_16 * first_15;
+    const double first_16 = 151200.0 + high_16;
+    const double high_17 = t_16 * first_16;
+    const double first_17 = 604800.0 + high_17;
+    const double high_18 = t_16 * first_17;
+    const double first_18 = 1814400.0 + high_18;
+    const double high_19 = t_16 * first_18;
+    const double first_19 = 3628800.0 + high_19;
+    const double high_20 = t_16 * first_19;
+    const double first_20 = 0.0 + high_20;
+    const double high_21 = 1.0 * first_20;
+    const double first_21 = 3628800.0 + high_21;
+    const double factor = of_scale_f64(1.0, power);
+    const of_f64x2 t_23 = of_add_f64x2(of_f64_to_f64x2(first_10), of_f64_to_f64x2(first_21 * factor));
+    const double high_error = of_fma_f64(larger, first_9, -high_10);
+    const double first_error = (0.0 - first_10) + high_10;
+    const double errors = high_error + first_error;
+    const double high_error_2 = of_fma_f64(larger, first_8, -high_9);
+    const double first_error_2 = (3628800.0 - first_9) + high_9;
+    const double errors_2 = high_error_2 + first_error_2;
+    const double high_error_3 = of_fma_f64(larger, first_7, -high_8);
+    const double first_error_3 = (1814400.0 - first_8) + high_8;
+    const double errors_3 = high_error_3 + first_error_3;
+    const double high_error_4 = of_fma_f64(larger, first_6, -high_7);
+    const double first_error_4 = (604800.0 - first_7) + high_7;
+    const double errors_4 = high_error_4 + first_error_4;
+    const double high_error_5 = of_fma_f64(larger, first_5, -high_6);
+    const double first_error_5 = (151200.0 - first_6) + high_6;
+    const double errors_5 = high_error_5 + first_error_5;
+    const double high_error_6 = of_fma_f64(larger, first_4, -high_5);
+    const double first_error_6 = (30240.0 - first_5) + high_5;
+    const double errors_6 = high_error_6 + first_error_6;
+    const double high_error_7 = of_fma_f64(larger, first_3, -high_4);
+    const double first_error_7 = (5040.0 - first_4) + high_4;
+    const double errors_7 = high_error_7 + first_error_7;
+    const double high_error_8 = of_fma_f64(larger, first_2, -high_3);
+    const double first_error_8 = (720.0 - first_3) + high_3;
+    const double errors_8 = high_error_8 + first_error_8;
+    const double high_error_9 = of_fma_f64(larger, first, -high_2);
+    const double first_error_9 = (90.0 - first_2) + high_2;
+    const double errors_9 = high_error_9 + first_error_9;
+    const double high_error_10 = of_fma_f64(larger, t_14, -high);
+    const double first_error_10 = (10.0 - first) + high;
+    const double errors_10 = high_error_10 + first_error_10;
+    const double t_24 = of_f64x2_to_f64(of_subtract_f64x2(near_12, of_f64_to_f64x2(t_14)));
+    const double middle = larger * t_24;
+    const double second = errors_10 + middle;
+    const double middle_2 = larger * second;
+    const double second_2 = errors_9 + middle_2;
+    const double middle_3 = larger * second_2;
+    const double second_3 = errors_8 + middle_3;
+    const double middle_4 = larger * second_3;
+    const double second_4 = errors_7 + middle_4;
+    const double middle_5 = larger * second_4;
+    const double second_5 = errors_6 + middle_5;
+    const double middle_6 = larger * second_5;
+    const double second_6 = errors_5 + middle_6;
+    const double middle_7 = larger * second_6;
+    const double second_7 = errors_4 + middle_7;
+    const double middle_8 = larger * second_7;
+    const double second_8 = errors_3 + middle_8;
+    const double middle_9 = larger * second_8;
+    const double second_9 = errors_2 + middle_9;
+    const double middle_10 = larger * second_9;
+    const double second_10 = errors + middle_10;
+    const double middle_error = of_fma_f64(larger, t_24, -middle);
+    const double b_part = errors_10 - high_error_10;
+    const double carry = (high_error_10 - (errors_10 - b_part)) + (first_error_10 - b_part);
+    const double b_part_2 = second - errors_10;
+    const double second_error = (errors_10 - (second - b_part_2)) + (middle - b_part_2);
+    const double t_25 = of_fma_f64(larger, 0.0, middle_error + (carry + second_error));
+    const double middle_error_2 = of_fma_f64(larger, second, -middle_2);
+    const double b_part_3 = errors_9 - high_error_9;
+    const double carry_2 = (high_error_9 - (errors_9 - b_part_3)) + (first_error_9 - b_part_3);
+    const double b_part_4 = second_2 - errors_9;
+    const double second_error_2 = (errors_9 - (second_2 - b_part_4)) + (middle_2 - b_part_4);
+    const double t_26 = of_fma_f64(larger, t_25, middle_error_2 + (carry_2 + second_error_2));
+    const double middle_error_3 = of_fma_f64(larger, second_2, -middle_3);
+    const double b_part_5 = errors_8 - high_error_8;
+    const double carry_3 = (high_error_8 - (errors_8 - b_part_5)) + (first_error_8 - b_part_5);
+    const double b_part_6 = second_3 - errors_8;
+    const double second_error_3 = (errors_8 - (second_3 - b_part_6)) + (middle_3 - b_part_6);
+    const double t_27 = of_fma_f64(larger, t_26, middle_error_3 + (carry_3 + second_error_3));
+    const double middle_error_4 = of_fma_f64(larger, second_3, -middle_4);
+    const double b_part_7 = errors_7 - high_error_7;
+    const double carry_4 = (high_error_7 - (errors_7 - b_part_7)) + (first_error_7 - b_part_7);
+    const double b_part_8 = second_4 - errors_7;
+    const double second_error_4 = (errors_7 - (second_4 - b_part_8)) + (middle_4 - b_part_8);
+    const double t_28 = of_fma_f64(larger, t_27, middle_error_4 + (carry_4 + second_error_4));
+    const double middle_error_5 = of_fma_f64(larger, second_4, -middle_5);
+    const double b_part_9 = errors_6 - high_error_6;
+    const double carry_5 = (high_error_6 - (errors_6 - b_part_9)) + (first_error_6 - b_part_9);
+    const double b_part_10 = second_5 - errors_6;
+    const double second_error_5 = (errors_6 - (second_5 - b_part_10)) + (middle_5 - b_part_10);
+    const double t_29 = of_fma_f64(larger, t_28, middle_error_5 + (carry_5 + second_error_5));
+    const double middle_error_6 = of_fma_f64(larger, second_5, -middle_6);
+    const double b_part_11 = errors_5 - high_error_5;
+    const double carry_6 = (high_error_5 - (errors_5 - b_part_11)) + (first_error_5 - b_part_11);
+    const double b_part_12 = second_6 - errors_5;
+    const double second_error_6 = (errors_5 - (second_6 - b_part_12)) + (middle_6 - b_part_12);
+    const double t_30 = of_fma_f64(larger, t_29, middle_error_6 + (carry_6 + second_error_6));
+    const double middle_error_7 = of_fma_f64(larger, second_6, -middle_7);
+    const double b_part_13 = errors_4 - high_error_4;
+    const double carry_7 = (high_error_4 - (errors_4 - b_part_13)) + (first_error_4 - b_part_13);
+    const double b_part_14 = second_7 - errors_4;
+    const double second_error_7 = (errors_4 - (second_7 - b_part_14)) + (middle_7 - b_part_14);
+    const double t_31 = of_fma_f64(larger, t_30, middle_error_7 + (carry_7 + second_error_7));
+    const double middle_error_8 = of_fma_f64(larger, second_7, -middle_8);
+    const double b_part_15 = errors_3 - high_error_3;
+    const double carry_8 = (high_error_3 - (errors_3 - b_part_15)) + (first_error_3 - b_part_15);
+    const double b_part_16 = second_8 - errors_3;
+    const double second_error_8 = (errors_3 - (second_8 - b_part_16)) + (middle_8 - b_part_16);
+    const double t_32 = of_fma_f64(larger, t_31, middle_error_8 + (carry_8 + second_error_8));
+    const double middle_error_9 = of_fma_f64(larger, second_8, -middle_9);
+    const double b_part_17 = errors_2 - high_error_2;
+    const double carry_9 = (high_error_2 - (errors_2 - b_part_17)) + (first_error_2 - b_part_17);
+    const double b_part_18 = second_9 - errors_2;
+    const double second_error_9 = (errors_2 - (second_9 - b_part_18)) + (middle_9 - b_part_18);
+    const double t_33 = of_fma_f64(larger, t_32, middle_error_9 + (carry_9 + second_error_9));
+    const double middle_error_10 = of_fma_f64(larger, second_9, -middle_10);
+    const double b_part_19 = errors - high_error;
+    const double carry_10 = (high_error - (errors - b_part_19)) + (first_error - b_part_19);
+    const double b_part_20 = second_10 - errors;
+    const double second_error_10 = (errors - (second_10 - b_part_20)) + (middle_10 - b_part_20);
+    const double t_34 = of_fma_f64(larger, t_33, middle_error_10 + (carry_10 + second_error_10));
+    const of_f64x2 t_35 = of_add_f64x2(of_add_f64x2(t_23, of_f64_to_f64x2(second_10)), of_f64_to_f64x2(t_34));
+    const double high_error_11 = of_fma_f64(1.0, first_20, -high_21);
+    const double first_error_11 = (3628800.0 - first_21) + high_21;
+    const double errors_11 = high_error_11 + first_error_11;
+    const double high_error_12 = of_fma_f64(t_16, first_19, -high_20);
+    const double first_error_12 = (0.0 - first_20) + high_20;
+    const double errors_12 = high_error_12 + first_error_12;
+    const double high_error_13 = of_fma_f64(t_16, first_18, -high_19);
+    const double first_error_13 = (3628800.0 - first_19) + high_19;
+    const double errors_13 = high_error_13 + first_error_13;
+    const double high_error_14 = of_fma_f64(t_16, first_17, -high_18);
+    const double first_error_14 = (1814400.0 - first_18) + high_18;
+    const double errors_14 = high_error_14 + first_error_14;
+    const double high_error_15 = of_fma_f64(t_16, first_16, -high_17);
+    const double first_error_15 = (604800.0 - first_17) + high_17;
+    const double errors_15 = high_error_15 + first_error_15;
+    const double high_error_16 = of_fma_f64(t_16, first_15, -high_16);
+    const double first_error_16 = (151200.0 - first_16) + high_16;
+    const double errors_16 = high_error_16 + first_error_16;
+    const double high_error_17 = of_fma_f64(t_16, first_14, -high_15);
+    const double first_error_17 = (30240.0 - first_15) + high_15;
+    const double errors_17 = high_error_17 + first_error_17;
+    const double high_error_18 = of_fma_f64(t_16, first_13, -high_14);
+    const double first_error_18 = (5040.0 - first_14) + high_14;
+    const double errors_18 = high_error_18 + first_error_18;
+    const double high_error_19 = of_fma_f64(t_16, first_12, -high_13);
+    const double first_error_19 = (720.0 - first_13) + high_13;
+    const double errors_19 = high_error_19 + first_error_19;
+    const double high_error_20 = of_fma_f64(t_16, first_11, -high_12);
+    const double first_error_20 = (90.0 - first_12) + high_12;
+    const double errors_20 = high_error_20 + first_error_20;
+    const double high_error_21 = of_fma_f64(t_16, t_22, -high_11);
+    const double first_error_21 = (10.0 - first_11) + high_11;
+    const double errors_21 = high_error_21 + first_error_21;
+    const double t_36 = of_f64x2_to_f64(of_subtract_f64x2(near_24, of_f64_to_f64x2(t_22)));
+    const double middle_11 = t_16 * t_36;
+    const double second_11 = errors_21 + middle_11;
+    const double middle_12 = t_16 * second_11;
+    const double second_12 = errors_20 + middle_12;
+    const double middle_13 = t_16 * second_12;
+    const double second_13 = errors_19 + middle_13;
+    const double middle_14 = t_16 * second_13;
+    const double second_14 = errors_18 + middle_14;
+    const double middle_15 = t_16 * second_14;
+    const double second_15 = errors_17 + middle_15;
+    const double middle_16 = t_16 * second_15;
+    const double second_16 = errors_16 + middle_16;
+    const double middle_17 = t_16 * second_16;
+    const double second_17 = errors_15 + middle_17;
+    const double middle_18 = t_16 * second_17;
+    const double second_18 = errors_14 + middle_18;
+    const double middle_19 = t_16 * second_18;
+    const double second_19 = errors_13 + middle_19;
+    const double middle_20 = t_16 * second_19;
+    const double second_20 = errors_12 + middle_20;
+    const double middle_21 = 1.0 * second_20;
+    const double second_21 = errors_11 + middle_21;
+    const of_f64x2 t_37 = of_f64_to_f64x2(second_21);
+    const of_f64x2 t_38 = of_multiply_f64x2(one, of_f64_to_f64x2(2.3190468138462996e-17));
+    const of_f64x2 t_39 = of_add_f64x2(t_38, of_f64_to_f64x2(5.707708438416212e-34));
+    const of_f64x2 rest = of_multiply_f64x2(of_f64_to_f64x2(t_15), t_39);
+    const of_f64x2 t_40 = of_multiply_f64x2(of_f64_to_f64x2(0.5), of_multiply_f64x2(rest, rest));
+    const of_f64x2 t_41 = of_multiply_f64x2(of_add_f64x2(of_f64_to_f64x2(first_21), t_37), of_add_f64x2(rest, t_40));
+    const double middle_error_11 = of_fma_f64(t_16, t_36, -middle_11);
+    const double b_part_21 = errors_21 - high_error_21;
+    const double carry_11 = (high_error_21 - (errors_21 - b_part_21)) + (first_error_21 - b_part_21);
+    const double b_part_22 = second_11 - errors_21;
+    const double second_error_11 = (errors_21 - (second_11 - b_part_22)) + (middle_11 - b_part_22);
+    const double t_42 = of_fma_f64(t_16, 0.0, middle_error_11 + (carry_11 + second_error_11));
+    const double middle_error_12 = of_fma_f64(t_16, second_11, -middle_12);
+    const double b_part_23 = errors_20 - high_error_20;
+    const double carry_12 = (high_error_20 - (errors_20 - b_part_23)) + (first_error_20 - b_part_23);
+    const double b_part_24 = second_12 - errors_20;
+    const double second_error_12 = (errors_20 - (second_12 - b_part_24)) + (middle_12 - b_part_24);
+    const double t_43 = of_fma_f64(t_16, t_42, middle_error_12 + (carry_12 + second_error_12));
+    const double middle_error_13 = of_fma_f64(t_16, second_12, -middle_13);
+    const double b_part_25 = errors_19 - high_error_19;
+    const double carry_13 = (high_error_19 - (errors_19 - b_part_25)) + (first_error_19 - b_part_25);
+    const double b_part_26 = second_13 - errors_19;
+    const double second_error_13 = (errors_19 - (second_13 - b_part_26)) + (middle_13 - b_part_26);
+    const double t_44 = of_fma_f64(t_16, t_43, middle_error_13 + (carry_13 + second_error_13));
+    const double middle_error_14 = of_fma_f64(t_16, second_13, -middle_14);
+    const double b_part_27 = errors_18 - high_error_18;
+    const double carry_14 = (high_error_18 - (errors_18 - b_part_27)) + (first_error_18 - b_part_27);
+    const double b_part_28 = second_14 - errors_18;
+    const double second_error_14 = (errors_18 - (second_14 - b_part_28)) + (middle_14 - b_part_28);
+    const double t_45 = of_fma_f64(t_16, t_44, middle_error_14 + (carry_14 + second_error_14));
+    const double middle_error_15 = of_fma_f64(t_16, second_14, -middle_15);
+    const double b_part_29 = errors_17 - high_error_17;
+    const double carry_15 = (high_error_17 - (errors_17 - b_part_29)) + (first_error_17 - b_part_29);
+    const double b_part_30 = second_15 - errors_17;
+    const double second_error_15 = (errors_17 - (second_15 - b_part_30)) + (middle_15 - b_part_30);
+    const double t_46 = of_fma_f64(t_16, t_45, middle_error_15 + (carry_15 + second_error_15));
+    const double middle_error_16 = of_fma_f64(t_16, second_15, -middle_16);
+    const double b_part_31 = errors_16 - high_error_16;
+    const double carry_16 = (high_error_16 - (errors_16 - b_part_31)) + (first_error_16 - b_part_31);
+    const double b_part_32 = second_16 - errors_16;
+    const double second_error_16 = (errors_16 - (second_16 - b_part_32)) + (middle_16 - b_part_32);
+    const double t_47 = of_fma_f64(t_16, t_46, middle_error_16 + (carry_16 + second_error_16));
+    const double middle_error_17 = of_fma_f64(t_16, second_16, -middle_17);
+    const double b_part_33 = errors_15 - high_error_15;
+    const double carry_17 = (high_error_15 - (errors_15 - b_part_33)) + (first_error_15 - b_part_33);
+    const double b_part_34 = second_17 - errors_15;
+    const double second_error_17 = (errors_15 - (second_17 - b_part_34)) + (middle_17 - b_part_34);
+    const double t_48 = of_fma_f64(t_16, t_47, middle_error_17 + (carry_17 + second_error_17));
+    const double middle_error_18 = of_fma_f64(t_16, second_17, -middle_18);
+    const double b_part_35 = errors_14 - high_error_14;
+    const double carry_18 = (high_error_14 - (errors_14 - b_part_35)) + (first_error_14 - b_part_35);
+    const double b_part_36 = second_18 - errors_14;
+    const double second_error_18 = (errors_14 - (second_18 - b_part_36)) + (middle_18 - b_part_36);
+    const double t_49 = of_fma_f64(t_16, t_48, middle_error_18 + (carry_18 + second_error_18));
+    const double middle_error_19 = of_fma_f64(t_16, second_18, -middle_19);
+    const double b_part_37 = errors_13 - high_error_13;
+    const double carry_19 = (high_error_13 - (errors_13 - b_part_37)) + (first_error_13 - b_part_37);
+    const double b_part_38 = second_19 - errors_13;
+    const double second_error_19 = (errors_13 - (second_19 - b_part_38)) + (middle_19 - b_part_38);
+    const double t_50 = of_fma_f64(t_16, t_49, middle_error_19 + (carry_19 + second_error_19));
+    const double middle_error_20 = of_fma_f64(t_16, second_19, -middle_20);
+    const double b_part_39 = errors_12 - high_error_12;
+    const double carry_20 = (high_error_12 - (errors_12 - b_part_39)) + (first_error_12 - b_part_39);
+    const double b_part_40 = second_20 - errors_12;
+    const double second_error_20 = (errors_12 - (second_20 - b_part_40)) + (middle_20 - b_part_40);
+    const double t_51 = of_fma_f64(t_16, t_50, middle_error_20 + (carry_20 + second_error_20));
+    const double middle_error_21 = of_fma_f64(1.0, second_20, -middle_21);
+    const double b_part_41 = errors_11 - high_error_11;
+    const double carry_21 = (high_error_11 - (errors_11 - b_part_41)) + (first_error_11 - b_part_41);
+    const double b_part_42 = second_21 - errors_11;
+    const double second_error_21 = (errors_11 - (second_21 - b_part_42)) + (middle_21 - b_part_42);
+    const double t_52 = of_fma_f64(1.0, t_51, middle_error_21 + (carry_21 + second_error_21));
+    const of_f64x2 small = of_add_f64x2(of_add_f64x2(t_41, t_37), of_f64_to_f64x2(t_52));
+    const of_f64x2 t_53 = of_add_f64x2(t_35, of_multiply_f64x2(small, of_f64_to_f64x2(factor)));
+    const double tripled = of_f64x2_to_f64(of_divide_f64x2(t_53, of_f64_to_f64x2(3628800.0)));
+    const bool t_54 = x1 == x2;
+    const double t_55 = -larger;
+    const double total = smaller + t_55;
+    const double t_56 = of_select_f64(t_54, 0.0, total);
+    const bool t_57 = t_56 < (-800.0);
+    const double a = of_select_f64(t_57, -800.0, t_56);
+    const double power_2 = of_rint_f64(a * 1.4426950408889634);
+    const double t_58 = -power_2;
+    const double r = of_fma_f64(t_58, 0.6931471805599453, a);
+    const double t_59 = 0.5 * r;
+    const double head = of_fma_f64(t_59, r, r);
+    const double rough = 1.0 + head;
+    const double b_part_43 = total - smaller;
+    const double t_60 = of_select_f64(t_54, 0.0, (smaller - (total - b_part_43)) + (t_55 - b_part_43));
+    const double a_error = of_select_f64(t_57, 0.0, t_60);
+    const double total_2 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double total_3 = of_fma_f64(total_2, r, 2.7557259117012546e-07);
+    const double total_4 = of_fma_f64(total_3, r, 2.7557243661925588e-06);
+    const double total_5 = of_fma_f64(total_4, r, 2.4801587340687264e-05);
+    const double total_6 = of_fma_f64(total_5, r, 0.0001984126988666152);
+    const double total_7 = of_fma_f64(total_6, r, 0.0013888888888877427);
+    const double total_8 = of_fma_f64(total_7, r, 0.008333333333321421);
+    const double total_9 = of_fma_f64(total_8, r, 0.04166666666666668);
+    const double double_2 = of_fma_f64(total_9, r, 0.16666666666666677);
+    const double tail = of_fma_f64((r * r) * r, double_2, of_fma_f64(t_59, r, r - head));
+    const double rough_error = (1.0 - rough) + head;
+    const double tail_2 = of_fma_f64(of_fma_f64(t_58, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
+    const double growth = rough + tail_2;
+    const double factor_2 = of_power_of_two_f64(power_2 + 64.0) * 5.421010862427522e-20;
+    const double share = growth * factor_2;
+    const double bottom = 1.0 + (0.5 * share);
+    const double inverse = 1.0 / bottom;
+    const double gain = share * inverse;
+    const double noise = ((32.0 * 2.220446049250313e-16) * gain) * (1.0 - smaller);
+    const bool t_61 = of_abs_f64(tripled) < (2.2250738585072014e-308 + (1.9073486328125e-06 * noise));
+    const double careful = (of_takes_slow_path(t_61, slow_path) ? logaddexp_rare_f64(x2, x1) : tripled);
+    return careful;
+}
+
+OF_INLINE double logaddexp_rare_packed_part3_f64(double t, double t_2, double doubled)
+{
+    return of_log1p_f64(of_select_f64(t != 0.0, t_2, doubled));
+}
+
+OF_INLINE double logaddexp_part3_f64(double t, double t_2, double usual)
+{
+    return of_select_f64(t != 0.0, t_2, usual);
+}
+
+OF_INLINE void logaddexp_part1_c64(of_c64 x2, of_c64 x1, of_slow_path *slow_path, float *result, float *result_2, float *result_3, float *result_4, float *result_5, of_c64 *result_6, of_c64 *result_7, float *result_8)
+{
+    const bool t = x2.re < x1.re;
+    const of_c64 other = of_select_c64(t, x2, x1);
+    const of_c64 m = of_select_c64(t, x1, x2);
+    const float t_2 = -m.re;
+    const float gap = other.re + t_2;
+    const float share = of_exp_f32(gap);
+    const float t_3 = of_cos_with_slow_path_f32(other.im, slow_path);
+    const float b_part = gap - other.re;
+    const float gap_error = (other.re - (gap - b_part)) + (t_2 - b_part);
+    const float correction = share * gap_error;
+    const float t_4 = of_fma_f32(correction, t_3, of_cos_with_slow_path_f32(m.im, slow_path));
+    const float u = of_fma_f32(share, t_3, t_4);
+    const float t_5 = of_sin_with_slow_path_f32(other.im, slow_path);
+    const float t_6 = of_sin_with_slow_path_f32(m.im, slow_path);
+    const float v = of_fma_f32(share, t_5, of_fma_f32(correction, t_5, t_6));
+    const float norm = of_fma_f32(u, u, v * v);
+    const float t_7 = of_fma_f32(0.5f, of_log_f32(norm), m.re);
+    const float t_8 = of_atan2_f32(v, u);
+    const of_c64 plain = of_complex_f32(t_7, t_8);
+    const bool t_9 = of_bit_and_b(isfinite_c64(plain), not_equal_c64(plain, of_complex_f32(0.0f, 0.0f)));
+    const float t_10 = of_abs_f32(t_8);
+    const float t_11 = of_abs_f32(t_7);
+    const float t_12 = minimum_f32(of_exponent_f32(of_select_f32(t_10 < t_11, t_11, t_10)), 10.0f);
+    const float size = of_power_of_two_f32(t_12);
+    const bool t_13 = of_bit_and_b(1.0f <= size, 1.2f < ((norm * size) * size));
+    const bool is_large = of_bit_and_b(t_9, of_bit_or_b(t_13, of_bit_and_b(size == 0.5f, 1.99f < u)));
+    const bool t_14 = ((8.0f * 1.1920929e-07f) * of_abs_f32(t_6)) < of_abs_f32(v);
+    const bool falls_short = of_bit_not_b(of_bit_and_b(is_large, of_bit_or_b(0.0f < u, t_14)));
+    *result = of_select_f32(falls_short, 1, 0);
+    *result_2 = m.re;
+    *result_3 = m.im;
+    *result_4 = other.re;
+    *result_5 = other.im;
+    *result_6 = other;
+    *result_7 = plain;
+    *result_8 = t_5;
+}
+
+OF_INLINE void logaddexp_branch1_part1_c64(float t, float t_2, float t_3, float t_4, of_c64 other, float *result, of_f32x2 *result_2, of_f32x2 *result_3, float *result_4, float *result_5, float *result_6, float *result_7, float *result_8, float *result_9)
+{
+    const bool t_5 = of_bit_and_b((-3.0f) < t, t < (0.4f * of_log_f32(3.4028235e+38f)));
+    const float shift = of_select_f32(t_5, 0.0f, t);
+    const of_f32x2 t_6 = of_f32_to_f32x2(shift);
+    const of_f32x2 rise = of_subtract_f32x2(of_f32_to_f32x2(t), t_6);
+    const of_f32x2 t_7 = of_expm1_f32x2(rise);
+    const of_f32x2 t_8 = of_f32_to_f32x2(t_2);
+    const of_f32x2 t_9 = of_exp_f32x2(rise);
+    const float terms = of_abs_f32(of_f32x2_to_f32(t_7)) + (of_abs_f32(of_f32x2_to_f32(t_8)) * of_f32x2_to_f32(t_9));
+    const bool is_alone = of_bit_and_b((t_3 - t) < (-2000.0f), of_bit_or_b(isfinite_f32(t_4), t_3 == (-of_inf_f32)));
+    const of_c64 n = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
+    const of_f32x2 gap = of_select_f32x2(is_alone, of_f32_to_f32x2(-2000.0f), of_subtract_f32x2(of_f32_to_f32x2(n.re), t_6));
+    const of_f32x2 t_10 = of_f32_to_f32x2(n.im);
+    const float t_11 = (1.0f + of_abs_f32(of_f32x2_to_f32(gap))) + of_abs_f32(of_f32x2_to_f32(t_10));
+    const of_f32x2 t_12 = of_exp_f32x2(gap);
+    const float terms_2 = terms + (t_11 * of_f32x2_to_f32(t_12));
+    const of_f32x2 t_13 = of_f32_to_f32x2(2.0f);
+    const of_f32x2 t_14 = of_f32_to_f32x2(0.5f);
+    const of_f32x2 t_15 = of_multiply_f32x2(t_14, t_8);
+    const of_f32x2 m_sine = of_sin_f32x2(t_15);
+    const of_f32x2 m_chord = of_multiply_f32x2(of_multiply_f32x2(t_13, t_9), m_sine);
+    const of_f32x2 t_16 = of_multiply_f32x2(t_14, t_10);
+    const of_f32x2 n_sine = of_sin_f32x2(t_16);
+    const of_f32x2 n_chord = of_multiply_f32x2(of_multiply_f32x2(t_13, t_12), n_sine);
+    const of_f32x2 v = of_add_f32x2(of_multiply_f32x2(m_chord, of_cos_f32x2(t_15)), of_multiply_f32x2(n_chord, of_cos_f32x2(t_16)));
+    const float t_17 = of_f32x2_to_f32(v);
+    const float t_18 = of_abs_f32(t_17);
+    const of_f32x2 t_19 = of_add_f32x2(of_multiply_f32x2(m_chord, m_sine), of_multiply_f32x2(n_chord, n_sine));
+    const of_f32x2 u = of_subtract_f32x2(of_add_f32x2(t_7, t_12), t_19);
+    const float t_20 = of_f32x2_to_f32(of_add_f32x2(of_f32_to_f32x2(1.0f), u));
+    const float t_21 = of_abs_f32(t_20);
+    const float t_22 = of_select_f32(t_18 < t_21, t_21, t_18);
+    const float t_23 = of_abs_f32(of_f32x2_to_f32(u));
+    const float t_24 = minimum_f32(t_22, of_select_f32(t_18 < t_23, t_23, t_18));
+    const bool is_sure = ((32.0f * 1.1920929e-07f) * terms_2) <= t_24;
+    *result = of_select_f32(of_bit_not_b(is_sure), 1, 0);
+    *result_2 = u;
+    *result_3 = v;
+    *result_4 = t_21;
+    *result_5 = t_18;
+    *result_6 = t_20;
+    *result_7 = t_17;
+    *result_8 = t_22;
+    *result_9 = shift;
+}
+
+OF_INLINE of_c64 logaddexp_rare_packed_c64(of_c64 x2, of_c64 x1, of_slow_path *slow_path)
+{
+    const bool t = x2.re < x1.re;
+    const of_c64 m = of_select_c64(t, x1, x2);
+    const of_c64 other = of_select_c64(t, x2, x1);
+    const bool t_2 = of_bit_or_b(isfinite_f32(other.im), other.re == (-of_inf_f32));
+    const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0f), t_2);
+    const of_c64 n = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
+    const float top = maximum_f32(x1.re, x2.re);
+    const of_c64 t_3 = of_complex_f32(of_select_f32(x1.re == top, 0.0f, x1.re - top), x1.im);
+    const of_c64 t_4 = of_complex_f32(of_select_f32(x2.re == top, 0.0f, x2.re - top), x2.im);
+    const of_c64 t_5 = add_c64(exp_c64(t_3, slow_path), exp_c64(t_4, slow_path));
+    const of_c64 limit = of_select_c64(top == (-of_inf_f32), of_complex_f32(top, 0.0f), add_f32_c64(top, log_c64(t_5)));
+    const of_c64 careful = (of_takes_slow_path(of_bit_and_b(isfinite_c64(m), isfinite_c64(n)), slow_path) ? logaddexp_rare_c64(x2, x1) : limit);
+    return careful;
+}
+
+OF_INLINE of_c64 logaddexp_branch1_part3_c64(of_f32x2 u, of_f32x2 v, float t, float t_2, float t_3, float t_4, float t_5, float shift, float t_6, of_c64 t_7)
+{
+    const of_f32x2 t_8 = of_multiply_f32x2(u, of_add_f32x2(of_f32_to_f32x2(2.0f), u));
+    const of_f32x2 excess = of_add_f32x2(t_8, of_multiply_f32x2(v, v));
+    const float t_9 = of_f32x2_to_f32(excess);
+    const bool near = of_bit_and_b((-0.999f) < t_9, t_9 < 1000.0f);
+    const bool on_circle = of_abs_f32(t_9) < (64.0f * 1.1920929e-07f);
+    const float square = 1.0f + t_9;
+    const of_c64 total = of_complex_f32(t_3, t_4);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
+    const bool large = of_scale_f32(1.0f, limit) < t_5;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_5 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(total, factor);
+    const float far = of_select_f32(of_bit_or_b(t == of_inf_f32, t_2 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const float square_2 = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), far);
+    const float t_error = of_f32x2_to_f32(of_subtract_f32x2(excess, of_f32_to_f32x2(t_9)));
+    const float b_part = square - 1.0f;
+    const float square_error = (1.0f - (square - b_part)) + (t_9 - b_part);
+    const float near_rest = of_select_f32(on_circle, t_9 + (t_error - of_unfused((0.5f * t_9) * t_9)), (square_error + t_error) / square);
+    const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
+    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
+    const float t_10 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
+    const of_c64 usual = of_complex_f32(t_10, of_atan2_f32(t_4, t_3));
+    return of_select_c64(t_6 != 0.0f, t_7, add_f32_c64(shift, usual));
+}
+
+OF_INLINE of_c64 logaddexp_part3_c64(float falls_short, of_c64 extended, of_c64 plain, float t, float t_2)
+{
+    const of_c64 y = of_select_c64(falls_short != 0.0f, extended, plain);
+    const float t_3 = of_select_f32(t_2 == t_2, of_copysign_f32(0.0f, t_2), 0.0f);
+    const float t_4 = of_select_f32(of_bit_and_b(y.im == 0.0f, t == 0.0f), t + t_3, y.im);
+    return of_complex_f32(y.re, t_4);
+}
+
+OF_INLINE void logaddexp_part1_c128(of_c128 x2, of_c128 x1, of_slow_path *slow_path, double *result, double *result_2, double *result_3, double *result_4, double *result_5, of_c128 *result_6, of_c128 *result_7, double *result_8)
+{
+    const bool t = x2.re < x1.re;
+    const of_c128 other = of_select_c128(t, x2, x1);
+    const of_c128 m = of_select_c128(t, x1, x2);
+    const double t_2 = -m.re;
+    const double gap = other.re + t_2;
+    const double share = of_exp_f64(gap);
+    const double t_3 = of_cos_with_slow_path_f64(other.im, slow_path);
+    const double b_part = gap - other.re;
+    const double gap_error = (other.re - (gap - b_part)) + (t_2 - b_part);
+    const double correction = share * gap_error;
+    const double t_4 = of_fma_f64(correction, t_3, of_cos_with_slow_path_f64(m.im, slow_path));
+    const double u = of_fma_f64(share, t_3, t_4);
+    const double t_5 = of_sin_with_slow_path_f64(other.im, slow_path);
+    const double t_6 = of_sin_with_slow_path_f64(m.im, slow_path);
+    const double v = of_fma_f64(share, t_5, of_fma_f64(correction, t_5, t_6));
+    const double norm = of_fma_f64(u, u, v * v);
+    const double t_7 = of_fma_f64(0.5, of_log_f64(norm), m.re);
+    const double t_8 = of_atan2_f64(v, u);
+    const of_c128 plain = of_complex_f64(t_7, t_8);
+    const bool t_9 = of_bit_and_b(isfinite_c128(plain), not_equal_c128(plain, of_complex_f64(0.0, 0.0)));
+    const double t_10 = of_abs_f64(t_8);
+    const double t_11 = of_abs_f64(t_7);
+    const double t_12 = minimum_f64(of_exponent_f64(of_select_f64(t_10 < t_11, t_11, t_10)), 10.0);
+    const double size = of_power_of_two_f64(t_12);
+    const bool t_13 = of_bit_or_b(of_bit_and_b(1.0 <= size, 1.2 < ((norm * size) * size)), of_bit_and_b(size == 0.5, 1.99 < u));
+    const bool is_large = of_bit_and_b(t_9, t_13);
+    const bool t_14 = ((8.0 * 2.220446049250313e-16) * of_abs_f64(t_6)) < of_abs_f64(v);
+    const bool falls_short = of_bit_not_b(of_bit_and_b(is_large, of_bit_or_b(0.0 < u, t_14)));
+    *result = of_select_f64(falls_short, 1, 0);
+    *result_2 = m.re;
+    *result_3 = m.im;
+    *result_4 = other.re;
+    *result_5 = other.im;
+    *result_6 = other;
+    *result_7 = plain;
+    *result_8 = t_5;
+}
+
+OF_INLINE void logaddexp_branch1_part1_c128(double t, double t_2, double t_3, double t_4, of_c128 other, double *result, of_f64x2 *result_2, of_f64x2 *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
+{
+    const bool t_5 = of_bit_and_b((-3.0) < t, t < (0.4 * of_log_f64(1.7976931348623157e+308)));
+    const double shift = of_select_f64(t_5, 0.0, t);
+    const of_f64x2 t_6 = of_f64_to_f64x2(shift);
+    const of_f64x2 rise = of_subtract_f64x2(of_f64_to_f64x2(t), t_6);
+    const of_f64x2 t_7 = of_expm1_f64x2(rise);
+    const of_f64x2 t_8 = of_f64_to_f64x2(t_2);
+    const of_f64x2 t_9 = of_exp_f64x2(rise);
+    const double terms = of_abs_f64(of_f64x2_to_f64(t_7)) + (of_abs_f64(of_f64x2_to_f64(t_8)) * of_f64x2_to_f64(t_9));
+    const bool is_alone = of_bit_and_b((t_3 - t) < (-2000.0), of_bit_or_b(isfinite_f64(t_4), t_3 == (-of_inf_f64)));
+    const of_c128 n = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
+    const of_f64x2 gap = of_select_f64x2(is_alone, of_f64_to_f64x2(-2000.0), of_subtract_f64x2(of_f64_to_f64x2(n.re), t_6));
+    const of_f64x2 t_10 = of_f64_to_f64x2(n.im);
+    const double t_11 = (1.0 + of_abs_f64(of_f64x2_to_f64(gap))) + of_abs_f64(of_f64x2_to_f64(t_10));
+    const of_f64x2 t_12 = of_exp_f64x2(gap);
+    const double terms_2 = terms + (t_11 * of_f64x2_to_f64(t_12));
+    const of_f64x2 t_13 = of_f64_to_f64x2(2.0);
+    const of_f64x2 t_14 = of_f64_to_f64x2(0.5);
+    const of_f64x2 t_15 = of_multiply_f64x2(t_14, t_8);
+    const of_f64x2 m_sine = of_sin_f64x2(t_15);
+    const of_f64x2 m_chord = of_multiply_f64x2(of_multiply_f64x2(t_13, t_9), m_sine);
+    const of_f64x2 t_16 = of_multiply_f64x2(t_14, t_10);
+    const of_f64x2 n_sine = of_sin_f64x2(t_16);
+    const of_f64x2 n_chord = of_multiply_f64x2(of_multiply_f64x2(t_13, t_12), n_sine);
+    const of_f64x2 v = of_add_f64x2(of_multiply_f64x2(m_chord, of_cos_f64x2(t_15)), of_multiply_f64x2(n_chord, of_cos_f64x2(t_16)));
+    const double t_17 = of_f64x2_to_f64(v);
+    const double t_18 = of_abs_f64(t_17);
+    const of_f64x2 t_19 = of_add_f64x2(of_multiply_f64x2(m_chord, m_sine), of_multiply_f64x2(n_chord, n_sine));
+    const of_f64x2 u = of_subtract_f64x2(of_add_f64x2(t_7, t_12), t_19);
+    const double t_20 = of_f64x2_to_f64(of_add_f64x2(of_f64_to_f64x2(1.0), u));
+    const double t_21 = of_abs_f64(t_20);
+    const double t_22 = of_select_f64(t_18 < t_21, t_21, t_18);
+    const double t_23 = of_abs_f64(of_f64x2_to_f64(u));
+    const double t_24 = minimum_f64(t_22, of_select_f64(t_18 < t_23, t_23, t_18));
+    const bool is_sure = ((32.0 * 2.220446049250313e-16) * terms_2) <= t_24;
+    *result = of_select_f64(of_bit_not_b(is_sure), 1, 0);
+    *result_2 = u;
+    *result_3 = v;
+    *result_4 = t_21;
+    *result_5 = t_18;
+    *result_6 = t_20;
+    *result_7 = t_17;
+    *result_8 = t_22;
+    *result_9 = shift;
+}
+
+OF_INLINE of_c128 logaddexp_rare_packed_c128(of_c128 x2, of_c128 x1, of_slow_path *slow_path)
 {
     const bool t = x2.re < x1.re;
     const of_c128 m = of_select_c128(t, x1, x2);
@@ -527,99 +1470,218 @@ OF_FALLBACK of_c128 logaddexp_rare_c128_2(of_c128 x2, of_c128 x1, of_slow_path *
     return careful;
 }
 
-OF_INLINE of_c128 logaddexp_c128(of_c128 x1, of_c128 x2, of_slow_path *slow_path)
+OF_INLINE of_c128 logaddexp_branch1_part3_c128(of_f64x2 u, of_f64x2 v, double t, double t_2, double t_3, double t_4, double t_5, double shift, double t_6, of_c128 t_7)
 {
-    const bool t = x2.re < x1.re;
-    const of_c128 m = of_select_c128(t, x1, x2);
-    const bool t_2 = of_bit_and_b((-3.0) < m.re, m.re < (0.4 * of_log_f64(1.7976931348623157e+308)));
-    const double shift = of_select_f64(t_2, 0.0, m.re);
-    const of_f64x2 t_3 = of_f64_to_f64x2(shift);
-    const of_f64x2 rise = of_subtract_f64x2(of_f64_to_f64x2(m.re), t_3);
-    const of_f64x2 t_4 = of_expm1_f64x2(rise);
-    const of_f64x2 t_5 = of_f64_to_f64x2(m.im);
-    const of_f64x2 t_6 = of_exp_f64x2(rise);
-    const double terms = of_abs_f64(of_f64x2_to_f64(t_4)) + of_unfused(of_abs_f64(of_f64x2_to_f64(t_5)) * of_f64x2_to_f64(t_6));
-    const of_c128 other = of_select_c128(t, x2, x1);
-    const bool t_7 = of_bit_or_b(isfinite_f64(other.im), other.re == (-of_inf_f64));
-    const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0), t_7);
-    const of_c128 n = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
-    const of_f64x2 gap = of_select_f64x2(is_alone, of_f64_to_f64x2(-2000.0), of_subtract_f64x2(of_f64_to_f64x2(n.re), t_3));
-    const of_f64x2 t_8 = of_f64_to_f64x2(n.im);
-    const double t_9 = (1.0 + of_abs_f64(of_f64x2_to_f64(gap))) + of_abs_f64(of_f64x2_to_f64(t_8));
-    const of_f64x2 t_10 = of_exp_f64x2(gap);
-    const double terms_2 = terms + of_unfused(t_9 * of_f64x2_to_f64(t_10));
-    const of_f64x2 t_11 = of_f64_to_f64x2(2.0);
-    const of_f64x2 t_12 = of_f64_to_f64x2(0.5);
-    const of_f64x2 t_13 = of_multiply_f64x2(t_12, t_5);
-    const of_f64x2 m_sine = of_sin_f64x2(t_13);
-    const of_f64x2 m_chord = of_multiply_f64x2(of_multiply_f64x2(t_11, t_6), m_sine);
-    const of_f64x2 t_14 = of_multiply_f64x2(t_12, t_8);
-    const of_f64x2 n_sine = of_sin_f64x2(t_14);
-    const of_f64x2 n_chord = of_multiply_f64x2(of_multiply_f64x2(t_11, t_10), n_sine);
-    const of_f64x2 v = of_add_f64x2(of_multiply_f64x2(m_chord, of_cos_f64x2(t_13)), of_multiply_f64x2(n_chord, of_cos_f64x2(t_14)));
-    const double t_15 = of_f64x2_to_f64(v);
-    const double t_16 = of_abs_f64(t_15);
-    const of_f64x2 t_17 = of_add_f64x2(of_multiply_f64x2(m_chord, m_sine), of_multiply_f64x2(n_chord, n_sine));
-    const of_f64x2 u = of_subtract_f64x2(of_add_f64x2(t_4, t_10), t_17);
-    const double t_18 = of_f64x2_to_f64(of_add_f64x2(of_f64_to_f64x2(1.0), u));
-    const double t_19 = of_abs_f64(t_18);
-    const double t_20 = of_select_f64(t_16 < t_19, t_19, t_16);
-    const double t_21 = of_abs_f64(of_f64x2_to_f64(u));
-    const double t_22 = minimum_f64(t_20, of_select_f64(t_16 < t_21, t_21, t_16));
-    const bool is_sure = ((32.0 * 2.220446049250313e-16) * terms_2) <= t_22;
-    const of_f64x2 excess = of_add_f64x2(of_multiply_f64x2(u, of_add_f64x2(t_11, u)), of_multiply_f64x2(v, v));
-    const double t_23 = of_f64x2_to_f64(excess);
-    const bool near = of_bit_and_b((-0.999) < t_23, t_23 < 1000.0);
-    const bool on_circle = of_abs_f64(t_23) < (64.0 * 2.220446049250313e-16);
-    const double square = 1.0 + t_23;
-    const of_c128 total = of_complex_f64(t_18, t_15);
+    const of_f64x2 t_8 = of_multiply_f64x2(u, of_add_f64x2(of_f64_to_f64x2(2.0), u));
+    const of_f64x2 excess = of_add_f64x2(t_8, of_multiply_f64x2(v, v));
+    const double t_9 = of_f64x2_to_f64(excess);
+    const bool near = of_bit_and_b((-0.999) < t_9, t_9 < 1000.0);
+    const bool on_circle = of_abs_f64(t_9) < (64.0 * 2.220446049250313e-16);
+    const double square = 1.0 + t_9;
+    const of_c128 total = of_complex_f64(t_3, t_4);
     const double top = of_exponent_f64(1.7976931348623157e+308);
     const double limit = of_floor_f64(0.48 * top);
-    const bool large = of_scale_f64(1.0, limit) < t_20;
+    const bool large = of_scale_f64(1.0, limit) < t_5;
     const double down = of_floor_f64(0.52 * top);
-    const bool small = t_20 < of_scale_f64(1.0, -limit);
+    const bool small = t_5 < of_scale_f64(1.0, -limit);
     const double up = of_floor_f64(0.7 * top);
     const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
     const of_c128 unit = multiply_c128_f64(total, factor);
-    const double far = of_select_f64(of_bit_or_b(t_19 == of_inf_f64, t_16 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const double far = of_select_f64(of_bit_or_b(t == of_inf_f64, t_2 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
     const double square_2 = of_select_f64(near, of_select_f64(on_circle, 1.0, square), far);
-    const double t_error = of_f64x2_to_f64(of_subtract_f64x2(excess, of_f64_to_f64x2(t_23)));
+    const double t_error = of_f64x2_to_f64(of_subtract_f64x2(excess, of_f64_to_f64x2(t_9)));
     const double b_part = square - 1.0;
-    const double square_error = (1.0 - (square - b_part)) + (t_23 - b_part);
-    const double near_rest = of_select_f64(on_circle, t_23 + (t_error - of_unfused((0.5 * t_23) * t_23)), (square_error + t_error) / square);
+    const double square_error = (1.0 - (square - b_part)) + (t_9 - b_part);
+    const double near_rest = of_select_f64(on_circle, t_9 + (t_error - of_unfused((0.5 * t_9) * t_9)), (square_error + t_error) / square);
     const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
     const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
-    const double t_24 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
-    const of_c128 usual = of_complex_f64(t_24, of_atan2_f64(t_15, t_18));
-    const of_c128 y = (of_takes_slow_path(of_bit_not_b(is_sure), slow_path) ? logaddexp_rare_c128_2(x2, x1, slow_path) : add_f64_c128(shift, usual));
-    const double t_25 = of_sin_with_slow_path_f64(other.im, slow_path);
-    const double t_26 = of_select_f64(t_25 == t_25, of_copysign_f64(0.0, t_25), 0.0);
-    const double t_27 = of_select_f64(of_bit_and_b(y.im == 0.0, m.im == 0.0), m.im + t_26, y.im);
-    return of_complex_f64(y.re, t_27);
+    const double t_10 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
+    const of_c128 usual = of_complex_f64(t_10, of_atan2_f64(t_4, t_3));
+    return of_select_c128(t_6 != 0.0, t_7, add_f64_c128(shift, usual));
 }
 
-OF_INLINE of_c128 logaddexp_grad_x1_c128(of_c128 grad, of_c128 x1, of_c128 x2, of_slow_path *slow_path)
+OF_INLINE of_c128 logaddexp_part3_c128(double falls_short, of_c128 extended, of_c128 plain, double t, double t_2)
 {
-    const of_c128 t = of_select_c128(of_bit_and_b(equal_c128(x1, x2), isinf_c128(x1)), of_complex_f64(0.5, 0.0), sigmoid_c128(subtract_c128(x1, x2), slow_path));
-    return multiply_c128(grad, conj_c128(t));
+    const of_c128 y = of_select_c128(falls_short != 0.0, extended, plain);
+    const double t_3 = of_select_f64(t_2 == t_2, of_copysign_f64(0.0, t_2), 0.0);
+    const double t_4 = of_select_f64(of_bit_and_b(y.im == 0.0, t == 0.0), t + t_3, y.im);
+    return of_complex_f64(y.re, t_4);
 }
 
-OF_INLINE of_c128 logaddexp_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2, of_slow_path *slow_path)
+OF_LONG_LOOP(logaddexp_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f32, f32), 16)
+OF_LONG_LOOP(logaddexp_rare_packed_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f32, f32), 16)
+OF_SLOW_PATH_LOOP(logaddexp_rare_packed_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
+OF_LONG_LOOP(logaddexp_rare_packed_part3_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
+
+static void of_stages_logaddexp_rare_packed_f32_2(ptrdiff_t n, char *const *operands)
 {
-    const of_c128 t = of_select_c128(of_bit_and_b(equal_c128(x1, x2), isinf_c128(x1)), of_complex_f64(0.5, 0.0), sigmoid_c128(subtract_c128(x2, x1), slow_path));
-    return multiply_c128(grad, conj_c128(t));
+    char *const x2 = operands[0];
+    char *const x1 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f32)
+    OF_BUFFER(doubled, f32)
+    OF_BUFFER(t_2, f32)
+    OF_STAGE(logaddexp_rare_packed_part1_f32, x2, x1, t, doubled)
+    OF_BRANCH(t, f32, logaddexp_rare_packed_f32, (f32, f32, f32), 2, 32, false, x2, x1, t_2)
+    OF_STAGE(logaddexp_rare_packed_part3_f32, t, t_2, doubled, result)
 }
+OF_STAGED_LOOP(logaddexp_rare_packed_f32_2, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LOOP(logaddexp_part3_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
+OF_LONG_LOOP(logaddexp_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64), 8)
+OF_LONG_LOOP(logaddexp_rare_packed_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64), 8)
+OF_SLOW_PATH_LOOP(logaddexp_rare_packed_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
+OF_LONG_LOOP(logaddexp_rare_packed_part3_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 
-OF_SLOW_PATH_LOOP(logaddexp_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
+static void of_stages_logaddexp_rare_packed_f64_2(ptrdiff_t n, char *const *operands)
+{
+    char *const x2 = operands[0];
+    char *const x1 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f64)
+    OF_BUFFER(doubled, f64)
+    OF_BUFFER(t_2, f64)
+    OF_STAGE(logaddexp_rare_packed_part1_f64, x2, x1, t, doubled)
+    OF_BRANCH(t, f64, logaddexp_rare_packed_f64, (f64, f64, f64), 2, 16, false, x2, x1, t_2)
+    OF_STAGE(logaddexp_rare_packed_part3_f64, t, t_2, doubled, result)
+}
+OF_STAGED_LOOP(logaddexp_rare_packed_f64_2, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_LOOP(logaddexp_part3_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
+OF_SLOW_PATH_LOOP(logaddexp_part1_c64, OF_TAKES(c64, c64), OF_WRITES(f32, f32, f32, f32, f32, c64, c64, f32), 16, u32)
+OF_LONG_LOOP(logaddexp_branch1_part1_c64, OF_TAKES(f32, f32, f32, f32, c64), OF_WRITES(f32, f32x2, f32x2, f32, f32, f32, f32, f32, f32), 16)
+OF_SLOW_PATH_LOOP(logaddexp_rare_packed_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(logaddexp_branch1_part3_c64, OF_TAKES(f32x2, f32x2, f32, f32, f32, f32, f32, f32, f32, c64), OF_RETURNS(c64), 16)
+
+static void of_stages_logaddexp_branch1_c64(ptrdiff_t n, char *const *operands)
+{
+    char *const t = operands[0];
+    char *const t_2 = operands[1];
+    char *const t_3 = operands[2];
+    char *const t_4 = operands[3];
+    char *const other = operands[4];
+    char *const x2 = operands[5];
+    char *const x1 = operands[6];
+    char *const result = operands[7];
+    OF_BUFFER(t_5, f32)
+    OF_BUFFER(u, f32x2)
+    OF_BUFFER(v, f32x2)
+    OF_BUFFER(t_6, f32)
+    OF_BUFFER(t_7, f32)
+    OF_BUFFER(t_8, f32)
+    OF_BUFFER(t_9, f32)
+    OF_BUFFER(t_10, f32)
+    OF_BUFFER(shift, f32)
+    OF_BUFFER(t_11, c64)
+    OF_STAGE(logaddexp_branch1_part1_c64, t, t_2, t_3, t_4, other, t_5, u, v, t_6, t_7, t_8, t_9, t_10, shift)
+    OF_BRANCH(t_5, f32, logaddexp_rare_packed_c64, (c64, c64, c64), 2, 16, false, x2, x1, t_11)
+    OF_STAGE(logaddexp_branch1_part3_c64, u, v, t_6, t_7, t_8, t_9, t_10, shift, t_5, t_11, result)
+}
+OF_STAGED_LOOP(logaddexp_branch1_c64, OF_TAKES(f32, f32, f32, f32, c64, c64, c64), OF_RETURNS(c64))
+OF_LOOP(logaddexp_part3_c64, OF_TAKES(f32, c64, c64, f32, f32), OF_RETURNS(c64))
+OF_SLOW_PATH_LOOP(logaddexp_part1_c128, OF_TAKES(c128, c128), OF_WRITES(f64, f64, f64, f64, f64, c128, c128, f64), 8, u64)
+OF_LONG_LOOP(logaddexp_branch1_part1_c128, OF_TAKES(f64, f64, f64, f64, c128), OF_WRITES(f64, f64x2, f64x2, f64, f64, f64, f64, f64, f64), 8)
+OF_SLOW_PATH_LOOP(logaddexp_rare_packed_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(logaddexp_branch1_part3_c128, OF_TAKES(f64x2, f64x2, f64, f64, f64, f64, f64, f64, f64, c128), OF_RETURNS(c128), 8)
+
+static void of_stages_logaddexp_branch1_c128(ptrdiff_t n, char *const *operands)
+{
+    char *const t = operands[0];
+    char *const t_2 = operands[1];
+    char *const t_3 = operands[2];
+    char *const t_4 = operands[3];
+    char *const other = operands[4];
+    char *const x2 = operands[5];
+    char *const x1 = operands[6];
+    char *const result = operands[7];
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(u, f64x2)
+    OF_BUFFER(v, f64x2)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, f64)
+    OF_BUFFER(shift, f64)
+    OF_BUFFER(t_11, c128)
+    OF_STAGE(logaddexp_branch1_part1_c128, t, t_2, t_3, t_4, other, t_5, u, v, t_6, t_7, t_8, t_9, t_10, shift)
+    OF_BRANCH(t_5, f64, logaddexp_rare_packed_c128, (c128, c128, c128), 2, 8, false, x2, x1, t_11)
+    OF_STAGE(logaddexp_branch1_part3_c128, u, v, t_6, t_7, t_8, t_9, t_10, shift, t_5, t_11, result)
+}
+OF_STAGED_LOOP(logaddexp_branch1_c128, OF_TAKES(f64, f64, f64, f64, c128, c128, c128), OF_RETURNS(c128))
+OF_LOOP(logaddexp_part3_c128, OF_TAKES(f64, c128, c128, f64, f64), OF_RETURNS(c128))
+
+static void of_stages_logaddexp_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const x1 = operands[0];
+    char *const x2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f32)
+    OF_BUFFER(usual, f32)
+    OF_BUFFER(t_2, f32)
+    OF_STAGE(logaddexp_part1_f32, x2, x1, t, usual)
+    OF_BRANCH(t, f32, logaddexp_rare_packed_f32_2, (f32, f32, f32), 2, 16, false, x2, x1, t_2)
+    OF_STAGE(logaddexp_part3_f32, t, t_2, usual, result)
+}
+OF_STAGED_LOOP(logaddexp_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_PAIRED_LOOP(logaddexp_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
 OF_PAIRED_LOOP(logaddexp_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
-OF_SLOW_PATH_LOOP(logaddexp_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
+
+static void of_stages_logaddexp_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const x1 = operands[0];
+    char *const x2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f64)
+    OF_BUFFER(usual, f64)
+    OF_BUFFER(t_2, f64)
+    OF_STAGE(logaddexp_part1_f64, x2, x1, t, usual)
+    OF_BRANCH(t, f64, logaddexp_rare_packed_f64_2, (f64, f64, f64), 2, 8, false, x2, x1, t_2)
+    OF_STAGE(logaddexp_part3_f64, t, t_2, usual, result)
+}
+OF_STAGED_LOOP(logaddexp_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LONG_LOOP(logaddexp_grad_x1_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(logaddexp_grad_x2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
-OF_SLOW_PATH_LOOP(logaddexp_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+
+static void of_stages_logaddexp_c64(ptrdiff_t n, char *const *operands)
+{
+    char *const x1 = operands[0];
+    char *const x2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(falls_short, f32)
+    OF_BUFFER(t, f32)
+    OF_BUFFER(t_2, f32)
+    OF_BUFFER(t_3, f32)
+    OF_BUFFER(t_4, f32)
+    OF_BUFFER(other, c64)
+    OF_BUFFER(plain, c64)
+    OF_BUFFER(t_5, f32)
+    OF_BUFFER(extended, c64)
+    OF_STAGE(logaddexp_part1_c64, x2, x1, falls_short, t, t_2, t_3, t_4, other, plain, t_5)
+    OF_BRANCH(falls_short, f32, logaddexp_branch1_c64, (f32, f32, f32, f32, c64, c64, c64, c64), 7, 16, false, t, t_2, t_3, t_4, other, x2, x1, extended)
+    OF_STAGE(logaddexp_part3_c64, falls_short, extended, plain, t_2, t_5, result)
+}
+OF_STAGED_LOOP(logaddexp_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
 OF_SLOW_PATH_LOOP(logaddexp_grad_x1_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
 OF_SLOW_PATH_LOOP(logaddexp_grad_x2_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(logaddexp_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+
+static void of_stages_logaddexp_c128(ptrdiff_t n, char *const *operands)
+{
+    char *const x1 = operands[0];
+    char *const x2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(falls_short, f64)
+    OF_BUFFER(t, f64)
+    OF_BUFFER(t_2, f64)
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(other, c128)
+    OF_BUFFER(plain, c128)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(extended, c128)
+    OF_STAGE(logaddexp_part1_c128, x2, x1, falls_short, t, t_2, t_3, t_4, other, plain, t_5)
+    OF_BRANCH(falls_short, f64, logaddexp_branch1_c128, (f64, f64, f64, f64, c128, c128, c128, c128), 7, 8, false, t, t_2, t_3, t_4, other, x2, x1, extended)
+    OF_STAGE(logaddexp_part3_c128, falls_short, extended, plain, t_2, t_5, result)
+}
+OF_STAGED_LOOP(logaddexp_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 OF_SLOW_PATH_LOOP(logaddexp_grad_x1_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
 OF_SLOW_PATH_LOOP(logaddexp_grad_x2_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
 OF_EXPORT_LOOP(logaddexp_c64, logaddexp_c64)
@@ -641,4 +1703,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(logaddexp_op) = {"3d897eaf5bf38abd", loops};
+const of_op_loops OF_LOOPS(logaddexp_op) = {"806d08ec8ba0e3b0", loops};

@@ -13,6 +13,8 @@
 #include "shared/exp_c64.h"
 #include "shared/isfinite_c128.h"
 #include "shared/isfinite_c64.h"
+#include "shared/isinf_c128.h"
+#include "shared/isinf_c64.h"
 #include "shared/log_c128.h"
 #include "shared/log_c64.h"
 #include "shared/maximum_f32.h"
@@ -27,83 +29,22 @@
 #include "shared/negative_c64.h"
 #include "shared/not_equal_c128.h"
 #include "shared/not_equal_c64.h"
+#include "shared/reciprocal_c128.h"
+#include "shared/reciprocal_c64.h"
+#include "shared/relu_f32.h"
+#include "shared/relu_f64.h"
+#include "shared/rsqrt_c128.h"
+#include "shared/rsqrt_c64.h"
+#include "shared/sqrt_c128.h"
+#include "shared/sqrt_c64.h"
 #include "shared/square_c128.h"
 #include "shared/square_c64.h"
 #include "shared/subtract_c128_f64.h"
 #include "shared/subtract_c64_f32.h"
 
-OF_INLINE int8_t pow_i8(int8_t x1, int8_t x2, of_slow_path *slow_path)
-{
-    return of_pow_with_slow_path_i8(x1, x2, slow_path);
-}
-
-OF_INLINE int16_t pow_i16(int16_t x1, int16_t x2, of_slow_path *slow_path)
-{
-    return of_pow_with_slow_path_i16(x1, x2, slow_path);
-}
-
-OF_INLINE int32_t pow_i32(int32_t x1, int32_t x2, of_slow_path *slow_path)
-{
-    return of_pow_with_slow_path_i32(x1, x2, slow_path);
-}
-
-OF_INLINE int64_t pow_i64(int64_t x1, int64_t x2, of_slow_path *slow_path)
-{
-    return of_pow_with_slow_path_i64(x1, x2, slow_path);
-}
-
-OF_INLINE uint8_t pow_u8(uint8_t x1, uint8_t x2, of_slow_path *slow_path)
-{
-    return of_pow_with_slow_path_u8(x1, x2, slow_path);
-}
-
-OF_INLINE uint16_t pow_u16(uint16_t x1, uint16_t x2, of_slow_path *slow_path)
-{
-    return of_pow_with_slow_path_u16(x1, x2, slow_path);
-}
-
-OF_INLINE uint32_t pow_u32(uint32_t x1, uint32_t x2, of_slow_path *slow_path)
-{
-    return of_pow_with_slow_path_u32(x1, x2, slow_path);
-}
-
-OF_INLINE uint64_t pow_u64(uint64_t x1, uint64_t x2, of_slow_path *slow_path)
-{
-    return of_pow_with_slow_path_u64(x1, x2, slow_path);
-}
-
-OF_INLINE float pow_f32(float x1, float x2, of_slow_path *slow_path)
-{
-    return of_pow_with_slow_path_f32(x1, x2, slow_path);
-}
-
-OF_INLINE float pow_grad_x1_f32(float grad, float x1, float x2, of_slow_path *slow_path)
-{
-    const float t = of_abs_f32(x1);
-    const bool is_steep = of_bit_and_b(of_bit_and_b(0.0f < t, t < of_sqrt_f32(1.1754944e-38f)), of_abs_f32(x2) < 0.5f);
-    const float t_2 = of_pow_with_slow_path_f32(x1, of_select_f32(is_steep, x2, x2 - 1.0f), slow_path);
-    const float slope = x2 * t_2;
-    return of_select_f32(of_bit_or_b(x2 != 0.0f, 1.1754944e-38f <= t), grad * of_select_f32(is_steep, slope / x1, slope), 0.0f);
-}
-
 OF_INLINE float pow_grad_x2_f32(float grad, float x1, float result)
 {
     return of_select_f32(x1 != 0.0f, grad * (result * of_log_f32(x1)), 0.0f);
-}
-
-OF_INLINE double pow_f64(double x1, double x2, of_slow_path *slow_path)
-{
-    return of_pow_with_slow_path_f64(x1, x2, slow_path);
-}
-
-OF_INLINE double pow_grad_x1_f64(double grad, double x1, double x2, of_slow_path *slow_path)
-{
-    const double t = of_abs_f64(x1);
-    const bool t_2 = of_bit_and_b(0.0 < t, t < of_sqrt_f64(2.2250738585072014e-308));
-    const bool is_steep = of_bit_and_b(t_2, of_abs_f64(x2) < 0.5);
-    const double t_3 = of_pow_with_slow_path_f64(x1, of_select_f64(is_steep, x2, x2 - 1.0), slow_path);
-    const double slope = x2 * t_3;
-    return of_select_f64(of_bit_or_b(x2 != 0.0, 2.2250738585072014e-308 <= t), grad * of_select_f64(is_steep, slope / x1, slope), 0.0);
 }
 
 OF_INLINE double pow_grad_x2_f64(double grad, double x1, double result)
@@ -202,105 +143,42 @@ OF_FALLBACK of_c64 pow_rare_c64(of_c64 x1, of_c64 x2)
     return of_select_c64(2.0f <= left, negative_c64(y), y);
 }
 
-OF_FALLBACK of_c64 pow_rare_c64_2(of_c64 x1, of_c64 x2, of_slow_path *slow_path)
+OF_INLINE of_c64 pow_shortcut7_c64(of_c64 x1, of_c64 x2)
 {
-    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c64(x1), isfinite_c64(x2)), not_equal_c64(x1, of_complex_f32(0.0f, 0.0f)));
-    const of_c64 careful = (of_takes_slow_path(is_ordinary, slow_path) ? pow_rare_c64(x1, x2) : exp_c64(multiply_c64(x2, log_c64(x1)), slow_path));
-    return careful;
+    (void)x2;
+    return rsqrt_c64(x1);
 }
 
-OF_INLINE of_c64 pow_c64(of_c64 x1, of_c64 x2, of_slow_path *slow_path)
+OF_INLINE of_c64 pow_shortcut8_c64(of_c64 x1, of_c64 x2)
 {
-    const of_c64 t = of_complex_f32(0.0f, 0.0f);
-    const of_c64 t_2 = of_complex_f32(1.0f, 0.0f);
-    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c64(x1), isfinite_c64(x2)), not_equal_c64(x1, t));
-    const of_f32x2 t_3 = of_f32_to_f32x2(x2.re);
-    const float top = of_exponent_f32(3.4028235e+38f);
-    const float limit = of_floor_f32(0.48f * top);
-    const float t_4 = of_abs_f32(x1.re);
-    const float t_5 = of_abs_f32(x1.im);
-    const bool is_steep = t_4 < t_5;
-    const float side = of_copysign_f32(1.0f, x1.im);
-    const bool t_6 = x1.re < 0.0f;
-    const of_c64 turned = of_select_c64(is_steep, of_complex_f32(t_5, (-side) * x1.re), of_select_c64(t_6, negative_c64(x1), x1));
-    const float t_7 = of_abs_f32(turned.im);
-    const float t_8 = of_abs_f32(turned.re);
-    const float t_9 = of_select_f32(t_7 < t_8, t_8, t_7);
-    const bool large = of_scale_f32(1.0f, limit) < t_9;
-    const float down = of_floor_f32(0.52f * top);
-    const bool small = t_9 < of_scale_f32(1.0f, -limit);
-    const float up = of_floor_f32(0.7f * top);
-    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
-    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
-    const of_c64 unit = multiply_c64_f32(turned, factor);
-    const float t_10 = of_log_f32(of_fma_f32(unit.re, unit.re, unit.im * unit.im));
-    const float t_11 = of_fma_f32(power, 0.6931472f, 0.5f * t_10);
-    const of_f32x2 t_12 = of_f32_to_f32x2(t_11);
-    const float octaves = of_exponent_f32(of_select_f32(t_5 < t_4, t_4, t_5));
-    const float t_13 = -octaves;
-    const of_f32x2 t_14 = of_f32_to_f32x2(of_scale_f32(turned.re, t_13));
-    const of_f32x2 shrink = of_scaled_exp_f32x2(of_negate_f32x2(t_12), of_f32_to_f32x2(octaves));
-    const of_f32x2 t_15 = of_f32_to_f32x2(of_atan2_f32(turned.im, turned.re));
-    const of_f32x2 t_16 = of_multiply_f32x2(shrink, of_cos_f32x2(t_15));
-    const of_f32x2 t_17 = of_f32_to_f32x2(of_scale_f32(turned.im, t_13));
-    const of_f32x2 t_18 = of_multiply_f32x2(of_negate_f32x2(shrink), of_sin_f32x2(t_15));
-    const of_f32x2 ratio = of_subtract_f32x2(of_multiply_f32x2(t_14, t_16), of_multiply_f32x2(t_17, t_18));
-    const of_f32x2 t_19 = of_f32_to_f32x2(1.0f);
-    const of_f32x2 u = of_subtract_f32x2(ratio, t_19);
-    const of_f32x2 t_20 = of_f32_to_f32x2(0.5f);
-    const of_f32x2 v = of_add_f32x2(of_multiply_f32x2(t_14, t_18), of_multiply_f32x2(t_17, t_16));
-    const of_f32x2 t_21 = of_subtract_f32x2(of_multiply_f32x2(u, u), of_multiply_f32x2(v, v));
-    const of_f32x2 t_22 = of_add_f32x2(t_12, of_subtract_f32x2(u, of_multiply_f32x2(t_20, t_21)));
-    const of_f32x2 t_23 = of_f32_to_f32x2(x2.im);
-    const of_f32x2 t_24 = of_add_f32x2(t_15, of_subtract_f32x2(v, of_multiply_f32x2(u, v)));
-    const float quarters = of_select_f32(is_steep, side, of_select_f32(t_6, 2.0f * side, 0.0f));
-    const of_f32x2 t_25 = of_add_f32x2(of_f32_to_f32x2(3.1415927f), of_f32_to_f32x2(-8.742278e-08f));
-    const of_f32x2 t_26 = of_multiply_f32x2(t_19, of_add_f32x2(t_25, of_f32_to_f32x2(-3.5527137e-15f)));
-    const of_f32x2 t_27 = of_add_f32x2(of_f32_to_f32x2(1.2246469e-16f), of_f32_to_f32x2(-5.3437816e-24f));
-    const of_f32x2 t_28 = of_add_f32x2(t_26, of_add_f32x2(t_27, of_f32_to_f32x2(1.7256332e-31f)));
-    const of_f32x2 t_29 = of_add_f32x2(of_f32_to_f32x2(2.9947699e-33f), of_f32_to_f32x2(-4.6331e-41f));
-    const of_f32x2 half_pi = of_multiply_f32x2(t_20, of_subtract_f32x2(t_28, t_29));
-    const of_f32x2 t_30 = of_add_f32x2(t_24, of_multiply_f32x2(of_f32_to_f32x2(quarters), half_pi));
-    const of_f32x2 size = of_subtract_f32x2(of_multiply_f32x2(t_3, t_22), of_multiply_f32x2(t_23, t_30));
-    const float t_31 = of_f32x2_to_f32(size);
-    const float reach = (of_abs_f32(x2.re) + of_abs_f32(x2.im)) * (4.0f + of_abs_f32(t_11));
-    const bool t_32 = of_bit_and_b(is_ordinary, t_31 < ((-2000.0f) - of_unfused(1.1920929e-07f * reach)));
-    const bool vanishes = of_select_b(equal_c64(x1, t), 0.0f < x2.re, t_32);
-    const bool t_33 = of_bit_and_b(of_bit_and_b(t_4 == t_5, is_ordinary), x2.im == 0.0f);
-    const bool on_axis = of_bit_and_b(t_33, (2.0f * of_rint_f32(0.5f * x2.re)) == x2.re);
-    const bool t_34 = reach < minimum_f32(0.1f / 1.1920929e-07f, 1000000000000.0f);
-    const of_f32x2 t_35 = of_select_f32x2(2000.0f < of_abs_f32(t_31), of_f32_to_f32x2(of_copysign_f32(2000.0f, t_31)), size);
-    const float power_2 = of_rint_f32(of_f32x2_to_f32(t_35) * 1.442695f);
-    const of_f32x2 growth = of_scaled_exp_f32x2(t_35, of_f32_to_f32x2(-power_2));
-    const of_f32x2 t_36 = of_add_f32x2(of_multiply_f32x2(t_3, t_24), of_multiply_f32x2(t_23, t_22));
-    const float t_37 = 4.0f * of_rint_f32(0.25f * x2.re);
-    const float turns = quarters * (x2.re - of_unfused(t_37));
-    const float whole = of_rint_f32(turns);
-    const of_f32x2 t_38 = of_multiply_f32x2(of_f32_to_f32x2(of_unfused(turns) - whole), half_pi);
-    const of_f32x2 angle = of_add_f32x2(t_36, t_38);
-    const float t_39 = of_f32x2_to_f32(of_multiply_f32x2(growth, of_cos_f32x2(angle)));
-    const float t_40 = of_f32x2_to_f32(of_multiply_f32x2(growth, of_sin_f32x2(angle)));
-    const bool t_41 = minimum_f32(of_abs_f32(t_39), of_abs_f32(t_40)) < 1.1920929e-07f;
-    const bool is_slight = of_bit_and_b(top < power_2, t_41);
-    const bool is_sure = of_bit_or_b(vanishes, of_bit_and_b(t_34, of_bit_not_b(is_slight)));
-    const float left = whole - of_unfused(4.0f * of_floor_f32(0.25f * whole));
-    const of_c64 direction = of_complex_f32(t_39, t_40);
-    const of_c64 y = of_select_c64(of_bit_or_b(left == 1.0f, left == 3.0f), of_complex_f32(-t_40, t_39), direction);
-    const of_c64 t_42 = of_select_c64(2.0f <= left, negative_c64(y), y);
-    const of_c64 usual = of_complex_f32(of_scale_f32(t_42.re, power_2), of_scale_f32(t_42.im, power_2));
-    const of_c64 y_2 = (of_takes_slow_path(of_bit_not_b(is_sure), slow_path) ? pow_rare_c64_2(x1, x2, slow_path) : usual);
-    const bool is_real = of_bit_or_b(y_2.im == 0.0f, of_bit_and_b(on_axis, t_37 == x2.re));
-    const float t_43 = of_select_f32(of_bit_and_b(on_axis, of_bit_not_b(is_real)), 0.0f, y_2.re + 0.0f);
-    const float t_44 = x2.re * x1.im;
-    const float t_45 = of_select_f32(t_44 == t_44, of_copysign_f32(0.0f, t_44), 0.0f);
-    const of_c64 general = of_complex_f32(t_43, of_select_f32(is_real, t_45, y_2.im));
-    const of_c64 t_46 = of_select_c64(equal_c64(x2, of_complex_f32(2.0f, 0.0f)), square_c64(x1), of_select_c64(vanishes, t, general));
-    return of_select_c64(equal_c64(x2, t), t_2, of_select_c64(equal_c64(x2, t_2), x1, t_46));
+    (void)x2;
+    const float t = of_abs_f32(x1.im);
+    const float t_2 = of_abs_f32(x1.re);
+    const float size = of_select_f32(t < t_2, t_2, t);
+    const float t_3 = of_select_f32(size < 8.881784e-16f, 1125899900000000.0f, 1.0f);
+    const float root = of_select_f32(1125899900000000.0f < size, 1.0f / 549755800000.0f, t_3);
+    const float t_4 = root * root;
+    const of_c64 unit = multiply_c64_f32(x1, t_4);
+    const float a = unit.re;
+    const float b = unit.im;
+    const float t_5 = -b;
+    const float product = t_5 * b;
+    const of_c64 t_6 = of_complex_f32(of_fma_f32(a, a, product) + of_fma_f32(t_5, b, -product), (2.0f * a) * b);
+    const of_c64 y = multiply_c64_f32(multiply_c64_f32(reciprocal_c64(t_6), t_4), t_4);
+    return of_select_c64(isinf_c64(x1), of_complex_f32(0.0f, 0.0f), y);
 }
 
-OF_INLINE of_c64 pow_grad_x1_branch2_c64(of_c64 slope, of_c64 x1, of_slow_path *slow_path)
+OF_INLINE void pow_shortcut9_branch1_c64(of_f32x2 t, of_f32x2 t_2, of_f32x2 *result, of_f32x2 *result_2)
 {
-    return divide_c64(slope, x1, slow_path);
+    const of_f32x2 t_3 = of_add_f32x2(of_multiply_f32x2(t, t), of_multiply_f32x2(t_2, t_2));
+    const of_f32x2 inverse = of_divide_f32x2(of_f32_to_f32x2(1.0f), t_3);
+    *result = of_multiply_f32x2(t, inverse);
+    *result_2 = of_multiply_f32x2(of_negate_f32x2(t_2), inverse);
+}
+
+OF_INLINE of_c64 pow_grad_x1_branch2_c64(of_c64 slope, of_c64 x1)
+{
+    return divide_c64(slope, x1);
 }
 
 OF_INLINE of_c64 pow_grad_x2_c64(of_c64 grad, of_c64 x1, of_c64 result)
@@ -399,103 +277,42 @@ OF_FALLBACK of_c128 pow_rare_c128(of_c128 x1, of_c128 x2)
     return of_select_c128(2.0 <= left, negative_c128(y), y);
 }
 
-OF_FALLBACK of_c128 pow_rare_c128_2(of_c128 x1, of_c128 x2, of_slow_path *slow_path)
+OF_INLINE of_c128 pow_shortcut7_c128(of_c128 x1, of_c128 x2)
 {
-    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c128(x1), isfinite_c128(x2)), not_equal_c128(x1, of_complex_f64(0.0, 0.0)));
-    const of_c128 careful = (of_takes_slow_path(is_ordinary, slow_path) ? pow_rare_c128(x1, x2) : exp_c128(multiply_c128(x2, log_c128(x1)), slow_path));
-    return careful;
+    (void)x2;
+    return rsqrt_c128(x1);
 }
 
-OF_INLINE of_c128 pow_c128(of_c128 x1, of_c128 x2, of_slow_path *slow_path)
+OF_INLINE of_c128 pow_shortcut8_c128(of_c128 x1, of_c128 x2)
 {
-    const of_c128 t = of_complex_f64(0.0, 0.0);
-    const of_c128 t_2 = of_complex_f64(1.0, 0.0);
-    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c128(x1), isfinite_c128(x2)), not_equal_c128(x1, t));
-    const of_f64x2 t_3 = of_f64_to_f64x2(x2.re);
-    const double top = of_exponent_f64(1.7976931348623157e+308);
-    const double limit = of_floor_f64(0.48 * top);
-    const double t_4 = of_abs_f64(x1.re);
-    const double t_5 = of_abs_f64(x1.im);
-    const bool is_steep = t_4 < t_5;
-    const double side = of_copysign_f64(1.0, x1.im);
-    const bool t_6 = x1.re < 0.0;
-    const of_c128 turned = of_select_c128(is_steep, of_complex_f64(t_5, (-side) * x1.re), of_select_c128(t_6, negative_c128(x1), x1));
-    const double t_7 = of_abs_f64(turned.im);
-    const double t_8 = of_abs_f64(turned.re);
-    const double t_9 = of_select_f64(t_7 < t_8, t_8, t_7);
-    const bool large = of_scale_f64(1.0, limit) < t_9;
-    const double down = of_floor_f64(0.52 * top);
-    const bool small = t_9 < of_scale_f64(1.0, -limit);
-    const double up = of_floor_f64(0.7 * top);
-    const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
-    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
-    const of_c128 unit = multiply_c128_f64(turned, factor);
-    const double t_10 = of_log_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
-    const double t_11 = of_fma_f64(power, 0.6931471805599453, 0.5 * t_10);
-    const of_f64x2 t_12 = of_f64_to_f64x2(t_11);
-    const double octaves = of_exponent_f64(of_select_f64(t_5 < t_4, t_4, t_5));
-    const double t_13 = -octaves;
-    const of_f64x2 t_14 = of_f64_to_f64x2(of_scale_f64(turned.re, t_13));
-    const of_f64x2 shrink = of_scaled_exp_f64x2(of_negate_f64x2(t_12), of_f64_to_f64x2(octaves));
-    const of_f64x2 t_15 = of_f64_to_f64x2(of_atan2_f64(turned.im, turned.re));
-    const of_f64x2 t_16 = of_multiply_f64x2(shrink, of_cos_f64x2(t_15));
-    const of_f64x2 t_17 = of_f64_to_f64x2(of_scale_f64(turned.im, t_13));
-    const of_f64x2 t_18 = of_multiply_f64x2(of_negate_f64x2(shrink), of_sin_f64x2(t_15));
-    const of_f64x2 ratio = of_subtract_f64x2(of_multiply_f64x2(t_14, t_16), of_multiply_f64x2(t_17, t_18));
-    const of_f64x2 t_19 = of_f64_to_f64x2(1.0);
-    const of_f64x2 u = of_subtract_f64x2(ratio, t_19);
-    const of_f64x2 t_20 = of_f64_to_f64x2(0.5);
-    const of_f64x2 v = of_add_f64x2(of_multiply_f64x2(t_14, t_18), of_multiply_f64x2(t_17, t_16));
-    const of_f64x2 t_21 = of_subtract_f64x2(of_multiply_f64x2(u, u), of_multiply_f64x2(v, v));
-    const of_f64x2 t_22 = of_add_f64x2(t_12, of_subtract_f64x2(u, of_multiply_f64x2(t_20, t_21)));
-    const of_f64x2 t_23 = of_f64_to_f64x2(x2.im);
-    const of_f64x2 t_24 = of_add_f64x2(t_15, of_subtract_f64x2(v, of_multiply_f64x2(u, v)));
-    const double quarters = of_select_f64(is_steep, side, of_select_f64(t_6, 2.0 * side, 0.0));
-    const of_f64x2 t_25 = of_multiply_f64x2(t_19, of_f64_to_f64x2(3.141592653589793));
-    const of_f64x2 t_26 = of_add_f64x2(t_25, of_f64_to_f64x2(1.2246467991473532e-16));
-    const of_f64x2 t_27 = of_subtract_f64x2(t_26, of_f64_to_f64x2(2.9947698097183397e-33));
-    const of_f64x2 half_pi = of_multiply_f64x2(t_20, t_27);
-    const of_f64x2 t_28 = of_add_f64x2(t_24, of_multiply_f64x2(of_f64_to_f64x2(quarters), half_pi));
-    const of_f64x2 size = of_subtract_f64x2(of_multiply_f64x2(t_3, t_22), of_multiply_f64x2(t_23, t_28));
-    const double t_29 = of_f64x2_to_f64(size);
-    const double reach = (of_abs_f64(x2.re) + of_abs_f64(x2.im)) * (4.0 + of_abs_f64(t_11));
-    const bool t_30 = t_29 < ((-2000.0) - of_unfused(2.220446049250313e-16 * reach));
-    const bool vanishes = of_select_b(equal_c128(x1, t), 0.0 < x2.re, of_bit_and_b(is_ordinary, t_30));
-    const bool t_31 = of_bit_and_b(of_bit_and_b(t_4 == t_5, is_ordinary), x2.im == 0.0);
-    const bool on_axis = of_bit_and_b(t_31, (2.0 * of_rint_f64(0.5 * x2.re)) == x2.re);
-    const double t_32 = minimum_f64(0.1 / 2.220446049250313e-16, 1000000000000.0);
-    const of_f64x2 t_33 = of_select_f64x2(2000.0 < of_abs_f64(t_29), of_f64_to_f64x2(of_copysign_f64(2000.0, t_29)), size);
-    const double power_2 = of_rint_f64(of_f64x2_to_f64(t_33) * 1.4426950408889634);
-    const of_f64x2 growth = of_scaled_exp_f64x2(t_33, of_f64_to_f64x2(-power_2));
-    const of_f64x2 t_34 = of_add_f64x2(of_multiply_f64x2(t_3, t_24), of_multiply_f64x2(t_23, t_22));
-    const double t_35 = 4.0 * of_rint_f64(0.25 * x2.re);
-    const double turns = quarters * (x2.re - of_unfused(t_35));
-    const double whole = of_rint_f64(turns);
-    const of_f64x2 t_36 = of_multiply_f64x2(of_f64_to_f64x2(of_unfused(turns) - whole), half_pi);
-    const of_f64x2 angle = of_add_f64x2(t_34, t_36);
-    const double t_37 = of_f64x2_to_f64(of_multiply_f64x2(growth, of_cos_f64x2(angle)));
-    const double t_38 = of_f64x2_to_f64(of_multiply_f64x2(growth, of_sin_f64x2(angle)));
-    const bool t_39 = minimum_f64(of_abs_f64(t_37), of_abs_f64(t_38)) < 2.220446049250313e-16;
-    const bool is_slight = of_bit_and_b(top < power_2, t_39);
-    const bool is_sure = of_bit_or_b(vanishes, of_bit_and_b(reach < t_32, of_bit_not_b(is_slight)));
-    const double left = whole - of_unfused(4.0 * of_floor_f64(0.25 * whole));
-    const of_c128 direction = of_complex_f64(t_37, t_38);
-    const of_c128 y = of_select_c128(of_bit_or_b(left == 1.0, left == 3.0), of_complex_f64(-t_38, t_37), direction);
-    const of_c128 t_40 = of_select_c128(2.0 <= left, negative_c128(y), y);
-    const of_c128 usual = of_complex_f64(of_scale_f64(t_40.re, power_2), of_scale_f64(t_40.im, power_2));
-    const of_c128 y_2 = (of_takes_slow_path(of_bit_not_b(is_sure), slow_path) ? pow_rare_c128_2(x1, x2, slow_path) : usual);
-    const bool is_real = of_bit_or_b(y_2.im == 0.0, of_bit_and_b(on_axis, t_35 == x2.re));
-    const double t_41 = of_select_f64(of_bit_and_b(on_axis, of_bit_not_b(is_real)), 0.0, y_2.re + 0.0);
-    const double t_42 = x2.re * x1.im;
-    const double t_43 = of_select_f64(t_42 == t_42, of_copysign_f64(0.0, t_42), 0.0);
-    const of_c128 general = of_complex_f64(t_41, of_select_f64(is_real, t_43, y_2.im));
-    const of_c128 t_44 = of_select_c128(equal_c128(x2, of_complex_f64(2.0, 0.0)), square_c128(x1), of_select_c128(vanishes, t, general));
-    return of_select_c128(equal_c128(x2, t), t_2, of_select_c128(equal_c128(x2, t_2), x1, t_44));
+    (void)x2;
+    const double t = of_abs_f64(x1.im);
+    const double t_2 = of_abs_f64(x1.re);
+    const double size = of_select_f64(t < t_2, t_2, t);
+    const double t_3 = of_select_f64(size < 3.2033329522929615e-145, 2.037035976334486e+90, 1.0);
+    const double root = of_select_f64(3.1217485503159922e+144 < size, 1.0 / 7.588550360256754e+81, t_3);
+    const double t_4 = root * root;
+    const of_c128 unit = multiply_c128_f64(x1, t_4);
+    const double a = unit.re;
+    const double b = unit.im;
+    const double t_5 = -b;
+    const double product = t_5 * b;
+    const of_c128 t_6 = of_complex_f64(of_fma_f64(a, a, product) + of_fma_f64(t_5, b, -product), (2.0 * a) * b);
+    const of_c128 y = multiply_c128_f64(multiply_c128_f64(reciprocal_c128(t_6), t_4), t_4);
+    return of_select_c128(isinf_c128(x1), of_complex_f64(0.0, 0.0), y);
 }
 
-OF_INLINE of_c128 pow_grad_x1_branch2_c128(of_c128 slope, of_c128 x1, of_slow_path *slow_path)
+OF_INLINE void pow_shortcut9_branch1_c128(of_f64x2 t, of_f64x2 t_2, of_f64x2 *result, of_f64x2 *result_2)
 {
-    return divide_c128(slope, x1, slow_path);
+    const of_f64x2 t_3 = of_add_f64x2(of_multiply_f64x2(t, t), of_multiply_f64x2(t_2, t_2));
+    const of_f64x2 inverse = of_divide_f64x2(of_f64_to_f64x2(1.0), t_3);
+    *result = of_multiply_f64x2(t, inverse);
+    *result_2 = of_multiply_f64x2(of_negate_f64x2(t_2), inverse);
+}
+
+OF_INLINE of_c128 pow_grad_x1_branch2_c128(of_c128 slope, of_c128 x1)
+{
+    return divide_c128(slope, x1);
 }
 
 OF_INLINE of_c128 pow_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 result)
@@ -503,6 +320,804 @@ OF_INLINE of_c128 pow_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 result)
     const of_c128 t = of_complex_f64(0.0, 0.0);
     const of_c128 t_2 = multiply_c128(grad, conj_c128(multiply_c128(result, log_c128(x1))));
     return of_select_c128(not_equal_c128(x1, t), t_2, t);
+}
+
+OF_INLINE int32_t pow_chooser_i8(int8_t x2)
+{
+    return of_select_i32(of_equal_i8(x2, 2), 0, 1);
+}
+
+OF_INLINE int32_t pow_first_test_i8(int8_t x2)
+{
+    return of_select_i32(of_equal_i8(x2, 2), 0, 1);
+}
+
+OF_INLINE int8_t pow_in_full_i8(int8_t x1, int8_t x2, of_slow_path *slow_path)
+{
+    const int8_t square = of_multiply_i8(x1, x1);
+    return of_select_i8(of_equal_i8(x2, 2), square, of_pow_with_slow_path_i8(x1, x2, slow_path));
+}
+
+OF_INLINE int8_t pow_shortcut1_i8(int8_t x1, int8_t x2)
+{
+    (void)x2;
+    const int8_t square = of_multiply_i8(x1, x1);
+    return square;
+}
+
+OF_INLINE int8_t pow_shortcut2_i8(int8_t x1, int8_t x2, of_slow_path *slow_path)
+{
+    return of_pow_with_slow_path_i8(x1, x2, slow_path);
+}
+
+OF_INLINE int32_t pow_chooser_i16(int16_t x2)
+{
+    return of_select_i32(of_equal_i16(x2, 2), 0, 1);
+}
+
+OF_INLINE int32_t pow_first_test_i16(int16_t x2)
+{
+    return of_select_i32(of_equal_i16(x2, 2), 0, 1);
+}
+
+OF_INLINE int16_t pow_in_full_i16(int16_t x1, int16_t x2, of_slow_path *slow_path)
+{
+    const int16_t square = of_multiply_i16(x1, x1);
+    return of_select_i16(of_equal_i16(x2, 2), square, of_pow_with_slow_path_i16(x1, x2, slow_path));
+}
+
+OF_INLINE int16_t pow_shortcut1_i16(int16_t x1, int16_t x2)
+{
+    (void)x2;
+    const int16_t square = of_multiply_i16(x1, x1);
+    return square;
+}
+
+OF_INLINE int16_t pow_shortcut2_i16(int16_t x1, int16_t x2, of_slow_path *slow_path)
+{
+    return of_pow_with_slow_path_i16(x1, x2, slow_path);
+}
+
+OF_INLINE int32_t pow_chooser_i32(int32_t x2)
+{
+    return of_select_i32(of_equal_i32(x2, 2), 0, 1);
+}
+
+OF_INLINE int32_t pow_first_test_i32(int32_t x2)
+{
+    return of_select_i32(of_equal_i32(x2, 2), 0, 1);
+}
+
+OF_INLINE int32_t pow_in_full_i32(int32_t x1, int32_t x2, of_slow_path *slow_path)
+{
+    const int32_t square = of_multiply_i32(x1, x1);
+    return of_select_i32(of_equal_i32(x2, 2), square, of_pow_with_slow_path_i32(x1, x2, slow_path));
+}
+
+OF_INLINE int32_t pow_shortcut1_i32(int32_t x1, int32_t x2)
+{
+    (void)x2;
+    const int32_t square = of_multiply_i32(x1, x1);
+    return square;
+}
+
+OF_INLINE int32_t pow_shortcut2_i32(int32_t x1, int32_t x2, of_slow_path *slow_path)
+{
+    return of_pow_with_slow_path_i32(x1, x2, slow_path);
+}
+
+OF_INLINE int32_t pow_chooser_i64(int64_t x2)
+{
+    return of_select_i32(of_equal_i64(x2, 2), 0, 1);
+}
+
+OF_INLINE int32_t pow_first_test_i64(int64_t x2)
+{
+    return of_select_i32(of_equal_i64(x2, 2), 0, 1);
+}
+
+OF_INLINE int64_t pow_in_full_i64(int64_t x1, int64_t x2, of_slow_path *slow_path)
+{
+    const int64_t square = of_multiply_i64(x1, x1);
+    return of_select_i64(of_equal_i64(x2, 2), square, of_pow_with_slow_path_i64(x1, x2, slow_path));
+}
+
+OF_INLINE int64_t pow_shortcut1_i64(int64_t x1, int64_t x2)
+{
+    (void)x2;
+    const int64_t square = of_multiply_i64(x1, x1);
+    return square;
+}
+
+OF_INLINE int64_t pow_shortcut2_i64(int64_t x1, int64_t x2, of_slow_path *slow_path)
+{
+    return of_pow_with_slow_path_i64(x1, x2, slow_path);
+}
+
+OF_INLINE int32_t pow_chooser_u8(uint8_t x2)
+{
+    return of_select_i32(of_equal_u8(x2, 2), 0, 1);
+}
+
+OF_INLINE int32_t pow_first_test_u8(uint8_t x2)
+{
+    return of_select_i32(of_equal_u8(x2, 2), 0, 1);
+}
+
+OF_INLINE uint8_t pow_in_full_u8(uint8_t x1, uint8_t x2, of_slow_path *slow_path)
+{
+    const uint8_t square = of_multiply_u8(x1, x1);
+    return of_select_u8(of_equal_u8(x2, 2), square, of_pow_with_slow_path_u8(x1, x2, slow_path));
+}
+
+OF_INLINE uint8_t pow_shortcut1_u8(uint8_t x1, uint8_t x2)
+{
+    (void)x2;
+    const uint8_t square = of_multiply_u8(x1, x1);
+    return square;
+}
+
+OF_INLINE uint8_t pow_shortcut2_u8(uint8_t x1, uint8_t x2, of_slow_path *slow_path)
+{
+    return of_pow_with_slow_path_u8(x1, x2, slow_path);
+}
+
+OF_INLINE int32_t pow_chooser_u16(uint16_t x2)
+{
+    return of_select_i32(of_equal_u16(x2, 2), 0, 1);
+}
+
+OF_INLINE int32_t pow_first_test_u16(uint16_t x2)
+{
+    return of_select_i32(of_equal_u16(x2, 2), 0, 1);
+}
+
+OF_INLINE uint16_t pow_in_full_u16(uint16_t x1, uint16_t x2, of_slow_path *slow_path)
+{
+    const uint16_t square = of_multiply_u16(x1, x1);
+    return of_select_u16(of_equal_u16(x2, 2), square, of_pow_with_slow_path_u16(x1, x2, slow_path));
+}
+
+OF_INLINE uint16_t pow_shortcut1_u16(uint16_t x1, uint16_t x2)
+{
+    (void)x2;
+    const uint16_t square = of_multiply_u16(x1, x1);
+    return square;
+}
+
+OF_INLINE uint16_t pow_shortcut2_u16(uint16_t x1, uint16_t x2, of_slow_path *slow_path)
+{
+    return of_pow_with_slow_path_u16(x1, x2, slow_path);
+}
+
+OF_INLINE int32_t pow_chooser_u32(uint32_t x2)
+{
+    return of_select_i32(of_equal_u32(x2, 2), 0, 1);
+}
+
+OF_INLINE int32_t pow_first_test_u32(uint32_t x2)
+{
+    return of_select_i32(of_equal_u32(x2, 2), 0, 1);
+}
+
+OF_INLINE uint32_t pow_in_full_u32(uint32_t x1, uint32_t x2, of_slow_path *slow_path)
+{
+    const uint32_t square = of_multiply_u32(x1, x1);
+    return of_select_u32(of_equal_u32(x2, 2), square, of_pow_with_slow_path_u32(x1, x2, slow_path));
+}
+
+OF_INLINE uint32_t pow_shortcut1_u32(uint32_t x1, uint32_t x2)
+{
+    (void)x2;
+    const uint32_t square = of_multiply_u32(x1, x1);
+    return square;
+}
+
+OF_INLINE uint32_t pow_shortcut2_u32(uint32_t x1, uint32_t x2, of_slow_path *slow_path)
+{
+    return of_pow_with_slow_path_u32(x1, x2, slow_path);
+}
+
+OF_INLINE int32_t pow_chooser_u64(uint64_t x2)
+{
+    return of_select_i32(of_equal_u64(x2, 2), 0, 1);
+}
+
+OF_INLINE int32_t pow_first_test_u64(uint64_t x2)
+{
+    return of_select_i32(of_equal_u64(x2, 2), 0, 1);
+}
+
+OF_INLINE uint64_t pow_in_full_u64(uint64_t x1, uint64_t x2, of_slow_path *slow_path)
+{
+    const uint64_t square = of_multiply_u64(x1, x1);
+    return of_select_u64(of_equal_u64(x2, 2), square, of_pow_with_slow_path_u64(x1, x2, slow_path));
+}
+
+OF_INLINE uint64_t pow_shortcut1_u64(uint64_t x1, uint64_t x2)
+{
+    (void)x2;
+    const uint64_t square = of_multiply_u64(x1, x1);
+    return square;
+}
+
+OF_INLINE uint64_t pow_shortcut2_u64(uint64_t x1, uint64_t x2, of_slow_path *slow_path)
+{
+    return of_pow_with_slow_path_u64(x1, x2, slow_path);
+}
+
+OF_INLINE int32_t pow_chooser_f32(float x2)
+{
+    const bool t = of_bit_and_b(x2 == of_rint_f32(x2), of_bit_and_b((-2.0f) <= x2, x2 <= 4.0f));
+    const int32_t t_2 = of_select_i32(x2 == (-1.0f), 6, of_select_i32(x2 == (-2.0f), 7, 8));
+    const int32_t t_3 = of_select_i32(x2 == 0.5f, 4, of_select_i32(x2 == (-0.5f), 5, t_2));
+    const int32_t t_4 = of_select_i32(x2 == 3.0f, 2, of_select_i32(x2 == 4.0f, 3, t_3));
+    return of_select_i32(of_bit_not_b(of_bit_or_b(of_abs_f32(x2) == 0.5f, t)), 0, of_select_i32(x2 == 2.0f, 1, t_4));
+}
+
+OF_INLINE int32_t pow_first_test_f32(float x2)
+{
+    const bool t = of_bit_and_b(x2 == of_rint_f32(x2), of_bit_and_b((-2.0f) <= x2, x2 <= 4.0f));
+    return of_select_i32(of_bit_not_b(of_bit_or_b(of_abs_f32(x2) == 0.5f, t)), 0, 1);
+}
+
+OF_INLINE float pow_in_full_f32(float x1, float x2, of_slow_path *slow_path)
+{
+    const bool t = of_bit_and_b(x2 == of_rint_f32(x2), of_bit_and_b((-2.0f) <= x2, x2 <= 4.0f));
+    const float square = x1 * x1;
+    const float error = of_fma_f32(x1, x1, -square);
+    const float t_2 = error * x1;
+    const float t_3 = of_fma_f32(square, x1, of_select_f32(of_abs_f32(t_2) < of_inf_f32, t_2, -0.0f));
+    const float t_4 = (2.0f * error) * square;
+    const float t_5 = of_fma_f32(square, square, of_select_f32(of_abs_f32(t_4) < of_inf_f32, t_4, -0.0f));
+    const float t_6 = of_select_f32(x1 == (-of_inf_f32), of_inf_f32, x1 + 0.0f);
+    const float root = of_sqrt_f32(t_6);
+    const float inverse = 1.0f / root;
+    const float product = x1 * inverse;
+    const float t_7 = -product;
+    const float product_error = of_fma_f32(x1, inverse, t_7);
+    const float rest = of_fma_f32(-product_error, inverse, of_fma_f32(t_7, inverse, 1.0f));
+    const float t_8 = (0.5f * rest) * inverse;
+    const float t_9 = of_fma_f32(inverse, 1.0f, of_select_f32(of_abs_f32(t_8) < of_inf_f32, t_8, -0.0f));
+    const float inverse_2 = 1.0f / x1;
+    const float t_10 = ((2.0f * of_fma_f32(-x1, inverse_2, 1.0f)) * inverse_2) * inverse_2;
+    const float t_11 = of_select_f32(of_abs_f32(t_10) < of_inf_f32, t_10, -0.0f);
+    const float t_12 = of_select_f32(x2 == (-2.0f), of_fma_f32(inverse_2, inverse_2, t_11), of_select_f32(x2 == 1.0f, x1, 1.0f));
+    const float t_13 = of_select_f32(x2 == (-0.5f), t_9, of_select_f32(x2 == (-1.0f), inverse_2, t_12));
+    const float t_14 = of_select_f32(x2 == 4.0f, t_5, of_select_f32(x2 == 0.5f, root, t_13));
+    const float t_15 = of_select_f32(x2 == 2.0f, square, of_select_f32(x2 == 3.0f, t_3, t_14));
+    return of_select_f32(of_bit_not_b(of_bit_or_b(of_abs_f32(x2) == 0.5f, t)), of_pow_with_slow_path_f32(x1, x2, slow_path), t_15);
+}
+
+OF_INLINE float pow_shortcut1_f32(float x1, float x2, of_slow_path *slow_path)
+{
+    return of_pow_with_slow_path_f32(x1, x2, slow_path);
+}
+
+OF_INLINE float pow_shortcut2_f32(float x1, float x2)
+{
+    (void)x2;
+    const float square = x1 * x1;
+    return square;
+}
+
+OF_INLINE float pow_shortcut3_f32(float x1, float x2)
+{
+    (void)x2;
+    const float square = x1 * x1;
+    const float error = of_fma_f32(x1, x1, -square);
+    const float t = error * x1;
+    return of_fma_f32(square, x1, of_select_f32(of_abs_f32(t) < of_inf_f32, t, -0.0f));
+}
+
+OF_INLINE float pow_shortcut4_f32(float x1, float x2)
+{
+    (void)x2;
+    const float square = x1 * x1;
+    const float error = of_fma_f32(x1, x1, -square);
+    const float t = (2.0f * error) * square;
+    return of_fma_f32(square, square, of_select_f32(of_abs_f32(t) < of_inf_f32, t, -0.0f));
+}
+
+OF_INLINE float pow_shortcut5_f32(float x1, float x2)
+{
+    (void)x2;
+    const float t = of_select_f32(x1 == (-of_inf_f32), of_inf_f32, x1 + 0.0f);
+    const float root = of_sqrt_f32(t);
+    return root;
+}
+
+OF_INLINE float pow_shortcut6_f32(float x1, float x2)
+{
+    (void)x2;
+    const float t = of_select_f32(x1 == (-of_inf_f32), of_inf_f32, x1 + 0.0f);
+    const float root = of_sqrt_f32(t);
+    const float inverse = 1.0f / root;
+    const float product = x1 * inverse;
+    const float t_2 = -product;
+    const float product_error = of_fma_f32(x1, inverse, t_2);
+    const float rest = of_fma_f32(-product_error, inverse, of_fma_f32(t_2, inverse, 1.0f));
+    const float t_3 = (0.5f * rest) * inverse;
+    return of_fma_f32(inverse, 1.0f, of_select_f32(of_abs_f32(t_3) < of_inf_f32, t_3, -0.0f));
+}
+
+OF_INLINE float pow_shortcut7_f32(float x1, float x2)
+{
+    (void)x2;
+    const float inverse = 1.0f / x1;
+    return inverse;
+}
+
+OF_INLINE float pow_shortcut8_f32(float x1, float x2)
+{
+    (void)x2;
+    const float inverse = 1.0f / x1;
+    const float t = ((2.0f * of_fma_f32(-x1, inverse, 1.0f)) * inverse) * inverse;
+    return of_fma_f32(inverse, inverse, of_select_f32(of_abs_f32(t) < of_inf_f32, t, -0.0f));
+}
+
+OF_INLINE float pow_shortcut9_f32(float x1, float x2)
+{
+    return of_select_f32(x2 == 1.0f, x1, 1.0f);
+}
+
+OF_INLINE void pow_grad_x1_part1_f32(float x2, float x1, float *result, float *result_2, float *result_3)
+{
+    const float t = of_abs_f32(x1);
+    const bool is_steep = of_bit_and_b(of_bit_and_b(0.0f < t, t < of_sqrt_f32(1.1754944e-38f)), of_abs_f32(x2) < 0.5f);
+    *result = of_select_f32(of_bit_or_b(x2 != 0.0f, 1.1754944e-38f <= t), 1, 0);
+    *result_2 = of_select_f32(is_steep, x2, x2 - 1.0f);
+    *result_3 = of_select_f32(is_steep, 1, 0);
+}
+
+OF_INLINE float pow_grad_x1_part3_f32(float x2, float t, float x1, float is_steep, float grad, float t_2)
+{
+    const float slope = x2 * t;
+    const float t_3 = grad * of_select_f32(is_steep != 0.0f, slope / x1, slope);
+    return of_select_f32(t_2 != 0.0f, t_3, 0.0f);
+}
+
+OF_INLINE int32_t pow_chooser_f64(double x2)
+{
+    const bool t = of_bit_and_b(x2 == of_rint_f64(x2), of_bit_and_b((-2.0) <= x2, x2 <= 4.0));
+    const int32_t t_2 = of_select_i32(x2 == (-1.0), 6, of_select_i32(x2 == (-2.0), 7, 8));
+    const int32_t t_3 = of_select_i32(x2 == 0.5, 4, of_select_i32(x2 == (-0.5), 5, t_2));
+    const int32_t t_4 = of_select_i32(x2 == 3.0, 2, of_select_i32(x2 == 4.0, 3, t_3));
+    return of_select_i32(of_bit_not_b(of_bit_or_b(of_abs_f64(x2) == 0.5, t)), 0, of_select_i32(x2 == 2.0, 1, t_4));
+}
+
+OF_INLINE int32_t pow_first_test_f64(double x2)
+{
+    const bool t = of_bit_and_b(x2 == of_rint_f64(x2), of_bit_and_b((-2.0) <= x2, x2 <= 4.0));
+    return of_select_i32(of_bit_not_b(of_bit_or_b(of_abs_f64(x2) == 0.5, t)), 0, 1);
+}
+
+OF_INLINE double pow_in_full_f64(double x1, double x2, of_slow_path *slow_path)
+{
+    const bool t = of_bit_and_b(x2 == of_rint_f64(x2), of_bit_and_b((-2.0) <= x2, x2 <= 4.0));
+    const double square = x1 * x1;
+    const double error = of_fma_f64(x1, x1, -square);
+    const double t_2 = error * x1;
+    const double t_3 = of_fma_f64(square, x1, of_select_f64(of_abs_f64(t_2) < of_inf_f64, t_2, -0.0));
+    const double t_4 = (2.0 * error) * square;
+    const double t_5 = of_fma_f64(square, square, of_select_f64(of_abs_f64(t_4) < of_inf_f64, t_4, -0.0));
+    const double root = of_sqrt_f64(of_select_f64(x1 == (-of_inf_f64), of_inf_f64, x1 + 0.0));
+    const double inverse = 1.0 / root;
+    const double product = x1 * inverse;
+    const double t_6 = -product;
+    const double product_error = of_fma_f64(x1, inverse, t_6);
+    const double rest = of_fma_f64(-product_error, inverse, of_fma_f64(t_6, inverse, 1.0));
+    const double t_7 = (0.5 * rest) * inverse;
+    const double t_8 = of_fma_f64(inverse, 1.0, of_select_f64(of_abs_f64(t_7) < of_inf_f64, t_7, -0.0));
+    const double inverse_2 = 1.0 / x1;
+    const double t_9 = ((2.0 * of_fma_f64(-x1, inverse_2, 1.0)) * inverse_2) * inverse_2;
+    const double t_10 = of_fma_f64(inverse_2, inverse_2, of_select_f64(of_abs_f64(t_9) < of_inf_f64, t_9, -0.0));
+    const double t_11 = of_select_f64(x2 == (-2.0), t_10, of_select_f64(x2 == 1.0, x1, 1.0));
+    const double t_12 = of_select_f64(x2 == (-0.5), t_8, of_select_f64(x2 == (-1.0), inverse_2, t_11));
+    const double t_13 = of_select_f64(x2 == 4.0, t_5, of_select_f64(x2 == 0.5, root, t_12));
+    const double t_14 = of_select_f64(x2 == 2.0, square, of_select_f64(x2 == 3.0, t_3, t_13));
+    return of_select_f64(of_bit_not_b(of_bit_or_b(of_abs_f64(x2) == 0.5, t)), of_pow_with_slow_path_f64(x1, x2, slow_path), t_14);
+}
+
+OF_INLINE double pow_shortcut1_f64(double x1, double x2, of_slow_path *slow_path)
+{
+    return of_pow_with_slow_path_f64(x1, x2, slow_path);
+}
+
+OF_INLINE double pow_shortcut2_f64(double x1, double x2)
+{
+    (void)x2;
+    const double square = x1 * x1;
+    return square;
+}
+
+OF_INLINE double pow_shortcut3_f64(double x1, double x2)
+{
+    (void)x2;
+    const double square = x1 * x1;
+    const double error = of_fma_f64(x1, x1, -square);
+    const double t = error * x1;
+    return of_fma_f64(square, x1, of_select_f64(of_abs_f64(t) < of_inf_f64, t, -0.0));
+}
+
+OF_INLINE double pow_shortcut4_f64(double x1, double x2)
+{
+    (void)x2;
+    const double square = x1 * x1;
+    const double error = of_fma_f64(x1, x1, -square);
+    const double t = (2.0 * error) * square;
+    return of_fma_f64(square, square, of_select_f64(of_abs_f64(t) < of_inf_f64, t, -0.0));
+}
+
+OF_INLINE double pow_shortcut5_f64(double x1, double x2)
+{
+    (void)x2;
+    const double root = of_sqrt_f64(of_select_f64(x1 == (-of_inf_f64), of_inf_f64, x1 + 0.0));
+    return root;
+}
+
+OF_INLINE double pow_shortcut6_f64(double x1, double x2)
+{
+    (void)x2;
+    const double root = of_sqrt_f64(of_select_f64(x1 == (-of_inf_f64), of_inf_f64, x1 + 0.0));
+    const double inverse = 1.0 / root;
+    const double product = x1 * inverse;
+    const double t = -product;
+    const double product_error = of_fma_f64(x1, inverse, t);
+    const double rest = of_fma_f64(-product_error, inverse, of_fma_f64(t, inverse, 1.0));
+    const double t_2 = (0.5 * rest) * inverse;
+    return of_fma_f64(inverse, 1.0, of_select_f64(of_abs_f64(t_2) < of_inf_f64, t_2, -0.0));
+}
+
+OF_INLINE double pow_shortcut7_f64(double x1, double x2)
+{
+    (void)x2;
+    const double inverse = 1.0 / x1;
+    return inverse;
+}
+
+OF_INLINE double pow_shortcut8_f64(double x1, double x2)
+{
+    (void)x2;
+    const double inverse = 1.0 / x1;
+    const double t = ((2.0 * of_fma_f64(-x1, inverse, 1.0)) * inverse) * inverse;
+    return of_fma_f64(inverse, inverse, of_select_f64(of_abs_f64(t) < of_inf_f64, t, -0.0));
+}
+
+OF_INLINE double pow_shortcut9_f64(double x1, double x2)
+{
+    return of_select_f64(x2 == 1.0, x1, 1.0);
+}
+
+OF_INLINE void pow_grad_x1_part1_f64(double x2, double x1, double *result, double *result_2, double *result_3)
+{
+    const double t = of_abs_f64(x1);
+    const bool t_2 = of_bit_and_b(0.0 < t, t < of_sqrt_f64(2.2250738585072014e-308));
+    const bool is_steep = of_bit_and_b(t_2, of_abs_f64(x2) < 0.5);
+    *result = of_select_f64(of_bit_or_b(x2 != 0.0, 2.2250738585072014e-308 <= t), 1, 0);
+    *result_2 = of_select_f64(is_steep, x2, x2 - 1.0);
+    *result_3 = of_select_f64(is_steep, 1, 0);
+}
+
+OF_INLINE double pow_grad_x1_part3_f64(double x2, double t, double x1, double is_steep, double grad, double t_2)
+{
+    const double slope = x2 * t;
+    return of_select_f64(t_2 != 0.0, grad * of_select_f64(is_steep != 0.0, slope / x1, slope), 0.0);
+}
+
+OF_INLINE int32_t pow_chooser_c64(of_c64 x2)
+{
+    const float n = of_select_f32(x2.im == 0.0f, x2.re, of_inf_f32);
+    const float t = of_abs_f32(n);
+    const bool t_2 = of_bit_or_b(t == 0.5f, of_bit_and_b(n == of_rint_f32(n), t < 16.0f));
+    const int32_t t_3 = of_select_i32(n == (-0.5f), 6, of_select_i32(n == (-2.0f), 7, 8));
+    const int32_t t_4 = of_select_i32(n == (-1.0f), 4, of_select_i32(n == 0.5f, 5, t_3));
+    const int32_t t_5 = of_select_i32(n == 2.0f, 2, of_select_i32(n == 3.0f, 3, t_4));
+    return of_select_i32(of_bit_not_b(t_2), 0, of_select_i32(of_bit_or_b(n == 0.0f, n == 1.0f), 1, t_5));
+}
+
+OF_INLINE int32_t pow_first_test_c64(of_c64 x2)
+{
+    const float n = of_select_f32(x2.im == 0.0f, x2.re, of_inf_f32);
+    const float t = of_abs_f32(n);
+    const bool t_2 = of_bit_or_b(t == 0.5f, of_bit_and_b(n == of_rint_f32(n), t < 16.0f));
+    return of_select_i32(of_bit_not_b(t_2), 0, 1);
+}
+
+OF_INLINE void pow_in_full_part1_c64(of_c64 x2, float *result, float *result_2, float *result_3, float *result_4, float *result_5, float *result_6, float *result_7, float *result_8, float *result_9, float *result_10, float *result_11, float *result_12)
+{
+    const float n = of_select_f32(x2.im == 0.0f, x2.re, of_inf_f32);
+    const float t = of_abs_f32(n);
+    const bool t_2 = of_bit_or_b(t == 0.5f, of_bit_and_b(n == of_rint_f32(n), t < 16.0f));
+    const bool t_3 = of_bit_not_b(t_2);
+    const bool t_4 = n == 1.0f;
+    const bool t_5 = of_bit_or_b(n == 0.0f, t_4);
+    const bool t_6 = n == 2.0f;
+    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_5)), of_bit_not_b(t_6));
+    const bool t_8 = n == 3.0f;
+    const bool t_9 = n == (-1.0f);
+    const bool t_10 = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const bool t_11 = n == 0.5f;
+    const bool t_12 = n == (-0.5f);
+    const bool t_13 = of_bit_and_b(of_bit_and_b(t_10, of_bit_not_b(t_11)), t_12);
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_5)), of_bit_not_b(t_6));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(t_14, of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const bool t_16 = of_bit_and_b(of_bit_and_b(t_15, of_bit_not_b(t_11)), of_bit_not_b(t_12));
+    const bool t_17 = n == (-2.0f);
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_5)), of_bit_not_b(t_6));
+    const bool t_19 = of_bit_and_b(of_bit_and_b(t_18, of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const bool t_20 = of_bit_and_b(of_bit_and_b(t_19, of_bit_not_b(t_11)), of_bit_not_b(t_12));
+    *result = of_select_f32(t_3, 1, 0);
+    *result_2 = of_select_f32(t_13, 1, 0);
+    *result_3 = of_select_f32(of_bit_and_b(t_16, t_17), 1, 0);
+    *result_4 = of_select_f32(of_bit_and_b(t_20, of_bit_not_b(t_17)), 1, 0);
+    *result_5 = of_select_f32(t_4, 1, 0);
+    *result_6 = of_select_f32(t_17, 1, 0);
+    *result_7 = of_select_f32(t_12, 1, 0);
+    *result_8 = of_select_f32(t_11, 1, 0);
+    *result_9 = of_select_f32(t_9, 1, 0);
+    *result_10 = of_select_f32(t_8, 1, 0);
+    *result_11 = of_select_f32(t_6, 1, 0);
+    *result_12 = of_select_f32(t_5, 1, 0);
+}
+
+OF_INLINE void pow_shortcut1_part1_c64(of_c64 x2, of_c64 x1, float *result, float *result_2, float *result_3, float *result_4, float *result_5, float *result_6, float *result_7, float *result_8, float *result_9, float *result_10, float *result_11, float *result_12, float *result_13)
+{
+    const of_f32x2 t = of_f32_to_f32x2(x2.re);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
+    const float t_2 = of_abs_f32(x1.re);
+    const float t_3 = of_abs_f32(x1.im);
+    const bool is_steep = t_2 < t_3;
+    const float side = of_copysign_f32(1.0f, x1.im);
+    const bool t_4 = x1.re < 0.0f;
+    const of_c64 turned = of_select_c64(is_steep, of_complex_f32(t_3, (-side) * x1.re), of_select_c64(t_4, negative_c64(x1), x1));
+    const float t_5 = of_abs_f32(turned.im);
+    const float t_6 = of_abs_f32(turned.re);
+    const float t_7 = of_select_f32(t_5 < t_6, t_6, t_5);
+    const bool large = of_scale_f32(1.0f, limit) < t_7;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_7 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(turned, factor);
+    const float t_8 = of_log_f32(of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const float t_9 = of_fma_f32(power, 0.6931472f, 0.5f * t_8);
+    const of_f32x2 t_10 = of_f32_to_f32x2(t_9);
+    const float size = of_select_f32(t_3 < t_2, t_2, t_3);
+    const float octaves = of_exponent_f32(size);
+    const float t_11 = -octaves;
+    const of_f32x2 t_12 = of_f32_to_f32x2(of_scale_f32(turned.re, t_11));
+    const of_f32x2 shrink = of_scaled_exp_f32x2(of_negate_f32x2(t_10), of_f32_to_f32x2(octaves));
+    const of_f32x2 t_13 = of_f32_to_f32x2(of_atan2_f32(turned.im, turned.re));
+    const of_f32x2 t_14 = of_multiply_f32x2(shrink, of_cos_f32x2(t_13));
+    const of_f32x2 t_15 = of_f32_to_f32x2(of_scale_f32(turned.im, t_11));
+    const of_f32x2 t_16 = of_multiply_f32x2(of_negate_f32x2(shrink), of_sin_f32x2(t_13));
+    const of_f32x2 ratio = of_subtract_f32x2(of_multiply_f32x2(t_12, t_14), of_multiply_f32x2(t_15, t_16));
+    const of_f32x2 t_17 = of_f32_to_f32x2(1.0f);
+    const of_f32x2 u = of_subtract_f32x2(ratio, t_17);
+    const of_f32x2 t_18 = of_f32_to_f32x2(0.5f);
+    const of_f32x2 v = of_add_f32x2(of_multiply_f32x2(t_12, t_16), of_multiply_f32x2(t_15, t_14));
+    const of_f32x2 t_19 = of_subtract_f32x2(of_multiply_f32x2(u, u), of_multiply_f32x2(v, v));
+    const of_f32x2 t_20 = of_add_f32x2(t_10, of_subtract_f32x2(u, of_multiply_f32x2(t_18, t_19)));
+    const of_f32x2 t_21 = of_f32_to_f32x2(x2.im);
+    const of_f32x2 t_22 = of_add_f32x2(t_13, of_subtract_f32x2(v, of_multiply_f32x2(u, v)));
+    const float quarters = of_select_f32(is_steep, side, of_select_f32(t_4, 2.0f * side, 0.0f));
+    const of_f32x2 t_23 = of_add_f32x2(of_f32_to_f32x2(3.1415927f), of_f32_to_f32x2(-8.742278e-08f));
+    const of_f32x2 t_24 = of_multiply_f32x2(t_17, of_add_f32x2(t_23, of_f32_to_f32x2(-3.5527137e-15f)));
+    const of_f32x2 t_25 = of_add_f32x2(of_f32_to_f32x2(1.2246469e-16f), of_f32_to_f32x2(-5.3437816e-24f));
+    const of_f32x2 t_26 = of_add_f32x2(t_24, of_add_f32x2(t_25, of_f32_to_f32x2(1.7256332e-31f)));
+    const of_f32x2 t_27 = of_add_f32x2(of_f32_to_f32x2(2.9947699e-33f), of_f32_to_f32x2(-4.6331e-41f));
+    const of_f32x2 half_pi = of_multiply_f32x2(t_18, of_subtract_f32x2(t_26, t_27));
+    const of_f32x2 t_28 = of_add_f32x2(t_22, of_multiply_f32x2(of_f32_to_f32x2(quarters), half_pi));
+    const of_f32x2 size_2 = of_subtract_f32x2(of_multiply_f32x2(t, t_20), of_multiply_f32x2(t_21, t_28));
+    const float t_29 = of_f32x2_to_f32(size_2);
+    const float reach = (of_abs_f32(x2.re) + of_abs_f32(x2.im)) * (4.0f + of_abs_f32(t_9));
+    const of_c64 t_30 = of_complex_f32(0.0f, 0.0f);
+    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c64(x1), isfinite_c64(x2)), not_equal_c64(x1, t_30));
+    const bool t_31 = of_bit_and_b(t_29 < ((-2000.0f) - (1.1920929e-07f * reach)), is_ordinary);
+    const bool vanishes = of_bit_or_b(t_31, of_bit_and_b(equal_c64(x1, t_30), 0.0f < x2.re));
+    const of_f32x2 t_32 = of_add_f32x2(of_multiply_f32x2(t, t_22), of_multiply_f32x2(t_21, t_20));
+    const float t_33 = 4.0f * of_rint_f32(0.25f * x2.re);
+    const float turns = quarters * (x2.re - t_33);
+    const float whole = of_rint_f32(turns);
+    const of_f32x2 t_34 = of_multiply_f32x2(of_f32_to_f32x2(turns - whole), half_pi);
+    const of_f32x2 angle = of_add_f32x2(t_32, t_34);
+    const bool is_within_reach = of_bit_and_b(reach < (0.65f / 1.1920929e-07f), of_abs_f32(of_f32x2_to_f32(angle)) < 1048576.0f);
+    const of_f32x2 t_35 = of_select_f32x2(2000.0f < of_abs_f32(t_29), of_f32_to_f32x2(of_copysign_f32(2000.0f, t_29)), size_2);
+    const float power_2 = of_rint_f32(of_f32x2_to_f32(t_35) * 1.442695f);
+    const of_f32x2 growth = of_scaled_exp_f32x2(t_35, of_f32_to_f32x2(-power_2));
+    const float t_36 = of_f32x2_to_f32(of_multiply_f32x2(growth, of_cos_f32x2(angle)));
+    const float t_37 = of_f32x2_to_f32(of_multiply_f32x2(growth, of_sin_f32x2(angle)));
+    const bool t_38 = minimum_f32(of_abs_f32(t_36), of_abs_f32(t_37)) < 1.1920929e-07f;
+    const bool is_slight = of_bit_and_b(top < power_2, t_38);
+    const bool t_39 = of_bit_or_b(vanishes, of_bit_and_b(is_within_reach, of_bit_not_b(is_slight)));
+    *result = of_select_f32(of_bit_not_b(t_39), 1, 0);
+    *result_2 = t_2;
+    *result_3 = t_3;
+    *result_4 = of_select_f32(is_ordinary, 1, 0);
+    *result_5 = x2.im;
+    *result_6 = x2.re;
+    *result_7 = whole;
+    *result_8 = t_37;
+    *result_9 = t_36;
+    *result_10 = power_2;
+    *result_11 = t_33;
+    *result_12 = x1.im;
+    *result_13 = of_select_f32(vanishes, 1, 0);
+}
+
+OF_INLINE of_c64 pow_rare_packed_c64(of_c64 x1, of_c64 x2, of_slow_path *slow_path)
+{
+    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c64(x1), isfinite_c64(x2)), not_equal_c64(x1, of_complex_f32(0.0f, 0.0f)));
+    const of_c64 careful = (of_takes_slow_path(is_ordinary, slow_path) ? pow_rare_c64(x1, x2) : exp_c64(multiply_c64(x2, log_c64(x1)), slow_path));
+    return careful;
+}
+
+OF_INLINE of_c64 pow_shortcut1_part3_c64(float t, float t_2, float is_ordinary, float t_3, float t_4, float whole, float t_5, float t_6, float power, float t_7, of_c64 t_8, float t_9, float t_10, float vanishes)
+{
+    const bool t_11 = of_bit_and_b(of_bit_and_b(t == t_2, is_ordinary != 0.0f), t_3 == 0.0f);
+    const bool on_axis = of_bit_and_b(t_11, (2.0f * of_rint_f32(0.5f * t_4)) == t_4);
+    const float left = whole - of_unfused(4.0f * of_floor_f32(0.25f * whole));
+    const of_c64 direction = of_complex_f32(t_6, t_5);
+    const of_c64 y = of_select_c64(of_bit_or_b(left == 1.0f, left == 3.0f), of_complex_f32(-t_5, t_6), direction);
+    const of_c64 t_12 = of_select_c64(2.0f <= left, negative_c64(y), y);
+    const of_c64 usual = of_complex_f32(of_scale_f32(t_12.re, power), of_scale_f32(t_12.im, power));
+    const of_c64 t_13 = of_select_c64(t_7 != 0.0f, t_8, usual);
+    const bool is_real = of_bit_or_b(t_13.im == 0.0f, of_bit_and_b(on_axis, t_9 == t_4));
+    const float t_14 = of_select_f32(of_bit_and_b(on_axis, of_bit_not_b(is_real)), 0.0f, t_13.re + 0.0f);
+    const float t_15 = t_4 * t_10;
+    const float t_16 = of_select_f32(t_15 == t_15, of_copysign_f32(0.0f, t_15), 0.0f);
+    const of_c64 general = of_complex_f32(t_14, of_select_f32(is_real, t_16, t_13.im));
+    return of_select_c64(vanishes != 0.0f, of_complex_f32(0.0f, 0.0f), general);
+}
+
+OF_INLINE void pow_shortcut9_part1_c64(of_c64 x2, of_c64 x1, float *result, of_f32x2 *result_2, of_f32x2 *result_3, float *result_4, float *result_5, float *result_6, float *result_7, float *result_8, float *result_9, float *result_10)
+{
+    const float n = of_select_f32(x2.im == 0.0f, x2.re, of_inf_f32);
+    const bool t = 0.0f < n;
+    const bool t_2 = equal_c64(x1, of_complex_f32(0.0f, 0.0f));
+    const bool t_3 = isinf_c64(x1);
+    const bool vanishes = of_select_b(t, t_2, t_3);
+    const bool is_infinite = of_select_b(t, t_3, t_2);
+    const bool t_4 = of_bit_and_b(of_bit_not_b(vanishes), of_bit_not_b(is_infinite));
+    const bool t_5 = n < 0.0f;
+    const float t_6 = of_abs_f32(n);
+    const bool t_7 = 2.0f <= t_6;
+    const float t_8 = of_floor_f32(t_6 * 0.5f);
+    const bool t_9 = of_bit_and_b(t_7, of_floor_f32(t_6 * 1.0f) != (2.0f * t_8));
+    const bool t_10 = 4.0f <= t_6;
+    const float t_11 = of_floor_f32(t_6 * 0.25f);
+    const bool t_12 = of_bit_and_b(t_10, t_8 != (2.0f * t_11));
+    const bool t_13 = 8.0f <= t_6;
+    const bool t_14 = of_bit_and_b(t_13, t_11 != (2.0f * of_floor_f32(t_6 * 0.125f)));
+    const bool is_steep = of_abs_f32(x1.re) < of_abs_f32(x1.im);
+    const float octaves = of_exponent_f32(of_select_f32(is_steep, x1.im, x1.re));
+    const float t_15 = -octaves;
+    const float t_16 = octaves - of_exponent_f32(of_select_f32(is_steep, x1.re, x1.im));
+    const float lift = relu_f32(t_16 - 20.0f);
+    const float t_17 = t_15 + lift;
+    const of_f32x2 t_18 = of_f32_to_f32x2(of_scale_f32(x1.re, of_select_f32(is_steep, t_17, t_15)));
+    const of_f32x2 t_19 = of_f32_to_f32x2(of_scale_f32(x1.im, of_select_f32(is_steep, t_15, t_17)));
+    const of_f32x2 t_20 = of_multiply_f32x2(of_subtract_f32x2(t_18, t_19), of_add_f32x2(t_18, t_19));
+    const of_f32x2 t_21 = of_select_f32x2(t_13, t_20, t_18);
+    const of_f32x2 t_22 = of_f32_to_f32x2(2.0f);
+    const of_f32x2 t_23 = of_select_f32x2(t_13, of_multiply_f32x2(t_22, of_multiply_f32x2(t_18, t_19)), t_19);
+    const of_f32x2 t_24 = of_subtract_f32x2(of_multiply_f32x2(t_21, t_18), of_multiply_f32x2(t_23, t_19));
+    const of_f32x2 t_25 = of_select_f32x2(t_14, t_24, t_21);
+    const of_f32x2 t_26 = of_add_f32x2(of_multiply_f32x2(t_21, t_19), of_multiply_f32x2(t_23, t_18));
+    const of_f32x2 t_27 = of_select_f32x2(t_14, t_26, t_23);
+    const of_f32x2 t_28 = of_multiply_f32x2(of_subtract_f32x2(t_25, t_27), of_add_f32x2(t_25, t_27));
+    const of_f32x2 t_29 = of_select_f32x2(t_10, t_28, t_25);
+    const of_f32x2 t_30 = of_select_f32x2(t_10, of_multiply_f32x2(t_22, of_multiply_f32x2(t_25, t_27)), t_27);
+    const of_f32x2 t_31 = of_subtract_f32x2(of_multiply_f32x2(t_29, t_18), of_multiply_f32x2(t_30, t_19));
+    const of_f32x2 t_32 = of_select_f32x2(t_12, t_31, t_29);
+    const of_f32x2 t_33 = of_add_f32x2(of_multiply_f32x2(t_29, t_19), of_multiply_f32x2(t_30, t_18));
+    const of_f32x2 t_34 = of_select_f32x2(t_12, t_33, t_30);
+    const of_f32x2 t_35 = of_multiply_f32x2(of_subtract_f32x2(t_32, t_34), of_add_f32x2(t_32, t_34));
+    const of_f32x2 t_36 = of_select_f32x2(t_7, t_35, t_32);
+    const of_f32x2 t_37 = of_select_f32x2(t_7, of_multiply_f32x2(t_22, of_multiply_f32x2(t_32, t_34)), t_34);
+    const of_f32x2 t_38 = of_subtract_f32x2(of_multiply_f32x2(t_36, t_18), of_multiply_f32x2(t_37, t_19));
+    const of_f32x2 t_39 = of_add_f32x2(of_multiply_f32x2(t_36, t_19), of_multiply_f32x2(t_37, t_18));
+    *result = of_select_f32(of_bit_and_b(t_4, t_5), 1, 0);
+    *result_2 = of_select_f32x2(t_9, t_38, t_36);
+    *result_3 = of_select_f32x2(t_9, t_39, t_37);
+    *result_4 = of_select_f32(t_5, 1, 0);
+    *result_5 = n;
+    *result_6 = octaves;
+    *result_7 = lift;
+    *result_8 = x1.im;
+    *result_9 = of_select_f32(is_infinite, 1, 0);
+    *result_10 = of_select_f32(vanishes, 1, 0);
+}
+
+OF_INLINE of_c64 pow_shortcut9_part3_c64(float t, of_f32x2 t_2, of_f32x2 t_3, of_f32x2 t_4, of_f32x2 t_5, float n, float octaves, float lift, float t_6, float is_infinite, float vanishes)
+{
+    const bool t_7 = t != 0.0f;
+    const float t_8 = of_f32x2_to_f32(of_select_f32x2(t_7, t_2, t_3));
+    const float t_9 = of_f32x2_to_f32(of_select_f32x2(t_7, t_4, t_5));
+    const bool t_10 = of_abs_f32(t_8) < of_abs_f32(t_9);
+    const float t_11 = n * octaves;
+    const float t_12 = of_unfused(t_11) + (-lift);
+    const float t_13 = of_scale_f32(t_8, of_select_f32(t_10, t_12, t_11)) + 0.0f;
+    const float t_14 = of_scale_f32(t_9, of_select_f32(t_10, t_11, t_12));
+    const float t_15 = n * t_6;
+    const float t_16 = of_select_f32(t_15 == t_15, of_copysign_f32(0.0f, t_15), 0.0f);
+    const of_c64 usual = of_complex_f32(t_13, of_select_f32(t_14 == 0.0f, t_16, t_14));
+    const of_c64 t_17 = of_select_c64(is_infinite != 0.0f, of_complex_f32(of_inf_f32, of_nan_f32), usual);
+    return of_select_c64(vanishes != 0.0f, of_complex_f32(0.0f, 0.0f), t_17);
+}
+
+OF_INLINE of_c64 pow_in_full_part6_c64(float t, of_c64 x1, float t_2, of_c64 t_3, of_c64 t_4, float t_5, of_c64 t_6, float t_7, float t_8, float t_9, float t_10, float t_11, float t_12, of_c64 t_13)
+{
+    const float t_14 = of_abs_f32(x1.im);
+    const float t_15 = of_abs_f32(x1.re);
+    const float size = of_select_f32(t_14 < t_15, t_15, t_14);
+    const bool t_16 = 1.1529215e+18f < size;
+    const float shrink = of_select_f32(t_16, 1.3552527e-20f, 1.0f);
+    const float t_17 = x1.im * shrink;
+    const float bb = t_17 * t_17;
+    const float t_18 = x1.re * shrink;
+    const float aa = t_18 * t_18;
+    const float t_19 = -bb;
+    const float bb_error = of_fma_f32(t_17, t_17, t_19);
+    const float aa_error = of_fma_f32(t_18, t_18, -aa);
+    const float real_factor = of_fma_f32(-3.0f, bb, aa) + of_fma_f32(-3.0f, bb_error, aa_error);
+    const float imag_factor = of_fma_f32(3.0f, aa, t_19) + of_fma_f32(3.0f, aa_error, -bb_error);
+    const of_c64 t_20 = of_complex_f32(of_fma_f32(x1.re, real_factor, 0.0f), x1.im * imag_factor);
+    const float grow = of_select_f32(t_16, 7.378698e+19f, 1.0f);
+    const of_c64 t_21 = of_select_c64(t_5 != 0.0f, t_6, of_select_c64(t_2 != 0.0f, t_3, t_4));
+    const of_c64 t_22 = of_select_c64(t_8 != 0.0f, reciprocal_c64(x1), of_select_c64(t_7 != 0.0f, sqrt_c64(x1), t_21));
+    const of_c64 t_23 = of_select_c64(t_9 != 0.0f, multiply_c64_f32(multiply_c64_f32(t_20, grow), grow), t_22);
+    const of_c64 t_24 = of_select_c64(t_11 != 0.0f, of_select_c64(t != 0.0f, x1, of_complex_f32(1.0f, 0.0f)), of_select_c64(t_10 != 0.0f, square_c64(x1), t_23));
+    return of_select_c64(t_12 != 0.0f, t_13, t_24);
+}
+
+OF_INLINE of_c64 pow_shortcut2_c64(of_c64 x1, of_c64 x2)
+{
+    const float n = of_select_f32(x2.im == 0.0f, x2.re, of_inf_f32);
+    return of_select_c64(n == 1.0f, x1, of_complex_f32(1.0f, 0.0f));
+}
+
+OF_INLINE of_c64 pow_shortcut3_c64(of_c64 x1, of_c64 x2)
+{
+    (void)x2;
+    return square_c64(x1);
+}
+
+OF_INLINE of_c64 pow_shortcut4_c64(of_c64 x1, of_c64 x2)
+{
+    (void)x2;
+    const float t = of_abs_f32(x1.im);
+    const float t_2 = of_abs_f32(x1.re);
+    const float size = of_select_f32(t < t_2, t_2, t);
+    const bool t_3 = 1.1529215e+18f < size;
+    const float shrink = of_select_f32(t_3, 1.3552527e-20f, 1.0f);
+    const float t_4 = x1.im * shrink;
+    const float bb = t_4 * t_4;
+    const float t_5 = x1.re * shrink;
+    const float aa = t_5 * t_5;
+    const float t_6 = -bb;
+    const float bb_error = of_fma_f32(t_4, t_4, t_6);
+    const float aa_error = of_fma_f32(t_5, t_5, -aa);
+    const float real_factor = of_fma_f32(-3.0f, bb, aa) + of_fma_f32(-3.0f, bb_error, aa_error);
+    const float imag_factor = of_fma_f32(3.0f, aa, t_6) + of_fma_f32(3.0f, aa_error, -bb_error);
+    const of_c64 t_7 = of_complex_f32(of_fma_f32(x1.re, real_factor, 0.0f), x1.im * imag_factor);
+    const float grow = of_select_f32(t_3, 7.378698e+19f, 1.0f);
+    return multiply_c64_f32(multiply_c64_f32(t_7, grow), grow);
+}
+
+OF_INLINE of_c64 pow_shortcut5_c64(of_c64 x1, of_c64 x2)
+{
+    (void)x2;
+    return reciprocal_c64(x1);
+}
+
+OF_INLINE of_c64 pow_shortcut6_c64(of_c64 x1, of_c64 x2)
+{
+    (void)x2;
+    return sqrt_c64(x1);
 }
 
 OF_INLINE void pow_grad_x1_part1_c64(of_c64 x2, of_c64 x1, float *result, float *result_2)
@@ -534,6 +1149,318 @@ OF_INLINE of_c64 pow_grad_x1_branch1_part5_c64(float is_steep, of_c64 t, of_c64 
 OF_INLINE of_c64 pow_grad_x1_part3_c64(float t, of_c64 t_2)
 {
     return of_select_c64(t != 0.0f, t_2, of_complex_f32(0.0f, 0.0f));
+}
+
+OF_INLINE int32_t pow_chooser_c128(of_c128 x2)
+{
+    const double n = of_select_f64(x2.im == 0.0, x2.re, of_inf_f64);
+    const double t = of_abs_f64(n);
+    const bool t_2 = of_bit_or_b(t == 0.5, of_bit_and_b(n == of_rint_f64(n), t < 16.0));
+    const int32_t t_3 = of_select_i32(n == (-0.5), 6, of_select_i32(n == (-2.0), 7, 8));
+    const int32_t t_4 = of_select_i32(n == (-1.0), 4, of_select_i32(n == 0.5, 5, t_3));
+    const int32_t t_5 = of_select_i32(n == 2.0, 2, of_select_i32(n == 3.0, 3, t_4));
+    return of_select_i32(of_bit_not_b(t_2), 0, of_select_i32(of_bit_or_b(n == 0.0, n == 1.0), 1, t_5));
+}
+
+OF_INLINE int32_t pow_first_test_c128(of_c128 x2)
+{
+    const double n = of_select_f64(x2.im == 0.0, x2.re, of_inf_f64);
+    const double t = of_abs_f64(n);
+    const bool t_2 = of_bit_or_b(t == 0.5, of_bit_and_b(n == of_rint_f64(n), t < 16.0));
+    return of_select_i32(of_bit_not_b(t_2), 0, 1);
+}
+
+OF_INLINE void pow_in_full_part1_c128(of_c128 x2, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12)
+{
+    const double n = of_select_f64(x2.im == 0.0, x2.re, of_inf_f64);
+    const double t = of_abs_f64(n);
+    const bool t_2 = of_bit_or_b(t == 0.5, of_bit_and_b(n == of_rint_f64(n), t < 16.0));
+    const bool t_3 = of_bit_not_b(t_2);
+    const bool t_4 = n == 1.0;
+    const bool t_5 = of_bit_or_b(n == 0.0, t_4);
+    const bool t_6 = n == 2.0;
+    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_5)), of_bit_not_b(t_6));
+    const bool t_8 = n == 3.0;
+    const bool t_9 = n == (-1.0);
+    const bool t_10 = of_bit_and_b(of_bit_and_b(t_7, of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const bool t_11 = n == 0.5;
+    const bool t_12 = n == (-0.5);
+    const bool t_13 = of_bit_and_b(of_bit_and_b(t_10, of_bit_not_b(t_11)), t_12);
+    const bool t_14 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_5)), of_bit_not_b(t_6));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(t_14, of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const bool t_16 = of_bit_and_b(of_bit_and_b(t_15, of_bit_not_b(t_11)), of_bit_not_b(t_12));
+    const bool t_17 = n == (-2.0);
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_5)), of_bit_not_b(t_6));
+    const bool t_19 = of_bit_and_b(of_bit_and_b(t_18, of_bit_not_b(t_8)), of_bit_not_b(t_9));
+    const bool t_20 = of_bit_and_b(of_bit_and_b(t_19, of_bit_not_b(t_11)), of_bit_not_b(t_12));
+    *result = of_select_f64(t_3, 1, 0);
+    *result_2 = of_select_f64(t_13, 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_16, t_17), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(t_20, of_bit_not_b(t_17)), 1, 0);
+    *result_5 = of_select_f64(t_4, 1, 0);
+    *result_6 = of_select_f64(t_17, 1, 0);
+    *result_7 = of_select_f64(t_12, 1, 0);
+    *result_8 = of_select_f64(t_11, 1, 0);
+    *result_9 = of_select_f64(t_9, 1, 0);
+    *result_10 = of_select_f64(t_8, 1, 0);
+    *result_11 = of_select_f64(t_6, 1, 0);
+    *result_12 = of_select_f64(t_5, 1, 0);
+}
+
+OF_INLINE void pow_shortcut1_part1_c128(of_c128 x2, of_c128 x1, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13)
+{
+    const of_f64x2 t = of_f64_to_f64x2(x2.re);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
+    const double t_2 = of_abs_f64(x1.re);
+    const double t_3 = of_abs_f64(x1.im);
+    const bool is_steep = t_2 < t_3;
+    const double side = of_copysign_f64(1.0, x1.im);
+    const bool t_4 = x1.re < 0.0;
+    const of_c128 turned = of_select_c128(is_steep, of_complex_f64(t_3, (-side) * x1.re), of_select_c128(t_4, negative_c128(x1), x1));
+    const double t_5 = of_abs_f64(turned.im);
+    const double t_6 = of_abs_f64(turned.re);
+    const double t_7 = of_select_f64(t_5 < t_6, t_6, t_5);
+    const bool large = of_scale_f64(1.0, limit) < t_7;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_7 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(turned, factor);
+    const double t_8 = of_log_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const double t_9 = of_fma_f64(power, 0.6931471805599453, 0.5 * t_8);
+    const of_f64x2 t_10 = of_f64_to_f64x2(t_9);
+    const double size = of_select_f64(t_3 < t_2, t_2, t_3);
+    const double octaves = of_exponent_f64(size);
+    const double t_11 = -octaves;
+    const of_f64x2 t_12 = of_f64_to_f64x2(of_scale_f64(turned.re, t_11));
+    const of_f64x2 shrink = of_scaled_exp_f64x2(of_negate_f64x2(t_10), of_f64_to_f64x2(octaves));
+    const of_f64x2 t_13 = of_f64_to_f64x2(of_atan2_f64(turned.im, turned.re));
+    const of_f64x2 t_14 = of_multiply_f64x2(shrink, of_cos_f64x2(t_13));
+    const of_f64x2 t_15 = of_f64_to_f64x2(of_scale_f64(turned.im, t_11));
+    const of_f64x2 t_16 = of_multiply_f64x2(of_negate_f64x2(shrink), of_sin_f64x2(t_13));
+    const of_f64x2 ratio = of_subtract_f64x2(of_multiply_f64x2(t_12, t_14), of_multiply_f64x2(t_15, t_16));
+    const of_f64x2 t_17 = of_f64_to_f64x2(1.0);
+    const of_f64x2 u = of_subtract_f64x2(ratio, t_17);
+    const of_f64x2 t_18 = of_f64_to_f64x2(0.5);
+    const of_f64x2 v = of_add_f64x2(of_multiply_f64x2(t_12, t_16), of_multiply_f64x2(t_15, t_14));
+    const of_f64x2 t_19 = of_subtract_f64x2(of_multiply_f64x2(u, u), of_multiply_f64x2(v, v));
+    const of_f64x2 t_20 = of_add_f64x2(t_10, of_subtract_f64x2(u, of_multiply_f64x2(t_18, t_19)));
+    const of_f64x2 t_21 = of_f64_to_f64x2(x2.im);
+    const of_f64x2 t_22 = of_add_f64x2(t_13, of_subtract_f64x2(v, of_multiply_f64x2(u, v)));
+    const double quarters = of_select_f64(is_steep, side, of_select_f64(t_4, 2.0 * side, 0.0));
+    const of_f64x2 t_23 = of_multiply_f64x2(t_17, of_f64_to_f64x2(3.141592653589793));
+    const of_f64x2 t_24 = of_add_f64x2(t_23, of_f64_to_f64x2(1.2246467991473532e-16));
+    const of_f64x2 t_25 = of_subtract_f64x2(t_24, of_f64_to_f64x2(2.9947698097183397e-33));
+    const of_f64x2 half_pi = of_multiply_f64x2(t_18, t_25);
+    const of_f64x2 t_26 = of_add_f64x2(t_22, of_multiply_f64x2(of_f64_to_f64x2(quarters), half_pi));
+    const of_f64x2 size_2 = of_subtract_f64x2(of_multiply_f64x2(t, t_20), of_multiply_f64x2(t_21, t_26));
+    const double t_27 = of_f64x2_to_f64(size_2);
+    const double reach = (of_abs_f64(x2.re) + of_abs_f64(x2.im)) * (4.0 + of_abs_f64(t_9));
+    const of_c128 t_28 = of_complex_f64(0.0, 0.0);
+    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c128(x1), isfinite_c128(x2)), not_equal_c128(x1, t_28));
+    const bool t_29 = of_bit_and_b(t_27 < ((-2000.0) - (2.220446049250313e-16 * reach)), is_ordinary);
+    const bool vanishes = of_bit_or_b(t_29, of_bit_and_b(equal_c128(x1, t_28), 0.0 < x2.re));
+    const bool is_within_reach = reach < 1000000000000.0;
+    const of_f64x2 t_30 = of_select_f64x2(2000.0 < of_abs_f64(t_27), of_f64_to_f64x2(of_copysign_f64(2000.0, t_27)), size_2);
+    const double power_2 = of_rint_f64(of_f64x2_to_f64(t_30) * 1.4426950408889634);
+    const of_f64x2 growth = of_scaled_exp_f64x2(t_30, of_f64_to_f64x2(-power_2));
+    const of_f64x2 t_31 = of_add_f64x2(of_multiply_f64x2(t, t_22), of_multiply_f64x2(t_21, t_20));
+    const double t_32 = 4.0 * of_rint_f64(0.25 * x2.re);
+    const double turns = quarters * (x2.re - t_32);
+    const double whole = of_rint_f64(turns);
+    const of_f64x2 t_33 = of_multiply_f64x2(of_f64_to_f64x2(turns - whole), half_pi);
+    const of_f64x2 angle = of_add_f64x2(t_31, t_33);
+    const double t_34 = of_f64x2_to_f64(of_multiply_f64x2(growth, of_cos_f64x2(angle)));
+    const double t_35 = of_f64x2_to_f64(of_multiply_f64x2(growth, of_sin_f64x2(angle)));
+    const bool t_36 = minimum_f64(of_abs_f64(t_34), of_abs_f64(t_35)) < 2.220446049250313e-16;
+    const bool is_slight = of_bit_and_b(top < power_2, t_36);
+    const bool t_37 = of_bit_or_b(vanishes, of_bit_and_b(is_within_reach, of_bit_not_b(is_slight)));
+    *result = of_select_f64(of_bit_not_b(t_37), 1, 0);
+    *result_2 = t_2;
+    *result_3 = t_3;
+    *result_4 = of_select_f64(is_ordinary, 1, 0);
+    *result_5 = x2.im;
+    *result_6 = x2.re;
+    *result_7 = whole;
+    *result_8 = t_35;
+    *result_9 = t_34;
+    *result_10 = power_2;
+    *result_11 = t_32;
+    *result_12 = x1.im;
+    *result_13 = of_select_f64(vanishes, 1, 0);
+}
+
+OF_INLINE of_c128 pow_rare_packed_c128(of_c128 x1, of_c128 x2, of_slow_path *slow_path)
+{
+    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c128(x1), isfinite_c128(x2)), not_equal_c128(x1, of_complex_f64(0.0, 0.0)));
+    const of_c128 careful = (of_takes_slow_path(is_ordinary, slow_path) ? pow_rare_c128(x1, x2) : exp_c128(multiply_c128(x2, log_c128(x1)), slow_path));
+    return careful;
+}
+
+OF_INLINE of_c128 pow_shortcut1_part3_c128(double t, double t_2, double is_ordinary, double t_3, double t_4, double whole, double t_5, double t_6, double power, double t_7, of_c128 t_8, double t_9, double t_10, double vanishes)
+{
+    const bool t_11 = of_bit_and_b(of_bit_and_b(t == t_2, is_ordinary != 0.0), t_3 == 0.0);
+    const bool on_axis = of_bit_and_b(t_11, (2.0 * of_rint_f64(0.5 * t_4)) == t_4);
+    const double left = whole - of_unfused(4.0 * of_floor_f64(0.25 * whole));
+    const of_c128 direction = of_complex_f64(t_6, t_5);
+    const of_c128 y = of_select_c128(of_bit_or_b(left == 1.0, left == 3.0), of_complex_f64(-t_5, t_6), direction);
+    const of_c128 t_12 = of_select_c128(2.0 <= left, negative_c128(y), y);
+    const of_c128 usual = of_complex_f64(of_scale_f64(t_12.re, power), of_scale_f64(t_12.im, power));
+    const of_c128 t_13 = of_select_c128(t_7 != 0.0, t_8, usual);
+    const bool is_real = of_bit_or_b(t_13.im == 0.0, of_bit_and_b(on_axis, t_9 == t_4));
+    const double t_14 = of_select_f64(of_bit_and_b(on_axis, of_bit_not_b(is_real)), 0.0, t_13.re + 0.0);
+    const double t_15 = t_4 * t_10;
+    const double t_16 = of_select_f64(t_15 == t_15, of_copysign_f64(0.0, t_15), 0.0);
+    const of_c128 general = of_complex_f64(t_14, of_select_f64(is_real, t_16, t_13.im));
+    return of_select_c128(vanishes != 0.0, of_complex_f64(0.0, 0.0), general);
+}
+
+OF_INLINE void pow_shortcut9_part1_c128(of_c128 x2, of_c128 x1, double *result, of_f64x2 *result_2, of_f64x2 *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10)
+{
+    const double n = of_select_f64(x2.im == 0.0, x2.re, of_inf_f64);
+    const bool t = 0.0 < n;
+    const bool t_2 = equal_c128(x1, of_complex_f64(0.0, 0.0));
+    const bool t_3 = isinf_c128(x1);
+    const bool vanishes = of_select_b(t, t_2, t_3);
+    const bool is_infinite = of_select_b(t, t_3, t_2);
+    const bool t_4 = of_bit_and_b(of_bit_not_b(vanishes), of_bit_not_b(is_infinite));
+    const bool t_5 = n < 0.0;
+    const double t_6 = of_abs_f64(n);
+    const bool t_7 = 2.0 <= t_6;
+    const double t_8 = of_floor_f64(t_6 * 0.5);
+    const bool t_9 = of_bit_and_b(t_7, of_floor_f64(t_6 * 1.0) != (2.0 * t_8));
+    const bool t_10 = 4.0 <= t_6;
+    const double t_11 = of_floor_f64(t_6 * 0.25);
+    const bool t_12 = of_bit_and_b(t_10, t_8 != (2.0 * t_11));
+    const bool t_13 = 8.0 <= t_6;
+    const bool t_14 = of_bit_and_b(t_13, t_11 != (2.0 * of_floor_f64(t_6 * 0.125)));
+    const bool is_steep = of_abs_f64(x1.re) < of_abs_f64(x1.im);
+    const double octaves = of_exponent_f64(of_select_f64(is_steep, x1.im, x1.re));
+    const double t_15 = -octaves;
+    const double t_16 = octaves - of_exponent_f64(of_select_f64(is_steep, x1.re, x1.im));
+    const double lift = relu_f64(t_16 - 40.0);
+    const double t_17 = t_15 + lift;
+    const of_f64x2 t_18 = of_f64_to_f64x2(of_scale_f64(x1.re, of_select_f64(is_steep, t_17, t_15)));
+    const of_f64x2 t_19 = of_f64_to_f64x2(of_scale_f64(x1.im, of_select_f64(is_steep, t_15, t_17)));
+    const of_f64x2 t_20 = of_multiply_f64x2(of_subtract_f64x2(t_18, t_19), of_add_f64x2(t_18, t_19));
+    const of_f64x2 t_21 = of_select_f64x2(t_13, t_20, t_18);
+    const of_f64x2 t_22 = of_f64_to_f64x2(2.0);
+    const of_f64x2 t_23 = of_select_f64x2(t_13, of_multiply_f64x2(t_22, of_multiply_f64x2(t_18, t_19)), t_19);
+    const of_f64x2 t_24 = of_subtract_f64x2(of_multiply_f64x2(t_21, t_18), of_multiply_f64x2(t_23, t_19));
+    const of_f64x2 t_25 = of_select_f64x2(t_14, t_24, t_21);
+    const of_f64x2 t_26 = of_add_f64x2(of_multiply_f64x2(t_21, t_19), of_multiply_f64x2(t_23, t_18));
+    const of_f64x2 t_27 = of_select_f64x2(t_14, t_26, t_23);
+    const of_f64x2 t_28 = of_multiply_f64x2(of_subtract_f64x2(t_25, t_27), of_add_f64x2(t_25, t_27));
+    const of_f64x2 t_29 = of_select_f64x2(t_10, t_28, t_25);
+    const of_f64x2 t_30 = of_select_f64x2(t_10, of_multiply_f64x2(t_22, of_multiply_f64x2(t_25, t_27)), t_27);
+    const of_f64x2 t_31 = of_subtract_f64x2(of_multiply_f64x2(t_29, t_18), of_multiply_f64x2(t_30, t_19));
+    const of_f64x2 t_32 = of_select_f64x2(t_12, t_31, t_29);
+    const of_f64x2 t_33 = of_add_f64x2(of_multiply_f64x2(t_29, t_19), of_multiply_f64x2(t_30, t_18));
+    const of_f64x2 t_34 = of_select_f64x2(t_12, t_33, t_30);
+    const of_f64x2 t_35 = of_multiply_f64x2(of_subtract_f64x2(t_32, t_34), of_add_f64x2(t_32, t_34));
+    const of_f64x2 t_36 = of_select_f64x2(t_7, t_35, t_32);
+    const of_f64x2 t_37 = of_select_f64x2(t_7, of_multiply_f64x2(t_22, of_multiply_f64x2(t_32, t_34)), t_34);
+    const of_f64x2 t_38 = of_subtract_f64x2(of_multiply_f64x2(t_36, t_18), of_multiply_f64x2(t_37, t_19));
+    const of_f64x2 t_39 = of_add_f64x2(of_multiply_f64x2(t_36, t_19), of_multiply_f64x2(t_37, t_18));
+    *result = of_select_f64(of_bit_and_b(t_4, t_5), 1, 0);
+    *result_2 = of_select_f64x2(t_9, t_38, t_36);
+    *result_3 = of_select_f64x2(t_9, t_39, t_37);
+    *result_4 = of_select_f64(t_5, 1, 0);
+    *result_5 = n;
+    *result_6 = octaves;
+    *result_7 = lift;
+    *result_8 = x1.im;
+    *result_9 = of_select_f64(is_infinite, 1, 0);
+    *result_10 = of_select_f64(vanishes, 1, 0);
+}
+
+OF_INLINE of_c128 pow_shortcut9_part3_c128(double t, of_f64x2 t_2, of_f64x2 t_3, of_f64x2 t_4, of_f64x2 t_5, double n, double octaves, double lift, double t_6, double is_infinite, double vanishes)
+{
+    const bool t_7 = t != 0.0;
+    const double t_8 = of_f64x2_to_f64(of_select_f64x2(t_7, t_2, t_3));
+    const double t_9 = of_f64x2_to_f64(of_select_f64x2(t_7, t_4, t_5));
+    const bool t_10 = of_abs_f64(t_8) < of_abs_f64(t_9);
+    const double t_11 = n * octaves;
+    const double t_12 = of_unfused(t_11) + (-lift);
+    const double t_13 = of_scale_f64(t_9, of_select_f64(t_10, t_11, t_12));
+    const double t_14 = n * t_6;
+    const double t_15 = of_select_f64(t_14 == t_14, of_copysign_f64(0.0, t_14), 0.0);
+    const of_c128 usual = of_complex_f64(of_scale_f64(t_8, of_select_f64(t_10, t_12, t_11)) + 0.0, of_select_f64(t_13 == 0.0, t_15, t_13));
+    const of_c128 t_16 = of_select_c128(is_infinite != 0.0, of_complex_f64(of_inf_f64, of_nan_f64), usual);
+    return of_select_c128(vanishes != 0.0, of_complex_f64(0.0, 0.0), t_16);
+}
+
+OF_INLINE of_c128 pow_in_full_part6_c128(double t, of_c128 x1, double t_2, of_c128 t_3, of_c128 t_4, double t_5, of_c128 t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, of_c128 t_13)
+{
+    const double t_14 = of_abs_f64(x1.im);
+    const double t_15 = of_abs_f64(x1.re);
+    const double size = of_select_f64(t_14 < t_15, t_15, t_14);
+    const bool t_16 = 8.379879956214123e+152 < size;
+    const double shrink = of_select_f64(t_16, 1.8645851828000517e-155, 1.0);
+    const double t_17 = x1.im * shrink;
+    const double bb = t_17 * t_17;
+    const double t_18 = x1.re * shrink;
+    const double aa = t_18 * t_18;
+    const double t_19 = -bb;
+    const double bb_error = of_fma_f64(t_17, t_17, t_19);
+    const double aa_error = of_fma_f64(t_18, t_18, -aa);
+    const double real_factor = of_fma_f64(-3.0, bb, aa) + of_fma_f64(-3.0, bb_error, aa_error);
+    const double imag_factor = of_fma_f64(3.0, aa, t_19) + of_fma_f64(3.0, aa_error, -bb_error);
+    const of_c128 t_20 = of_complex_f64(of_fma_f64(x1.re, real_factor, 0.0), x1.im * imag_factor);
+    const double grow = of_select_f64(t_16, 5.363123171977039e+154, 1.0);
+    const of_c128 t_21 = of_select_c128(t_5 != 0.0, t_6, of_select_c128(t_2 != 0.0, t_3, t_4));
+    const of_c128 t_22 = of_select_c128(t_8 != 0.0, reciprocal_c128(x1), of_select_c128(t_7 != 0.0, sqrt_c128(x1), t_21));
+    const of_c128 t_23 = of_select_c128(t_9 != 0.0, multiply_c128_f64(multiply_c128_f64(t_20, grow), grow), t_22);
+    const of_c128 t_24 = of_select_c128(t_11 != 0.0, of_select_c128(t != 0.0, x1, of_complex_f64(1.0, 0.0)), of_select_c128(t_10 != 0.0, square_c128(x1), t_23));
+    return of_select_c128(t_12 != 0.0, t_13, t_24);
+}
+
+OF_INLINE of_c128 pow_shortcut2_c128(of_c128 x1, of_c128 x2)
+{
+    const double n = of_select_f64(x2.im == 0.0, x2.re, of_inf_f64);
+    return of_select_c128(n == 1.0, x1, of_complex_f64(1.0, 0.0));
+}
+
+OF_INLINE of_c128 pow_shortcut3_c128(of_c128 x1, of_c128 x2)
+{
+    (void)x2;
+    return square_c128(x1);
+}
+
+OF_INLINE of_c128 pow_shortcut4_c128(of_c128 x1, of_c128 x2)
+{
+    (void)x2;
+    const double t = of_abs_f64(x1.im);
+    const double t_2 = of_abs_f64(x1.re);
+    const double size = of_select_f64(t < t_2, t_2, t);
+    const bool t_3 = 8.379879956214123e+152 < size;
+    const double shrink = of_select_f64(t_3, 1.8645851828000517e-155, 1.0);
+    const double t_4 = x1.im * shrink;
+    const double bb = t_4 * t_4;
+    const double t_5 = x1.re * shrink;
+    const double aa = t_5 * t_5;
+    const double t_6 = -bb;
+    const double bb_error = of_fma_f64(t_4, t_4, t_6);
+    const double aa_error = of_fma_f64(t_5, t_5, -aa);
+    const double real_factor = of_fma_f64(-3.0, bb, aa) + of_fma_f64(-3.0, bb_error, aa_error);
+    const double imag_factor = of_fma_f64(3.0, aa, t_6) + of_fma_f64(3.0, aa_error, -bb_error);
+    const of_c128 t_7 = of_complex_f64(of_fma_f64(x1.re, real_factor, 0.0), x1.im * imag_factor);
+    const double grow = of_select_f64(t_3, 5.363123171977039e+154, 1.0);
+    return multiply_c128_f64(multiply_c128_f64(t_7, grow), grow);
+}
+
+OF_INLINE of_c128 pow_shortcut5_c128(of_c128 x1, of_c128 x2)
+{
+    (void)x2;
+    return reciprocal_c128(x1);
+}
+
+OF_INLINE of_c128 pow_shortcut6_c128(of_c128 x1, of_c128 x2)
+{
+    (void)x2;
+    return sqrt_c128(x1);
 }
 
 OF_INLINE void pow_grad_x1_part1_c128(of_c128 x2, of_c128 x1, double *result, double *result_2)
@@ -568,11 +1495,248 @@ OF_INLINE of_c128 pow_grad_x1_part3_c128(double t, of_c128 t_2)
     return of_select_c128(t != 0.0, t_2, of_complex_f64(0.0, 0.0));
 }
 
+OF_LOOP(pow_chooser_i8, OF_TAKES(i8), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_i8, OF_TAKES(i8), OF_RETURNS(i32))
+OF_SLOW_PATH_LOOP(pow_in_full_i8, OF_TAKES(i8, i8), OF_RETURNS(i8), 64, u8)
+OF_LOOP(pow_shortcut1_i8, OF_TAKES(i8, i8), OF_RETURNS(i8))
+OF_SLOW_PATH_LOOP(pow_shortcut2_i8, OF_TAKES(i8, i8), OF_RETURNS(i8), 64, u8)
+OF_LOOP(pow_chooser_i16, OF_TAKES(i16), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_i16, OF_TAKES(i16), OF_RETURNS(i32))
+OF_SLOW_PATH_LOOP(pow_in_full_i16, OF_TAKES(i16, i16), OF_RETURNS(i16), 32, u16)
+OF_LOOP(pow_shortcut1_i16, OF_TAKES(i16, i16), OF_RETURNS(i16))
+OF_SLOW_PATH_LOOP(pow_shortcut2_i16, OF_TAKES(i16, i16), OF_RETURNS(i16), 32, u16)
+OF_LOOP(pow_chooser_i32, OF_TAKES(i32), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_i32, OF_TAKES(i32), OF_RETURNS(i32))
+OF_SLOW_PATH_LOOP(pow_in_full_i32, OF_TAKES(i32, i32), OF_RETURNS(i32), 16, u32)
+OF_LOOP(pow_shortcut1_i32, OF_TAKES(i32, i32), OF_RETURNS(i32))
+OF_SLOW_PATH_LOOP(pow_shortcut2_i32, OF_TAKES(i32, i32), OF_RETURNS(i32), 16, u32)
+OF_LOOP(pow_chooser_i64, OF_TAKES(i64), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_i64, OF_TAKES(i64), OF_RETURNS(i32))
+OF_SLOW_PATH_LOOP(pow_in_full_i64, OF_TAKES(i64, i64), OF_RETURNS(i64), 8, u64)
+OF_LOOP(pow_shortcut1_i64, OF_TAKES(i64, i64), OF_RETURNS(i64))
+OF_SLOW_PATH_LOOP(pow_shortcut2_i64, OF_TAKES(i64, i64), OF_RETURNS(i64), 8, u64)
+OF_LOOP(pow_chooser_u8, OF_TAKES(u8), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_u8, OF_TAKES(u8), OF_RETURNS(i32))
+OF_SLOW_PATH_LOOP(pow_in_full_u8, OF_TAKES(u8, u8), OF_RETURNS(u8), 64, u8)
+OF_LOOP(pow_shortcut1_u8, OF_TAKES(u8, u8), OF_RETURNS(u8))
+OF_SLOW_PATH_LOOP(pow_shortcut2_u8, OF_TAKES(u8, u8), OF_RETURNS(u8), 64, u8)
+OF_LOOP(pow_chooser_u16, OF_TAKES(u16), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_u16, OF_TAKES(u16), OF_RETURNS(i32))
+OF_SLOW_PATH_LOOP(pow_in_full_u16, OF_TAKES(u16, u16), OF_RETURNS(u16), 32, u16)
+OF_LOOP(pow_shortcut1_u16, OF_TAKES(u16, u16), OF_RETURNS(u16))
+OF_SLOW_PATH_LOOP(pow_shortcut2_u16, OF_TAKES(u16, u16), OF_RETURNS(u16), 32, u16)
+OF_LOOP(pow_chooser_u32, OF_TAKES(u32), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_u32, OF_TAKES(u32), OF_RETURNS(i32))
+OF_SLOW_PATH_LOOP(pow_in_full_u32, OF_TAKES(u32, u32), OF_RETURNS(u32), 16, u32)
+OF_LOOP(pow_shortcut1_u32, OF_TAKES(u32, u32), OF_RETURNS(u32))
+OF_SLOW_PATH_LOOP(pow_shortcut2_u32, OF_TAKES(u32, u32), OF_RETURNS(u32), 16, u32)
+OF_LOOP(pow_chooser_u64, OF_TAKES(u64), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_u64, OF_TAKES(u64), OF_RETURNS(i32))
+OF_SLOW_PATH_LOOP(pow_in_full_u64, OF_TAKES(u64, u64), OF_RETURNS(u64), 8, u64)
+OF_LOOP(pow_shortcut1_u64, OF_TAKES(u64, u64), OF_RETURNS(u64))
+OF_SLOW_PATH_LOOP(pow_shortcut2_u64, OF_TAKES(u64, u64), OF_RETURNS(u64), 8, u64)
+OF_LOOP(pow_chooser_f32, OF_TAKES(f32), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_f32, OF_TAKES(f32), OF_RETURNS(i32))
+OF_SLOW_PATH_LOOP(pow_in_full_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
+OF_SLOW_PATH_LOOP(pow_shortcut1_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
+OF_LOOP(pow_shortcut2_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LOOP(pow_shortcut3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LOOP(pow_shortcut4_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LONG_LOOP(pow_shortcut5_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_LONG_LOOP(pow_shortcut6_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_LONG_LOOP(pow_shortcut7_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_LONG_LOOP(pow_shortcut8_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
+OF_LOOP(pow_shortcut9_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LONG_LOOP(pow_grad_x1_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f32, f32, f32), 16)
+
+static bool of_chosen_once_pow_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_f32, loop_pow_shortcut2_f32, loop_pow_shortcut3_f32, loop_pow_shortcut4_f32, loop_pow_shortcut5_f32, loop_pow_shortcut6_f32, loop_pow_shortcut7_f32, loop_pow_shortcut8_f32, loop_pow_shortcut9_f32};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_f32), (size_t)(n - 1) * sizeof(of_f32)))
+        return false;
+    loop_pow_chooser_f32(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_f32(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_f32(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_f32(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_f32 : loop_pow_shortcut1_f32)(n, operands);
+}
+OF_STAGED_LOOP(pow_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LONG_LOOP(pow_grad_x1_part3_f32, OF_TAKES(f32, f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
+OF_LOOP(pow_chooser_f64, OF_TAKES(f64), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_f64, OF_TAKES(f64), OF_RETURNS(i32))
+OF_SLOW_PATH_LOOP(pow_in_full_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
+OF_SLOW_PATH_LOOP(pow_shortcut1_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
+OF_LOOP(pow_shortcut2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_LOOP(pow_shortcut3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_LOOP(pow_shortcut4_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(pow_shortcut5_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(pow_shortcut6_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(pow_shortcut7_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(pow_shortcut8_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
+OF_LOOP(pow_shortcut9_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(pow_grad_x1_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64), 8)
+
+static bool of_chosen_once_pow_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_f64, loop_pow_shortcut2_f64, loop_pow_shortcut3_f64, loop_pow_shortcut4_f64, loop_pow_shortcut5_f64, loop_pow_shortcut6_f64, loop_pow_shortcut7_f64, loop_pow_shortcut8_f64, loop_pow_shortcut9_f64};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_f64), (size_t)(n - 1) * sizeof(of_f64)))
+        return false;
+    loop_pow_chooser_f64(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_f64(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_f64(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_f64(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_f64 : loop_pow_shortcut1_f64)(n, operands);
+}
+OF_STAGED_LOOP(pow_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(pow_grad_x1_part3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LOOP(pow_chooser_c64, OF_TAKES(c64), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_c64, OF_TAKES(c64), OF_RETURNS(i32))
+OF_LONG_LOOP(pow_in_full_part1_c64, OF_TAKES(c64), OF_WRITES(f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f32), 16)
+OF_LONG_LOOP(pow_shortcut1_part1_c64, OF_TAKES(c64, c64), OF_WRITES(f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f32), 16)
+OF_SLOW_PATH_LOOP(pow_rare_packed_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(pow_shortcut1_part3_c64, OF_TAKES(f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, c64, f32, f32, f32), OF_RETURNS(c64), 16)
+
+static void of_stages_pow_shortcut1_c64(ptrdiff_t n, char *const *operands)
+{
+    char *const x1 = operands[0];
+    char *const x2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f32)
+    OF_BUFFER(t_2, f32)
+    OF_BUFFER(t_3, f32)
+    OF_BUFFER(is_ordinary, f32)
+    OF_BUFFER(t_4, f32)
+    OF_BUFFER(t_5, f32)
+    OF_BUFFER(whole, f32)
+    OF_BUFFER(t_6, f32)
+    OF_BUFFER(t_7, f32)
+    OF_BUFFER(power, f32)
+    OF_BUFFER(t_8, f32)
+    OF_BUFFER(t_9, f32)
+    OF_BUFFER(vanishes, f32)
+    OF_BUFFER(t_10, c64)
+    OF_STAGE(pow_shortcut1_part1_c64, x2, x1, t, t_2, t_3, is_ordinary, t_4, t_5, whole, t_6, t_7, power, t_8, t_9, vanishes)
+    OF_BRANCH(t, f32, pow_rare_packed_c64, (c64, c64, c64), 2, 16, false, x1, x2, t_10)
+    OF_STAGE(pow_shortcut1_part3_c64, t_2, t_3, is_ordinary, t_4, t_5, whole, t_6, t_7, power, t, t_10, t_8, t_9, vanishes, result)
+}
+OF_STAGED_LOOP(pow_shortcut1_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
+OF_LONG_LOOP(pow_shortcut7_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
+OF_LONG_LOOP(pow_shortcut8_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
+OF_LONG_LOOP(pow_shortcut9_part1_c64, OF_TAKES(c64, c64), OF_WRITES(f32, f32x2, f32x2, f32, f32, f32, f32, f32, f32, f32), 16)
+OF_LONG_LOOP(pow_shortcut9_branch1_c64, OF_TAKES(f32x2, f32x2), OF_WRITES(f32x2, f32x2), 16)
+OF_LOOP(pow_shortcut9_part3_c64, OF_TAKES(f32, f32x2, f32x2, f32x2, f32x2, f32, f32, f32, f32, f32, f32), OF_RETURNS(c64))
+
+static void of_stages_pow_shortcut9_c64(ptrdiff_t n, char *const *operands)
+{
+    char *const x1 = operands[0];
+    char *const x2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f32)
+    OF_BUFFER(t_2, f32x2)
+    OF_BUFFER(t_3, f32x2)
+    OF_BUFFER(t_4, f32)
+    OF_BUFFER(n_2, f32)
+    OF_BUFFER(octaves, f32)
+    OF_BUFFER(lift, f32)
+    OF_BUFFER(t_5, f32)
+    OF_BUFFER(is_infinite, f32)
+    OF_BUFFER(vanishes, f32)
+    OF_BUFFER(t_6, f32x2)
+    OF_BUFFER(t_7, f32x2)
+    OF_STAGE(pow_shortcut9_part1_c64, x2, x1, t, t_2, t_3, t_4, n_2, octaves, lift, t_5, is_infinite, vanishes)
+    OF_BRANCH(t, f32, pow_shortcut9_branch1_c64, (f32x2, f32x2, f32x2, f32x2), 2, 16, true, t_2, t_3, t_6, t_7)
+    OF_STAGE(pow_shortcut9_part3_c64, t_4, t_6, t_2, t_7, t_3, n_2, octaves, lift, t_5, is_infinite, vanishes, result)
+}
+OF_STAGED_LOOP(pow_shortcut9_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
+OF_LONG_LOOP(pow_in_full_part6_c64, OF_TAKES(f32, c64, f32, c64, c64, f32, c64, f32, f32, f32, f32, f32, f32, c64), OF_RETURNS(c64), 16)
+
+static void of_stages_pow_in_full_c64(ptrdiff_t n, char *const *operands)
+{
+    char *const x1 = operands[0];
+    char *const x2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f32)
+    OF_BUFFER(t_2, f32)
+    OF_BUFFER(t_3, f32)
+    OF_BUFFER(t_4, f32)
+    OF_BUFFER(t_5, f32)
+    OF_BUFFER(t_6, f32)
+    OF_BUFFER(t_7, f32)
+    OF_BUFFER(t_8, f32)
+    OF_BUFFER(t_9, f32)
+    OF_BUFFER(t_10, f32)
+    OF_BUFFER(t_11, f32)
+    OF_BUFFER(t_12, f32)
+    OF_BUFFER(t_13, c64)
+    OF_BUFFER(t_14, c64)
+    OF_BUFFER(t_15, c64)
+    OF_BUFFER(t_16, c64)
+    OF_STAGE(pow_in_full_part1_c64, x2, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12)
+    OF_BRANCH(t, f32, pow_shortcut1_c64, (c64, c64, c64), 2, 16, false, x1, x2, t_13)
+    OF_BRANCH(t_2, f32, pow_shortcut7_c64, (c64, c64, c64), 2, 16, true, x1, x2, t_14)
+    OF_BRANCH(t_3, f32, pow_shortcut8_c64, (c64, c64, c64), 2, 16, true, x1, x2, t_15)
+    OF_BRANCH(t_4, f32, pow_shortcut9_c64, (c64, c64, c64), 2, 16, true, x1, x2, t_16)
+    OF_STAGE(pow_in_full_part6_c64, t_5, x1, t_6, t_15, t_16, t_7, t_14, t_8, t_9, t_10, t_11, t_12, t, t_13, result)
+}
+OF_STAGED_LOOP(pow_in_full_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
+OF_COMPLEX_LOOP(pow_shortcut2_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
+OF_COMPLEX_LOOP(pow_shortcut3_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
+OF_LONG_LOOP(pow_shortcut4_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
+OF_LONG_LOOP(pow_shortcut5_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
+OF_LONG_LOOP(pow_shortcut6_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(pow_grad_x1_part1_c64, OF_TAKES(c64, c64), OF_WRITES(f32, f32), 16)
 OF_LONG_LOOP(pow_grad_x1_branch1_part1_c64, OF_TAKES(f32, c64), OF_WRITES(c64, f32), 16)
-OF_SLOW_PATH_LOOP(pow_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+
+static bool of_chosen_once_pow_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_c64, loop_pow_shortcut2_c64, loop_pow_shortcut3_c64, loop_pow_shortcut4_c64, loop_pow_shortcut5_c64, loop_pow_shortcut6_c64, loop_pow_shortcut7_c64, loop_pow_shortcut8_c64, loop_pow_shortcut9_c64};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_c64), (size_t)(n - 1) * sizeof(of_c64)))
+        return false;
+    loop_pow_chooser_c64(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_c64(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_c64(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_c64(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_c64 : loop_pow_shortcut1_c64)(n, operands);
+}
+OF_STAGED_LOOP(pow_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
 OF_COMPLEX_LOOP(pow_grad_x1_branch1_part3_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
-OF_SLOW_PATH_LOOP(pow_grad_x1_branch2_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(pow_grad_x1_branch2_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LOOP(pow_grad_x1_branch1_part5_c64, OF_TAKES(f32, c64, c64, c64), OF_RETURNS(c64))
 
 static void of_stages_pow_grad_x1_branch1_c64(ptrdiff_t n, char *const *operands)
@@ -590,16 +1754,135 @@ static void of_stages_pow_grad_x1_branch1_c64(ptrdiff_t n, char *const *operands
     OF_STAGE(pow_grad_x1_branch1_part1_c64, t, x2, t_2, is_steep)
     OF_STAGE(pow_c64, x1, t_2, t_3)
     OF_STAGE(pow_grad_x1_branch1_part3_c64, x2, t_3, slope)
-    OF_BRANCH(is_steep, f32, pow_grad_x1_branch2_c64, (c64, c64, c64), 2, 16, false, slope, x1, t_4)
+    OF_BRANCH(is_steep, f32, pow_grad_x1_branch2_c64, (c64, c64, c64), 2, 16, true, slope, x1, t_4)
     OF_STAGE(pow_grad_x1_branch1_part5_c64, is_steep, t_4, slope, grad, result)
 }
 OF_STAGED_LOOP(pow_grad_x1_branch1_c64, OF_TAKES(f32, c64, c64, c64), OF_RETURNS(c64))
 OF_LOOP(pow_grad_x1_part3_c64, OF_TAKES(f32, c64), OF_RETURNS(c64))
+OF_LOOP(pow_chooser_c128, OF_TAKES(c128), OF_RETURNS(i32))
+OF_LOOP(pow_first_test_c128, OF_TAKES(c128), OF_RETURNS(i32))
+OF_LONG_LOOP(pow_in_full_part1_c128, OF_TAKES(c128), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(pow_shortcut1_part1_c128, OF_TAKES(c128, c128), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_SLOW_PATH_LOOP(pow_rare_packed_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(pow_shortcut1_part3_c128, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, c128, f64, f64, f64), OF_RETURNS(c128), 8)
+
+static void of_stages_pow_shortcut1_c128(ptrdiff_t n, char *const *operands)
+{
+    char *const x1 = operands[0];
+    char *const x2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f64)
+    OF_BUFFER(t_2, f64)
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(is_ordinary, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(whole, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(power, f64)
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(vanishes, f64)
+    OF_BUFFER(t_10, c128)
+    OF_STAGE(pow_shortcut1_part1_c128, x2, x1, t, t_2, t_3, is_ordinary, t_4, t_5, whole, t_6, t_7, power, t_8, t_9, vanishes)
+    OF_BRANCH(t, f64, pow_rare_packed_c128, (c128, c128, c128), 2, 8, false, x1, x2, t_10)
+    OF_STAGE(pow_shortcut1_part3_c128, t_2, t_3, is_ordinary, t_4, t_5, whole, t_6, t_7, power, t, t_10, t_8, t_9, vanishes, result)
+}
+OF_STAGED_LOOP(pow_shortcut1_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
+OF_LONG_LOOP(pow_shortcut7_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
+OF_LONG_LOOP(pow_shortcut8_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
+OF_LONG_LOOP(pow_shortcut9_part1_c128, OF_TAKES(c128, c128), OF_WRITES(f64, f64x2, f64x2, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(pow_shortcut9_branch1_c128, OF_TAKES(f64x2, f64x2), OF_WRITES(f64x2, f64x2), 8)
+OF_LOOP(pow_shortcut9_part3_c128, OF_TAKES(f64, f64x2, f64x2, f64x2, f64x2, f64, f64, f64, f64, f64, f64), OF_RETURNS(c128))
+
+static void of_stages_pow_shortcut9_c128(ptrdiff_t n, char *const *operands)
+{
+    char *const x1 = operands[0];
+    char *const x2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f64)
+    OF_BUFFER(t_2, f64x2)
+    OF_BUFFER(t_3, f64x2)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(n_2, f64)
+    OF_BUFFER(octaves, f64)
+    OF_BUFFER(lift, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(is_infinite, f64)
+    OF_BUFFER(vanishes, f64)
+    OF_BUFFER(t_6, f64x2)
+    OF_BUFFER(t_7, f64x2)
+    OF_STAGE(pow_shortcut9_part1_c128, x2, x1, t, t_2, t_3, t_4, n_2, octaves, lift, t_5, is_infinite, vanishes)
+    OF_BRANCH(t, f64, pow_shortcut9_branch1_c128, (f64x2, f64x2, f64x2, f64x2), 2, 8, true, t_2, t_3, t_6, t_7)
+    OF_STAGE(pow_shortcut9_part3_c128, t_4, t_6, t_2, t_7, t_3, n_2, octaves, lift, t_5, is_infinite, vanishes, result)
+}
+OF_STAGED_LOOP(pow_shortcut9_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
+OF_LONG_LOOP(pow_in_full_part6_c128, OF_TAKES(f64, c128, f64, c128, c128, f64, c128, f64, f64, f64, f64, f64, f64, c128), OF_RETURNS(c128), 8)
+
+static void of_stages_pow_in_full_c128(ptrdiff_t n, char *const *operands)
+{
+    char *const x1 = operands[0];
+    char *const x2 = operands[1];
+    char *const result = operands[2];
+    OF_BUFFER(t, f64)
+    OF_BUFFER(t_2, f64)
+    OF_BUFFER(t_3, f64)
+    OF_BUFFER(t_4, f64)
+    OF_BUFFER(t_5, f64)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(t_7, f64)
+    OF_BUFFER(t_8, f64)
+    OF_BUFFER(t_9, f64)
+    OF_BUFFER(t_10, f64)
+    OF_BUFFER(t_11, f64)
+    OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_13, c128)
+    OF_BUFFER(t_14, c128)
+    OF_BUFFER(t_15, c128)
+    OF_BUFFER(t_16, c128)
+    OF_STAGE(pow_in_full_part1_c128, x2, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12)
+    OF_BRANCH(t, f64, pow_shortcut1_c128, (c128, c128, c128), 2, 8, false, x1, x2, t_13)
+    OF_BRANCH(t_2, f64, pow_shortcut7_c128, (c128, c128, c128), 2, 8, true, x1, x2, t_14)
+    OF_BRANCH(t_3, f64, pow_shortcut8_c128, (c128, c128, c128), 2, 8, true, x1, x2, t_15)
+    OF_BRANCH(t_4, f64, pow_shortcut9_c128, (c128, c128, c128), 2, 8, true, x1, x2, t_16)
+    OF_STAGE(pow_in_full_part6_c128, t_5, x1, t_6, t_15, t_16, t_7, t_14, t_8, t_9, t_10, t_11, t_12, t, t_13, result)
+}
+OF_STAGED_LOOP(pow_in_full_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
+OF_COMPLEX_LOOP(pow_shortcut2_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
+OF_COMPLEX_LOOP(pow_shortcut3_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
+OF_LONG_LOOP(pow_shortcut4_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
+OF_LONG_LOOP(pow_shortcut5_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
+OF_LONG_LOOP(pow_shortcut6_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 OF_LONG_LOOP(pow_grad_x1_part1_c128, OF_TAKES(c128, c128), OF_WRITES(f64, f64), 8)
 OF_LONG_LOOP(pow_grad_x1_branch1_part1_c128, OF_TAKES(f64, c128), OF_WRITES(c128, f64), 8)
-OF_SLOW_PATH_LOOP(pow_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+
+static bool of_chosen_once_pow_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_c128, loop_pow_shortcut2_c128, loop_pow_shortcut3_c128, loop_pow_shortcut4_c128, loop_pow_shortcut5_c128, loop_pow_shortcut6_c128, loop_pow_shortcut7_c128, loop_pow_shortcut8_c128, loop_pow_shortcut9_c128};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_c128), (size_t)(n - 1) * sizeof(of_c128)))
+        return false;
+    loop_pow_chooser_c128(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_c128(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_c128(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_c128(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_c128 : loop_pow_shortcut1_c128)(n, operands);
+}
+OF_STAGED_LOOP(pow_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 OF_COMPLEX_LOOP(pow_grad_x1_branch1_part3_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
-OF_SLOW_PATH_LOOP(pow_grad_x1_branch2_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(pow_grad_x1_branch2_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 OF_LOOP(pow_grad_x1_branch1_part5_c128, OF_TAKES(f64, c128, c128, c128), OF_RETURNS(c128))
 
 static void of_stages_pow_grad_x1_branch1_c128(ptrdiff_t n, char *const *operands)
@@ -617,24 +1900,244 @@ static void of_stages_pow_grad_x1_branch1_c128(ptrdiff_t n, char *const *operand
     OF_STAGE(pow_grad_x1_branch1_part1_c128, t, x2, t_2, is_steep)
     OF_STAGE(pow_c128, x1, t_2, t_3)
     OF_STAGE(pow_grad_x1_branch1_part3_c128, x2, t_3, slope)
-    OF_BRANCH(is_steep, f64, pow_grad_x1_branch2_c128, (c128, c128, c128), 2, 8, false, slope, x1, t_4)
+    OF_BRANCH(is_steep, f64, pow_grad_x1_branch2_c128, (c128, c128, c128), 2, 8, true, slope, x1, t_4)
     OF_STAGE(pow_grad_x1_branch1_part5_c128, is_steep, t_4, slope, grad, result)
 }
 OF_STAGED_LOOP(pow_grad_x1_branch1_c128, OF_TAKES(f64, c128, c128, c128), OF_RETURNS(c128))
 OF_LOOP(pow_grad_x1_part3_c128, OF_TAKES(f64, c128), OF_RETURNS(c128))
-OF_SLOW_PATH_LOOP(pow_i8, OF_TAKES(i8, i8), OF_RETURNS(i8), 64, u8)
-OF_SLOW_PATH_LOOP(pow_i16, OF_TAKES(i16, i16), OF_RETURNS(i16), 32, u16)
-OF_SLOW_PATH_LOOP(pow_i32, OF_TAKES(i32, i32), OF_RETURNS(i32), 16, u32)
-OF_SLOW_PATH_LOOP(pow_i64, OF_TAKES(i64, i64), OF_RETURNS(i64), 8, u64)
-OF_SLOW_PATH_LOOP(pow_u8, OF_TAKES(u8, u8), OF_RETURNS(u8), 64, u8)
-OF_SLOW_PATH_LOOP(pow_u16, OF_TAKES(u16, u16), OF_RETURNS(u16), 32, u16)
-OF_SLOW_PATH_LOOP(pow_u32, OF_TAKES(u32, u32), OF_RETURNS(u32), 16, u32)
-OF_SLOW_PATH_LOOP(pow_u64, OF_TAKES(u64, u64), OF_RETURNS(u64), 8, u64)
-OF_SLOW_PATH_LOOP(pow_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
-OF_SLOW_PATH_LOOP(pow_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32, u16)
+
+static bool of_chosen_once_pow_i8(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_i8, loop_pow_shortcut2_i8};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_i8), (size_t)(n - 1) * sizeof(of_i8)))
+        return false;
+    loop_pow_chooser_i8(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_i8(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_i8(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_i8(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_i8 : loop_pow_shortcut1_i8)(n, operands);
+}
+OF_STAGED_LOOP(pow_i8, OF_TAKES(i8, i8), OF_RETURNS(i8))
+
+static bool of_chosen_once_pow_i16(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_i16, loop_pow_shortcut2_i16};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_i16), (size_t)(n - 1) * sizeof(of_i16)))
+        return false;
+    loop_pow_chooser_i16(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_i16(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_i16(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_i16(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_i16 : loop_pow_shortcut1_i16)(n, operands);
+}
+OF_STAGED_LOOP(pow_i16, OF_TAKES(i16, i16), OF_RETURNS(i16))
+
+static bool of_chosen_once_pow_i32(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_i32, loop_pow_shortcut2_i32};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_i32), (size_t)(n - 1) * sizeof(of_i32)))
+        return false;
+    loop_pow_chooser_i32(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_i32(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_i32(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_i32(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_i32 : loop_pow_shortcut1_i32)(n, operands);
+}
+OF_STAGED_LOOP(pow_i32, OF_TAKES(i32, i32), OF_RETURNS(i32))
+
+static bool of_chosen_once_pow_i64(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_i64, loop_pow_shortcut2_i64};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_i64), (size_t)(n - 1) * sizeof(of_i64)))
+        return false;
+    loop_pow_chooser_i64(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_i64(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_i64(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_i64(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_i64 : loop_pow_shortcut1_i64)(n, operands);
+}
+OF_STAGED_LOOP(pow_i64, OF_TAKES(i64, i64), OF_RETURNS(i64))
+
+static bool of_chosen_once_pow_u8(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_u8, loop_pow_shortcut2_u8};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_u8), (size_t)(n - 1) * sizeof(of_u8)))
+        return false;
+    loop_pow_chooser_u8(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_u8(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_u8(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_u8(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_u8 : loop_pow_shortcut1_u8)(n, operands);
+}
+OF_STAGED_LOOP(pow_u8, OF_TAKES(u8, u8), OF_RETURNS(u8))
+
+static bool of_chosen_once_pow_u16(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_u16, loop_pow_shortcut2_u16};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_u16), (size_t)(n - 1) * sizeof(of_u16)))
+        return false;
+    loop_pow_chooser_u16(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_u16(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_u16(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_u16(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_u16 : loop_pow_shortcut1_u16)(n, operands);
+}
+OF_STAGED_LOOP(pow_u16, OF_TAKES(u16, u16), OF_RETURNS(u16))
+
+static bool of_chosen_once_pow_u32(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_u32, loop_pow_shortcut2_u32};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_u32), (size_t)(n - 1) * sizeof(of_u32)))
+        return false;
+    loop_pow_chooser_u32(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_u32(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_u32(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_u32(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_u32 : loop_pow_shortcut1_u32)(n, operands);
+}
+OF_STAGED_LOOP(pow_u32, OF_TAKES(u32, u32), OF_RETURNS(u32))
+
+static bool of_chosen_once_pow_u64(ptrdiff_t n, char *const *operands)
+{
+    static const of_loop shortcuts[] = {loop_pow_shortcut1_u64, loop_pow_shortcut2_u64};
+    int32_t places[1];
+    if (!n || __builtin_memcmp(operands[1], operands[1] + sizeof(of_u64), (size_t)(n - 1) * sizeof(of_u64)))
+        return false;
+    loop_pow_chooser_u64(1, (char *const[]){operands[1], (char *)places});
+    shortcuts[places[0]](n, operands);
+    return true;
+}
+static void of_stages_pow_u64(ptrdiff_t n, char *const *operands)
+{
+    _Alignas(64) int32_t places[OF_STAGE_BLOCK], differs = 0;
+    if (of_chosen_once_pow_u64(n, operands))
+        return;
+    for (ptrdiff_t tested = 0; tested < n && !differs;) {
+        tested = tested || n < 16 ? n : 16;
+        loop_pow_first_test_u64(tested, (char *const[]){operands[1], (char *)places});
+        for (ptrdiff_t i = 0; i < tested; i++)
+            differs |= places[i];
+    }
+    (differs ? loop_pow_in_full_u64 : loop_pow_shortcut1_u64)(n, operands);
+}
+OF_STAGED_LOOP(pow_u64, OF_TAKES(u64, u64), OF_RETURNS(u64))
+
+static void of_stages_pow_grad_x1_f32(ptrdiff_t n, char *const *operands)
+{
+    char *const grad = operands[0];
+    char *const x1 = operands[1];
+    char *const x2 = operands[2];
+    char *const result = operands[3];
+    OF_BUFFER(t, f32)
+    OF_BUFFER(t_2, f32)
+    OF_BUFFER(is_steep, f32)
+    OF_BUFFER(t_3, f32)
+    OF_STAGE(pow_grad_x1_part1_f32, x2, x1, t, t_2, is_steep)
+    OF_BRANCH(t, f32, pow_f32, (f32, f32, f32), 2, 16, false, x1, t_2, t_3)
+    OF_STAGE(pow_grad_x1_part3_f32, x2, t_3, x1, is_steep, grad, t, result)
+}
+OF_STAGED_LOOP(pow_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
 OF_PAIRED_LOOP(pow_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
-OF_SLOW_PATH_LOOP(pow_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
-OF_SLOW_PATH_LOOP(pow_grad_x1_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 16, u32)
+
+static void of_stages_pow_grad_x1_f64(ptrdiff_t n, char *const *operands)
+{
+    char *const grad = operands[0];
+    char *const x1 = operands[1];
+    char *const x2 = operands[2];
+    char *const result = operands[3];
+    OF_BUFFER(t, f64)
+    OF_BUFFER(t_2, f64)
+    OF_BUFFER(is_steep, f64)
+    OF_BUFFER(t_3, f64)
+    OF_STAGE(pow_grad_x1_part1_f64, x2, x1, t, t_2, is_steep)
+    OF_BRANCH(t, f64, pow_f64, (f64, f64, f64), 2, 8, false, x1, t_2, t_3)
+    OF_STAGE(pow_grad_x1_part3_f64, x2, t_3, x1, is_steep, grad, t, result)
+}
+OF_STAGED_LOOP(pow_grad_x1_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 OF_LONG_LOOP(pow_grad_x2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_pow_grad_x1_c64(ptrdiff_t n, char *const *operands)
@@ -668,6 +2171,8 @@ static void of_stages_pow_grad_x1_c128(ptrdiff_t n, char *const *operands)
 }
 OF_STAGED_LOOP(pow_grad_x1_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128))
 OF_LONG_LOOP(pow_grad_x2_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8)
+OF_EXPORT_LOOP(pow_f32, pow_f32)
+OF_EXPORT_LOOP(pow_f64, pow_f64)
 OF_EXPORT_LOOP(pow_c64, pow_c64)
 OF_EXPORT_LOOP(pow_c128, pow_c128)
 
@@ -695,4 +2200,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"f75ac597c1cbaa5c", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"53665e629c753e68", loops};

@@ -3,14 +3,12 @@
 #include "opforge/loops.h"
 #include "shared/conj_c128.h"
 #include "shared/conj_c64.h"
-#include "shared/divide_c128.h"
-#include "shared/divide_c128_f64.h"
-#include "shared/divide_c64.h"
-#include "shared/divide_c64_f32.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c64.h"
 #include "shared/negative_c128.h"
 #include "shared/negative_c64.h"
+#include "shared/reciprocal_c128.h"
+#include "shared/reciprocal_c64.h"
 
 OF_INLINE float reciprocal_f32(float x)
 {
@@ -32,38 +30,10 @@ OF_INLINE double reciprocal_grad_x_f64(double grad, double result)
     return ((-grad) * result) * result;
 }
 
-OF_FALLBACK of_c64 reciprocal_rare_c64(of_c64 x, of_slow_path *slow_path)
-{
-    const of_c64 t = divide_c64(of_complex_f32(1.0f, 0.0f), x, slow_path);
-    const of_c64 scaled = of_complex_f32(of_copysign_f32(t.re, x.re), of_copysign_f32(t.im, -x.im));
-    return scaled;
-}
-
-OF_INLINE of_c64 reciprocal_c64(of_c64 x, of_slow_path *slow_path)
-{
-    const float norm = of_fma_f32(x.re, x.re, x.im * x.im);
-    const bool t = of_bit_and_b((1.1754944e-38f / 1.1920929e-07f) < norm, norm < 3.4028235e+38f);
-    return (of_takes_slow_path(of_bit_not_b(t), slow_path) ? reciprocal_rare_c64(x, slow_path) : divide_c64_f32(conj_c64(x), norm));
-}
-
 OF_INLINE of_c64 reciprocal_grad_x_c64(of_c64 grad, of_c64 result)
 {
     const of_c64 t = conj_c64(result);
     return multiply_c64(multiply_c64(negative_c64(grad), t), t);
-}
-
-OF_FALLBACK of_c128 reciprocal_rare_c128(of_c128 x, of_slow_path *slow_path)
-{
-    const of_c128 t = divide_c128(of_complex_f64(1.0, 0.0), x, slow_path);
-    const of_c128 scaled = of_complex_f64(of_copysign_f64(t.re, x.re), of_copysign_f64(t.im, -x.im));
-    return scaled;
-}
-
-OF_INLINE of_c128 reciprocal_c128(of_c128 x, of_slow_path *slow_path)
-{
-    const double norm = of_fma_f64(x.re, x.re, x.im * x.im);
-    const bool t = of_bit_and_b((2.2250738585072014e-308 / 2.220446049250313e-16) < norm, norm < 1.7976931348623157e+308);
-    return (of_takes_slow_path(of_bit_not_b(t), slow_path) ? reciprocal_rare_c128(x, slow_path) : divide_c128_f64(conj_c128(x), norm));
 }
 
 OF_INLINE of_c128 reciprocal_grad_x_c128(of_c128 grad, of_c128 result)
@@ -76,9 +46,9 @@ OF_LONG_LOOP(reciprocal_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
 OF_LOOP(reciprocal_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LONG_LOOP(reciprocal_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LOOP(reciprocal_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(reciprocal_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(reciprocal_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
 OF_COMPLEX_LOOP(reciprocal_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
-OF_SLOW_PATH_LOOP(reciprocal_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(reciprocal_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
 OF_COMPLEX_LOOP(reciprocal_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 
 static const of_named_loop loops[] = {
@@ -93,4 +63,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(reciprocal_op) = {"ef3fa9ab96ccd308", loops};
+const of_op_loops OF_LOOPS(reciprocal_op) = {"00dd56093f548f8e", loops};

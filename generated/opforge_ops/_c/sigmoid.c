@@ -3,6 +3,8 @@
 #include "opforge/loops.h"
 #include "shared/conj_c128.h"
 #include "shared/conj_c64.h"
+#include "shared/exp_c128.h"
+#include "shared/exp_c64.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c64.h"
 #include "shared/negative_c128.h"
@@ -11,27 +13,35 @@
 #include "shared/sigmoid_c64.h"
 #include "shared/sigmoid_f32.h"
 #include "shared/sigmoid_f64.h"
+#include "shared/subtract_f32_c64.h"
+#include "shared/subtract_f64_c128.h"
 
 OF_INLINE float sigmoid_grad_x_f32(float grad, float x, float result)
 {
-    return grad * (result * sigmoid_f32(-x));
+    const float t = of_select_f32(0.0f < x, result * of_exp_f32(-x), 1.0f - result);
+    return grad * (result * t);
 }
 
 OF_INLINE double sigmoid_grad_x_f64(double grad, double x, double result)
 {
-    return grad * (result * sigmoid_f64(-x));
+    const double t = of_select_f64(0.0 < x, result * of_exp_f64(-x), 1.0 - result);
+    return grad * (result * t);
 }
 
 OF_INLINE of_c64 sigmoid_grad_x_c64(of_c64 grad, of_c64 x, of_c64 result, of_slow_path *slow_path)
 {
-    const of_c64 t = multiply_c64(result, sigmoid_c64(negative_c64(x), slow_path));
-    return multiply_c64(grad, conj_c64(t));
+    const float a = x.re;
+    const of_c64 t = multiply_c64(result, exp_c64(negative_c64(x), slow_path));
+    const of_c64 t_2 = of_select_c64(0.0f < a, t, subtract_f32_c64(1.0f, result));
+    return multiply_c64(grad, conj_c64(multiply_c64(result, t_2)));
 }
 
 OF_INLINE of_c128 sigmoid_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, of_slow_path *slow_path)
 {
-    const of_c128 t = multiply_c128(result, sigmoid_c128(negative_c128(x), slow_path));
-    return multiply_c128(grad, conj_c128(t));
+    const double a = x.re;
+    const of_c128 t = multiply_c128(result, exp_c128(negative_c128(x), slow_path));
+    const of_c128 t_2 = of_select_c128(0.0 < a, t, subtract_f64_c128(1.0, result));
+    return multiply_c128(grad, conj_c128(multiply_c128(result, t_2)));
 }
 
 OF_PAIRED_LOOP(sigmoid_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
@@ -55,4 +65,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sigmoid_op) = {"ccb47dfe9118c733", loops};
+const of_op_loops OF_LOOPS(sigmoid_op) = {"31fe523518398304", loops};

@@ -218,7 +218,7 @@ OF_INLINE of_c64 sinc_grad_x_branch1_c64(of_c64 x)
 OF_INLINE of_c64 sinc_grad_x_branch2_c64(of_c64 x, of_c64 result, of_slow_path *slow_path)
 {
     const of_c64 t = multiply_f32_c64(3.1415927f, subtract_c64_f32(x, 2.0f * of_rint_f32(0.5f * x.re)));
-    const of_c64 closed = divide_c64(subtract_c64(cos_c64(t, slow_path), result), x, slow_path);
+    const of_c64 closed = divide_c64(subtract_c64(cos_c64(t, slow_path), result), x);
     return closed;
 }
 
@@ -349,7 +349,7 @@ OF_INLINE of_c128 sinc_grad_x_branch1_c128(of_c128 x)
 OF_INLINE of_c128 sinc_grad_x_branch2_c128(of_c128 x, of_c128 result, of_slow_path *slow_path)
 {
     const of_c128 t = multiply_f64_c128(3.141592653589793, subtract_c128_f64(x, 2.0 * of_rint_f64(0.5 * x.re)));
-    const of_c128 closed = divide_c128(subtract_c128(cos_c128(t, slow_path), result), x, slow_path);
+    const of_c128 closed = divide_c128(subtract_c128(cos_c128(t, slow_path), result), x);
     return closed;
 }
 
@@ -494,4 +494,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sinc_op) = {"55064207f4b831c1", loops};
+const of_op_loops OF_LOOPS(sinc_op) = {"4e5f411f3cfc5de5", loops};

@@ -103,4 +103,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(softplus_op) = {"9b38eb9deb437aa0", loops};
+const of_op_loops OF_LOOPS(softplus_op) = {"6a6e072b56679dd3", loops};

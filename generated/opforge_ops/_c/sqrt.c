@@ -30,14 +30,14 @@ OF_INLINE double sqrt_grad_x_f64(double grad, double result)
     return grad / (2.0 * result);
 }
 
-OF_INLINE of_c64 sqrt_grad_x_c64(of_c64 grad, of_c64 result, of_slow_path *slow_path)
+OF_INLINE of_c64 sqrt_grad_x_c64(of_c64 grad, of_c64 result)
 {
-    return divide_c64(grad, conj_c64(multiply_f32_c64(2.0f, result)), slow_path);
+    return divide_c64(grad, conj_c64(multiply_f32_c64(2.0f, result)));
 }
 
-OF_INLINE of_c128 sqrt_grad_x_c128(of_c128 grad, of_c128 result, of_slow_path *slow_path)
+OF_INLINE of_c128 sqrt_grad_x_c128(of_c128 grad, of_c128 result)
 {
-    return divide_c128(grad, conj_c128(multiply_f64_c128(2.0, result)), slow_path);
+    return divide_c128(grad, conj_c128(multiply_f64_c128(2.0, result)));
 }
 
 OF_LONG_LOOP(sqrt_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
@@ -45,9 +45,9 @@ OF_LONG_LOOP(sqrt_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(sqrt_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(sqrt_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(sqrt_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(sqrt_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(sqrt_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(sqrt_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(sqrt_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(sqrt_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"sqrt_f32", loop_sqrt_f32},
@@ -61,4 +61,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sqrt_op) = {"f65e4ac50ed3d072", loops};
+const of_op_loops OF_LOOPS(sqrt_op) = {"9e935ca454e0a45a", loops};

@@ -63,4 +63,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(tan_op) = {"b745818d2d03f135", loops};
+const of_op_loops OF_LOOPS(tan_op) = {"9f8d0fedd0ebd9a7", loops};

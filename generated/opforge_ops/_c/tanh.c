@@ -63,4 +63,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(tanh_op) = {"7067329ca9e2478c", loops};
+const of_op_loops OF_LOOPS(tanh_op) = {"1b83749e5910aeab", loops};

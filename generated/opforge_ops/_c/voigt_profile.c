@@ -557,4 +557,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(voigt_profile_op) = {"e509a43cb6ccb257", loops};
+const of_op_loops OF_LOOPS(voigt_profile_op) = {"c2015f9c38459d30", loops};

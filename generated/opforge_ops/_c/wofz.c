@@ -337,4 +337,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(wofz_op) = {"ed0ce20bb7d040cb", loops};
+const of_op_loops OF_LOOPS(wofz_op) = {"b34cc108243617ef", loops};

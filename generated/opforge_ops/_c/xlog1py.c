@@ -59,11 +59,11 @@ OF_INLINE of_c64 xlog1py_grad_x_c64(of_c64 grad, of_c64 x, of_c64 y)
     return of_select_c64(t_2, multiply_c64(grad, conj_c64(log1p_c64(y))), t);
 }
 
-OF_INLINE of_c64 xlog1py_grad_y_c64(of_c64 grad, of_c64 x, of_c64 y, of_slow_path *slow_path)
+OF_INLINE of_c64 xlog1py_grad_y_c64(of_c64 grad, of_c64 x, of_c64 y)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
     const bool t_2 = of_bit_or_b(not_equal_c64(x, t), not_equal_c64(y, of_complex_f32(-1.0f, 0.0f)));
-    const of_c64 t_3 = multiply_c64(grad, conj_c64(divide_c64(x, add_f32_c64(1.0f, y), slow_path)));
+    const of_c64 t_3 = multiply_c64(grad, conj_c64(divide_c64(x, add_f32_c64(1.0f, y))));
     return of_select_c64(t_2, t_3, t);
 }
 
@@ -80,12 +80,12 @@ OF_INLINE of_c128 xlog1py_grad_x_c128(of_c128 grad, of_c128 x, of_c128 y)
     return of_select_c128(t_2, multiply_c128(grad, conj_c128(log1p_c128(y))), t);
 }
 
-OF_INLINE of_c128 xlog1py_grad_y_c128(of_c128 grad, of_c128 x, of_c128 y, of_slow_path *slow_path)
+OF_INLINE of_c128 xlog1py_grad_y_c128(of_c128 grad, of_c128 x, of_c128 y)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     const bool t_2 = of_bit_or_b(not_equal_c128(x, t), not_equal_c128(y, of_complex_f64(-1.0, 0.0)));
-    const of_c128 t_3 = conj_c128(divide_c128(x, add_f64_c128(1.0, y), slow_path));
-    return of_select_c128(t_2, multiply_c128(grad, t_3), t);
+    const of_c128 t_3 = multiply_c128(grad, conj_c128(divide_c128(x, add_f64_c128(1.0, y))));
+    return of_select_c128(t_2, t_3, t);
 }
 
 OF_PAIRED_LOOP(xlog1py_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
@@ -96,10 +96,10 @@ OF_LONG_LOOP(xlog1py_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(xlog1py_grad_y_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(xlog1py_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(xlog1py_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(xlog1py_grad_y_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(xlog1py_grad_y_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(xlog1py_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 OF_LONG_LOOP(xlog1py_grad_x_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(xlog1py_grad_y_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(xlog1py_grad_y_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"xlog1py_f32", loop_xlog1py_f32},
@@ -117,4 +117,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(xlog1py_op) = {"99dd9a0fb3e3952a", loops};
+const of_op_loops OF_LOOPS(xlog1py_op) = {"c921f7509350d305", loops};

@@ -56,11 +56,10 @@ OF_INLINE of_c64 xlogy_grad_x1_c64(of_c64 grad, of_c64 x1, of_c64 x2)
     return of_select_c64(of_bit_or_b(not_equal_c64(x1, t), not_equal_c64(x2, t)), multiply_c64(grad, conj_c64(log_c64(x2))), t);
 }
 
-OF_INLINE of_c64 xlogy_grad_x2_c64(of_c64 grad, of_c64 x1, of_c64 x2, of_slow_path *slow_path)
+OF_INLINE of_c64 xlogy_grad_x2_c64(of_c64 grad, of_c64 x1, of_c64 x2)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
-    const of_c64 t_2 = multiply_c64(grad, conj_c64(divide_c64(x1, x2, slow_path)));
-    return of_select_c64(of_bit_or_b(not_equal_c64(x1, t), not_equal_c64(x2, t)), t_2, t);
+    return of_select_c64(of_bit_or_b(not_equal_c64(x1, t), not_equal_c64(x2, t)), multiply_c64(grad, conj_c64(divide_c64(x1, x2))), t);
 }
 
 OF_INLINE of_c128 xlogy_c128(of_c128 x1, of_c128 x2)
@@ -76,12 +75,11 @@ OF_INLINE of_c128 xlogy_grad_x1_c128(of_c128 grad, of_c128 x1, of_c128 x2)
     return of_select_c128(t_2, multiply_c128(grad, conj_c128(log_c128(x2))), t);
 }
 
-OF_INLINE of_c128 xlogy_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2, of_slow_path *slow_path)
+OF_INLINE of_c128 xlogy_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     const bool t_2 = of_bit_or_b(not_equal_c128(x1, t), not_equal_c128(x2, t));
-    const of_c128 t_3 = multiply_c128(grad, conj_c128(divide_c128(x1, x2, slow_path)));
-    return of_select_c128(t_2, t_3, t);
+    return of_select_c128(t_2, multiply_c128(grad, conj_c128(divide_c128(x1, x2))), t);
 }
 
 OF_PAIRED_LOOP(xlogy_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
@@ -92,10 +90,10 @@ OF_LONG_LOOP(xlogy_grad_x1_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(xlogy_grad_x2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(xlogy_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(xlogy_grad_x1_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(xlogy_grad_x2_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
+OF_LONG_LOOP(xlogy_grad_x2_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(xlogy_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 OF_LONG_LOOP(xlogy_grad_x1_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(xlogy_grad_x2_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
+OF_LONG_LOOP(xlogy_grad_x2_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
     {"xlogy_f32", loop_xlogy_f32},
@@ -113,4 +111,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(xlogy_op) = {"01f6b953a48dbab9", loops};
+const of_op_loops OF_LOOPS(xlogy_op) = {"69410111a2859495", loops};

@@ -23,8 +23,7 @@ def _formula_kernel(scores, bias, last, scale, has_bias, has_last, n):
     t_3 = _rules.rounded(_rules.as_real(scale, _rules.float64_model(scores)), scores) * scores
     biased = _rules.select(_rules.rounded(t_2, scores), t_3, t_3 + bias, scores)
     t_4 = _rules.converted(_blocks.arange((n,), scores), 'int32', scores)
-    raised = _own._at_least(last, _rules.converted(-1, 'int64', scores))
-    t_5 = _own._at_most(raised, _rules.rounded(_rules.converted(n, 'int64', _rules.float64_model(scores)), scores))
+    t_5 = _own._between(last, _rules.converted(-1, 'int64', scores), _rules.rounded(_rules.converted(n, 'int64', _rules.float64_model(scores)), scores))
     t_6 = _blocks.widened(_rules.converted(t_5, 'int32', scores), 0, 1)
     logits = _rules.select(_rules.rounded(t, scores), biased, _rules.select(t_4 <= t_6, biased, -_math.inf, scores), scores)
     if n > 0:
@@ -50,7 +49,7 @@ def _formula_grad_bias(grad, scores, bias, last, result, scale, has_bias, has_la
     return (t * 1.0,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="d3cdff721f7f1982")
+_op = _assembler.Definer(__name__, "fused", digest="1f39c846654f61ea")
 _op.parameter("scores", "shared", "tensor")
 _op.parameter("bias", "shared", "tensor", default=None)
 _op.parameter("last", "int", "tensor", default=None)

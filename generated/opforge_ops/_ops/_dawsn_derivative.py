@@ -223,7 +223,7 @@ def _formula_grad_x(grad, x, n):
     return grad * _own.conj(_own._dawsn_derivative(x, n=n + 1))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="13f0a817e5fedde7")
+_op = _assembler.Definer(__name__, "elementwise", digest="d74bc7a39a8d7750")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("n", "scalar", "int", default=1)
 _op.conditions("requires", _formula_requires, ("n >= 1", "n"), ("n >= 1 in its call of _dawsn_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative in its call of _dawsn_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative", "n"), ("n >= 1 in its call of _dawsn_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative in its call of _dawsn_derivative", "n"))

@@ -145,7 +145,7 @@ def _formula_grad_x(grad, x, n):
     return grad * _own.conj(_own._erfcx_derivative(x, n=n + 1))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="abe874dae4e80bbf")
+_op = _assembler.Definer(__name__, "elementwise", digest="362d194f15f05856")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("n", "scalar", "int", default=1)
 _op.conditions("requires", _formula_requires, ("n >= 1", "n"), ("n >= 1 in its call of _erfcx_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative in its call of _erfcx_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative", "n"), ("n >= 1 in its call of _erfcx_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative in its call of _erfcx_derivative", "n"))

@@ -37,42 +37,81 @@ def _multiply_real_complex(x1, x2):
     return _prim.complex(x1 * x2.real, x1 * x2.imag)
 
 
-def _expi_derivative_branch1_complex(_T, x):
-    half = _ops.exp._exp_complex(_T, _multiply_real_complex(_T(0.5), x))
-    return _ops.multiply._multiply_complex(_ops.divide._divide_complex(_T, half, x), half)
+def _expi_derivative_branch1_c64(x):
+    half = _ops.exp._exp_complex(_np.float32, _multiply_real_complex(_np.float32(0.5), x))
+    return _ops.multiply._multiply_complex(_ops.divide._divide_c64(half, x), half)
 
 
-def _expi_derivative_branch2(_T, x):
-    return _ops.divide._divide_complex(_T, _ops.exp._exp_complex(_T, x), x)
+def _expi_derivative_branch2_c64(x):
+    return _ops.divide._divide_c64(_ops.exp._exp_complex(_np.float32, x), x)
 
 
-def _expi_derivative_step_complex(_T, count, running, factor, t, t_2, t_3, x):
+def _expi_derivative_step_c64(count, running, factor, t, t_2, t_3, x):
     k = _prim.add(_np.int64(1), count)
-    t_4 = _multiply_real_complex(_prim.select(t_2, _T(k), t_3), factor)
-    factor_2 = _ops.divide._divide_complex(_T, _ops.subtract._subtract_complex(x, t_4), x)
+    t_4 = _multiply_real_complex(_prim.select(t_2, _np.float32(k), t_3), factor)
+    factor_2 = _ops.divide._divide_c64(_ops.subtract._subtract_complex(x, t_4), x)
     return _prim.less(k, t), factor_2
 
 
-def _expi_derivative_branch3(_T, t, t_2, t_3, x, first):
+def _expi_derivative_branch3_c64(t, t_2, t_3, x, first):
     t_4 = t == t
-    loop = _iteration.repeat(_functools.partial(_expi_derivative_step_complex, _T), None, (t_2 != 0.0, _prim.complex(_T(1.0), _T(0.0))), (t_3, t_4, t, x))
+    loop = _iteration.repeat(_expi_derivative_step_c64, None, (t_2 != 0.0, _prim.complex(_np.float32(1.0), _np.float32(0.0))), (t_3, t_4, t, x))
     return _ops.multiply._multiply_complex(first, loop[1])
 
 
-def _expi_derivative_complex(_T, x, n):
+def _expi_derivative_c64(x, n):
     t = _prim.less(_np.int64(1), n)
     t_2 = _prim.bit_and(t, _ops.isfinite._isfinite_complex(x))
     t_3 = 64.0 < x.real
-    t_4 = _ops.equal._equal_complex(x, _prim.complex(_T(_math.inf), _T(0.0)))
-    branch = _iteration.branch(_functools.partial(_expi_derivative_branch1_complex, _T), _prim.bit_and(t_3, _prim.bit_not(t_4)), (_prim.complex(_T(0.0), _T(0.0)),), x)
-    branch_2 = _iteration.branch(_functools.partial(_expi_derivative_branch2, _T), _prim.bit_not(t_3), (_prim.complex(_T(0.0), _T(0.0)),), x)
+    t_4 = _ops.equal._equal_complex(x, _prim.complex(_np.float32(_math.inf), _np.float32(0.0)))
+    branch = _iteration.branch(_expi_derivative_branch1_c64, _prim.bit_and(t_3, _prim.bit_not(t_4)), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x)
+    branch_2 = _iteration.branch(_expi_derivative_branch2_c64, _prim.bit_not(t_3), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x)
     first = _prim.select(t_3, _prim.select(t_4, x, branch[1]), branch_2[1])
-    branch_3 = _iteration.branch(_functools.partial(_expi_derivative_branch3, _T), t_2, (_prim.complex(_T(0.0), _T(0.0)),), x.real, _T(t), _prim.subtract(n, _np.int64(1)), x, first)
+    branch_3 = _iteration.branch(_expi_derivative_branch3_c64, t_2, (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x.real, _np.float32(t), _prim.subtract(n, _np.int64(1)), x, first)
     return _prim.select(t_2, branch_3[1], first)
 
 
-def _expi_derivative_grad_x_complex(_T, grad, x, n):
-    branch = _iteration.branch(_functools.partial(_expi_derivative_complex, _T), _np.bool(True), (_prim.complex(_T(0.0), _T(0.0)),), x, _prim.add(n, _np.int64(1)))
+def _expi_derivative_grad_x_c64(grad, x, n):
+    branch = _iteration.branch(_expi_derivative_c64, _np.bool(True), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x, _prim.add(n, _np.int64(1)))
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(branch[1]))
+
+
+def _expi_derivative_branch1_c128(x):
+    half = _ops.exp._exp_complex(_np.float64, _multiply_real_complex(_np.float64(0.5), x))
+    return _ops.multiply._multiply_complex(_ops.divide._divide_c128(half, x), half)
+
+
+def _expi_derivative_branch2_c128(x):
+    return _ops.divide._divide_c128(_ops.exp._exp_complex(_np.float64, x), x)
+
+
+def _expi_derivative_step_c128(count, running, factor, t, t_2, t_3, x):
+    k = _prim.add(_np.int64(1), count)
+    t_4 = _multiply_real_complex(_prim.select(t_2, _np.float64(k), t_3), factor)
+    factor_2 = _ops.divide._divide_c128(_ops.subtract._subtract_complex(x, t_4), x)
+    return _prim.less(k, t), factor_2
+
+
+def _expi_derivative_branch3_c128(t, t_2, t_3, x, first):
+    t_4 = t == t
+    loop = _iteration.repeat(_expi_derivative_step_c128, None, (t_2 != 0.0, _prim.complex(_np.float64(1.0), _np.float64(0.0))), (t_3, t_4, t, x))
+    return _ops.multiply._multiply_complex(first, loop[1])
+
+
+def _expi_derivative_c128(x, n):
+    t = _prim.less(_np.int64(1), n)
+    t_2 = _prim.bit_and(t, _ops.isfinite._isfinite_complex(x))
+    t_3 = 64.0 < x.real
+    t_4 = _ops.equal._equal_complex(x, _prim.complex(_np.float64(_math.inf), _np.float64(0.0)))
+    branch = _iteration.branch(_expi_derivative_branch1_c128, _prim.bit_and(t_3, _prim.bit_not(t_4)), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x)
+    branch_2 = _iteration.branch(_expi_derivative_branch2_c128, _prim.bit_not(t_3), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x)
+    first = _prim.select(t_3, _prim.select(t_4, x, branch[1]), branch_2[1])
+    branch_3 = _iteration.branch(_expi_derivative_branch3_c128, t_2, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x.real, _np.float64(t), _prim.subtract(n, _np.int64(1)), x, first)
+    return _prim.select(t_2, branch_3[1], first)
+
+
+def _expi_derivative_grad_x_c128(grad, x, n):
+    branch = _iteration.branch(_expi_derivative_c128, _np.bool(True), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x, _prim.add(n, _np.int64(1)))
     return _ops.multiply._multiply_complex(grad, _ops.conj._conj(branch[1]))
 
 
@@ -84,14 +123,16 @@ def _formula_grad_x(grad, x, n):
     return grad * _own.conj(_own._expi_derivative(x, n=n + 1))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a9ec7bd93aafa9fb")
+_op = _assembler.Definer(__name__, "elementwise", digest="110a4e0286c63526")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("n", "scalar", "int", default=1)
 _op.conditions("requires", _formula_requires, ("n >= 1", "n"), ("n >= 1 in its call of _expi_derivative", "n"))
 _op.kernel("float32 float64", "same int64 -> same", "expi_derivative_*", _expi_derivative_real, T="same")
 _op.kernel("float32 float64", "same same int64 -> same", "expi_derivative_grad_x_*", _expi_derivative_grad_x_real, T="same")
-_op.kernel("complexes", "same int64 -> same", "expi_derivative_*", _expi_derivative_complex, T="real")
-_op.kernel("complexes", "same same int64 -> same", "expi_derivative_grad_x_*", _expi_derivative_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 int64 -> complex64", "expi_derivative_*", _expi_derivative_c64)
+_op.kernel("complex64", "complex64 complex64 int64 -> complex64", "expi_derivative_grad_x_*", _expi_derivative_grad_x_c64)
+_op.kernel("complex128", "complex128 int64 -> complex128", "expi_derivative_*", _expi_derivative_c128)
+_op.kernel("complex128", "complex128 complex128 int64 -> complex128", "expi_derivative_grad_x_*", _expi_derivative_grad_x_c128)
 _op.signature("floats complexes", "same int64 -> same", "expi_derivative_*")
 _op.gradient("floats complexes", "grad x n -> x", "expi_derivative_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish()

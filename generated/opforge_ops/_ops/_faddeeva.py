@@ -417,7 +417,7 @@ def _faddeeva(x, y, is_odd):
     return _prim.select(t, branch[1], branch_2[1])
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="e5fc40357e436c11")
+_op = _assembler.Definer(__name__, "elementwise", digest="5c282d294f036da1")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("y", "shared", "tensor")
 _op.parameter("is_odd", "scalar", "bool", default=False)

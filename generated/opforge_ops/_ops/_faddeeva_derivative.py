@@ -297,7 +297,7 @@ def _formula_requires(n, is_odd):
     return None if (n >= 1) else 0
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="773c2bbcf0ed8d3f")
+_op = _assembler.Definer(__name__, "elementwise", digest="0820cf84e88c3922")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("y", "shared", "tensor")
 _op.parameter("n", "scalar", "int", default=1)

@@ -27,21 +27,25 @@ def _hypot_one_complex(_T, x):
     return _ops.multiply._multiply_complex(t_2, t_3)
 
 
-def _hypot_one_grad_x_complex(_T, grad, x, result):
-    t = _ops.conj._conj(_ops.divide._divide_complex(_T, x, result))
-    return _ops.multiply._multiply_complex(grad, t)
+def _hypot_one_grad_x_c64(grad, x, result):
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_ops.divide._divide_c64(x, result)))
+
+
+def _hypot_one_grad_x_c128(grad, x, result):
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_ops.divide._divide_c128(x, result)))
 
 
 def _formula_grad_x(grad, x, result):
     return grad * _own.conj(x / result)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="f25ac9f8d8ac3d4c")
+_op = _assembler.Definer(__name__, "elementwise", digest="edce5623f61cd204")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "hypot_one_*", _hypot_one_real, T="same")
 _op.kernel("float32 float64", "same same same -> same", "hypot_one_grad_x_*", _hypot_one_grad_x_real)
 _op.kernel("complexes", "same -> same", "hypot_one_*", _hypot_one_complex, T="real")
-_op.kernel("complexes", "same same same -> same", "hypot_one_grad_x_*", _hypot_one_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 complex64 -> complex64", "hypot_one_grad_x_*", _hypot_one_grad_x_c64)
+_op.kernel("complex128", "complex128 complex128 complex128 -> complex128", "hypot_one_grad_x_*", _hypot_one_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "hypot_one_*")
 _op.gradient("floats complexes", "grad x result -> x", "hypot_one_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish()

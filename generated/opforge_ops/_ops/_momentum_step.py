@@ -20,7 +20,7 @@ def _momentum_step_complex(x, gradient, velocity, rate, momentum, share, nestero
     return _ops.subtract._subtract_complex(x, t_2), velocity_2
 
 
-_op = _assembler.Definer(__name__, "elementwise", results="x velocity", digest="dd1354a61816805e")
+_op = _assembler.Definer(__name__, "elementwise", results="x velocity", digest="24e3c642e3331de6")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("gradient", "shared", "tensor")
 _op.parameter("velocity", "shared", "tensor")

@@ -48,7 +48,7 @@ def _formula_grad_x_2(grad, x, result, n):
     return (_own._weighted(relative - t_5, shares),)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="75b7ee4745c697b7")
+_op = _assembler.Definer(__name__, "fused", digest="5c3817fd286095d0")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "int", default=-1)
 _op.conditions("assumes", _formula_assumes, ("max needs at least one element", "n"))

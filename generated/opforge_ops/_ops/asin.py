@@ -45,11 +45,18 @@ def _subtract_complex_real(x1, x2):
     return _prim.complex(x1.real - x2, x1.imag)
 
 
-def _asin_grad_x_complex(_T, grad, x):
-    t = _subtract_complex_real(_ops.negative._negative_complex(x), _T(-1.0))
-    t_2 = _ops.sqrt._sqrt_complex(_T, _subtract_complex_real(x, _T(-1.0)))
-    t_3 = _ops.multiply._multiply_complex(_ops.sqrt._sqrt_complex(_T, t), t_2)
-    return _ops.divide._divide_complex(_T, grad, _ops.conj._conj(t_3))
+def _asin_grad_x_c64(grad, x):
+    t = _subtract_complex_real(_ops.negative._negative_complex(x), _np.float32(-1.0))
+    t_2 = _ops.sqrt._sqrt_complex(_np.float32, _subtract_complex_real(x, _np.float32(-1.0)))
+    t_3 = _ops.multiply._multiply_complex(_ops.sqrt._sqrt_complex(_np.float32, t), t_2)
+    return _ops.divide._divide_c64(grad, _ops.conj._conj(t_3))
+
+
+def _asin_grad_x_c128(grad, x):
+    t = _subtract_complex_real(_ops.negative._negative_complex(x), _np.float64(-1.0))
+    t_2 = _ops.sqrt._sqrt_complex(_np.float64, _subtract_complex_real(x, _np.float64(-1.0)))
+    t_3 = _ops.multiply._multiply_complex(_ops.sqrt._sqrt_complex(_np.float64, t), t_2)
+    return _ops.divide._divide_c128(grad, _ops.conj._conj(t_3))
 
 
 def _formula_grad_x(grad, x):
@@ -57,12 +64,13 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="747af91e328d1947")
+_op = _assembler.Definer(__name__, "elementwise", digest="ccde524dc031a6f9")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "asin_*", _asin_real)
 _op.kernel("float32 float64", "same same -> same", "asin_grad_x_*", _asin_grad_x_real)
 _op.kernel("complexes", "same -> same", "asin_*", _asin_complex, T="real")
-_op.kernel("complexes", "same same -> same", "asin_grad_x_*", _asin_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 -> complex64", "asin_grad_x_*", _asin_grad_x_c64)
+_op.kernel("complex128", "complex128 complex128 -> complex128", "asin_grad_x_*", _asin_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "asin_*")
 _op.gradient("floats complexes", "grad x -> x", "asin_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

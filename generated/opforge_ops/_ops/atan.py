@@ -17,21 +17,25 @@ def _atan_complex(_T, x):
     return _prim.complex(t.imag, t.real)
 
 
-def _atan_grad_x_complex(_T, grad, x):
-    t = _ops.conj._conj(_ops._atan_slope._atan_slope_complex(_T, x))
-    return _ops.multiply._multiply_complex(grad, t)
+def _atan_grad_x_c64(grad, x):
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_ops._atan_slope._atan_slope_c64(x)))
+
+
+def _atan_grad_x_c128(grad, x):
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_ops._atan_slope._atan_slope_c128(x)))
 
 
 def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._atan_slope(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="84a76a4aaa4e6f99")
+_op = _assembler.Definer(__name__, "elementwise", digest="507f708003ac9ceb")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "atan_*", _atan_real)
 _op.kernel("float32 float64", "same same -> same", "atan_grad_x_*", _atan_grad_x_real, T="same")
 _op.kernel("complexes", "same -> same", "atan_*", _atan_complex, T="real")
-_op.kernel("complexes", "same same -> same", "atan_grad_x_*", _atan_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 -> complex64", "atan_grad_x_*", _atan_grad_x_c64)
+_op.kernel("complex128", "complex128 complex128 -> complex128", "atan_grad_x_*", _atan_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "atan_*")
 _op.gradient("floats complexes", "grad x -> x", "atan_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

@@ -60,21 +60,27 @@ def _add_real_complex(x1, x2):
     return _prim.complex(x1 + x2.real, x2.imag)
 
 
-def _atanh_grad_x_complex(_T, grad, x):
-    t = _ops.divide._divide_complex(_T, grad, _ops.conj._conj(_subtract_real_complex(_T(1.0), x)))
-    return _ops.divide._divide_complex(_T, t, _ops.conj._conj(_add_real_complex(_T(1.0), x)))
+def _atanh_grad_x_c64(grad, x):
+    t = _ops.conj._conj(_subtract_real_complex(_np.float32(1.0), x))
+    return _ops.divide._divide_c64(_ops.divide._divide_c64(grad, t), _ops.conj._conj(_add_real_complex(_np.float32(1.0), x)))
+
+
+def _atanh_grad_x_c128(grad, x):
+    t = _ops.conj._conj(_subtract_real_complex(_np.float64(1.0), x))
+    return _ops.divide._divide_c128(_ops.divide._divide_c128(grad, t), _ops.conj._conj(_add_real_complex(_np.float64(1.0), x)))
 
 
 def _formula_grad_x(grad, x):
     return (grad / _own.conj(1 - x)) / _own.conj(1 + x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="135ab057f733764a")
+_op = _assembler.Definer(__name__, "elementwise", digest="217e09a186029ef6")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "atanh_*", _atanh_real)
 _op.kernel("float32 float64", "same same -> same", "atanh_grad_x_*", _atanh_grad_x_real)
 _op.kernel("complexes", "same -> same", "atanh_*", _atanh_complex, T="real")
-_op.kernel("complexes", "same same -> same", "atanh_grad_x_*", _atanh_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 -> complex64", "atanh_grad_x_*", _atanh_grad_x_c64)
+_op.kernel("complex128", "complex128 complex128 -> complex128", "atanh_grad_x_*", _atanh_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "atanh_*")
 _op.gradient("floats complexes", "grad x -> x", "atanh_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

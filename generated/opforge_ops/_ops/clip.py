@@ -4,8 +4,12 @@ from opforge_core._registration import assembler as _assembler
 
 
 def _formula_kernel(x, min, max):
-    raised = x if (min is None) else _own._at_least(x, min)
-    return raised if (max is None) else _own._at_most(raised, max)
+    if min is None:
+        t_2 = x if (max is None) else _own._at_most(x, max)
+    else:
+        t = _own._at_least(x, min) if (max is None) else _own._between(x, min, max)
+        t_2 = t
+    return t_2
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -106,7 +106,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._erfcx_derivative(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a29ce3507934e43c")
+_op = _assembler.Definer(__name__, "elementwise", digest="87b47f539b1f937c")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erfcx_*", _erfcx_f32)
 _op.kernel("float32", "float32 float32 -> float32", "erfcx_grad_x_*", _erfcx_grad_x_f32)

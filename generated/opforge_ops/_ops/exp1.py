@@ -221,8 +221,13 @@ def _exp1_c64(x):
     return _prim.complex(_np.float32(branch[1].real), _np.float32(branch[1].imag))
 
 
-def _exp1_grad_x_complex(_T, grad, x):
-    branch = _iteration.branch(_functools.partial(_ops._expi_derivative._expi_derivative_complex, _T), _np.bool(True), (_prim.complex(_T(0.0), _T(0.0)),), _ops.negative._negative_complex(x), _np.int64(1))
+def _exp1_grad_x_c64(grad, x):
+    branch = _iteration.branch(_ops._expi_derivative._expi_derivative_c64, _np.bool(True), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), _ops.negative._negative_complex(x), _np.int64(1))
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(branch[1]))
+
+
+def _exp1_grad_x_c128(grad, x):
+    branch = _iteration.branch(_ops._expi_derivative._expi_derivative_c128, _np.bool(True), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), _ops.negative._negative_complex(x), _np.int64(1))
     return _ops.multiply._multiply_complex(grad, _ops.conj._conj(branch[1]))
 
 
@@ -230,14 +235,15 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._expi_derivative(-x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="2addfb6a37417e6d")
+_op = _assembler.Definer(__name__, "elementwise", digest="48f49530748efaa8")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "exp1_*", _exp1_f32)
 _op.kernel("float32 float64", "same same -> same", "exp1_grad_x_*", _exp1_grad_x_real, T="same")
 _op.kernel("float64", "float64 -> float64", "exp1_*", _exp1_f64)
 _op.kernel("complex64", "complex64 -> complex64", "exp1_*", _exp1_c64)
-_op.kernel("complexes", "same same -> same", "exp1_grad_x_*", _exp1_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 -> complex64", "exp1_grad_x_*", _exp1_grad_x_c64)
 _op.kernel("complex128", "complex128 -> complex128", "exp1_*", _exp1_c128)
+_op.kernel("complex128", "complex128 complex128 -> complex128", "exp1_grad_x_*", _exp1_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "exp1_*")
 _op.gradient("floats complexes", "grad x -> x", "exp1_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

@@ -4,7 +4,7 @@ import math as _math
 import numpy as _np
 import opforge_ops as _own
 from opforge_ops import _ops
-from opforge_core._registration import assembler as _assembler, extended as _extended, primitives as _prim
+from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim
 
 
 def _exp2_real(x):
@@ -15,91 +15,125 @@ def _exp2_grad_x_real(grad, result):
     return (grad * 0.6931471805599453) * result
 
 
+def _exp2_branch1(_T, b):
+    t = _prim.exponent(b)
+    part = _prim.scale(b, -t)
+    t_2 = _prim.floor((t + 1.5) / _T(24.0 if _T is _np.float32 else 53.0))
+    skipped = _ops.relu._relu_real(_T, t_2 - 2.0)
+    t_3 = 9.0 <= skipped
+    skipped_2 = _prim.select(t_3, skipped - 9.0, skipped)
+    t_4 = 5.0 <= skipped_2
+    skipped_3 = _prim.select(t_4, skipped_2 - 5.0, skipped_2)
+    t_5 = 2.0 <= skipped_3
+    skipped_4 = _prim.select(t_5, skipped_3 - 2.0, skipped_3)
+    t_6 = skipped_4 == 2.0
+    t_7 = _prim.select(t_3, _T(7711000.0 if _T is _np.float32 else 4184087566191425.0), _T(10319183.0 if _T is _np.float32 else 8199709137740395.0))
+    t_8 = _prim.select(t_3, _T(2362106.0 if _T is _np.float32 else 5493675457746830.0), _T(2817913.0 if _T is _np.float32 else 346254350469750.0))
+    t_9 = _prim.select(t_4, t_7, t_8)
+    t_10 = _prim.select(t_3, _T(8505965.0 if _T is _np.float32 else 7957884254192302.0), _T(10792475.0 if _T is _np.float32 else 4794428144064528.0))
+    t_11 = _prim.select(t_3, _T(7615358.0 if _T is _np.float32 else 2366896058454351.0), _T(3634779.0 if _T is _np.float32 else 8933494990630835.0))
+    t_12 = _prim.select(t_4, t_10, t_11)
+    t_13 = _prim.select(t_5, t_9, t_12)
+    t_14 = skipped_4 == 1.0
+    t_15 = _prim.select(t_3, _T(9965675.0 if _T is _np.float32 else 6088565078927951.0), _T(964864.0 if _T is _np.float32 else 3780898953624218.0))
+    t_16 = _prim.select(t_3, _T(5088351.0 if _T is _np.float32 else 6025478384082575.0), _T(273431.0 if _T is _np.float32 else 2509407148632976.0))
+    t_17 = _prim.select(t_4, t_15, t_16)
+    t_18 = _prim.select(t_3, _T(6254856.0 if _T is _np.float32 else 4808466198935940.0), _T(14640782.0 if _T is _np.float32 else 96581697102587.0))
+    t_19 = _prim.select(t_3, _T(13100347.0 if _T is _np.float32 else 909682398383890.0), _T(2030893.0 if _T is _np.float32 else 8401832484297899.0))
+    t_20 = _prim.select(t_5, t_17, _prim.select(t_4, t_18, t_19))
+    t_21 = _prim.select(t_3, _T(15054828.0 if _T is _np.float32 else 2183079128477377.0), _T(15648521.0 if _T is _np.float32 else 8176928714987465.0))
+    t_22 = _prim.select(t_3, _T(10319183.0 if _T is _np.float32 else 8199709137740395.0), _T(3701651.0 if _T is _np.float32 else 1987308813264294.0))
+    t_23 = _prim.select(t_14, t_20, _prim.select(t_5, t_12, _prim.select(t_4, t_21, t_22)))
+    digit = _prim.select(t_6, t_13, t_23)
+    t_24 = (t - 1.0) - (_T(24.0 if _T is _np.float32 else 53.0) * skipped)
+    weight = _prim.power_of_two(t_24)
+    weight_2 = weight * _T(5.9604645e-08 if _T is _np.float32 else 1.1102230246251565e-16)
+    t_25 = digit * weight_2
+    high = part * t_25
+    t_26 = high - _prim.rint(high)
+    low = _prim.fma(part, t_25, -high)
+    t_27 = low - _prim.rint(low)
+    total = t_26 + t_27
+    total_2 = 0.0 + total
+    t_28 = _prim.select(t_3, _T(8377559.0 if _T is _np.float32 else 4863438650809618.0), _T(13100347.0 if _T is _np.float32 else 909682398383890.0))
+    t_29 = _prim.select(t_4, t_28, t_21)
+    t_30 = _prim.select(t_5, t_29, t_17)
+    digit_2 = _prim.select(t_6, t_30, _prim.select(t_14, t_13, t_20))
+    weight_3 = weight_2 * _T(5.9604645e-08 if _T is _np.float32 else 1.1102230246251565e-16)
+    t_31 = digit_2 * weight_3
+    high_2 = part * t_31
+    t_32 = high_2 - _prim.rint(high_2)
+    low_2 = _prim.fma(part, t_31, -high_2)
+    t_33 = low_2 - _prim.rint(low_2)
+    total_3 = t_32 + t_33
+    total_4 = total_2 + total_3
+    t_34 = _prim.select(t_3, _T(4744675.0 if _T is _np.float32 else 5601088743563261.0), _T(7615358.0 if _T is _np.float32 else 2366896058454351.0))
+    t_35 = _prim.select(t_4, t_34, t_18)
+    t_36 = _prim.select(t_5, t_35, t_9)
+    digit_3 = _prim.select(t_6, t_36, _prim.select(t_14, t_30, t_13))
+    weight_4 = weight_3 * _T(5.9604645e-08 if _T is _np.float32 else 1.1102230246251565e-16)
+    t_37 = digit_3 * weight_4
+    high_3 = part * t_37
+    t_38 = high_3 - _prim.rint(high_3)
+    low_3 = _prim.fma(part, t_37, -high_3)
+    t_39 = low_3 - _prim.rint(low_3)
+    total_5 = t_38 + t_39
+    total_6 = total_4 + total_5
+    t_40 = _prim.select(t_3, _T(10135706.0 if _T is _np.float32 else 6048791867111933.0), _T(5088351.0 if _T is _np.float32 else 6025478384082575.0))
+    t_41 = _prim.select(t_5, _prim.select(t_4, t_40, t_10), t_29)
+    digit_4 = _prim.select(t_6, t_41, _prim.select(t_14, t_36, t_30))
+    weight_5 = weight_4 * _T(5.9604645e-08 if _T is _np.float32 else 1.1102230246251565e-16)
+    t_42 = digit_4 * weight_5
+    high_4 = part * t_42
+    t_43 = high_4 - _prim.rint(high_4)
+    low_4 = _prim.fma(part, t_42, -high_4)
+    t_44 = low_4 - _prim.rint(low_4)
+    total_7 = t_43 + t_44
+    total_8 = total_6 + total_7
+    t_45 = _prim.select(t_3, _T(13006515.0 if _T is _np.float32 else 6411097445945574.0), _T(2362106.0 if _T is _np.float32 else 5493675457746830.0))
+    digit_5 = _prim.select(t_6, _prim.select(t_5, _prim.select(t_4, t_45, t_15), t_35), _prim.select(t_14, t_41, t_36))
+    weight_6 = weight_5 * _T(5.9604645e-08 if _T is _np.float32 else 1.1102230246251565e-16)
+    t_46 = digit_5 * weight_6
+    high_5 = part * t_46
+    t_47 = high_5 - _prim.rint(high_5)
+    low_5 = _prim.fma(part, t_46, -high_5)
+    t_48 = low_5 - _prim.rint(low_5)
+    total_9 = t_47 + t_48
+    total_10 = total_8 + total_9
+    t_49 = total_10 - _prim.rint(total_10)
+    b_part = total_10 - total_8
+    error = (total_8 - (total_10 - b_part)) + (total_9 - b_part)
+    b_part_2 = total_8 - total_6
+    error_2 = (total_6 - (total_8 - b_part_2)) + (total_7 - b_part_2)
+    b_part_3 = total_6 - total_4
+    error_3 = (total_4 - (total_6 - b_part_3)) + (total_5 - b_part_3)
+    b_part_4 = total_4 - total_2
+    error_4 = (total_2 - (total_4 - b_part_4)) + (total_3 - b_part_4)
+    b_part_5 = total_2 - 0.0
+    error_5 = (0.0 - (total_2 - b_part_5)) + (total - b_part_5)
+    b_part_6 = total - t_26
+    t_50 = error_5 + (0.0 + ((t_26 - (total - b_part_6)) + (t_27 - b_part_6)))
+    b_part_7 = total_3 - t_32
+    t_51 = t_50 + ((t_32 - (total_3 - b_part_7)) + (t_33 - b_part_7))
+    b_part_8 = total_5 - t_38
+    t_52 = (error_4 + t_51) + ((t_38 - (total_5 - b_part_8)) + (t_39 - b_part_8))
+    b_part_9 = total_7 - t_43
+    t_53 = (error_3 + t_52) + ((t_43 - (total_7 - b_part_9)) + (t_44 - b_part_9))
+    b_part_10 = total_9 - t_47
+    t_54 = (error_2 + t_53) + ((t_47 - (total_9 - b_part_10)) + (t_48 - b_part_10))
+    t_55 = error + t_54
+    fraction = t_49 + t_55
+    t_56 = 2.0 * fraction
+    angle = t_56 * 3.141592653589793
+    b_part_11 = fraction - t_49
+    error_6 = (t_49 - (fraction - b_part_11)) + (t_55 - b_part_11)
+    error_7 = _prim.fma(t_56, _T(3.141592653589793), -angle)
+    angle_error = _prim.fma(t_56, _T(-8.742278e-08 if _T is _np.float32 else 1.2246467991473532e-16), error_7)
+    return angle, _prim.fma(_T(6.283185307179586), error_6, angle_error)
+
+
 def _multiply_real_complex(x1, x2):
     return _prim.complex(x1 * x2.real, x1 * x2.imag)
-
-
-def _multiply_complex_real(x1, x2):
-    return _prim.complex(x1.real * x2, x1.imag * x2)
-
-
-def _exp2_rare(_T, x):
-    t = _prim.abs(_T(0.0))
-    is_steep = _prim.abs(_T(2.0)) < t
-    side = _prim.copysign(_T(1.0), _T(0.0))
-    quarters = _prim.select(is_steep, side, _T(0.0))
-    a = x.real
-    t_2 = _prim.select(3000.0 < a, _T(3000.0), _prim.select(a < (-3000.0), _T(-3000.0), a))
-    turns = quarters * (t_2 - (4.0 * _prim.rint(0.25 * t_2)))
-    whole = _prim.rint(turns)
-    left = whole - (4.0 * _prim.floor(0.25 * whole))
-    t_3 = _extended.Wide.of(t_2)
-    top = _prim.exponent(_T(3.4028235e+38 if _T is _np.float32 else 1.7976931348623157e+308))
-    limit = _prim.floor(0.48 * top)
-    turned = _prim.select(is_steep, _prim.complex(t, (-side) * 2.0), _prim.complex(_T(2.0), _T(0.0)))
-    t_4 = _prim.abs(turned.imag)
-    t_5 = _prim.abs(turned.real)
-    t_6 = _prim.select(t_4 < t_5, t_5, t_4)
-    large = _prim.scale(_T(1.0), limit) < t_6
-    down = _prim.floor(0.52 * top)
-    small = t_6 < _prim.scale(_T(1.0), -limit)
-    up = _prim.floor(0.7 * top)
-    power = _prim.select(large, down, _prim.select(small, -up, _T(0.0)))
-    factor = _prim.select(large, _prim.scale(_T(1.0), -down), _prim.select(small, _prim.scale(_T(1.0), up), _T(1.0)))
-    unit = _multiply_complex_real(turned, factor)
-    t_7 = _prim.log(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
-    t_8 = _extended.Wide.of(_prim.fma(power, _T(0.6931471805599453), 0.5 * t_7))
-    t_9 = _extended.widened(t_8, _extended.Wide.of(128.0))
-    t_10 = _extended.Wide.of(turned.real)
-    shrink = _extended.scaled_exp(-t_9, _extended.Wide.of(0.0))
-    t_11 = _extended.widened(_extended.Wide.of(_prim.atan2(turned.imag, turned.real)), _extended.Wide.of(128.0))
-    t_12 = shrink * _extended.cos(t_11)
-    t_13 = _extended.Wide.of(turned.imag)
-    t_14 = (-shrink) * _extended.sin(t_11)
-    ratio = (t_10 * t_12) - (t_13 * t_14)
-    u = ratio - _extended.Wide.of(1.0)
-    v = (t_10 * t_14) + (t_13 * t_12)
-    t_15 = t_9 + (u - (_extended.Wide.of(0.5) * ((u * u) - (v * v))))
-    b = x.imag
-    t_16 = _prim.abs(b)
-    t_17 = _prim.abs(t_2)
-    slightness = _prim.select(turned.real == 1.0, (-2.0) * _prim.exponent(turned.imag), _T(0.0))
-    t_18 = _ops.maximum._maximum_real(_prim.exponent(_prim.select(t_16 < t_17, t_17, t_16)), slightness)
-    bits = 128.0 + t_18
-    t_19 = _extended.Wide.of(_ops.minimum._minimum_real(bits, _T(400.0)))
-    t_20 = _extended.widened(t_15, t_19)
-    shrink_2 = _extended.scaled_exp(-t_20, _extended.Wide.of(0.0))
-    t_21 = _extended.widened(t_11 + (v - (u * v)), t_19)
-    t_22 = shrink_2 * _extended.cos(t_21)
-    t_23 = (-shrink_2) * _extended.sin(t_21)
-    ratio_2 = (t_10 * t_22) - (t_13 * t_23)
-    u_2 = ratio_2 - _extended.Wide.of(1.0)
-    v_2 = (t_10 * t_23) + (t_13 * t_22)
-    t_24 = u_2 - (_extended.Wide.of(0.5) * ((u_2 * u_2) - (v_2 * v_2)))
-    t_25 = _extended.Wide.of(bits)
-    t_26 = _extended.widened(t_20 + t_24, t_25)
-    shrink_3 = _extended.scaled_exp(-t_26, _extended.Wide.of(0.0))
-    t_27 = _extended.widened(t_21 + (v_2 - (u_2 * v_2)), t_25)
-    t_28 = shrink_3 * _extended.cos(t_27)
-    t_29 = (-shrink_3) * _extended.sin(t_27)
-    ratio_3 = (t_10 * t_28) - (t_13 * t_29)
-    u_3 = ratio_3 - _extended.Wide.of(1.0)
-    v_3 = (t_10 * t_29) + (t_13 * t_28)
-    t_30 = u_3 - (_extended.Wide.of(0.5) * ((u_3 * u_3) - (v_3 * v_3)))
-    t_31 = t_26 + t_30
-    t_32 = _extended.Wide.of(b)
-    t_33 = t_27 + (v_3 - (u_3 * v_3))
-    t_34 = _extended.widened(_extended.Wide.of(1.0), t_25) * _extended.Wide.of(3.141592653589793)
-    t_35 = (t_34 + _extended.Wide.of(1.2246467991473532e-16)) - _extended.Wide.of(2.994769809718363e-33 if _T is _np.float32 else 2.9947698097183397e-33)
-    half_pi = _extended.Wide.of(0.5) * t_35
-    size = (t_3 * t_31) - (t_32 * (t_33 + (_extended.Wide.of(quarters) * half_pi)))
-    t_36 = _extended.exp(size)
-    angle = ((t_3 * t_33) + (t_32 * t_31)) + (_extended.Wide.of(turns - whole) * half_pi)
-    t_37 = _extended.rounded(t_36 * _extended.sin(angle), _T)
-    t_38 = _extended.rounded(t_36 * _extended.cos(angle), _T)
-    y = _prim.select(_prim.bit_or(left == 1.0, left == 3.0), _prim.complex(-t_37, t_38), _prim.complex(t_38, t_37))
-    careful = _prim.select(2.0 <= left, _ops.negative._negative_complex(y), y)
-    return careful
 
 
 def _exp2_complex(_T, x):
@@ -108,22 +142,29 @@ def _exp2_complex(_T, x):
     t = _prim.abs(b)
     t_2 = t < _math.inf
     no_direction = _prim.bit_and(_prim.abs(a) == _math.inf, _prim.bit_not(t_2))
-    t_3 = _prim.bit_and(_T(2000.0 if _T is _np.float32 else 30000000.0) < t, t_2)
-    t_4 = _prim.select(3000.0 < a, _T(3000.0), _prim.select(a < (-3000.0), _T(-3000.0), a))
-    whole = _prim.rint(t_4)
-    angle = b * 0.6931471805599453
-    error = _prim.fma(b, _T(0.6931471805599453), -angle)
-    error_2 = _prim.fma(b, _T(-1.9046542e-09 if _T is _np.float32 else 2.3190468138462996e-17), _prim.fma(_T(0.0), _T(0.6931471805599453), error))
-    t_5 = _prim.sin(angle)
-    t_6 = _prim.cos(angle)
-    turned = _prim.complex(_prim.fma(-error_2, t_5, t_6), _prim.fma(error_2, t_6, t_5))
-    t_7 = _multiply_real_complex(_prim.exp2(t_4 - whole), turned)
-    usual = _prim.complex(_prim.scale(t_7.real, whole), _prim.scale(t_7.imag, whole))
-    y = _prim.fall_back(_functools.partial(_exp2_rare, _T), t_3, usual, x)
-    t_8 = _prim.select(no_direction, _prim.select(0.0 < a, _T(_math.inf), _T(0.0)), y.real)
+    t_3 = _prim.select(3000.0 < a, _T(3000.0), _prim.select(a < (-3000.0), _T(-3000.0), a))
+    whole = _prim.rint(t_3)
+    is_far = _prim.bit_and(_T(2000.0 if _T is _np.float32 else 30000000.0) < t, t_2)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    t_9 = _prim.select(b == b, _prim.copysign(_T(0.0), b), _T(0.0))
-    return _prim.complex(t_8, _prim.select(vanishes, t_9, y.imag))
+    t_4 = _prim.bit_or(_prim.bit_not(vanishes), _prim.bit_not(no_direction))
+    branch = _iteration.branch(_functools.partial(_exp2_branch1, _T), _prim.bit_and(t_4, is_far), (_T(0.0), _T(0.0)), b)
+    product = b * 0.6931471805599453
+    error = _prim.fma(b, _T(0.6931471805599453), -product)
+    t_5 = _prim.fma(b, _T(-1.9046542e-09 if _T is _np.float32 else 2.3190468138462996e-17), _prim.fma(_T(0.0), _T(0.6931471805599453), error))
+    error_2 = _prim.select(is_far, branch[2], t_5)
+    angle = _prim.select(is_far, branch[1], product)
+    t_6 = _prim.sin(angle)
+    t_7 = _prim.cos(angle)
+    turned = _prim.complex(_prim.fma(-error_2, t_6, t_7), _prim.fma(error_2, t_7, t_6))
+    t_8 = _multiply_real_complex(_prim.exp2(t_3 - whole), turned)
+    t_9 = _prim.select(no_direction, _prim.select(0.0 < a, _T(_math.inf), _T(0.0)), _prim.scale(t_8.real, whole))
+    t_10 = _prim.select(b == b, _prim.copysign(_T(0.0), b), _T(0.0))
+    t_11 = _prim.select(vanishes, t_10, _prim.scale(t_8.imag, whole))
+    return _prim.complex(t_9, t_11)
+
+
+def _multiply_complex_real(x1, x2):
+    return _prim.complex(x1.real * x2, x1.imag * x2)
 
 
 def _exp2_grad_x_complex(_T, grad, result):
@@ -134,7 +175,7 @@ def _formula_grad_x(grad, result):
     return (grad * 0.6931471805599453) * _own.conj(result)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="2ec8aab0d25e4bbd")
+_op = _assembler.Definer(__name__, "elementwise", digest="5ff2e421f6e8ad80")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "exp2_*", _exp2_real)
 _op.kernel("float32 float64", "same same -> same", "exp2_grad_x_*", _exp2_grad_x_real)

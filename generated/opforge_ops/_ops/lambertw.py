@@ -50,9 +50,9 @@ def _lambertw_grad_z_branch2_real(_T, z, rise):
     return rise_2
 
 
-def _lambertw_grad_z_branch1_real(_T, result, rise):
-    t = _ops.exp._exp_complex(_T, _ops.negative._negative_complex(result))
-    return _ops.divide._divide_complex(_T, t, rise)
+def _lambertw_grad_z_branch1_f32(result, rise):
+    t = _ops.exp._exp_complex(_np.float32, _ops.negative._negative_complex(result))
+    return _ops.divide._divide_c64(t, rise)
 
 
 def _subtract_real_complex(x1, x2):
@@ -63,19 +63,19 @@ def _divide_complex_real(x1, x2):
     return _prim.complex(x1.real / x2, x1.imag / x2)
 
 
-def _lambertw_grad_z_branch3_real(_T, rise, z):
-    t = _ops.divide._divide_complex(_T, _prim.complex(_T(1.0), _T(0.0)), rise)
-    return _divide_complex_real(_subtract_real_complex(_T(1.0), t), z)
+def _lambertw_grad_z_branch3_f32(rise, z):
+    t = _ops.divide._divide_c64(_prim.complex(_np.float32(1.0), _np.float32(0.0)), rise)
+    return _divide_complex_real(_subtract_real_complex(_np.float32(1.0), t), z)
 
 
-def _lambertw_grad_z_real(_T, grad, z, result):
+def _lambertw_grad_z_f32(grad, z, result):
     t = _ops.abs._abs_complex(result) < 0.5
-    rise = _add_real_complex(_T(1.0), result)
+    rise = _add_real_complex(_np.float32(1.0), result)
     t_2 = _ops.abs._abs_complex(rise) < 0.15
-    branch = _iteration.branch(_functools.partial(_lambertw_grad_z_branch2_real, _T), t_2, (_prim.complex(_T(0.0), _T(0.0)),), z, rise)
+    branch = _iteration.branch(_functools.partial(_lambertw_grad_z_branch2_real, _np.float32), t_2, (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), z, rise)
     rise_2 = _prim.select(t_2, branch[1], rise)
-    branch_2 = _iteration.branch(_functools.partial(_lambertw_grad_z_branch1_real, _T), t, (_prim.complex(_T(0.0), _T(0.0)),), result, rise_2)
-    branch_3 = _iteration.branch(_functools.partial(_lambertw_grad_z_branch3_real, _T), _prim.bit_not(t), (_prim.complex(_T(0.0), _T(0.0)),), rise_2, z)
+    branch_2 = _iteration.branch(_lambertw_grad_z_branch1_f32, t, (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), result, rise_2)
+    branch_3 = _iteration.branch(_lambertw_grad_z_branch3_f32, _prim.bit_not(t), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), rise_2, z)
     t_3 = _ops.conj._conj(_prim.select(t, branch_2[1], branch_3[1]))
     return _ops.multiply._multiply_complex(grad, t_3).real
 
@@ -83,6 +83,28 @@ def _lambertw_grad_z_real(_T, grad, z, result):
 def _lambertw_f64(z, k, has_k):
     branch = _iteration.branch(_ops._lambertw._lambertw, _np.bool(True), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), z, _np.float64(0.0), _prim.select(_prim.bit_not(has_k), _np.int64(0), k))
     return branch[1]
+
+
+def _lambertw_grad_z_branch1_f64(result, rise):
+    t = _ops.exp._exp_complex(_np.float64, _ops.negative._negative_complex(result))
+    return _ops.divide._divide_c128(t, rise)
+
+
+def _lambertw_grad_z_branch3_f64(rise, z):
+    t = _ops.divide._divide_c128(_prim.complex(_np.float64(1.0), _np.float64(0.0)), rise)
+    return _divide_complex_real(_subtract_real_complex(_np.float64(1.0), t), z)
+
+
+def _lambertw_grad_z_f64(grad, z, result):
+    t = _ops.abs._abs_complex(result) < 0.5
+    rise = _add_real_complex(_np.float64(1.0), result)
+    t_2 = _ops.abs._abs_complex(rise) < 0.15
+    branch = _iteration.branch(_functools.partial(_lambertw_grad_z_branch2_real, _np.float64), t_2, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), z, rise)
+    rise_2 = _prim.select(t_2, branch[1], rise)
+    branch_2 = _iteration.branch(_lambertw_grad_z_branch1_f64, t, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), result, rise_2)
+    branch_3 = _iteration.branch(_lambertw_grad_z_branch3_f64, _prim.bit_not(t), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), rise_2, z)
+    t_3 = _ops.conj._conj(_prim.select(t, branch_2[1], branch_3[1]))
+    return _ops.multiply._multiply_complex(grad, t_3).real
 
 
 def _lambertw_c64(z, k, has_k):
@@ -117,24 +139,24 @@ def _lambertw_grad_z_branch2_complex(_T, z, rise):
     return rise_2
 
 
-def _lambertw_grad_z_branch1_complex(_T, result, rise):
-    t = _ops.exp._exp_complex(_T, _ops.negative._negative_complex(result))
-    return _ops.divide._divide_complex(_T, t, rise)
+def _lambertw_grad_z_branch1_c64(result, rise):
+    t = _ops.exp._exp_complex(_np.float32, _ops.negative._negative_complex(result))
+    return _ops.divide._divide_c64(t, rise)
 
 
-def _lambertw_grad_z_branch3_complex(_T, rise, z):
-    t = _ops.divide._divide_complex(_T, _prim.complex(_T(1.0), _T(0.0)), rise)
-    return _ops.divide._divide_complex(_T, _subtract_real_complex(_T(1.0), t), z)
+def _lambertw_grad_z_branch3_c64(rise, z):
+    t = _ops.divide._divide_c64(_prim.complex(_np.float32(1.0), _np.float32(0.0)), rise)
+    return _ops.divide._divide_c64(_subtract_real_complex(_np.float32(1.0), t), z)
 
 
-def _lambertw_grad_z_complex(_T, grad, z, result):
+def _lambertw_grad_z_c64(grad, z, result):
     t = _ops.abs._abs_complex(result) < 0.5
-    rise = _add_real_complex(_T(1.0), result)
+    rise = _add_real_complex(_np.float32(1.0), result)
     t_2 = _ops.abs._abs_complex(rise) < 0.15
-    branch = _iteration.branch(_functools.partial(_lambertw_grad_z_branch2_complex, _T), t_2, (_prim.complex(_T(0.0), _T(0.0)),), z, rise)
+    branch = _iteration.branch(_functools.partial(_lambertw_grad_z_branch2_complex, _np.float32), t_2, (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), z, rise)
     rise_2 = _prim.select(t_2, branch[1], rise)
-    branch_2 = _iteration.branch(_functools.partial(_lambertw_grad_z_branch1_complex, _T), t, (_prim.complex(_T(0.0), _T(0.0)),), result, rise_2)
-    branch_3 = _iteration.branch(_functools.partial(_lambertw_grad_z_branch3_complex, _T), _prim.bit_not(t), (_prim.complex(_T(0.0), _T(0.0)),), rise_2, z)
+    branch_2 = _iteration.branch(_lambertw_grad_z_branch1_c64, t, (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), result, rise_2)
+    branch_3 = _iteration.branch(_lambertw_grad_z_branch3_c64, _prim.bit_not(t), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), rise_2, z)
     t_3 = _ops.conj._conj(_prim.select(t, branch_2[1], branch_3[1]))
     return _ops.multiply._multiply_complex(grad, t_3)
 
@@ -142,6 +164,28 @@ def _lambertw_grad_z_complex(_T, grad, z, result):
 def _lambertw_c128(z, k, has_k):
     branch = _iteration.branch(_ops._lambertw._lambertw, _np.bool(True), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), z.real, z.imag, _prim.select(_prim.bit_not(has_k), _np.int64(0), k))
     return branch[1]
+
+
+def _lambertw_grad_z_branch1_c128(result, rise):
+    t = _ops.exp._exp_complex(_np.float64, _ops.negative._negative_complex(result))
+    return _ops.divide._divide_c128(t, rise)
+
+
+def _lambertw_grad_z_branch3_c128(rise, z):
+    t = _ops.divide._divide_c128(_prim.complex(_np.float64(1.0), _np.float64(0.0)), rise)
+    return _ops.divide._divide_c128(_subtract_real_complex(_np.float64(1.0), t), z)
+
+
+def _lambertw_grad_z_c128(grad, z, result):
+    t = _ops.abs._abs_complex(result) < 0.5
+    rise = _add_real_complex(_np.float64(1.0), result)
+    t_2 = _ops.abs._abs_complex(rise) < 0.15
+    branch = _iteration.branch(_functools.partial(_lambertw_grad_z_branch2_complex, _np.float64), t_2, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), z, rise)
+    rise_2 = _prim.select(t_2, branch[1], rise)
+    branch_2 = _iteration.branch(_lambertw_grad_z_branch1_c128, t, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), result, rise_2)
+    branch_3 = _iteration.branch(_lambertw_grad_z_branch3_c128, _prim.bit_not(t), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), rise_2, z)
+    t_3 = _ops.conj._conj(_prim.select(t, branch_2[1], branch_3[1]))
+    return _ops.multiply._multiply_complex(grad, t_3)
 
 
 def _formula_grad_z(grad, z, result):
@@ -201,16 +245,18 @@ def _formula_grad_z(grad, z, result):
     return grad * _own.conj(_rules.select(t, t_10, t_11, grad))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="7bbf843e795a002d")
+_op = _assembler.Definer(__name__, "elementwise", digest="0cc64c50827b7378")
 _op.parameter("z", "shared", "tensor")
 _op.parameter("k", "int", "tensor", default=None)
 _op.parameter("_has_k", "scalar", "bool", default=True, stand_in=0)
 _op.kernel("float32", "float32 int64 bool -> complex64", "lambertw_*", _lambertw_f32)
-_op.kernel("float32 float64", "complex same complex -> same", "lambertw_grad_z_*", _lambertw_grad_z_real, T="same")
+_op.kernel("float32", "complex64 float32 complex64 -> float32", "lambertw_grad_z_*", _lambertw_grad_z_f32)
 _op.kernel("float64", "float64 int64 bool -> complex128", "lambertw_f64_2", _lambertw_f64)
+_op.kernel("float64", "complex128 float64 complex128 -> float64", "lambertw_grad_z_*", _lambertw_grad_z_f64)
 _op.kernel("complex64", "complex64 int64 bool -> complex64", "lambertw_*", _lambertw_c64)
-_op.kernel("complexes", "same same same -> same", "lambertw_grad_z_*", _lambertw_grad_z_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 complex64 -> complex64", "lambertw_grad_z_*", _lambertw_grad_z_c64)
 _op.kernel("complex128", "complex128 int64 bool -> complex128", "lambertw_*", _lambertw_c128)
+_op.kernel("complex128", "complex128 complex128 complex128 -> complex128", "lambertw_grad_z_*", _lambertw_grad_z_c128)
 _op.signature("float16 bfloat16 float32 complexes", "same int64 bool -> complex", "lambertw_*")
 _op.signature("float64", "float64 int64 bool -> complex128", "lambertw_f64_2")
 _op.gradient("floats complexes", "grad z result -> z", "lambertw_grad_z_*", _formula_grad_z)

@@ -68,20 +68,25 @@ def _log_complex(_T, x):
     return _prim.complex(t_7, _prim.atan2(x.imag, x.real))
 
 
-def _log_grad_x_complex(_T, grad, x):
-    return _ops.divide._divide_complex(_T, grad, _ops.conj._conj(x))
+def _log_grad_x_c64(grad, x):
+    return _ops.divide._divide_c64(grad, _ops.conj._conj(x))
+
+
+def _log_grad_x_c128(grad, x):
+    return _ops.divide._divide_c128(grad, _ops.conj._conj(x))
 
 
 def _formula_grad_x(grad, x):
     return grad / _own.conj(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="51658e89ec15f6b0")
+_op = _assembler.Definer(__name__, "elementwise", digest="5752f3b52d025a3e")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "log_*", _log_real)
 _op.kernel("float32 float64", "same same -> same", "log_grad_x_*", _log_grad_x_real)
 _op.kernel("complexes", "same -> same", "log_*", _log_complex, T="real")
-_op.kernel("complexes", "same same -> same", "log_grad_x_*", _log_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 -> complex64", "log_grad_x_*", _log_grad_x_c64)
+_op.kernel("complex128", "complex128 complex128 -> complex128", "log_grad_x_*", _log_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "log_*")
 _op.gradient("floats complexes", "grad x -> x", "log_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

@@ -68,20 +68,26 @@ def _log10_complex(_T, x):
     return _prim.complex((0.5 * _prim.log10(square_2)) + t_7, _prim.atan2(x.imag, x.real) * 0.4342944819032518)
 
 
-def _log10_grad_x_complex(_T, grad, x):
-    return _ops.divide._divide_complex(_T, _multiply_complex_real(grad, _T(0.4342944819032518)), _ops.conj._conj(x))
+def _log10_grad_x_c64(grad, x):
+    return _ops.divide._divide_c64(_multiply_complex_real(grad, _np.float32(0.4342945)), _ops.conj._conj(x))
+
+
+def _log10_grad_x_c128(grad, x):
+    t = _multiply_complex_real(grad, _np.float64(0.4342944819032518))
+    return _ops.divide._divide_c128(t, _ops.conj._conj(x))
 
 
 def _formula_grad_x(grad, x):
     return (grad * 0.4342944819032518) / _own.conj(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="cd8991875b635014")
+_op = _assembler.Definer(__name__, "elementwise", digest="2daa731c1274398e")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "log10_*", _log10_real)
 _op.kernel("float32 float64", "same same -> same", "log10_grad_x_*", _log10_grad_x_real)
 _op.kernel("complexes", "same -> same", "log10_*", _log10_complex, T="real")
-_op.kernel("complexes", "same same -> same", "log10_grad_x_*", _log10_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 -> complex64", "log10_grad_x_*", _log10_grad_x_c64)
+_op.kernel("complex128", "complex128 complex128 -> complex128", "log10_grad_x_*", _log10_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "log10_*")
 _op.gradient("floats complexes", "grad x -> x", "log10_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

@@ -75,9 +75,14 @@ def _log1p_complex(_T, x):
     return _prim.complex(t_8, _prim.atan2(w.imag, w.real))
 
 
-def _log1p_grad_x_complex(_T, grad, x):
-    w = _add_real_complex(_T(1.0), x)
-    return _ops.divide._divide_complex(_T, grad, _ops.conj._conj(w))
+def _log1p_grad_x_c64(grad, x):
+    w = _add_real_complex(_np.float32(1.0), x)
+    return _ops.divide._divide_c64(grad, _ops.conj._conj(w))
+
+
+def _log1p_grad_x_c128(grad, x):
+    w = _add_real_complex(_np.float64(1.0), x)
+    return _ops.divide._divide_c128(grad, _ops.conj._conj(w))
 
 
 def _formula_grad_x(grad, x):
@@ -85,12 +90,13 @@ def _formula_grad_x(grad, x):
     return grad / _own.conj(w)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="99ef649a481541e9")
+_op = _assembler.Definer(__name__, "elementwise", digest="bfe917dd40edce2b")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "log1p_*", _log1p_real)
 _op.kernel("float32 float64", "same same -> same", "log1p_grad_x_*", _log1p_grad_x_real)
 _op.kernel("complexes", "same -> same", "log1p_*", _log1p_complex, T="real")
-_op.kernel("complexes", "same same -> same", "log1p_grad_x_*", _log1p_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 -> complex64", "log1p_grad_x_*", _log1p_grad_x_c64)
+_op.kernel("complex128", "complex128 complex128 -> complex128", "log1p_grad_x_*", _log1p_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "log1p_*")
 _op.gradient("floats complexes", "grad x -> x", "log1p_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

@@ -68,20 +68,26 @@ def _log2_complex(_T, x):
     return _prim.complex(t_7, _prim.atan2(x.imag, x.real) * 1.4426950408889634)
 
 
-def _log2_grad_x_complex(_T, grad, x):
-    return _ops.divide._divide_complex(_T, _multiply_complex_real(grad, _T(1.4426950408889634)), _ops.conj._conj(x))
+def _log2_grad_x_c64(grad, x):
+    return _ops.divide._divide_c64(_multiply_complex_real(grad, _np.float32(1.442695)), _ops.conj._conj(x))
+
+
+def _log2_grad_x_c128(grad, x):
+    t = _multiply_complex_real(grad, _np.float64(1.4426950408889634))
+    return _ops.divide._divide_c128(t, _ops.conj._conj(x))
 
 
 def _formula_grad_x(grad, x):
     return (grad * 1.4426950408889634) / _own.conj(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8d56442e66da4759")
+_op = _assembler.Definer(__name__, "elementwise", digest="b3d98c621c135313")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "log2_*", _log2_real)
 _op.kernel("float32 float64", "same same -> same", "log2_grad_x_*", _log2_grad_x_real)
 _op.kernel("complexes", "same -> same", "log2_*", _log2_complex, T="real")
-_op.kernel("complexes", "same same -> same", "log2_grad_x_*", _log2_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 -> complex64", "log2_grad_x_*", _log2_grad_x_c64)
+_op.kernel("complex128", "complex128 complex128 -> complex128", "log2_grad_x_*", _log2_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "log2_*")
 _op.gradient("floats complexes", "grad x -> x", "log2_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

@@ -57,7 +57,7 @@ def _formula_grad_x(grad, x):
     return t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="e08ef1fe5b8d3831")
+_op = _assembler.Definer(__name__, "elementwise", digest="b48e4dd5392cf67f")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("nan", "scalar", "float", default=None)
 _op.parameter("posinf", "scalar", "float", default=None)

@@ -2,7 +2,7 @@
 import math as _math
 import opforge_ops as _own
 from opforge_ops import _ops
-from opforge_core._registration import assembler as _assembler, primitives as _prim
+from opforge_core._registration import assembler as _assembler, primitives as _prim, rules as _rules
 
 
 def _sigmoid_real(_T, x):
@@ -13,8 +13,9 @@ def _sigmoid_real(_T, x):
     return _prim.fma(_prim.fma(-rough, decay, top - rough), inverse, rough)
 
 
-def _sigmoid_grad_x_real(_T, grad, x, result):
-    return grad * (result * _sigmoid_real(_T, -x))
+def _sigmoid_grad_x_real(grad, x, result):
+    t = _prim.select(0.0 < x, result * _prim.exp(-x), 1.0 - result)
+    return grad * (result * t)
 
 
 def _sigmoid_complex(_T, x):
@@ -86,19 +87,29 @@ def _sigmoid_complex(_T, x):
     return _prim.select(t == _math.inf, limit, t_28)
 
 
+def _subtract_real_complex(x1, x2):
+    return _prim.complex(x1 - x2.real, -x2.imag)
+
+
 def _sigmoid_grad_x_complex(_T, grad, x, result):
-    t = _ops.multiply._multiply_complex(result, _sigmoid_complex(_T, _ops.negative._negative_complex(x)))
-    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(t))
+    a = x.real
+    t = _ops.exp._exp_complex(_T, _ops.negative._negative_complex(x))
+    t_2 = _prim.select(0.0 < a, _ops.multiply._multiply_complex(result, t), _subtract_real_complex(_T(1.0), result))
+    t_3 = _ops.conj._conj(_ops.multiply._multiply_complex(result, t_2))
+    return _ops.multiply._multiply_complex(grad, t_3)
 
 
 def _formula_grad_x(grad, x, result):
-    return grad * _own.conj(result * _own.sigmoid(-x))
+    a = _own.real(x)
+    t = a > 0
+    t_2 = _rules.select(t, _rules.within(t, result) * _own.exp(-_rules.within(t, x)), 1 - _rules.outside(t, result), grad)
+    return grad * _own.conj(result * t_2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ccb47dfe9118c733")
+_op = _assembler.Definer(__name__, "elementwise", digest="31fe523518398304")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "sigmoid_*", _sigmoid_real, T="same")
-_op.kernel("float32 float64", "same same same -> same", "sigmoid_grad_x_*", _sigmoid_grad_x_real, T="same")
+_op.kernel("float32 float64", "same same same -> same", "sigmoid_grad_x_*", _sigmoid_grad_x_real)
 _op.kernel("complexes", "same -> same", "sigmoid_*", _sigmoid_complex, T="real")
 _op.kernel("complexes", "same same same -> same", "sigmoid_grad_x_*", _sigmoid_grad_x_complex, T="real")
 _op.signature("floats complexes", "same -> same", "sigmoid_*")

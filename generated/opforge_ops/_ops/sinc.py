@@ -192,17 +192,32 @@ def _subtract_complex_real(x1, x2):
     return _prim.complex(x1.real - x2, x1.imag)
 
 
-def _sinc_grad_x_branch2(_T, x, result):
+def _sinc_grad_x_branch2_c64(x, result):
     t = _subtract_complex_real(x, 2.0 * _prim.rint(0.5 * x.real))
-    t_2 = _ops.cos._cos_complex(_T, _multiply_real_complex(_T(3.141592653589793), t))
-    closed = _ops.divide._divide_complex(_T, _ops.subtract._subtract_complex(t_2, result), x)
+    t_2 = _ops.cos._cos_complex(_np.float32, _multiply_real_complex(_np.float32(3.1415927), t))
+    closed = _ops.divide._divide_c64(_ops.subtract._subtract_complex(t_2, result), x)
     return closed
 
 
-def _sinc_grad_x_complex(_T, grad, x, result):
+def _sinc_grad_x_c64(grad, x, result):
     t = _ops.abs._abs_complex(x) < 0.5
-    branch = _iteration.branch(_functools.partial(_sinc_grad_x_branch1_complex, _T), t, (_prim.complex(_T(0.0), _T(0.0)),), x)
-    branch_2 = _iteration.branch(_functools.partial(_sinc_grad_x_branch2, _T), _prim.bit_not(t), (_prim.complex(_T(0.0), _T(0.0)),), x, result)
+    branch = _iteration.branch(_functools.partial(_sinc_grad_x_branch1_complex, _np.float32), t, (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x)
+    branch_2 = _iteration.branch(_sinc_grad_x_branch2_c64, _prim.bit_not(t), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x, result)
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_prim.select(t, branch[1], branch_2[1])))
+
+
+def _sinc_grad_x_branch2_c128(x, result):
+    t = _subtract_complex_real(x, 2.0 * _prim.rint(0.5 * x.real))
+    t_2 = _multiply_real_complex(_np.float64(3.141592653589793), t)
+    t_3 = _ops.subtract._subtract_complex(_ops.cos._cos_complex(_np.float64, t_2), result)
+    closed = _ops.divide._divide_c128(t_3, x)
+    return closed
+
+
+def _sinc_grad_x_c128(grad, x, result):
+    t = _ops.abs._abs_complex(x) < 0.5
+    branch = _iteration.branch(_functools.partial(_sinc_grad_x_branch1_complex, _np.float64), t, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x)
+    branch_2 = _iteration.branch(_sinc_grad_x_branch2_c128, _prim.bit_not(t), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x, result)
     return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_prim.select(t, branch[1], branch_2[1])))
 
 
@@ -226,12 +241,13 @@ def _formula_grad_x(grad, x, result):
     return grad * _own.conj(t_10)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="55064207f4b831c1")
+_op = _assembler.Definer(__name__, "elementwise", digest="4e5f411f3cfc5de5")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "sinc_*", _sinc_real, T="same")
 _op.kernel("float32 float64", "same same same -> same", "sinc_grad_x_*", _sinc_grad_x_real, T="same")
 _op.kernel("complexes", "same -> same", "sinc_*", _sinc_complex, T="real")
-_op.kernel("complexes", "same same same -> same", "sinc_grad_x_*", _sinc_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 complex64 -> complex64", "sinc_grad_x_*", _sinc_grad_x_c64)
+_op.kernel("complex128", "complex128 complex128 complex128 -> complex128", "sinc_grad_x_*", _sinc_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "sinc_*")
 _op.gradient("floats complexes", "grad x result -> x", "sinc_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

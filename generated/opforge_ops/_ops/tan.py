@@ -17,21 +17,25 @@ def _tan_complex(_T, x):
     return _prim.complex(t.imag, t.real)
 
 
-def _tan_grad_x_complex(_T, grad, x):
-    t = _ops.conj._conj(_ops._sec_squared._sec_squared_complex(_T, x))
-    return _ops.multiply._multiply_complex(grad, t)
+def _tan_grad_x_c64(grad, x):
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_ops._sec_squared._sec_squared_c64(x)))
+
+
+def _tan_grad_x_c128(grad, x):
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_ops._sec_squared._sec_squared_c128(x)))
 
 
 def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._sec_squared(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b745818d2d03f135")
+_op = _assembler.Definer(__name__, "elementwise", digest="9f8d0fedd0ebd9a7")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "tan_*", _tan_real)
 _op.kernel("float32 float64", "same same -> same", "tan_grad_x_*", _tan_grad_x_real)
 _op.kernel("complexes", "same -> same", "tan_*", _tan_complex, T="real")
-_op.kernel("complexes", "same same -> same", "tan_grad_x_*", _tan_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 -> complex64", "tan_grad_x_*", _tan_grad_x_c64)
+_op.kernel("complex128", "complex128 complex128 -> complex128", "tan_grad_x_*", _tan_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "tan_*")
 _op.gradient("floats complexes", "grad x -> x", "tan_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

@@ -61,8 +61,12 @@ def _tanh_complex(_T, x):
     return _prim.complex(_prim.copysign(size, a), _prim.select(vanishes, t_13, imag_part))
 
 
-def _tanh_grad_x_complex(_T, grad, x):
-    t = _ops.conj._conj(_ops._sech_squared._sech_squared_complex(_T, x))
+def _tanh_grad_x_c64(grad, x):
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_ops._sech_squared._sech_squared_c64(x)))
+
+
+def _tanh_grad_x_c128(grad, x):
+    t = _ops.conj._conj(_ops._sech_squared._sech_squared_c128(x))
     return _ops.multiply._multiply_complex(grad, t)
 
 
@@ -70,12 +74,13 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._sech_squared(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="7067329ca9e2478c")
+_op = _assembler.Definer(__name__, "elementwise", digest="1b83749e5910aeab")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "tanh_*", _tanh_real)
 _op.kernel("float32 float64", "same same -> same", "tanh_grad_x_*", _tanh_grad_x_real)
 _op.kernel("complexes", "same -> same", "tanh_*", _tanh_complex, T="real")
-_op.kernel("complexes", "same same -> same", "tanh_grad_x_*", _tanh_grad_x_complex, T="real")
+_op.kernel("complex64", "complex64 complex64 -> complex64", "tanh_grad_x_*", _tanh_grad_x_c64)
+_op.kernel("complex128", "complex128 complex128 -> complex128", "tanh_grad_x_*", _tanh_grad_x_c128)
 _op.signature("floats complexes", "same -> same", "tanh_*")
 _op.gradient("floats complexes", "grad x -> x", "tanh_grad_x_*", _formula_grad_x)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

@@ -38,11 +38,13 @@ OP = Op(
         "kernel": program(
             ("x", "min", "max"),
             {
-                "raised": ("if", ("query", "absent", "min"), "x", ("_at_least", "x", "min")),
-                "t": ("_at_most", "raised", "max"),
-                "t_2": ("if", ("query", "absent", "max"), "raised", "t"),
+                "t": ("query", "absent", "max"),
+                "t_2": ("_between", "x", "min", "max"),
+                "t_3": ("if", "t", ("_at_least", "x", "min"), "t_2"),
+                "t_4": ("if", "t", "x", ("_at_most", "x", "max")),
+                "t_5": ("if", ("query", "absent", "min"), "t_4", "t_3"),
             },
-            ("t_2",),
+            ("t_5",),
         ),
     },
 )

@@ -26,8 +26,8 @@ OP = Op(
         "kernel": program(
             ("x", "alpha"),
             {
-                "t": ("multiply", "alpha", ("expm1", "x")),
-                "t_2": ("if", ("less_equal", "x", 0), "t", "x"),
+                "t": ("primitive", "coherent", ("logical_not", ("less_equal", "x", 0))),
+                "t_2": ("if", "t", "x", ("multiply", "alpha", ("expm1", "x"))),
             },
             ("t_2",),
         ),

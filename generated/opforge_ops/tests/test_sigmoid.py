@@ -123,10 +123,12 @@ OP = Op(
         "backward.x": program(
             ("grad", "result", "x"),
             {
-                "t": ("conj", ("multiply", "result", ("sigmoid", ("negative", "x")))),
-                "t_2": ("multiply", "grad", "t"),
+                "a": ("real", "x"),
+                "t": ("multiply", "result", ("exp", ("negative", "x"))),
+                "t_2": ("if", ("greater", "a", 0), "t", ("subtract", 1, "result")),
+                "t_3": ("multiply", "grad", ("conj", ("multiply", "result", "t_2"))),
             },
-            ("t_2",),
+            ("t_3",),
         ),
     },
 )

@@ -45,6 +45,11 @@ def minimum(x1: Number, x2: Number) -> Number:
     return builtins.min(x1, x2)
 
 
+@takes_balls
+def between(x: Number, low: Number, high: Number) -> Number:
+    return minimum(maximum(x, low), high)
+
+
 def modf(x: Number) -> tuple[Number, Number]:
     whole = mpmath.sign(x) * mpmath.floor(abs(x))
     return x - whole, whole

@@ -4,9 +4,9 @@
 #include "divide_c128.h"
 #include "subtract_f64_c128.h"
 
-OF_INLINE of_c128 atan_slope_c128(of_c128 x, of_slow_path *slow_path)
+OF_INLINE of_c128 atan_slope_c128(of_c128 x)
 {
     const of_c128 t = of_complex_f64(-x.im, x.re);
-    const of_c128 t_2 = divide_c128(of_complex_f64(1.0, 0.0), add_f64_c128(1.0, t), slow_path);
-    return divide_c128(t_2, subtract_f64_c128(1.0, t), slow_path);
+    const of_c128 t_2 = divide_c128(of_complex_f64(1.0, 0.0), add_f64_c128(1.0, t));
+    return divide_c128(t_2, subtract_f64_c128(1.0, t));
 }

@@ -4,9 +4,9 @@
 #include "divide_c64.h"
 #include "subtract_f32_c64.h"
 
-OF_INLINE of_c64 atan_slope_c64(of_c64 x, of_slow_path *slow_path)
+OF_INLINE of_c64 atan_slope_c64(of_c64 x)
 {
     const of_c64 t = of_complex_f32(-x.im, x.re);
-    const of_c64 t_2 = divide_c64(of_complex_f32(1.0f, 0.0f), add_f32_c64(1.0f, t), slow_path);
-    return divide_c64(t_2, subtract_f32_c64(1.0f, t), slow_path);
+    const of_c64 t_2 = divide_c64(of_complex_f32(1.0f, 0.0f), add_f32_c64(1.0f, t));
+    return divide_c64(t_2, subtract_f32_c64(1.0f, t));
 }

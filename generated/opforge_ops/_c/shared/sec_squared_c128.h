@@ -6,6 +6,6 @@
 
 OF_INLINE of_c128 sec_squared_c128(of_c128 x, of_slow_path *slow_path)
 {
-    const of_c128 t = divide_c128(of_complex_f64(1.0, 0.0), cos_c128(x, slow_path), slow_path);
+    const of_c128 t = divide_c128(of_complex_f64(1.0, 0.0), cos_c128(x, slow_path));
     return square_c128(t);
 }

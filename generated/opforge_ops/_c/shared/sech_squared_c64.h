@@ -6,6 +6,6 @@
 
 OF_INLINE of_c64 sech_squared_c64(of_c64 x, of_slow_path *slow_path)
 {
-    const of_c64 t = divide_c64(of_complex_f32(1.0f, 0.0f), cosh_c64(x, slow_path), slow_path);
+    const of_c64 t = divide_c64(of_complex_f32(1.0f, 0.0f), cosh_c64(x, slow_path));
     return square_c64(t);
 }
