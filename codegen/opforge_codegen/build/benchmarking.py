@@ -43,7 +43,8 @@ def run_bench(spec: Path, options: Options) -> int:
     if options.dtype not in (None, *(known := [dtype.name for dtype in dtypes.ALL])):
         hint = one_of(str(options.dtype), known)
         raise CommandError(f"opforge: error: no dtype named '{options.dtype}'{hint}")
-    pack = scratch.checked_plan(spec, options.ops, "time").pack
+    plan = scratch.checked_plan(spec, options.ops, "time")
+    pack = plan.pack
     ops = [pack.ops[name] for name in dict.fromkeys(options.ops)]
     ops = ops or [op for op in pack.ops.values() if op.is_public and _takes(op, options.dtype)]
     if not ops:
@@ -61,7 +62,8 @@ def run_bench(spec: Path, options: Options) -> int:
         "skipped": options.skipped,
         "device": options.device,
     }
-    with scratch.built(spec) as (package, environment):
+    left_out = scratch.unneeded(plan, [op.name for op in ops])
+    with scratch.built(spec, left_out=left_out) as (package, environment):
         environment |= dict.fromkeys(_THREAD_VARIABLES, str(threads)) | _KEEPING_MEMORY
         command = [sys.executable, "-m", "opforge_testing.bench", json.dumps(request)]
         status = subprocess.call(command, cwd=package.parent, env=environment)
@@ -96,8 +98,11 @@ def _settings(ops: list[Op], options: Options) -> dict[str, object]:
     dimensions = {name for op in ops if op.core for name in op.core.names}
     given = _assignments("--param", options.parameters, "a parameter", sorted(parameters))
     lengths = _assignments("--dim", options.dimensions, "a dimension", sorted(dimensions))
-    for name, text in ((name, text) for name, text in lengths.items() if not text.isdecimal()):
-        raise CommandError(f"opforge: error: --dim: {name} must be a whole number, not '{text}'")
+    for name, text in lengths.items():
+        if not text.isdecimal():
+            raise CommandError(
+                f"opforge: error: --dim: {name} must be a whole number, not '{text}'"
+            )
     return {n: _literal(x) for n, x in given.items()} | {n: int(x) for n, x in lengths.items()}
 
 

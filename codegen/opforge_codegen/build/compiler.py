@@ -7,8 +7,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +22,6 @@ from opforge_codegen.targets.c import toolchain
 _OBJECTS = f"{writer.UNSHIPPED}/opforge-objects"
 _EXTENSION = f"_kernels{sysconfig.get_config_var('EXT_SUFFIX')}"
 _PYTHON_ONLY = "_python_only"  # the runtime looks for this file
-_SECONDS_BETWEEN_REPORTS = 1.0
 
 
 @dataclass(frozen=True)
@@ -41,10 +39,12 @@ def build(
     force: bool = False,
     native: bool = False,
     shared_objects: Path | None = None,
+    left_out: Mapping[str, str] | None = None,
 ) -> Path:
     """Generate and compile the pack; return its folder within `directory`.
 
     Builds in any directories may share a folder of object files, which none of them clears.
+    `left_out` has the digest of each op that is not to be compiled.
     """
     generation = Generation(open_pack_spec(spec), directory)
     compiler = None if no_c else _find_compiler()
@@ -58,10 +58,23 @@ def build(
             (package / _PYTHON_ONLY).touch()
         else:
             sources = [package / name for name in generation.record.digests if name.endswith(".c")]
+            if left_out:
+                sources = [path for path in sources if path.stem not in left_out]
+                sources.append(_write_empty_tables(package, left_out))
             objects = (shared_objects or package / _OBJECTS).resolve()
             _compile(compiler, package.resolve(), _plan_jobs(compiler, objects, sources, targets))
             (package / _PYTHON_ONLY).unlink(missing_ok=True)
     return package
+
+
+def _write_empty_tables(package: Path, digests: Mapping[str, str]) -> Path:
+    """The module lists every op, so each needs a table. With an empty one, an op still works."""
+    from opforge_codegen.outputs.rendering import fill  # slow to import, and seldom needed
+
+    path = package / writer.UNSHIPPED / "_c" / "uncompiled.c"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(fill("uncompiled.c.j2", digests=digests), encoding="utf-8")
+    return path
 
 
 def _find_compiler() -> list[str]:
@@ -128,15 +141,12 @@ def _produce(job: _Job) -> _Job:
 
 
 def _run_all(jobs: list[_Job]) -> None:
-    reported = time.monotonic()
     pool = ThreadPoolExecutor(usable_cores())
     try:
         futures = [pool.submit(_produce, job) for job in jobs]
         for count, future in enumerate(as_completed(futures), 1):
             label = future.result().label
-            if time.monotonic() - reported >= _SECONDS_BETWEEN_REPORTS or count == len(jobs):
-                print(f"[{count}/{len(jobs)}] compiled {label}", file=sys.stderr, flush=True)
-                reported = time.monotonic()
+            print(f"[{count}/{len(jobs)}] compiled {label}", file=sys.stderr, flush=True)
     finally:
         pool.shutdown(cancel_futures=True)
 
