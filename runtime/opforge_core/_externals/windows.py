@@ -1,6 +1,7 @@
 """The sums of short rows, which pooling needs. They have a form on tensors, for any device."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,3 +21,6 @@ def row_sums(x: npt.NDArray[Any]) -> Any:
 def row_sums_tensor(x: Tensor) -> Tensor:
     totals: Tensor = core_op("sum")(x.data, -1)
     return totals
+
+
+ON_TENSORS: dict[Callable[..., Any], Callable[..., Tensor]] = {row_sums: row_sums_tensor}

@@ -1,7 +1,7 @@
 numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true)
 
 core_sources = files('core.c', 'module.c', 'switch.c', 'faces/torch.c')
-foreach folder : ['tensor', 'loops', 'indexing', 'routines', 'dispatch', 'autograd', 'xla']
+foreach folder : ['tensor', 'loops', 'indexing', 'routines', 'images', 'dispatch', 'autograd', 'xla']
   subdir(folder)
 endforeach
 

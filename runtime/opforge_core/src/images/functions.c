@@ -1,0 +1,5 @@
+#include "core.h"
+
+PyMethodDef images_functions[] = {
+    {0},
+};
