@@ -19,6 +19,7 @@ from opforge_core._generators import Generator, as_int64, default_generator
 
 Size = int | tuple[int, ...] | list[int]
 
+_SEQUENCES = (tuple, list)
 _limits = cache(limits_of)  # the real dtype, eps, and more
 
 
@@ -60,11 +61,13 @@ class _Draw:
         generator: Generator | None,
         requires_grad: bool,
     ) -> None:
-        lengths = size if isinstance(size, tuple | list) else (size,)
-        self.shape = tuple([_integer(function, "size", length) for length in lengths])
-        if min(self.shape, default=0) < 0:
+        lengths = size if isinstance(size, _SEQUENCES) else (size,)
+        self.shape = tuple(
+            [n if type(n) is int else _integer(function, "size", n) for n in lengths]
+        )
+        if self.shape and min(self.shape) < 0:
             raise ValueError(f"{function}: the size {self.shape} has a negative length")
-        if not isinstance(generator, Generator | None):
+        if generator is not None and not isinstance(generator, Generator):
             kind = f"{type(generator).__module__}.{type(generator).__name__}"
             raise TypeError(f"{function}: 'generator' must be an opforge.Generator, not {kind}")
         model = (
@@ -82,21 +85,23 @@ class _Draw:
 
     def result(self, row: Callable[[Tensor], Tensor]) -> Tensor:
         """`row` makes the elements from a key, on the key's device."""
-        key = np.int64(0 if self.device == "meta" else self._generator.next_key())
+        key = np.array(0 if self.device == "meta" else self._generator.next_key(), np.int64)
 
         def made_on(device: str) -> Tensor:
-            made = asarray(row(asarray(key, device=device)), self.dtype, device=device)
-            return made if made.shape == self.shape else made.reshape(self.shape).data
+            made = row(_placed(key, device))
+            if made.dtype != self.dtype or made.device != device:
+                made = asarray(made, self.dtype, device=device)
+            return made if made.shape == self.shape else ops.reshape(made, self.shape).data
 
         try:
             made = made_on(self.device)
         except UnsupportedError:  # a plug-in that lacks an op or the dtype gets the same bits
             made = made_on("cpu").to_device(self.device)
-        return made.requires_grad_(self._requires_grad)
+        return made if self._requires_grad is False else made.requires_grad_(self._requires_grad)
 
     def floats(self, op: str, setting: float) -> Tensor:
         """The parts of a complex number have neighbouring positions."""
-        number = _limits(working_dtype(self.dtype))[0].type(setting)
+        number = np.array(setting, _limits(working_dtype(self.dtype))[0])
 
         def row(key: Tensor) -> Tensor:
             if kind_of(self.dtype) != "c":
@@ -107,8 +112,12 @@ class _Draw:
         return self.result(row)
 
 
-def _row(op: str, key: Tensor, count: int, *operands: np.generic) -> Tensor:
-    made: Tensor = builtin_op(op)(key, *[asarray(x, device=key.device) for x in operands], count)
+def _placed(number: npt.NDArray[Any], device: str) -> Tensor:
+    return _C.from_array(number, device) if device == "cpu" else asarray(number, device=device)
+
+
+def _row(op: str, key: Tensor, count: int, *operands: npt.NDArray[Any]) -> Tensor:
+    made: Tensor = builtin_op(op)(key, *[_placed(x, key.device) for x in operands], count)
     return made
 
 
@@ -143,7 +152,7 @@ def randn(
     """Normal numbers of mean 0 and variance 1, which the parts of a complex one share."""
     draw = _Draw("randn", _size("randn", lengths, size), dtype, device, generator, requires_grad)
     draw.require("fc", "floating or complex")
-    op = "_randn" if _limits(working_dtype(draw.dtype))[0] == "float64" else "_narrow_randn"
+    op = "_randn" if _limits(working_dtype(draw.dtype))[0].itemsize == 8 else "_narrow_randn"
     return draw.floats(op, math.sqrt(0.5) if kind_of(draw.dtype) == "c" else 1.0)
 
 
@@ -224,7 +233,7 @@ def randint(
     draw = _Draw("randint", size, dtype, device, generator, requires_grad)
     draw.require("biuf", "real")
     _require_held("randint", first, end - 1, draw.dtype)
-    ends = [np.int64(as_int64(each)) for each in (first, end - first)]
+    ends = [np.array(as_int64(each), np.int64) for each in (first, end - first)]
     op = "_narrow_randint" if end - first <= 2**32 else "_randint"
     return draw.result(lambda key: _row(op, key, draw.count, *ends))
 

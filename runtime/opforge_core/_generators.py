@@ -93,11 +93,14 @@ class Generator:
         return self._set(*np.frombuffer(_C.to_array(new_state).tobytes(), _STATE).tolist())
 
     def _key(self, calls: int) -> int:
-        key: int = core_op("random_bits")(*map(as_int64, self._advance(calls))).item()
+        seed, count = self._advance(calls)
+        key: int = _C.to_array(core_op("random_bits")(as_int64(seed), as_int64(count))).item()
         return key
 
     def next_key(self) -> int:
         """The key of the next random call, for an op's `key=`. It counts as that call."""
+        if not _watchers.get():
+            return self._key(1)
         watchers = [watcher for watcher in _watchers.get() if watcher.is_open]
         replay = next((watcher for watcher in watchers if isinstance(watcher, _Replay)), None)
         key = replay.next_key(self) if replay else self._key(1)

@@ -216,3 +216,11 @@ def test_dask_on_a_local_cluster(shrink, soft_threshold, monkeypatch):
         distributed.Client(cluster),
     ):
         assert_array_equal(lazy.compute(), builtins.log1p(soft_threshold(z, 0.5)))
+
+
+def test_a_parameter_by_keyword_is_refused_with_the_call_to_write():
+    from opforge_ops.numpy import leaky_relu
+
+    with pytest.raises(TypeError, match=r"by position.*write leaky_relu\(x, negative_slope\)"):
+        leaky_relu(np.ones(2), negative_slope=0.5)
+    assert leaky_relu(-np.ones(2), 0.5, dtype="float32").tolist() == [-0.5, -0.5]

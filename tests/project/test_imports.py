@@ -11,7 +11,7 @@ import opforge as of
 NEVER_LOADS = {
     "opforge": {"opforge_testing", "jinja2", "yaml", "mpmath", "pytest", "torch", "ml_dtypes"},
     "opforge_ops": {"opforge_core._dispatch.fused", "opforge_core._devices.gpu"},
-    "opforge_core": set(),
+    "opforge_core": {"opforge_core._callbacks", "opforge_core._shapes"},
     "opforge_codegen.cli": {"opforge_core", "numpy"},
 }
 

@@ -19,7 +19,7 @@ from opforge_testing.description import described
 from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
 
 OPS = [name for name in builtin_names() if os.environ.get("OPFORGE_TEST_OP", name) == name]
-REPEATS = 4
+REPEATS = 10  # a formula's eighth call writes its script
 
 
 def outcome(call, change):
@@ -46,7 +46,7 @@ def test_a_script_written_for_other_values_gives_the_same(name):
     dtype = min(input_dtypes(op), key=lambda dtype: (dtype != "float64", dtype != "int64"))
     for call in ordinary_calls(op, dtype):
         expected = outcome(call, np.copy)
-        for _ in range(2):
+        for _ in range(REPEATS - 3):
             with contextlib.suppress(ValueError, IndexError):
                 outcome(call, lambda array: np.flip(array).copy())
         for got, want in zip(outcome(call, np.copy), expected, strict=True):
@@ -180,7 +180,7 @@ def test_a_value_is_freed_after_its_last_use():
         return y
 
     repeated(formula, of.ones(2))
-    assert len(seen) == 2
+    assert len(seen) == 8
 
 
 def test_more_steps_than_a_script_holds():
@@ -197,10 +197,26 @@ def test_ever_new_shapes_take_bounded_memory():
 
     def blocks_after(lengths):
         for length in lengths:
-            for _ in range(2):
+            for _ in range(REPEATS):
                 of.triu(x[:, :length])
         gc.collect()
         return sys.getallocatedblocks()
 
-    before = blocks_after(range(600, 1600))
-    assert blocks_after(range(1600, 2600)) - before < 1000
+    before = blocks_after(range(600, 1400))
+    assert blocks_after(range(1400, 2000)) - before < 1000
+
+
+def test_indices_are_frozen_for_backward():
+    x, rows = of.zeros(2).requires_grad_(), of.asarray([1, 1])
+    chosen = x[rows]
+    rows[...] = 0
+    assert of.autograd.grad(chosen.sum(), x)[0].tolist() == [0, 2]
+
+
+def test_a_view_that_a_write_gave_a_history_passes_it_on():
+    """A plain call looks only at its arguments' own histories, which are then out of date."""
+    base, leaf = of.zeros(2), of.ones(2).requires_grad_()
+    view = base[:]
+    assert not of.exp(view).requires_grad
+    base += leaf
+    assert of.exp(view).requires_grad

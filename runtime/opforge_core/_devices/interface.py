@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +11,8 @@ import numpy as np
 import numpy.typing as npt
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from opforge_core._devices.gpu.schedule import Schedule
 
 DType = np.dtype[Any]
@@ -101,7 +102,7 @@ class GPUBackend(Backend):
 
     @abstractmethod
     def compile(
-        self, header: str, source: str, names: Sequence[str], folder: Path | None
+        self, header: str, source: str, names: Sequence[str], folder: "Path | None"
     ) -> Mapping[str, Any]:
         """The named kernels of the source, which follows the header. A name stands for all of its
         kernel's code. `folder` is a pack's, where it may have been compiled ahead of time."""
@@ -118,7 +119,7 @@ class GPUBackend(Backend):
         """Start a kernel, whose parameters are the buffers and then the table."""
 
     @classmethod
-    def usual_kernels(cls, op: str, package: Path | None = None) -> tuple[str, Mapping[str, str]]:
+    def usual_kernels(cls, op: str, package: "Path | None" = None) -> tuple[str, Mapping[str, str]]:
         """For compiling ahead of time: the header, and the source of each kernel by its name.
 
         The op is a built-in one, or that of the pack in this folder. No hardware is needed.

@@ -5,12 +5,14 @@ import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opforge_core._devices.interface import Library
 from opforge_core._dtypes import DType, read_dtype
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 Names = tuple[str, ...]  # of dtypes
 CASTS = "__casts"  # a registration has them as if they were an op's
@@ -60,7 +62,7 @@ class OpLibrary(Library):
     loops: Mapping[str, Loop]
     tables: Mapping[str, Any]
     held: frozenset[str]  # the device's dtypes
-    folder: Path | None  # of a pack's, where code that was compiled ahead of time may lie
+    folder: "Path | None"  # of a pack's, where code that was compiled ahead of time may lie
 
 
 def registered_library(registration: ModuleType, op: str, held: Collection[str]) -> OpLibrary:
@@ -68,22 +70,24 @@ def registered_library(registration: ModuleType, op: str, held: Collection[str])
     return _library(vars(module), held, None)
 
 
-def source_in(package: Path, op: str) -> Path:
+def source_in(package: "Path", op: str) -> "Path":
     return package / "_devices" / f"{op}.py"
 
 
-def source_of_pack(pack: str, op: str) -> Path:
+def source_of_pack(pack: str, op: str) -> "Path":
+    from pathlib import Path  # slow to import
+
     return source_in(Path(sys.modules[pack].__path__[0]), op)
 
 
-def library_of_pack(path: Path, held: Collection[str]) -> OpLibrary:
+def library_of_pack(path: "Path", held: Collection[str]) -> OpLibrary:
     """It isn't imported, which would hide any op of the folder's name."""
     tables: dict[str, Any] = {}
     exec(compile(path.read_bytes(), path, "exec"), tables)
     return _library(tables, held, path.parent)
 
 
-def _library(tables: Mapping[str, Any], held: Collection[str], folder: Path | None) -> OpLibrary:
+def _library(tables: Mapping[str, Any], held: Collection[str], folder: "Path | None") -> OpLibrary:
     """Without the kernels of dtypes that the hardware lacks, which wouldn't compile."""
     entries, traits = {}, tables.get("TRAITS", {})  # which opforge 0.1.0 didn't write
     lacking = () if "float64" in held else tables.get("FLOAT64_KERNELS", "").split()

@@ -8,17 +8,21 @@ from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
 from opforge_core._generators import default_generator
 from opforge_core._tables import Function
+from opforge_core._tensor.lists import TensorList
+
+
+def _device_of(arguments: tuple[Any, ...]) -> str | None:
+    for each in arguments:
+        if isinstance(each, Tensor | TensorList):
+            return str(each.device)
+    return None
 
 
 def run_with_key(body: Function, place: int, device_place: int | None, *arguments: Any) -> Any:
     """The device is that of the tensor arguments, or else the setting at `device_place`."""
     key = arguments[place]
     if key is None:
-        leaves = (
-            item for each in arguments for item in (each if isinstance(each, tuple) else [each])
-        )
-        devices = (item.device for item in leaves if isinstance(item, Tensor))
-        device = next(devices) if device_place is None else arguments[device_place]
+        device = _device_of(arguments) if device_place is None else arguments[device_place]
         drawn = 0 if device == "meta" else default_generator.next_key()
         key = core_op("full")((), drawn, np.int64, device)
     elif key.shape == (2,):

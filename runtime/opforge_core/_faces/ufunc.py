@@ -48,12 +48,24 @@ class _NumpyFace(Face):
         if _is_ufunc(op):
             is_taken = self.pack.__name__ != BUILTIN_PACK and _is_well_known(path)
             function: Any = _ufunc(op, self._prefix + path if is_taken else path)
+            if op._definition.facts.kind == "elementwise":
+                _C.explain_keywords(function, partial(_refuse_inputs_by_name, op))
         else:
             function = array_function(op)
         # Before NumPy 2.2 a ufunc takes no attributes, and pickle searches the loaded modules.
         with suppress(AttributeError):
             function.__module__, function.__qualname__ = self.module.__name__, path
         return function
+
+
+def _refuse_inputs_by_name(op: _C.Op, keywords: tuple[str, ...]) -> None:
+    """NumPy would say only that there are too few positional arguments."""
+    names = [parameter.name for parameter in op._definition.parameters]
+    if given := [keyword for keyword in keywords if keyword in names]:
+        raise TypeError(
+            f"{op.__name__}: a ufunc takes '{given[0]}' by position, not by keyword; "
+            f"write {op.__name__}({', '.join(names)})"
+        )
 
 
 def _is_well_known(name: str) -> bool:

@@ -1,4 +1,7 @@
-"""The view primitives: new shapes and strides over the same storage, on any device."""
+"""The view primitives: new shapes and strides over the same storage, on any device.
+
+Shape functions are imported where they are used, so that `import opforge` stays quick.
+"""
 
 import math
 from functools import lru_cache
@@ -7,9 +10,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from opforge_core import _C, _shapes
+from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._shapes.windows import sliding
 
 Dims = tuple[int, ...]
 
@@ -38,13 +40,17 @@ def broadcast(x: Tensor, shape: Dims) -> Tensor:
 
 
 def diagonal(x: Tensor, offset: int) -> Tensor:
-    (*batch, rows, columns), (*steps, down, across) = _shapes.matrix(x.shape), x.strides
+    from opforge_core._shapes.matrices import matrix
+
+    (*batch, rows, columns), (*steps, down, across) = matrix(x.shape), x.strides
     length = max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
     start = (offset * across if offset > 0 else -offset * down) if length else 0
     return _C.strided(x, (*batch, length), (*steps, down + across), x._offset + start)
 
 
 def windows(x: Tensor, sizes: Any, axes: Any, steps: Any, dilations: Any) -> Tensor:
+    from opforge_core._shapes.windows import sliding
+
     shape, strides = list(x.shape), list(x.strides)
     found = sliding(x.shape, sizes, axes, steps, dilations)
     for window in found:
@@ -65,20 +71,20 @@ def arrays_in(key: tuple[Any, ...]) -> list[npt.NDArray[Any]]:
 
 def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     """A view, or a copy if the key holds arrays."""
-    view = _C.index(x, key)
-    return _gathered(x, key) if view is NotImplemented else view
+    chosen = _C.index(x, key)
+    return _gathered(x, key) if chosen is NotImplemented else chosen
 
 
 def _gathered(x: Tensor, key: tuple[Any, ...]) -> Tensor:
+    """On `meta` or a plug-in."""
     if (device := x.device) == "meta":
-        return _C.empty(_shapes.indexed(x.shape, key), x.dtype, device)
+        from opforge_core._shapes.keys import indexed
+
+        return _C.empty(indexed(x.shape, key), x.dtype, device)
     for item in key:
         if type(item) is np.ndarray and item.dtype.metadata == {"device": "meta"}:
             raise ValueError(f"a tensor on {device!r} can't be indexed with one on 'meta'")
-    array = _C.to_array(x)
-    chosen = np.asarray(array[key])
-    is_shared = chosen.base is not None and np.may_share_memory(chosen, array)
-    return _C.from_array(chosen.copy() if is_shared else chosen, device)
+    return _C.from_array(_C.gather(_C.to_array(x), key), device)
 
 
 def along(x: Tensor, axis: int, part: slice) -> Tensor:

@@ -2,6 +2,7 @@
 #define CORE_IMPORTS_NUMPY
 #include "autograd/graph.h"
 #include "faces/torch.h"
+#include "indexing/selection.h"
 #include "loops/contraction.h"
 #include "loops/core_loops.h"
 #include "loops/fma.h"
@@ -65,10 +66,17 @@ static PyObject *py_index(PyObject *Py_UNUSED(module), PyObject *const *args, Py
 {
     if (count != 2 || !is_tensor(args[0]) || !PyTuple_Check(args[1]))
         return PyErr_Format(PyExc_TypeError, "expected a tensor and a tuple");
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args[1]); i++)
-        if (PyArray_CheckExact(PyTuple_GET_ITEM(args[1], i)))
-            Py_RETURN_NOTIMPLEMENTED;
-    return (PyObject *)tensor_index((Tensor *)args[0], args[1]);
+    bool has_arrays = false, on_host = device_of((Tensor *)args[0]) < DEVICE_META;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args[1]); i++) {
+        PyObject *item = PyTuple_GET_ITEM(args[1], i);
+        if (!PyArray_CheckExact(item))
+            continue;
+        has_arrays = true;
+        on_host &= !PyDataType_METADATA(PyArray_DESCR((PyArrayObject *)item)); /* the mark of meta */
+    }
+    if (!has_arrays)
+        return (PyObject *)tensor_index((Tensor *)args[0], args[1]);
+    return on_host ? gather_by_key(args[0], args[1]) : Py_NewRef(Py_NotImplemented);
 }
 
 static PyObject *py_copy_into(PyObject *Py_UNUSED(module), PyObject *args)
@@ -220,6 +228,7 @@ static PyMethodDef functions[] = {
     {"run_backward", py_run_backward, METH_VARARGS, NULL},
     {"accumulate_grads", py_accumulate_grads, METH_VARARGS, NULL},
     {"thread_limit", py_thread_limit, METH_VARARGS, NULL},
+    {"explain_keywords", py_explain_keywords, METH_VARARGS, NULL},
     {"make_ufunc", py_make_ufunc, METH_VARARGS, NULL},
     {"add_ufunc_loop", py_add_ufunc_loop, METH_VARARGS, NULL},
     {"make_callback_ufunc", py_make_callback_ufunc, METH_VARARGS, NULL},

@@ -174,11 +174,44 @@ static PyObject *intercept(const Call *call)
     return result;
 }
 
+/* The usual call needs no binding, promotion, broadcasting or history: its arguments are tensors
+   on cpu, all of one shape and of one real dtype. Gives NULL for any other. */
+static const Signature *plain_signature(const Op *op, PyObject *const *args, Py_ssize_t count)
+{
+    if (count != op->parameter_count || traces)
+        return NULL;
+    const Tensor *first = (Tensor *)args[0];
+    for (Py_ssize_t i = 0; i < count; i++) {
+        const Tensor *tensor = (Tensor *)args[i];
+        if (!Py_IS_TYPE(args[i], TensorType) || tensor->edge.node || (tensor->family && tensor->family->edge.node) ||
+            device_of(tensor) != DEVICE_CPU || (i && !same_description(tensor, first)))
+            return NULL;
+    }
+    DType dtype = first->dtype;
+    bool is_usual = !is_complex(dtype) && op->compute_dtype[dtype] == dtype;
+    return is_usual && op->signatures[dtype] && op->signatures[dtype]->kernels[STAGE_MAIN] ? op->signatures[dtype]
+                                                                                           : NULL;
+}
+
+static PyObject *apply_plainly(const Signature *signature, PyObject *const *args, Py_ssize_t count)
+{
+    Tensor *operands[MAX_ARGUMENTS + 1];
+    for (Py_ssize_t i = 0; i < count; i++)
+        operands[i] = (Tensor *)args[i];
+    Tensor *result = operands[count] = tensor_empty_like(operands[0], signature->results[0]);
+    if (result && launch(signature->kernels[STAGE_MAIN], operands) < 0)
+        Py_CLEAR(result);
+    return (PyObject *)result;
+}
+
 static PyObject *dispatch(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
                           PyObject *out)
 {
     if (op_ready(op) < 0)
         return NULL;
+    const Signature *plain = op->is_plain && !keywords && !out ? plain_signature(op, args, count) : NULL;
+    if (plain)
+        return apply_plainly(plain, args, count);
     Call call;
     start_call(&call, op, out);
     PyObject *result = NULL;
@@ -200,6 +233,9 @@ PyObject *op_apply(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *ou
 
 PyObject *op_apply_each(Op *op, PyObject *const *values)
 {
+    const Signature *plain = op->is_plain ? plain_signature(op, values, op->parameter_count) : NULL;
+    if (plain)
+        return apply_plainly(plain, values, op->parameter_count);
     Call call;
     start_call(&call, op, NULL);
     PyObject *result = bind_items(&call, values) == 0 ? carry_out(&call) : NULL;

@@ -1,7 +1,8 @@
 #include "dispatch/memo.h"
 
-/* A tuple's tag is its length. */
-enum { TAG_INT = -1, TAG_FLOAT = -2, TAG_SLICE = -3, TAG_TEXT = -4, TAG_LIST = -5, TAG_LASTING = -6, TAG_TENSOR = -7 };
+/* The first word of a value. A tuple's is its length, and a small int's is below all of these. */
+enum { TAG_NONE = -1, TAG_INT = -2, TAG_FLOAT = -3, TAG_SLICE = -4, TAG_TEXT = -5, TAG_LIST = -6,
+       TAG_LASTING = -7, TAG_TENSOR = -8 };
 
 static void spoil(Key *key) { key->length = KEY_WORDS + 1; }
 
@@ -44,7 +45,7 @@ static void add_text(Key *key, PyObject *text)
 /* Such an object is never freed, so its address describes it. */
 static bool is_lasting(PyObject *value)
 {
-    if (value == Py_None || value == Py_Ellipsis || PyBool_Check(value))
+    if (value == Py_Ellipsis || PyBool_Check(value))
         return true;
     for (int dtype = 0; dtype < DT_COUNT; dtype++)
         if (value == (PyObject *)dtype_descr[dtype])
@@ -52,28 +53,47 @@ static bool is_lasting(PyObject *value)
     return false;
 }
 
+static inline void add_item(Key *key, PyObject *value)
+{
+    if (value == Py_None)
+        key_add_word(key, TAG_NONE);
+    else if (key_is_valid(key)) /* which bounds the depth */
+        key_add_value(key, value);
+}
+
 static void add_items(Key *key, PyObject *sequence)
 {
     key_add_word(key, Py_SIZE(sequence));
     for (Py_ssize_t i = 0; i < Py_SIZE(sequence) && key_is_valid(key); i++)
-        key_add_value(key, PySequence_Fast_ITEMS(sequence)[i]);
+        add_item(key, PySequence_Fast_ITEMS(sequence)[i]);
+}
+
+static void add_integer(Key *key, PyObject *integer)
+{
+    int overflow;
+    int64_t number = PyLong_AsLongLongAndOverflow(integer, &overflow);
+    if (overflow)
+        spoil(key);
+    else if (number == (int32_t)number)
+        key_add_word(key, INT64_MIN + (uint32_t)number);
+    else
+        add_pair(key, TAG_INT, number);
 }
 
 void key_add_value(Key *key, PyObject *value)
 {
-    if (PyLong_CheckExact(value)) {
-        int overflow;
-        add_pair(key, TAG_INT, PyLong_AsLongLongAndOverflow(value, &overflow));
-        if (overflow)
-            spoil(key);
+    if (value == Py_None) {
+        key_add_word(key, TAG_NONE);
+    } else if (PyLong_CheckExact(value)) {
+        add_integer(key, value);
     } else if (PyTuple_Check(value)) {
         add_items(key, value);
     } else if (PySlice_Check(value)) {
         const PySliceObject *slice = (PySliceObject *)value;
-        PyObject *parts[] = {slice->start, slice->stop, slice->step};
         key_add_word(key, TAG_SLICE);
-        for (int i = 0; i < 3 && key_is_valid(key); i++)
-            key_add_value(key, parts[i]);
+        add_item(key, slice->start);
+        add_item(key, slice->stop);
+        add_item(key, slice->step);
     } else if (PyFloat_CheckExact(value)) {
         int64_t bits;
         memcpy(&bits, &((PyFloatObject *)value)->ob_fval, sizeof bits);
@@ -103,7 +123,10 @@ void key_add_setting(Key *key, PyObject *value)
 
 static bool has_words(const Key *key, int length, const int64_t *words)
 {
-    return key->length == length && memcmp(key->words, words, (size_t)length * sizeof *words) == 0;
+    bool is_same = key->length == length;
+    for (int i = 0; is_same && i < length; i++)
+        is_same = key->words[i] == words[i];
+    return is_same;
 }
 
 bool keys_are_equal(const Key *a, const Key *b) { return key_is_valid(b) && has_words(a, b->length, b->words); }
@@ -117,50 +140,64 @@ typedef struct {
     int64_t words[];
 } Entry;
 
+typedef struct {
+    uint32_t hash;
+    int count;
+} Miss;
+
 /* Both are in order of age, the newest first. */
 typedef struct {
     Entry *entries[WAYS];
-    uint64_t missed[WAYS]; /* hashes */
+    Miss misses[WAYS];
 } Set;
 
 struct Memo {
     Set sets[1 << SET_BITS];
 };
 
-static size_t set_of(const Key *key)
+static uint64_t hash_of(const Key *key)
 {
-    return (size_t)((key->hash ^ key->hash >> 29) * 0xBF58476D1CE4E5B9u >> (64 - SET_BITS));
+    uint64_t hash = 0;
+    for (int i = 0; i < key->length; i++)
+        hash = (hash << 7 | hash >> 57) + (uint64_t)key->words[i] * 0x9E3779B97F4A7C15u;
+    return (hash ^ hash >> 29) * 0xBF58476D1CE4E5B9u;
 }
+
+static size_t set_of(uint64_t hash) { return (size_t)(hash >> (64 - SET_BITS)); }
 
 PyObject *memo_find(const Memo *memo, const Key *key)
 {
-    if (!memo)
+    if (!memo || !key_is_valid(key))
         return NULL;
-    Entry *const *entries = memo->sets[set_of(key)].entries;
+    uint64_t hash = hash_of(key);
+    Entry *const *entries = memo->sets[set_of(hash)].entries;
     for (int i = 0; i < WAYS && entries[i]; i++)
-        if (entries[i]->hash == key->hash && has_words(key, entries[i]->length, entries[i]->words))
+        if (entries[i]->hash == hash && has_words(key, entries[i]->length, entries[i]->words))
             return Py_NewRef(entries[i]->answer);
     return NULL;
 }
 
-static Set *writable_set(Memo **memo, const Key *key)
+static Set *writable_set(Memo **memo, const Key *key, uint64_t *hash)
 {
     if (!key_is_valid(key) || (!*memo && !(*memo = PyMem_Calloc(1, sizeof(Memo)))))
         return NULL;
-    return &(*memo)->sets[set_of(key)];
+    return &(*memo)->sets[set_of(*hash = hash_of(key))];
 }
 
-bool memo_is_repeat(Memo **memo, const Key *key)
+int memo_count_miss(Memo **memo, const Key *key)
 {
-    Set *set = writable_set(memo, key);
+    uint64_t hash = 0;
+    Set *set = writable_set(memo, key, &hash);
     if (!set)
-        return false;
-    for (int i = 0; i < WAYS; i++)
-        if (set->missed[i] == key->hash)
-            return true;
-    memmove(set->missed + 1, set->missed, (WAYS - 1) * sizeof *set->missed);
-    set->missed[0] = key->hash;
-    return false;
+        return 0;
+    int found = 0;
+    while (found < WAYS - 1 && set->misses[found].hash != (uint32_t)hash)
+        found++;
+    int before = set->misses[found].hash == (uint32_t)hash ? set->misses[found].count : 0;
+    for (; found; found--)
+        set->misses[found] = set->misses[found - 1];
+    set->misses[0] = (Miss){(uint32_t)hash, before + (before < INT_MAX)};
+    return set->misses[0].count;
 }
 
 static void free_entry(Entry *entry)
@@ -172,15 +209,19 @@ static void free_entry(Entry *entry)
 
 void memo_keep(Memo **memo, const Key *key, PyObject *answer)
 {
-    Set *set = writable_set(memo, key);
+    uint64_t hash = 0;
+    Set *set = writable_set(memo, key, &hash);
     size_t bytes = (size_t)key->length * sizeof *key->words;
     Entry *entry = set ? PyMem_Malloc(sizeof(Entry) + bytes) : NULL;
     if (!entry)
         return;
-    entry->hash = key->hash;
+    entry->hash = hash;
     entry->answer = Py_NewRef(answer);
     entry->length = key->length;
     memcpy(entry->words, key->words, bytes);
+    for (int i = 0; i < WAYS; i++)
+        if (set->misses[i].hash == (uint32_t)hash)
+            set->misses[i].count = 0;
     Entry *oldest = set->entries[WAYS - 1];
     memmove(set->entries + 1, set->entries, (WAYS - 1) * sizeof *set->entries);
     set->entries[0] = entry;

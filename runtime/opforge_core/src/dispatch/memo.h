@@ -11,7 +11,6 @@ enum { KEY_WORDS = 192, KEY_TENSORS = 32 };
 typedef struct {
     int length; /* above KEY_WORDS if something had no description, or too long a one */
     int tensor_count;
-    uint64_t hash;
     Tensor *tensors[KEY_TENSORS]; /* borrowed, in the order in which they were described */
     int64_t words[KEY_WORDS];
 } Key;
@@ -21,15 +20,14 @@ static inline bool key_is_valid(const Key *key) { return key->length <= KEY_WORD
 static inline void key_add_word(Key *key, int64_t word)
 {
     if (key->length < KEY_WORDS)
-        key->words[key->length] = word;
-    key->length += key_is_valid(key);
-    key->hash = (key->hash << 7 | key->hash >> 57) + (uint64_t)word * 0x9E3779B97F4A7C15u;
+        key->words[key->length++] = word;
+    else
+        key->length = KEY_WORDS + 1;
 }
 
 static inline void key_start(Key *key, int64_t word)
 {
     key->length = key->tensor_count = 0;
-    key->hash = 0;
     key_add_word(key, word);
 }
 
@@ -46,8 +44,9 @@ typedef struct Memo Memo;
 
 /* A new reference, or NULL with no error set. */
 PyObject *memo_find(const Memo *memo, const Key *key);
-/* Whether this was asked a short while ago. What is costly to keep can wait for that. */
-bool memo_is_repeat(Memo **memo, const Key *key);
+/* Notes a question that had no answer, and gives how often it has come lately. What is costly to
+   keep can wait until that is likely to repay it. */
+int memo_count_miss(Memo **memo, const Key *key);
 /* It keeps nothing if memory is short. */
 void memo_keep(Memo **memo, const Key *key, PyObject *answer);
 int memo_traverse(const Memo *memo, visitproc visit, void *arg);

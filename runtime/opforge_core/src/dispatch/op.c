@@ -156,6 +156,9 @@ static int read_definition(Op *op, PyObject *definition)
     op->keeps_halves = keeps_halves;
     op->length = or_null(op->length);
     op->requires = or_null(op->requires);
+    op->is_plain = kind == KIND_ELEMENTWISE && op->result_count == 1 && op->parameter_count && !op->requires;
+    for (int i = 0; i < op->parameter_count; i++)
+        op->is_plain &= op->parameters[i].role <= ROLE_REAL && op->parameters[i].form == FORM_SINGLE;
     int keywords = 0;
     for (int i = 0; i < op->parameter_count; i++)
         keywords += is_keyword(&op->parameters[i]);

@@ -63,6 +63,7 @@ typedef struct {
     int parameter_count, operand_count, tensor_count, setting_count, result_count;
     int public_count; /* the parameters before the hidden flags */
     bool has_out, compares_order, fills_settings, keeps_halves;
+    bool is_plain;     /* elementwise, with one result, and only tensors that share a dtype */
     bool count_varies; /* some parameter is optional, or a list */
     int variadic;      /* the position of the parameter that takes the rest; -1 if none */
     Parameter parameters[MAX_ARGUMENTS];

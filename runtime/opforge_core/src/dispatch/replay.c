@@ -1,8 +1,11 @@
-/* A formula that needs no Python once it has met the same shapes and settings twice: the calls of
-   ops that it made are then made again from a script. _dispatch/scripts.py writes that. */
+/* A formula that needs no Python once it has met the same shapes and settings a few times: the
+   calls of ops that it made are made again from a script. _dispatch/scripts.py writes that. */
 #include "autograd/graph.h"
 
-enum { MAX_REGISTERS = 256 };
+enum {
+    MAX_REGISTERS = 256,
+    CALLS_BEFORE_SCRIPT = 8, /* writing one costs about what this many replays save */
+};
 enum { SCRIPT_STEPS, SCRIPT_CONSTANTS, SCRIPT_RESULT };
 enum { STEP_OP, STEP_PLACES, STEP_RESULTS, STEP_LAST_USES };
 
@@ -118,7 +121,7 @@ static PyObject *replayed_call(PyObject *object, PyObject *const *args, size_t n
     if (keywords || is_intercepting() || !describe_arguments(args, count, &key))
         return PyObject_Vectorcall(self->formula, args, nargsf, keywords);
     PyObject *script = memo_find(self->scripts, &key), *result;
-    if (!script && memo_is_repeat(&self->scripts, &key))
+    if (!script && memo_count_miss(&self->scripts, &key) >= CALLS_BEFORE_SCRIPT)
         return record(self, args, count, &key);
     if (script && script != Py_None)
         result = replay(script, &key);

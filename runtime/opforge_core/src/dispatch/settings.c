@@ -1,5 +1,6 @@
 /* A call's other arguments. Python converts them, unless they are usual, or were met lately. */
 #include "dispatch/op.h"
+#include "tensor/sharing.h"
 
 static bool holds_only_ints(PyObject *tuple)
 {
@@ -29,12 +30,47 @@ static bool is_basic_index(PyObject *item)
                : is_plain_end(item) || item == Py_Ellipsis;
 }
 
-static bool is_basic_key(PyObject *key)
+static bool is_index_array(PyObject *item)
 {
-    bool is_basic = PyTuple_CheckExact(key);
-    for (Py_ssize_t i = 0; is_basic && i < PyTuple_GET_SIZE(key); i++)
-        is_basic = is_basic_index(PyTuple_GET_ITEM(key, i));
-    return is_basic;
+    if (PyArray_CheckExact(item)) {
+        const PyArray_Descr *descr = PyArray_DESCR((PyArrayObject *)item);
+        return PyArray_NDIM((PyArrayObject *)item) && (descr == dtype_descr[DT_I64] || descr == dtype_descr[DT_BOOL]);
+    }
+    const Tensor *tensor = (Tensor *)item;
+    return is_tensor(item) && tensor->ndim && (tensor->dtype == DT_I64 || tensor->dtype == DT_BOOL) &&
+           device_of(tensor) < DEVICE_META;
+}
+
+/* A copy, since backward keeps it. */
+static PyObject *frozen_indices(PyObject *item)
+{
+    value_reads++;
+    PyObject *array = is_tensor(item) ? tensor_read_as_array((Tensor *)item) : Py_NewRef(item);
+    if (array)
+        Py_SETREF(array, PyArray_NewCopy((PyArrayObject *)array, NPY_KEEPORDER));
+    return array;
+}
+
+/* The usual keys, as the converter would give them. NULL with no error set for any other. */
+static PyObject *usual_key(PyObject *value)
+{
+    bool is_tuple = PyTuple_CheckExact(value);
+    PyObject *const *items = is_tuple ? PySequence_Fast_ITEMS(value) : &value;
+    Py_ssize_t count = is_tuple ? PyTuple_GET_SIZE(value) : 1, basic = 0;
+    while (basic < count && is_basic_index(items[basic]))
+        basic++;
+    if (is_tuple && basic == count)
+        return Py_NewRef(value);
+    PyObject *key = PyTuple_New(count);
+    for (Py_ssize_t i = 0; key && i < count; i++) {
+        PyObject *item = is_basic_index(items[i])   ? Py_NewRef(items[i])
+                         : is_index_array(items[i]) ? frozen_indices(items[i])
+                                                    : NULL;
+        PyTuple_SET_ITEM(key, i, item);
+        if (!item)
+            Py_CLEAR(key);
+    }
+    return key;
 }
 
 static void describe_value(const Parameter *parameter, PyObject *value, int ndim, Key *key)
@@ -62,10 +98,11 @@ static PyObject *run_converter(Op *op, const Parameter *parameter, PyObject *val
 PyObject *convert_value(const Call *call, const Parameter *parameter)
 {
     PyObject *value = call->values[parameter->position];
-    if (parameter->is_index ? is_basic_key(value) : needs_no_converter(parameter, value))
+    if (needs_no_converter(parameter, value))
         return Py_NewRef(value);
-    if (parameter->is_index && is_basic_index(value))
-        return PyTuple_Pack(1, value);
+    PyObject *key = parameter->is_index ? usual_key(value) : NULL;
+    if (key || (parameter->is_index && PyErr_Occurred()))
+        return key;
     /* Axes are checked against the operands' rank after broadcasting. Indices don't broadcast. */
     bool folds = call->op->kind == KIND_REDUCTION || call->op->kind == KIND_SCAN;
     int ndim = 0;

@@ -58,7 +58,7 @@ int compute_view(Call *call)
     }
     if (take_results(call, evaluate_body(call, operand_as_given)) < 0)
         return -1;
-    if (!memo_is_repeat(memo, &key) || !still_describes(call, &key) ||
+    if (memo_count_miss(memo, &key) < 2 || !still_describes(call, &key) ||
         !lies_within(call->results[0], call->operands[0]))
         return 0;
     if ((kept = layout_of(call->results[0], call->operands[0])))

@@ -240,6 +240,33 @@ PyObject *py_make_ufunc(PyObject *Py_UNUSED(module), PyObject *args)
     return (PyObject *)ufunc;
 }
 
+static vectorcallfunc numpys_call;
+static PyObject *explainers; /* by ufunc */
+
+static PyObject *explained_call(PyObject *ufunc, PyObject *const *args, size_t nargsf, PyObject *keywords)
+{
+    if (keywords && PyVectorcall_NARGS(nargsf) < ((PyUFuncObject *)ufunc)->nin &&
+        discard(PyObject_CallOneArg(PyDict_GetItem(explainers, ufunc), keywords)) < 0)
+        return NULL;
+    return numpys_call(ufunc, args, nargsf, keywords);
+}
+
+/* A call that has keywords and too few inputs first shows the keywords to a function, which may raise. */
+PyObject *py_explain_keywords(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyUFuncObject *ufunc;
+    PyObject *explainer;
+    if (!PyArg_ParseTuple(args, "O!O", &PyUFunc_Type, &ufunc, &explainer) ||
+        (!explainers && !(explainers = PyDict_New())) ||
+        PyDict_SetItem(explainers, (PyObject *)ufunc, explainer) < 0)
+        return NULL;
+    if (!numpys_call)
+        numpys_call = ufunc->vectorcall;
+    if (ufunc->vectorcall == numpys_call)
+        ufunc->vectorcall = explained_call;
+    Py_RETURN_NONE;
+}
+
 /* A ufunc's own tables can hold only NumPy's dtypes. */
 PyObject *py_add_ufunc_loop(PyObject *Py_UNUSED(module), PyObject *args)
 {

@@ -13,6 +13,7 @@ int add_promoter(PyUFuncObject *ufunc);
 
 /* See _C.pyi. */
 PyObject *py_make_ufunc(PyObject *module, PyObject *args);
+PyObject *py_explain_keywords(PyObject *module, PyObject *args);
 PyObject *py_add_ufunc_loop(PyObject *module, PyObject *args);
 PyObject *py_make_callback_ufunc(PyObject *module, PyObject *args);
 PyObject *py_add_callback_loop(PyObject *module, PyObject *args);
