@@ -205,7 +205,7 @@ static PyObject *py_thread_limit(PyObject *Py_UNUSED(module), PyObject *args)
     return PyLong_FromLong(pool_limit());
 }
 
-extern PyMethodDef indexing_functions[], routines_functions[];
+extern PyMethodDef indexing_functions[], routines_functions[], images_functions[];
 
 static PyMethodDef functions[] = {
     {"empty", py_empty, METH_VARARGS, NULL},
@@ -254,6 +254,7 @@ static int fill_module(PyObject *module)
     if (dtypes_init() < 0 || PyModule_AddFunctions(module, dtype_functions) < 0 ||
         PyModule_AddFunctions(module, indexing_functions) < 0 ||
         PyModule_AddFunctions(module, routines_functions) < 0 ||
+        PyModule_AddFunctions(module, images_functions) < 0 ||
         tensor_type_init() < 0 || add_fma(module) < 0)
         return -1;
     PyTypeObject *types[] = {TensorType, &StorageType,  &KernelType, &OpType,
