@@ -209,10 +209,11 @@ ops:
     out: true
     inplace: true
     kernel: |
-      fitted = values  # as in an assignment, it may have further leading axes of length 1
-      while fitted.ndim > 0 and fitted.shape[0] == 1:
+      shape, fitted = shapes.indexed(x.shape, indices), values
+      # As in an assignment, the values may have further leading axes of length 1.
+      while fitted.shape != shape and fitted.ndim > 0 and fitted.shape[0] == 1:
           fitted = reshape(fitted, fitted.shape[1:])
-      spread = broadcast_to(fitted, shapes.indexed(x.shape, indices))
+      spread = fitted if fitted.shape == shape else broadcast_to(fitted, shape)
       return _add_at(x, spread, indices) if accumulate else _put(x, spread, indices)
     reference: opforge_testing.references.scattering.index_put
     cases:
@@ -408,8 +409,12 @@ ops:
           return 0 if leaders < 0 else take_along_axis(weight, leaders, 0)
       factors = None if per_sample_weights is None else reshape(per_sample_weights, (indices.size,))
       totals = _sparse_product(weight, count, bags, picks, factors)
-      sizes = scatter_add(zeros((count + 1,), "int64"), 0, bags, ones(bags.shape, "int64"))[:-1, None]
-      return totals if mode == "sum" else totals / astype(maximum(sizes, 1), totals.dtype)
+      if mode == "sum":
+          return totals
+      if offsets is None and padding_idx is None:
+          return totals / indices.shape[-1] if indices.shape[-1] > 1 else totals
+      sizes = scatter_add(zeros((count + 1,), "int64"), 0, bags, broadcast_to(ones((), "int64"), bags.shape))[:-1, None]
+      return totals / astype(maximum(sizes, 1), totals.dtype)
     reference: opforge_testing.references.scattering.embedding_bag
     prepare: opforge_testing.references.scattering.with_offsets
     domain: {indices: [0, 3]}

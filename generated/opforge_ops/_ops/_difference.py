@@ -12,7 +12,8 @@ def _formula_shape(x, n, axis):
 def _formula_grad_x(grad, x, n, axis):
     shape = _shapes.with_length(x.shape, axis, x.shape[axis] + n)
     padded = _own._embed(grad, shape, _shapes.slicing(axis, n, x.shape[axis]))
-    return ((-1) ** n) * _own._difference(padded, n, axis)
+    t = _own._difference(padded, n, axis)
+    return (-t) if ((n % 2) == 1) else t
 
 
 _op = _assembler.Definer(__name__, "external")

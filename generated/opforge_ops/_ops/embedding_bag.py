@@ -23,20 +23,25 @@ def _formula_kernel(weight, indices, offsets, per_sample_weights, mode, include_
     if mode == 'max':
         leaders = _own._leading_picks(weight, count, bags_3, picks)
         t_2 = _rules.select(leaders < 0, 0, _own.take_along_axis(weight, leaders, axis=0), weight)
-        t_7 = t_2
+        t_9 = t_2
     else:
         factors = None if (per_sample_weights is None) else _own.reshape(per_sample_weights, (indices.size,))
         totals = _own._sparse_product(weight, count, bags_3, picks, weights=factors)
         if mode == 'sum':
-            t_6 = totals
+            t_8 = totals
         else:
-            t_3 = _own.zeros((count + 1,), dtype='int64', device=weight.device)
-            t_4 = _own.scatter_add(t_3, 0, bags_3, _own.ones(bags_3.shape, dtype='int64', device=weight.device))
-            sizes = t_4[:-1, None]
-            t_5 = _own.astype(_own.maximum(sizes, 1), totals.dtype, device=weight.device)
-            t_6 = totals / t_5
-        t_7 = t_6
-    return t_7
+            if (offsets is None) and (padding_idx is None):
+                t_3 = (totals / indices.shape[-1]) if (indices.shape[-1] > 1) else totals
+                t_7 = t_3
+            else:
+                t_4 = _own.zeros((count + 1,), dtype='int64', device=weight.device)
+                t_5 = _own.broadcast_to(_own.ones((), dtype='int64', device=weight.device), bags_3.shape)
+                sizes = _own.scatter_add(t_4, 0, bags_3, t_5)[:-1, None]
+                t_6 = _own.astype(_own.maximum(sizes, 1), totals.dtype, device=weight.device)
+                t_7 = totals / t_6
+            t_8 = t_7
+        t_9 = t_8
+    return t_9
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -37,13 +37,15 @@ def leading_picks(table: Array, places: Array, picks: Array, count: int) -> Arra
 
 
 def bag_numbers(offsets: Array, count: int, bags: int) -> Array:
-    if len(offsets) and offsets[0] != 0:
+    if not len(offsets):
+        return np.full(count, -1, np.int64)
+    if offsets[0] != 0:
         raise ValueError(f"the first offset must be 0, not {offsets[0]}")
-    if len(offsets) and (highest := offsets.max()) > count:
-        raise ValueError(f"the offset {highest} is past the end of the {count} indices")
-    if (offsets[1:] < offsets[:-1]).any():
+    if np.count_nonzero(offsets[1:] < offsets[:-1]) or offsets[-1] > count:
+        if (highest := offsets.max()) > count:
+            raise ValueError(f"the offset {highest} is past the end of the {count} indices")
         raise ValueError("the offsets must not decrease")
-    ends = np.append(offsets, count) if len(offsets) else np.zeros(1, np.int64)
-    numbers = np.full(count, -1, np.int64)
-    numbers[: ends[bags]] = np.arange(bags).repeat(np.diff(ends[: bags + 1]))
-    return numbers
+    sizes, numbers = np.empty(len(offsets), np.int64), np.arange(len(offsets))
+    np.subtract(offsets[1:], offsets[:-1], sizes[:-1])
+    sizes[-1], numbers[bags:] = count - offsets[-1], -1
+    return numbers.repeat(sizes)

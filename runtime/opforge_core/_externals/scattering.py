@@ -8,7 +8,6 @@ from opforge_core import _C
 from opforge_core._externals.indexing import Array, Dims, as_terms
 
 _WIDEST = {"i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
-_ONE = np.ones((), np.float64)
 
 
 def scatter(x: Array, indices: Array, values: Array, axis: int) -> Array:
@@ -23,14 +22,15 @@ def _mean(x: Array, indices: Array, values: Array, axis: int, include_self: bool
     if x.dtype == bool:
         raise TypeError("bools have no mean; convert them with astype")
     is_integer, totals = x.dtype.kind in "iu", x.astype(_WIDEST[x.dtype.kind], "C")
-    counts = np.empty(x.shape, totals.dtype if is_integer else np.float64)
+    count_dtype = totals.dtype if is_integer else np.min_scalar_type(indices.shape[axis] + 1)
+    counts = np.empty(x.shape, count_dtype)
     counts.fill(1)
     if not include_self:
         _C.scatter("set", totals, np.zeros((), totals.dtype), indices, axis)
         _C.scatter("set", counts, np.zeros((), counts.dtype), indices, axis)
     terms = values.astype(totals.dtype) if is_integer else as_terms(values)
     _C.scatter("sum", totals, terms, indices, axis)
-    _C.scatter("sum", counts, _ONE.astype(counts.dtype, copy=False), indices, axis)
+    _C.scatter("sum", counts, np.array(1, count_dtype), indices, axis)
     if is_integer:
         totals //= counts
     elif x.dtype.kind == "c":  # a complex division would spoil an infinity

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opforge_core import _C
 from opforge_core._shapes.axes import Dims
 
 Key = tuple[Any, ...]
@@ -61,4 +62,4 @@ def flat_diagonal(rows: int, columns: int, offset: int) -> Key:
 
 def indexed(shape: Dims, key: Key) -> Dims:
     """The shape of `x[key]`."""
-    return tuple(np.broadcast_to(np.empty((), "V0"), shape)[key].shape)
+    return _C.selected_shape(shape, key)

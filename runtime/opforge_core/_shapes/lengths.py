@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from opforge_core import _C
 from opforge_core._shapes.axes import Dims
 from opforge_core._shapes.axes import axis as checked_axis
 
@@ -133,8 +134,10 @@ def repeated(shape: Dims, axis: int | None, repeats: Dims) -> Dims:
     length = count(shape, None) if axis is None else shape[axis]
     if len(repeats) not in (1, length):
         raise ValueError(f"got {len(repeats)} repeats for {length} elements")
-    non_negative("a repeat", min(repeats, default=0))
-    total = sum(repeats) * (1 if len(repeats) == length else length)
+    if (total := _C.total_count(repeats)) < 0:  # one is negative, huge or symbolic
+        non_negative("a repeat", min(repeats))
+        total = sum(repeats)
+    total *= 1 if len(repeats) == length else length
     result = (total,) if axis is None else with_length(shape, axis, total)
     if math.prod(filter(None, result)) > sys.maxsize:
         raise ValueError(f"a result of shape {result} is too large")

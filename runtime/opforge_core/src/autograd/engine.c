@@ -177,7 +177,7 @@ static int make_deposits(PyObject *deposits)
     for (Py_ssize_t i = 1; i < count; i += 2) {
         Tensor *grad = (Tensor *)items[i];
         items[i] = Py_NewRef(Py_None);
-        if (!(grad = own_gradient(grad)))
+        if (!(grad = own_gradient_for(grad, (Tensor *)items[i - 1])))
             return -1;
         Py_SETREF(items[i], (PyObject *)grad);
     }

@@ -59,6 +59,26 @@ Tensor *own_gradient(Tensor *grad)
     return grad;
 }
 
+static bool lies_as(const Tensor *grad, const Tensor *tensor)
+{
+    for (int axis = 0; axis < tensor->ndim; axis++)
+        if (tensor->shape[axis] > 1 && grad->strides[axis] != tensor->strides[axis])
+            return false;
+    return true;
+}
+
+Tensor *own_gradient_for(Tensor *grad, const Tensor *tensor)
+{
+    bool is_dense = tensor->contiguous || fills_storage(tensor);
+    if (tensor->grad || grad_enabled() || !is_dense || !same_description(grad, tensor) || lies_as(grad, tensor))
+        return own_gradient(grad);
+    Tensor *copy = tensor_empty_like(tensor, grad->dtype);
+    if (copy && copy_into(copy, grad) < 0)
+        Py_CLEAR(copy);
+    Py_DECREF(grad);
+    return copy;
+}
+
 static bool can_add_in_place(Tensor *total)
 {
     return !grad_enabled() && !history_root(total).node && !total->readonly && total->contiguous;

@@ -115,12 +115,14 @@ int history_require_grad(Tensor *tensor, bool required);
 int history_replace_data(Tensor *tensor, Tensor *source);
 void history_clear(Tensor *tensor);
 
-/* gradients.c. The first three take over the reference to `grad`, and return a new one. */
+/* gradients.c. The first four take over the reference to `grad`, and return a new one. */
 Tensor *conform_gradient(Tensor *grad, const Slot *slot, PyObject *producer);
 /* The sum is in the memory of one of the two, if nobody else can see that. */
 Tensor *add_gradient(Tensor *total, Tensor *grad);
 /* `grad` if nobody else can see its memory; otherwise a copy. */
 Tensor *own_gradient(Tensor *grad);
+/* The same; but a first .grad lies in memory as its tensor does, which an optimiser reads beside it. */
+Tensor *own_gradient_for(Tensor *grad, const Tensor *tensor);
 int refuse_outdated_leaf(void);
 /* Adds to each .grad, if all fit. Both arrays have `step` between items; a gradient may be None. */
 int accumulate_grads(PyObject *const *tensors, PyObject *const *grads, Py_ssize_t count, int step);

@@ -50,9 +50,11 @@ static inline bool has_rows(const Axis *axes, Py_ssize_t total_size, Py_ssize_t 
            axes->strides[VALUES] == term_size;
 }
 
+/* The order of random values can't be predicted, so that choice must compile to one instruction.
+   It keeps a total that is NaN. A term that is NaN is doubled, so that the two choices stay apart. */
 #define DEFINE_EXTREMES(name, T, is_nan)                                                           \
-    DEFINE_LOOP(amax_##name, T, T, ((term > total) | is_nan) ? term : total)                       \
-    DEFINE_LOOP(amin_##name, T, T, ((term < total) | is_nan) ? term : total)
+    DEFINE_LOOP(amax_##name, T, T, __builtin_expect(is_nan, 0) ? term + term : term > total ? term : total) \
+    DEFINE_LOOP(amin_##name, T, T, __builtin_expect(is_nan, 0) ? term + term : term < total ? term : total)
 
 /* Signed sums and products wrap as unsigned ones do. */
 #define DEFINE_INTEGERS(bits)                                                                      \

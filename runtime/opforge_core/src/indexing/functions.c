@@ -3,6 +3,7 @@
    `where` is a key, or with an axis, the indices along it. */
 #include "autograd/graph.h"
 #include "indexing/selection.h"
+#include "indexing/sequences.h"
 
 static int check_count(Py_ssize_t count, Py_ssize_t least)
 {
@@ -72,6 +73,23 @@ static PyObject *py_extract(PyObject *Py_UNUSED(module), PyObject *const *args, 
     return check_count(count, 2) < 0 ? NULL : collect(args[0], args[1], count > 2 ? args[2] : NULL, true);
 }
 
+static PyObject *py_selected_shape(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    static const Py_ssize_t no_strides[MAX_DIMS];
+    Shape shape;
+    PyObject *key, *result = NULL;
+    if (!PyArg_ParseTuple(args, "O&O", shape_converter, &shape, &key))
+        return NULL;
+    Selection selection;
+    if (select_by_key(&selection, &(Strided){(char *)&shape, DT_BOOL, shape.ndim, shape.dims, no_strides, NULL}, key) == 0) {
+        for (int axis = 0; axis < selection.ndim; axis++)
+            shape.dims[axis] = selection.axes[axis].length;
+        result = dims_tuple(selection.ndim, shape.dims);
+    }
+    selection_free(&selection);
+    return result;
+}
+
 static int deposit(Selection *selection, DType values, PyObject *how)
 {
     static const char *const combiners[COMBINE_COUNT] = {"sum", "prod", "amax", "amin"};
@@ -126,55 +144,14 @@ static PyObject *py_record_scatter(PyObject *Py_UNUSED(module), PyObject *args)
     return failed ? NULL : Py_NewRef(Py_True);
 }
 
-/* The sum of a tuple of ints; -1 if one is negative or no int, or if it is too large. */
-static Py_ssize_t total_of(PyObject *counts)
-{
-    Py_ssize_t total = PyTuple_Check(counts) ? 0 : -1;
-    for (Py_ssize_t i = 0; total >= 0 && i < PyTuple_GET_SIZE(counts); i++) {
-        PyObject *item = PyTuple_GET_ITEM(counts, i);
-        int overflow;
-        long count = PyLong_CheckExact(item) ? PyLong_AsLongAndOverflow(item, &overflow) : -1;
-        if (count < 0 || __builtin_add_overflow(total, count, &total))
-            return -1;
-    }
-    return total;
-}
-
-static PyObject *py_total_count(PyObject *Py_UNUSED(module), PyObject *counts)
-{
-    return PyLong_FromSsize_t(total_of(counts));
-}
-
-static PyObject *py_repeated_indices(PyObject *Py_UNUSED(module), PyObject *counts)
-{
-    enum { FEW = 4 };
-    npy_intp total = total_of(counts);
-    if (total < 0)
-        return PyErr_Format(PyExc_ValueError, "expected a tuple of counts");
-    PyObject *result = PyArray_SimpleNew(1, &total, NPY_INT64);
-    if (!result)
-        return NULL;
-    int64_t *next = PyArray_DATA((PyArrayObject *)result), *end = next + total;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(counts); i++) {
-        long count = PyLong_AsLong(PyTuple_GET_ITEM(counts, i));
-        /* Writing too many, for the next to overwrite, spares a loop whose length can't be predicted. */
-        if (count <= FEW && end - next >= FEW)
-            for (int each = 0; each < FEW; each++)
-                next[each] = i;
-        else
-            for (long each = 0; each < count; each++)
-                next[each] = i;
-        next += count;
-    }
-    return result;
-}
-
 PyMethodDef indexing_functions[] = {
     {"gather", (PyCFunction)(void (*)(void))py_gather, METH_FASTCALL, NULL},
     {"extract", (PyCFunction)(void (*)(void))py_extract, METH_FASTCALL, NULL},
     {"scatter", (PyCFunction)(void (*)(void))py_scatter, METH_FASTCALL, NULL},
+    {"selected_shape", py_selected_shape, METH_VARARGS, NULL},
     {"record_scatter", py_record_scatter, METH_VARARGS, NULL},
     {"total_count", py_total_count, METH_O, NULL},
     {"repeated_indices", py_repeated_indices, METH_O, NULL},
+    {"progression", py_progression, METH_VARARGS, NULL},
     {0},
 };

@@ -4,4 +4,5 @@ core_sources += files(
   'moves.c',
   'planes.c',
   'selection.c',
+  'sequences.c',
 )

@@ -213,9 +213,9 @@ static int add_arrays(Selection *selection, KeyArray *arrays, int count, int pla
         ndim = Py_MAX(ndim, arrays[i].indices.ndim);
     if (selection->ndim + ndim > MAX_DIMS)
         return REFUSE("a tensor has at most %d dimensions, not %d", MAX_DIMS, selection->ndim + ndim);
-    bool is_empty = false; /* then no loop would check the indices */
+    bool is_unvisited = !selection->owners[TABLE]; /* then no loop would check the indices */
     for (int axis = 0; axis < selection->ndim; axis++)
-        is_empty |= !selection->axes[axis].length;
+        is_unvisited |= !selection->axes[axis].length;
     Axis *shared = selection->axes + place;
     memmove(shared + ndim, shared, (size_t)(selection->ndim - place) * sizeof *shared);
     selection->ndim += ndim;
@@ -231,7 +231,7 @@ static int add_arrays(Selection *selection, KeyArray *arrays, int count, int pla
         }
     }
     selection->indexed_axis = arrays->axis;
-    if (count > 1 || is_empty)
+    if (count > 1 || is_unvisited)
         return merge_arrays(selection, arrays, count, shared, ndim);
     selection->origin.data[INDEX] = arrays->indices.data;
     selection->origin.length = arrays->length;

@@ -13,7 +13,7 @@ typedef struct {
     DType dtype;
     int ndim;
     const Py_ssize_t *shape, *strides;
-    PyObject *owner; /* of the memory */
+    PyObject *owner; /* of the memory; NULL for a table that is only a shape */
 } Strided;
 
 enum { TABLE, INDEX, VALUES, STREAMS };

@@ -2,9 +2,10 @@
 
    Entry i takes row picks[i] of the source to row places[i] of the target; a negative place leaves
    it out. The entries are first grouped by place, so that each row of the target is finished at once. */
+#include "tensor/blocks.h"
 #include "tensor/tensor.h"
 
-enum { ROWS_AHEAD = 8, CACHE_LINE = 64, PREFETCHED_BYTES = 512 };
+enum { ROWS_AHEAD = 8, CACHE_LINE = 64, PREFETCHED_BYTES = 512, MOST_COLUMNS = 32 };
 
 typedef struct {
     npy_intp pick;
@@ -26,27 +27,51 @@ static inline void prefetch(const void *row, size_t bytes)
         __builtin_prefetch((const char *)row + at);
 }
 
-#define DEFINE_COMBINING(name, T, Total, combined)                                                 \
-    static void name##_##T(const Groups *g, npy_intp place, npy_intp entry)                        \
+/* The totals of a few columns stay in registers while all the entries are added. Nothing here may
+   fuse a product with a sum, or the bits would depend on the processor. */
+#define DEFINE_SUM(name, T, attributes)                                                            \
+    attributes static inline __attribute__((always_inline)) void name##_of_columns(                \
+        const Groups *g, T *target, const Entry *entry, const Entry *end, npy_intp start, int count) \
     {                                                                                              \
-        npy_intp width = g->width;                                                                 \
-        T *restrict target = (T *)g->target + place * width;                                       \
-        Total *restrict totals = g->scratch;                                                       \
-        for (npy_intp j = 0; j < width; j++)                                                       \
-            totals[j] = (Total)target[j];                                                          \
-        for (; entry < g->ends[place]; entry++) {                                                  \
-            const T *restrict row = row_of_##T(g, entry);                                          \
-            Total weight = (Total)g->entries[entry].weight;                                        \
-            for (npy_intp j = 0; j < width; j++) {                                                 \
-                Total total = totals[j], term = weight * (Total)row[j];                            \
-                totals[j] = combined;                                                              \
-            }                                                                                      \
+        double totals[MOST_COLUMNS];                                                               \
+        for (int j = 0; j < count; j++)                                                            \
+            totals[j] = target[start + j];                                                         \
+        for (; entry < end; entry++) {                                                             \
+            const T *row = (const T *)g->source + entry->pick * g->width + start;                  \
+            for (int j = 0; j < count; j++)                                                        \
+                totals[j] += entry->weight * row[j];                                               \
         }                                                                                          \
-        for (npy_intp j = 0; j < width; j++)                                                       \
-            target[j] = (T)totals[j];                                                              \
+        for (int j = 0; j < count; j++)                                                            \
+            target[start + j] = (T)totals[j];                                                      \
+    }                                                                                              \
+                                                                                                   \
+    attributes static void name(const Groups *g, npy_intp place, npy_intp first)                   \
+    {                                                                                              \
+        T *target = (T *)g->target + place * g->width;                                             \
+        const Entry *entry = g->entries + first, *end = g->entries + g->ends[place];               \
+        npy_intp start = 0;                                                                        \
+        for (const Entry *ahead = entry + ROWS_AHEAD; ahead < end + ROWS_AHEAD; ahead++)           \
+            prefetch((const T *)g->source + ahead->pick * g->width, (size_t)g->width * sizeof(T)); \
+        for (; g->width - start >= MOST_COLUMNS; start += MOST_COLUMNS)                            \
+            name##_of_columns(g, target, entry, end, start, MOST_COLUMNS);                         \
+        for (; g->width - start >= 4; start += 4)                                                  \
+            name##_of_columns(g, target, entry, end, start, 4);                                    \
+        if (g->width - start == 3)                                                                 \
+            name##_of_columns(g, target, entry, end, start, 3);                                    \
+        else if (g->width - start == 2)                                                            \
+            name##_of_columns(g, target, entry, end, start, 2);                                    \
+        else if (g->width - start == 1)                                                            \
+            name##_of_columns(g, target, entry, end, start, 1);                                    \
     }
 
-#define DEFINE_FOLDS(T)                                                                            \
+DEFINE_SUM(sum_float, float, )
+DEFINE_SUM(sum_double, double, )
+#ifdef __x86_64__
+DEFINE_SUM(sum_float_avx2, float, __attribute__((target("avx2"))))
+DEFINE_SUM(sum_double_avx2, double, __attribute__((target("avx2"))))
+#endif
+
+#define DEFINE_LEAD(T)                                                                             \
     static inline const T *row_of_##T(const Groups *g, npy_intp entry)                             \
     {                                                                                              \
         const T *source = (const T *)g->source;                                                    \
@@ -54,11 +79,6 @@ static inline void prefetch(const void *row, size_t bytes)
                  (size_t)g->width * sizeof(T));                                                    \
         return source + g->entries[entry].pick * g->width;                                         \
     }                                                                                              \
-                                                                                                   \
-    DEFINE_COMBINING(sum, T, double, total + term)                                                 \
-    DEFINE_COMBINING(prod, T, double, total * term)                                                \
-    DEFINE_COMBINING(amax, T, T, ((term > total) | (term != term)) ? term : total)                 \
-    DEFINE_COMBINING(amin, T, T, ((term < total) | (term != term)) ? term : total)                 \
                                                                                                    \
     static void lead_##T(const Groups *g, npy_intp place, npy_intp entry)                          \
     {                                                                                              \
@@ -80,26 +100,20 @@ static inline void prefetch(const void *row, size_t bytes)
         }                                                                                          \
     }
 
-DEFINE_FOLDS(float)
-DEFINE_FOLDS(double)
+DEFINE_LEAD(float)
+DEFINE_LEAD(double)
 
 typedef void Fold(const Groups *, npy_intp place, npy_intp entry);
 
-static const struct {
-    const char *name;
-    Fold *of_floats, *of_doubles;
-} FOLDS[] = {{"sum", sum_float, sum_double},
-             {"prod", prod_float, prod_double},
-             {"amax", amax_float, amax_double},
-             {"amin", amin_float, amin_double},
-             {"lead", lead_float, lead_double}};
-
 static Fold *fold_named(const char *name, bool is_single)
 {
-    for (size_t i = 0; i < sizeof FOLDS / sizeof *FOLDS; i++)
-        if (strcmp(name, FOLDS[i].name) == 0)
-            return is_single ? FOLDS[i].of_floats : FOLDS[i].of_doubles;
-    return NULL;
+    if (strcmp(name, "sum") != 0)
+        return strcmp(name, "lead") != 0 ? NULL : is_single ? lead_float : lead_double;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        return is_single ? sum_float_avx2 : sum_double_avx2;
+#endif
+    return is_single ? sum_float : sum_double;
 }
 
 static bool is_plain(PyObject *object, int ndim, int type)
@@ -157,9 +171,9 @@ PyObject *py_fold_rows(PyObject *Py_UNUSED(module), PyObject *args)
          !(is_plain(weights, 1, NPY_FLOAT64) && length_of(weights, 0) == length_of(picks, 0))))
         return PyErr_Format(PyExc_TypeError, "needs contiguous arrays that fit each other");
     npy_intp count = length_of(picks, 0), rows = length_of(target, 0), width = length_of(target, 1);
+    size_t entry_bytes = ((size_t)count + ROWS_AHEAD) * sizeof(Entry);
     Groups g = {memory_of(target), memory_of(source), rows, width,
-                PyMem_Calloc((size_t)rows + 1, sizeof(npy_intp)),
-                PyMem_Calloc((size_t)count + ROWS_AHEAD, sizeof(Entry)),
+                PyMem_Calloc((size_t)rows + 1, sizeof(npy_intp)), block_acquire(entry_bytes, true),
                 PyMem_Calloc((size_t)width + 1, sizeof(double))};
     int status = !g.ends || !g.entries || !g.scratch
                      ? discard(PyErr_NoMemory())
@@ -173,7 +187,8 @@ PyObject *py_fold_rows(PyObject *Py_UNUSED(module), PyObject *args)
         Py_END_ALLOW_THREADS
     }
     PyMem_Free(g.ends);
-    PyMem_Free(g.entries);
+    if (g.entries)
+        block_release(g.entries, entry_bytes);
     PyMem_Free(g.scratch);
     return status == 0 ? Py_NewRef(Py_None) : NULL;
 }
