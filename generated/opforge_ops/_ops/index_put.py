@@ -7,13 +7,17 @@ from opforge_core._registration import assembler as _assembler, branches as _bra
 @_branches.guarded
 def _formula_kernel(x, values, indices, accumulate):
     fixed = _builtins.slice(1, None, None)
+    shape = _shapes.indexed(x.shape, indices)
     def step(count, running, fitted):
         fitted_2 = _own.reshape(fitted, fitted.shape[fixed])
-        return ((fitted_2.ndim > 0) and (fitted_2.shape[0] == 1), fitted_2)
-    loop = _loops.repeat(step, 10000, ((values.ndim > 0) and (values.shape[0] == 1), values), gives_up=True)
-    spread = _own.broadcast_to(loop[1], _shapes.indexed(x.shape, indices))
-    t = _own._add_at(x, spread, indices) if accumulate else _own._put(x, spread, indices)
-    return t
+        t = ((fitted_2.shape != shape) and (fitted_2.ndim > 0)) and (fitted_2.shape[0] == 1)
+        return (t, fitted_2)
+    t_2 = ((values.shape != shape) and (values.ndim > 0)) and (values.shape[0] == 1)
+    loop = _loops.repeat(step, 10000, (t_2, values), gives_up=True)
+    t_3 = loop[1]
+    spread = t_3 if (t_3.shape == shape) else _own.broadcast_to(t_3, shape)
+    t_4 = _own._add_at(x, spread, indices) if accumulate else _own._put(x, spread, indices)
+    return t_4
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -81,7 +81,11 @@ def difference(x: Array, n: int, axis: int) -> Array:
     for _ in range(min(n, x.shape[axis])):
         if x.size > _FEW * _SHORT_ROW and math.prod(x.shape[axis:]) < _SHORT_ROW:
             # One long row, of which the differences across the ends of the true rows are dropped.
-            flat, step, whole = x.ravel(), math.prod(x.shape[axis + 1 :]), np.empty(x.shape, x.dtype)
+            flat, step, whole = (
+                x.ravel(),
+                math.prod(x.shape[axis + 1 :]),
+                np.empty(x.shape, x.dtype),
+            )
             subtract(flat[step:], flat[:-step], whole.reshape(-1)[:-step])
             x = _C.gather(whole, earlier)
         else:

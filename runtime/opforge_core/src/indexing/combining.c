@@ -25,12 +25,11 @@ typedef struct {
 #define DEFINE_LOOP(name, Total, Term, ...)                                                        \
     static inline void name##_one(char *restrict to, const char *restrict from)                    \
     {                                                                                              \
-        Total total;                                                                               \
-        Term term;                                                                                 \
-        memcpy(&total, to, sizeof total);                                                          \
-        memcpy(&term, from, sizeof term);                                                          \
-        total = __VA_ARGS__;                                                                       \
-        memcpy(to, &total, sizeof total);                                                          \
+        typedef Total UnalignedTotal __attribute__((aligned(1)));                                  \
+        typedef Term UnalignedTerm __attribute__((aligned(1)));                                    \
+        Total total = *(UnalignedTotal *)to;                                                       \
+        Term term = *(const UnalignedTerm *)from;                                                  \
+        *(UnalignedTotal *)to = __VA_ARGS__;                                                       \
     }                                                                                              \
     static bool name(const Origin *origin, const Axis *axes, int64_t *refused)                     \
     {                                                                                              \

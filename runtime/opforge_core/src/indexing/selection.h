@@ -88,8 +88,9 @@ static inline bool read_index(const char *from, Py_ssize_t length, Py_ssize_t *i
 {
     int64_t given;
     memcpy(&given, from, sizeof given);
-    *index = given + (given < 0 ? length : 0);
-    if (__builtin_expect((size_t)*index < (size_t)length, 1))
+    if (__builtin_expect((size_t)(*index = given) < (size_t)length, 1))
+        return true;
+    if (given < 0 && (*index += length) >= 0)
         return true;
     *refused = given;
     return false;

@@ -27,6 +27,8 @@ static inline void prefetch(const void *row, size_t bytes)
         __builtin_prefetch((const char *)row + at);
 }
 
+#define UNROLLED _Pragma("GCC unroll 32")
+
 /* The totals of a few columns stay in registers while all the entries are added. Nothing here may
    fuse a product with a sum, or the bits would depend on the processor. */
 #define DEFINE_SUM(name, T, attributes)                                                            \
@@ -34,14 +36,14 @@ static inline void prefetch(const void *row, size_t bytes)
         const Groups *g, T *target, const Entry *entry, const Entry *end, npy_intp start, int count) \
     {                                                                                              \
         double totals[MOST_COLUMNS];                                                               \
-        for (int j = 0; j < count; j++)                                                            \
+        UNROLLED for (int j = 0; j < count; j++)                                                   \
             totals[j] = target[start + j];                                                         \
         for (; entry < end; entry++) {                                                             \
             const T *row = (const T *)g->source + entry->pick * g->width + start;                  \
-            for (int j = 0; j < count; j++)                                                        \
+            UNROLLED for (int j = 0; j < count; j++)                                               \
                 totals[j] += entry->weight * row[j];                                               \
         }                                                                                          \
-        for (int j = 0; j < count; j++)                                                            \
+        UNROLLED for (int j = 0; j < count; j++)                                                   \
             target[start + j] = (T)totals[j];                                                      \
     }                                                                                              \
                                                                                                    \
@@ -127,27 +129,39 @@ static npy_intp length_of(PyObject *array, int axis) { return PyArray_DIM((PyArr
 
 static void *memory_of(PyObject *array) { return PyArray_DATA((PyArrayObject *)array); }
 
+static int refuse_row(int64_t index, npy_intp rows)
+{
+    return discard(PyErr_Format(PyExc_IndexError, "index %lld is out of bounds for %zd rows", (long long)index, rows));
+}
+
 /* A stable counting sort. It trusts no index that it reads twice, as another thread may write it. */
 static int group(Groups *g, const int64_t *places, const int64_t *picks, const double *weights,
                  npy_intp count, npy_intp source_rows)
 {
-    for (npy_intp i = 0; i < count; i++) {
+    for (npy_intp i = 0, end; i < count; i = end) { /* a bag is a run of one place */
         int64_t place = places[i];
+        for (end = i + 1; end < count && places[end] == place;)
+            end++;
         if (place >= 0 && place < g->rows)
-            g->ends[place + 1]++;
+            g->ends[place + 1] += end - i;
     }
     for (npy_intp row = 0; row < g->rows; row++)
         g->ends[row + 1] += g->ends[row];
-    for (npy_intp i = 0; i < count; i++) {
-        int64_t place = places[i], pick = picks[i];
-        if (place < 0)
-            continue;
-        bool is_pick_outside = pick < 0 || pick >= source_rows;
-        if (is_pick_outside || place >= g->rows || g->ends[place] >= count)
-            return discard(PyErr_Format(PyExc_IndexError, "index %lld is out of bounds for %zd rows",
-                                        (long long)(is_pick_outside ? pick : place),
-                                        is_pick_outside ? source_rows : g->rows));
-        g->entries[g->ends[place]++] = (Entry){pick, weights ? weights[i] : 1};
+    for (npy_intp i = 0; i < count;) {
+        int64_t place = places[i];
+        if (place >= g->rows)
+            return refuse_row(place, g->rows);
+        npy_intp next = place < 0 ? 0 : g->ends[place];
+        do {
+            int64_t pick = picks[i];
+            if (place < 0)
+                continue;
+            if (pick < 0 || pick >= source_rows || next >= count)
+                return refuse_row(pick, source_rows);
+            g->entries[next++] = (Entry){pick, weights ? weights[i] : 1};
+        } while (++i < count && places[i] == place);
+        if (place >= 0)
+            g->ends[place] = next;
     }
     return 0;
 }
