@@ -296,7 +296,7 @@ ops:
     dtypes: floats
     complex: true
     function: opforge_core._externals.scattering.strided_sums
-    shape: (size,)
+    shape: shapes.within(size, x.shape, strides, offset)[:0] + (size,)
     backward:
       x: as_strided(grad, x.shape, strides, offset)
     reference: opforge_testing.references.scattering.strided_sums

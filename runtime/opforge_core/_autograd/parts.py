@@ -1,7 +1,7 @@
 """Adding the gradient of a part of a tensor into the gradient of the whole, in place.
 
 The engine (src/autograd/parts.c) calls these in place of an op's backward formula, once the whole
-has a total. That is in host memory, and nobody else can see it. An adder gives True if it has added.
+has a total. That is in host memory, and nobody else can see it. True means that it is added.
 """
 
 from collections.abc import Callable

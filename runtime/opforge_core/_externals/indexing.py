@@ -1,4 +1,4 @@
-"""Gathering and scattering, by src/indexing/. Floats that land on one element are summed in double."""
+"""Gathering and scattering. What lands on one element is summed in double precision."""
 
 from typing import Any
 

@@ -13,7 +13,7 @@ from opforge_core._shapes.axes import Dims
 
 Key = tuple[Any, ...]
 
-# The last shapes that were joined, the axis, and where each starts. Every piece asks with one tuple.
+# The last shapes joined, the axis, and where each starts. Every piece asks with one tuple.
 _last_starts: list[tuple[Sequence[Dims], int | None, Dims]] = [((), None, (0,))]
 
 
