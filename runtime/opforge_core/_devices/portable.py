@@ -34,7 +34,7 @@ def _concatenate(arrays: tuple[Tensor, ...], axis: int | None) -> Tensor:
 
 _ON_TENSORS: dict[Callable[..., Any], Callable[..., Tensor]] = {
     indexing.embed: _embed,
-    windows.row_sums: windows.row_sums_tensor,
+    **windows.ON_TENSORS,
     _C.concatenate: _concatenate,
 }
 # By the name that an entry's `function` gives.
