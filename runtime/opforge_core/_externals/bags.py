@@ -47,5 +47,5 @@ def bag_numbers(offsets: Array, count: int, bags: int) -> Array:
         raise ValueError("the offsets must not decrease")
     sizes, numbers = np.empty(len(offsets), np.int64), np.arange(len(offsets))
     np.subtract(offsets[1:], offsets[:-1], sizes[:-1])
-    sizes[-1], numbers[bags:] = count - offsets[-1], -1
+    sizes[-1], numbers[max(bags, 0) :] = count - offsets[-1], -1
     return numbers.repeat(sizes)
