@@ -108,10 +108,11 @@ def _schema(args: argparse.Namespace) -> int:
 
 
 def _support(args: argparse.Namespace) -> int:
-    from opforge_codegen.releases import support
+    from opforge_codegen.releases import support, support_formats
 
     table = support.support_table(args.spec or args.manifest, args.device, args.backend)
-    print((support.as_json if args.format == "json" else support.as_markdown)(table), end="")
+    formatted = support_formats.as_json if args.format == "json" else support_formats.as_markdown
+    print(formatted(table), end="")
     return 0
 
 

@@ -88,6 +88,7 @@ BY_NAME = {dtype.name: dtype for dtype in ALL}
 SIGNED = tuple(dtype for dtype in ALL if dtype.category == "int" and dtype.signed)
 UNSIGNED = tuple(dtype for dtype in ALL if dtype.category == "int" and not dtype.signed)
 FLOATS = tuple(dtype for dtype in ALL if dtype.category == "real")
+COMPLEXES = tuple(dtype for dtype in ALL if dtype.category == "complex")
 HALVES = tuple(dtype for dtype in ALL if dtype.computes_in)
 GROUPS = {"floats": FLOATS, "ints": SIGNED + UNSIGNED}
 
@@ -101,6 +102,11 @@ DOUBLED = {
     for dtype in (FLOAT32, FLOAT64)
 }
 WIDE = replace(FLOAT64, name="widened", suffix="wide", is_extended=True)
+
+
+def named(name: str) -> tuple[DType, ...]:
+    """A group's members, or one dtype."""
+    return GROUPS.get(name) or (BY_NAME[name],)
 
 
 def in_order(dtypes: Iterable[DType]) -> tuple[DType, ...]:

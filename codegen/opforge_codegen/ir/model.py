@@ -13,6 +13,7 @@ from opforge_codegen.ir.dtypes import DType
 NOT_IMPLEMENTED = "not_implemented"  # in place of a gradient's formula
 FORMAT = 1
 BUILTIN_PACK = "opforge_ops"
+BUILTIN_DEVICES = ("cpu", "numpy", "meta")
 BACKEND_PACKAGE = "registration"  # what a back end's spec generates
 QUICK = "quick."  # before the key of a fold's quick stage
 FLAG_PREFIX = "_has_"  # of the hidden parameter that says whether another is given
@@ -263,6 +264,10 @@ class Op:
         return (*self.aliases, *(Text(f"{name.value}_", name.where) for name in names))
 
     @property
+    def names(self) -> list[str]:
+        return [self.name, *(name.value for name in self.other_names)]
+
+    @property
     def methods(self) -> dict[str, bool]:
         """Its names on Tensor, each with whether it is the in-place form."""
         names = [self.method] if self.method else []
@@ -281,11 +286,16 @@ class Op:
     def is_public(self) -> bool:
         return not self.name.startswith("_")
 
+    @property
+    def has_length(self) -> bool:
+        """Whether it gives a tuple of tensors, whose length depends on the call."""
+        return "length" in self.expressions
+
     @cached_property
     def is_variadic(self) -> bool:
         """Whether the call decides how many tensors go in or come out, or only looks at one."""
         unusual = (p.form is not Form.SINGLE or p.role is Role.LIKE for p in self.parameters)
-        return not self.kind.has_loops and ("length" in self.expressions or any(unusual))
+        return not self.kind.has_loops and (self.has_length or any(unusual))
 
     @cached_property
     def flags(self) -> Mapping[str, Parameter]:

@@ -13,17 +13,21 @@ from opforge_codegen.outputs.rendering import Output, render_from
 from opforge_codegen.passes.planning.backend import BackendPlan, Support
 from opforge_codegen.targets.c import toolchain
 from opforge_codegen.targets.gpu import elements
+from opforge_codegen.targets.python.data import one_line
 
 REGISTRATION_FORMAT = 1
 _HOST_ONLY = ("log_array.h", "log_array_avx512.h")
 
 
 def _flattened(path: Path, once: set[Path]) -> str:
+    """With the headers that it includes, since a device's compiler reads no files."""
+
     def included(match: re.Match[str]) -> str:
         header = (path.parent / match[1]).resolve()
         if match[0].endswith(">") or header.name in _HOST_ONLY or header in once:
             return ""
-        once.update([header] if header.parent.name != "primitives" else [])
+        if header.parent.name != "primitives":  # those are included again for each dtype
+            once.add(header)
         return _flattened(header, once)
 
     text = re.sub(r"(?s)/\*.*?\*/", "", path.read_text(encoding="utf-8"))
@@ -36,6 +40,11 @@ def _accepted(plan: BackendPlan, support: Support) -> list[str]:
     return [each.name for each in plan.dtypes if support.plan.op.compute_dtype(each) in computed]
 
 
+def _row(support: Support) -> str:
+    digest = c_kernels.digest_of(support.plan) if support.plan.has_loops else None
+    return one_line((" ".join(map(str, support.dtypes)), digest, support.function))
+
+
 def emit_backend(plan: BackendPlan) -> list[Output]:
     return list(_outputs(plan))
 
@@ -43,14 +52,7 @@ def emit_backend(plan: BackendPlan) -> list[Output]:
 def _outputs(plan: BackendPlan) -> Iterator[Output]:
     render = partial(render_from, plan.spec_name)
     held, pack = [dtype.name for dtype in plan.dtypes], plan.builtins.name
-    rows = {
-        name: (
-            " ".join(map(str, s.dtypes)),
-            s.plan.has_loops and c_kernels.digest_of(s.plan),
-            s.function,
-        )
-        for name, s in plan.ops.items()
-    }
+    rows = {name: _row(support) for name, support in plan.ops.items()}
     shared = {
         "device": plan.device,
         "pack": pack,
@@ -81,5 +83,10 @@ def _outputs(plan: BackendPlan) -> Iterator[Output]:
         name: json.dumps(_accepted(plan, s)) for name, s in plan.ops.items() if s.plan.op.is_public
     }
     yield render(
-        "backend/manifest.json.j2", "manifest.json", format=MANIFEST_FORMAT, ops=accepted, **shared
+        "backend/manifest.json.j2",
+        "manifest.json",
+        format=MANIFEST_FORMAT,
+        ops=accepted,
+        pack_dtypes=held if plan.runs_packs else [],
+        **shared,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from opforge_codegen.outputs.jax_face import module_name
+from opforge_codegen.outputs.faces import module_name
 from opforge_codegen.outputs.rendering import Output, render
 from opforge_codegen.passes.planning.plan import PackPlan
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.model import BUILTIN_PACK
+from opforge_codegen.outputs.dtype_rows import GROUPS, words_for
 from opforge_codegen.outputs.rendering import Output, render
-from opforge_codegen.outputs.tables import GROUPS, Tables, words_for
+from opforge_codegen.outputs.tables import Tables
 from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
 from opforge_codegen.targets.python.data import source
 from opforge_codegen.targets.python.formulas import print_formula

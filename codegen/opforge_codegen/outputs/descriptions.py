@@ -11,14 +11,17 @@ from opforge_codegen.passes.planning.plan import OpPlan
 def signature(op: Op) -> str:
     parameters = op.public_parameters
     words = [p.name if p.required else f"{p.name}={p.default!r}" for p in parameters]
-    return f"{op.name}({with_stars(parameters, words, ['out=None'] * op.has_out)})"
+    keywords = ["out=None"] if op.has_out else []
+    return f"{op.name}({with_stars(parameters, words, keywords)})"
 
 
 def with_stars(parameters: Sequence[Parameter], words: list[str], keywords: list[str]) -> str:
     """A parameter list, from a word for each parameter and those that go by keyword only."""
-    stars = ["*" * (parameter.form is Form.VARIADIC) for parameter in parameters]
-    starred = [star + word for star, word in zip(stars, words, strict=True)]
-    return ", ".join([*starred, *["*"] * (bool(keywords) and not any(stars)), *keywords])
+    pairs = zip(parameters, words, strict=True)
+    positional = [f"*{word}" if p.form is Form.VARIADIC else word for p, word in pairs]
+    if keywords and not any(p.form is Form.VARIADIC for p in parameters):
+        positional.append("*")
+    return ", ".join([*positional, *keywords])
 
 
 def result_dtypes(op: Op) -> dict[str, list[str]]:

@@ -37,7 +37,7 @@ def _singles(plan: OpPlan, kernel: Function) -> tuple[int, ...]:
 def _elementwise_uses(plan: OpPlan, signature: Signature) -> Iterator[tuple[Function, str]]:
     """Each kernel that is launched by itself, with the dtypes that its operands usually have."""
     # A fold of no elements launches its `finish` and `start`.
-    own = signature.kernels[0 if plan.op.kind is Kind.ELEMENTWISE else 2 :]
+    own = signature.kernels if plan.op.kind is Kind.ELEMENTWISE else signature.kernels[2:]
     for kernel in filter(None, (*own, *(g.kernel for g in signature.all_gradients))):
         unrounded = set(_singles(plan, kernel))
         if kernel not in own:  # a gradient is rounded later

@@ -1,8 +1,12 @@
 """`opforge explain`: what the generator makes of one op."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
 from opforge_codegen.diagnostics import CommandError, suggest
+from opforge_codegen.ir.formula import Formula
+from opforge_codegen.ir.model import Kind
 from opforge_codegen.outputs import descriptions, emit_all
 from opforge_codegen.outputs.rendering import fill
 from opforge_codegen.passes.planning import analyse
@@ -10,7 +14,7 @@ from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
 from opforge_codegen.passes.verification import verify
 from opforge_codegen.spec.loader import builtin_spec
 from opforge_codegen.targets.listing import function_listing, kernel_listing
-from opforge_codegen.targets.python.formulas import print_formula
+from opforge_codegen.targets.python.formulas import PythonFunction, print_formula
 
 
 def explain(name: str, spec: Path | None, as_ir: bool = False) -> str:
@@ -32,21 +36,28 @@ def explain(name: str, spec: Path | None, as_ir: bool = False) -> str:
 def _list_ir(plan: OpPlan) -> str:
     verify(plan)
     gradients = {
-        gradient.source.results: (gradient, signature.dtype)
+        gradient.untyped.results: (gradient, signature.dtype)
         for signature in reversed(plan.signatures)
         for gradient in signature.gradients
-        if gradient.source.results
+        if gradient.untyped.results
     }
     listings = [kernel_listing(f"kernel {name}", kernel) for name, kernel in plan.variants.items()]
     for gradient, dtype in reversed(gradients.values()):
         is_derived = gradient.targets[0] in plan.op.backward.automatic
         title = f"gradient {gradient.targets[0]}" + (f" {dtype.category}" if is_derived else "")
-        listings.append(kernel_listing(title, gradient.source))
+        listings.append(kernel_listing(title, gradient.untyped))
     pieces = (piece.function for loop in plan.block_loops for piece in loop.pieces.values())
     listings += map(function_listing, (*plan.kernels, *pieces))
     if not listings:
         return f"{plan.op.name} has no IR: it calls {plan.op.function}, and has no gradient\n"
     return "\n".join("".join(f"{line}\n" for line in listing) for listing in listings)
+
+
+def _readable(formula: Formula) -> PythonFunction:
+    """With bare names, as in a spec."""
+    function = print_formula(formula)
+    lines = (re.sub(r"\b_(builtin|own|rules)\.", "", line) for line in function.lines)
+    return replace(function, lines=tuple(lines))
 
 
 def _describe(pack: PackPlan, plan: OpPlan) -> str:
@@ -70,9 +81,10 @@ def _describe(pack: PackPlan, plan: OpPlan) -> str:
         signature=descriptions.signature(op),
         rows=rows,
         derivatives=descriptions.derivatives(op),
-        derived=map(print_formula, dict.fromkeys(derived)),
+        derived=map(_readable, dict.fromkeys(derived)),
         saved=descriptions.saved_summary(plan),
         is_joint=any(signature.joint for signature in plan.signatures),
+        backward_form="loop" if op.kind is Kind.ELEMENTWISE else "formula",
         obstacle=plan.fused and plan.fused.obstacle,
         files=files,
     )

@@ -36,7 +36,7 @@ def describe(plan: OpPlan) -> dict[str, object]:
         "faces": [f for f in FACES if not obstacle(f, bool(op.tensors), plan.shape_needs_values)],
         "signature": descriptions.signature(op),
         "parameters": parameters,
-        "results": ["..."] if "length" in op.expressions else [r.name for r in op.results],
+        "results": ["..."] if op.has_length else [r.name for r in op.results],
         "out": op.has_out,
         "shape_needs_values": plan.shape_needs_values,
         "dtypes": descriptions.result_dtypes(op),

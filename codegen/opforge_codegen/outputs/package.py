@@ -45,15 +45,15 @@ def _annotation(parameter: Parameter) -> str:
     )
 
 
-def _annotated(parameter: Parameter) -> str:
-    annotation = _annotation(parameter)
-    if parameter.required:
-        return f"{parameter.name}: {annotation}"
-    return f"{parameter.name}: {annotation}{' | None' * (parameter.default is None)} = ..."
+def _annotated(parameter: Parameter, may_be_omitted: bool = False) -> str:
+    text = f"{parameter.name}: {_annotation(parameter)}"
+    if not parameter.required and parameter.default is None:
+        text += " | None"
+    return f"{text} = ..." if may_be_omitted or not parameter.required else text
 
 
 def _returns(op: Op) -> str:
-    if "length" in op.expressions:
+    if op.has_length:
         return "_t.Tensors"
     return f"_{op.name}_result" if len(op.results) > 1 else "_t.Tensor"
 
@@ -66,13 +66,11 @@ def _function_stub(op: Op, name: str, receiver: str = "", in_place: bool = False
     # An alias may stand for a required parameter, and Python lets none follow an optional one.
     aliased = accumulate((bool(p.aliases) for p in rest), or_)
     words = [
-        _annotated(p) + " = ..." * (follows and p.required and p.form is not Form.VARIADIC)
+        _annotated(p, may_be_omitted=follows and p.form is not Form.VARIADIC)
         for p, follows in zip(rest, aliased, strict=True)
     ]
     keywords = [
-        _annotated(replace(p, name=alias)) + " = ..." * p.required
-        for p in rest
-        for alias in p.aliases
+        _annotated(replace(p, name=alias), may_be_omitted=True) for p in rest for alias in p.aliases
     ]
     if op.has_out and not in_place:
         keywords.append(f"out: {'_t.Tensors' if op.results[1:] else '_t.Tensor'} | None = ...")
@@ -86,10 +84,6 @@ def _function_stubs(op: Op) -> Iterator[_Stub]:
         yield _function_stub(op, name)
         if op.in_place:
             yield _function_stub(op, f"{name}_", in_place=True)
-
-
-def _names(op: Op) -> list[str]:
-    return [op.name, *(name.value for name in op.other_names)]
 
 
 def _other_definitions(op: Op) -> list[tuple[str, str]]:
@@ -122,9 +116,9 @@ def _module(
     stem = "__init__" if is_main else namespace
     shared = {
         "namespace": None if is_main else namespace,
-        "public": [name for op in held if op.is_public for name in _names(op)],
+        "public": [name for op in held if op.is_public for name in op.names],
         "imported": [
-            (f"{plan.pack.name}.{op.path}".rpartition(".")[0], ", ".join(_names(op)))
+            (f"{plan.pack.name}.{op.path}".rpartition(".")[0], ", ".join(op.names))
             for op in held
             if op not in own
         ],

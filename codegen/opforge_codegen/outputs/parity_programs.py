@@ -65,7 +65,7 @@ def _written_gradients(plan: OpPlan, scope: Scope) -> dict[str, Stage]:
     inputs: dict[Node, str] = {each: each.name for each in (*scope.grads, *scope.results)}
     inputs |= _in_call_order(plan.op, tuple(scope.operands))
     return {
-        f"backward.{gradient.targets[0]}": Stage(inputs, gradient.source.results)
+        f"backward.{gradient.targets[0]}": Stage(inputs, gradient.untyped.results)
         for signature in plan.signatures
         for gradient in signature.gradients
         if gradient.targets[0] in plan.op.backward.formulas

@@ -18,7 +18,8 @@ def _storage(dtype: DType) -> str:
     if not dtype.is_inexact:
         return f"{'' if dtype.signed else 'u'}int{dtype.bits}_t, 1, {dtype.category.upper()}"
     part = "float" if dtype.bits == 32 else "double"
-    return f"{part}, {1 + (dtype.category == 'complex')}, {dtype.category.upper()}"
+    count = 2 if dtype.category == "complex" else 1
+    return f"{part}, {count}, {dtype.category.upper()}"
 
 
 def emit() -> list[Output]:

@@ -1,86 +1,20 @@
 """The rows of an op's dispatcher tables. A row stands once for all the dtypes that share it."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import TypeVar
 
-from opforge_codegen.ir import dtypes, graph
 from opforge_codegen.ir.blocks import fixed_size
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.model import Kind, Op, Parameter, Promotion, Role
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.outputs.c_kernels import digest_of
+from opforge_codegen.outputs.dtype_rows import dtype_list, merged, words_for
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.planning.plan import OpPlan, Signature
 from opforge_codegen.targets.python.data import Code, Construct, one_line, source
 from opforge_codegen.targets.python.generics import scalar_type
 from opforge_codegen.targets.python.kernels import PythonKernel
-
-Key = TypeVar("Key", bound=Hashable)
-Choices = tuple[tuple[str, ...], ...]  # for each of several types, the words that name it
-
-GROUPS = {**dtypes.GROUPS, "complexes": (dtypes.COMPLEX64, dtypes.COMPLEX128)}
-
-
-@cache
-def words_for(dtype: DType) -> dict[str, str]:
-    """What a row's words mean for one of its dtypes. The pack hands these to the assembler."""
-    return {
-        "same": dtype.name,
-        "real": dtype.real.name,
-        "complex": dtype.complex.name,
-        "float": (dtype.real.working if dtype.is_inexact else dtypes.FLOAT64).name,
-        "*": dtype.working.suffix,
-    }
-
-
-@cache
-def _ways_to_say(types: tuple[DType, ...], row_dtype: DType) -> Choices:
-    meanings = words_for(row_dtype).items()
-    return tuple((t.name, *(word for word, name in meanings if name == t.name)) for t in types)
-
-
-@cache
-def _in_common(first: Choices, second: Choices) -> Choices:
-    pairs = zip(first, second, strict=True)
-    return tuple(tuple(word for word in one if word in other) for one, other in pairs)
-
-
-@cache
-def _dtype_list(*listed: DType) -> str:
-    words = {dtype: dtype.name for dtype in dtypes.in_order(listed)}
-    for name, group in GROUPS.items():
-        if all(dtype in words for dtype in group):
-            words |= dict.fromkeys(group, name)
-    return " ".join(dict.fromkeys(words.values()))
-
-
-@dataclass
-class _Row:
-    listed: list[DType]
-    choices: Choices  # that fit every listed dtype
-
-    @property
-    def words(self) -> list[str]:
-        return [choice[0] for choice in self.choices]
-
-
-def _merged(entries: Iterable[tuple[Key, DType, Sequence[DType]]]) -> Iterator[tuple[Key, _Row]]:
-    """Entries share a row if they have the same key, and the same words give all their types."""
-    rows: dict[Key, list[_Row]] = {}
-    for key, dtype, types in entries:
-        own = _ways_to_say(tuple(types), dtype)
-        for row in rows.setdefault(key, []):
-            if all(common := _in_common(row.choices, own)):
-                row.listed.append(dtype)
-                row.choices = common
-                break
-        else:
-            rows[key].append(_Row([dtype], own))
-    return ((key, row) for key in rows for row in rows[key])
 
 
 def _arrow(words: Sequence[str], inputs: int) -> str:
@@ -101,32 +35,6 @@ def _dispatch_role(op: Op, parameter: Parameter) -> str:
     if parameter.type == "axes":
         return "axes"
     return "keepdims" if op.kind is Kind.REDUCTION else "plain"
-
-
-def _only_hands_on(body: Formula) -> bool:
-    """Whether it is a random composite whose floats reach just one op that isn't a view.
-
-    That op rounds half precision once by itself, so float32 copies would only cost memory.
-    """
-    op, reached = body.op, set[graph.Node]()
-    if not any(parameter.is_key for parameter in op.parameters):
-        return False
-    floats = {parameter.name for parameter in op.tensors if parameter.carries_gradient}
-    for node in body.nodes:
-        is_given = isinstance(node, graph.Variable) and node.name in floats
-        if is_given or not (body.graph.is_static(node) or reached.isdisjoint(node.operands)):
-            reached.add(node)
-    plain = graph.Variable | graph.Item | graph.Group
-    work = [
-        node
-        for node in reached
-        if not isinstance(node, plain)
-        and not (isinstance(node, graph.Select) and body.graph.is_static(node.operands[0]))
-        and not (isinstance(node, graph.Call) and node.op.kind is Kind.VIEW)
-    ]
-    if len(work) != 1 or not isinstance(call := work[0], graph.Call):
-        return False
-    return set(call.op.dtypes) >= set(op.dtypes) and not call.op.kind.has_kernels
 
 
 def _formula(formula: Formula | None) -> Code | None:
@@ -168,10 +76,10 @@ class Tables:
         call = _call(
             "finish",
             out=op.has_out,
-            promotion={compute: _dtype_list(*given) for compute, given in promoted.items()},
+            promotion={compute: dtype_list(*given) for compute, given in promoted.items()},
             compares_order=op.promotion is Promotion.ORDER,
             shape_needs_values=plan.shape_needs_values,
-            keeps_halves=bool(plan.body and _only_hands_on(plan.body)),
+            keeps_halves=plan.keeps_halves,
             body=_formula(plan.body),
             length=_formula(plan.length),
             forms=op.is_variadic and " ".join("key" if p.is_key else p.form for p in op.tensors),
@@ -212,12 +120,10 @@ class Tables:
             )
             for k, dtype in users.items()
         ]
-        for (python, name, inputs, count), row in _merged(entries):
+        for (python, name, inputs, count), row in merged(entries):
             types = _arrow(row.words[:count], inputs)
             scalar = python.takes_type and row.words[count]
-            yield _call(
-                "kernel", _dtype_list(*row.listed), types, name, Code(python.name), T=scalar
-            )
+            yield _call("kernel", dtype_list(*row.listed), types, name, Code(python.name), T=scalar)
 
     def _signatures(self) -> Iterator[Construct]:
         op, entries = self._op, []
@@ -228,9 +134,9 @@ class Tables:
             stages = tuple([self._loop_name(kernel, dtype) for kernel in signature.kernels])
             quick = tuple([self._loop_name(kernel, dtype) for kernel in signature.quick])
             entries.append(((stages, quick), dtype, types))
-        for (stages, quick), row in _merged(entries):
+        for (stages, quick), row in merged(entries):
             arrow = _arrow(row.words, len(op.operands))
-            yield _call("signature", _dtype_list(*row.listed), arrow, *stages, quick=quick)
+            yield _call("signature", dtype_list(*row.listed), arrow, *stages, quick=quick)
 
     def _gradients(self) -> Iterator[Construct]:
         entries = [
@@ -238,13 +144,13 @@ class Tables:
             for s in self._plan.signatures
             for g in s.all_gradients
         ]
-        for (targets, sources, kernel, formula), row in _merged(entries):
+        for (targets, sources, kernel, formula), row in merged(entries):
             arrow = _arrow([*sources, *targets], len(sources))
-            listed = _dtype_list(*row.listed)
+            listed = dtype_list(*row.listed)
             yield _call("gradient", listed, arrow, kernel, _formula(formula))
         for name in self._op.backward.unimplemented:
             inexact = (dtype for dtype in self._op.dtypes if dtype.is_inexact)
-            yield _call("unimplemented_gradient", _dtype_list(*inexact), name)
+            yield _call("unimplemented_gradient", dtype_list(*inexact), name)
 
     def _conditions(self) -> Iterator[Construct]:
         plan = self._plan
@@ -292,7 +198,7 @@ class Tables:
         )
         for _, group in groupby(plan.signatures, lambda each: each.dtype.working):
             signature, *others = group
-            listed = _dtype_list(*(each.dtype for each in (signature, *others)))
+            listed = dtype_list(*(each.dtype for each in (signature, *others)))
             yield self._fused_forward(signature, listed)
             for gradient in signature.all_gradients:
                 read = list(gradient.loop.inputs.values()) if gradient.loop else []

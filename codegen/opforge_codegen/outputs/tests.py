@@ -45,7 +45,7 @@ def _describe(plan: OpPlan, scope: Scope) -> Construct:
         "promotion": op.promotion and op.promotion.value,
         "has_out": op.has_out,
         "has_start": "start" in op.expressions,
-        "has_length": "length" in op.expressions,
+        "has_length": op.has_length,
         "shape_needs_values": plan.shape_needs_values,
         "differentiable": tuple(p.name for p in op.tensors if _has_gradient(op, p)),
         "written_gradients": op.core and tuple(op.backward.formulas),

@@ -1,22 +1,12 @@
 """A pack's `torch` module: its ops as functions on PyTorch's tensors."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from opforge_codegen.ir.model import BUILTIN_PACK, Form, Op
 from opforge_codegen.outputs.faces import has_loop
 from opforge_codegen.outputs.rendering import Output, render
 from opforge_codegen.passes.planning.plan import PackPlan
-
-
-@dataclass(frozen=True)
-class _Function:
-    name: str
-    is_in_main: bool
-    form: str  # the method of the runtime's TorchFace that defines it
-    operands: tuple[str, ...]  # of the raw operator, if it has one for each
-    results: tuple[str, ...]
-    key: tuple[str, int | None] | None  # the name of its key parameter, and the place
+from opforge_codegen.targets.python.data import Construct, one_line
 
 
 def _operands(op: Op) -> tuple[str, ...]:
@@ -31,6 +21,7 @@ def _operands(op: Op) -> tuple[str, ...]:
 
 
 def _key(op: Op) -> tuple[str, int | None] | None:
+    """The name of its random key, and the place if that can be given by position."""
     for place, parameter in enumerate(op.parameters):
         if parameter.is_key:
             is_by_name = any(p.form is Form.VARIADIC for p in op.parameters[:place])
@@ -38,18 +29,25 @@ def _key(op: Op) -> tuple[str, int | None] | None:
     return None
 
 
-def _function(op: Op) -> _Function:
-    results = tuple(result.name for result in op.results) if op.results[1:] else ()
-    return _Function(
-        op.name,
-        op.path == op.name,
-        ("fused" if op.core else "elementwise") if has_loop(op) else "whole",
-        _operands(op) if has_loop(op) else (),
-        ("*",) if "length" in op.expressions else results,
-        _key(op),
-    )
+def _definition(op: Op) -> str:
+    """A call of the runtime's TorchFace. An op with a loop lists its raw operator's operands."""
+    form, arguments = "whole", [op.name]
+    if has_loop(op):
+        form = "fused" if op.core else "elementwise"
+        arguments.append(" ".join(_operands(op)))
+    keywords: dict[str, object] = {}
+    if op.has_length:
+        keywords["results"] = "*"
+    elif len(op.results) > 1:
+        keywords["results"] = " ".join(result.name for result in op.results)
+    if key := _key(op):
+        keywords["key"] = key
+    call = one_line(Construct(f"_face.{form}", tuple(arguments), keywords))
+    return f"{op.name} = {call}" if op.path == op.name else call
 
 
 def emit(pack: PackPlan) -> Iterator[Output]:
-    functions = [_function(op) for plan in pack.ops if (op := plan.op).is_public and op.tensors]
-    yield render("torch.py.j2", "torch.py", pack, functions=functions, builtin_pack=BUILTIN_PACK)
+    definitions = [_definition(op) for plan in pack.ops if (op := plan.op).is_public and op.tensors]
+    yield render(
+        "torch.py.j2", "torch.py", pack, definitions=definitions, builtin_pack=BUILTIN_PACK
+    )

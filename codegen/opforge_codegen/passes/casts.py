@@ -74,7 +74,7 @@ def _replacement(scope: "Scope", call: Call, depth: int) -> Node | None:
     if cast := cast_of(scope, call):
         return scope.graph.add(graph.Convert(call.where, (cast[0],), cast[1].name))
     is_plain = op.kind is Kind.COMPOSITE and not op.settings and not op.promotion
-    if not is_plain or "length" in op.expressions or any(p.is_list for p in op.tensors):
+    if not is_plain or op.has_length or any(p.is_list for p in op.tensors):
         return None
     if depth >= limits.CALL_DEPTH or not (text := op.expressions["kernel"].text_for("default")):
         return None

@@ -89,7 +89,7 @@ def is_linear(library: Library, op: Op, names: frozenset[str]) -> bool:
 
 def _shows_linearity(scope: Scope, names: frozenset[str]) -> bool:
     op, seeds = scope.op, [scope.variable(name) for name in names]
-    if len(op.results) > 1 or "length" in op.expressions:
+    if len(op.results) > 1 or op.has_length:
         return False
     if op.kind is Kind.COMPOSITE or op.backward.automatic:
         return _kernel_vanishes(scope, seeds)

@@ -25,7 +25,7 @@ class InvalidIRError(AssertionError):
 def verify(plan: OpPlan) -> None:
     gradients = [each for signature in plan.signatures for each in signature.all_gradients]
     try:
-        for kernel in dict.fromkeys([*plan.variants.values(), *(g.source for g in gradients)]):
+        for kernel in dict.fromkeys([*plan.variants.values(), *(g.untyped for g in gradients)]):
             verify_kernel(kernel)
         for formula in plan.formulas():
             verify_formula(formula)

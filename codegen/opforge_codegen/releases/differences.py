@@ -54,7 +54,7 @@ def _of_op(old: Entry, new: Entry) -> Iterator[Change]:
     for dtype, results in old["dtypes"].items():
         if (now := new["dtypes"].get(dtype, results)) != results:
             yield Change(True, f"{dtype} gives {', '.join(now)}, not {', '.join(results)}")
-    yield from _members("argument", ["out="] * old["out"], ["out="] * new["out"])
+    yield from _members("argument", _out(old), _out(new))
     yield from _members("gradient of", _differentiable_as_in(new, old), differentiable(new))
     yield from _members("Tensor member", old["members"], new["members"])
     yield from _members("namespace", old["namespaces"], new["namespaces"])
@@ -69,6 +69,10 @@ def _of_op(old: Entry, new: Entry) -> Iterator[Change]:
         now, was = (each.get("core_dimensions", "none") for each in (new, old))
         yield Change(True, f"the core dimensions are {now}, not {was}")
     yield from _of_parameters(old["parameters"], new["parameters"])
+
+
+def _out(entry: Entry) -> list[str]:
+    return ["out="] if entry["out"] else []
 
 
 def _core_dimensions(entry: Entry) -> str:
@@ -128,8 +132,10 @@ def _of_parameters(old: list[Entry], new: list[Entry]) -> Iterator[Change]:
             f"choice for {name}:", before.get("choices", []), after.get("choices", [])
         )
     for name, place in places.items():
-        is_required = "default" not in new[place]
-        yield Change(is_required, f"added {'required ' * is_required}parameter {name}")
+        if "default" in new[place]:
+            yield Change(False, f"added parameter {name}")
+        else:
+            yield Change(True, f"added required parameter {name}")
 
 
 def _keywords(parameter: Entry) -> list[str]:

@@ -1,25 +1,17 @@
 """`opforge support`: which ops and runtime APIs each device has, and which ops each face."""
 
-import json
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from opforge_codegen.diagnostics import CommandError, one_of
-from opforge_codegen.face_rules import FACES, ONLY_DEVICES
-from opforge_codegen.ir import dtypes
-from opforge_codegen.ir.model import BUILTIN_PACK, MAIN_NAMESPACE
+from opforge_codegen.face_rules import ONLY_DEVICES
+from opforge_codegen.ir.model import BUILTIN_DEVICES, BUILTIN_PACK, MAIN_NAMESPACE
 from opforge_codegen.releases import manifests
 from opforge_codegen.releases.manifests import Manifest
 
 Table = dict[str, Any]
-_BUILTIN_DEVICES = ("cpu", "numpy", "meta")
-_GROUPS = {
-    "all": dtypes.ALL,
-    **dtypes.GROUPS,
-    "complex": (dtypes.COMPLEX64, dtypes.COMPLEX128),
-}
 
 
 def support_table(source: Path | None, device: str | None, backends: Sequence[Path]) -> Table:
@@ -36,11 +28,11 @@ def support_table(source: Path | None, device: str | None, backends: Sequence[Pa
     if (
         not backends
         and (source is None or source.suffix != ".json")
-        and device not in _BUILTIN_DEVICES
+        and device not in BUILTIN_DEVICES
     ):
         plugins = _installed_plugins(device, unavailable)
     by_device = {plugin["device"]: plugin for plugin in plugins}
-    devices = [*_BUILTIN_DEVICES, *by_device]
+    devices = [*BUILTIN_DEVICES, *by_device]
     if device is not None and device not in devices:
         hint = f": {unavailable[device]}" if device in unavailable else one_of(device, devices)
         raise CommandError(f"opforge: error: no device '{device}'{hint}")
@@ -83,7 +75,7 @@ def _installed_plugins(only: str | None, unavailable: dict[str, str]) -> list[Ma
     from opforge_core._devices.registry import loaded
 
     found = []
-    for device in opforge.backends.devices()[len(_BUILTIN_DEVICES) :]:
+    for device in opforge.backends.devices()[len(BUILTIN_DEVICES) :]:
         if only not in (None, device):
             continue
         try:
@@ -132,52 +124,3 @@ def _apis(ops: Table, devices: list[str]) -> Table:
         }
         for name in _runtime_apis.names()
     }
-
-
-def as_json(table: Table) -> str:
-    return json.dumps(table, indent=1) + "\n"
-
-
-def _summary(cell: dict[str, Any]) -> str:
-    words = list(cell["dtypes"])
-    for group, members in _GROUPS.items():
-        names = [dtype.name for dtype in members]
-        if set(names) <= set(words):
-            words[words.index(names[0])] = group
-            words = [word for word in words if word not in names]
-    parts = [", ".join(words), *["gradient"] * cell["gradient"], *["`out=`"] * cell["out"]]
-    return "; ".join(parts) if words else "no"
-
-
-def as_markdown(table: Table) -> str:
-    def rows(heading: str, columns: list[str], cells: Table) -> list[str]:
-        lines = [f"| {heading} | {' | '.join(columns)} |", "|---" * (len(columns) + 1) + "|"]
-        return lines + [f"| `{name}` | {' | '.join(row)} |" for name, row in cells.items()]
-
-    faces = FACES if "faces" in table else {}
-    lines = [f"# Support for `{table['pack']}`", ""]
-    lines += [
-        "A cell gives the dtypes that the inputs may have, whether gradients of every order flow "
-        "for the floating ones, and whether there is `out=`. `ints` is all eight integers, "
-        "`floats` is float16, bfloat16, float32 and float64, and `complex` is complex64 and "
-        "complex128."
-        + " The last columns say whether the pack's module for that framework has the op. "
-        "CuPy's runs only what `cuda` has." * bool(faces),
-        "",
-    ]
-    for device, reason in table["unavailable"].items():
-        lines += [f"`{device}` is left out: {reason}", ""]
-    for device, note in table.get("notes", {}).items():
-        lines += [f"`{device}`: {note}", ""]
-    summaries = {
-        name: [*map(_summary, row.values())]
-        + ["yes" if face in table["faces"][name] else "no" for face in faces]
-        for name, row in table["ops"].items()
-    }
-    lines += ["## Ops", "", *rows("Op", [*table["devices"], *faces.values()], summaries)]
-    if "apis" in table:
-        words = {
-            n: ["yes" if has else "no" for has in row.values()] for n, row in table["apis"].items()
-        }
-        lines += ["", "## Runtime", "", *rows("API", table["devices"], words)]
-    return "\n".join(lines) + "\n"

@@ -140,8 +140,8 @@ class _Expansion:
         parameters = [
             *self._inputs,
             *(p for p in self._numbers if not p.flag_of),
-            *[step] * self._has_axis,
-            *[_AXIS] * self._core.takes_axis,
+            *([step] if self._has_axis else []),
+            *([_AXIS] if self._core.takes_axis else []),
             *(p for p in self._numbers if p.flag_of),
         ]
         return tuple(replace(p, aliases=()) for p in sorted(parameters, key=_is_optional))

@@ -22,6 +22,7 @@ from opforge_codegen.ir.model import (
 )
 from opforge_codegen.ir.operators import SYMBOLS
 from opforge_codegen.spec import keys
+from opforge_codegen.spec.aliases import with_aliases, with_in_place
 from opforge_codegen.spec.checks import read_checks
 from opforge_codegen.spec.core_dimensions import (
     check_signature,
@@ -31,7 +32,6 @@ from opforge_codegen.spec.core_dimensions import (
 )
 from opforge_codegen.spec.document import Node, Table
 from opforge_codegen.spec.parameters import read_parameters, read_results
-from opforge_codegen.spec.spellings import with_aliases, with_in_place
 from opforge_codegen.spec.values import (
     as_bool,
     as_choice,
@@ -109,7 +109,7 @@ class EntryReader:
             saves_copies=self._key("saves_copies", lambda node: read_copied(node, parameters), ()),
         )
         if op.is_variadic:
-            self._check_open(op)
+            self._check_variadic(op)
         self._check_defaults(op)
         return self._with_spellings(op)
 
@@ -133,8 +133,8 @@ class EntryReader:
                     "the 'real' one; add a 'complex' variant",
                 )
 
-    def _check_open(self, op: Op) -> None:
-        has_length, has_formulas = "length" in op.expressions, bool(op.backward.formulas)
+    def _check_variadic(self, op: Op) -> None:
+        has_length, has_formulas = op.has_length, bool(op.backward.formulas)
         conflicts = {
             "operator": "an operator takes a fixed number of tensors",
             "results": "an op with list, optional or like arguments, or a length, has one result",
@@ -333,7 +333,7 @@ def _read_dtype(node: Node) -> tuple[DType, ...]:
         raise SpecError(node.where, "dtypes lists real dtypes; add 'complex: true' for complex")
     real_names = [dtype.name for dtype in dtypes.ALL if dtype.category != "complex"]
     name = as_dtype_name(node, "dtype", [*real_names, *dtypes.GROUPS])
-    return dtypes.GROUPS.get(name) or (dtypes.BY_NAME[name],)
+    return dtypes.named(name)
 
 
 def _read_quick(node: Node, kind: Kind) -> dict[str, Variants]:

@@ -145,7 +145,10 @@ def _read_argument(name: str, annotation: Node | None, kind: Kind) -> Parameter:
 
 
 def _read_parameter(name: str, declaration: Node, kind: Kind) -> Parameter:
-    if not isinstance(declaration, Text) or declaration.value == name not in keys.PARAMETER_TYPES:
+    # A parameter without a declaration comes with its own name for one.
+    if not isinstance(declaration, Text) or (
+        declaration.value == name and name not in keys.PARAMETER_TYPES
+    ):
         raise SpecError(declaration.where, f"write '{name}: float' or '{name}: float = 1.0'")
     type_text, equals, default_text = declaration.value.partition("=")
     type_text, bracket, listed = type_text.partition("(")

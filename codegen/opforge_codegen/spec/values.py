@@ -113,7 +113,7 @@ def as_name(node: Node, what: str, *, private: bool = False) -> str:
         raise SpecError(
             node.where, f"'{name}' is a Python keyword and can't be {what}; use '{name}_'"
         )
-    if not re.fullmatch(f"{'_?' * private}[A-Za-z][A-Za-z0-9_]*", name):
+    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name.removeprefix("_") if private else name):
         hint = "start with a letter, and use ASCII letters, digits and '_'"
         if "," in name or ":" in name:
             hint = "a list goes in brackets, with a space after each colon: [x, y: real]"

@@ -68,6 +68,6 @@ def plan_op(scope: Scope) -> OpPlan:
     if kind.has_kernels:
         gradients = (g for signature in plan.signatures for g in signature.gradients if g.kernel)
         written = (g for g in gradients if g.targets[0] in scope.op.backward.formulas)
-        roots = [*kernel_roots(scope), *(root for g in written for root in g.source.results)]
+        roots = [*kernel_roots(scope), *(root for g in written for root in g.untyped.results)]
         conditions += inherited_requirements(scope, roots)
     return replace(plan, requires=checked(scope, "requires", conditions)) if conditions else plan

@@ -10,7 +10,7 @@ from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.graph import BlockStep
 from opforge_codegen.ir.loops import with_bodies
-from opforge_codegen.ir.model import Kind, Op, Pack
+from opforge_codegen.ir.model import BUILTIN_DEVICES, Kind, Op, Pack
 from opforge_codegen.passes.library import Library
 from opforge_codegen.passes.namespace import Namespace
 from opforge_codegen.passes.planning import large_kernels, plan_op
@@ -31,7 +31,6 @@ from opforge_codegen.spec.values import (
 
 KEYS = ("format", "backend", "dtypes", "kinds", "ops", "packs", "note")
 _REQUIRED = KEYS[:3]
-_BUILTIN_DEVICES = ("cpu", "numpy", "meta")
 _PORTABLE_FUNCTIONS = ("opforge_core._C.concatenate",)  # the runtime has a form for any device
 
 
@@ -81,14 +80,14 @@ def plan_backend(spec: Spec, builtins: Pack) -> BackendPlan:
 def _read_heading(top: Table) -> str:
     check_format(top.values.get("format"))
     device = as_name(top.values["backend"], "a device's name")
-    if device in _BUILTIN_DEVICES:
+    if device in BUILTIN_DEVICES:
         raise SpecError(top.values["backend"].where, f"'{device}' is a built-in device")
     return device
 
 
 def _named_dtypes(node: Node) -> tuple[DType, ...]:
     name = as_dtype_name(node, "dtype", [*dtypes.BY_NAME, *dtypes.GROUPS])
-    return dtypes.GROUPS.get(name) or (dtypes.BY_NAME[name],)
+    return dtypes.named(name)
 
 
 def _needs_function(op: Op) -> bool:
@@ -194,10 +193,9 @@ class _Reader:
         plan = self._plan(self._builtins[name])
         entry = as_table(node, "an op's entry") if node else None
         values, choices = entry.values if entry else {}, ("dtypes", "function")
-        for key in (
-            (key for key in entry.keys.values() if key.value not in choices) if entry else ()
-        ):
-            raise SpecError(key.where, f"unknown key '{key.value}'{one_of(key.value, choices)}")
+        for key in entry.keys.values() if entry else ():
+            if key.value not in choices:
+                raise SpecError(key.where, f"unknown key '{key.value}'{one_of(key.value, choices)}")
         chosen = possible = self._possible(plan.op)
         if "dtypes" in values:
             chosen = self._chosen(values["dtypes"], possible)
@@ -210,7 +208,7 @@ class _Reader:
             self._diagnostics.warn(where, name, "it is a composite, so its function is unused")
             function = None
         is_external = plan.op.kind is Kind.EXTERNAL and bool(plan.op.tensors)
-        if not is_external if function else _needs_function(plan.op):
+        if (function and not is_external) or (not function and _needs_function(plan.op)):
             raise SpecError(
                 where, "an op has a 'function' exactly if it is external and takes tensors"
             )

@@ -82,18 +82,21 @@ class _Planner:
     def _gradient(self, dtype: DType, name: str, formula: Node) -> Gradient:
         sources = self._sources(formula)
         kernel = self._lower(dtype, {name: formula})
-        source = self._source(formula)
+        untyped = self._untyped(formula)
         if kernel.is_identity:
-            return Gradient((name,), tuple(sources), source, None, None)
+            return Gradient((name,), tuple(sources), untyped, None, None)
         if formula not in self._formulas:
             suffix = f"_{dtype.category}" if name in self._scope.op.backward.automatic else ""
             function_name = self._formula_names.fresh(f"grad_{name}{suffix}")
             self._formulas[formula] = make_formula(
-                self._scope, function_name, source.arguments, self._on_tensors(dtype, name, formula)
+                self._scope,
+                function_name,
+                untyped.arguments,
+                self._on_tensors(dtype, name, formula),
             )
-        return Gradient((name,), tuple(sources), source, kernel, self._formulas[formula])
+        return Gradient((name,), tuple(sources), untyped, kernel, self._formulas[formula])
 
-    def _source(self, *formulas: Node) -> Kernel:
+    def _untyped(self, *formulas: Node) -> Kernel:
         arguments = tuple(self._sources(*formulas).values())
         return Kernel(arguments, (), formulas, self._scope.graph.labels)
 
@@ -114,7 +117,7 @@ class _Planner:
             return None
         sources = self._sources(*formulas.values())
         return Gradient(
-            tuple(formulas), tuple(sources), self._source(*formulas.values()), kernel, None
+            tuple(formulas), tuple(sources), self._untyped(*formulas.values()), kernel, None
         )
 
     def _lower(self, dtype: DType, formulas: dict[str, Node]) -> Function:

@@ -25,7 +25,7 @@ class Gradient:
 
     targets: tuple[str, ...]
     sources: tuple[str, ...]
-    source: Kernel
+    untyped: Kernel  # the graph that the next three are made from
     kernel: Function | None  # fused, for the first order
     formula: Formula | None  # on ops, for any order; with neither, `grad` passes unchanged
     loop: BlockLoop | None = None  # in place of `kernel`, with core dimensions
@@ -69,6 +69,7 @@ class OpPlan:
     body: Formula | None = None  # of a view or composite; an external op's shape rule
     length: Formula | None = None
     shape_needs_values: bool = False  # so the op can't run on meta
+    keeps_halves: bool = False  # its body gets half precision as it is, and not as float32
     derived: tuple["OpPlan", ...] = ()  # of private ops that no spec has, which its gradients call
     requires: Requirements | None = None
     fused: FusedPlan | None = None

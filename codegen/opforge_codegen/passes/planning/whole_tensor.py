@@ -5,6 +5,7 @@ from dataclasses import replace
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import graph, loops
+from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.kernel import Kernel
 from opforge_codegen.ir.model import Kind, Op
@@ -34,14 +35,14 @@ def gradient_of(scope: Scope, name: str, targets: tuple[str, ...], formula: Node
     parameters = [*sources.values(), *scope.settings]
     if isinstance(scope.variable(targets[0]), graph.ListVariable):
         parameters.append(scope.position)
-    source = Kernel(tuple(parameters), (), graph.parts(formula), scope.graph.labels)
+    untyped = Kernel(tuple(parameters), (), graph.parts(formula), scope.graph.labels)
     function = make_formula(scope, name, parameters, formula)
-    return Gradient(targets, tuple(sources), source, None, function)
+    return Gradient(targets, tuple(sources), untyped, None, function)
 
 
 def inputs_of(scope: Scope, key: str) -> list[graph.Named]:
-    is_per_position = key != "length" and "length" in scope.op.expressions
-    return [*scope.operands, *scope.settings, *[scope.position] * is_per_position]
+    position = [scope.position] if scope.op.has_length and key != "length" else []
+    return [*scope.operands, *scope.settings, *position]
 
 
 def _resolve(scope: Scope, key: str) -> Node:
@@ -51,7 +52,7 @@ def _resolve(scope: Scope, key: str) -> Node:
 
 def _plan(scope: Scope, key: str, root: Node, gradients: tuple[Gradient, ...]) -> OpPlan:
     body, length = make_formula(scope, key, inputs_of(scope, key), root), None
-    if "length" in scope.op.expressions:
+    if scope.op.has_length:
         count = _resolve(scope, "length")
         if not scope.graph.is_static(count):
             raise SpecError(count.where, "length must be a Python value, such as x.shape[0]")
@@ -61,7 +62,39 @@ def _plan(scope: Scope, key: str, root: Node, gradients: tuple[Gradient, ...]) -
     if key == "kernel":
         variants["default"] = Kernel(body.parameters, (), graph.parts(root), scope.graph.labels)
     needs_values = _reach(scope, {}).shape_needs_values
-    return OpPlan(scope.op, tuple(signatures), variants, body, length, needs_values)
+    return OpPlan(
+        scope.op, tuple(signatures), variants, body, length, needs_values, _keeps_halves(body)
+    )
+
+
+def _keeps_halves(body: Formula) -> bool:
+    """Whether it is a random composite whose floats reach just one op that isn't a view.
+
+    That op rounds half precision once by itself, so float32 copies would only cost memory.
+    """
+    if not any(parameter.is_key for parameter in body.op.parameters):
+        return False
+    match [node for node in _made_from_floats(body) if not _only_forwards(body, node)]:
+        case [graph.Call(op=callee)]:
+            return set(callee.dtypes) >= set(body.op.dtypes) and not callee.kind.has_kernels
+    return False
+
+
+def _made_from_floats(body: Formula) -> set[Node]:
+    floats = {parameter.name for parameter in body.op.tensors if parameter.carries_gradient}
+    found: set[Node] = set()
+    for node in body.nodes:
+        is_argument = isinstance(node, graph.Variable) and node.name in floats
+        if is_argument or not (body.graph.is_static(node) or found.isdisjoint(node.operands)):
+            found.add(node)
+    return found
+
+
+def _only_forwards(body: Formula, node: Node) -> bool:
+    if isinstance(node, graph.Call):
+        return node.op.kind is Kind.VIEW
+    is_plain = isinstance(node, graph.Variable | graph.Item | graph.Group)
+    return is_plain or body.graph.is_static_choice(node)
 
 
 def _reach(scope: Scope, callers: dict[Op, None]) -> Reach:

@@ -25,7 +25,7 @@ def _why_not_in_place(op: Op, states_out: bool) -> str | None:
         return "only expressions call a private op, and they write nothing"
     if states_out and not op.has_out:
         return "it is out= on the first argument, but 'out' is false"
-    if op.results[1:] or "length" in op.expressions:
+    if op.results[1:] or op.has_length:
         return "the first argument can hold only one result; use out="
     if not first or not first.is_tensor or first.form is not Form.SINGLE:
         return "the first argument must be one tensor, to write into"
