@@ -67,14 +67,13 @@ ops:
     # would fail at a zero.
     backward:
       x: |
-        order = shapes.moved_last(x.ndim, axis)
-        moved = permute_dims(conjugated(x), order)
-        lanes = reshape(moved, shapes.merged_last(x.shape, axis))
-        along = lanes.ndim - 1
+        is_single = axis is not None and is_one(axis)
+        lanes = conjugated(x) if is_single else merged_rows(conjugated(x), axis)
+        along = axis[0] if is_single else lanes.ndim - 1
         factors, steps, _, whole = balanced(lanes, along)
         others = products_before(factors, along) * flip(products_before(flip(factors, along), along), along)
         gradient = _ldexp(reshape(grad, whole.shape) * others, whole + steps)
-        permute_dims(reshape(gradient, moved.shape), shapes.inverse(order))
+        gradient if is_single else from_rows(gradient, x, axis)
     reference: opforge_testing.references.folds.prod
     cases:
       - {x: [4], dtype: complex128}
@@ -577,21 +576,19 @@ ops:
 
   count_nonzero:
     doc: How many elements of x over the axes aren't zero.
-    kind: composite
+    kind: reduction
     args: [x]
-    params:
-      axis: axes = None
-      keepdims: bool = False
     dtypes: [bool, ints, floats]
     complex: true
     result: int64
     out: true
     aliases: {params: {dim: axis}}
-    kernel: sum(x != False, axis, keepdims=keepdims)
-    reference: numpy.count_nonzero
-    cases:
-      - {x: [30]}
-      - {x: [2, 3, 4], axis: [0, -1], keepdims: true}
+    start: 0
+    element:
+      bool: astype(x, "int64")
+      default: astype(x != 0, "int64")
+    combine: left + right
+    reference: opforge_testing.references.folds.count_nonzero
     examples:
       - {x: [nan, -0.0, 2, 0], result: 2}
 

@@ -28,6 +28,7 @@ sources = files(
   '_c/_argmin.c',
   '_c/all.c',
   '_c/any.c',
+  '_c/count_nonzero.c',
   '_c/cumulative_sum.c',
   '_c/cumulative_prod.c',
   '_c/_recurrence.c',

@@ -65,6 +65,7 @@ def test_any_axes_of_any_layout(shape, dtype):
         for axis in (None, *range(array.ndim), (0, -1)):
             assert_array_equal(of.sum(x, axis), array.sum(axis))
             assert_array_equal(of.any(x == 99, axis), (array == 99).any(axis))
+            assert_array_equal(of.count_nonzero(x, axis), np.count_nonzero(array, axis))
             if dtype != "c8" and axis != (0, -1):
                 assert_array_equal(of.argmin(x, axis), array.argmin(axis))
 
@@ -94,6 +95,15 @@ def test_a_long_sum_is_pairwise_on_any_number_of_threads(shape, axis):
         of.set_num_threads(before)
     assert all(np.array_equal(each, found[0]) for each in found)
     assert_allclose(found[0], x.sum(axis, np.float64), rtol=3 * np.finfo("f4").eps)
+
+
+def test_a_row_in_a_block_has_the_bits_that_it_has_in_lanes():
+    random = np.random.default_rng(0)
+    for length in (*range(65, 137), 256, 300, 512, 768, 1000, 1024, 1048):
+        x = random.standard_normal((64, length), np.float32)
+        for function in (of.softmax, of.log_softmax):
+            assert_array_equal(function(x, 1), function(x.T.copy(), 0).T)
+        assert_allclose(of.softmax(x, 1).numpy().sum(1, np.float64), 1, rtol=1e-6)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
 
-LENGTHS = [0, 1, 2, 3, 7, 8, 9, 31, 63, 64, 65, 511, 512, 513, 2048, 4095, 4096, 4097, 13000]
+LENGTHS = [0, 1, 2, 3, 7, 8, 9, 31, 63, 64, 65, 136, 511, 512, 513, 2048, 4095, 4096, 4097, 13000]
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def one_by_one(a, b, label, gain, axis):
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i2", "f2", "f4", "f8", "c16"])
-@pytest.mark.parametrize("lanes", [1, 3, 9])
+@pytest.mark.parametrize("lanes", [1, 3, 9, 21])
 def test_every_layout_has_the_bits_of_the_python_scan(dtype, lanes):
     random = np.random.default_rng(lanes)
     for length in LENGTHS:

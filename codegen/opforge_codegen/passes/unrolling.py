@@ -74,7 +74,7 @@ def _inputs(element: Function | None, combine: Function, operands: int) -> tuple
 
 def rows_of(element: Function | None, combine: Function, operands: int) -> Rows:
     arrays, position = _inputs(element, combine, operands)
-    narrowest = min(8, *(part.dtype.itemsize for part in combine.results))
+    narrowest = min(8, *(part.dtype.itemsize for part in (*arrays, *combine.results)))
     pitch = tuple(Value("parameter", dtypes.INT64, name="pitch") for _ in position)
     # As narrow as the lanes, so that one mask selects both a value and its offset.
     tree = _Tree(dtypes.BY_NAME[f"int{8 * max(narrowest, 2)}"])

@@ -100,22 +100,31 @@ def _prod_quick_start_complex(_T):
 
 
 def _formula_grad_x(grad, x, axis, dtype, keepdims):
-    order = _shapes.moved_last(x.ndim, axis)
-    moved = _own.permute_dims(_own.conj(x) if _shapes.is_complex(x.dtype) else x, order)
-    lanes = _own.reshape(moved, _shapes.merged_last(x.shape, axis))
-    along = lanes.ndim - 1
-    t = _own.cumulative_sum(_own._octaves(lanes), axis=along, include_initial=True)
-    levels = _own.round(t)
+    is_single = (axis is not None) and ((axis != ()) and (axis[1:] == ()))
+    t = _own.conj(x) if _shapes.is_complex(x.dtype) else x
+    if is_single:
+        lanes = t
+    else:
+        t_2 = _own.reshape(_own.permute_dims(t, _shapes.moved_last(t.ndim, axis)), _shapes.merged_last(t.shape, axis))
+        lanes = t_2
+    along = axis[0] if is_single else (lanes.ndim - 1)
+    t_3 = _own.cumulative_sum(_own._octaves(lanes), axis=along, include_initial=True)
+    levels = _own.round(t_3)
     whole = levels[_shapes.slicing(along, -1, None)]
-    t_2 = levels[_shapes.slicing(along, None, -1)]
-    steps = t_2 - levels[_shapes.slicing(along, 1, None)]
+    t_4 = levels[_shapes.slicing(along, None, -1)]
+    steps = t_4 - levels[_shapes.slicing(along, 1, None)]
     factors = _own._ldexp(lanes, steps)
-    t_3 = _own.cumulative_prod(factors, axis=along, include_initial=True)
-    t_4 = _own.cumulative_prod(_own.flip(factors, axis=along), axis=along, include_initial=True)
-    others = t_3[_shapes.slicing(along, None, -1)] * _own.flip(t_4[_shapes.slicing(along, None, -1)], axis=along)
+    t_5 = _own.cumulative_prod(factors, axis=along, include_initial=True)
+    t_6 = _own.cumulative_prod(_own.flip(factors, axis=along), axis=along, include_initial=True)
+    others = t_5[_shapes.slicing(along, None, -1)] * _own.flip(t_6[_shapes.slicing(along, None, -1)], axis=along)
     gradient = _own._ldexp(_own.reshape(grad, whole.shape) * others, whole + steps)
-    t_5 = _own.permute_dims(_own.reshape(gradient, moved.shape), _shapes.inverse(order))
-    return t_5
+    if is_single:
+        t_8 = gradient
+    else:
+        order = _shapes.moved_last(x.ndim, axis)
+        t_7 = _own.permute_dims(_own.reshape(gradient, _own.permute_dims(x, order).shape), _shapes.inverse(order))
+        t_8 = t_7
+    return t_8
 
 
 _op = _assembler.Definer(__name__, "reduction", digest="f87ea91df4823a4e")

@@ -6,7 +6,7 @@ from opforge_testing import Example, Op, Parameter, program, checks_for
 OP = Op(
     pack="opforge_ops",
     name="count_nonzero",
-    kind="composite",
+    kind="reduction",
     parameters=(
         Parameter("x"),
         Parameter("axis", "setting", "axes", None),
@@ -15,16 +15,28 @@ OP = Op(
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
     results=("int64",),
     has_out=True,
-    differentiable=("x",),
-    reference="numpy.count_nonzero",
+    has_start=True,
+    reference="opforge_testing.references.folds.count_nonzero",
     examples=(Example({"x": (float("nan"), -0.0, 2, 0)}, result=2),),
-    cases=({"x": (30,)}, {"x": (2, 3, 4), "axis": (0, -1), "keepdims": True}),
     programs={
-        "kernel": program(
-            ("x", "axis", "keepdims"),
-            {"t": ("sum", ("not_equal", "x", False), "axis", None, "keepdims")},
+        "start": program((), {}, (0,)),
+        "element.bool": program(("x", "position"), {"t": ("convert", "int64", "x")}, ("t",)),
+        "element.int": program(
+            ("x", "position"),
+            {"t": ("convert", "int64", ("not_equal", "x", 0))},
             ("t",),
         ),
+        "element.real": program(
+            ("x", "position"),
+            {"t": ("convert", "int64", ("not_equal", "x", 0))},
+            ("t",),
+        ),
+        "element.complex": program(
+            ("x", "position"),
+            {"t": ("convert", "int64", ("not_equal", "x", 0))},
+            ("t",),
+        ),
+        "combine": program(("left", "right"), {"t": ("add", "left", "right")}, ("t",)),
     },
 )
 

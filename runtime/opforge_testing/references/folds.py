@@ -95,6 +95,10 @@ def any(x: Array, axis: Any, keepdims: bool) -> Any:
     return np.any(x.astype(bool), axis, keepdims=keepdims)
 
 
+def count_nonzero(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.count_nonzero(x.astype(bool), axis, keepdims=keepdims)
+
+
 def _first_position(is_wanted: Any, axis: Any, keepdims: bool) -> Any:
     shape = np.shape(is_wanted)
     axes = range(len(shape)) if axis is None else normalize_axis_tuple(axis, len(shape))

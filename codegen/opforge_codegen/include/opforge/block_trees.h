@@ -93,6 +93,22 @@ OF_INLINE bool of_is_in_group(of_descent *descent, int taken)
 #define OF_HALVE(name, to, from, half)                                                             \
     OF_VECTORIZE OF_KEEP_ROLLED for (int i = 0; i < half; i++) to[i] = name(from[i], from[half + i]);
 
+/* Runs the statement for each `i` below `count`. A loop of unknown length leaves its last few to
+   scalar code, and a tree's upper levels are all that short, so those go in fixed numbers. */
+#define OF_FOR_SOME(count, width, statement)                                                       \
+    if ((count) & width) {                                                                         \
+        const ptrdiff_t of_first = (count) & -2 * width;                                           \
+        OF_VECTORIZE OF_KEEP_ROLLED for (int of_lane = 0; of_lane < width; of_lane++) {            \
+            const ptrdiff_t i = of_first + of_lane;                                                \
+            statement;                                                                             \
+        }                                                                                          \
+    }
+#define OF_FOR_FEW(count, statement)                                                               \
+    OF_FOR(i, (count) & -16) statement;                                                            \
+    OF_FOR_SOME(count, 8, statement)                                                               \
+    OF_FOR_SOME(count, 4, statement)                                                               \
+    OF_KEEP_ROLLED for (ptrdiff_t i = (count) & -4; i < (count); i++) statement;
+
 /* A tree has an array for each part of the state, from part_N for the first down to part_1. */
 #define OF_PART_ARRAY(with, part, type) _Alignas(64) type part[OF_TREE_ROOM];
 #define OF_PART_LOCAL(with, part, type) type part;
@@ -135,10 +151,14 @@ OF_INLINE bool of_is_in_group(of_descent *descent, int taken)
     OF_OUT_OF_LINE void push_##name(tree_##name *tree, ptrdiff_t count)                            \
     {                                                                                              \
         for (count = shortened; count > 1;) {                                                      \
+            if (count == 16) { /* as a power of two comes to */                                    \
+                OF_FOR_SOME(8, 8, merge_##name(tree, i, i, 8 + i))                                 \
+                OF_FOR_SOME(4, 4, merge_##name(tree, i, i, 4 + i))                                 \
+                OF_FOR_SOME(2, 2, merge_##name(tree, i, i, 2 + i))                                 \
+                count = 2;                                                                         \
+            }                                                                                      \
             const ptrdiff_t half = count / 2, rest = count - half;                                 \
-            OF_VECTORIZE                                                                           \
-            for (ptrdiff_t i = 0; i < half; i++)                                                   \
-                merge_##name(tree, i, i, rest + i);                                                \
+            OF_FOR_FEW(half, merge_##name(tree, i, i, rest + i))                                   \
             count = rest;                                                                          \
         }                                                                                          \
         ptrdiff_t top = OF_CHUNK + __builtin_popcountll(tree->pushed);                             \
@@ -188,13 +208,15 @@ OF_INLINE bool of_is_in_group(of_descent *descent, int taken)
 #define OF_DEFINE_PLAIN_TREE(name, type)                                                           \
     OF_OUT_OF_LINE ptrdiff_t shorten_##name(type *to, const type *from, ptrdiff_t count)           \
     {                                                                                              \
-        for (; count >= 64 && count % 8 == 0; from = to) {                                         \
+        for (; count > 32 && count % 8 == 0; from = to) {                                          \
             count /= 8;                                                                            \
-            OF_VECTORIZE                                                                           \
-            for (ptrdiff_t i = 0; i < count; i++)                                                  \
-                to[i] = OF_EIGHT(name, from + i, count);                                           \
+            OF_FOR_FEW(count, to[i] = OF_EIGHT(name, from + i, count))                             \
         }                                                                                          \
-        if (count == 16) { /* as every whole chunk leaves; a loop of unknown length would be scalar */\
+        if (count == 32) {                                                                         \
+            OF_HALVE(name, to, from, 16)                                                           \
+            from = to, count = 16;                                                                 \
+        }                                                                                          \
+        if (count == 16) { /* as every whole chunk leaves */                                       \
             OF_HALVE(name, to, from, 8) OF_HALVE(name, to, to, 4) OF_HALVE(name, to, to, 2)        \
             return 2;                                                                              \
         }                                                                                          \
@@ -202,7 +224,7 @@ OF_INLINE bool of_is_in_group(of_descent *descent, int taken)
             __builtin_memcpy(to, from, (size_t)count * sizeof *to);                                \
         return count;                                                                              \
     }                                                                                              \
-    OF_DEFINE_TREE_AFTER(count < 64 ? count : shorten_##name(tree->part_1, tree->part_1, count),   \
+    OF_DEFINE_TREE_AFTER(count < 16 || count % 8 ? count : shorten_##name(tree->part_1, tree->part_1, count),\
                          name, OF_ONE_PART, OF_NO_SLOW_PATH, type)                                 \
     OF_OUT_OF_LINE void fold_lanes_##name(tree_##name *tree, const type *source, ptrdiff_t length) \
     {                                                                                              \

@@ -7,7 +7,7 @@
 #include <stddef.h>
 
 /* A reduction's loop "of rows" folds each of n rows to one vector of states. A vector has 64 bytes
-   of the state's narrowest part, and at least 8 lanes. The outputs are also its stack, so they
+   of the narrowest input or part, and at least 8 lanes. The outputs are also its stack, so they
    need room for OF_ROW_LEVELS more vectors. Positions come as the first vector's. */
 typedef struct {
     ptrdiff_t vectors;        /* whole ones in a row: from 1 to OF_LONGEST_ROW */

@@ -270,6 +270,7 @@ int reduce_on_cpu(const Kernel *element, const Kernel *combine, Tensor *const *i
     for (int i = 0; i < r->inputs && i != r->position; i++) {
         memory[i] = (Memory){data_of(inputs[i]), inputs[i]->dtype};
         widths.input = Py_MAX(widths.input, dtype_itemsize[r->dtypes[i]]);
+        narrowest = Py_MIN(narrowest, dtype_itemsize[r->dtypes[i]]);
     }
     for (int part = 0; part < r->parts; part++) {
         outputs[part] = data_of(states[part]);

@@ -7,6 +7,7 @@
 enum {
     TILE_BYTES = 16 << 10, /* of the widest part */
     LONG_AXIS = 512,       /* positions that fill the rows without other lanes */
+    INNER_SPAN = 128,      /* of a shorter one in a tile, which leaves room for a vector of lanes */
     SEGMENTS = 32,
     CACHE_LINE = 64,
 };
@@ -158,7 +159,7 @@ static void choose_tiles(Job *job, int model, int itemsize)
     if (lanes < FEW_LANES ? s->length >= ROWS * ROWS : axis_is_inner && s->length >= LONG_AXIS)
         job->width = 1;
     else
-        job->width = Py_MIN(lanes, room / (axis_is_inner ? Py_MAX(padded, ROWS) : ROWS));
+        job->width = Py_MIN(lanes, room / (axis_is_inner ? Py_MAX(Py_MIN(padded, INNER_SPAN), ROWS) : ROWS));
     s->span = Py_MIN(padded, room / power_of_two_from(job->width));
     job->tiles = (s->length - 1) / s->span + 1;
     job->groups = (lanes - 1) / job->width + 1;

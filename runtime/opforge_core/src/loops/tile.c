@@ -1,6 +1,8 @@
 /* One tile of a scan: from its operands in any layout to its states, up the tree and down again. */
 #include "loops/scan.h"
 
+#include "loops/transpose.h"
+
 /* The scalars have the first buffers. The tensors have the rest, and after them the results do. */
 static char *scalar_row(const Scan *s, int operand)
 {
@@ -32,6 +34,38 @@ static inline void convert(Py_ssize_t n, Memory memory, Py_ssize_t step, DType d
         casts[dtype][memory.dtype](n, array, dtype_itemsize[dtype], memory.data, step);
 }
 
+/* Eight neighbouring positions of each lane, which lie `stride` apart, and a slot in each row. */
+ALWAYS_INLINE void transpose_lanes(Py_ssize_t lanes, int size, char *items, Py_ssize_t stride, char *slots,
+                                   Py_ssize_t pitch, bool reads)
+{
+    Py_ssize_t lane = 0, side = (int)sizeof(Four) / size;
+#ifdef __x86_64__
+    if (size == 4 && __builtin_cpu_supports("avx2")) {
+        if (reads)
+            transpose_eights(lanes / ROWS, items, stride, ROWS * stride, slots, pitch, ROWS * size);
+        else
+            transpose_eights(lanes / ROWS, slots, pitch, ROWS * size, items, stride, ROWS * stride);
+        lane = lanes & -ROWS;
+    }
+#endif
+    for (; lane + side <= lanes; lane += side) {
+        for (Py_ssize_t row = 0; row < ROWS; row += side) {
+            char *item = items + lane * stride + row * size, *slot = slots + row * pitch + lane * size;
+            char *from = reads ? item : slot, *to = reads ? slot : item;
+            if (size == 4)
+                transpose_fours(from, reads ? stride : pitch, to, reads ? pitch : stride);
+            else
+                transpose_twos(from, reads ? stride : pitch, to, reads ? pitch : stride);
+        }
+    }
+    for (; lane < lanes; lane++) {
+        for (int row = 0; row < ROWS; row++) {
+            char *item = items + lane * stride + row * size, *slot = slots + row * pitch + lane * size;
+            memcpy(reads ? slot : item, reads ? item : slot, (size_t)size);
+        }
+    }
+}
+
 /* Between an operand or a result, and the rows of level 0. */
 static inline void transfer(const Scan *s, int index, Py_ssize_t start, Py_ssize_t count, DType dtype,
                             char *rows, bool reads)
@@ -43,11 +77,22 @@ static inline void transfer(const Scan *s, int index, Py_ssize_t start, Py_ssize
     if (is_straight)
         memory.data += walk_offset(s->batch, index, s->lane);
     if (s->lanes > 1) {
-        for (Py_ssize_t i = 0; i < count; i++) {
+        Py_ssize_t i = 0, stride = s->batch->strides[0][index];
+        bool is_along_memory = is_straight && memory.dtype == dtype && Py_ABS(step) == size;
+        for (; is_along_memory && (size == 4 || size == 8) && i + ROWS <= count; i += ROWS) {
+            Py_ssize_t lowest = step < 0 ? ROWS - 1 : 0; /* the row of the first in memory */
+            char *items = memory.data + (i + lowest) * step;
+            char *slots = rows + lowest * pitch + i / ROWS * s->lanes * size;
+            if (size == 4)
+                transpose_lanes(s->lanes, 4, items, stride, slots, lowest ? -pitch : pitch, reads);
+            else
+                transpose_lanes(s->lanes, 8, items, stride, slots, lowest ? -pitch : pitch, reads);
+        }
+        for (; i < count; i++) {
             Memory lanes = {memory.data + i * step, memory.dtype};
             char *slot = rows + i % ROWS * pitch + i / ROWS * s->lanes * size;
             if (is_straight)
-                convert(s->lanes, lanes, s->batch->strides[0][index], dtype, slot, reads);
+                convert(s->lanes, lanes, stride, dtype, slot, reads);
             else
                 (reads ? walk_gather : walk_scatter)(s->batch, index, lanes, dtype, s->lane, s->lanes, slot);
         }
