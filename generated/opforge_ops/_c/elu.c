@@ -100,7 +100,12 @@ static void of_stages_elu_f32(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_elu_in_full_f32 : loop_elu_shortcut1_f32)(n, operands);
 }
-OF_STAGED_LOOP(elu_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+static void loop_elu_f32(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_f32), sizeof(of_f32), sizeof(of_f32)};
+    if (!of_chosen_once_elu_f32(n, operands))
+        of_run_stages(of_stages_elu_f32, n, operands, sizeof itemsizes, itemsizes);
+}
 OF_PAIRED_LOOP(elu_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
 
 static bool of_chosen_once_elu_f64(ptrdiff_t n, char *const *operands)
@@ -126,7 +131,12 @@ static void of_stages_elu_f64(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_elu_in_full_f64 : loop_elu_shortcut1_f64)(n, operands);
 }
-OF_STAGED_LOOP(elu_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+static void loop_elu_f64(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_f64), sizeof(of_f64), sizeof(of_f64)};
+    if (!of_chosen_once_elu_f64(n, operands))
+        of_run_stages(of_stages_elu_f64, n, operands, sizeof itemsizes, itemsizes);
+}
 OF_LONG_LOOP(elu_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 
 static const of_named_loop loops[] = {
@@ -137,4 +147,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(elu_op) = {"cdb8d9f7766e9cf1", loops};
+const of_op_loops OF_LOOPS(elu_op) = {"5c2070360f470cd6", loops};

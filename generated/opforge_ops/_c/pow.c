@@ -1572,7 +1572,12 @@ static void of_stages_pow_f32(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_f32 : loop_pow_shortcut1_f32)(n, operands);
 }
-OF_STAGED_LOOP(pow_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+static void loop_pow_f32(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_f32), sizeof(of_f32), sizeof(of_f32)};
+    if (!of_chosen_once_pow_f32(n, operands))
+        of_run_stages(of_stages_pow_f32, n, operands, sizeof itemsizes, itemsizes);
+}
 OF_LONG_LOOP(pow_grad_x1_part3_f32, OF_TAKES(f32, f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
 OF_LOOP(pow_chooser_f64, OF_TAKES(f64), OF_RETURNS(i32))
 OF_LOOP(pow_first_test_f64, OF_TAKES(f64), OF_RETURNS(i32))
@@ -1611,7 +1616,12 @@ static void of_stages_pow_f64(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_f64 : loop_pow_shortcut1_f64)(n, operands);
 }
-OF_STAGED_LOOP(pow_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+static void loop_pow_f64(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_f64), sizeof(of_f64), sizeof(of_f64)};
+    if (!of_chosen_once_pow_f64(n, operands))
+        of_run_stages(of_stages_pow_f64, n, operands, sizeof itemsizes, itemsizes);
+}
 OF_LONG_LOOP(pow_grad_x1_part3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(pow_chooser_c64, OF_TAKES(c64), OF_RETURNS(i32))
 OF_LOOP(pow_first_test_c64, OF_TAKES(c64), OF_RETURNS(i32))
@@ -1734,7 +1744,12 @@ static void of_stages_pow_c64(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_c64 : loop_pow_shortcut1_c64)(n, operands);
 }
-OF_STAGED_LOOP(pow_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
+static void loop_pow_c64(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_c64), sizeof(of_c64), sizeof(of_c64)};
+    if (!of_chosen_once_pow_c64(n, operands))
+        of_run_stages(of_stages_pow_c64, n, operands, sizeof itemsizes, itemsizes);
+}
 OF_COMPLEX_LOOP(pow_grad_x1_branch1_part3_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
 OF_LONG_LOOP(pow_grad_x1_branch2_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LOOP(pow_grad_x1_branch1_part5_c64, OF_TAKES(f32, c64, c64, c64), OF_RETURNS(c64))
@@ -1880,7 +1895,12 @@ static void of_stages_pow_c128(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_c128 : loop_pow_shortcut1_c128)(n, operands);
 }
-OF_STAGED_LOOP(pow_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
+static void loop_pow_c128(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_c128), sizeof(of_c128), sizeof(of_c128)};
+    if (!of_chosen_once_pow_c128(n, operands))
+        of_run_stages(of_stages_pow_c128, n, operands, sizeof itemsizes, itemsizes);
+}
 OF_COMPLEX_LOOP(pow_grad_x1_branch1_part3_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 OF_LONG_LOOP(pow_grad_x1_branch2_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 OF_LOOP(pow_grad_x1_branch1_part5_c128, OF_TAKES(f64, c128, c128, c128), OF_RETURNS(c128))
@@ -1929,7 +1949,12 @@ static void of_stages_pow_i8(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_i8 : loop_pow_shortcut1_i8)(n, operands);
 }
-OF_STAGED_LOOP(pow_i8, OF_TAKES(i8, i8), OF_RETURNS(i8))
+static void loop_pow_i8(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_i8), sizeof(of_i8), sizeof(of_i8)};
+    if (!of_chosen_once_pow_i8(n, operands))
+        of_run_stages(of_stages_pow_i8, n, operands, sizeof itemsizes, itemsizes);
+}
 
 static bool of_chosen_once_pow_i16(ptrdiff_t n, char *const *operands)
 {
@@ -1954,7 +1979,12 @@ static void of_stages_pow_i16(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_i16 : loop_pow_shortcut1_i16)(n, operands);
 }
-OF_STAGED_LOOP(pow_i16, OF_TAKES(i16, i16), OF_RETURNS(i16))
+static void loop_pow_i16(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_i16), sizeof(of_i16), sizeof(of_i16)};
+    if (!of_chosen_once_pow_i16(n, operands))
+        of_run_stages(of_stages_pow_i16, n, operands, sizeof itemsizes, itemsizes);
+}
 
 static bool of_chosen_once_pow_i32(ptrdiff_t n, char *const *operands)
 {
@@ -1979,7 +2009,12 @@ static void of_stages_pow_i32(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_i32 : loop_pow_shortcut1_i32)(n, operands);
 }
-OF_STAGED_LOOP(pow_i32, OF_TAKES(i32, i32), OF_RETURNS(i32))
+static void loop_pow_i32(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_i32), sizeof(of_i32), sizeof(of_i32)};
+    if (!of_chosen_once_pow_i32(n, operands))
+        of_run_stages(of_stages_pow_i32, n, operands, sizeof itemsizes, itemsizes);
+}
 
 static bool of_chosen_once_pow_i64(ptrdiff_t n, char *const *operands)
 {
@@ -2004,7 +2039,12 @@ static void of_stages_pow_i64(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_i64 : loop_pow_shortcut1_i64)(n, operands);
 }
-OF_STAGED_LOOP(pow_i64, OF_TAKES(i64, i64), OF_RETURNS(i64))
+static void loop_pow_i64(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_i64), sizeof(of_i64), sizeof(of_i64)};
+    if (!of_chosen_once_pow_i64(n, operands))
+        of_run_stages(of_stages_pow_i64, n, operands, sizeof itemsizes, itemsizes);
+}
 
 static bool of_chosen_once_pow_u8(ptrdiff_t n, char *const *operands)
 {
@@ -2029,7 +2069,12 @@ static void of_stages_pow_u8(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_u8 : loop_pow_shortcut1_u8)(n, operands);
 }
-OF_STAGED_LOOP(pow_u8, OF_TAKES(u8, u8), OF_RETURNS(u8))
+static void loop_pow_u8(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_u8), sizeof(of_u8), sizeof(of_u8)};
+    if (!of_chosen_once_pow_u8(n, operands))
+        of_run_stages(of_stages_pow_u8, n, operands, sizeof itemsizes, itemsizes);
+}
 
 static bool of_chosen_once_pow_u16(ptrdiff_t n, char *const *operands)
 {
@@ -2054,7 +2099,12 @@ static void of_stages_pow_u16(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_u16 : loop_pow_shortcut1_u16)(n, operands);
 }
-OF_STAGED_LOOP(pow_u16, OF_TAKES(u16, u16), OF_RETURNS(u16))
+static void loop_pow_u16(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_u16), sizeof(of_u16), sizeof(of_u16)};
+    if (!of_chosen_once_pow_u16(n, operands))
+        of_run_stages(of_stages_pow_u16, n, operands, sizeof itemsizes, itemsizes);
+}
 
 static bool of_chosen_once_pow_u32(ptrdiff_t n, char *const *operands)
 {
@@ -2079,7 +2129,12 @@ static void of_stages_pow_u32(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_u32 : loop_pow_shortcut1_u32)(n, operands);
 }
-OF_STAGED_LOOP(pow_u32, OF_TAKES(u32, u32), OF_RETURNS(u32))
+static void loop_pow_u32(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_u32), sizeof(of_u32), sizeof(of_u32)};
+    if (!of_chosen_once_pow_u32(n, operands))
+        of_run_stages(of_stages_pow_u32, n, operands, sizeof itemsizes, itemsizes);
+}
 
 static bool of_chosen_once_pow_u64(ptrdiff_t n, char *const *operands)
 {
@@ -2104,7 +2159,12 @@ static void of_stages_pow_u64(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_pow_in_full_u64 : loop_pow_shortcut1_u64)(n, operands);
 }
-OF_STAGED_LOOP(pow_u64, OF_TAKES(u64, u64), OF_RETURNS(u64))
+static void loop_pow_u64(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_u64), sizeof(of_u64), sizeof(of_u64)};
+    if (!of_chosen_once_pow_u64(n, operands))
+        of_run_stages(of_stages_pow_u64, n, operands, sizeof itemsizes, itemsizes);
+}
 
 static void of_stages_pow_grad_x1_f32(ptrdiff_t n, char *const *operands)
 {
@@ -2200,4 +2260,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"53665e629c753e68", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"0454d0d2eb3d1296", loops};

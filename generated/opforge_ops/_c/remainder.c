@@ -336,7 +336,12 @@ static void of_stages_remainder_f32(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_remainder_in_full_f32 : loop_remainder_shortcut1_f32)(n, operands);
 }
-OF_STAGED_LOOP(remainder_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+static void loop_remainder_f32(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_f32), sizeof(of_f32), sizeof(of_f32)};
+    if (!of_chosen_once_remainder_f32(n, operands))
+        of_run_stages(of_stages_remainder_f32, n, operands, sizeof itemsizes, itemsizes);
+}
 OF_PAIRED_LOOP(remainder_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
 
 static bool of_chosen_once_remainder_f64(ptrdiff_t n, char *const *operands)
@@ -362,7 +367,12 @@ static void of_stages_remainder_f64(ptrdiff_t n, char *const *operands)
     }
     (differs ? loop_remainder_in_full_f64 : loop_remainder_shortcut1_f64)(n, operands);
 }
-OF_STAGED_LOOP(remainder_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+static void loop_remainder_f64(ptrdiff_t n, char *const *operands)
+{
+    static const uint8_t itemsizes[] = {sizeof(of_f64), sizeof(of_f64), sizeof(of_f64)};
+    if (!of_chosen_once_remainder_f64(n, operands))
+        of_run_stages(of_stages_remainder_f64, n, operands, sizeof itemsizes, itemsizes);
+}
 OF_LONG_LOOP(remainder_grad_x2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 
 static const of_named_loop loops[] = {
@@ -381,4 +391,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(remainder_op) = {"b1e6a23ea5e83a5a", loops};
+const of_op_loops OF_LOOPS(remainder_op) = {"b287532b4a955c92", loops};

@@ -191,5 +191,6 @@ def _loop_text(function: Function, loop: loops.Loop, names: Mapping[Function, st
         lanes = {
             stage.function: loops.inlining_loop(stage.function).lanes for stage in schedule.stages
         }
+        text = schedule.own_loop(names[function]) or text
         return f"\n{schedule.definition(names[function], names, lanes)}\n{text}"
     return f"\n{group_definition(function, names)}\n{text}" if loop.is_on_groups else text
