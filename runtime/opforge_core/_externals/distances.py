@@ -9,17 +9,16 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._catalogue import builtin_op
-from opforge_core._dtypes import converted
 from opforge_core._externals.arrays import Array
+from opforge_core._externals.matrices import is_moderate
 from opforge_core._externals.selection import cached_runs
 
-_FLOAT64 = np.dtype(np.float64)
 _LONGEST_WINDOW = 64  # that a block kernel folds a row of at once
 _TILE_ELEMENTS, _LEAST_TILE_ROWS = 1 << 17, 128
 # A distance below this share of a point's largest coordinate is too near for a gradient.
 _REACH = {"f": 2.0**-20, "d": 2.0**-6}
-# Within these bounds, no ratio or product of float64 points leaves the range.
-_SMALLEST, _LARGEST = 1e-100, 1e100
+# For distances within these bounds, no ratio or product leaves the range of float64.
+_RANGES = {"f": (2.0**-149, np.inf), "d": (1e-100, 1e100)}
 _LEAST_SQUARE = 2.0**-126  # that float32 holds with all its digits
 
 
@@ -30,6 +29,8 @@ def _tiles(rows: int, columns: int) -> Iterator[slice]:
 
 def _each_matrix(result: Array, *operands: Array) -> Iterator[list[Array]]:
     batch = result.shape[:-2]
+    if not batch and result.size:
+        return iter([[result, *operands]])
     stacks = [result, *(np.broadcast_to(x, batch + x.shape[-2:]) for x in operands)]
     return ([stack[at] for stack in stacks] for at in np.ndindex(batch if result.size else (0,)))
 
@@ -85,20 +86,25 @@ def euclidean_matrix(x1: Array, x2: Array) -> Array:
 
 def _fill_pulls(result: Array, x1: Array, x2: Array, weights: Array, distances: Array) -> None:
     points, others = _centred(x1, x2)
-    floors = np.maximum(np.abs(points).max(1, keepdims=True) * _REACH[x1.dtype.char], _SMALLEST)
+    smallest, largest = _RANGES[x1.dtype.char]
+    floors = np.abs(points).max(1, keepdims=True) * _REACH[x1.dtype.char]
+    floors = np.maximum(floors, smallest).astype(x1.dtype)
     # A point that isn't finite is in no far pair, and mustn't spoil the sums of those that are.
-    points, others = (np.where(np.isfinite(x), x, 0) for x in (points, others))
+    points, others = (
+        x if is_moderate(x) else np.where(np.isfinite(x), x, 0) for x in (points, others)
+    )
     right = np.column_stack([others, np.ones(len(x2))])
     for tile in _tiles(*distances.shape):
-        lengths = converted(distances[tile], _FLOAT64)
-        is_far = (lengths >= floors[tile]) & (lengths < _LARGEST)
-        ratios = np.divide(converted(weights[tile], _FLOAT64), lengths, out=lengths)
-        is_far &= np.isfinite(ratios)
-        is_near = ~is_far
-        np.copyto(ratios, 0, where=is_near)
+        lengths, factors = distances[tile], weights[tile]
+        ratios = np.divide(factors, lengths, dtype=np.float64)
+        is_far = (lengths >= floors[tile]) & (lengths < largest)
+        is_far &= np.isfinite(ratios if x1.dtype.char == "d" else factors)
+        if has_near := not is_far.all():
+            np.copyto(ratios, 0, where=~is_far)
         sums = ratios @ right
         pulls = np.ascontiguousarray(points[tile] * sums[:, -1:] - sums[:, :-1])
-        _add_near_pulls(pulls, x1[tile], x2, weights[tile], distances[tile], is_near)
+        if has_near:
+            _add_near_pulls(pulls, x1[tile], x2, factors, lengths, ~is_far)
         result[tile] = pulls
 
 
