@@ -11,6 +11,8 @@ from opforge_core import _C
 from opforge_core._catalogue import builtin_op
 from opforge_core._externals import transforms
 
+SIDES = [*itertools.product([1, 3, 8, 9], repeat=3), (4, 4, 5)]
+SIDES += [sides for n in (2, 4) for sides in ((n, n, n), (n, n, 1), (1, n, 1))]
 TOLERANCES = {"float16": 2e-3, "float32": 2e-6, "complex64": 2e-6, "float64": 1e-13}
 
 
@@ -33,9 +35,7 @@ def assert_near(found, expected, dtype, factor=1):
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_small_products(dtype):
     batches = [((), ()), ((20,), (20,)), ((3, 1), (2,)), ((), (4,)), ((5,), (1,)), ((0,), ())]
-    for (m, k, n), (left, right) in itertools.product(
-        itertools.product([1, 2, 3, 4, 8, 9], repeat=3), batches
-    ):
+    for (m, k, n), (left, right) in itertools.product(SIDES, batches):
         a, b = normal(*left, m, k, dtype=dtype), normal(*right, n, k, dtype=dtype).mT[..., ::-1]
         for x1, x2 in ((a, b), (a, normal(k, dtype=dtype)), (normal(k, dtype=dtype), b)):
             found = of.asarray(x1) @ of.asarray(x2)

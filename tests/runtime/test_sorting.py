@@ -75,6 +75,20 @@ def test_medians(dtype):
         assert_array_equal(of.median(of.asarray(x), 1), halfway)
 
 
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_searchsorted(dtype, side):
+    wanted = rows_of(dtype, 257)
+    for n in (0, 1, 2, 3, 8, 257, 700):
+        for row in rows_of(dtype, n or 1)[:, :n]:
+            order = np.argsort(row)
+            for x in (wanted[0, :255], wanted.T, unaligned(wanted)):
+                found = of.searchsorted(
+                    of.asarray(row), of.asarray(x), side, sorter=of.asarray(order)
+                )
+                assert_array_equal(found, np.searchsorted(row, x, side, order))
+
+
 def unaligned(x):
     moved = np.empty(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
     moved[...] = x

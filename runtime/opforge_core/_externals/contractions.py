@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from opforge_core._shapes.contractions import read_subscripts
 
 _WORTH_PLANNING = 4_000  # products; below this, NumPy's own loop is quicker
 _FEW_TERMS = 8
+_shape_of = attrgetter("shape")
 _numpy_einsum = getattr(np.einsum, "__wrapped__", np.einsum)  # without its search for overrides
 
 
@@ -40,7 +42,7 @@ def _planned(subscripts: str, *shapes: Dims) -> _Plan:
 
 
 def einsum(operands: Sequence[Array], subscripts: str) -> Any:
-    text, is_large, is_short = _planned(subscripts, *[x.shape for x in operands])
+    text, is_large, is_short = _planned(subscripts, *map(_shape_of, operands))
     dtype = operands[0].dtype
     if dtype.kind not in "fc" or (is_short and not is_large and dtype.char != "e"):
         return _numpy_einsum(text, *operands)

@@ -7,6 +7,8 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._externals.arrays import Array
 
+_LEAST_SEARCHES = 256
+
 
 def sort(x: Array, axis: int, descending: bool, stable: bool) -> Array:
     return _C.sort(x, axis, descending, stable)
@@ -22,7 +24,11 @@ def topk(x: Array, k: int, axis: int, largest: bool, sorted: bool) -> tuple[Arra
 
 
 def searchsorted(x1: Array, x2: Array, sorter: Array | None, side: Any) -> Any:
-    return (x1 if sorter is None else x1[sorter]).searchsorted(x2, side)
+    ascending = x1 if sorter is None else x1[sorter]
+    if x2.size < _LEAST_SEARCHES or x2.size < len(x1) // 16:  # too few to pay for reading all x1
+        return ascending.searchsorted(x2, side)
+    ascending, x2 = (np.require(x, requirements="CA") for x in (ascending, x2))
+    return _C.searchsorted(ascending, x2, side == "right")
 
 
 def nonzero(x: Array) -> tuple[Array, ...]:

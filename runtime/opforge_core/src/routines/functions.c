@@ -5,6 +5,7 @@ PyMethodDef routines_functions[] = {
     {"argsort", py_argsort, METH_VARARGS, "argsort(x, axis, descending), which is stable"},
     {"topk", py_topk, METH_VARARGS, "topk(x, k, axis, largest, sorted) -> values, indices"},
     {"middles", py_middles, METH_VARARGS, "middles(x) -> low, high"},
+    {"searchsorted", py_searchsorted, METH_VARARGS, "searchsorted(ascending, x, after_equals)"},
     {"nonzero", py_nonzero, METH_O, "nonzero(mask) -> indices for each axis"},
     {"small_product", (PyCFunction)(void (*)(void))py_small_product, METH_FASTCALL,
      "small_product(x1, x2) -> x1 @ x2, or None if that is better left to NumPy"},

@@ -1,6 +1,6 @@
 #include "routines/keys.h"
 
-enum { FEW_KEYS = 8, COUNTED_RANGE = 1 << 11 };
+enum { COUNTED_RANGE = 1 << 11 };
 
 void read_keys(DType dtype, const void *elements, npy_intp n, bool descending, uint64_t *keys)
 {

@@ -5,6 +5,8 @@
 
 #include "tensor/dtype.h"
 
+enum { FEW_KEYS = 8 }; /* up to which counting each one's rank is the quickest way to order them */
+
 /* Each float's dtype, the type of its bits, its sign bit and the bits of its infinity. */
 #define EACH_FLOAT_FORMAT(X)                      \
     X(DT_F16, uint16_t, 0x8000u, 0x7c00u)         \

@@ -96,3 +96,21 @@ const void *lanes_read(Lanes *lanes)
     }
     return lanes->tile + lanes->tile_next++ * lanes->pitch;
 }
+
+static inline void write_chosen(const Lanes *lanes, const char *lane, const uint64_t *places, npy_intp count,
+                                size_t itemsize)
+{
+    char *to = lane_of(lanes, 1);
+    for (npy_intp i = 0, step = lanes->steps[1]; i < count; i++)
+        memcpy(to + i * step, lane + places[i] * itemsize, itemsize);
+}
+
+void lanes_write_chosen(const Lanes *lanes, const char *lane, const uint64_t *places, npy_intp count)
+{
+    switch (dtype_itemsize[lanes->dtype]) {
+    case 1: write_chosen(lanes, lane, places, count, 1); break;
+    case 2: write_chosen(lanes, lane, places, count, 2); break;
+    case 4: write_chosen(lanes, lane, places, count, 4); break;
+    default: write_chosen(lanes, lane, places, count, 8);
+    }
+}

@@ -39,6 +39,9 @@ static inline char *lane_of(const Lanes *lanes, int operand)
     return lanes->data[operand] + lanes->cursor.offsets[operand];
 }
 
+/* Writes the elements at these places of `lane`, which lanes_read gave, to the first result's lane. */
+void lanes_write_chosen(const Lanes *lanes, const char *lane, const uint64_t *places, npy_intp count);
+
 static inline void lanes_advance(Lanes *lanes) { walk_advance(&lanes->walk, 1, &lanes->cursor); }
 
 #endif

@@ -4,6 +4,7 @@ core_sources += files(
   'lanes.c',
   'middles.c',
   'nonzero.c',
+  'search.c',
   'small_factors.c',
   'small_products.c',
   'sort.c',

@@ -22,6 +22,7 @@ PyObject *py_sort(PyObject *module, PyObject *args);
 PyObject *py_argsort(PyObject *module, PyObject *args);
 PyObject *py_topk(PyObject *module, PyObject *args);
 PyObject *py_middles(PyObject *module, PyObject *args);
+PyObject *py_searchsorted(PyObject *module, PyObject *args);
 PyObject *py_nonzero(PyObject *module, PyObject *x);
 PyObject *py_small_product(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *py_small_factors(PyObject *module, PyObject *args);

@@ -94,13 +94,40 @@ static void reverse_lane(const Lanes *lanes)
     }
 }
 
+static PyObject *sort_short_lanes(Lanes *lanes, PyArrayObject *x, bool descending)
+{
+    PyArrayObject *result = (PyArrayObject *)PyArray_NewLikeArray(x, NPY_KEEPORDER, NULL, false);
+    if (!result)
+        return NULL;
+    lanes_start(lanes, x, result, NULL);
+    if (lanes_reserve_tile(lanes) < 0) {
+        Py_DECREF(result);
+        return NULL;
+    }
+    PyThreadState *state = release_gil_for(PyArray_SIZE(x));
+    for (npy_intp i = 0; i < lanes->walk.size; i++, lanes_advance(lanes)) {
+        uint64_t keys[FEW_KEYS], order[FEW_KEYS];
+        const char *lane = lanes_read(lanes);
+        read_keys(lanes->dtype, lane, lanes->length, descending, keys);
+        order_keys(keys, lanes->length, order);
+        lanes_write_chosen(lanes, lane, order, lanes->length);
+    }
+    restore_gil(state);
+    PyMem_Free(lanes->tile);
+    return (PyObject *)result;
+}
+
 PyObject *py_sort(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyArrayObject *x, *result;
     int axis, descending, stable;
     Lanes lanes;
     if (!PyArg_ParseTuple(args, "O!ipp", &PyArray_Type, &x, &axis, &descending, &stable) ||
-        lanes_check(&lanes, x, axis) < 0 || !(result = (PyArrayObject *)PyArray_NewCopy(x, NPY_KEEPORDER)))
+        lanes_check(&lanes, x, axis) < 0)
+        return NULL;
+    if (lanes.length && lanes.length <= FEW_KEYS)
+        return sort_short_lanes(&lanes, x, descending);
+    if (!(result = (PyArrayObject *)PyArray_NewCopy(x, NPY_KEEPORDER)))
         return NULL;
     bool restores = stable && shows_order(lanes.dtype, PyArray_DATA(result), PyArray_SIZE(result));
     /* NumPy has no vectorised sort for single bytes, and its stable one is a radix sort. */

@@ -3,7 +3,7 @@
 #include "routines/lanes.h"
 #include "routines/routines.h"
 
-enum { BLOCK = 256, FEW = 8, LEAST_POOL = 128 };
+enum { BLOCK = 256, MOST_INSERTED = 8, LEAST_POOL = 128 };
 
 /* The elements that may yet be chosen. Those with equal keys are in the lane's order. */
 typedef struct {
@@ -63,7 +63,7 @@ static void append_block(Pool *pool, const uint64_t *block, npy_intp start, npy_
 /* Leaves the chosen places in the pool, the best first. */
 static void choose(Pool *pool, DType dtype, const char *lane, npy_intp length, bool largest)
 {
-    bool inserts = pool->k <= FEW && length > FEW;
+    bool inserts = pool->k <= MOST_INSERTED && length > FEW_KEYS;
     uint64_t block[BLOCK], bound = UINT64_MAX;
     pool->count = 0;
     for (npy_intp start = 0; start < length; start += BLOCK) {
@@ -80,15 +80,6 @@ static void choose(Pool *pool, DType dtype, const char *lane, npy_intp length, b
                 return;
             bound = pool->keys[pool->k - 1] - 1;
         }
-    }
-}
-
-static inline void write_chosen(const Lanes *lanes, const char *lane, const Pool *pool, size_t itemsize)
-{
-    char *values = lane_of(lanes, 1), *indices = lane_of(lanes, 2);
-    for (npy_intp i = 0; i < pool->k; i++) {
-        memcpy(values + i * lanes->steps[1], lane + pool->places[i] * itemsize, itemsize);
-        *(uint64_t *)(indices + i * lanes->steps[2]) = pool->places[i];
     }
 }
 
@@ -109,12 +100,9 @@ static int choose_in_lanes(Lanes *lanes, npy_intp k, bool largest, bool sorted)
         choose(&pool, lanes->dtype, lane, lanes->length, largest);
         if (!sorted)
             sort_words(pool.places, k);
-        switch (dtype_itemsize[lanes->dtype]) {
-        case 1: write_chosen(lanes, lane, &pool, 1); break;
-        case 2: write_chosen(lanes, lane, &pool, 2); break;
-        case 4: write_chosen(lanes, lane, &pool, 4); break;
-        default: write_chosen(lanes, lane, &pool, 8);
-        }
+        lanes_write_chosen(lanes, lane, pool.places, k);
+        for (npy_intp j = 0; j < k; j++)
+            *(uint64_t *)(lane_of(lanes, 2) + j * lanes->steps[2]) = pool.places[j];
     }
     restore_gil(state);
     PyMem_Free(pool.keys);
