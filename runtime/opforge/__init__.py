@@ -7,8 +7,6 @@ import numpy as _np
 
 import opforge_ops as _ops
 from opforge import _pytorch_habits, fft, linalg, special
-from opforge._dtypes import broadcast_shapes, can_cast, finfo, iinfo, isdtype, result_type
-from opforge._inspection import NamespaceInfo as _NamespaceInfo
 from opforge._random import (
     get_rng_state,
     initial_seed,
@@ -34,16 +32,27 @@ from opforge_ops import *  # noqa: F403
 if _typing.TYPE_CHECKING:
     from opforge import autograd, backends, nn, optim
     from opforge._checkpoints import load, save
+    from opforge._dtypes import broadcast_shapes, can_cast, finfo, iinfo, isdtype, result_type
+    from opforge._inspection import NamespaceInfo as _NamespaceInfo
 
     bfloat16: _np.dtype[_typing.Any]
+    __array_namespace_info__ = _NamespaceInfo
 else:
+    _HOMES = {
+        **dict.fromkeys(["load", "save"], "_checkpoints"),
+        **dict.fromkeys(["broadcast_shapes", "can_cast", "isdtype", "result_type"], "_dtypes"),
+        **dict.fromkeys(["finfo", "iinfo"], "_dtypes"),
+    }
 
     def __getattr__(name):
         """These load at first use, which keeps `import opforge` quick."""
         if name == "bfloat16":
-            return globals().setdefault(name, result_type(name))
-        if name in ("load", "save"):
-            return getattr(_importlib.import_module("opforge._checkpoints"), name)
+            return globals().setdefault(name, __getattr__("result_type")(name))
+        if name == "__array_namespace_info__":
+            return _importlib.import_module("opforge._inspection").NamespaceInfo
+        if name in _HOMES:
+            home = _importlib.import_module(f"opforge.{_HOMES[name]}")
+            return globals().setdefault(name, getattr(home, name))
         if name in ("autograd", "backends", "nn", "optim"):
             return _importlib.import_module(f"opforge.{name}")
         problem = f"module 'opforge' has no attribute {name!r}"
@@ -52,7 +61,7 @@ else:
         raise AttributeError(problem, name=name)
 
     def __dir__():
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *__all__, "__array_namespace_info__"})
 
 
 _pytorch_habits.install()
@@ -61,7 +70,6 @@ clamp, clamp_ = _ops.clip, _ops.clip_
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
-__array_namespace_info__ = _NamespaceInfo
 
 bool = _np.dtype("bool")
 int8 = _np.dtype("int8")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from opforge_core import Tensor, _dtypes
+from opforge_core import Tensor, _dtypes, _shapes
 
 DType = np.dtype[Any]
 Kind = DType | str | tuple[DType | str, ...]
@@ -90,6 +90,4 @@ def result_type(*arrays_and_dtypes: Tensor | npt.DTypeLike | complex) -> DType:
 
 def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     """The shape that all of these broadcast to."""
-    from opforge_core import _shapes  # slow to import
-
     return _shapes.broadcast_all([tuple(shape) for shape in shapes])

@@ -90,9 +90,9 @@ __all__ = [
 
 # These load their modules at first use, so that `import opforge` stays quick.
 def bare_launch(*arguments: Any) -> Any:
-    from opforge_core._dispatch import fused
+    from opforge_core._dispatch import stand_ins
 
-    return fused.bare_launch(*arguments)
+    return stand_ins.bare_launch(*arguments)
 
 
 def record_script(*arguments: Any) -> Any:

@@ -93,6 +93,13 @@ def test_a_remembered_layout_follows_the_offset_and_the_strides(view):
             assert_array_equal(view(of, whole[key]), view(np, array[key]), strict=True)
 
 
+def test_a_remembered_copy_is_a_copy():
+    x = of.ones((2, 3))
+    for _ in range(REPEATS):
+        of.reshape(x, (6,), copy=True)[0] = of.reshape(x.T, (6,))[1] = 5
+    assert x.sum() == 6
+
+
 def test_a_remembered_view_is_read_only_when_it_should_be():
     frozen = np.ones(3)
     frozen.flags.writeable = False

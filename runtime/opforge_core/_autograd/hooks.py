@@ -1,8 +1,7 @@
 """Running the user's hooks, on saved values and on gradients, and checking what they return."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from opforge_core import _C
 from opforge_core._C import Tensor
@@ -59,8 +58,7 @@ def check_assigned_grad(tensor: Tensor, value: object) -> None:
         raise error(f".grad must be None or {describe(tensor)}, not {describe(value)}")
 
 
-@dataclass(frozen=True, slots=True)
-class _Packed:
+class _Packed(NamedTuple):
     payload: object
     unpack: Callable[[Any], Tensor]
     description: str

@@ -1,6 +1,5 @@
 """Finding plug-ins by their entry points, and loading each when it is first named."""
 
-import pkgutil
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -103,6 +102,8 @@ class Plugin:
     def function(self, op: str) -> Callable[..., Any] | None:
         """The plug-in's own for an external op."""
         name = self._ops[op][2] if op in self._ops else None
+        import pkgutil  # slow to import
+
         return pkgutil.resolve_name(name) if name else None
 
     def has_library(self, pack: str, op: str) -> bool:

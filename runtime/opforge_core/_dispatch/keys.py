@@ -10,6 +10,8 @@ from opforge_core._generators import default_generator
 from opforge_core._tables import Function
 from opforge_core._tensor.lists import TensorList
 
+_INT64 = np.dtype(np.int64)
+
 
 def _device_of(arguments: tuple[Any, ...]) -> str | None:
     for each in arguments:
@@ -24,7 +26,7 @@ def run_with_key(body: Function, place: int, device_place: int | None, *argument
     if key is None:
         device = _device_of(arguments) if device_place is None else arguments[device_place]
         drawn = 0 if device == "meta" else default_generator.next_key()
-        key = core_op("full")((), drawn, np.int64, device)
+        key = core_op("full")((), drawn, _INT64, device)
     elif key.shape == (2,):
         key = key[0] << 32 | key[1] & 0xFFFFFFFF
     elif key.shape:

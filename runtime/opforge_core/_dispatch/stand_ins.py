@@ -10,10 +10,13 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._dispatch import fused
+from opforge_core._dispatch.fused.call import Tensors, planned_call
 from opforge_core._dispatch.fused.shapes import Dims, as_axes, core_place
 from opforge_core._dispatch.fused.tables import FusedOp
 from opforge_core._dtypes import DType
-from opforge_core._tables import FLAG_PREFIX, Signature
+from opforge_core._tables import FLAG_PREFIX, Definition, Signature
+
+_LARGEST_KEPT = 4096  # elements of a stand-in, in each of the many launches that the core keeps
 
 
 def run(
@@ -24,6 +27,27 @@ def run(
     settings: tuple[Any, ...],
     *outs: Sequence[Tensor | None],
 ) -> tuple[Tensor, ...]:
+    return fused.run(
+        op, signature, device, _completed(op, device, operands, settings), settings, *outs
+    )
+
+
+def bare_launch(
+    definition: Definition, signature: Signature, operands: Tensors, settings: tuple[Any, ...]
+) -> object:
+    """For the core, which keeps it, and so repeats a call on `cpu` without Python: the loop, the
+    forms of its outputs, and for each operand its stand-in or None."""
+    op, whole = fused.tables_of(definition), operands
+    if definition.parameters[-1].flag_of >= 0:
+        whole = _completed(op, "cpu", operands, settings)
+    bare = planned_call(op, signature, "cpu", whole, settings).bare_launch()
+    made = tuple([None if new is old else new for new, old in zip(whole, operands, strict=True)])
+    if bare is None or any(each is not None and each.size > _LARGEST_KEPT for each in made):
+        return None
+    return (*bare, made)
+
+
+def _completed(op: FusedOp, device: str, operands: Tensors, settings: tuple[Any, ...]) -> Tensors:
     values = dict(zip(op.settings, settings, strict=True))
     cores = dict(zip(op.tensors, op.shapes.arguments, strict=True))
     tensors = dict(zip(op.tensors, operands, strict=True))
@@ -32,7 +56,7 @@ def run(
         for name in absent:
             shape = tuple([lengths.get(n, 0) if isinstance(n, str) else n for n in cores[name]])
             tensors[name] = _zeros(shape, tensors[name].dtype, device)
-    return fused.run(op, signature, device, tuple(tensors.values()), settings, *outs)
+    return tuple(tensors.values())
 
 
 def _zeros(shape: Dims, dtype: DType, device: str) -> Tensor:

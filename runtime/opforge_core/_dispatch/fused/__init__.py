@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import compress
 from operator import attrgetter
 from typing import Any
 
@@ -11,7 +10,7 @@ from opforge_core._C import Tensor
 from opforge_core._dispatch.fused.backward import record
 from opforge_core._dispatch.fused.call import Tensors, planned_call
 from opforge_core._dispatch.fused.tables import FusedOp
-from opforge_core._tables import FLAG_PREFIX, Definition, Signature
+from opforge_core._tables import Definition, Signature
 from opforge_core._tensor.rules import copy_to_save
 
 _requires_grad = attrgetter("requires_grad")
@@ -21,18 +20,6 @@ def tables_of(definition: Definition) -> FusedOp:
     assert isinstance(definition.run, partial)
     op: FusedOp = definition.run.args[0]
     return op
-
-
-def bare_launch(
-    definition: Definition, signature: Signature, operands: Tensors, settings: tuple[Any, ...]
-) -> object:
-    """For the core, which keeps it, and so repeats a call on `cpu` without Python."""
-    op = tables_of(definition)
-    values = dict(zip(op.settings, settings, strict=True))
-    blocks = compress(op.tensors, op.shapes.arguments)
-    if not all(values.get(FLAG_PREFIX + name, True) for name in blocks):
-        return None  # stand_ins.py must make the block of an argument that is None
-    return planned_call(op, signature, "cpu", operands, settings).bare_launch()
 
 
 def run(

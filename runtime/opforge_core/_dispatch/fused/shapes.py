@@ -30,6 +30,12 @@ class Layout(NamedTuple):
         return tuple([(self.batch + lengths)[order.index(i)] for i in range(rank)]), place
 
 
+def _broadcast(*batches: Dims) -> Dims:
+    """NumPy's function is slow, and most calls have one batch."""
+    distinct = set(batches) - {()}
+    return distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*distinct)
+
+
 class CoreShapes:
     def __init__(self, signature: str, names: Sequence[str]) -> None:
         self._signature = signature
@@ -44,7 +50,7 @@ class CoreShapes:
         shapes: tuple[Dims, ...],
         axis: Axis,
         stated: tuple[tuple[str, int], ...],
-        broadcast: Callable[..., Dims] = np.broadcast_shapes,
+        broadcast: Callable[..., Dims] = _broadcast,
     ) -> Layout:
         """`stated` has the dimensions that are parameters too."""
         found = {name: (length, f"'{name}'") for name, length in stated}

@@ -116,15 +116,19 @@ static Tensor *empty_of_form(PyObject *form)
     return tensor_empty(shape.ndim, shape.dims, dtype, DEVICE_CPU);
 }
 
-/* See FusedCall.bare_launch. 1 if an index was out of range, else 0; or -1 on error. */
-static int launch_bare(Call *call, PyObject *launcher, PyObject *forms)
+/* See stand_ins.bare_launch. 1 if an index was out of range, else 0; or -1 on error. */
+static int launch_bare(Call *call, PyObject *bare)
 {
+    PyObject *launcher = PyTuple_GET_ITEM(bare, 0), *forms = PyTuple_GET_ITEM(bare, 1);
+    PyObject *stand_ins = PyTuple_GET_ITEM(bare, 2);
     Tensor *tensors[MAX_OPERANDS], **outputs = tensors + call->operand_count;
     Py_ssize_t count = PyTuple_GET_SIZE(forms), made = 0;
     if (call->operand_count + count > MAX_OPERANDS || count < call->op->result_count)
         return discard(PyErr_Format(PyExc_ValueError, "its loop cannot have %zd outputs", count));
-    for (int i = 0; i < call->operand_count; i++)
-        tensors[i] = call->operands[i];
+    for (int i = 0; i < call->operand_count; i++) {
+        PyObject *stand_in = PyTuple_GET_ITEM(stand_ins, i);
+        tensors[i] = stand_in == Py_None ? call->operands[i] : (Tensor *)stand_in;
+    }
     while (made < count && (outputs[made] = empty_of_form(PyTuple_GET_ITEM(forms, made))))
         made++;
     int status = made < count ? -1 : launch_blocks(launcher, tensors, call->operand_count + count);
@@ -157,7 +161,7 @@ int compute_fused(Call *call)
         PyObject *bare = cached_by_shapes(call, find_bare_launch);
         int status = !bare             ? -1
                      : bare == Py_None ? 1
-                                       : launch_bare(call, PyTuple_GET_ITEM(bare, 0), PyTuple_GET_ITEM(bare, 1));
+                                       : launch_bare(call, bare);
         Py_XDECREF(bare);
         if (status <= 0) /* else Python takes the call, or says what is wrong */
             return status;

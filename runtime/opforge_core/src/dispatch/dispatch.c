@@ -188,13 +188,13 @@ static const Signature *plain_signature(const Op *op, PyObject *const *args, Py_
             return NULL;
     }
     DType dtype = first->dtype;
-    bool is_usual = !is_complex(dtype) && op->compute_dtype[dtype] == dtype;
-    return is_usual && op->signatures[dtype] && op->signatures[dtype]->kernels[STAGE_MAIN] ? op->signatures[dtype]
-                                                                                           : NULL;
+    return !is_complex(dtype) && op->compute_dtype[dtype] == dtype ? op->signatures[dtype] : NULL;
 }
 
 static PyObject *apply_plainly(const Signature *signature, PyObject *const *args, Py_ssize_t count)
 {
+    if (!signature->kernels[STAGE_MAIN])
+        return (PyObject *)tensor_copy((Tensor *)args[0], signature->results[0]);
     Tensor *operands[MAX_ARGUMENTS + 1];
     for (Py_ssize_t i = 0; i < count; i++)
         operands[i] = (Tensor *)args[i];

@@ -5,6 +5,7 @@
 typedef struct {
     int ndim;
     bool readonly, is_empty;
+    bool is_of_copy;   /* the argument is first copied in C order */
     Py_ssize_t shift;  /* from the argument's first element, in bytes */
     Py_ssize_t dims[]; /* the shape, then the strides */
 } Layout;
@@ -23,6 +24,13 @@ static bool lies_within(const Tensor *view, const Tensor *base)
            shift + low >= base_low && shift + high <= base_high;
 }
 
+/* Of the layout primitives only `reshape` copies, but for a key with arrays, which has no description. */
+static bool is_reshaped_copy(const Tensor *result, const Tensor *base)
+{
+    return result->storage != base->storage && result->dtype == base->dtype && result->size == base->size &&
+           result->contiguous && !result->offset;
+}
+
 /* As bytes, whose allocation runs no Python code. */
 static PyObject *layout_of(const Tensor *view, const Tensor *base)
 {
@@ -30,7 +38,9 @@ static PyObject *layout_of(const Tensor *view, const Tensor *base)
     PyObject *kept = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(sizeof(Layout) + bytes));
     if (kept) {
         Layout *layout = (Layout *)PyBytes_AS_STRING(kept);
-        *layout = (Layout){view->ndim, view->readonly, !view->size, view->offset - base->offset};
+        bool is_of_copy = view->storage != base->storage;
+        *layout = (Layout){view->ndim, view->readonly, !view->size, is_of_copy,
+                           is_of_copy ? 0 : view->offset - base->offset};
         memcpy(layout->dims, view->shape, bytes);
     }
     return kept;
@@ -45,6 +55,14 @@ static Tensor *laid_out(const Tensor *base, const Layout *layout)
     return view;
 }
 
+static Tensor *copied_and_laid_out(Tensor *base, const Layout *layout)
+{
+    Tensor *copy = tensor_empty(base->ndim, base->shape, base->dtype, device_of(base));
+    Tensor *view = copy && copy_into(copy, base) == 0 ? laid_out(copy, layout) : NULL;
+    Py_XDECREF(copy);
+    return view;
+}
+
 int compute_view(Call *call)
 {
     Memo **memo = &call->op->memo;
@@ -52,16 +70,19 @@ int compute_view(Call *call)
     describe_call(call, &key);
     PyObject *kept = memo_find(*memo, &key);
     if (kept) {
-        call->results[0] = laid_out(call->operands[0], (Layout *)PyBytes_AS_STRING(kept));
+        const Layout *layout = (Layout *)PyBytes_AS_STRING(kept);
+        call->results[0] = layout->is_of_copy ? copied_and_laid_out(call->operands[0], layout)
+                                              : laid_out(call->operands[0], layout);
         Py_DECREF(kept);
         return call->results[0] ? 0 : -1;
     }
     if (take_results(call, evaluate_body(call, operand_as_given)) < 0)
         return -1;
+    const Tensor *result = call->results[0], *base = call->operands[0];
     if (memo_count_miss(memo, &key) < 2 || !still_describes(call, &key) ||
-        !lies_within(call->results[0], call->operands[0]))
+        !(lies_within(result, base) || is_reshaped_copy(result, base)))
         return 0;
-    if ((kept = layout_of(call->results[0], call->operands[0])))
+    if ((kept = layout_of(result, base)))
         memo_keep(memo, &key, kept);
     return discard(kept);
 }
