@@ -21,7 +21,8 @@ def arange(start: float, stop: float | None, step: float, dtype: np.dtype[Any]) 
 
 def eye(n_rows: int, n_cols: int | None, k: int, dtype: np.dtype[Any]) -> Array:
     columns = n_rows if n_cols is None else n_cols
-    result = np.zeros((n_rows, columns), dtype)
+    result = np.zeros(n_rows * columns, dtype)
     if -n_rows < k < columns:
-        result.ravel()[_shapes.flat_diagonal(n_rows, columns, k)] = 1
+        result[_shapes.flat_diagonal(n_rows, columns, k)] = 1
+    result.resize((n_rows, columns), refcheck=False)  # a view would be copied
     return result

@@ -62,4 +62,7 @@ def flat_diagonal(rows: int, columns: int, offset: int) -> Key:
 
 def indexed(shape: Dims, key: Key) -> Dims:
     """The shape of `x[key]`."""
-    return _C.selected_shape(shape, key)
+    try:
+        return _C.selected_shape(shape, key)
+    except TypeError:  # no op has converted the key, or it is symbolic
+        return tuple(np.broadcast_to(np.empty((), "V0"), shape)[key].shape)
