@@ -2,11 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cache, cached_property
 from typing import Literal, TypeAlias
 
 Category: TypeAlias = Literal["bool", "int", "real", "complex"]
 CATEGORIES: tuple[Category, ...] = ("bool", "int", "real", "complex")
+
+
+class Rank(IntEnum):
+    """A category's place in that order. A value converts to a higher one, never to a lower."""
+
+    BOOL = 0
+    INT = 1
+    REAL = 2
+    COMPLEX = 3
 
 
 @dataclass(frozen=True, eq=False)

@@ -393,6 +393,27 @@ def walk_all(
     return ordered
 
 
+def is_constant(node: Node, value: object) -> bool:
+    """Whether it is just this value: True is not 1 here."""
+    return isinstance(node, Constant) and type(node.value) is type(value) and node.value == value
+
+
+def is_none(node: Node) -> bool:
+    return isinstance(node, Constant) and node.value is None
+
+
+def is_number(node: Node, number: int) -> bool:
+    """Whether it is a constant that equals the number, of whichever type."""
+    return isinstance(node, Constant) and node.value == number
+
+
+def symbol_of(node: Node) -> str | None:
+    """The operator that it applies, whether to tensors or to Python values."""
+    if isinstance(node, Operation):
+        return node.operator.symbol
+    return node.op.operator if isinstance(node, Call) else None
+
+
 def has_parts(node: Node) -> bool:
     """Whether it is read only through an Item."""
     return isinstance(node, Loop) or (isinstance(node, Call) and len(node.op.results) > 1)

@@ -4,9 +4,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from opforge_codegen.ir.graph import Node
-from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.ir.regions import Branch, Region, Union
-from opforge_codegen.passes.resolver import Resolver
+from opforge_codegen.passes.graph_builder import GraphBuilder
 
 
 class Test(NamedTuple):
@@ -17,8 +16,8 @@ class Test(NamedTuple):
 class Conditions:
     """Each region's test is one operation on those of its parent or members."""
 
-    def __init__(self, resolver: Resolver) -> None:
-        self._resolver = resolver
+    def __init__(self, builder: GraphBuilder) -> None:
+        self._builder = builder
         self._tests: dict[Region, Test] = {}
 
     def test(self, region: Region, given: Region | None = None) -> Test:
@@ -31,13 +30,11 @@ class Conditions:
             else:
                 assert isinstance(region, Union)
                 symbol, tests = "or", [self.test(member) for member in region.members]
-            joined = reduce(lambda a, b: self._operate(symbol, a, b), map(self.as_node, tests))
+            joined = reduce(
+                lambda a, b: self._builder.apply(symbol, a, b), map(self.as_node, tests)
+            )
             self._tests[region] = Test(joined, True)
         return self._tests[region]
 
     def as_node(self, test: Test) -> Node:
-        return test.condition if test.holds else self._operate("not", test.condition)
-
-    def _operate(self, symbol: str, *operands: Node) -> Node:
-        operator = BY_SYMBOL[symbol, len(operands)]
-        return self._resolver.operate(operator, operands[0].where, *operands)
+        return test.condition if test.holds else self._builder.apply("not", test.condition)

@@ -7,7 +7,7 @@ An `if` becomes a choice for each variable, and a `for` or `while` a Loop. What 
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import AlreadyReportedError, Location, SpecError
@@ -23,13 +23,10 @@ from opforge_codegen.ir.graph import (
     StepCount,
     Unpacked,
 )
-from opforge_codegen.ir.operators import BY_SYMBOL
+from opforge_codegen.passes.graph_builder import GraphBuilder
 from opforge_codegen.passes.ranges import Range
 from opforge_codegen.spec.liveness import assigned_in
 from opforge_codegen.spec.syntax import Program, is_range, never_ends
-
-if TYPE_CHECKING:
-    from opforge_codegen.passes.resolver import Resolver
 
 # What a loop carries besides the spec's variables. None of these is an identifier.
 _RUNNING, _RETURNED, _VALUE = "running:", "returned:", "value:"
@@ -70,7 +67,7 @@ class ControlFlow:
 
     def __init__(
         self,
-        resolver: "Resolver",
+        builder: GraphBuilder,
         program: Program,
         subject: str,
         variables: Variables,
@@ -80,8 +77,8 @@ class ControlFlow:
         on_tensors: bool,
     ) -> None:
         self._unpacks_arrays = unpacks_arrays
-        self._resolver = resolver
-        self._graph = resolver.graph
+        self._builder = builder
+        self._graph = builder.graph
         self._program = program
         self._subject = subject
         self._variables = variables
@@ -117,7 +114,7 @@ class ControlFlow:
             try:
                 yield self._statement(statement)
             except (SpecError, AlreadyReportedError) as error:
-                self._resolver.diagnostics.absorb(error, self._subject)
+                self._builder.diagnostics.absorb(error, self._subject)
                 self._is_sound = False
 
     def _first_taken(self, exits: Iterator[_Exit | None]) -> _Exit | None:
@@ -190,7 +187,7 @@ class ControlFlow:
             return (node,)
         items = graph.add(ShapeCall(where, (node, graph.constant(where, count)), "unpacked"))
         keys = (graph.constant(where, i) for i in range(count))
-        return tuple(self._resolver.operate(BY_SYMBOL["[]", 2], where, items, key) for key in keys)
+        return tuple(self._builder.apply("[]", items, key, where=where) for key in keys)
 
     def _if(self, statement: ast.If) -> _Exit | None:
         condition, where = self._evaluate(statement.test), self._program.where(statement.test)
@@ -231,7 +228,7 @@ class ControlFlow:
         self, name: str, where: Location, condition: Node, then: Node, otherwise: Node
     ) -> Node | Unusable:
         try:
-            chosen = self._resolver.select(where, condition, then, otherwise)
+            chosen = self._builder.select(where, condition, then, otherwise)
         except SpecError as error:
             return Unusable(f"is set by the 'if' {_on_line(where)}, where {error.message}")
         self._graph.labels.setdefault(chosen, name)
@@ -260,20 +257,20 @@ class ControlFlow:
         elif _is_certain(only):
             return _Exit(where, condition, only is then, outcome)
         taken = map(self._is_taken, (then, otherwise))
-        return _Exit(where, self._resolver.select(where, condition, *taken), True, outcome)
+        return _Exit(where, self._builder.select(where, condition, *taken), True, outcome)
 
     def _is_taken(self, found: _Exit | None) -> Node:
         if found is None:
             return self._no
         if found.holds:
             return found.condition
-        return self._resolver.select(found.where, found.condition, self._no, self._yes)
+        return self._builder.select(found.where, found.condition, self._no, self._yes)
 
     def _mixed(self, where: Location, condition: Node, a: _Outcome, b: _Outcome) -> _Outcome:
         def pick(then: Node, otherwise: Node) -> Node:
             if then is otherwise:
                 return then
-            return self._resolver.select(where, condition, then, otherwise)
+            return self._builder.select(where, condition, then, otherwise)
 
         variables = a.variables if b.variables is None else b.variables
         if a.variables is not None and b.variables is not None:
@@ -312,7 +309,7 @@ class ControlFlow:
         if isinstance(statement, ast.For):
             assert isinstance(header, ast.Call)
             bounds = [(self._value(each), self._program.where(each)) for each in header.args]
-            steps = Range(self._resolver, where, bounds)
+            steps = Range(self._builder, where, bounds)
         running = steps.starts() if steps else self._value(header)
         if isinstance(running, Constant):
             if not running.value:
@@ -422,7 +419,7 @@ class ControlFlow:
         else:
             assert steps
             test = running if steps.length else steps.goes_on(index)
-        ends = self._variables | {_RUNNING: self._resolver.select(where, goes_on, test, self._no)}
+        ends = self._variables | {_RUNNING: self._builder.select(where, goes_on, test, self._no)}
         return ends | {_RETURNED: has_returned, _VALUE: value} if value else ends
 
     def _check_carried(

@@ -10,15 +10,14 @@ is a second one.
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import graph, loops
-from opforge_codegen.ir.dtypes import BOOL, DType
+from opforge_codegen.ir.dtypes import BOOL, DType, Rank
 from opforge_codegen.ir.graph import (
     Call,
-    Constant,
     Convert,
     Item,
     Liveness,
@@ -29,7 +28,6 @@ from opforge_codegen.ir.graph import (
     Variable,
 )
 from opforge_codegen.ir.model import Kind, Op, Role, Text
-from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.ir.regions import Branch, Region, by_child, enclosing, union
 from opforge_codegen.passes.absence import absent_gradient, drop_absent_terms
 from opforge_codegen.passes.casts import with_elementwise_calls
@@ -79,13 +77,9 @@ def _sources(node: Node) -> Iterable[Node]:
     return [o for name, o in pairs if backward.covers(name) or name in backward.unimplemented]
 
 
-def _is_zero(node: Node) -> bool:
-    return isinstance(node, Constant) and node.value == 0
-
-
 def sum_of(scope: Scope, terms: list[Node]) -> Node:
-    terms = [term for term in terms if not _is_zero(term)] or terms[:1]
-    return reduce(lambda a, b: scope.resolver.operate(BY_SYMBOL["+", 2], a.where, a, b), terms)
+    terms = [term for term in terms if not graph.is_number(term, 0)] or terms[:1]
+    return reduce(partial(scope.resolver.apply, "+"), terms)
 
 
 class Differentiation:
@@ -198,16 +192,18 @@ class Differentiation:
         for node in graph.walk(root, lambda node: node not in self._active):
             if node not in self._active:
                 depends = node in self._wanted or any(map(self._active.get, _sources(node)))
-                self._active[node] = depends and (graph.has_parts(node) or self._rank(node) >= 2)
+                self._active[node] = depends and (
+                    graph.has_parts(node) or self._rank(node) >= Rank.REAL
+                )
         return self._active[root]
 
     def _rank(self, node: Node) -> int:
         return rank_of(self._types.lower(node))
 
     def _contribute(self, node: Node, gradient: Node, region: Region) -> None:
-        if not self._is_active(node) or _is_zero(gradient):
+        if not self._is_active(node) or graph.is_number(gradient, 0):
             return
-        if self._rank(node) < 3 and self._rank(gradient) == 3:
+        if self._rank(node) < Rank.COMPLEX and self._rank(gradient) == Rank.COMPLEX:
             gradient = self._graph.add(Convert(gradient.where, (gradient,), "real"))
         arrived = self._arrived.setdefault(node, {})
         arrived[region] = sum_of(self._scope, [arrived.get(region, self._zero), gradient])
@@ -367,11 +363,11 @@ class Differentiation:
         self, loop: Loop, seeded: Collection[Local], rank: Callable[[Node], int]
     ) -> list[Local]:
         """The variables that lie between a wanted argument and a result that has a gradient."""
-        inexact = [variable for variable in loop.variables if rank(variable) >= 2]
+        inexact = [variable for variable in loop.variables if rank(variable) >= Rank.REAL]
         reads: dict[Local, set[Local]] = {variable: set() for variable in loop.variables}
         for variable, following in zip(loop.variables, loop.body, strict=False):
             if variable in inexact:
-                nodes = graph.walk(following, lambda n: graph.has_parts(n) or rank(n) >= 2)
+                nodes = graph.walk(following, lambda n: graph.has_parts(n) or rank(n) >= Rank.REAL)
                 reads[variable] = set(inexact).intersection(nodes)
         pairs = zip(loop.variables, loop.operands, strict=True)
         active = {variable for variable, operand in pairs if self._is_active(operand)}
@@ -401,15 +397,15 @@ class _Step(Differentiation):
     ) -> None:
         super().__init__(outer._scope, outer._dtype, ())
         self._types = outer._types.body_of(loop)
-        whole = [v for v in (loop.count, *loop.variables) if self._rank(v) < 2]
-        self._products = outer._products.within(whole)
+        integers = [v for v in (loop.count, *loop.variables) if self._rank(v) < Rank.REAL]
+        self._products = outer._products.within(integers)
         self._next = dict(zip(loop.variables, loop.body, strict=False))
         self._wanted = list(outer._on_the_way(loop, seeded, self._rank))
         self.gradients: dict[Local, Local] = {}
         self.flags: dict[Local, Local] = {}
         for variable, operand in zip(loop.variables, loop.operands, strict=True):
             if variable in self._wanted:
-                is_complex = self._rank(variable) == 3
+                is_complex = self._rank(variable) == Rank.COMPLEX
                 dtype = self._dtype.complex if is_complex else self._dtype.real
                 self.gradients[variable] = self._variable(Local, "grad", variable, dtype.working)
                 # An argument's total is 0 where it isn't live, and goes no further.
@@ -449,8 +445,6 @@ class _Step(Differentiation):
         for variable, flag in self.flags.items():
             is_live = self._is_in(self._region_of(variable), self._everywhere)
             if variable not in self._next:
-                is_live = self._scope.resolver.operate(
-                    BY_SYMBOL["or", 2], flag.where, flag, is_live
-                )
+                is_live = self._scope.resolver.apply("or", flag, is_live)
             found.append(is_live)
         return tuple(found)

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import dtypes, graph
 from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.graph import Constant, Convert, Node
-from opforge_codegen.ir.operators import BY_SYMBOL
+from opforge_codegen.ir.graph import Convert, Node
 from opforge_codegen.passes.kernels import expression_for
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.lowering import rank_of
@@ -41,7 +40,7 @@ def residual_gradient(scope: Scope, dtype: DType, to_result: Callable[[Node], No
     where = expression_for(scope.op, "solves", dtype.category).where
 
     def operate(symbol: str, *operands: Node) -> Node:
-        return scope.resolver.operate(BY_SYMBOL[symbol, len(operands)], where, *operands)
+        return scope.resolver.apply(symbol, *operands, where=where)
 
     def part(name: str, z: Node) -> Node:
         op = scope.library.namespace.for_property(name)
@@ -54,7 +53,7 @@ def residual_gradient(scope: Scope, dtype: DType, to_result: Callable[[Node], No
 
     one, i = (scope.graph.constant(where, number) for number in (1.0, 1j))
     slope, target = to_result(one), operate("-", scope.grads[0])
-    if isinstance(slope, Constant) and slope.value == 0:
+    if graph.is_number(slope, 0):
         raise SpecError(where, "solves has no derivative with respect to 'result'")
     if scope.op.results[0].dtype(dtype).category == "real":
         return operate("/", target, slope)

@@ -88,7 +88,8 @@ class Scope:
         return nodes[0] if len(nodes) == 1 else self.graph.add(Group(self.op.where, tuple(nodes)))
 
     def arguments(self, *, with_settings: bool) -> dict[str, Node]:
-        return {node.name: node for node in [*self.operands, *self.settings * with_settings]}
+        nodes = [*self.operands, *self.settings] if with_settings else self.operands
+        return {node.name: node for node in nodes}
 
     def kernel(self, variant: str) -> Kernel:
         """Of an elementwise op."""
@@ -98,10 +99,8 @@ class Scope:
 
     def residual(self, variant: str) -> Kernel:
         """What `solves` says is 0, in terms of the result and the arguments."""
-        text, arguments = (
-            expression_for(self.op, "solves", variant),
-            (*self.results, *self.operands),
-        )
+        text = expression_for(self.op, "solves", variant)
+        arguments = (*self.results, *self.operands)
         if len(self.results) > 1:
             raise SpecError(text.where, "solves is for an op with one result")
         root = self.resolve(text, "solves", {each.name: each for each in arguments})

@@ -16,7 +16,7 @@ def is_zero(library: Library, node: Node) -> bool:
     """Whether the node is 0 as written: the number, or an op that makes zeros from nothing."""
     if isinstance(node, Call) and node.op.kind is Kind.ELEMENTWISE and not node.op.operands:
         return _kernel_vanishes(library.scope(node.op), ())
-    return isinstance(node, Constant) and node.value == 0
+    return graph.is_number(node, 0)
 
 
 def linear_terms(

@@ -85,13 +85,10 @@ class LoweredLoop:
     def _check_type(self, position: int, dtype: DType) -> None:
         following, variable = self._next[position], self._loop.variables[position]
         found = self._outer.common_dtype([following])
-        if isinstance(following, Value) and not self._takes_bodys_type(position):
-            is_kept = _kind(found) == _kind(dtype)
-        else:
-            is_kept = _kind(
-                self._outer.common_dtype([self._variable(position, dtype), following])
-            ) == _kind(dtype)
-        if not is_kept:
+        after = found
+        if self._takes_bodys_type(position) or not isinstance(following, Value):
+            after = self._outer.common_dtype([self._variable(position, dtype), following])
+        if _kind(after) != _kind(dtype):
             raise changed_type(variable, _kind(dtype), _kind(found))
 
     def _converted(self, operands: Sequence["Operand"]) -> list[Value]:
@@ -130,9 +127,14 @@ class LoweredLoop:
         return [v for v in dict.fromkeys(read) if v not in varying and v.form != "literal"]
 
     def _undefined(self, dtype: DType) -> Value:
-        number: complex = math.nan if dtype.rank == 2 else complex(math.nan, math.nan)
-        if not dtype.is_inexact:
-            number = dtype is dtypes.BOOL or (-1 if dtype.signed else 2**dtype.bits - 1)
+        """What an element gets if its `while` never ends: NaN, or else every bit set."""
+        number: complex
+        if dtype.is_inexact:
+            number = math.nan if dtype.category == "real" else complex(math.nan, math.nan)
+        elif dtype is dtypes.BOOL:
+            number = True
+        else:
+            number = -1 if dtype.signed else 2**dtype.bits - 1
         return self._outer.convert(number, dtype, self._loop.where)
 
 

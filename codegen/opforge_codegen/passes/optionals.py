@@ -10,7 +10,7 @@ from itertools import product
 
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import graph, loops
-from opforge_codegen.ir.graph import Call, Constant, Graph, Maybe, Node, Select
+from opforge_codegen.ir.graph import Constant, Graph, Maybe, Node, Select
 from opforge_codegen.ir.model import Op, Text
 
 _LOGIC = ("not", "and", "or", "==", "!=", "&", "|", "^")
@@ -72,7 +72,7 @@ class _Case:
             return ()  # what stands in for it has a shape
         if isinstance(node, Select) and (holds := self.truth(node.operands[0])) is not None:
             return node.operands[0], node.operands[1 if holds else 2]
-        if (symbol := _symbol(node)) in ("and", "or"):
+        if (symbol := graph.symbol_of(node)) in ("and", "or"):
             if self.truth(node.operands[0]) is (symbol == "or"):
                 return node.operands[:1]
         return node.operands
@@ -90,8 +90,10 @@ class _Case:
             return self._flags.get(node.name)
         if isinstance(node, Select):
             holds, then, otherwise = map(self.truth, node.operands)
-            return then if holds or then is otherwise else None if holds is None else otherwise
-        if (symbol := _symbol(node)) not in _LOGIC:
+            if holds is None:
+                return then if then is otherwise else None
+            return then if holds else otherwise
+        if (symbol := graph.symbol_of(node)) not in _LOGIC:
             return None
         truths = list(map(self.truth, node.operands))
         if symbol in ("and", "&", "or", "|") and (decisive := symbol in ("or", "|")) in truths:
@@ -101,9 +103,3 @@ class _Case:
         if symbol in ("==", "!=", "^"):
             return (truths[0] is truths[1]) is (symbol == "==")
         return not truths[0] if symbol == "not" else truths[0]
-
-
-def _symbol(node: Node) -> str | None:
-    if isinstance(node, graph.Operation):
-        return node.operator.symbol
-    return node.op.operator if isinstance(node, Call) else None

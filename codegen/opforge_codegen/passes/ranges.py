@@ -1,25 +1,21 @@
 """The `range(...)` of a `for`, in terms of the number of steps taken."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import Location, SpecError
 from opforge_codegen.ir.graph import Constant, Convert, Group, Node
-from opforge_codegen.ir.operators import BY_SYMBOL
-
-if TYPE_CHECKING:
-    from opforge_codegen.passes.resolver import Resolver
+from opforge_codegen.passes.graph_builder import GraphBuilder
 
 
 class Range:
     """`length` is None unless the bounds are constants."""
 
     def __init__(
-        self, resolver: "Resolver", where: Location, bounds: Sequence[tuple[Node, Location]]
+        self, builder: GraphBuilder, where: Location, bounds: Sequence[tuple[Node, Location]]
     ) -> None:
-        self._resolver = resolver
-        self._graph = resolver.graph
+        self._builder = builder
+        self._graph = builder.graph
         self._where = where
         given = [self._integer(*bound) for bound in bounds]
         if len(given) == 1:
@@ -53,8 +49,8 @@ class Range:
     def _falls_short(self, value: Node, end: Node) -> Node:
         rises, falls = (self._operate(symbol, self._stride, self._number(0)) for symbol in "><")
         below, above = (self._operate(symbol, value, end) for symbol in "<>")
-        otherwise = self._resolver.select(self._where, falls, above, self._number(False))
-        return self._resolver.select(self._where, rises, below, otherwise)
+        otherwise = self._builder.select(self._where, falls, above, self._number(False))
+        return self._builder.select(self._where, rises, below, otherwise)
 
     def _integer(self, node: Node, where: Location) -> Node:
         if isinstance(node, Group) or (isinstance(node, Constant) and _constant(node) is None):
@@ -67,7 +63,7 @@ class Range:
         return self._graph.constant(self._where, value)
 
     def _operate(self, symbol: str, left: Node, right: Node) -> Node:
-        return self._resolver.operate(BY_SYMBOL[symbol, 2], self._where, left, right)
+        return self._builder.apply(symbol, left, right, where=self._where)
 
 
 def _constant(node: Node) -> int | None:

@@ -6,7 +6,7 @@ Their numbers meet no tensor, so they take that dtype's precision and not the fo
 from typing import NamedTuple
 
 from opforge_codegen.ir import dtypes
-from opforge_codegen.ir.graph import Call, Graph, Limit, Node, Select
+from opforge_codegen.ir.graph import Call, Graph, Limit, Node, Select, is_none
 from opforge_codegen.ir.model import Kind
 
 
@@ -18,7 +18,7 @@ class StatedDType(NamedTuple):
 
 def stated_dtype(graph: Graph, call: Call) -> StatedDType | None:
     given = dict(zip(call.op.parameters, call.operands, strict=True))
-    stated = [node for p, node in given.items() if p.type == "dtype" and node.head() != "None"]
+    stated = [node for p, node in given.items() if p.type == "dtype" and not is_none(node)]
     pending = [node for p, node in given.items() if p.is_tensor and p.required]
     if len(stated) != 1 or not pending:
         return None

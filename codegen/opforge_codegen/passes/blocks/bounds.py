@@ -11,7 +11,6 @@ from functools import reduce
 from opforge_codegen.ir import blocks, dtypes, graph, loops
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.lengths import Size
-from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.passes.blocks.arrays import Arrays, acts_on_each_element
 from opforge_codegen.passes.blocks.loops import closed, new_variable
 
@@ -26,17 +25,14 @@ def with_failure(arrays: Arrays, results: Sequence[Node]) -> tuple[list[Node], N
 class _Flags:
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
+        self._apply = arrays.scope.resolver.apply
         self._flags: dict[Node, Node] = {}
         self._done: dict[Node, Node] = {}
         self._false = arrays.graph.constant(arrays.scope.op.where, False)
 
-    def _operate(self, symbol: str, *operands: Node) -> Node:
-        operator = BY_SYMBOL[symbol, len(operands)]
-        return self._arrays.scope.resolver.operate(operator, operands[0].where, *operands)
-
     def _either(self, flags: Sequence[Node | None]) -> Node | None:
         present = list(dict.fromkeys(filter(None, flags)))
-        return reduce(lambda a, b: self._operate("or", a, b), present) if present else None
+        return reduce(lambda a, b: self._apply("or", a, b), present) if present else None
 
     def anywhere(self, nodes: Sequence[Node]) -> Node | None:
         arrays, flagged = self._arrays, [node for node in nodes if node in self._flags]
@@ -84,7 +80,7 @@ class _Flags:
                 break
         following = {i: inner._flags.get(body[i], self._false) for i in flags}
         if 0 in flags:
-            following[0] = self._operate("or", flags[0], following[0])
+            following[0] = self._apply("or", flags[0], following[0])
         made = self._carrying(replace(loop, body=tuple(body)), flags, following)
         self._flag_items(made, len(body), list(flags))
         return made
@@ -111,8 +107,8 @@ class _Flags:
         items = [add(graph.Item(loop.where, (loop,), i)) for i in range(len(loop.body))]
         flags: dict[int, Node] = dict(zip(places, items[count:], strict=True))
         if loop.gives_up:  # which makes every bool true
-            has_ended = self._operate("not", items[0])
-            flags = {i: self._operate("and", has_ended, flag) for i, flag in flags.items()}
+            has_ended = self._apply("not", items[0])
+            flags = {i: self._apply("and", has_ended, flag) for i, flag in flags.items()}
         for place, item in enumerate(items[:count]):
             if flag := self._either([flags.get(0), flags.get(place)]):
                 self._flags[item] = flag
@@ -125,8 +121,8 @@ class _Flags:
             return self._either([given[0], chosen])
         if isinstance(node, graph.Call) and node.op.operator in ("and", "or") and given[1]:
             first = node.operands[0]
-            is_read = first if node.op.operator == "and" else self._operate("not", first)
-            return self._either([given[0], self._operate("and", is_read, given[1])])
+            is_read = first if node.op.operator == "and" else self._apply("not", first)
+            return self._either([given[0], self._apply("and", is_read, given[1])])
         if isinstance(node, blocks.Inlined):
             return given[1]
         if isinstance(node, graph.Item) or acts_on_each_element(node):
@@ -150,5 +146,5 @@ class _Flags:
         if is_count or (index, length) in arrays.in_range:
             return None
         size = arrays.cast(dimensions.extent(length), dtypes.INT64)
-        is_low = self._operate("<", index, self._operate("-", size))
-        return self._operate("or", is_low, self._operate(">=", index, size))
+        is_low = self._apply("<", index, self._apply("-", size))
+        return self._apply("or", is_low, self._apply(">=", index, size))

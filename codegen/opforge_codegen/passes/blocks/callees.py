@@ -99,9 +99,7 @@ def _on_one_block(expansion: "Expansion", call: Call, given: dict[str, Node]) ->
     variables = given | dimensions
     for text in op.requires:
         problem = f"{op.name} requires {' '.join(text.value.split())}"
-        expansion.arrays.dimensions.imply(
-            expansion.of_callee(call, text, variables), problem, call.where
-        )
+        arrays.dimensions.imply(expansion.of_callee(call, text, variables), problem, call.where)
     compute = arrays.compute_dtype(call, given)
     body = expansion.of_callee(call, expression_for(op, "kernel", compute.category), variables)
     results = [
@@ -109,17 +107,17 @@ def _on_one_block(expansion: "Expansion", call: Call, given: dict[str, Node]) ->
         for part, result in zip(graph.parts(body), op.results, strict=False)
     ]
     if all(p.name in op.backward.automatic for p in op.tensors if p.carries_gradient):
-        return expansion.arrays.scope.bundle(results)
+        return arrays.scope.bundle(results)
     if len(results) > 1:
         raise SpecError(call.where, f"{op.name} has several results, so it needs 'auto' to go here")
     if op.core.takes_axis:
-        given["axis"] = expansion.arrays.graph.constant(call.where, -1)
-    made = expansion.arrays.scope.resolver.call(op, call.where, list(given.values()), {})
-    return expansion.arrays.graph.add(blocks.Inlined(call.where, (made, results[0])))
+        given["axis"] = arrays.graph.constant(call.where, -1)
+    made = arrays.scope.resolver.call(op, call.where, list(given.values()), {})
+    return arrays.graph.add(blocks.Inlined(call.where, (made, results[0])))
 
 
 def _is_absent(op: Op, name: str, given: Mapping[str, Node]) -> bool:
-    return name in op.flags and given[op.flags[name].name].head() == "False"
+    return name in op.flags and graph.is_constant(given[op.flags[name].name], False)
 
 
 def _matches(names: CoreShape, shape: Shape, sizes: dict[str, Size]) -> bool:

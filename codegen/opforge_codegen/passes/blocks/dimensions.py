@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from opforge_codegen.diagnostics import Location, SpecError
 from opforge_codegen.ir import graph, lengths
+from opforge_codegen.ir.dtypes import Rank
 from opforge_codegen.ir.graph import Constant, Node, Operation
 from opforge_codegen.ir.lengths import Length, Size
-from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.requirements import Requirement, conjuncts
 
-_RANKS = {"bool": 0, "int": 1, "float": 2}
+_RANKS = {"bool": Rank.BOOL, "int": Rank.INT, "float": Rank.REAL}
 _TESTS = ("<", "<=", ">", ">=", "==", "!=", "not", "in", "not in", "is", "is not")
 
 
@@ -52,10 +52,14 @@ class Dimensions:
     def _learn(self, test: Node) -> None:
         if not isinstance(test, Operation) or test.operator.symbol != "==":
             return
-        if any(self.rank(side) != 1 for side in test.operands):
+        if any(self.rank(side) != Rank.INT for side in test.operands):
             return
         left, right = test.operands
-        if isinstance(left, Operation) and left.operator.symbol == "%" and right.head() == "0":
+        if (
+            isinstance(left, Operation)
+            and left.operator.symbol == "%"
+            and graph.is_constant(right, 0)
+        ):
             whole, divisor = left.operands
             left, right = whole, self.operate("*", divisor, self.operate("//", whole, divisor))
         zero = self.size(left) - self.size(right)
@@ -74,13 +78,13 @@ class Dimensions:
             return
 
     def rank(self, node: Node) -> int | None:
-        """0 for a Python bool, 1 for an int, 2 for a float; None for anything else."""
+        """Of a Python bool, int or float; None for anything else."""
         if isinstance(node, Constant):
             return _RANKS.get(type(node.value).__name__)
         if isinstance(node, graph.Setting):
             return _RANKS.get(self._types[node.name])
         if isinstance(node, Operation) and node.operator.symbol in _TESTS:
-            return 0
+            return Rank.BOOL
         if not isinstance(node, Operation | graph.Select) or not self._scope.graph.is_static(node):
             return None
         values = node.operands[1:] if isinstance(node, graph.Select) else node.operands
@@ -88,19 +92,20 @@ class Dimensions:
         if None in ranks:
             return None
         symbol = node.operator.symbol if isinstance(node, Operation) else "if"
-        least = 2 if symbol == "/" else 0 if symbol in ("and", "or", "&", "|", "^", "if") else 1
-        return max(least, *filter(None, ranks), 0)
+        if symbol == "/":
+            return Rank.REAL
+        least = Rank.BOOL if symbol in ("and", "or", "&", "|", "^", "if") else Rank.INT
+        return max([least, *filter(None, ranks)])
 
     def operate(self, symbol: str, *operands: Node) -> Node:
-        operator = BY_SYMBOL[symbol, len(operands)]
-        return self._scope.resolver.operate(operator, operands[0].where, *operands)
+        return self._scope.resolver.apply(symbol, *operands)
 
     def of_name(self, name: str | int) -> Size:
         return name if isinstance(name, int) else self._equal.get(name, Length.named(name))
 
     def size(self, node: Node) -> Size:
         """Of a Python int. What is no polynomial, such as `n // 2`, becomes a name of its own."""
-        if self.rank(node) not in (0, 1):
+        if self.rank(node) not in (Rank.BOOL, Rank.INT):
             raise SpecError(node.where, "this must be an integer made of dimensions and parameters")
         if isinstance(node, Constant):
             assert isinstance(node.value, int)
@@ -176,7 +181,7 @@ class Dimensions:
         return self.operate(">=", self.node(size), self.node(least))
 
     def place(self, node: Node) -> tuple[bool, int]:
-        is_real = self.rank(node) == 2
+        is_real = self.rank(node) == Rank.REAL
         listed = self.uniforms.reals if is_real else self.uniforms.integers
         if node not in listed:
             listed.append(node)

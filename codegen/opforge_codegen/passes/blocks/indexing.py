@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from opforge_codegen.diagnostics import Location, SpecError
 from opforge_codegen.ir import blocks, dtypes, graph, lengths
 from opforge_codegen.ir.blocks import Pick
+from opforge_codegen.ir.dtypes import Rank
 from opforge_codegen.ir.graph import Constant, Node
 from opforge_codegen.ir.lengths import Size
 from opforge_codegen.ir.model import BUILTIN_PACK
@@ -19,7 +20,7 @@ def indexed(arrays: Arrays, array: Node, key: Sequence[Node], where: Location) -
     computed: dict[int, Node] = {}  # by the axis of the view that it indexes
     integers = []  # their places in the key
     for place, item in enumerate(key):
-        if item.head() == "None":
+        if graph.is_none(item):
             shape.append(1)
             continue
         length = source[len(picks)]
@@ -29,9 +30,9 @@ def indexed(arrays: Arrays, array: Node, key: Sequence[Node], where: Location) -
             shape.append(count)
             continue
         integers.append(place)
-        if arrays.rank(item) == 0:
+        if arrays.rank(item) == Rank.BOOL:
             raise SpecError(where, "a mask can't be an index; write 'x if mask else 0'")
-        if arrays.rank(item) != 1:
+        if arrays.rank(item) != Rank.INT:
             raise SpecError(
                 where, 'an index must be an integer; convert a float with astype(i, "int64")'
             )
@@ -52,8 +53,8 @@ def indexed(arrays: Arrays, array: Node, key: Sequence[Node], where: Location) -
 
 
 def _with_every_axis(arrays: Arrays, key: Sequence[Node], rank: int, where: Location) -> list[Node]:
-    dots = [place for place, item in enumerate(key) if item.head() == "Ellipsis"]
-    used = sum(item.head() not in ("None", "Ellipsis") for item in key)
+    dots = [place for place, item in enumerate(key) if graph.is_constant(item, ...)]
+    used = len([item for item in key if not graph.is_none(item)]) - len(dots)
     if used > rank or len(dots) > 1:
         raise SpecError(where, f"too many indices for a block with {rank} core dimension(s)")
     whole = arrays.graph.add(graph.Slice(where, (arrays.graph.constant(where, None),) * 3))
@@ -68,7 +69,7 @@ def _sliced(arrays: Arrays, item: Node, length: Size, where: Location) -> tuple[
     call in which that would happen is refused.
     """
     dimensions = arrays.dimensions
-    first, last, step = (None if e.head() == "None" else dimensions.size(e) for e in item.operands)
+    first, last, step = (None if graph.is_none(e) else dimensions.size(e) for e in item.operands)
     step = 1 if step is None else step
     if not isinstance(step, int) or step == 0:
         raise SpecError(where, "a slice's step must be a number other than 0")
@@ -96,7 +97,7 @@ def _sliced(arrays: Arrays, item: Node, length: Size, where: Location) -> tuple[
         low, high = bound(last, -1) + 1, start + 1
     ends = [dimensions.at_least(low, 0), dimensions.at_least(length - high, 0)]
     is_empty = dimensions.at_least(low - high, 0)
-    for end in (end for end in ends if end.head() != "True"):
+    for end in (end for end in ends if not graph.is_constant(end, True)):
         dimensions.imply(dimensions.operate("or", end, is_empty), problem, where)
     count = dimensions.quotient(high - low + abs(step) - 1, abs(step))
     return start, max(count, 0) if isinstance(count, int) else count, step
@@ -135,5 +136,5 @@ def _wraps_at(arrays: Arrays, index: Node, length: Size) -> bool:
     dimensions, divisor = arrays.dimensions, index.operands[1]
     if isinstance(divisor, graph.Convert) and divisor.name == "int64":
         divisor = divisor.operands[0]
-    is_length = dimensions.rank(divisor) == 1 and dimensions.size(divisor) == length
+    is_length = dimensions.rank(divisor) == Rank.INT and dimensions.size(divisor) == length
     return is_length and dimensions.is_positive(length) and index.op.pack == BUILTIN_PACK

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from opforge_codegen.ir import blocks, dtypes, graph, lengths, loops
 from opforge_codegen.ir.graph import Local, Node
 from opforge_codegen.ir.lengths import Shape
-from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.passes.blocks.arrays import Arrays
 from opforge_codegen.passes.blocks.loops import closed, new_variable
 
@@ -101,7 +100,7 @@ class _Reversal:
             if variable in self._gradients and is_computed(operand):
                 test = self._test(found.get(variable))
                 flag = flags[variable] = self._variable("live", variable, arrays.shape(test))
-                either = arrays.scope.resolver.operate(BY_SYMBOL["or", 2], loop.where, flag, test)
+                either = arrays.scope.resolver.apply("or", flag, test, where=loop.where)
                 carried[flag] = self._no, either
         for variable, gradient in self._gradients.items():
             first = self._seeds[variable].gradient if variable in self._seeds else zero

@@ -16,10 +16,8 @@ from opforge_codegen.ir import blocks, dtypes, graph, lengths, loops
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Constant, Item, Local, Loop, Node
 from opforge_codegen.ir.lengths import Shape
-from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.passes import invariance
 from opforge_codegen.passes.blocks.arrays import Arrays, acts_on_each_element
-from opforge_codegen.passes.blocks.overflow import symbol_of
 from opforge_codegen.passes.loop_lowering import changed_type, check_condition
 
 if TYPE_CHECKING:
@@ -143,7 +141,7 @@ class _LoopExpansion:
         arrays, where, dtype = self._arrays, self._loop.where, self._arrays.dtype(item)
         if dtype.is_inexact:
             nan = arrays.graph.constant(where, math.nan)
-            undefined = arrays.scope.resolver.operate(BY_SYMBOL["*", 2], where, item, nan)
+            undefined = arrays.scope.resolver.apply("*", item, nan, where=where)
         else:
             marks = {dtypes.BOOL: True, dtypes.INT64: _NO_INDEX}
             mark = arrays.graph.constant(where, marks.get(dtype, -1))
@@ -180,7 +178,7 @@ class _LoopExpansion:
             node
             for position, root in enumerate(loop.body)
             for product in graph.walk(root)
-            if symbol_of(product) in ("*", "**")
+            if graph.symbol_of(product) in ("*", "**")
             for node in graph.walk(product)
             if node is loop.variables[position]
         }

@@ -4,17 +4,10 @@ import math
 from collections.abc import Collection
 
 from opforge_codegen.ir import graph
-from opforge_codegen.ir.graph import Call, Constant, Node, Operation
-from opforge_codegen.ir.operators import BY_SYMBOL
+from opforge_codegen.ir.graph import Constant, Node, Operation, symbol_of
 from opforge_codegen.passes.library import Scope
 
 _SAFE_DEGREE = 2  # a product of two lengths or indices fits
-
-
-def symbol_of(node: Node) -> str | None:
-    if isinstance(node, Operation):
-        return node.operator.symbol
-    return node.op.operator if isinstance(node, Call) else None
 
 
 def _is_polynomial(node: Node) -> bool:
@@ -30,7 +23,8 @@ def may_leave_int64(root: Node, undefined: Collection[Node]) -> bool:
     degrees: dict[Node, float] = {}
     for node in graph.walk(root, _is_polynomial):
         if not _is_polynomial(node):
-            degrees[node] = math.inf if node in undefined else not isinstance(node, Constant)
+            degree = 0 if isinstance(node, Constant) else 1
+            degrees[node] = math.inf if node in undefined else degree
         elif symbol_of(node) == "**":
             base, power = node.operands
             assert isinstance(power, Constant) and isinstance(power.value, int)
@@ -47,10 +41,8 @@ def in_float64(scope: Scope, root: Node, undefined: Collection[Node]) -> Node:
         if isinstance(node, graph.Convert) and _is_polynomial(node):
             done[node] = done[node.operands[0]]
         elif _is_polynomial(node):
-            operator = BY_SYMBOL[str(symbol_of(node)), len(node.operands)]
-            done[node] = scope.resolver.operate(
-                operator, node.where, *map(done.__getitem__, node.operands)
-            )
+            operands = (done[operand] for operand in node.operands)
+            done[node] = scope.resolver.apply(str(symbol_of(node)), *operands, where=node.where)
         elif isinstance(node, Constant):
             done[node] = node
         else:

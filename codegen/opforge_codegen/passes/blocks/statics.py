@@ -57,7 +57,7 @@ class Statics:
     def query(self, node: graph.Query, owner: Node) -> Node:
         arrays = self._arrays
         if node.name == "absent":
-            return self.node(owner.head() == "None", node.where)
+            return self.node(graph.is_none(owner), node.where)
         if isinstance(owner, Group):
             raise SpecError(node.where, f"a tuple has no {node.name} here")
         if node.name == "dtype":
@@ -78,7 +78,7 @@ class Statics:
     def operation(self, node: Operation, operands: tuple[Node, ...]) -> Node:
         symbol, ranks = node.operator.symbol, list(map(self._dimensions.rank, operands))
         if symbol in ("is", "is not"):
-            return self.node((operands[0].head() == "None") == (symbol == "is"), node.where)
+            return self.node(graph.is_none(operands[0]) == (symbol == "is"), node.where)
         if symbol in ("and", "or") and isinstance(first := operands[0], Constant):
             return first if bool(first.value) == (symbol == "or") else operands[1]
         if None not in ranks:

@@ -5,18 +5,13 @@ from functools import reduce
 from typing import TypeAlias
 
 from opforge_codegen.ir import graph
-from opforge_codegen.ir.graph import Node
+from opforge_codegen.ir.graph import Node, is_number
 from opforge_codegen.ir.model import BUILTIN_PACK
-from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.resolver import Site
 
 # Where a gradient is live: everywhere, nowhere, or where a tensor of bools says.
 Mask: TypeAlias = bool | Node
-
-
-def is_number(node: Node, number: int) -> bool:
-    return isinstance(node, graph.Constant) and node.value == number
 
 
 class Expressions:
@@ -54,7 +49,7 @@ class Expressions:
         return node
 
     def operate(self, symbol: str, *operands: Node) -> Node:
-        return self._resolver.operate(BY_SYMBOL[symbol, len(operands)], self._where, *operands)
+        return self._resolver.apply(symbol, *operands, where=self._where)
 
     def total(self, terms: Iterable[Node]) -> Node:
         present = [term for term in terms if not is_number(term, 0)] or [self.zero]

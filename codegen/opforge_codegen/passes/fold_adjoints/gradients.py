@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from opforge_codegen.ir import graph
 from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.graph import Node
+from opforge_codegen.ir.graph import Node, is_number
 from opforge_codegen.ir.kernel import FoldKernel
 from opforge_codegen.ir.model import Kind, Op
-from opforge_codegen.passes.fold_adjoints.expressions import Expressions, is_number
+from opforge_codegen.passes.fold_adjoints.expressions import Expressions
 from opforge_codegen.passes.fold_adjoints.recurrences import (
     Cotangent,
     Edges,

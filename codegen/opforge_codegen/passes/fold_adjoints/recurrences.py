@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.graph import Node
-from opforge_codegen.passes.fold_adjoints.expressions import Expressions, Mask, is_number
+from opforge_codegen.ir.graph import Node, is_number
+from opforge_codegen.passes.fold_adjoints.expressions import Expressions, Mask
 from opforge_codegen.passes.fold_adjoints.stages import Pullback, Values
 
 Edges = Mapping[int, Mapping[int, Pullback]]  # by the part of the output, then that of the input

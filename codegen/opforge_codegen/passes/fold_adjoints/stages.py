@@ -6,11 +6,11 @@ from functools import cached_property
 
 from opforge_codegen.ir import dtypes, graph
 from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.graph import Call, Convert, Node, Select
+from opforge_codegen.ir.graph import Call, Convert, Node, Select, is_number
 from opforge_codegen.ir.kernel import Kernel, Stage
 from opforge_codegen.ir.model import BUILTIN_PACK, Backward, Kind, Parameter, Result, Role
 from opforge_codegen.passes.differentiation import differentiate
-from opforge_codegen.passes.fold_adjoints.expressions import Expressions, Mask, is_number
+from opforge_codegen.passes.fold_adjoints.expressions import Expressions, Mask
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.linearity import is_linear
 

@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.graph import Node
+from opforge_codegen.ir.graph import Node, is_number
 from opforge_codegen.ir.kernel import FoldKernel
 from opforge_codegen.ir.model import (
     MAIN_NAMESPACE,
@@ -20,7 +20,6 @@ from opforge_codegen.ir.model import (
     Role,
 )
 from opforge_codegen.ir.scalar import Function, Value
-from opforge_codegen.passes.fold_adjoints.expressions import is_number
 from opforge_codegen.passes.fold_adjoints.gradients import FoldAdjoint
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.planning.plan import Gradient, OpPlan, Signature

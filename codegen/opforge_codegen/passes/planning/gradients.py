@@ -36,8 +36,7 @@ def _check_formula(scope: Scope, formula: Node, name: str) -> None:
             raise SpecError(
                 node.where, "a primitive has no derivative, so backward can only call ops"
             )
-    is_zero = isinstance(formula, graph.Constant) and formula.value == 0
-    if not is_zero and set(scope.grads).isdisjoint(nodes):
+    if not graph.is_number(formula, 0) and set(scope.grads).isdisjoint(nodes):
         raise SpecError(
             where, f"the gradient of {name} doesn't use 'grad'; multiply the derivative by it"
         )
