@@ -29,7 +29,7 @@ def state_definition(name: str, combine: Function, printer: CPrinter) -> str:
     arguments = [f"{side}.{part}" for side in ("left", "right") for part in parts]
     fields = " ".join(f"{stored_type(dtype)} {part};" for part, dtype in parts.items())
     body = [
-        *["of_slow_path slow_path = {true, false};"] * combine.has_rare_inputs,
+        *(["of_slow_path slow_path = {true, false};"] if combine.has_rare_inputs else []),
         *(f"{c_type(dtype)} {part};" for part, dtype in parts.items()),
         printer.invocation(combine, arguments, list(parts), "&slow_path"),
         *(f"left.{part} = {part};" for part in parts),

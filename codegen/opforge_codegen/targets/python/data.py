@@ -1,7 +1,7 @@
 """Python values as source, laid out the way that ruff's formatter leaves them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -34,6 +34,10 @@ def one_line(value: object) -> str:
     return _flat(_piece(value))
 
 
+def tuple_of(codes: Sequence[str]) -> str:
+    return f"({codes[0]},)" if len(codes) == 1 else f"({', '.join(codes)})"
+
+
 class _Group(NamedTuple):
     flat: str
     opening: str
@@ -56,7 +60,7 @@ def _piece(value: object) -> _Group | str:
         return string_literal(value)
     if isinstance(value, tuple):
         items = [("", string_literal(v) if type(v) is str else _piece(v)) for v in value]
-        return _group("(", items, ")", "," * (len(value) == 1))
+        return _group("(", items, ")", "," if len(value) == 1 else "")
     if isinstance(value, float):
         return _float(value)
     if isinstance(value, int):

@@ -8,6 +8,7 @@ from opforge_codegen.identifiers import Names
 from opforge_codegen.ir.dtypes import BOOL, WIDE, DType, in_order
 from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.passes.literals import nearest
+from opforge_codegen.targets.python.data import tuple_of
 from opforge_codegen.targets.python.formulas import python_literal
 from opforge_codegen.targets.python.generics import Generic, scalar_type
 from opforge_codegen.targets.statements import Printer, shortest_decimal
@@ -119,8 +120,9 @@ class _NumPyPrinter(Printer):
         iteration = value.iteration
         assert iteration
         self._note_typed_literals(value.operands)
-        ends = [0, iteration.carried, *[iteration.variables] * bool(iteration.undo), None]
-        groups = [_tuple(operands[start:end]) for start, end in pairwise(ends)]
+        undone = [iteration.variables] if iteration.undo else []
+        ends = [0, iteration.carried, *undone, None]
+        groups = [tuple_of(operands[start:end]) for start, end in pairwise(ends)]
         arguments = [*map(self._as_argument, iteration.bodies), str(iteration.limit), *groups]
         runner = self._used("_iteration.rewind" if iteration.undo else "_iteration.repeat")
         return f"{runner}({', '.join(arguments)})"
@@ -129,7 +131,7 @@ class _NumPyPrinter(Printer):
         assert value.function
         self._note_typed_literals(value.operands)
         first = 1 + len(value.function.results)
-        arguments = [operands[0], _tuple(operands[1:first]), *operands[first:]]
+        arguments = [operands[0], tuple_of(operands[1:first]), *operands[first:]]
         runner = self._used("_iteration.branch")
         return f"{runner}({self._as_argument(value.function)}, {', '.join(arguments)})"
 
@@ -156,10 +158,6 @@ class _NumPyPrinter(Printer):
         else:
             name, first = self._callee(value.function)
         return f"{name}({', '.join([*first, *operands])})"
-
-
-def _tuple(items: list[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
 
 
 def _extension(dtype: DType) -> str:
