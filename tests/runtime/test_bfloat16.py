@@ -170,8 +170,13 @@ def test_dlpack_shares_its_memory():
     shared = of.from_dlpack(Foreign())
     x[0] = 5
     assert (shared.dtype, shared.tolist()) == (of.bfloat16, [5, 3])
-    with pytest.raises((RuntimeError, BufferError), match="dtype"):
-        np.from_dlpack(x)  # rather than reading integers
+    # NumPy must never take the bits for integers. Its older versions have to refuse them.
+    try:
+        array = np.from_dlpack(x)
+    except (RuntimeError, BufferError) as error:
+        assert "dtype" in str(error)
+    else:
+        assert (array.dtype, array.tolist()) == (of.bfloat16, [5, 3])
 
 
 def test_sums_are_widened_until_the_end(device, pack):

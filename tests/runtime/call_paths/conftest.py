@@ -273,7 +273,8 @@ def growth(shared_objects):
         watched += [tensor._storage for tensor in operands.tensors()]
 
         def counts():
-            sys._clear_type_cache()  # which keeps the names that NumPy looks up
+            # The type cache keeps the names that NumPy looks up. Python 3.13 renamed this.
+            (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
             gc.collect()
             blocks = sys.getallocatedblocks()
             return np.append(np.fromiter(map(sys.getrefcount, watched), np.int64), blocks)
