@@ -107,9 +107,9 @@ def with_nan(t):
         return gradient(t, t.leaf * np.nan)
 
 
-def unlike_the_last_calls(t):
-    """More forms than an op remembers the shapes of."""
-    return tuple(of.concat([t.signed] * count) for count in range(1, 10))
+def too_long_to_remember(t):
+    """More tensors than an op remembers the shapes of."""
+    return of.concat([t.signed] * 40)
 
 
 def refused(error, call, t):
@@ -142,11 +142,13 @@ PATHS = {
     "scan": lambda t: of.cumulative_sum(t.signed),
     "view": lambda t: t.leaf[1],
     "composite": lambda t: of.linalg.outer(t.signed, t.signed),
+    "replayed": lambda t: of.triu(t.x),
+    "replayed_pieces": lambda t: of.unstack(t.x),
     "external": lambda t: of.take(t.signed, t.unsigned),
     "external_results": lambda t: of.unique_all(t.signed),
     "external_with_length": lambda t: of.nonzero(t.x),
     "external_on_meta": lambda t: of.stack([t.on_meta, t.on_meta]),
-    "uncached_shapes": unlike_the_last_calls,
+    "uncached_shapes": too_long_to_remember,
     "list": lambda t: of.concat([t.x, t.x]),
     "long_list": lambda t: of.concat((t.x,) * 20, axis=-1),
     "mixed_list": lambda t: of.concat([t.x, t.other_out, t.array]),
