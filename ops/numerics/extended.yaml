@@ -11,10 +11,12 @@ helpers:
   rough_log(z): |
     unit, power = safe_to_square(z)
     complex(prim.fma(power, ln_2, 0.5 * log(rough_norm(unit))), phase(z))
+  over_exp(guess, unit, power): |
+    shrink = prim.scaled_exp(-guess[0], power)
+    parts_product(unit, (shrink * cos(guess[1]), -shrink * sin(guess[1])))
   # A step toward log(unit * 2^power) that triples the correct digits.
   refined_log(guess, unit, power): |
-    shrink = prim.scaled_exp(-guess[0], power)
-    ratio, v = parts_product(unit, (shrink * cos(guess[1]), -shrink * sin(guess[1])))
+    ratio, v = over_exp(guess, unit, power)
     u = ratio - 1
     guess[0] + (u - 0.5 * (u * u - v * v)), guess[1] + (v - u * v)
   # z = i^quarters * turned, with turned about the positive real axis.
@@ -35,17 +37,25 @@ helpers:
     left = quarters - 4 * prim.floor(0.25 * quarters)
     y = times_i(z) if left == 1 or left == 3 else z
     -y if left >= 2 else y
-  widened_log(guess, z, bits): |
-    refined_log((prim.widened(guess[0], bits), prim.widened(guess[1], bits)), (z.real, z.imag), 0)
-  # The angle of z ** w is as large as w, and every one of its digits counts.
+  # log(z) = guess + log(1 + gap), where each term of the series adds most of a float's digits.
+  widened_log(z, bits): |
+    guess = widened_parts(rough_log(z), bits)
+    ratio = over_exp(guess, (z.real, z.imag), 0)
+    gap = ratio[0] - 1, ratio[1]
+    term, total = gap, (guess[0] + gap[0], guess[1] + gap[1])
+    for n in range(2, 2 + astype(bits / (41 if is_double else 15), "int64")):
+        term = parts_product(term, (-gap[0], -gap[1]))
+        total = total[0] + term[0] / n, total[1] + term[1] / n
+    total
+  # The angle of z ** w is as large as w, and every one of its digits counts. The size needs few.
   widened_power(z, w): |
     quarters, turned = quarter_turns(z)
     slightness = -2 * prim.exponent(turned.imag) if turned.real == 1 else 0  # of log|z|
     bits = 128 + maximum(prim.exponent(larger_part(w)), slightness)
-    first = widened_log((rough_log(turned).real, phase(turned)), turned, 128)
-    logarithm = widened_log(widened_log(first, turned, minimum(bits, 400)), turned, bits)
-    size, angle, whole = power_exponent(w, quarters, logarithm, prim.widened(1, bits))
-    turned_by(rounded_parts((exp(size) * cos(angle), exp(size) * sin(angle))), whole)
+    size, angle, whole = power_exponent(w, quarters, widened_log(turned, bits), prim.widened(1, bits))
+    rough = prim.rounded(size)
+    growth = exp(prim.widened(clamped(rough, 4000), 64) + (0 if abs(rough) > 4000 else prim.rounded(size - rough)))
+    turned_by(rounded_parts((growth * cos(angle), growth * sin(angle))), whole)
 
   below(z, top): complex(0 if z.real == top else z.real - top, z.imag)
   # log(exp(m) + exp(n)) for m.real >= n.real in plain numbers, and whether they fall short: the sum

@@ -78,16 +78,22 @@ helpers:
     size, angle, whole = power_exponent(w, quarters, logarithm, prim.doubled(1))
     power = prim.rint(prim.rounded(within_range(size)) * log2_e)
     growth = prim.scaled_exp(within_range(size), -power)
-    direction = rounded_parts((growth * cos(angle), growth * sin(angle)))
+    is_far = abs(prim.rounded(angle)) > (1e12 if is_double else 1e6)  # for the sine of a doubled number
+    turns = prim.rint(prim.rounded(angle) * (0.5 / pi)) if is_far else 0
+    reduced = angle - turns * (2 * extended_pi(prim.doubled(1)))
+    direction = rounded_parts((growth * cos(reduced), growth * sin(reduced)))
     usual = scaled(turned_by(direction, whole), power)
     is_ordinary = isfinite(z) and isfinite(w) and z != 0
     careful = widened_power(z, w) if prim.rarely(is_ordinary) else exp(w * log(z))
     reach = (abs(w.real) + abs(w.imag)) * (4 + abs(guess.real))
     vanishes = (prim.rounded(size) < -2000 - eps * reach and is_ordinary) or (z == 0 and w.real > 0)
-    # An overflow may reach a part so slight that only a widened number has it.
-    is_slight = power > prim.exponent(huge) and minimum(abs(direction.real), abs(direction.imag)) < eps
-    is_within_reach = reach < 1e12 if is_double else reach < 0.65 / eps and abs(prim.rounded(angle)) < 2.0 ** 20
-    y = careful if prim.rarely(not (vanishes or (is_within_reach and not is_slight))) else usual
+    # An overflow may reach a part so slight that only a widened number has it. If it reaches both,
+    # only their signs count.
+    least = minimum(abs(direction.real), abs(direction.imag))
+    is_slight = power > prim.exponent(huge) and least < eps
+    overflows = prim.rounded(size) > 2000 + eps * reach and least > eps + 8 * eps * eps * reach
+    is_sure = vanishes or overflows or (reach < (0.1 if is_double else 0.65) / eps and not is_slight)
+    y = careful if prim.rarely(not is_sure) else usual
     on_axis = abs(z.real) == abs(z.imag) and is_ordinary and w.imag == 0 and 2 * prim.rint(0.5 * w.real) == w.real
     is_real = y.imag == 0 or (on_axis and 4 * prim.rint(0.25 * w.real) == w.real)
     general = complex(0 if on_axis and not is_real else y.real + 0, signed_zero(w.real * z.imag) if is_real else y.imag)

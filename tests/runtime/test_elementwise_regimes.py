@@ -108,6 +108,26 @@ def test_a_large_power_on_the_unit_circle(random):
         assert worst_error(of.pow(z, np.asarray(w)), wider(z) ** complex(w)) <= 4
 
 
+@pytest.mark.parametrize(("code", "largest"), [("F", 36), ("D", 300)])
+def test_a_huge_power_has_the_right_direction(random, code, largest):
+    sizes = 10 ** np.concatenate([random.uniform(4, 30, 300), random.uniform(4, largest, 40)])
+    z, w = (np.exp(1j * random.uniform(-4, 4, sizes.size)) for _ in "zw")
+    z, w = (z * random.uniform(0.2, 5, z.size)).astype(code), (w * sizes).astype(code)
+    with mpmath.workprec(1200):
+        pairs = zip(z.tolist(), w.tolist(), strict=True)
+        logs = [exponent * mpmath.log(base) for base, exponent in pairs]
+        signs = [
+            complex(mpmath.sign(mpmath.cos(y.imag)), mpmath.sign(mpmath.sin(y.imag))) for y in logs
+        ]
+    overflows = np.array([y.real > 1000 for y in logs])
+    parts = of.pow(z, w).numpy()[overflows].view(code.lower())
+    assert parts.size > 200
+    np.testing.assert_array_equal(parts, np.inf * np.array(signs)[overflows].view("d"))
+    # With a base of 1 + iy the result stays finite.
+    z, w = (1 + 1j * sizes**-0.5).astype(code), sizes.astype(code)
+    assert worst_error_of(of.pow, lambda z, w: mpmath.exp(w * mpmath.log(z)), z, w, bits=2400) <= 4
+
+
 @pytest.mark.parametrize("code", "FD")
 def test_quotients_over_the_whole_range(random, code):
     x, y = spread(random, code), spread(random, code)
