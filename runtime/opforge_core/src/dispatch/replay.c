@@ -92,8 +92,9 @@ static bool describe_arguments(PyObject *const *args, Py_ssize_t count, Key *key
     for (int i = 0; i < key->tensor_count; i++) {
         const Tensor *tensor = key->tensors[i];
         bool is_current = !tensor->family || tensor->generation == tensor->family->generation;
-        /* Backward gets a value that was saved for its shape alone as a tensor on meta. */
-        if ((device_of(tensor) != DEVICE_CPU && device_of(tensor) != DEVICE_META) || !is_current)
+        /* After its gradient, backward gets what was saved for its shape alone, on meta. */
+        bool is_shape = i && device_of(tensor) == DEVICE_META;
+        if (!is_current || (device_of(tensor) != DEVICE_CPU && !is_shape))
             return false;
     }
     return key_is_valid(key);
