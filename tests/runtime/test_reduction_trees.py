@@ -120,7 +120,28 @@ def weighing(build_pack):
             dtypes: [int64]
             element: x * (position + shift) + weight
             combine: left + right
+          rise:
+            doc: From the first smallest element to the last largest.
+            kind: reduction
+            args: [x]
+            dtypes: [int16]
+            result: int64
+            element: x, position, x, position
+            combine: |
+              is_low = left[0] <= right[0] if left[1] < right[1] else left[0] < right[0]
+              is_high = left[2] > right[2] if left[3] < right[3] else left[2] >= right[2]
+              low, high = left if is_low else right, left if is_high else right
+              low[0], low[1], high[2], high[3]
+            finish: state[3] - state[1]
     """)
+
+
+@pytest.mark.parametrize("shape", [(70, 700), (1003, 3)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_state_may_keep_several_positions(weighing, shape, axis):
+    x = np.random.default_rng(0).integers(0, 40, shape, np.int16)
+    last_largest = shape[axis] - 1 - np.flip(x, axis).argmax(axis)
+    assert_array_equal(weighing.rise(x, axis=axis), last_largest - x.argmin(axis))
 
 
 @pytest.mark.parametrize("shape", [(70, 300), (1003, 3), (9, 4100), (20, 13)])

@@ -120,8 +120,8 @@ def series_of(
 def _in_order(combine: Function, counters: Collection[int]) -> Function:
     """`counters` are the parts of the state that hold one of its elements' positions."""
     inliner, parts = _Inliner(), len(combine.results)
-    for side in (0, 1):
-        inliner.ranks |= {combine.parameters[side * parts + part]: {side} for part in counters}
+    for first, ranks in ((0, {0, 1}), (parts, {2, 3})):  # each side has several elements
+        inliner.ranks |= {combine.parameters[first + part]: ranks for part in counters}
     results = inliner.inline(combine, combine.parameters)
     return Function(combine.name, combine.parameters, results, {})
 
