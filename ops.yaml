@@ -1486,11 +1486,12 @@ ops:
     promote: int_to_float
     out: true
     kernel:
+      # A huge or tiny x is kept out of the products, which would stall on underflow.
       real: |
-        limit = 40 if is_double else 15
-        a = limit if abs(x) > limit else abs(x)
+        size = 0 if abs(x) > (40 if is_double else 15) else abs(x)
+        a = 0 if size < eps / 64 else size
         t = a / (a + 4)
-        (x if x >= 0 else -0.0) - gaussian_tail(a, 0.5, t * normal_series(t - 0.375), a, 2, 2.5)
+        (x if x >= 0 else -0.0) - gaussian_tail(a, 0.5, t * normal_series(t - 0.375), size, 2, 2.5)
       # Left of its minimum it falls, which turns the sign of a zero imaginary part.
       complex: |
         y = (0 if x.real < 0 else x) if erfc_vanishes(x) else error_function(0.0 if x.real < 0 else 2.0, x, True)

@@ -31,11 +31,9 @@ helpers:
   # Factored, with squares that are scaled down where they would overflow.
   cube(z): |
     limit, down, up = (2.0 ** 508, 2.0 ** -514, 2.0 ** 514) if is_double else (2.0 ** 60, 2.0 ** -66, 2.0 ** 66)
-    shrink, grow = (down, up) if larger_part(z) > limit else (1, 1)
-    aa, aa_error = two_product(z.real * shrink, z.real * shrink)
-    bb, bb_error = two_product(z.imag * shrink, z.imag * shrink)
-    real_factor = prim.fma(-3, bb, aa) + prim.fma(-3, bb_error, aa_error)
-    imag_factor = prim.fma(3, aa, -bb) + prim.fma(3, aa_error, -bb_error)
+    shrink, grow = (down, up) if abs(z.real) + abs(z.imag) > limit else (1, 1)
+    aa, bb = square(z.real * shrink), square(z.imag * shrink)
+    real_factor, imag_factor = prim.fma(-3, bb, aa), prim.fma(3, aa, -bb)
     complex(prim.fma(z.real, real_factor, 0), z.imag * imag_factor) * grow * grow
 
   inverse_square(z): |

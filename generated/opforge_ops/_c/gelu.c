@@ -25,10 +25,11 @@
 OF_INLINE float gelu_f32(float x)
 {
     const float t = of_abs_f32(x);
-    const float a = of_select_f32(15.0f < t, 15.0f, t);
+    const float size = of_select_f32(15.0f < t, 0.0f, t);
+    const float a = of_select_f32(size < (1.1920929e-07f / 64.0f), 0.0f, size);
     const float bottom = of_fma_f32(2.5f, a, 2.0f);
     const float inverse = 1.0f / bottom;
-    const float ratio = a * inverse;
+    const float ratio = size * inverse;
     const float t_2 = a / (a + 4.0f);
     const float t_3 = t_2 - 0.375f;
     const float total = of_fma_f32(-0.18664555f, t_3, 0.23989083f);
@@ -54,7 +55,7 @@ OF_INLINE float gelu_f32(float x)
     const float single_2 = of_fma_f32(total_11, r, 0.16666667f);
     const float growth = of_fma_f32(r * r, of_fma_f32(r, single_2, 0.5f), r);
     const float t_7 = -ratio;
-    const float t_8 = of_fma_f32(t_7, of_fma_f32(2.5f, a, 2.0f - bottom), of_fma_f32(t_7, bottom, a));
+    const float t_8 = of_fma_f32(t_7, of_fma_f32(2.5f, a, 2.0f - bottom), of_fma_f32(t_7, bottom, size));
     const float rest = t_8 * inverse;
     const float error = of_fma_f32(ratio, t_4, ratio - factor) + of_fma_f32(rest, t_4, rest);
     const float t_9 = of_fma_f32(factor, growth, of_fma_f32(error, growth, error));
@@ -72,10 +73,11 @@ OF_INLINE float gelu_grad_x_f32(float grad, float x)
 OF_INLINE double gelu_f64(double x)
 {
     const double t = of_abs_f64(x);
-    const double a = of_select_f64(40.0 < t, 40.0, t);
+    const double size = of_select_f64(40.0 < t, 0.0, t);
+    const double a = of_select_f64(size < (2.220446049250313e-16 / 64.0), 0.0, size);
     const double bottom = of_fma_f64(2.5, a, 2.0);
     const double inverse = 1.0 / bottom;
-    const double ratio = a * inverse;
+    const double ratio = size * inverse;
     const double t_2 = a / (a + 4.0);
     const double t_3 = t_2 - 0.375;
     const double total = of_fma_f64(-0.016518492183930457, t_3, 0.03829489586005669);
@@ -119,7 +121,7 @@ OF_INLINE double gelu_f64(double x)
     const double double_3 = of_fma_f64(total_29, r, 0.16666666666666677);
     const double growth = of_fma_f64(r * r, of_fma_f64(r, double_3, 0.5), r);
     const double t_7 = -ratio;
-    const double t_8 = of_fma_f64(t_7, of_fma_f64(2.5, a, 2.0 - bottom), of_fma_f64(t_7, bottom, a));
+    const double t_8 = of_fma_f64(t_7, of_fma_f64(2.5, a, 2.0 - bottom), of_fma_f64(t_7, bottom, size));
     const double rest = t_8 * inverse;
     const double error = of_fma_f64(ratio, t_4, ratio - factor) + of_fma_f64(rest, t_4, rest);
     const double t_9 = of_fma_f64(factor, growth, of_fma_f64(error, growth, error));
@@ -1141,4 +1143,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(gelu_op) = {"b00f148c648042d0", loops};
+const of_op_loops OF_LOOPS(gelu_op) = {"bbc2bb5062e25034", loops};

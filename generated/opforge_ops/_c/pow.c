@@ -1059,27 +1059,21 @@ OF_INLINE of_c64 pow_shortcut9_part3_c64(float t, of_f32x2 t_2, of_f32x2 t_3, of
 
 OF_INLINE of_c64 pow_in_full_part6_c64(float t, of_c64 x1, float t_2, of_c64 t_3, of_c64 t_4, float t_5, of_c64 t_6, float t_7, float t_8, float t_9, float t_10, float t_11, float t_12, of_c64 t_13)
 {
-    const float t_14 = of_abs_f32(x1.im);
-    const float t_15 = of_abs_f32(x1.re);
-    const float size = of_select_f32(t_14 < t_15, t_15, t_14);
-    const bool t_16 = 1.1529215e+18f < size;
-    const float shrink = of_select_f32(t_16, 1.3552527e-20f, 1.0f);
-    const float t_17 = x1.im * shrink;
-    const float bb = t_17 * t_17;
-    const float t_18 = x1.re * shrink;
-    const float aa = t_18 * t_18;
-    const float t_19 = -bb;
-    const float bb_error = of_fma_f32(t_17, t_17, t_19);
-    const float aa_error = of_fma_f32(t_18, t_18, -aa);
-    const float real_factor = of_fma_f32(-3.0f, bb, aa) + of_fma_f32(-3.0f, bb_error, aa_error);
-    const float imag_factor = of_fma_f32(3.0f, aa, t_19) + of_fma_f32(3.0f, aa_error, -bb_error);
-    const of_c64 t_20 = of_complex_f32(of_fma_f32(x1.re, real_factor, 0.0f), x1.im * imag_factor);
-    const float grow = of_select_f32(t_16, 7.378698e+19f, 1.0f);
-    const of_c64 t_21 = of_select_c64(t_5 != 0.0f, t_6, of_select_c64(t_2 != 0.0f, t_3, t_4));
-    const of_c64 t_22 = of_select_c64(t_8 != 0.0f, reciprocal_c64(x1), of_select_c64(t_7 != 0.0f, sqrt_c64(x1), t_21));
-    const of_c64 t_23 = of_select_c64(t_9 != 0.0f, multiply_c64_f32(multiply_c64_f32(t_20, grow), grow), t_22);
-    const of_c64 t_24 = of_select_c64(t_11 != 0.0f, of_select_c64(t != 0.0f, x1, of_complex_f32(1.0f, 0.0f)), of_select_c64(t_10 != 0.0f, square_c64(x1), t_23));
-    return of_select_c64(t_12 != 0.0f, t_13, t_24);
+    const bool t_14 = 1.1529215e+18f < (of_abs_f32(x1.re) + of_abs_f32(x1.im));
+    const float shrink = of_select_f32(t_14, 1.3552527e-20f, 1.0f);
+    const float t_15 = x1.im * shrink;
+    const float bb = t_15 * t_15;
+    const float t_16 = x1.re * shrink;
+    const float aa = t_16 * t_16;
+    const float real_factor = of_fma_f32(-3.0f, bb, aa);
+    const float imag_factor = of_fma_f32(3.0f, aa, -bb);
+    const of_c64 t_17 = of_complex_f32(of_fma_f32(x1.re, real_factor, 0.0f), x1.im * imag_factor);
+    const float grow = of_select_f32(t_14, 7.378698e+19f, 1.0f);
+    const of_c64 t_18 = of_select_c64(t_5 != 0.0f, t_6, of_select_c64(t_2 != 0.0f, t_3, t_4));
+    const of_c64 t_19 = of_select_c64(t_8 != 0.0f, reciprocal_c64(x1), of_select_c64(t_7 != 0.0f, sqrt_c64(x1), t_18));
+    const of_c64 t_20 = of_select_c64(t_9 != 0.0f, multiply_c64_f32(multiply_c64_f32(t_17, grow), grow), t_19);
+    const of_c64 t_21 = of_select_c64(t_11 != 0.0f, of_select_c64(t != 0.0f, x1, of_complex_f32(1.0f, 0.0f)), of_select_c64(t_10 != 0.0f, square_c64(x1), t_20));
+    return of_select_c64(t_12 != 0.0f, t_13, t_21);
 }
 
 OF_INLINE of_c64 pow_shortcut2_c64(of_c64 x1, of_c64 x2)
@@ -1097,23 +1091,17 @@ OF_INLINE of_c64 pow_shortcut3_c64(of_c64 x1, of_c64 x2)
 OF_INLINE of_c64 pow_shortcut4_c64(of_c64 x1, of_c64 x2)
 {
     (void)x2;
-    const float t = of_abs_f32(x1.im);
-    const float t_2 = of_abs_f32(x1.re);
-    const float size = of_select_f32(t < t_2, t_2, t);
-    const bool t_3 = 1.1529215e+18f < size;
-    const float shrink = of_select_f32(t_3, 1.3552527e-20f, 1.0f);
-    const float t_4 = x1.im * shrink;
-    const float bb = t_4 * t_4;
-    const float t_5 = x1.re * shrink;
-    const float aa = t_5 * t_5;
-    const float t_6 = -bb;
-    const float bb_error = of_fma_f32(t_4, t_4, t_6);
-    const float aa_error = of_fma_f32(t_5, t_5, -aa);
-    const float real_factor = of_fma_f32(-3.0f, bb, aa) + of_fma_f32(-3.0f, bb_error, aa_error);
-    const float imag_factor = of_fma_f32(3.0f, aa, t_6) + of_fma_f32(3.0f, aa_error, -bb_error);
-    const of_c64 t_7 = of_complex_f32(of_fma_f32(x1.re, real_factor, 0.0f), x1.im * imag_factor);
-    const float grow = of_select_f32(t_3, 7.378698e+19f, 1.0f);
-    return multiply_c64_f32(multiply_c64_f32(t_7, grow), grow);
+    const bool t = 1.1529215e+18f < (of_abs_f32(x1.re) + of_abs_f32(x1.im));
+    const float shrink = of_select_f32(t, 1.3552527e-20f, 1.0f);
+    const float t_2 = x1.im * shrink;
+    const float bb = t_2 * t_2;
+    const float t_3 = x1.re * shrink;
+    const float aa = t_3 * t_3;
+    const float real_factor = of_fma_f32(-3.0f, bb, aa);
+    const float imag_factor = of_fma_f32(3.0f, aa, -bb);
+    const of_c64 t_4 = of_complex_f32(of_fma_f32(x1.re, real_factor, 0.0f), x1.im * imag_factor);
+    const float grow = of_select_f32(t, 7.378698e+19f, 1.0f);
+    return multiply_c64_f32(multiply_c64_f32(t_4, grow), grow);
 }
 
 OF_INLINE of_c64 pow_shortcut5_c64(of_c64 x1, of_c64 x2)
@@ -1409,27 +1397,21 @@ OF_INLINE of_c128 pow_shortcut9_part3_c128(double t, of_f64x2 t_2, of_f64x2 t_3,
 
 OF_INLINE of_c128 pow_in_full_part6_c128(double t, of_c128 x1, double t_2, of_c128 t_3, of_c128 t_4, double t_5, of_c128 t_6, double t_7, double t_8, double t_9, double t_10, double t_11, double t_12, of_c128 t_13)
 {
-    const double t_14 = of_abs_f64(x1.im);
-    const double t_15 = of_abs_f64(x1.re);
-    const double size = of_select_f64(t_14 < t_15, t_15, t_14);
-    const bool t_16 = 8.379879956214123e+152 < size;
-    const double shrink = of_select_f64(t_16, 1.8645851828000517e-155, 1.0);
-    const double t_17 = x1.im * shrink;
-    const double bb = t_17 * t_17;
-    const double t_18 = x1.re * shrink;
-    const double aa = t_18 * t_18;
-    const double t_19 = -bb;
-    const double bb_error = of_fma_f64(t_17, t_17, t_19);
-    const double aa_error = of_fma_f64(t_18, t_18, -aa);
-    const double real_factor = of_fma_f64(-3.0, bb, aa) + of_fma_f64(-3.0, bb_error, aa_error);
-    const double imag_factor = of_fma_f64(3.0, aa, t_19) + of_fma_f64(3.0, aa_error, -bb_error);
-    const of_c128 t_20 = of_complex_f64(of_fma_f64(x1.re, real_factor, 0.0), x1.im * imag_factor);
-    const double grow = of_select_f64(t_16, 5.363123171977039e+154, 1.0);
-    const of_c128 t_21 = of_select_c128(t_5 != 0.0, t_6, of_select_c128(t_2 != 0.0, t_3, t_4));
-    const of_c128 t_22 = of_select_c128(t_8 != 0.0, reciprocal_c128(x1), of_select_c128(t_7 != 0.0, sqrt_c128(x1), t_21));
-    const of_c128 t_23 = of_select_c128(t_9 != 0.0, multiply_c128_f64(multiply_c128_f64(t_20, grow), grow), t_22);
-    const of_c128 t_24 = of_select_c128(t_11 != 0.0, of_select_c128(t != 0.0, x1, of_complex_f64(1.0, 0.0)), of_select_c128(t_10 != 0.0, square_c128(x1), t_23));
-    return of_select_c128(t_12 != 0.0, t_13, t_24);
+    const bool t_14 = 8.379879956214123e+152 < (of_abs_f64(x1.re) + of_abs_f64(x1.im));
+    const double shrink = of_select_f64(t_14, 1.8645851828000517e-155, 1.0);
+    const double t_15 = x1.im * shrink;
+    const double bb = t_15 * t_15;
+    const double t_16 = x1.re * shrink;
+    const double aa = t_16 * t_16;
+    const double real_factor = of_fma_f64(-3.0, bb, aa);
+    const double imag_factor = of_fma_f64(3.0, aa, -bb);
+    const of_c128 t_17 = of_complex_f64(of_fma_f64(x1.re, real_factor, 0.0), x1.im * imag_factor);
+    const double grow = of_select_f64(t_14, 5.363123171977039e+154, 1.0);
+    const of_c128 t_18 = of_select_c128(t_5 != 0.0, t_6, of_select_c128(t_2 != 0.0, t_3, t_4));
+    const of_c128 t_19 = of_select_c128(t_8 != 0.0, reciprocal_c128(x1), of_select_c128(t_7 != 0.0, sqrt_c128(x1), t_18));
+    const of_c128 t_20 = of_select_c128(t_9 != 0.0, multiply_c128_f64(multiply_c128_f64(t_17, grow), grow), t_19);
+    const of_c128 t_21 = of_select_c128(t_11 != 0.0, of_select_c128(t != 0.0, x1, of_complex_f64(1.0, 0.0)), of_select_c128(t_10 != 0.0, square_c128(x1), t_20));
+    return of_select_c128(t_12 != 0.0, t_13, t_21);
 }
 
 OF_INLINE of_c128 pow_shortcut2_c128(of_c128 x1, of_c128 x2)
@@ -1447,23 +1429,17 @@ OF_INLINE of_c128 pow_shortcut3_c128(of_c128 x1, of_c128 x2)
 OF_INLINE of_c128 pow_shortcut4_c128(of_c128 x1, of_c128 x2)
 {
     (void)x2;
-    const double t = of_abs_f64(x1.im);
-    const double t_2 = of_abs_f64(x1.re);
-    const double size = of_select_f64(t < t_2, t_2, t);
-    const bool t_3 = 8.379879956214123e+152 < size;
-    const double shrink = of_select_f64(t_3, 1.8645851828000517e-155, 1.0);
-    const double t_4 = x1.im * shrink;
-    const double bb = t_4 * t_4;
-    const double t_5 = x1.re * shrink;
-    const double aa = t_5 * t_5;
-    const double t_6 = -bb;
-    const double bb_error = of_fma_f64(t_4, t_4, t_6);
-    const double aa_error = of_fma_f64(t_5, t_5, -aa);
-    const double real_factor = of_fma_f64(-3.0, bb, aa) + of_fma_f64(-3.0, bb_error, aa_error);
-    const double imag_factor = of_fma_f64(3.0, aa, t_6) + of_fma_f64(3.0, aa_error, -bb_error);
-    const of_c128 t_7 = of_complex_f64(of_fma_f64(x1.re, real_factor, 0.0), x1.im * imag_factor);
-    const double grow = of_select_f64(t_3, 5.363123171977039e+154, 1.0);
-    return multiply_c128_f64(multiply_c128_f64(t_7, grow), grow);
+    const bool t = 8.379879956214123e+152 < (of_abs_f64(x1.re) + of_abs_f64(x1.im));
+    const double shrink = of_select_f64(t, 1.8645851828000517e-155, 1.0);
+    const double t_2 = x1.im * shrink;
+    const double bb = t_2 * t_2;
+    const double t_3 = x1.re * shrink;
+    const double aa = t_3 * t_3;
+    const double real_factor = of_fma_f64(-3.0, bb, aa);
+    const double imag_factor = of_fma_f64(3.0, aa, -bb);
+    const of_c128 t_4 = of_complex_f64(of_fma_f64(x1.re, real_factor, 0.0), x1.im * imag_factor);
+    const double grow = of_select_f64(t, 5.363123171977039e+154, 1.0);
+    return multiply_c128_f64(multiply_c128_f64(t_4, grow), grow);
 }
 
 OF_INLINE of_c128 pow_shortcut5_c128(of_c128 x1, of_c128 x2)
@@ -1730,7 +1706,7 @@ static void of_stages_pow_in_full_c64(ptrdiff_t n, char *const *operands)
 OF_STAGED_LOOP(pow_in_full_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
 OF_COMPLEX_LOOP(pow_shortcut2_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
 OF_COMPLEX_LOOP(pow_shortcut3_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
-OF_LONG_LOOP(pow_shortcut4_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
+OF_COMPLEX_LOOP(pow_shortcut4_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
 OF_LONG_LOOP(pow_shortcut5_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(pow_shortcut6_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(pow_grad_x1_part1_c64, OF_TAKES(c64, c64), OF_WRITES(f32, f32), 16)
@@ -1881,7 +1857,7 @@ static void of_stages_pow_in_full_c128(ptrdiff_t n, char *const *operands)
 OF_STAGED_LOOP(pow_in_full_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 OF_COMPLEX_LOOP(pow_shortcut2_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 OF_COMPLEX_LOOP(pow_shortcut3_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
-OF_LONG_LOOP(pow_shortcut4_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
+OF_COMPLEX_LOOP(pow_shortcut4_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 OF_LONG_LOOP(pow_shortcut5_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 OF_LONG_LOOP(pow_shortcut6_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 OF_LONG_LOOP(pow_grad_x1_part1_c128, OF_TAKES(c128, c128), OF_WRITES(f64, f64), 8)
@@ -2275,4 +2251,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"ce8752ec2893c23c", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"a195a657a8c84d21", loops};

@@ -8,10 +8,11 @@ from opforge_core._registration import assembler as _assembler, extended as _ext
 
 def _gelu_f32(x):
     t = _prim.abs(x)
-    a = _prim.select(15.0 < t, _np.float32(15.0), t)
+    size = _prim.select(15.0 < t, _np.float32(0.0), t)
+    a = _prim.select(size < (_np.float32(1.1920929e-07) / _np.float32(64.0)), _np.float32(0.0), size)
     bottom = _prim.fma(_np.float32(2.5), a, _np.float32(2.0))
     inverse = 1.0 / bottom
-    ratio = a * inverse
+    ratio = size * inverse
     t_2 = a / (a + 4.0)
     t_3 = t_2 - 0.375
     total = _prim.fma(_np.float32(-0.18664555), t_3, _np.float32(0.23989083))
@@ -38,7 +39,7 @@ def _gelu_f32(x):
     single_2 = _prim.fma(total_11, r, _np.float32(0.16666667))
     growth = _prim.fma(r * r, _prim.fma(r, single_2, _np.float32(0.5)), r)
     t_8 = -ratio
-    t_9 = _prim.fma(t_8, _prim.fma(_np.float32(2.5), a, 2.0 - bottom), _prim.fma(t_8, bottom, a))
+    t_9 = _prim.fma(t_8, _prim.fma(_np.float32(2.5), a, 2.0 - bottom), _prim.fma(t_8, bottom, size))
     rest = t_9 * inverse
     error = _prim.fma(ratio, t_4, ratio - factor) + _prim.fma(rest, t_4, rest)
     t_10 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
@@ -54,43 +55,45 @@ def _gelu_grad_x_f32(grad, x):
 
 def _gelu_f64(x):
     t = _prim.abs(x)
-    a = _prim.select(40.0 < t, _np.float64(40.0), t)
+    size = _prim.select(40.0 < t, _np.float64(0.0), t)
+    t_2 = size < (_np.float64(2.220446049250313e-16) / _np.float64(64.0))
+    a = _prim.select(t_2, _np.float64(0.0), size)
     bottom = _prim.fma(_np.float64(2.5), a, _np.float64(2.0))
     inverse = 1.0 / bottom
-    ratio = a * inverse
-    t_2 = a / (a + 4.0)
-    t_3 = t_2 - 0.375
-    total = _prim.fma(_np.float64(-0.016518492183930457), t_3, _np.float64(0.03829489586005669))
-    total_2 = _prim.fma(total, t_3, _np.float64(-0.0031696444304626717))
-    total_3 = _prim.fma(total_2, t_3, _np.float64(-0.0411001242761321))
-    total_4 = _prim.fma(total_3, t_3, _np.float64(-0.005416700052336906))
-    total_5 = _prim.fma(total_4, t_3, _np.float64(0.0337968333032921))
-    total_6 = _prim.fma(total_5, t_3, _np.float64(0.03378307156735628))
-    total_7 = _prim.fma(total_6, t_3, _np.float64(-0.018555147057689517))
-    total_8 = _prim.fma(total_7, t_3, _np.float64(-0.06557912392714145))
-    total_9 = _prim.fma(total_8, t_3, _np.float64(-0.013720557464212461))
-    total_10 = _prim.fma(total_9, t_3, _np.float64(0.0989254646147662))
-    total_11 = _prim.fma(total_10, t_3, _np.float64(0.07016989658532691))
-    total_12 = _prim.fma(total_11, t_3, _np.float64(-0.14779003249528533))
-    total_13 = _prim.fma(total_12, t_3, _np.float64(-0.16442725920051576))
-    total_14 = _prim.fma(total_13, t_3, _np.float64(0.2728758391124316))
-    total_15 = _prim.fma(total_14, t_3, _np.float64(0.3064863954842745))
-    total_16 = _prim.fma(total_15, t_3, _np.float64(-0.7166420248352354))
-    total_17 = _prim.fma(total_16, t_3, _np.float64(-0.22235598690763309))
-    total_18 = _prim.fma(total_17, t_3, _np.float64(2.1705497611570514))
-    total_19 = _prim.fma(total_18, t_3, _np.float64(-3.5046408483974627))
-    total_20 = _prim.fma(total_19, t_3, _np.float64(3.2158721087513507))
-    total_21 = _prim.fma(total_20, t_3, _np.float64(-1.8142019950134327))
-    double = _prim.fma(total_21, t_3, _np.float64(0.4487070796893934))
-    t_4 = t_2 * double
-    factor = _prim.fma(ratio, t_4, ratio)
-    t_5 = (-0.5) * a
-    square = t_5 * a
+    ratio = size * inverse
+    t_3 = a / (a + 4.0)
+    t_4 = t_3 - 0.375
+    total = _prim.fma(_np.float64(-0.016518492183930457), t_4, _np.float64(0.03829489586005669))
+    total_2 = _prim.fma(total, t_4, _np.float64(-0.0031696444304626717))
+    total_3 = _prim.fma(total_2, t_4, _np.float64(-0.0411001242761321))
+    total_4 = _prim.fma(total_3, t_4, _np.float64(-0.005416700052336906))
+    total_5 = _prim.fma(total_4, t_4, _np.float64(0.0337968333032921))
+    total_6 = _prim.fma(total_5, t_4, _np.float64(0.03378307156735628))
+    total_7 = _prim.fma(total_6, t_4, _np.float64(-0.018555147057689517))
+    total_8 = _prim.fma(total_7, t_4, _np.float64(-0.06557912392714145))
+    total_9 = _prim.fma(total_8, t_4, _np.float64(-0.013720557464212461))
+    total_10 = _prim.fma(total_9, t_4, _np.float64(0.0989254646147662))
+    total_11 = _prim.fma(total_10, t_4, _np.float64(0.07016989658532691))
+    total_12 = _prim.fma(total_11, t_4, _np.float64(-0.14779003249528533))
+    total_13 = _prim.fma(total_12, t_4, _np.float64(-0.16442725920051576))
+    total_14 = _prim.fma(total_13, t_4, _np.float64(0.2728758391124316))
+    total_15 = _prim.fma(total_14, t_4, _np.float64(0.3064863954842745))
+    total_16 = _prim.fma(total_15, t_4, _np.float64(-0.7166420248352354))
+    total_17 = _prim.fma(total_16, t_4, _np.float64(-0.22235598690763309))
+    total_18 = _prim.fma(total_17, t_4, _np.float64(2.1705497611570514))
+    total_19 = _prim.fma(total_18, t_4, _np.float64(-3.5046408483974627))
+    total_20 = _prim.fma(total_19, t_4, _np.float64(3.2158721087513507))
+    total_21 = _prim.fma(total_20, t_4, _np.float64(-1.8142019950134327))
+    double = _prim.fma(total_21, t_4, _np.float64(0.4487070796893934))
+    t_5 = t_3 * double
+    factor = _prim.fma(ratio, t_5, ratio)
+    t_6 = (-0.5) * a
+    square = t_6 * a
     power = _prim.rint(square * 1.4426950408889634)
-    t_6 = -power
-    square_error = _prim.fma(t_5, a, -square)
-    t_7 = _prim.fma(t_6, _np.float64(2.3190468138462996e-17), square_error)
-    r = _prim.fma(t_6, _np.float64(0.6931471805599453), square) + t_7
+    t_7 = -power
+    square_error = _prim.fma(t_6, a, -square)
+    t_8 = _prim.fma(t_7, _np.float64(2.3190468138462996e-17), square_error)
+    r = _prim.fma(t_7, _np.float64(0.6931471805599453), square) + t_8
     total_22 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
     total_23 = _prim.fma(total_22, r, _np.float64(2.7557259117012546e-07))
     total_24 = _prim.fma(total_23, r, _np.float64(2.7557243661925588e-06))
@@ -101,13 +104,13 @@ def _gelu_f64(x):
     total_29 = _prim.fma(total_28, r, _np.float64(0.04166666666666668))
     double_2 = _prim.fma(total_29, r, _np.float64(0.16666666666666677))
     growth = _prim.fma(r * r, _prim.fma(r, double_2, _np.float64(0.5)), r)
-    t_8 = -ratio
-    t_9 = _prim.fma(t_8, _prim.fma(_np.float64(2.5), a, 2.0 - bottom), _prim.fma(t_8, bottom, a))
-    rest = t_9 * inverse
-    error = _prim.fma(ratio, t_4, ratio - factor) + _prim.fma(rest, t_4, rest)
-    t_10 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
-    t_11 = ((factor + t_10) * _prim.power_of_two(power + 64.0)) * 5.421010862427522e-20
-    return _prim.select(0.0 <= x, x, _np.float64(-0.0)) - t_11
+    t_9 = -ratio
+    t_10 = _prim.fma(t_9, _prim.fma(_np.float64(2.5), a, 2.0 - bottom), _prim.fma(t_9, bottom, size))
+    rest = t_10 * inverse
+    error = _prim.fma(ratio, t_5, ratio - factor) + _prim.fma(rest, t_5, rest)
+    t_11 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
+    t_12 = ((factor + t_11) * _prim.power_of_two(power + 64.0)) * 5.421010862427522e-20
+    return _prim.select(0.0 <= x, x, _np.float64(-0.0)) - t_12
 
 
 def _gelu_grad_x_f64(grad, x):
@@ -862,7 +865,7 @@ def _formula_grad_x(grad, x):
     return grad * t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b00f148c648042d0")
+_op = _assembler.Definer(__name__, "elementwise", digest="bbc2bb5062e25034")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "gelu_*", _gelu_f32)
 _op.kernel("float32", "float32 float32 -> float32", "gelu_grad_x_*", _gelu_grad_x_f32)

@@ -327,44 +327,38 @@ def _pow_c64(x1, x2):
     t_6 = _prim.select(t_4, x1, _prim.complex(_np.float32(1.0), _np.float32(0.0)))
     t_7 = n == 2.0
     t_8 = n == 3.0
-    t_9 = _prim.abs(x1.imag)
-    t_10 = _prim.abs(x1.real)
-    size = _prim.select(t_9 < t_10, t_10, t_9)
-    t_11 = 1.1529215e+18 < size
-    shrink = _prim.select(t_11, _np.float32(1.3552527e-20), _np.float32(1.0))
-    t_12 = x1.imag * shrink
-    bb = t_12 * t_12
-    t_13 = x1.real * shrink
-    aa = t_13 * t_13
-    t_14 = -bb
-    bb_error = _prim.fma(t_12, t_12, t_14)
-    aa_error = _prim.fma(t_13, t_13, -aa)
-    real_factor = _prim.fma(_np.float32(-3.0), bb, aa) + _prim.fma(_np.float32(-3.0), bb_error, aa_error)
-    imag_factor = _prim.fma(_np.float32(3.0), aa, t_14) + _prim.fma(_np.float32(3.0), aa_error, -bb_error)
-    t_15 = _prim.complex(_prim.fma(x1.real, real_factor, _np.float32(0.0)), x1.imag * imag_factor)
-    grow = _prim.select(t_11, _np.float32(7.378698e+19), _np.float32(1.0))
-    t_16 = _multiply_complex_real(_multiply_complex_real(t_15, grow), grow)
-    t_17 = n == (-1.0)
-    t_18 = n == 0.5
-    t_19 = n == (-0.5)
-    t_20 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_7))
-    t_21 = _prim.bit_and(_prim.bit_and(t_20, _prim.bit_not(t_8)), _prim.bit_not(t_17))
-    t_22 = _prim.bit_and(_prim.bit_and(t_21, _prim.bit_not(t_18)), t_19)
-    branch_2 = _iteration.branch(_functools.partial(_pow_shortcut7, _np.float32), t_22, (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x1, x2)
-    t_23 = n == (-2.0)
+    t_9 = 1.1529215e+18 < (_prim.abs(x1.real) + _prim.abs(x1.imag))
+    shrink = _prim.select(t_9, _np.float32(1.3552527e-20), _np.float32(1.0))
+    t_10 = x1.imag * shrink
+    bb = t_10 * t_10
+    t_11 = x1.real * shrink
+    aa = t_11 * t_11
+    real_factor = _prim.fma(_np.float32(-3.0), bb, aa)
+    imag_factor = _prim.fma(_np.float32(3.0), aa, -bb)
+    t_12 = _prim.complex(_prim.fma(x1.real, real_factor, _np.float32(0.0)), x1.imag * imag_factor)
+    grow = _prim.select(t_9, _np.float32(7.378698e+19), _np.float32(1.0))
+    t_13 = _multiply_complex_real(_multiply_complex_real(t_12, grow), grow)
+    t_14 = n == (-1.0)
+    t_15 = n == 0.5
+    t_16 = n == (-0.5)
+    t_17 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_7))
+    t_18 = _prim.bit_and(_prim.bit_and(t_17, _prim.bit_not(t_8)), _prim.bit_not(t_14))
+    t_19 = _prim.bit_and(_prim.bit_and(t_18, _prim.bit_not(t_15)), t_16)
+    branch_2 = _iteration.branch(_functools.partial(_pow_shortcut7, _np.float32), t_19, (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x1, x2)
+    t_20 = n == (-2.0)
+    t_21 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_7))
+    t_22 = _prim.bit_and(_prim.bit_and(t_21, _prim.bit_not(t_8)), _prim.bit_not(t_14))
+    t_23 = _prim.bit_and(_prim.bit_and(t_22, _prim.bit_not(t_15)), _prim.bit_not(t_16))
+    branch_3 = _iteration.branch(_pow_shortcut8_c64, _prim.bit_and(t_23, t_20), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x1, x2)
     t_24 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_7))
-    t_25 = _prim.bit_and(_prim.bit_and(t_24, _prim.bit_not(t_8)), _prim.bit_not(t_17))
-    t_26 = _prim.bit_and(_prim.bit_and(t_25, _prim.bit_not(t_18)), _prim.bit_not(t_19))
-    branch_3 = _iteration.branch(_pow_shortcut8_c64, _prim.bit_and(t_26, t_23), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x1, x2)
-    t_27 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_7))
-    t_28 = _prim.bit_and(_prim.bit_and(t_27, _prim.bit_not(t_8)), _prim.bit_not(t_17))
-    t_29 = _prim.bit_and(_prim.bit_and(t_28, _prim.bit_not(t_18)), _prim.bit_not(t_19))
-    branch_4 = _iteration.branch(_functools.partial(_pow_shortcut9, _np.float32), _prim.bit_and(t_29, _prim.bit_not(t_23)), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x1, x2)
-    t_30 = _prim.select(t_19, branch_2[1], _prim.select(t_23, branch_3[1], branch_4[1]))
-    t_31 = _prim.select(t_18, _ops.sqrt._sqrt_complex(_np.float32, x1), t_30)
-    t_32 = _prim.select(t_17, _ops.reciprocal._reciprocal_c64(x1), t_31)
-    t_33 = _prim.select(t_7, _ops.square._square_complex(_np.float32, x1), _prim.select(t_8, t_16, t_32))
-    return _prim.select(t_3, branch[1], _prim.select(t_5, t_6, t_33))
+    t_25 = _prim.bit_and(_prim.bit_and(t_24, _prim.bit_not(t_8)), _prim.bit_not(t_14))
+    t_26 = _prim.bit_and(_prim.bit_and(t_25, _prim.bit_not(t_15)), _prim.bit_not(t_16))
+    branch_4 = _iteration.branch(_functools.partial(_pow_shortcut9, _np.float32), _prim.bit_and(t_26, _prim.bit_not(t_20)), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), x1, x2)
+    t_27 = _prim.select(t_16, branch_2[1], _prim.select(t_20, branch_3[1], branch_4[1]))
+    t_28 = _prim.select(t_15, _ops.sqrt._sqrt_complex(_np.float32, x1), t_27)
+    t_29 = _prim.select(t_14, _ops.reciprocal._reciprocal_c64(x1), t_28)
+    t_30 = _prim.select(t_7, _ops.square._square_complex(_np.float32, x1), _prim.select(t_8, t_13, t_29))
+    return _prim.select(t_3, branch[1], _prim.select(t_5, t_6, t_30))
 
 
 def _subtract_complex_real(x1, x2):
@@ -609,44 +603,38 @@ def _pow_c128(x1, x2):
     t_6 = _prim.select(t_4, x1, _prim.complex(_np.float64(1.0), _np.float64(0.0)))
     t_7 = n == 2.0
     t_8 = n == 3.0
-    t_9 = _prim.abs(x1.imag)
-    t_10 = _prim.abs(x1.real)
-    size = _prim.select(t_9 < t_10, t_10, t_9)
-    t_11 = 8.379879956214123e+152 < size
-    shrink = _prim.select(t_11, _np.float64(1.8645851828000517e-155), _np.float64(1.0))
-    t_12 = x1.imag * shrink
-    bb = t_12 * t_12
-    t_13 = x1.real * shrink
-    aa = t_13 * t_13
-    t_14 = -bb
-    bb_error = _prim.fma(t_12, t_12, t_14)
-    aa_error = _prim.fma(t_13, t_13, -aa)
-    real_factor = _prim.fma(_np.float64(-3.0), bb, aa) + _prim.fma(_np.float64(-3.0), bb_error, aa_error)
-    imag_factor = _prim.fma(_np.float64(3.0), aa, t_14) + _prim.fma(_np.float64(3.0), aa_error, -bb_error)
-    t_15 = _prim.complex(_prim.fma(x1.real, real_factor, _np.float64(0.0)), x1.imag * imag_factor)
-    grow = _prim.select(t_11, _np.float64(5.363123171977039e+154), _np.float64(1.0))
-    t_16 = _multiply_complex_real(_multiply_complex_real(t_15, grow), grow)
-    t_17 = n == (-1.0)
-    t_18 = n == 0.5
-    t_19 = n == (-0.5)
-    t_20 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_7))
-    t_21 = _prim.bit_and(_prim.bit_and(t_20, _prim.bit_not(t_8)), _prim.bit_not(t_17))
-    t_22 = _prim.bit_and(_prim.bit_and(t_21, _prim.bit_not(t_18)), t_19)
-    branch_2 = _iteration.branch(_functools.partial(_pow_shortcut7, _np.float64), t_22, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x1, x2)
-    t_23 = n == (-2.0)
+    t_9 = 8.379879956214123e+152 < (_prim.abs(x1.real) + _prim.abs(x1.imag))
+    shrink = _prim.select(t_9, _np.float64(1.8645851828000517e-155), _np.float64(1.0))
+    t_10 = x1.imag * shrink
+    bb = t_10 * t_10
+    t_11 = x1.real * shrink
+    aa = t_11 * t_11
+    real_factor = _prim.fma(_np.float64(-3.0), bb, aa)
+    imag_factor = _prim.fma(_np.float64(3.0), aa, -bb)
+    t_12 = _prim.complex(_prim.fma(x1.real, real_factor, _np.float64(0.0)), x1.imag * imag_factor)
+    grow = _prim.select(t_9, _np.float64(5.363123171977039e+154), _np.float64(1.0))
+    t_13 = _multiply_complex_real(_multiply_complex_real(t_12, grow), grow)
+    t_14 = n == (-1.0)
+    t_15 = n == 0.5
+    t_16 = n == (-0.5)
+    t_17 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_7))
+    t_18 = _prim.bit_and(_prim.bit_and(t_17, _prim.bit_not(t_8)), _prim.bit_not(t_14))
+    t_19 = _prim.bit_and(_prim.bit_and(t_18, _prim.bit_not(t_15)), t_16)
+    branch_2 = _iteration.branch(_functools.partial(_pow_shortcut7, _np.float64), t_19, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x1, x2)
+    t_20 = n == (-2.0)
+    t_21 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_7))
+    t_22 = _prim.bit_and(_prim.bit_and(t_21, _prim.bit_not(t_8)), _prim.bit_not(t_14))
+    t_23 = _prim.bit_and(_prim.bit_and(t_22, _prim.bit_not(t_15)), _prim.bit_not(t_16))
+    branch_3 = _iteration.branch(_pow_shortcut8_c128, _prim.bit_and(t_23, t_20), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x1, x2)
     t_24 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_7))
-    t_25 = _prim.bit_and(_prim.bit_and(t_24, _prim.bit_not(t_8)), _prim.bit_not(t_17))
-    t_26 = _prim.bit_and(_prim.bit_and(t_25, _prim.bit_not(t_18)), _prim.bit_not(t_19))
-    branch_3 = _iteration.branch(_pow_shortcut8_c128, _prim.bit_and(t_26, t_23), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x1, x2)
-    t_27 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_7))
-    t_28 = _prim.bit_and(_prim.bit_and(t_27, _prim.bit_not(t_8)), _prim.bit_not(t_17))
-    t_29 = _prim.bit_and(_prim.bit_and(t_28, _prim.bit_not(t_18)), _prim.bit_not(t_19))
-    branch_4 = _iteration.branch(_functools.partial(_pow_shortcut9, _np.float64), _prim.bit_and(t_29, _prim.bit_not(t_23)), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x1, x2)
-    t_30 = _prim.select(t_19, branch_2[1], _prim.select(t_23, branch_3[1], branch_4[1]))
-    t_31 = _prim.select(t_18, _ops.sqrt._sqrt_complex(_np.float64, x1), t_30)
-    t_32 = _prim.select(t_17, _ops.reciprocal._reciprocal_c128(x1), t_31)
-    t_33 = _prim.select(t_7, _ops.square._square_complex(_np.float64, x1), _prim.select(t_8, t_16, t_32))
-    return _prim.select(t_3, branch[1], _prim.select(t_5, t_6, t_33))
+    t_25 = _prim.bit_and(_prim.bit_and(t_24, _prim.bit_not(t_8)), _prim.bit_not(t_14))
+    t_26 = _prim.bit_and(_prim.bit_and(t_25, _prim.bit_not(t_15)), _prim.bit_not(t_16))
+    branch_4 = _iteration.branch(_functools.partial(_pow_shortcut9, _np.float64), _prim.bit_and(t_26, _prim.bit_not(t_20)), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x1, x2)
+    t_27 = _prim.select(t_16, branch_2[1], _prim.select(t_20, branch_3[1], branch_4[1]))
+    t_28 = _prim.select(t_15, _ops.sqrt._sqrt_complex(_np.float64, x1), t_27)
+    t_29 = _prim.select(t_14, _ops.reciprocal._reciprocal_c128(x1), t_28)
+    t_30 = _prim.select(t_7, _ops.square._square_complex(_np.float64, x1), _prim.select(t_8, t_13, t_29))
+    return _prim.select(t_3, branch[1], _prim.select(t_5, t_6, t_30))
 
 
 def _pow_grad_x1_branch2_c128(slope, x1):
@@ -693,7 +681,7 @@ def _formula_grad_x2(grad, x1, result):
     return _rules.select(t, _rules.within(t, grad) * t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ce8752ec2893c23c")
+_op = _assembler.Definer(__name__, "elementwise", digest="a195a657a8c84d21")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints", "same same -> same", "pow_*", _pow_int, T="same")
