@@ -33,7 +33,7 @@ ops:
     dtypes: floats
     promote: int_to_float
     out: true
-    kernel: x if prim.coherent(not x <= 0) else alpha * expm1(x)
+    kernel: (alpha * x if x == 0 else x) if prim.coherent(not x < 0) else alpha * expm1(x)
     backward:
       x: grad * alpha * (exp(x) if x < 0 else 1) if x <= 0 else grad
     reference: opforge_testing.references.activations.elu

@@ -16,23 +16,22 @@ OF_INLINE double elu_grad_x_f64(double grad, double x, double alpha)
 
 OF_INLINE int32_t elu_chooser_f32(float x)
 {
-    return of_select_i32(of_bit_not_b(x <= 0.0f), 0, 1);
+    return of_select_i32(of_bit_not_b(x < 0.0f), 0, 1);
 }
 
 OF_INLINE int32_t elu_first_test_f32(float x)
 {
-    return of_select_i32(of_bit_not_b(x <= 0.0f), 0, 1);
+    return of_select_i32(of_bit_not_b(x < 0.0f), 0, 1);
 }
 
 OF_INLINE float elu_in_full_f32(float x, float alpha)
 {
-    return of_select_f32(of_bit_not_b(x <= 0.0f), x, alpha * of_expm1_f32(x));
+    return of_select_f32(of_bit_not_b(x < 0.0f), of_select_f32(x == 0.0f, alpha * x, x), alpha * of_expm1_f32(x));
 }
 
 OF_INLINE float elu_shortcut1_f32(float x, float alpha)
 {
-    (void)alpha;
-    return x;
+    return of_select_f32(x == 0.0f, alpha * x, x);
 }
 
 OF_INLINE float elu_shortcut2_f32(float x, float alpha)
@@ -42,23 +41,22 @@ OF_INLINE float elu_shortcut2_f32(float x, float alpha)
 
 OF_INLINE int32_t elu_chooser_f64(double x)
 {
-    return of_select_i32(of_bit_not_b(x <= 0.0), 0, 1);
+    return of_select_i32(of_bit_not_b(x < 0.0), 0, 1);
 }
 
 OF_INLINE int32_t elu_first_test_f64(double x)
 {
-    return of_select_i32(of_bit_not_b(x <= 0.0), 0, 1);
+    return of_select_i32(of_bit_not_b(x < 0.0), 0, 1);
 }
 
 OF_INLINE double elu_in_full_f64(double x, double alpha)
 {
-    return of_select_f64(of_bit_not_b(x <= 0.0), x, alpha * of_expm1_f64(x));
+    return of_select_f64(of_bit_not_b(x < 0.0), of_select_f64(x == 0.0, alpha * x, x), alpha * of_expm1_f64(x));
 }
 
 OF_INLINE double elu_shortcut1_f64(double x, double alpha)
 {
-    (void)alpha;
-    return x;
+    return of_select_f64(x == 0.0, alpha * x, x);
 }
 
 OF_INLINE double elu_shortcut2_f64(double x, double alpha)
@@ -147,4 +145,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(elu_op) = {"5c2070360f470cd6", loops};
+const of_op_loops OF_LOOPS(elu_op) = {"a2d2d563622234dd", loops};

@@ -4,7 +4,7 @@ from opforge_core._registration import assembler as _assembler, primitives as _p
 
 
 def _elu(x, alpha):
-    return _prim.select(_prim.bit_not(x <= 0.0), x, alpha * _prim.expm1(x))
+    return _prim.select(_prim.bit_not(x < 0.0), _prim.select(x == 0.0, alpha * x, x), alpha * _prim.expm1(x))
 
 
 def _elu_grad_x(_T, grad, x, alpha):
@@ -20,7 +20,7 @@ def _formula_grad_x(grad, x, alpha):
     return t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="5c2070360f470cd6")
+_op = _assembler.Definer(__name__, "elementwise", digest="a2d2d563622234dd")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("alpha", "scalar", "float", default=1.0)
 _op.kernel("float32 float64", "same same -> same", "elu_*", _elu)

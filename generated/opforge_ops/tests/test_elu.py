@@ -26,10 +26,11 @@ OP = Op(
         "kernel": program(
             ("x", "alpha"),
             {
-                "t": ("primitive", "coherent", ("logical_not", ("less_equal", "x", 0))),
-                "t_2": ("if", "t", "x", ("multiply", "alpha", ("expm1", "x"))),
+                "t": ("primitive", "coherent", ("logical_not", ("less", "x", 0))),
+                "t_2": ("if", ("equal", "x", 0), ("multiply", "alpha", "x"), "x"),
+                "t_3": ("if", "t", "t_2", ("multiply", "alpha", ("expm1", "x"))),
             },
-            ("t_2",),
+            ("t_3",),
         ),
         "backward.x": program(
             ("grad", "result", "x", "alpha"),
