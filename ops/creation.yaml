@@ -1,4 +1,9 @@
 # New tensors from a shape or a range.
+helpers:
+  # For each row, the column that the k-th diagonal crosses it in. No matrix reaches the bound on k.
+  diagonal_columns(shape, k): |
+    arange(shapes.matrix(shape)[-2])[:, None] + (k if -2**62 < k < 2**62 else 2**62 if k > 0 else -2**62)
+
 ops:
   zeros: &constant
     doc: A tensor of zeros, float64 unless a dtype is given.
@@ -201,7 +206,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
-    kernel: x if diagonal_numbers(x.shape) <= k else False
+    kernel: x if arange(shapes.matrix(x.shape)[-1]) <= diagonal_columns(x.shape, k) else False
     reference: numpy.tril
     ulp: 0
     cases:
@@ -212,5 +217,5 @@ ops:
   triu:
     <<: *triangle
     doc: x with zeros below the k-th diagonal of its last two axes.
-    kernel: x if diagonal_numbers(x.shape) >= k else False
+    kernel: x if arange(shapes.matrix(x.shape)[-1]) >= diagonal_columns(x.shape, k) else False
     reference: numpy.triu

@@ -5,8 +5,9 @@ from opforge_core._registration import assembler as _assembler, rules as _rules,
 
 def _formula_kernel(x, k):
     t = _own.arange(_shapes.matrix(x.shape)[-2], device=x.device)[:, None]
-    t_2 = _own.arange(_shapes.matrix(x.shape)[-1], device=x.device) - t
-    return _rules.select(t_2 <= k, x, False, x)
+    t_2 = k if (((-4611686018427387904) < k) and (k < 4611686018427387904)) else (4611686018427387904 if (k > 0) else (-4611686018427387904))
+    t_3 = _own.arange(_shapes.matrix(x.shape)[-1], device=x.device) <= (t + t_2)
+    return _rules.select(t_3, x, False, x)
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -16,6 +16,20 @@ static inline void copy_run(char *to, const char *from, size_t size)
         COPY_BOTH_ENDS(4);
 }
 
+enum { SHORT_ROW = 8, ROWS_IN_BLOCK = 128 };
+
+/* A copy may go in any order, so short rows go a block at a time with their axes swapped. */
+static bool by_columns(PlaneLoop *copy, Origin origin, Axis inner, Axis outer)
+{
+    for (Py_ssize_t left = outer.length; left; left -= outer.length) {
+        outer.length = Py_MIN(left, ROWS_IN_BLOCK);
+        copy(&origin, (Axis[]){outer, inner}, NULL);
+        for (int stream = 0; stream < STREAMS; stream++)
+            origin.data[stream] += outer.length * outer.strides[stream];
+    }
+    return true;
+}
+
 #define DEFINE_MOVES(name, copy, size)                                                             \
     static bool gather_##name(const Origin *origin, const Axis *axes, int64_t *refused)            \
     {                                                                                              \
@@ -33,11 +47,13 @@ static inline void copy_run(char *to, const char *from, size_t size)
     {                                                                                              \
         const Origin o = *origin;                                                                  \
         const Axis inner = axes[0], outer = axes[1];                                               \
+        if (inner.length < SHORT_ROW && outer.length >= SHORT_ROW && size <= 16)                   \
+            return by_columns(copy_##name, o, inner, outer);                                       \
         bool fills = !inner.strides[VALUES] && inner.strides[TABLE] == (Py_ssize_t)(size);         \
         for (Py_ssize_t row = 0; row < outer.length; row++) {                                      \
             char *restrict to = o.data[TABLE] + row * outer.strides[TABLE];                        \
             const char *restrict from = o.data[VALUES] + row * outer.strides[VALUES];              \
-            if (fills && inner.length >= 8) /* which is vectorised */                              \
+            if (fills) /* which is vectorised */                                                   \
                 for (Py_ssize_t i = 0; i < inner.length; i++)                                      \
                     copy(to + (size_t)i * (size), from, size);                                     \
             else                                                                                   \
