@@ -74,7 +74,7 @@ ops:
     out: true
     function: opforge_core._externals.arrays.repeat
     shape: shapes.repeated(x.shape, axis, repeats)
-    portable: &repeat_by_ops |
+    portable: |
       shape, along = shapes.repeated(x.shape, axis, repeats), 0 if axis is None else axis
       before, after = x.shape if axis is None else x.shape[:axis + 1], () if axis is None else x.shape[axis + 1:]
       evenly = broadcast_to(reshape(x, before + (1,) + after), before + repeats + after)
@@ -84,7 +84,6 @@ ops:
       spread = reshape(evenly, shape) if is_even else take(source, _repeated_indices(source.shape[along], repeats), along)
       # The shape comes first, as it checks the counts.
       reshape(x, shape) if shapes.count(shape, None) == 0 and x.size == 0 else spread
-    fused: *repeat_by_ops
     backward:
       x: |
         shape, along = (x.size,) if axis is None else x.shape, 0 if axis is None else axis
