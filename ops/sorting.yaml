@@ -1,4 +1,8 @@
 # Sorting, searching and unique values.
+helpers:
+  # What backward saves, so that x itself may be written to before then.
+  own_copy(x): reshape(x, x.shape, True) if shapes.is_floating(x.dtype) or shapes.is_complex(x.dtype) else x
+
 ops:
   argsort: &sorting
     doc: The indices that sort x along the axis. NaN counts as the largest.
@@ -118,8 +122,8 @@ ops:
     examples:
       - {x: [2.0, 1.0, 2.0], gradient: {x: [0.5, 1, 0.5]}}
 
-  unique_values: &unique
-    doc: The distinct values of x, sorted. Every NaN is distinct.
+  _unique_values: &unique_by_sorting
+    doc: The values of unique_all, from a plain sort. Only backward finds where each element went.
     kind: external
     args: [x]
     dtypes: [bool, ints, floats]
@@ -132,9 +136,9 @@ ops:
     ulp: 0
     cases: *unique_cases
 
-  unique_counts:
-    <<: *unique
-    doc: The distinct values of x, sorted, and how often each occurs.
+  _unique_counts:
+    <<: *unique_by_sorting
+    doc: The values and counts of unique_all, from a plain sort.
     results: [values, counts: int64]
     function: opforge_core._externals.sorting.unique_counts
     shape: (shapes.unknown(),), (shapes.unknown(),)
@@ -142,14 +146,29 @@ ops:
       x: take(grad.values / result.counts, unique_all(x).inverse_indices)
     reference: opforge_testing.references.arrays.unique_counts
 
-  unique_inverse:
-    doc: The distinct values of x, sorted, and the place of each element of x among them.
+  unique_values: &unique
+    doc: The distinct values of x, sorted. Every NaN is distinct.
     kind: composite
     args: [x]
-    results: [values, inverse_indices: int64]
     dtypes: [bool, ints, floats]
     complex: true
-    kernel: unique_all(x).values, unique_all(x).inverse_indices
-    reference: opforge_testing.references.arrays.unique_inverse
+    kernel: _unique_values(own_copy(x))
+    reference: opforge_testing.references.arrays.unique_values
     ulp: 0
     cases: *unique_cases
+
+  unique_counts:
+    <<: *unique
+    doc: The distinct values of x, sorted, and how often each occurs.
+    results: [values, counts: int64]
+    kernel: |
+      values, counts = _unique_counts(own_copy(x))
+      values, counts
+    reference: opforge_testing.references.arrays.unique_counts
+
+  unique_inverse:
+    <<: *unique
+    doc: The distinct values of x, sorted, and the place of each element of x among them.
+    results: [values, inverse_indices: int64]
+    kernel: unique_all(x).values, unique_all(x).inverse_indices
+    reference: opforge_testing.references.arrays.unique_inverse

@@ -608,6 +608,20 @@ unique_all = _pack.op(
     "Dtypes: bool -> bool, int64, int64, int64; int8 -> int8, int64, int64, int64; int16 -> int16, int64, int64, int64; int32 -> int32, int64, int64, int64; int64; uint8 -> uint8, int64, int64, int64; uint16 -> uint16, int64, int64, int64; uint32 -> uint32, int64, int64, int64; uint64 -> uint64, int64, int64, int64; float16 -> float16, int64, int64, int64; bfloat16 -> bfloat16, int64, int64, int64; float32 -> float32, int64, int64, int64; float64 -> float64, int64, int64, int64; complex64 -> complex64, int64, int64, int64; complex128 -> complex128, int64, int64, int64.",
 )
 
+_unique_values = _pack.op(
+    "_unique_values",
+    "The values of unique_all, from a plain sort. Only backward finds where each element went.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
+_unique_counts = _pack.op(
+    "_unique_counts",
+    "The values and counts of unique_all, from a plain sort.\n"
+    "\n"
+    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.",
+)
+
 unique_values = _pack.op(
     "unique_values",
     "The distinct values of x, sorted. Every NaN is distinct.\n"

@@ -118,6 +118,9 @@ def test_unique_values_are_each_the_first_of_their_kind(dtype):
     for n in (1, 9, 700):
         rows = rows_of("float32", 2 * n)[4:].view(dtype) if "c" in dtype else rows_of(dtype, n)
         for row in rows:
+            if dtype == "float16":  # a composite widens it, which quiets a signalling NaN
+                row = np.where(np.isnan(row), row.view(np.uint16) | 0x200, row.view(np.uint16))
+                row = row.view(dtype)
             values, *rest = np.unique(row, True, True, True, equal_nan=False)
             tensor = of.asarray(row)
             for found in (of.unique_all(tensor), of.unique_counts(tensor)):
@@ -126,6 +129,18 @@ def test_unique_values_are_each_the_first_of_their_kind(dtype):
             assert_same_bits(of.unique_values(tensor), values)
             assert_array_equal(of.unique_all(tensor).indices, rest[0])
             assert_array_equal(of.unique_inverse(tensor).inverse_indices, rest[1])
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("unique", [of.unique_values, lambda x: of.unique_counts(x).values])
+def test_the_input_of_unique_may_be_written_before_backward(unique, dtype):
+    leaf = of.asarray([2.0, 1, 2], dtype=dtype).requires_grad_()
+    for _ in range(12):  # past the calls after which a formula is replayed
+        x = leaf * 1
+        values = unique(x)
+        x *= 0
+        (found,) = of.autograd.grad(values, leaf, of.asarray([3.0, 8], dtype=dtype))
+        assert found.tolist() == [4, 3, 4]
 
 
 @pytest.mark.parametrize("share", [0, 0.002, 0.05, 0.5, 1])

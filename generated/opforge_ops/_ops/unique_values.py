@@ -3,21 +3,13 @@ import opforge_ops as _own
 from opforge_core._registration import assembler as _assembler, shapes as _shapes
 
 
-def _formula_shape(x):
-    return (_shapes.unknown(),)
+def _formula_kernel(x):
+    t = _shapes.is_floating(x.dtype) or _shapes.is_complex(x.dtype)
+    t_2 = _own._unique_values(_own.reshape(x, x.shape, copy=True) if t else x)
+    return t_2
 
 
-def _formula_grad_x(grad, x):
-    t = _own.unique_all(x)
-    return _own.take(grad / t[3], t[2])
-
-
-_op = _assembler.Definer(__name__, "external")
+_op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
 _op.signature("bool ints floats complexes", "same -> same")
-_op.gradient("floats complexes", "grad x -> x", None, _formula_grad_x)
-DEFINITION = _op.finish(
-    shape_needs_values=True,
-    body=_formula_shape,
-    function="opforge_core._externals.sorting.unique_values",
-)
+DEFINITION = _op.finish(shape_needs_values=True, body=_formula_kernel)

@@ -11,7 +11,7 @@ from opforge_core import _C
 from opforge_core._catalogue import builtin_op
 from opforge_core._externals.arrays import Array
 from opforge_core._externals.matrices import is_moderate
-from opforge_core._externals.selection import cached_runs
+from opforge_core._externals.runs import cached_runs
 
 _LONGEST_WINDOW = 64  # that a block kernel folds a row of at once
 _TILE_ELEMENTS, _LEAST_TILE_ROWS = 1 << 17, 128

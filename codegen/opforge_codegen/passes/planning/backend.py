@@ -100,11 +100,13 @@ def _runs_on_host(op: Op) -> bool:
     return op.kind in (Kind.COMPOSITE, Kind.EXTERNAL) and not op.tensors
 
 
-def _indexing_ops(formula: Formula) -> Iterator[str]:
+def _block_step_ops(formula: Formula) -> Iterator[str]:
     """What its steps on blocks call. One element of a block can be found without `take`."""
     for step in (node for node in with_bodies(formula.nodes) if isinstance(node, BlockStep)):
         if step.name == "scatter":
             yield "scatter_add"
+        elif step.name == "concat":
+            yield "concat"
         elif step.name == "gather" and getattr(step.operands[0], "value", None):
             yield "take"
 
@@ -258,7 +260,7 @@ class _Reader:
         plan = self._plan(self._builtins[name])
         held = tuple(each for each in plan.signatures if each.dtype in self.dtypes)
         formulas = [] if _runs_on_host(plan.op) else [*replace(plan, signatures=held).formulas()]
-        yield from (name for formula in formulas for name in _indexing_ops(formula))
+        yield from (name for formula in formulas for name in _block_step_ops(formula))
         if plan.fused and "axis" in plan.op.positions:  # a call moves that axis last
             yield "permute_dims"
         for callee in [op for formula in formulas for op in formula.callees]:
