@@ -4,7 +4,7 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._externals.indexing import Array, plain
-from opforge_core._externals.selection import cached_runs
+from opforge_core._externals.runs import cached_runs
 
 
 def sparse_product(

@@ -1,3 +1,0 @@
-from opforge_core._externals.runs import cached_runs
-
-__all__ = ["cached_runs"]
