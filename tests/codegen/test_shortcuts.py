@@ -29,7 +29,14 @@ ops:
     kernel: chosen(x, x[0]) if prim.coherent(x > 0) else x
   constant_powers: {<<: *usual, args: [x], kernel: x ** 0.5 + x ** -1 + x ** 2.0, backward: none}
   any_power: {<<: *usual, args: [x, y], kernel: 1 + x ** y, backward: none}
-  wrapped: {<<: *usual, args: [x, y], kernel: 2 * (x % y), backward: none}
+  careful:
+    <<: *usual
+    args: [x]
+    kernel: |
+      small = prim.rounded(expm1(prim.doubled(x)) - x)
+      small if prim.rarely(abs(x) < 0.5) else sinh(x) + cosh(x) - exp(0 * x) - x
+    backward: none
+  wrapped: {<<: *usual, args: [x], kernel: 2 * careful(x), backward: none}
 """
 
 
@@ -95,5 +102,6 @@ def test_any_other_exponent_reaches_the_shortcuts_of_pow(pack, kernels):
 
 def test_a_callees_rare_branch_is_packed(pack, kernels):
     assert any(stage.condition for stage in schedule_of(kernels["wrapped"]).stages)
-    x = 10.0 ** np.arange(300)
-    assert pack.wrapped(x, 0.7).tolist() == (2 * (x % 0.7)).tolist()
+    x = np.resize([1e-9, 1, 2], 700)
+    expected = np.where(x < 0.5, x * x * (1 + x / 3), 2 * (np.expm1(x) - x))
+    np.testing.assert_allclose(pack.wrapped(x).numpy(), expected, rtol=1e-14)

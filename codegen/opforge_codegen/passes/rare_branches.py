@@ -12,6 +12,8 @@ from opforge_codegen.ir.scalar import Function, Value, branch, copy_of
 # In instructions. A cheaper branch is quick enough one element at a time, and packing would only
 # slow the usual ones.
 _LEAST_COST = 200
+# Nor is a kernel cut into stages for the sake of a cheap op that it calls.
+_LEAST_CALLEE_COST = 64
 
 
 @lru_cache(maxsize=4096)
@@ -43,7 +45,8 @@ def _is_packable(step: Value) -> bool:
     if step.form == "fallback" and step.function:
         rare = step.function
         return bool(rare.parameters) and rare.cost >= _LEAST_COST and not always_widens(rare)
-    return bool(step.form == "invoke" and step.function and _has_packable(step.function))
+    callee = step.function if step.form == "invoke" else None
+    return bool(callee and callee.cost >= _LEAST_CALLEE_COST and _has_packable(callee))
 
 
 @lru_cache(maxsize=4096)

@@ -7,8 +7,8 @@
 #include "shared/remainder_i32.h"
 #include "shared/remainder_i64.h"
 #include "shared/remainder_i8.h"
-#include "shared/remainder_rare_packed_f32.h"
-#include "shared/remainder_rare_packed_f64.h"
+#include "shared/remainder_step_f32.h"
+#include "shared/remainder_step_f64.h"
 #include "shared/remainder_u16.h"
 #include "shared/remainder_u32.h"
 #include "shared/remainder_u64.h"
@@ -40,6 +40,17 @@ OF_INLINE float remainder_in_full_part1_f32(float x2, float x1)
 {
     const bool is_far = (of_abs_f32(x2) * (1.0f / 1.1920929e-07f)) < of_abs_f32(x1);
     return of_select_f32(is_far, 1, 0);
+}
+
+OF_INLINE float remainder_rare_packed_f32(float x2, float x1, of_slow_path *slow_path)
+{
+    const float t = of_abs_f32(x2) * (1.0f / 1.1920929e-07f);
+    const bool is_far = t < of_abs_f32(x1);
+    const float t_2 = of_exponent_f32(x2);
+    struct { bool running; float rest; } loop = {is_far, x1};
+    for (int64_t count = 0; loop.running && count < 10000; count++)
+        remainder_step_f32(count, loop.running, loop.rest, t_2, x2, t, slow_path, &loop.running, &loop.rest);
+    return of_fmod_with_slow_path_f32(of_select_f32(loop.running, of_nan_f32, loop.rest), x2, slow_path);
 }
 
 OF_INLINE float remainder_in_full_part3_f32(float is_far, float x1, float x2, float t, of_slow_path *slow_path)
@@ -93,6 +104,17 @@ OF_INLINE double remainder_in_full_part1_f64(double x2, double x1)
 {
     const bool is_far = (of_abs_f64(x2) * (1.0 / 2.220446049250313e-16)) < of_abs_f64(x1);
     return of_select_f64(is_far, 1, 0);
+}
+
+OF_INLINE double remainder_rare_packed_f64(double x2, double x1, of_slow_path *slow_path)
+{
+    const double t = of_abs_f64(x2) * (1.0 / 2.220446049250313e-16);
+    const bool is_far = t < of_abs_f64(x1);
+    const double t_2 = of_exponent_f64(x2);
+    struct { bool running; double rest; } loop = {is_far, x1};
+    for (int64_t count = 0; loop.running && count < 10000; count++)
+        remainder_step_f64(count, loop.running, loop.rest, t_2, x2, t, slow_path, &loop.running, &loop.rest);
+    return of_fmod_with_slow_path_f64(of_select_f64(loop.running, of_nan_f64, loop.rest), x2, slow_path);
 }
 
 OF_INLINE double remainder_in_full_part3_f64(double is_far, double x1, double x2, double t, of_slow_path *slow_path)

@@ -73,7 +73,7 @@ def _formula_grad_x_real(grad, x, length, align_corners, reflects, confines):
     return _rules.select(t_8, grad_offset_2 * _own.conj(t_11), 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d1228d8c13655390")
+_op = _assembler.Definer(__name__, "elementwise", digest="42f793dbe3d0b662")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("length", "shared", "tensor")
 _op.parameter("align_corners", "scalar", "bool")
