@@ -1,5 +1,5 @@
-# Pooling. The kernels work on planes. A further axis takes another round, on planes whose rows
-# are all that has been pooled so far; opforge_core/_shapes/pooling.py plans those.
+# Pooling. The host runs the routines of src/images/. A plug-in runs kernels that work on planes, where a further
+# axis takes another round, on planes whose rows are all that has been pooled so far.
 helpers:
   # A plane is pooled downwards first. That reads whole rows, and leaves less for the strided pass across.
   with_rows(x, filler, top, bottom): |
@@ -20,21 +20,26 @@ helpers:
     longest = length // count + (2 if length % count > 2 else length % count)
     minimum(starts + arange(longest)[:, None], stops - 1) % length, stops - starts
 
-  # BLAS adds short rows many times faster. A complex product would make NaN of an infinity.
-  row_sums(x): sum(x, -1) if x.shape[-1] > 256 or shapes.is_complex(x.dtype) else _row_sums(x)
-
-  # A plan is the result's shape and the rounds. A round is the class Round.
+  # Windows are an output size alone, or the settings of max_pool. A plan is the result's shape, the rounds and the
+  # first pooled axis. A round is the class Round, in opforge_core/_shapes/pooling.py.
+  pooling_plan(shape, windows): |
+    if windows[1:] == ():
+        return shapes.adapted(shape, windows[0])
+    return shapes.pooled(shape, windows[0], windows[1], windows[2], windows[3], windows[4])
+  pooled_peaks(x, windows): |
+    values, indices = _pooled_peaks(x if shapes.is_floating(x.dtype) else astype(x, "int64", False), windows)
+    astype(values, x.dtype, False), indices
+  merged_from(x, first): reshape(x, x.shape[:first] + (shapes.count(x.shape[first:], None),))
   peaks_in_windows(planes, lowest, settings): |
     height, width, row_step, column_step, top, bottom, left, right, row_gap, column_gap = settings
     _window_peaks(planes, lowest, height, width, row_step, column_step, top, bottom, left, right, row_gap, column_gap)
-  pooled_peaks(x, plan): |
-    y, places = x if shapes.is_floating(x.dtype) else astype(x, "int64", False), zeros((), "int64")
+  peaks_in_rounds(x, plan): |
+    y, places = x, zeros((), "int64")
     lowest = full((), -inf if shapes.is_floating(x.dtype) else -9223372036854775807 - 1, y.dtype)
-    shape, rounds = plan
+    shape, rounds, _ = plan
     while rounds != ():
         planes, flat_planes, flat_results, pooled_before, kernel, settings = rounds[0]
-        # If x is channels-last, one copy is far quicker than for both kernels to gather each plane.
-        rows = reshape(y if kernel == "whole" else reshape(y, -1), flat_planes)
+        rows = reshape(y, flat_planes)
         if kernel == "whole":
             found = _peak(rows, arange(flat_planes[-1]), -1).place
         elif kernel == "adaptive":
@@ -47,17 +52,17 @@ helpers:
         else:
             places = _picked(reshape(places, flat_planes), found) + found // planes[-1] * pooled_before
         y, rounds = _picked(rows, found), rounds[1:]
-    return astype(reshape(y, shape), x.dtype, False), reshape(places, shape)
+    return reshape(y, shape), reshape(places, shape)
   means_in_windows(planes, settings, counts_padding, divisor): |
     height, width, row_step, column_step, top, bottom, left, right = settings[:8]
     _window_means(planes, height, width, row_step, column_step, top, bottom, left, right, counts_padding, divisor)
-  pooled_means(x, plan, counts_padding, divisor): |
-    shape, rounds = plan
+  means_in_rounds(x, plan, counts_padding, divisor): |
+    shape, rounds, _ = plan
     y = x
     while rounds != ():
         planes, flat_planes, _, _, kernel, settings = rounds[0]
         if kernel == "whole":
-            y = row_sums(reshape(y, flat_planes)) / (flat_planes[-1] if divisor == 0 else divisor)
+            y = sum(reshape(y, flat_planes), -1) / (flat_planes[-1] if divisor == 0 else divisor)
         elif kernel == "adaptive":
             y = _adaptive_means(reshape(y, planes), settings[0], settings[1])
         else:
@@ -153,21 +158,6 @@ ops:
     reference: operator.getitem
     ulp: 0
 
-  _row_sums:
-    doc: The sums along the last axis, as a product with a vector of ones.
-    kind: external
-    args: [x]
-    dtypes: [float32, float64]
-    function: opforge_core._externals.windows.row_sums
-    shape: x.shape[:shapes.axis(-1, x.ndim)]
-    backward:
-      x: broadcast_to(grad[..., None], x.shape)
-    reference: opforge_testing.references.pooling.row_sums
-    cases:
-      - {x: [2, 3, 4]}
-      - {x: [3]}
-      - {x: [2, 0]}
-
   _window_means:
     doc: The sum of each window of a plane padded with zeros, over its count or a divisor other than 0.
     signature: (h,w)->(p,q)
@@ -227,6 +217,72 @@ ops:
     reference: opforge_testing.references.pooling.adaptive_means
     domain: *grid_domain
 
+  _pooled_peaks:
+    doc: The largest element of each window, and its flat index among the pooled axes.
+    kind: external
+    args: [x]
+    params: {windows: value}
+    results: [values, indices: int64]
+    dtypes: *compared
+    function: opforge_core._externals.windows.pooled_peaks
+    shape: pooling_plan(x.shape, windows)[0], pooling_plan(x.shape, windows)[0]
+    portable: peaks_in_rounds(x, pooling_plan(x.shape, windows))
+    backward:
+      x: _unpooled(grad.values, result.indices, x.shape, pooling_plan(x.shape, windows)[2])
+    reference: opforge_testing.references.pooling.pooled_peaks
+    ulp: 0
+    cases:
+      - {x: [2, 11], windows: [[2], null, [0], [1], false]}
+      - {x: [5, 3], windows: [[3, 4]]}
+
+  _unpooled:
+    doc: Zeros of the shape, with each element of x added at its flat index among the axes from first on.
+    kind: external
+    args: [x, indices: int]
+    params: {shape: shape, first: int}
+    dtypes: [float32, float64]
+    function: opforge_core._externals.windows.unpooled
+    shape: shape
+    backward:
+      x: reshape(_picked(merged_from(grad, first), merged_from(indices, first)), x.shape)
+    reference: opforge_testing.references.pooling.unpooled
+    domain: {indices: [0, 4]}
+    cases:
+      - {x: [2, 3], indices: [2, 3], shape: [2, 5], first: 1}
+
+  _pooled_means:
+    doc: The sum of each window, over its count or a divisor other than 0.
+    kind: external
+    args: [x]
+    params: {windows: value, counts_padding: bool, divisor: int}
+    dtypes: [float32, float64]
+    complex: true
+    function: opforge_core._externals.windows.pooled_means
+    shape: pooling_plan(x.shape, windows)[0]
+    portable: means_in_rounds(x, pooling_plan(x.shape, windows), counts_padding, divisor)
+    backward:
+      x: _spread_means(grad, x.shape, windows, counts_padding, divisor)
+    reference: opforge_testing.references.pooling.pooled_means
+    cases:
+      - {x: [2, 11], windows: [[3], [2], [1], [1], false], counts_padding: true, divisor: 0}
+      - {x: [5, 3], windows: [[3, 4]], counts_padding: false, divisor: 3}
+
+  _spread_means:
+    doc: The adjoint of _pooled_means, for an argument of this shape.
+    kind: external
+    args: [x]
+    params: {shape: shape, windows: value, counts_padding: bool, divisor: int}
+    dtypes: [float32, float64]
+    complex: true
+    function: opforge_core._externals.windows.spread_means
+    shape: shape
+    backward:
+      x: _pooled_means(grad, windows, counts_padding, divisor)
+    reference: opforge_testing.references.pooling.spread_means
+    cases:
+      - {x: [2, 6], shape: [2, 11], windows: [[3], [2], [1], [1], false], counts_padding: true, divisor: 0}
+      - {x: [3, 4], shape: [5, 3], windows: [[3, 4]], counts_padding: false, divisor: 3}
+
   max_pool:
     doc: |
       The largest element of each window, and its flat index among the pooled axes.
@@ -243,7 +299,7 @@ ops:
       ceil_mode: bool = False
     results: [values, indices: int64]
     dtypes: &ordered [int8, int16, int32, int64, uint8, uint16, uint32, floats]
-    kernel: pooled_peaks(x, shapes.pooled(x.shape, kernel_size, stride, padding, dilation, ceil_mode))
+    kernel: pooled_peaks(x, (kernel_size, stride, padding, dilation, ceil_mode))
     reference: opforge_testing.references.pooling.max_pool
     ulp: 0
     cases:
@@ -266,7 +322,7 @@ ops:
       output_size: value
     results: [values, indices: int64]
     dtypes: *ordered
-    kernel: pooled_peaks(x, shapes.adapted(x.shape, output_size))
+    kernel: pooled_peaks(x, (output_size,))
     reference: opforge_testing.references.pooling.adaptive_max_pool
     ulp: 0
     cases: &adaptive_cases
@@ -296,8 +352,8 @@ ops:
     complex: true
     out: true
     kernel: |
-      plan = shapes.pooled(x.shape, kernel_size, stride, padding, 1, ceil_mode)
-      pooled_means(x, plan, count_include_pad, 0 if divisor_override is None else divisor_override)
+      windows = kernel_size, stride, padding, 1, ceil_mode
+      _pooled_means(x, windows, count_include_pad, 0 if divisor_override is None else divisor_override)
     reference: opforge_testing.references.pooling.avg_pool
     cases:
       - {x: [2, 7], kernel_size: 2}
@@ -316,6 +372,6 @@ ops:
     dtypes: floats
     complex: true
     out: true
-    kernel: pooled_means(x, shapes.adapted(x.shape, output_size), False, 0)
+    kernel: _pooled_means(x, (output_size,), False, 0)
     reference: opforge_testing.references.pooling.adaptive_avg_pool
     cases: *adaptive_cases

@@ -183,11 +183,11 @@ ops:
     reference: opforge_testing.references.draws.random_row
 
   _ranking:
-    doc: The stable argsort of a vector. It is quick if the elements differ in their high bits, as random ones do.
+    doc: The stable argsort of a vector.
     kind: external
     args: [bits]
     dtypes: [int64]
-    function: opforge_core._externals.permutations.ranking
+    function: opforge_core._externals.sorting.argsort
     shape: shapes.vector(bits.shape)
     reference: opforge_testing.references.draws.ranking
     cases:

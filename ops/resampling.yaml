@@ -15,6 +15,14 @@ helpers:
   pixel_centres(count, align_corners, dtype): |
     arange(1 - count, count, 2, dtype) / (count - 1 if align_corners and count > 1 else count)
 
+  # The gradient of the points, from a sample's weights and the image that it was taken of.
+  along_coordinates(weights, image, positions, dx, dy, dz): |
+    of_x = sum(weights * _sampled(image, positions, dx + 1, dy, dz), 1)
+    of_y = sum(weights * _sampled(image, positions, dx, dy + 1, dz), 1)
+    if positions.shape[-1] == 2:
+        return stack((of_x, of_y), -1)
+    return stack((of_x, of_y, sum(weights * _sampled(image, positions, dx, dy, dz + 1), 1)), -1)
+
 ops:
   _nearest_taps:
     doc: |
@@ -138,6 +146,80 @@ ops:
     cases:
       - {theta: [2, 2, 3], size: [3, 4], align_corners: false}
       - {theta: [1, 3, 4], size: [2, 1, 3], align_corners: true}
+
+  _resampled:
+    doc: |
+      Images whose elements along the axis are sums of those of x, at a column of the index and with its weights.
+
+      It runs only on the host, as do the next three. On a plug-in, _pick and _blend do their work.
+    kind: external
+    args: [x, index: int, weight: optional]
+    params: {axis: int}
+    dtypes: [float32, float64]
+    function: opforge_core._externals.windows.resampled
+    shape: shapes.with_length(x.shape, axis, index.shape[1])
+    backward:
+      x: _resampled_back(grad, index, weight, axis, x.shape[axis])
+      weight: none
+    reference: opforge_testing.references.resampling.resampled
+    domain: {index: [0, 3]}
+    cases:
+      - {x: [1, 2, 4], index: [2, 5], weight: [2, 5], axis: 2}
+      - {x: [1, 1, 4, 3], index: [3, 2], weight: [3, 2], axis: 2}
+      - {x: [2, 1, 2, 4], index: [1, 3], axis: 3}
+
+  _resampled_back:
+    doc: The adjoint of _resampled, for an axis of this length.
+    kind: external
+    args: [x, index: int, weight: optional]
+    params: {axis: int, length: int}
+    dtypes: [float32, float64]
+    function: opforge_core._externals.windows.resampled_back
+    shape: shapes.with_length(x.shape, axis, length)
+    backward:
+      x: _resampled(grad, index, weight, axis)
+      weight: none
+    reference: opforge_testing.references.resampling.resampled_back
+    domain: {index: [0, 3]}
+    cases:
+      - {x: [1, 2, 5], index: [2, 5], weight: [2, 5], axis: 2, length: 4}
+      - {x: [2, 1, 3, 2], index: [1, 3], axis: 2, length: 4}
+
+  _sampled:
+    doc: |
+      Images or volumes with zeros around them, interpolated linearly at positions (x, y) or (x, y, z) in pixels;
+      or a derivative of that, of these orders.
+    kind: external
+    args: [x, positions]
+    params: {dx: int = 0, dy: int = 0, dz: int = 0}
+    dtypes: [float32, float64]
+    function: opforge_core._externals.windows.sampled
+    shape: x.shape[:2] + positions.shape[1:-1]
+    backward:
+      x: _splatted(grad, positions, x.shape[2:], dx, dy, dz)
+      positions: along_coordinates(grad, x, positions, dx, dy, dz)
+    reference: opforge_testing.references.resampling.sampled
+    domain: &near_pixels {positions: [-1.5, 2.5]}
+    cases:
+      - {x: [2, 2, 2, 3], positions: [2, 1, 3, 2]}
+      - {x: [1, 1, 2, 2, 2], positions: [1, 2, 1, 2, 3], dy: 1}
+
+  _splatted:
+    doc: The adjoint of _sampled, for images of these lengths.
+    kind: external
+    args: [x, positions]
+    params: {lengths: ints, dx: int = 0, dy: int = 0, dz: int = 0}
+    dtypes: [float32, float64]
+    function: opforge_core._externals.windows.splatted
+    shape: x.shape[:2] + lengths
+    backward:
+      x: _sampled(grad, positions, dx, dy, dz)
+      positions: along_coordinates(x, grad, positions, dx, dy, dz)
+    reference: opforge_testing.references.resampling.splatted
+    domain: *near_pixels
+    cases:
+      - {x: [2, 2, 1, 3], positions: [2, 1, 3, 2], lengths: [2, 3]}
+      - {x: [1, 1, 2, 1, 2], positions: [1, 2, 1, 2, 3], lengths: [2, 2, 2], dy: 1}
 
   _pick:
     doc: The elements at the indices, and 0 for each negative one.

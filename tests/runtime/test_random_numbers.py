@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
 from opforge_core._catalogue import builtin_op
-from opforge_core._externals.permutations import ranking
 from opforge_testing.references import draws
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
@@ -197,12 +196,6 @@ def test_randperm_is_uniform():
     long = of.randperm(100_000, generator=generator).numpy()
     assert_array_equal(np.sort(long), np.arange(100_000))
     assert abs(np.mean(long[1:] > long[:-1]) - 0.5) < 5 / math.sqrt(12 * 100_000)
-
-
-def test_ranking_tells_apart_what_differs_only_in_low_bits():
-    rng = np.random.default_rng(0)
-    values = (rng.integers(-200, 200, 1000) << 54) + rng.integers(0, 2000, 1000)
-    assert_array_equal(ranking(values), np.argsort(values, kind="stable"))
 
 
 # ---- Calls

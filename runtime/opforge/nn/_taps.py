@@ -30,19 +30,19 @@ class Resizing(NamedTuple):
 
 @lru_cache(maxsize=64)
 def nearest(axis: Resizing, is_exact: bool, is_double: bool, is_small: bool, device: str) -> Tensor:
-    """The index of each sample."""
+    """The index of each sample, as one row."""
     dtype = "float64" if is_double and not is_small else "float32"
     index: Tensor = builtin_op("_nearest_taps")(
         axis.length, axis.count, axis.step(), is_exact, is_small, dtype, device
     )
-    return index
+    return index[None]
 
 
 @lru_cache(maxsize=64)
 def weighted(
     axis: Resizing, name: str, align_corners: bool, antialias: bool, dtype: DType, device: str
-) -> list[tuple[Tensor, Tensor]]:
-    """The indices and the weights, two taps at a time, each of shape (2, count)."""
+) -> tuple[Tensor, Tensor]:
+    """The indices and the weights, with a row for each of an even number of taps."""
     samples = axis.length, axis.count, (step := axis.step(align_corners))
     if antialias:
         width = 2 * math.ceil(min(_RADII[name] * max(step, 1), axis.length / 2))
@@ -51,4 +51,4 @@ def weighted(
         index, weight = builtin_op("_interpolating_taps")(
             *samples, name, align_corners, dtype, device
         )
-    return [(index[i : i + 2], weight[i : i + 2]) for i in range(0, len(index), 2)]
+    return index, weight

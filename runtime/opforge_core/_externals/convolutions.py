@@ -29,6 +29,7 @@ from opforge_core._shapes.convolutions import (
 _CHUNK_BYTES = 2 << 20  # of the images that are padded at a time
 _LANES = 16  # of float32, in the widest vector
 _FEW = 8192  # elements, which NumPy copies before a contraction is set up
+_FEW_CHANNELS = 4
 _MOST_PHASES = 16  # each is a contraction to set up, so beyond these a scatter is quicker
 _ALL = slice(None)
 
@@ -137,6 +138,9 @@ def _in_any_dtype(function: Callable[..., Array]) -> Callable[..., Array]:
 
     @wraps(function)
     def extended(a: Array, b: Array, bias: Array | None = None, **settings: Any) -> Array:
+        if bias is None and a.dtype.char in "fd" and a.flags.aligned and b.flags.aligned:
+            return function(a, b, None, **settings)
+
         def on(*arrays: Array | None) -> Array:
             return function(*map(usable, arrays), **settings)
 
@@ -183,8 +187,22 @@ def weight_gradient(x: Array, y: Array, _: None, shape: Dims, groups: int, **alo
     result, factor = np.empty(shape, x.dtype), _as_result(_grouped(y, rank, groups))
     out = _as_weight(result, groups)
     for images, padded in _padded(_grouped(x, rank, groups), frame, out.shape[2]):
-        _contract(_windows(padded, frame), factor[images], out, adds=bool(images.start))
+        windows, own = _windows(padded, frame), factor[images]
+        if not _is_summed_in_lanes(windows, own):
+            _contract(windows, own, out, adds=bool(images.start))
+            continue
+        sums = np.empty((*out.shape[:-1], own.shape[-1]), x.dtype)
+        _contract(windows, own, sums)
+        total = sums.sum(-1, keepdims=True)
+        out[...] = out + total if images.start else total
     return result
+
+
+def _is_summed_in_lanes(windows: Array, y: Array) -> bool:
+    """Too few channels fill no vector. So each place along a row gets a sum of its own first."""
+    width = y.shape[-1]
+    has_runs = windows.strides[-1] == y.itemsize and 2 * _LANES <= width <= y[:, 0, 0].size // _LANES
+    return has_runs and y.shape[2] <= _FEW_CHANNELS
 
 
 class _Phase(NamedTuple):

@@ -1,10 +1,11 @@
-"""Pooling any number of axes with kernels that work on planes.
+"""The windows of pooling; and for a plug-in, the rounds of kernels that work on planes.
 
 The first round pools the last two axes. Each later one pools the axis before those that are
 done, which it sees as one. So the first of equal elements, in C order, is the one that remains.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from opforge_core._dtypes import kind_of
@@ -19,6 +20,9 @@ class Round(NamedTuple):
     pooled_before: int  # the elements of x that one row of a plane stands for; 0 in the first round
     kernel: str  # sliding, adaptive; or whole, where one window is the plane
     settings: Dims
+
+
+Plan = tuple[Dims, tuple[Round, ...], int]  # the result's shape, the rounds, the first pooled axis
 
 
 class _Axis(NamedTuple):
@@ -63,7 +67,7 @@ def _kernel(down: _Axis, across: _Axis) -> tuple[str, Dims]:
     return "sliding", (*sizes, *steps, *widths, down.dilation, across.dilation)
 
 
-def _rounds(shape: Dims, axes: Sequence[_Axis]) -> tuple[Dims, tuple[Round, ...]]:
+def _rounds(shape: Dims, axes: Sequence[_Axis]) -> Plan:
     batch, (*waiting, across) = shape[: -len(axes)], axes
     waiting = waiting or [_Axis(1, 1)]
     rounds, pooled_before = [], 0
@@ -74,7 +78,7 @@ def _rounds(shape: Dims, axes: Sequence[_Axis]) -> tuple[Dims, tuple[Round, ...]
         shapes = (*outer, down.length, across.length), (*outer, size), (*outer, count)
         rounds.append(Round(*shapes, pooled_before, *_kernel(down, across)))
         across, pooled_before = _Axis(count, count), down.length * (pooled_before or across.length)
-    return (*batch, *(axis.windows for axis in axes)), tuple(rounds)
+    return (*batch, *(axis.windows for axis in axes)), tuple(rounds), len(batch)
 
 
 def _sliding(length: int, size: int, step: int, padding: int, gap: int, ceil_mode: bool) -> _Axis:
@@ -96,15 +100,14 @@ def _sliding(length: int, size: int, step: int, padding: int, gap: int, ceil_mod
     return _Axis(length, windows, size, step, padding, after, gap)
 
 
-def pooled(
+def _slid(
     shape: Dims,
     kernel_size: Dims,
     stride: Dims | None,
     padding: Dims,
     dilation: Dims | int,
     ceil_mode: bool,
-) -> tuple[Dims, tuple[Round, ...]]:
-    """The result's shape, and the rounds."""
+) -> list[_Axis]:
     lengths, rank = _spatial(shape, "kernel_size", kernel_size), len(kernel_size)
     settings = zip(
         lengths,
@@ -114,7 +117,18 @@ def pooled(
         one_for_each("dilation", dilation, rank, 1),
         strict=True,
     )
-    return _rounds(shape, [_sliding(*each, ceil_mode) for each in settings])
+    return [_sliding(*each, ceil_mode) for each in settings]
+
+
+def pooled(
+    shape: Dims,
+    kernel_size: Dims,
+    stride: Dims | None,
+    padding: Dims,
+    dilation: Dims | int,
+    ceil_mode: bool,
+) -> Plan:
+    return _rounds(shape, _slid(shape, kernel_size, stride, padding, dilation, ceil_mode))
 
 
 def _shared_out(length: int, windows: int) -> _Axis:
@@ -122,12 +136,33 @@ def _shared_out(length: int, windows: int) -> _Axis:
     return _Axis(length, windows, size, size, is_even=length % windows == 0)
 
 
-def adapted(shape: Dims, output_size: Any) -> tuple[Dims, tuple[Round, ...]]:
-    """As `pooled`, for so many windows that cover each axis."""
+def _covering(shape: Dims, output_size: Any) -> list[_Axis]:
     sizes = output_size if isinstance(output_size, tuple) else (output_size,)
     if not all(n is None or (hasattr(n, "__index__") and type(n) is not bool) for n in sizes):
         raise TypeError(f"output_size must hold ints or None, not {output_size!r}")
     lengths = _spatial(shape, "output_size", sizes)
     counts = tuple(length if n is None else n for length, n in zip(lengths, sizes, strict=True))
     one_for_each("output_size", counts, len(counts), 1)
-    return _rounds(shape, list(map(_shared_out, lengths, counts)))
+    return list(map(_shared_out, lengths, counts))
+
+
+def adapted(shape: Dims, output_size: Any) -> Plan:
+    """As `pooled`, for so many windows that cover each axis."""
+    return _rounds(shape, _covering(shape, output_size))
+
+
+@lru_cache(256)
+def axes_for_routines(shape: Dims, windows: Any, counts_padding: bool) -> tuple[Dims, ...]:
+    """The Axis of src/images/pooling.c. `windows` are the settings of `pooled` or `adapted`."""
+    return tuple(
+        (
+            axis.length,
+            axis.windows,
+            axis.size if axis.is_even else 0,
+            axis.step if axis.is_even and axis.windows > 1 else 1,
+            axis.before,
+            axis.dilation if axis.size > 1 else 1,
+            axis.before if counts_padding else 0,
+        )
+        for axis in (_slid if windows[1:] else _covering)(shape, *windows)
+    )

@@ -1,6 +1,7 @@
 """Sliding windows and padding."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from opforge_core._shapes.axes import Dims, inverse
@@ -25,15 +26,20 @@ class Window(NamedTuple):
         return self.dilation // unit < self.positions and self.step // unit < self.size
 
 
-def one_for_each(name: str, values: Dims | int, count: int, least: int) -> Dims:
+def per_axis(name: str, given: Any, count: int) -> tuple[Any, ...]:
     """A single value stands for all `count` axes."""
-    values = values if isinstance(values, tuple) else (values,)
+    values = tuple(given) if isinstance(given, Sequence) else (given,)
     if len(values) not in (1, count):
-        raise ValueError(f"{name} must have one value, or one for each of {count} axes: {values}")
+        raise ValueError(f"{name} must have one value or {count}, one for each axis: {values}")
+    return values if len(values) == count else values * count
+
+
+def one_for_each(name: str, given: Dims | int, count: int, least: int) -> Dims:
+    values = per_axis(name, given, count)
     for value in values:
         if value < least:
             raise ValueError(f"{name} must be at least {least}, but is {value}")
-    return values if len(values) == count else values * count
+    return values
 
 
 def sliding(

@@ -136,11 +136,6 @@ def window_means(
     return _means(x, windows, (top, left) if counts_padding else 0, divisor)
 
 
-@takes_balls
-def row_sums(x: Array) -> Array:
-    return objects([sum(x[index]) for index in np.ndindex(*x.shape[:-1])], x.shape[:-1])
-
-
 def adaptive_peaks(x: Array, p: int, q: int) -> Array:
     return adaptive_max_pool(x, (p, q))[1]
 
@@ -148,6 +143,36 @@ def adaptive_peaks(x: Array, p: int, q: int) -> Array:
 @takes_balls
 def adaptive_means(x: Array, p: int, q: int) -> Array:
     return _means(x, adaptive_windows(x.shape, (p, q)))
+
+
+def _either(shape: Dims, windows: Any) -> Windows:
+    return (even_windows if windows[1:] else adaptive_windows)(shape, *windows)
+
+
+def pooled_peaks(x: Array, windows: Any) -> tuple[Array, Array]:
+    return _peaks(x, _either(x.shape, windows))
+
+
+@takes_balls
+def unpooled(x: Array, indices: Array, shape: Dims, first: int) -> Array:
+    result = np.zeros((*shape[:first], math.prod(shape[first:])), object)
+    for index in np.ndindex(*x.shape):
+        result[(*index[:first], indices[index])] += x[index]
+    return result.reshape(shape)
+
+
+@takes_balls
+def pooled_means(x: Array, windows: Any, counts_padding: bool, divisor: int) -> Array:
+    padding = windows[2] if counts_padding else 0
+    return _means(x, _either(x.shape, windows), padding, divisor)
+
+
+@takes_balls
+def spread_means(x: Array, shape: Dims, windows: Any, counts_padding: bool, divisor: int) -> Array:
+    units = np.eye(math.prod(shape), dtype=int).astype(object).reshape(-1, *shape) * Fraction(1)
+    columns = pooled_means(units, windows, counts_padding, divisor)
+    terms = (zip(x.flat, column.flat, strict=True) for column in columns)
+    return objects([sum(v * w.numerator / w.denominator for v, w in t if w) for t in terms], shape)
 
 
 def max_pool(

@@ -1,6 +1,8 @@
 """References for interpolation and sampling on a grid."""
 
 import math
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import mpmath
@@ -64,6 +66,52 @@ def affine_grid(theta: Array, size: tuple[int, ...], align_corners: bool) -> Arr
     points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(size)])
     found: Array = np.einsum("nij,j...->n...i", theta, points)
     return found
+
+
+@takes_balls
+def resampled(x: Array, index: Array, weight: Array | None, axis: int) -> Any:
+    terms = np.moveaxis(x, axis, -1)[..., index] * (1 if weight is None else weight)
+    return np.moveaxis(terms.sum(-2), -1, axis)
+
+
+@takes_balls
+def resampled_back(x: Array, index: Array, weight: Array | None, axis: int, length: int) -> Any:
+    rows = np.moveaxis(x, axis, 0)
+    result = np.zeros((length, *rows.shape[1:]), object)
+    for tap, sample in np.ndindex(*index.shape):
+        result[index[tap, sample]] += rows[sample] * (1 if weight is None else weight[tap, sample])
+    return np.moveaxis(result, 0, axis)
+
+
+def _hat(offset: Any, order: int) -> Any:
+    """A pixel's share in a point that lies so far past it, or a derivative of that."""
+    return [1 - abs(offset), 1 if offset < 0 else -1, 0][min(order, 2)]
+
+
+def _shares(positions: Array, lengths: tuple[int, ...], orders: tuple[int, ...]) -> Iterator[Any]:
+    """Indices of all channels at a point and at a pixel near it, and that one's share."""
+    for (image, *point), pixel in product(np.ndindex(*positions.shape[:-1]), np.ndindex(*lengths)):
+        offsets = [at - i for at, i in zip(positions[(image, *point)], pixel[::-1], strict=True)]
+        if all(-1 <= offset < 1 for offset in offsets):
+            share = math.prod(map(_hat, offsets, orders))
+            yield (image, slice(None), *point), (image, slice(None), *pixel), share
+
+
+def sampled(x: Array, positions: Array, dx: int, dy: int, dz: int) -> Array:
+    result = np.zeros((*x.shape[:2], *positions.shape[1:-1]), object)
+    for point, pixel, share in _shares(positions, x.shape[2:], (dx, dy, dz)):
+        result[point] += x[pixel] * share
+    return result
+
+
+def splatted(x: Array, positions: Array, lengths: Any, dx: int, dy: int, dz: int) -> Array:
+    result = np.zeros((*x.shape[:2], *lengths), object)
+    for point, pixel, share in _shares(positions, lengths, (dx, dy, dz)):
+        result[pixel] += x[point] * share
+    return result
+
+
+sampled.high_precision = splatted.high_precision = True  # type: ignore[attr-defined]
 
 
 @takes_balls

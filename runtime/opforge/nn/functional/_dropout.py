@@ -2,6 +2,7 @@
 
 import opforge_ops as ops
 from opforge_core import Tensor
+from opforge_core._dtypes import limits_of
 
 __all__ = ["dropout", "dropout1d", "dropout2d", "dropout3d"]
 
@@ -32,7 +33,7 @@ def _drop_channels(input: Tensor, p: float, training: bool, inplace: bool, rank:
     # PyTorch reads three axes as a batch of sequences in dropout2d too.
     kept = 2 if rank == 2 else input.ndim - rank
     shape = input.shape[:kept] + (1,) * (input.ndim - kept)
-    real = input.dtype.type().real.dtype if input.dtype.kind == "c" else input.dtype
+    real = limits_of(input.dtype).dtype if input.dtype.kind == "c" else input.dtype
     factors = ops.dropout(ops.ones(shape, real, input.device), p)
     return ops.multiply(input, factors, out=input if inplace else None)
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import opforge_ops as ops
-from opforge.nn.functional._windows import Sizes, check_axes, per_axis
-from opforge_core import Tensor
+from opforge.nn.functional._windows import Sizes, check_axes
+from opforge_core import _C, Tensor
+from opforge_core._shapes.windows import per_axis
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -25,28 +26,32 @@ __all__ = [
 OutputSize = int | Sequence[int | None] | None
 
 
+@_C.Replayed
 def _max_pool(
     rank: int, input: Tensor, kernel_size: Sizes, settings: tuple[Any, ...], return_indices: bool
 ) -> Any:
     check_axes(name := f"max_pool{rank}d", input, rank)
-    found = ops.max_pool(input, per_axis(name, "kernel_size", kernel_size, rank), *settings)
+    found = ops.max_pool(input, per_axis(f"{name}: kernel_size", kernel_size, rank), *settings)
     return tuple(found) if return_indices else found.values
 
 
+@_C.Replayed
 def _avg_pool(rank: int, input: Tensor, kernel_size: Sizes, *settings: Any) -> Tensor:
     check_axes(name := f"avg_pool{rank}d", input, rank)
-    return ops.avg_pool(input, per_axis(name, "kernel_size", kernel_size, rank), *settings)
+    return ops.avg_pool(input, per_axis(f"{name}: kernel_size", kernel_size, rank), *settings)
 
 
+@_C.Replayed
 def _adaptive_max_pool(rank: int, input: Tensor, size: OutputSize, return_indices: bool) -> Any:
     check_axes(name := f"adaptive_max_pool{rank}d", input, rank)
-    found = ops.adaptive_max_pool(input, per_axis(name, "output_size", size, rank))
+    found = ops.adaptive_max_pool(input, per_axis(f"{name}: output_size", size, rank))
     return tuple(found) if return_indices else found.values
 
 
+@_C.Replayed
 def _adaptive_avg_pool(rank: int, input: Tensor, size: OutputSize) -> Tensor:
     check_axes(name := f"adaptive_avg_pool{rank}d", input, rank)
-    return ops.adaptive_avg_pool(input, per_axis(name, "output_size", size, rank))
+    return ops.adaptive_avg_pool(input, per_axis(f"{name}: output_size", size, rank))
 
 
 def max_pool1d(

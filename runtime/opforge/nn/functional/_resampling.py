@@ -6,16 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
 
-import numpy as np
-
 import opforge_ops as ops
 from opforge.nn import _taps
 from opforge.nn._taps import Resizing
 from opforge.nn.functional._operands import narrowed, widened
-from opforge_core import Tensor
+from opforge_core import _C, Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._devices.creation import asarray
-from opforge_core._dtypes import kind_of, working_dtype
+from opforge_core._dtypes import kind_of, limits_of, working_dtype
+from opforge_core._shapes.windows import per_axis
 
 __all__ = ["affine_grid", "grid_sample", "interpolate"]
 
@@ -29,27 +28,22 @@ _FILTERS = {
 }
 _MODES = ("nearest", "nearest-exact", "area", *_FILTERS)
 _PADDING_MODES = ("zeros", "border", "reflection")
-_MANY_CHANNELS = 32  # in the whole batch
 _SMALL_IMAGE = 128  # height plus width, up to which PyTorch has another kernel for `nearest`
-
-
-def _for_each_axis(name: str, value: Any, input: Tensor) -> list[Any]:
-    rank = input.ndim - 2
-    values = list(value) if isinstance(value, tuple | list) else [value] * rank
-    if len(values) != rank:
-        raise ValueError(
-            f"interpolate: {name} is {value}, but an input of shape {input.shape} has {rank} "
-            "spatial dimension(s)"
-        )
-    return values
 
 
 def _resizings(input: Tensor, size: Any, scale_factor: Any, recomputes: bool) -> list[Resizing]:
     lengths = input.shape[2:]
     if (size is None) == (scale_factor is None):
         raise ValueError("interpolate: exactly one of size and scale_factor should be defined")
+    name, given = ("scale_factor", scale_factor) if size is None else ("size", size)
+    if isinstance(given, Sequence) and len(given) != len(lengths):  # PyTorch refuses even one
+        raise ValueError(
+            f"interpolate: {name} is {given}, but an input of shape {input.shape} has "
+            f"{len(lengths)} spatial dimension(s)"
+        )
+    values = per_axis(name, given, len(lengths))
     if size is None:
-        factors = list(map(float, _for_each_axis("scale_factor", scale_factor, input)))
+        factors = list(map(float, values))
         if not all(0 < factor < math.inf for factor in factors):
             raise ValueError(f"interpolate: scale_factor must be positive, not {scale_factor}")
         pairs = zip(lengths, factors, strict=True)
@@ -58,7 +52,7 @@ def _resizings(input: Tensor, size: Any, scale_factor: Any, recomputes: bool) ->
         raise ValueError("interpolate: recompute_scale_factor is not meaningful with a size")
     else:
         try:
-            counts = list(map(operator.index, _for_each_axis("size", size, input)))
+            counts = list(map(operator.index, values))
         except TypeError:
             raise TypeError(f"interpolate: size must be made of ints, not {size!r}") from None
         axes = [Resizing(n, count, None) for n, count in zip(lengths, counts, strict=True)]
@@ -80,24 +74,35 @@ def _blended(rows: Tensor, taps: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
     return found
 
 
-def _blended_along(x: Tensor, axis: int, taps: list[tuple[Tensor, Tensor]]) -> Tensor:
-    """Long rows are quicker. So if enough channels share the cost, one pair of taps is spread
-    over a whole channel."""
-    if len(taps) > 1 or x.shape[0] * x.shape[1] < _MANY_CHANNELS:
-        return ops.moveaxis(_blended(ops.moveaxis(x, axis, -1), taps), -1, axis)
-    ((index, weight),) = taps
-    outer, inner = math.prod(x.shape[2:axis]), math.prod(x.shape[axis + 1 :])
-    lines = ops.arange(outer, device=x.device)[:, None] * x.shape[axis] + index[:, None]
-    index = lines[..., None] * inner + ops.arange(inner, device=x.device)
-    weight = ops.broadcast_to(weight[:, None, :, None], index.shape)
-    found = _blended(_rows(x), [(index.reshape((2, -1)), weight.reshape((2, -1)))])
-    return found.reshape((*x.shape[:axis], lines.shape[-1], *x.shape[axis + 1 :]))
+def _has_routines(x: Tensor) -> bool:
+    """Whether src/images/ can take it. Anything else goes to kernels that gather along rows."""
+    return x.dtype.char in "fd" and x.device in ("cpu", "numpy")
+
+
+def _blended_along(x: Tensor, axis: int, index: Tensor, weight: Tensor) -> Tensor:
+    if _has_routines(x):
+        found: Tensor = builtin_op("_resampled")(x, index, weight, axis)
+        return found
+    pairs = ((index[i : i + 2], weight[i : i + 2]) for i in range(0, len(index), 2))
+    return ops.moveaxis(_blended(ops.moveaxis(x, axis, -1), pairs), -1, axis)
+
+
+def _in_quickest_order(axes: list[Resizing]) -> list[tuple[int, Resizing]]:
+    """With their places. An inner axis has the shortest runs, so it gets the smallest image."""
+    placed = list(enumerate(axes, 2))
+    shrinking = [each for each in placed if each[1].count < each[1].length]
+    return shrinking + [each for each in placed[::-1] if each not in shrinking]
 
 
 def _nearest(input: Tensor, axes: list[Resizing], is_exact: bool) -> Tensor:
     shape, is_double = [axis.count for axis in axes], input.dtype.char in "dD"
     is_small = len(axes) == 2 and sum(shape) <= _SMALL_IMAGE
-    index, *others = (_taps.nearest(a, is_exact, is_double, is_small, input.device) for a in axes)
+    settings = is_exact, is_double, is_small, input.device
+    if _has_routines(input):
+        for place, axis in _in_quickest_order(axes):
+            input = builtin_op("_resampled")(input, _taps.nearest(axis, *settings), None, place)
+        return input
+    index, *others = (_taps.nearest(axis, *settings)[0] for axis in axes)
     for axis, inner in zip(axes[1:], others, strict=True):
         index = (index[:, None] * axis.length + inner).reshape((-1,))
     pick = builtin_op("_pick") if kind_of(input.dtype) in "fc" else partial(ops.take, axis=2)
@@ -109,13 +114,13 @@ def _filtered(
     input: Tensor, axes: list[Resizing], name: str, align_corners: bool, antialias: bool
 ) -> Tensor:
     result = widened(input)
-    form = np.finfo(result.dtype).dtype, input.device
-    for place, axis in enumerate(axes, 2):
+    form = limits_of(result.dtype).dtype, input.device
+    for place, axis in _in_quickest_order(axes):
         is_cubic = name == "cubic" and not antialias  # which heeds a factor even so, in PyTorch
         if axis.count != axis.length or (is_cubic and axis.step(align_corners) != 1):
             taps = _taps.weighted(axis, name, align_corners, antialias, *form)
-            result = _blended_along(result, place, taps)
-    if result is input or not result._contiguous:
+            result = _blended_along(result, place, *taps)
+    if result is input or not (result._contiguous or _has_routines(result)):
         result = ops.reshape(result, (result.size,), copy=True).reshape(result.shape)
     return narrowed(result, input)
 
@@ -205,17 +210,21 @@ def grid_sample(
         raise ValueError(
             f"grid_sample: padding_mode must be one of {_PADDING_MODES}, not {padding_mode!r}"
         )
+    found: Tensor = _grid_sample(input, grid, mode, padding_mode, bool(align_corners))
+    return found
+
+
+@_C.Replayed
+def _grid_sample(input: Tensor, grid: Tensor, mode: str, padding_mode: str, aligns: bool) -> Tensor:
     _check_grid(input, grid)
-    shape, rank = grid.shape[1:-1], input.ndim - 2
+    shape, rank, dtype = grid.shape[1:-1], input.ndim - 2, working_dtype(grid.dtype)
+    lengths = ops.stack([ops.full((), n, dtype, grid.device) for n in input.shape[:1:-1]])
+    settings = aligns, padding_mode == "reflection", padding_mode != "zeros"
+    if mode == "bilinear" and _has_routines(image := widened(input)):
+        positions = builtin_op("_pixel_position")(grid, lengths, *settings)
+        return narrowed(builtin_op("_sampled")(image, positions), input, grid)
     points = grid.reshape((grid.shape[0], 1, math.prod(shape), rank)).mT
-    lengths = [[length] for length in input.shape[:1:-1]]
-    positions = builtin_op("_pixel_position")(
-        points,
-        asarray(lengths, working_dtype(grid.dtype), device=grid.device),
-        bool(align_corners),
-        padding_mode == "reflection",
-        padding_mode != "zeros",
-    )
+    positions = builtin_op("_pixel_position")(points, lengths[:, None], *settings)
     axes = list(zip(ops.unstack(positions, 2)[::-1], input.shape[2:], strict=True))
     if mode == "nearest":
         index = 0

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import opforge_ops as ops
-from opforge_core import Tensor
+from opforge_core import _C, Tensor
+from opforge_core._shapes.windows import per_axis
 
 __all__ = ["fold", "pad", "unfold"]
 
@@ -21,13 +22,6 @@ def check_axes(function: str, input: Tensor, rank: int) -> None:
             f"{function}: the input needs {rank + 2} axes, or {rank + 1} with no batch, but has "
             f"shape {input.shape}"
         )
-
-
-def per_axis(function: str, name: str, value: Any, rank: int) -> tuple[Any, ...]:
-    values = tuple(value) if isinstance(value, Sequence) else (value,)
-    if len(values) not in (1, rank):
-        raise ValueError(f"{function}: {name} must have one value or {rank}, not {value}")
-    return values * (rank // len(values))
 
 
 def _check_width(mode: str, width: int, length: int) -> None:
@@ -76,9 +70,15 @@ def unfold(
     input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
     """The patches of images, as the columns of matrices."""
+    columns: Tensor = _unfold(input, kernel_size, dilation, padding, stride)
+    return columns
+
+
+@_C.Replayed
+def _unfold(input: Tensor, kernel_size: Sizes, *settings: Any) -> Tensor:
     check_axes("unfold", input, 2)
-    sizes = per_axis("unfold", "kernel_size", kernel_size, 2)
-    return ops.unfold(input, sizes, dilation, padding, stride)
+    sizes = per_axis("unfold: kernel_size", kernel_size, 2)
+    return ops.unfold(input, sizes, *settings)
 
 
 def fold(
@@ -90,7 +90,13 @@ def fold(
     stride: Sizes = 1,
 ) -> Tensor:
     """Images that are the sums of the patches in the columns."""
+    images: Tensor = _fold(input, output_size, kernel_size, dilation, padding, stride)
+    return images
+
+
+@_C.Replayed
+def _fold(input: Tensor, output_size: Sizes, kernel_size: Sizes, *settings: Any) -> Tensor:
     check_axes("fold", input, 1)
-    image = per_axis("fold", "output_size", output_size, 2)
-    sizes = per_axis("fold", "kernel_size", kernel_size, 2)
-    return ops.fold(input, image, sizes, dilation, padding, stride)
+    image = per_axis("fold: output_size", output_size, 2)
+    sizes = per_axis("fold: kernel_size", kernel_size, 2)
+    return ops.fold(input, image, sizes, *settings)

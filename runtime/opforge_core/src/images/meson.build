@@ -1,1 +1,8 @@
-core_sources += files('functions.c')
+core_sources += files(
+  'functions.c',
+  'images.c',
+  'points.c',
+  'pooling.c',
+  'resampling.c',
+  'unpooling.c',
+)

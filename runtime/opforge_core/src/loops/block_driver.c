@@ -24,6 +24,7 @@ enum {
     MOST_GROUPS = 8,                    /* of lanes, that are copied together */
     MOST_GROUPED_BYTES = 256 << 10,
     MOST_TASKS_IN_A_BLOCK = 256,
+    STACK_BYTES = 4096,                 /* of buffers, and of scratch, that cost no allocation */
 };
 
 typedef struct {
@@ -41,6 +42,7 @@ typedef struct {
     Job *job;
     char *scratch, *memory, *buffers[MAX_OPERANDS];
     size_t scratch_bytes;
+    char *stack; /* room for small buffers, and then for a small scratch */
     const char *held[MAX_OPERANDS]; /* the shared block that a buffer has */
     ptrdiff_t steps[MAX_OPERANDS];
 } Worker;
@@ -67,12 +69,18 @@ static char *allocate(Job *job, size_t bytes)
     return memory;
 }
 
+static void release(const Worker *worker, char *memory)
+{
+    if (memory != worker->stack && memory != worker->stack + STACK_BYTES)
+        free(memory);
+}
+
 static char *reserve(of_blocks *context, size_t bytes)
 {
     Worker *worker = (Worker *)context;
     if (bytes > worker->scratch_bytes) {
-        free(worker->scratch);
-        worker->scratch = allocate(worker->job, bytes);
+        release(worker, worker->scratch);
+        worker->scratch = bytes <= STACK_BYTES ? worker->stack + STACK_BYTES : allocate(worker->job, bytes);
         worker->scratch_bytes = worker->scratch ? bytes : 0;
         if (worker->scratch) /* an index out of range reads an element that may never be set */
             memset(worker->scratch, 0, Py_MIN(bytes, (size_t)LINE));
@@ -89,16 +97,17 @@ static Py_ssize_t buffered_rows(const Job *job, int index)
     return !operand->is_buffered ? 0 : is_shared ? 1 : job->capacity;
 }
 
-static bool start_worker(Worker *worker, Job *job)
+static bool start_worker(Worker *worker, Job *job, char *stack)
 {
     const BlockCall *call = job->call;
-    *worker = (Worker){{.call = {worker->steps, call->integers, call->reals, reserve, false}}, .job = job};
+    *worker = (Worker){{.call = {worker->steps, call->integers, call->reals, reserve, false}}, .job = job,
+                       .stack = stack};
     size_t starts[MAX_OPERANDS], bytes = 0;
     for (int i = 0; i < call->count; i++) {
         starts[i] = bytes;
         bytes += whole_lines((size_t)buffered_rows(job, i) * block_bytes(&call->operands[i]));
     }
-    if (!(worker->memory = allocate(job, bytes)))
+    if (!(worker->memory = bytes <= STACK_BYTES ? stack : allocate(job, bytes)))
         return false;
     for (int i = 0; i < call->count; i++)
         memset(worker->buffers[i] = worker->memory + starts[i], 0, LINE);
@@ -343,7 +352,8 @@ static void run_task(void *opaque, ptrdiff_t task, int Py_UNUSED(thread))
     Py_ssize_t start = task * job->task_rows;
     Py_ssize_t end = Py_MIN(start + job->task_rows, job->call->batch.size);
     Worker worker;
-    if (!start_worker(&worker, job))
+    _Alignas(LINE) char stack[2 * STACK_BYTES];
+    if (!start_worker(&worker, job, stack))
         return;
     if (job->sums)
         sum_rows(&worker, start, end, job->sums + (size_t)task * job->sum_bytes);
@@ -351,8 +361,8 @@ static void run_task(void *opaque, ptrdiff_t task, int Py_UNUSED(thread))
         run_rows(&worker, start, end, NULL);
     if (worker.context.call.failed)
         job->failed = true;
-    free(worker.scratch);
-    free(worker.memory);
+    release(&worker, worker.scratch);
+    release(&worker, worker.memory);
 }
 
 static bool needs_buffer(const BlockCall *call, int index)

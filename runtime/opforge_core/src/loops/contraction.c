@@ -12,6 +12,7 @@ enum {
     PASSES_PER_SUM = 256,         /* then it is added to the result, so no one sum grows too long */
     MOST_COLUMNS = PANEL_BYTES / sizeof(float),
     FEWEST_IN_LANES = 16, /* fill the widest vector */
+    MOST_REREAD = 4,      /* the columns for which a factor is sooner read again than copied */
     LINE = 64,            /* the bytes in one of a cache's */
     PRODUCTS_PER_ELEMENT = 32, /* take as long as one element of an elementwise loop */
 };
@@ -217,15 +218,32 @@ static void swap_factors(Contraction *job)
     }
 }
 
-/* Vectors run along the batch, if the left factor is contiguous there; or else along the columns of
-   the product or of its transpose, whichever is quicker. Each sum has the same order in all three. */
+/* Whether the left factor has whole vectors along the group's last axis. */
+static bool has_lanes(const Contraction *job, const Axes *group)
+{
+    const Axis *last = group->count ? &group->axes[group->count - 1] : NULL;
+    return last && last->strides[LEFT] == job->itemsize && last->length >= FEWEST_IN_LANES;
+}
+
+/* The group that vectors can run along with no copy of the left factor, if that is quicker. */
+static Axes *group_with_lanes(Contraction *job)
+{
+    if (has_lanes(job, &job->batch) && job->columns.size < FEWEST_IN_LANES)
+        return &job->batch;
+    if (!has_lanes(job, &job->rows) || job->columns.size > MOST_REREAD || job->adds)
+        return NULL;
+    /* The other rows share a panel, in which each of the right factor's elements is repeated. */
+    return job->rows.size / job->rows.axes[job->rows.count - 1].length >= STRIP_ROWS ? &job->rows : NULL;
+}
+
+/* Vectors run along the batch or the rows, if the left factor is contiguous there; or else along the
+   columns of the product or of its transpose, whichever is quicker. Each sum has the same order in all. */
 static void choose_columns(Contraction *job)
 {
-    const Axis *last = job->batch.count ? &job->batch.axes[job->batch.count - 1] : NULL;
-    job->in_lanes = last && last->strides[LEFT] == job->itemsize && last->length >= FEWEST_IN_LANES &&
-                    job->columns.size < FEWEST_IN_LANES;
-    if (job->in_lanes) {
-        Axis lanes = take_out(&job->batch, job->batch.count - 1);
+    Axes *group = group_with_lanes(job);
+    job->in_lanes = group;
+    if (group) {
+        Axis lanes = take_out(group, group->count - 1);
         while (job->columns.count) {
             Axis axis = take_out(&job->columns, 0);
             append(&job->batch, &axis);

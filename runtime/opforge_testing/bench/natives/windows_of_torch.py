@@ -8,14 +8,9 @@ import torch
 import torch.nn.functional as F
 
 from opforge_core._shapes.convolutions import Geometry
-from opforge_core._shapes.windows import sliding
+from opforge_core._shapes.windows import per_axis, sliding
 from opforge_testing.bench.natives.base import Native
 from opforge_testing.bench.natives.convolutions import convolutions
-
-
-def _each(value: Any, rank: int) -> tuple[Any, ...]:
-    values = tuple(value) if isinstance(value, tuple | list) else (value,)
-    return values * (rank // len(values))
 
 
 def _windows(x: Any, *settings: Any) -> Any:
@@ -43,7 +38,7 @@ def _pad(x: Any, pad_width: Any, mode: Any, constant_values: Any) -> Any:
 def _in_a_plane(sizes: Any, dilation: Any, padding: Any, stride: Any) -> list[tuple[int, ...]]:
     """The settings of one or two axes, as those of two."""
     rank, pairs = np.size(sizes), [(sizes, 1), (dilation, 1), (padding, 0), (stride, 1)]
-    return [(neutral, *_each(value, rank))[-2:] for value, neutral in pairs]
+    return [(neutral, *per_axis("a setting", value, rank))[-2:] for value, neutral in pairs]
 
 
 def _unfold(x: Any, kernel_size: Any, *settings: Any) -> Any:
@@ -53,7 +48,7 @@ def _unfold(x: Any, kernel_size: Any, *settings: Any) -> Any:
 
 def _fold(x: Any, output_size: Any, kernel_size: Any, *settings: Any) -> Any:
     rank = np.size(kernel_size)
-    image = F.fold(x, (1, *_each(output_size, rank))[-2:], *_in_a_plane(kernel_size, *settings))
+    image = F.fold(x, (1, *per_axis("output_size", output_size, rank))[-2:], *_in_a_plane(kernel_size, *settings))
     return image if rank == 2 else image.squeeze(-2)
 
 
@@ -63,7 +58,7 @@ def _pool(name: str, **options: Any) -> Native:
         batch, function = x.shape[:-rank], getattr(F, f"{name}{rank}d")
         planes = x.reshape(math.prod(batch), 1, *x.shape[-rank:])
         given = settings[:-1] if settings[-1:] == (None,) else settings  # 1d takes no divisor
-        found = function(planes, _each(sizes, rank), *given, **options)
+        found = function(planes, per_axis("sizes", sizes, rank), *given, **options)
         results = tuple(y.reshape(*batch, *y.shape[2:]) for y in (found if options else [found]))
         return results if options else results[0]
 
