@@ -154,7 +154,7 @@ ops:
       It runs only on the host, as do the next three. On a plug-in, _pick and _blend do their work.
     kind: external
     args: [x, index: int, weight: optional]
-    params: {axis: int}
+    params: {axis: int = 2}
     dtypes: [float32, float64]
     function: opforge_core._externals.windows.resampled
     shape: shapes.with_length(x.shape, axis, index.shape[1])
@@ -172,7 +172,7 @@ ops:
     doc: The adjoint of _resampled, for an axis of this length.
     kind: external
     args: [x, index: int, weight: optional]
-    params: {axis: int, length: int}
+    params: {axis: int = 2, length: int = 1}
     dtypes: [float32, float64]
     function: opforge_core._externals.windows.resampled_back
     shape: shapes.with_length(x.shape, axis, length)

@@ -898,13 +898,6 @@ _picked = _pack.op(
     "Dtypes: int64, float32, float64.",
 )
 
-_row_sums = _pack.op(
-    "_row_sums",
-    "The sums along the last axis, as a product with a vector of ones.\n"
-    "\n"
-    "Dtypes: float32, float64.",
-)
-
 _window_means = _pack.op(
     "_window_means",
     "The sum of each window of a plane padded with zeros, over its count or a divisor other than 0.\n"
@@ -915,6 +908,34 @@ _window_means = _pack.op(
 _adaptive_means = _pack.op(
     "_adaptive_means",
     "The mean of each of p by q windows that cover a plane.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_pooled_peaks = _pack.op(
+    "_pooled_peaks",
+    "The largest element of each window, and its flat index among the pooled axes.\n"
+    "\n"
+    "Dtypes: int64; float32 -> float32, int64; float64 -> float64, int64.",
+)
+
+_unpooled = _pack.op(
+    "_unpooled",
+    "Zeros of the shape, with each element of x added at its flat index among the axes from first on.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_pooled_means = _pack.op(
+    "_pooled_means",
+    "The sum of each window, over its count or a divisor other than 0.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_spread_means = _pack.op(
+    "_spread_means",
+    "The adjoint of _pooled_means, for an argument of this shape.\n"
     "\n"
     "Dtypes: float32, float64, complex64, complex128.",
 )
@@ -1056,6 +1077,37 @@ _affine_grid = _pack.op(
     "Where each matrix takes the centres of the pixels of an image or a volume, as (x, y) or (x, y, z).\n"
     "\n"
     "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_resampled = _pack.op(
+    "_resampled",
+    "Images whose elements along the axis are sums of those of x, at a column of the index and with its weights.\n"
+    "\n"
+    "It runs only on the host, as do the next three. On a plug-in, _pick and _blend do their work.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_resampled_back = _pack.op(
+    "_resampled_back",
+    "The adjoint of _resampled, for an axis of this length.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_sampled = _pack.op(
+    "_sampled",
+    "Images or volumes with zeros around them, interpolated linearly at positions (x, y) or (x, y, z) in pixels;\n"
+    "or a derivative of that, of these orders.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_splatted = _pack.op(
+    "_splatted",
+    "The adjoint of _sampled, for images of these lengths.\n"
+    "\n"
+    "Dtypes: float32, float64.",
 )
 
 _pick = _pack.op(
@@ -1528,7 +1580,7 @@ _random_row = _pack.op(
 
 _ranking = _pack.op(
     "_ranking",
-    "The stable argsort of a vector. It is quick if the elements differ in their high bits, as random ones do.\n"
+    "The stable argsort of a vector.\n"
     "\n"
     "Dtypes: int64.",
 )

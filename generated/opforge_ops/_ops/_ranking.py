@@ -9,7 +9,4 @@ def _formula_shape(bits):
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("bits", "shared", "tensor")
 _op.signature("int64", "int64 -> int64")
-DEFINITION = _op.finish(
-    body=_formula_shape,
-    function="opforge_core._externals.permutations.ranking",
-)
+DEFINITION = _op.finish(body=_formula_shape, function="opforge_core._externals.sorting.argsort")

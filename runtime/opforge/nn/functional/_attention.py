@@ -7,7 +7,7 @@ from opforge._dtypes import broadcast_shapes
 from opforge.nn._attention_blocks import Block, BlockedAttention, fits_one_block
 from opforge.nn.functional import _dropout
 from opforge.nn.functional._operands import beside, with_axes
-from opforge_core import Tensor
+from opforge_core import _C, Tensor
 from opforge_core._dtypes import kind_of, result_type, working_dtype
 from opforge_core._tensor.rules import as_dtype
 
@@ -68,6 +68,29 @@ def _in_groups(x: Tensor, groups: int) -> Tensor:
     return x.reshape((*x.shape[:-3], groups, heads // groups, *x.shape[-2:]))
 
 
+@_C.Replayed
+def _prepared(
+    query: Tensor, key: Tensor, value: Tensor, attn_mask: object, enable_gqa: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None, tuple[int, ...], bool]:
+    """Those three and a bias, of one dtype and rank; the result's shape; and if it is one block."""
+    shape = _scores_shape(query, key, value, enable_gqa)
+    operands = [query, key, value, *([] if attn_mask is None else [_bias(query, attn_mask, shape)])]
+    dtype = result_type(*(working_dtype(x.dtype) for x in operands))
+    operands = [with_axes(as_dtype(x, dtype), len(shape)) for x in operands]
+    if enable_gqa and 0 != query.shape[-3] != min(key.shape[-3], value.shape[-3]):
+        operands = [_in_groups(x, math.lcm(key.shape[-3], value.shape[-3])) for x in operands]
+    q, k, v = operands[:3]
+    bias = None if attn_mask is None else operands[3]
+    return q, k, v, bias, (*shape[:-1], value.shape[-1]), fits_one_block(q, k, v)
+
+
+@_C.Replayed
+def _in_one_block(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, is_causal: bool, scale: float
+) -> Tensor:
+    return Block().weights(query, key, bias, is_causal, scale) @ value
+
+
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -84,27 +107,17 @@ def scaled_dot_product_attention(
     A bool mask is true where a query may see a key. With `is_causal`, query `i` sees no key after
     `i`. A query that sees none gives zeros. With `enable_gqa`, neighbouring heads share a key.
     """
-    shape = _scores_shape(query, key, value, enable_gqa)
+    q, k, v, bias, shape, is_small = _prepared(query, key, value, attn_mask, enable_gqa)
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"{_NAME}: dropout_p must be from 0 to 1, not {dropout_p}")
     scale = max(query.shape[-1], 1) ** -0.5 if scale is None else float(scale)
-    operands = [query, key, value, *([] if attn_mask is None else [_bias(query, attn_mask, shape)])]
-    dtype = result_type(*(working_dtype(x.dtype) for x in operands))
-    operands = [with_axes(as_dtype(x, dtype), len(shape)) for x in operands]
-    is_grouped = enable_gqa and 0 != query.shape[-3] != min(key.shape[-3], value.shape[-3])
-    if is_grouped:
-        operands = [_in_groups(x, math.lcm(key.shape[-3], value.shape[-3])) for x in operands]
-    q, k, v = operands[:3]
-    bias = None if attn_mask is None else operands[3]
     if dropout_p:
         # Each matrix of the batch draws its own, even if only the values differ.
         weights = Block().weights(q, k, bias, is_causal, scale)
         weights = ops.broadcast_to(weights, broadcast_shapes(weights.shape, (*v.shape[:-2], 1, 1)))
         result = _dropout.dropout(weights, dropout_p) @ v
-    elif fits_one_block(q, k, v):
-        result = Block().weights(q, k, bias, is_causal, scale) @ v
+    elif is_small:
+        result = _in_one_block(q, k, v, bias, is_causal, scale)
     else:
         result = BlockedAttention.apply(q, k, v, bias, is_causal, scale)
-    if is_grouped:
-        result = result.reshape((*shape[:-1], value.shape[-1]))
-    return as_dtype(result, query.dtype)
+    return as_dtype(result if result.shape == shape else result.reshape(shape), query.dtype)

@@ -8,7 +8,7 @@ import numpy as np
 import opforge_ops as ops
 from opforge.nn._constants import constant
 from opforge.nn.functional._operands import narrowed, widened
-from opforge_core import Tensor
+from opforge_core import _C, Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._dtypes import DType, is_half, kind_of, result_type, working_dtype
 from opforge_core._modes import no_grad
@@ -112,6 +112,33 @@ def _check_statistic(name: str, statistic: Tensor, input: Tensor, moves: bool) -
         )
 
 
+@_C.Replayed
+def _check_batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    eps: float,
+) -> tuple[DType, tuple[int, ...]]:
+    """Gives the dtype to compute in, and the axes of a channel."""
+    running = {"running_mean": running_mean, "running_var": running_var}
+    shape = (_channels("batch_norm", input),)
+    dtype = _common_dtype("batch_norm", input, shape, weight=weight, bias=bias, **running)
+    if not (eps > 0 if training else eps >= 0):
+        wanted = "positive during training" if training else "non-negative"
+        raise ValueError(f"batch_norm: eps must be {wanted}, but got {eps}")
+    if (running_mean is None) != (running_var is None):
+        raise ValueError("batch_norm: give both running_mean and running_var, or neither")
+    for name, statistic in running.items():
+        if statistic is not None:
+            _check_statistic(name, statistic, input, training)
+    if training and input.size:
+        _require_several("batch_norm", input.size // shape[0], input)
+    return working_dtype(dtype), (0, *range(2, input.ndim))
+
+
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -126,28 +153,16 @@ def batch_norm(
 
     In training it uses the batch's own instead, and moves the running ones toward them in place.
     """
-    running = {"running_mean": running_mean, "running_var": running_var}
-    shape = (_channels("batch_norm", input),)
-    dtype = _common_dtype("batch_norm", input, shape, weight=weight, bias=bias, **running)
-    dtype, axes = working_dtype(dtype), (0, *range(2, input.ndim))
-    if not (eps > 0 if training else eps >= 0):
-        wanted = "positive during training" if training else "non-negative"
-        raise ValueError(f"batch_norm: eps must be {wanted}, but got {eps}")
-    if (running_mean is None) != (running_var is None):
-        raise ValueError("batch_norm: give both running_mean and running_var, or neither")
-    for name, statistic in running.items():
-        if statistic is not None:
-            _check_statistic(name, statistic, input, training)
+    dtype, axes = _check_batch_norm(input, running_mean, running_var, weight, bias, training, eps)
     weight = constant(1, dtype, input.device) if weight is None else as_dtype(weight, dtype)
     bias = constant(0, dtype, input.device) if bias is None else bias
     if training and not input.size:  # it has no statistics
         result = builtin_op("_channel_map")(input, 0.0, weight, bias, axis=axes)
     elif training:
-        _require_several("batch_norm", math.prod(input.shape[axis] for axis in axes), input)
         result, *statistics = builtin_op("_channel_norm")(input, weight, bias, eps, axis=axes)
-        with no_grad():
-            for old, new in zip(running.values(), statistics, strict=True):
-                if old is not None:
+        if running_mean is not None:
+            with no_grad():
+                for old, new in zip((running_mean, running_var), statistics, strict=True):
                     builtin_op("_running_mean")(old, new, momentum, out=old)
     elif running_mean is None or running_var is None:
         raise ValueError("batch_norm: running_mean and running_var are needed unless training")
@@ -166,6 +181,14 @@ def group_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalises each sample's groups of channels, then scales and shifts each channel."""
+    result: Tensor = _group_norm(input, num_groups, weight, bias, eps)
+    return result
+
+
+@_C.Replayed
+def _group_norm(
+    input: Tensor, num_groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Tensor:
     channels = _channels("group_norm", input)
     dtype = _common_dtype("group_norm", input, (channels,), weight=weight, bias=bias)
     if num_groups < 1 or channels % num_groups:
