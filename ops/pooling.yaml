@@ -372,6 +372,11 @@ ops:
     dtypes: floats
     complex: true
     out: true
-    kernel: _pooled_means(x, (output_size,), False, 0)
+    kernel: |
+      shape, _, first = shapes.adapted(x.shape, output_size)
+      # A reduction is the quickest for a whole plane, unless that is small.
+      if shapes.count(shape[first:], None) == 1 and shapes.count(x.shape[first:], None) > 64:
+          return reshape(mean(merged_from(x, first), -1), shape)
+      return _pooled_means(x, (output_size,), False, 0)
     reference: opforge_testing.references.pooling.adaptive_avg_pool
     cases: *adaptive_cases

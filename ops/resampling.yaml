@@ -259,9 +259,10 @@ ops:
     kernel: |
       span, start = (length - 1, 0.0) if align_corners else (length, -0.5)
       offset = (x + 1) * (0.5 * span)
-      if reflects and not 0 <= offset <= span:
+      if prim.rarely(reflects and not abs(offset) < 2 * span):
           offset = abs(offset) % (2 * span)
-          offset = 2 * span - offset if offset > span else offset
+      if reflects and not 0 <= offset <= span:
+          offset = 2 * span - abs(offset) if abs(offset) > span else abs(offset)
       position = offset + start if span != 0 or x != x else 0
       0 if confines and position <= 0 else length - 1 if confines and position >= length - 1 else position
     backward: {x: auto, length: none}

@@ -1,54 +1,69 @@
 """The losses of logits, or of log-probabilities, against class indices or probabilities."""
 
 import opforge_ops as ops
-from opforge.nn._constants import constant
 from opforge_core import _C, Tensor
 from opforge_core._catalogue import builtin_op
-from opforge_core._dtypes import kind_of, working_dtype
+from opforge_core._dtypes import working_dtype
 from opforge_core._tensor.blocks import gather
 from opforge_core._tensor.rules import cast, copy_to_save
 
 
-def _holds_anywhere(mask: Tensor) -> bool:
-    """By a sum, which every device has."""
-    return mask.device != "meta" and bool(mask.sum().item())
+def _is_outside(target: Tensor, classes: int) -> Tensor:
+    return ops.logical_or(target < 0, target >= classes)
+
+
+def _is_positive(count: Tensor) -> bool:
+    return count.device != "meta" and bool(count.item())
 
 
 def _refuse_target(function: str, target: Tensor, is_wrong: Tensor, classes: int) -> None:
-    if _holds_anywhere(is_wrong):
+    if _is_positive(is_wrong.sum()):
         wrong = target.to_device("cpu")[is_wrong.to_device("cpu")][0].item()
         raise IndexError(f"{function}: the target {wrong} is not one of {classes} classes")
 
 
-def class_losses(
+@_C.Replayed
+def _count_outside(target: Tensor, classes: int) -> Tensor:
+    """By a sum, which every device has."""
+    return _is_outside(target, classes).sum()
+
+
+def counts_every_target(target: Tensor, classes: int, ignore_index: int) -> bool:
+    """Whether each is a class, and none can be ignored."""
+    return not (0 <= ignore_index < classes or _is_positive(_count_outside(target, classes)))
+
+
+def _is_recorded(input: Tensor) -> bool:
+    return input.requires_grad and _C.grad_mode.get()
+
+
+def plain_losses(entry: str, input: Tensor, target: Tensor) -> Tensor:
+    """Each target's loss, never of half precision. `entry` names the op that gives a row's."""
+    if _is_recorded(input):  # backward reads the targets, and the caller may reuse its own
+        target = cast(target, target.dtype)
+        input = copy_to_save(input) if input.dtype == "float16" else input
+    one = ops.ones((), working_dtype(input.dtype), input.device)  # which widens the loss
+    losses: Tensor = builtin_op(entry)(input, target, one, min(1, input.ndim - 1))
+    return losses
+
+
+def weighted_losses(
     function: str,
     entry: str,
     input: Tensor,
     target: Tensor,
     weight: Tensor | None,
     ignore_index: int,
-) -> tuple[Tensor, Tensor | None]:
-    """Each target's weighted loss, never of half precision; and its weight, unless all are 1.
-
-    `entry` names the op that gives a row's loss.
-    """
-    axis, dtype = min(1, input.ndim - 1), working_dtype(input.dtype)
-    if kind_of(dtype) != "f":
-        raise TypeError(f"{function}: the input must be real floats, not {input.dtype}")
-    classes, row_loss = input.shape[axis], builtin_op(entry)
-    target = cast(target, target.dtype)  # backward reads it, and the caller may reuse its own
-    is_outside = ops.logical_or(target < 0, target >= classes)
-    is_plain = weight is None and not 0 <= ignore_index < classes
-    is_plain = is_plain and not _holds_anywhere(is_outside)
-    if input.requires_grad and _C.grad_mode.get() and (not is_plain or input.dtype == "float16"):
+) -> tuple[Tensor, Tensor]:
+    """The same with weights, or with targets to ignore; and each target's weight."""
+    classes = input.shape[axis := min(1, input.ndim - 1)]
+    target = cast(target, target.dtype)
+    if _is_recorded(input):
         input = copy_to_save(input)  # after such a call, the logits may be written to
-    # The shares' dtype widens a loss of half precision.
-    if is_plain:
-        return row_loss(input, target, constant(1, dtype, input.device), axis), None
     counts = target != ignore_index
-    _refuse_target(function, target, ops.logical_and(counts, is_outside), classes)
-    shares = counts.astype(dtype)
-    losses = row_loss(input, target, shares, axis)
+    _refuse_target(function, target, ops.logical_and(counts, _is_outside(target, classes)), classes)
+    shares = counts.astype(working_dtype(input.dtype))
+    losses = builtin_op(entry)(input, target, shares, axis)
     if weight is None:
         return losses, shares
     weights = ops.where(counts, gather(0, weight, target.astype("int64")), 0)

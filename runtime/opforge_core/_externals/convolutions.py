@@ -30,6 +30,7 @@ _CHUNK_BYTES = 2 << 20  # of the images that are padded at a time
 _LANES = 16  # of float32, in the widest vector
 _FEW = 8192  # elements, which NumPy copies before a contraction is set up
 _FEW_CHANNELS = 4
+_SMALL = 1024  # elements
 _MOST_PHASES = 16  # each is a contraction to set up, so beyond these a scatter is quicker
 _ALL = slice(None)
 
@@ -85,7 +86,8 @@ def _contract(
 
 def _copy(target: Array, source: Array) -> None:
     """Of arrays with the axes (image, group, channel, *spatial)."""
-    if target.strides[-1] == source.strides[-1] or target.size < _FEW:
+    is_thin = max(target.shape[1:3]) <= _FEW_CHANNELS
+    if is_thin or target.strides[-1] == source.strides[-1] or target.size < _FEW:
         target[...] = source
         return
     # Adding the source to an outer product of zeros transposes it several times as fast as NumPy.
@@ -138,8 +140,9 @@ def _in_any_dtype(function: Callable[..., Array]) -> Callable[..., Array]:
 
     @wraps(function)
     def extended(a: Array, b: Array, bias: Array | None = None, **settings: Any) -> Array:
-        if bias is None and a.dtype.char in "fd" and a.flags.aligned and b.flags.aligned:
-            return function(a, b, None, **settings)
+        is_aligned = a.flags.aligned and b.flags.aligned and (bias is None or bias.flags.aligned)
+        if is_aligned and a.dtype.char in "fd":
+            return function(a, b, bias, **settings)
 
         def on(*arrays: Array | None) -> Array:
             return function(*map(usable, arrays), **settings)
@@ -161,16 +164,50 @@ def _only_bias(result: Array, bias: Array | None, rank: int) -> Array:
     return result
 
 
+class _Small(NamedTuple):
+    """A call of one contraction, whose views are worked out once. It takes longer to make them."""
+
+    room: Dims  # the shape of the whole input, padded
+    windows: Dims
+    strides: dict[int, Dims]  # of the windows on the room, for each item size
+    filters: Dims
+    result: Dims
+
+    def padded(self, x: Array, frame: _Frame) -> Array:
+        room = np.zeros(self.room, x.dtype)
+        room[frame.inside] = x[frame.kept]
+        return room
+
+    def windows_on(self, room: Array) -> Array:
+        return np.ndarray(self.windows, room.dtype, room, 0, self.strides[room.itemsize])
+
+
+def _small(x: Dims, weight: Dims, y: Dims, frame: _Frame, groups: int) -> _Small | None:
+    rank = len(weight) - 2
+    room = x[:-rank] + frame.lengths
+    if not all(0 < math.prod(shape) <= _SMALL for shape in (x, room, weight, y)):
+        return None
+    windows = _windows(_grouped(np.empty(room, np.int8), rank, groups), frame)
+    strides = {size: tuple(size * step for step in windows.strides) for size in (4, 8)}
+    filters, result = _as_weight(np.empty(weight), groups), _grouped(np.empty(y), rank, groups)
+    return _Small(room, windows.shape, strides, filters.shape, _as_result(result).shape)
+
+
 @lru_cache(1024)
 def _plan(x: Dims, weight: Dims, stride: Dims, padding: Any, dilation: Dims, groups: int) -> Any:
     shape, rank = convolved(x, weight, None, stride, padding, dilation, groups), len(weight) - 2
-    return shape, _frame(x[-rank:], shape[-rank:], geometry(weight, stride, padding, dilation))
+    frame = _frame(x[-rank:], shape[-rank:], geometry(weight, stride, padding, dilation))
+    return shape, frame, _small(x, weight, shape, frame, groups)
 
 
 @_in_any_dtype
 def convolution(x: Array, weight: Array, bias: Array | None, groups: int, **along: Any) -> Array:
-    shape, frame = _plan(x.shape, weight.shape, groups=groups, **along)
+    shape, frame, small = _plan(x.shape, weight.shape, groups=groups, **along)
     result, rank = np.empty(shape, x.dtype), weight.ndim - 2
+    if small:
+        windows = small.windows_on(small.padded(x, frame))
+        _contract(windows, weight.reshape(small.filters), result.reshape(small.result), bias)
+        return result
     if not (x.size and weight.size):
         return _only_bias(result, bias, rank)
     out, filters = _as_result(_grouped(result, rank, groups)), _as_weight(weight, groups)
@@ -183,9 +220,13 @@ def convolution(x: Array, weight: Array, bias: Array | None, groups: int, **alon
 def weight_gradient(x: Array, y: Array, _: None, shape: Dims, groups: int, **along: Any) -> Array:
     if not (x.size and y.size):
         return np.zeros(shape, x.dtype)
-    frame, rank = _plan(x.shape, shape, groups=groups, **along)[1], len(shape) - 2
-    result, factor = np.empty(shape, x.dtype), _as_result(_grouped(y, rank, groups))
-    out = _as_weight(result, groups)
+    frame, small = _plan(x.shape, shape, groups=groups, **along)[1:]
+    result, rank = np.empty(shape, x.dtype), len(shape) - 2
+    if small:
+        windows = small.windows_on(small.padded(x, frame))
+        _contract(windows, y.reshape(small.result), result.reshape(small.filters))
+        return result
+    factor, out = _as_result(_grouped(y, rank, groups)), _as_weight(result, groups)
     for images, padded in _padded(_grouped(x, rank, groups), frame, out.shape[2]):
         windows, own = _windows(padded, frame), factor[images]
         if not _is_summed_in_lanes(windows, own):
@@ -201,7 +242,9 @@ def weight_gradient(x: Array, y: Array, _: None, shape: Dims, groups: int, **alo
 def _is_summed_in_lanes(windows: Array, y: Array) -> bool:
     """Too few channels fill no vector. So each place along a row gets a sum of its own first."""
     width = y.shape[-1]
-    has_runs = windows.strides[-1] == y.itemsize and 2 * _LANES <= width <= y[:, 0, 0].size // _LANES
+    has_runs = (
+        windows.strides[-1] == y.itemsize and 2 * _LANES <= width <= y[:, 0, 0].size // _LANES
+    )
     return has_runs and y.shape[2] <= _FEW_CHANNELS
 
 
@@ -286,6 +329,8 @@ def _plan_back(x: Dims, weight: Dims, output_padding: Dims, groups: int, **setti
     along, rank = geometry(weight, **settings), len(weight) - 2
     positions, lengths = x[-rank:], shape[-rank:]
     frame = _frame(lengths, positions, along)
+    if small := _small(shape, weight, x, frame, groups):
+        return shape, frame, small
     # A scatter adds each sum over the input channels to memory, which enough channels repay: fewer
     # where gathering would store with a stride, or have too few output channels to fill a vector.
     enough = 512 if max(along.stride) == 1 else 32
@@ -304,6 +349,12 @@ def transposed_convolution(
 ) -> Array:
     shape, frame, plan = _plan_back(x.shape, weight.shape, groups=groups, **along)
     result, rank = np.empty(shape, x.dtype), weight.ndim - 2
+    if isinstance(plan, _Small):
+        room = plan.padded(_only_bias(result, bias, rank), frame)
+        filters = weight.reshape(plan.filters)
+        _contract(x.reshape(plan.result), filters, plan.windows_on(room), adds=True)
+        result[frame.kept] = room[frame.inside]
+        return result
     if not (x.size and result.size):
         return _only_bias(result, bias, rank)
     x, out = _grouped(x, rank, groups), _grouped(result, rank, groups)

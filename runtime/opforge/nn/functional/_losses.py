@@ -3,9 +3,9 @@
 import warnings
 
 import opforge_ops as ops
-from opforge.nn._class_losses import class_losses, soft_losses
+from opforge.nn._class_losses import counts_every_target, plain_losses, soft_losses, weighted_losses
 from opforge.nn.functional._operands import beside, narrowed, widened
-from opforge_core import Tensor
+from opforge_core import _C, Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._dtypes import kind_of
 
@@ -191,9 +191,49 @@ def binary_cross_entropy_with_logits(
     return _finished(loss, input, target, weight, pos_weight)
 
 
-def _check_class_weights(function: str, weight: Tensor | None, classes: int) -> None:
+def _check_classes(function: str, input: Tensor, weight: Tensor | None, has_indices: bool) -> int:
+    """Gives their number."""
+    classes = input.shape[min(1, input.ndim - 1)]
     if weight is not None and weight.shape != (classes,):
         raise ValueError(f"{function}: weight has shape {weight.shape}, for {classes} classes")
+    if has_indices and kind_of(input.dtype) != "f":
+        raise TypeError(f"{function}: the input must be real floats, not {input.dtype}")
+    return classes
+
+
+@_C.Replayed
+def _plain_loss(entry: str, input: Tensor, target: Tensor, reduction: str) -> Tensor:
+    return narrowed(_reduced(plain_losses(entry, input, target), reduction), input)
+
+
+@_C.Replayed
+def _nll_targets(input: Tensor, target: object, weight: Tensor | None) -> tuple[Tensor, int]:
+    """And the number of classes."""
+    labels, axis = beside(input, "nll_loss", "target", target), min(1, input.ndim - 1)
+    labels = labels.reshape(()) if input.ndim == 1 and labels.shape == (1,) else labels
+    expected = input.shape[:axis] + input.shape[axis + 1 :]
+    if not input.ndim or labels.shape != expected or labels.dtype.kind not in "iu":
+        raise ValueError(
+            f"nll_loss: an input of shape {input.shape} needs integer classes without the class "
+            f"axis; got {labels.dtype} of shape {labels.shape}"
+        )
+    return labels, _check_classes("nll_loss", input, weight, True)
+
+
+@_C.Replayed
+def _entropy_targets(
+    input: Tensor, target: object, weight: Tensor | None
+) -> tuple[Tensor, int, bool]:
+    """And the number of classes, and whether the targets are their indices."""
+    given, axis = beside(input, "cross_entropy", "target", target), min(1, input.ndim - 1)
+    has_indices = given.dtype.kind in "iu"
+    expected = input.shape[:axis] + input.shape[axis + has_indices :]
+    if not input.ndim or given.shape != expected or given.dtype.kind in "bc":
+        raise ValueError(
+            f"cross_entropy: logits of shape {input.shape} need integer classes without the class "
+            f"axis, or probabilities with it; got {given.dtype} of shape {given.shape}"
+        )
+    return given, _check_classes("cross_entropy", input, weight, has_indices), has_indices
 
 
 def nll_loss(
@@ -209,18 +249,15 @@ def nll_loss(
 
     `weight` has a factor for each class. The mean divides by the sum of the targets' factors.
     """
-    target, axis = beside(input, "nll_loss", "target", target), min(1, input.ndim - 1)
-    target = target.reshape(()) if input.ndim == 1 and target.shape == (1,) else target
-    expected = input.shape[:axis] + input.shape[axis + 1 :]
-    if not input.ndim or target.shape != expected or target.dtype.kind not in "iu":
-        raise ValueError(
-            f"nll_loss: an input of shape {input.shape} needs integer classes without the class "
-            f"axis; got {target.dtype} of shape {target.shape}"
-        )
-    _check_class_weights("nll_loss", weight, input.shape[axis])
+    target, classes = _nll_targets(input, target, weight)
     reduction = chosen_reduction("nll_loss", size_average, reduce, reduction)
+    if weight is None and counts_every_target(target, classes, ignore_index):
+        loss: Tensor = _plain_loss("_picked_loss", input, target, reduction)
+        return loss
     factors = None if weight is None else widened(weight)
-    losses, weights = class_losses("nll_loss", "_picked_loss", input, target, factors, ignore_index)
+    losses, weights = weighted_losses(
+        "nll_loss", "_picked_loss", input, target, factors, ignore_index
+    )
     return _finished(_reduced(losses, reduction, weights), input, weight)
 
 
@@ -239,28 +276,25 @@ def cross_entropy(
     `target` holds class indices, or has the input's shape and holds probabilities. `weight` has a
     factor for each class.
     """
-    target, axis = beside(input, "cross_entropy", "target", target), min(1, input.ndim - 1)
-    has_indices = target.dtype.kind in "iu"
-    expected = input.shape[:axis] + input.shape[axis + has_indices :]
-    if not input.ndim or target.shape != expected or target.dtype.kind in "bc":
-        raise ValueError(
-            f"cross_entropy: logits of shape {input.shape} need integer classes without the class "
-            f"axis, or probabilities with it; got {target.dtype} of shape {target.shape}"
-        )
-    classes = input.shape[axis]
-    _check_class_weights("cross_entropy", weight, classes)
+    target, classes, has_indices = _entropy_targets(input, target, weight)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing {label_smoothing} is not from 0 to 1")
     reduction = chosen_reduction("cross_entropy", size_average, reduce, reduction)
+    is_plain = has_indices and weight is None and counts_every_target(target, classes, ignore_index)
+    if is_plain and not label_smoothing:
+        loss: Tensor = _plain_loss("_row_loss", input, target, reduction)
+        return loss
     given = [x for x in (input, target, weight) if x is not None and kind_of(x.dtype) == "f"]
     weight = None if weight is None else widened(weight)  # or it couldn't hold its sums
     if not has_indices:
         losses = soft_losses(input, target, weight, None, label_smoothing)
         return narrowed(_reduced(losses, reduction), *given)
 
-    losses, weights = class_losses(
-        "cross_entropy", "_row_loss", input, target, weight, ignore_index
-    )
+    if is_plain:
+        losses, weights = plain_losses("_row_loss", input, target), None
+    else:
+        settings = weight, ignore_index
+        losses, weights = weighted_losses("cross_entropy", "_row_loss", input, target, *settings)
     if label_smoothing:
         spread = soft_losses(input, None, weight, target != ignore_index, label_smoothing)
         losses = (1 - label_smoothing) * losses + spread

@@ -17,6 +17,7 @@ from opforge_core._tensor.rules import as_dtype
 __all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]
 
 _LONG_CHANNEL = 128  # elements
+_FEW_CHANNELS = 64  # in the whole batch
 
 
 def _on_rows(
@@ -195,12 +196,13 @@ def _group_norm(
         raise ValueError(f"group_norm: {channels} channels don't make {num_groups} equal groups")
     _require_several("group_norm", input.size // num_groups, input)
     groups, places = (num_groups, channels // num_groups), math.prod(input.shape[2:])
-    if places < _LONG_CHANNEL:  # a sum for each would cost more than a weight for each place
+    # Many short channels: a sum for each would cost more than a weight for each place.
+    if places < _LONG_CHANNEL and input.shape[0] * channels > _FEW_CHANNELS:
         op, core = "_row_norm", [num_groups, groups[1] * places]
         affine = [
             None
             if each is None
-            else ops.broadcast_to(widened(each)[:, None], (channels, places)).reshape(core)
+            else ops.broadcast_to(widened(each).reshape((-1, 1)), (channels, places)).reshape(core)
             for each in (weight, bias)
         ]
     else:

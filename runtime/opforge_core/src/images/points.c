@@ -4,7 +4,7 @@
 enum {
     MOST_RANK = 3,
     MOST_CORNERS = 1 << MOST_RANK,
-    CHUNK = 192, /* points, whose corners all the channels share from the first cache */
+    CHUNK = 512, /* points, whose weights all the channels share */
 };
 
 typedef struct {
@@ -13,6 +13,8 @@ typedef struct {
     const npy_intp *lengths;
     int rank, orders[MOST_RANK];            /* of the derivative along x, y and z */
     npy_intp planes, places, inner, points; /* for each image of the batch */
+    npy_intp corners[MOST_CORNERS];         /* their offsets from the first */
+    double last[MOST_RANK];                 /* the last pixel's x, y and z */
     npy_intp chunks, chunks_per_item;
     bool is_adjoint;
 } Sampling;
@@ -35,6 +37,13 @@ static void run(Sampling *job, const Image *given, PyArrayObject *made)
     job->planes = given->outer / batch;
     job->places = PyArray_MultiplyList(job->lengths, job->rank);
     job->points = PyArray_MultiplyList(PyArray_DIMS(values) + 2, job->rank);
+    *job->corners = 0;
+    npy_intp pitch = job->inner;
+    for (int k = 0; k < job->rank; pitch *= job->lengths[job->rank - ++k]) {
+        job->last[k] = (double)(job->lengths[job->rank - 1 - k] - 1);
+        for (int i = 0; i < 1 << k; i++)
+            job->corners[(1 << k) + i] = job->corners[i] + pitch;
+    }
     job->chunks = (job->points + CHUNK - 1) / CHUNK;
     job->chunks_per_item = job->is_adjoint ? job->chunks : 1; /* any two points may add to one pixel */
     if (job->is_adjoint)
@@ -71,6 +80,8 @@ PyObject *py_sample_points(PyObject *Py_UNUSED(module), PyObject *args)
                                               "axes, and positions for each");
     job.rank = PyArray_NDIM(x) - 2;
     job.is_adjoint = lengths.rank;
+    if (!PyArray_MultiplyList(job.is_adjoint ? lengths.of : PyArray_DIMS(x) + 2, job.rank))
+        return PyErr_Format(PyExc_ValueError, "an image needs at least one pixel");
     if (image_of(x, job.rank, &image) < 0)
         return NULL;
     if ((positions = (PyArrayObject *)PyArray_FROM_OTF((PyObject *)given, type, NPY_ARRAY_IN_ARRAY)) &&

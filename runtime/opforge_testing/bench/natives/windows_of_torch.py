@@ -48,7 +48,11 @@ def _unfold(x: Any, kernel_size: Any, *settings: Any) -> Any:
 
 def _fold(x: Any, output_size: Any, kernel_size: Any, *settings: Any) -> Any:
     rank = np.size(kernel_size)
-    image = F.fold(x, (1, *per_axis("output_size", output_size, rank))[-2:], *_in_a_plane(kernel_size, *settings))
+    image = F.fold(
+        x,
+        (1, *per_axis("output_size", output_size, rank))[-2:],
+        *_in_a_plane(kernel_size, *settings),
+    )
     return image if rank == 2 else image.squeeze(-2)
 
 
