@@ -27,7 +27,8 @@ helpers:
         return shapes.adapted(shape, windows[0])
     return shapes.pooled(shape, windows[0], windows[1], windows[2], windows[3], windows[4])
   pooled_peaks(x, windows): |
-    values, indices = _pooled_peaks(x if shapes.is_floating(x.dtype) else astype(x, "int64", False), windows)
+    compared = x if shapes.is_floating(x.dtype) else astype(x, "int64", False)
+    values, indices = _pooled_peaks(compared, pooling_plan(x.shape, windows)[0], windows)
     astype(values, x.dtype, False), indices
   merged_from(x, first): reshape(x, x.shape[:first] + (shapes.count(x.shape[first:], None),))
   peaks_in_windows(planes, lowest, settings): |
@@ -218,22 +219,22 @@ ops:
     domain: *grid_domain
 
   _pooled_peaks:
-    doc: The largest element of each window, and its flat index among the pooled axes.
+    doc: The largest element of each window, and its flat index among the pooled axes. Both have the shape.
     kind: external
     args: [x]
-    params: {windows: value}
+    params: {shape: shape, windows: value}
     results: [values, indices: int64]
     dtypes: *compared
     function: opforge_core._externals.windows.pooled_peaks
-    shape: pooling_plan(x.shape, windows)[0], pooling_plan(x.shape, windows)[0]
+    shape: shape, shape
     portable: peaks_in_rounds(x, pooling_plan(x.shape, windows))
     backward:
       x: _unpooled(grad.values, result.indices, x.shape, pooling_plan(x.shape, windows)[2])
     reference: opforge_testing.references.pooling.pooled_peaks
     ulp: 0
     cases:
-      - {x: [2, 11], windows: [[2], null, [0], [1], false]}
-      - {x: [5, 3], windows: [[3, 4]]}
+      - {x: [2, 11], shape: [2, 5], windows: [[2], null, [0], [1], false]}
+      - {x: [5, 3], shape: [3, 4], windows: [[3, 4]]}
 
   _unpooled:
     doc: Zeros of the shape, with each element of x added at its flat index among the axes from first on.
@@ -251,21 +252,21 @@ ops:
       - {x: [2, 3], indices: [2, 3], shape: [2, 5], first: 1}
 
   _pooled_means:
-    doc: The sum of each window, over its count or a divisor other than 0.
+    doc: The sum of each window, over its count or a divisor other than 0. The result has the shape.
     kind: external
     args: [x]
-    params: {windows: value, counts_padding: bool, divisor: int}
+    params: {shape: shape, windows: value, counts_padding: bool, divisor: int}
     dtypes: [float32, float64]
     complex: true
     function: opforge_core._externals.windows.pooled_means
-    shape: pooling_plan(x.shape, windows)[0]
+    shape: shape
     portable: means_in_rounds(x, pooling_plan(x.shape, windows), counts_padding, divisor)
     backward:
       x: _spread_means(grad, x.shape, windows, counts_padding, divisor)
     reference: opforge_testing.references.pooling.pooled_means
     cases:
-      - {x: [2, 11], windows: [[3], [2], [1], [1], false], counts_padding: true, divisor: 0}
-      - {x: [5, 3], windows: [[3, 4]], counts_padding: false, divisor: 3}
+      - {x: [2, 11], shape: [2, 6], windows: [[3], [2], [1], [1], false], counts_padding: true, divisor: 0}
+      - {x: [5, 3], shape: [3, 4], windows: [[3, 4]], counts_padding: false, divisor: 3}
 
   _spread_means:
     doc: The adjoint of _pooled_means, for an argument of this shape.
@@ -277,7 +278,7 @@ ops:
     function: opforge_core._externals.windows.spread_means
     shape: shape
     backward:
-      x: _pooled_means(grad, windows, counts_padding, divisor)
+      x: _pooled_means(grad, x.shape, windows, counts_padding, divisor)
     reference: opforge_testing.references.pooling.spread_means
     cases:
       - {x: [2, 6], shape: [2, 11], windows: [[3], [2], [1], [1], false], counts_padding: true, divisor: 0}
@@ -353,7 +354,8 @@ ops:
     out: true
     kernel: |
       windows = kernel_size, stride, padding, 1, ceil_mode
-      _pooled_means(x, windows, count_include_pad, 0 if divisor_override is None else divisor_override)
+      divisor = 0 if divisor_override is None else divisor_override
+      _pooled_means(x, pooling_plan(x.shape, windows)[0], windows, count_include_pad, divisor)
     reference: opforge_testing.references.pooling.avg_pool
     cases:
       - {x: [2, 7], kernel_size: 2}
@@ -377,6 +379,6 @@ ops:
       # A reduction is the quickest for a whole plane, unless that is small.
       if shapes.count(shape[first:], None) == 1 and shapes.count(x.shape[first:], None) > 64:
           return reshape(mean(merged_from(x, first), -1), shape)
-      return _pooled_means(x, (output_size,), False, 0)
+      return _pooled_means(x, shape, (output_size,), False, 0)
     reference: opforge_testing.references.pooling.adaptive_avg_pool
     cases: *adaptive_cases

@@ -154,12 +154,13 @@ ops:
       It runs only on the host, as do the next three. On a plug-in, _pick and _blend do their work.
     kind: external
     args: [x, index: int, weight: optional]
-    params: {axis: int = 2}
+    params: {axis: int}
+    order: [x, index, axis, weight]
     dtypes: [float32, float64]
     function: opforge_core._externals.windows.resampled
     shape: shapes.with_length(x.shape, axis, index.shape[1])
     backward:
-      x: _resampled_back(grad, index, weight, axis, x.shape[axis])
+      x: _resampled_back(grad, index, axis, x.shape[axis], weight)
       weight: none
     reference: opforge_testing.references.resampling.resampled
     domain: {index: [0, 3]}
@@ -172,12 +173,13 @@ ops:
     doc: The adjoint of _resampled, for an axis of this length.
     kind: external
     args: [x, index: int, weight: optional]
-    params: {axis: int = 2, length: int = 1}
+    params: {axis: int, length: int}
+    order: [x, index, axis, length, weight]
     dtypes: [float32, float64]
     function: opforge_core._externals.windows.resampled_back
     shape: shapes.with_length(x.shape, axis, length)
     backward:
-      x: _resampled(grad, index, weight, axis)
+      x: _resampled(grad, index, axis, weight)
       weight: none
     reference: opforge_testing.references.resampling.resampled_back
     domain: {index: [0, 3]}
@@ -191,7 +193,7 @@ ops:
       or a derivative of that, of these orders.
     kind: external
     args: [x, positions]
-    params: {dx: int = 0, dy: int = 0, dz: int = 0}
+    params: {dx: int, dy: int, dz: int}
     dtypes: [float32, float64]
     function: opforge_core._externals.windows.sampled
     shape: x.shape[:2] + positions.shape[1:-1]
@@ -201,14 +203,14 @@ ops:
     reference: opforge_testing.references.resampling.sampled
     domain: &near_pixels {positions: [-1.5, 2.5]}
     cases:
-      - {x: [2, 2, 2, 3], positions: [2, 1, 3, 2]}
-      - {x: [1, 1, 2, 2, 2], positions: [1, 2, 1, 2, 3], dy: 1}
+      - {x: [2, 2, 2, 3], positions: [2, 1, 3, 2], dx: 0, dy: 0, dz: 0}
+      - {x: [1, 1, 2, 2, 2], positions: [1, 2, 1, 2, 3], dx: 0, dy: 1, dz: 0}
 
   _splatted:
     doc: The adjoint of _sampled, for images of these lengths.
     kind: external
     args: [x, positions]
-    params: {lengths: ints, dx: int = 0, dy: int = 0, dz: int = 0}
+    params: {lengths: ints, dx: int, dy: int, dz: int}
     dtypes: [float32, float64]
     function: opforge_core._externals.windows.splatted
     shape: x.shape[:2] + lengths
@@ -218,8 +220,8 @@ ops:
     reference: opforge_testing.references.resampling.splatted
     domain: *near_pixels
     cases:
-      - {x: [2, 2, 1, 3], positions: [2, 1, 3, 2], lengths: [2, 3]}
-      - {x: [1, 1, 2, 1, 2], positions: [1, 2, 1, 2, 3], lengths: [2, 2, 2], dy: 1}
+      - {x: [2, 2, 1, 3], positions: [2, 1, 3, 2], dx: 0, dy: 0, dz: 0, lengths: [2, 3]}
+      - {x: [1, 1, 2, 1, 2], positions: [1, 2, 1, 2, 3], lengths: [2, 2, 2], dx: 0, dy: 1, dz: 0}
 
   _pick:
     doc: The elements at the indices, and 0 for each negative one.

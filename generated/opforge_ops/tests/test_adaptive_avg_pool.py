@@ -22,8 +22,23 @@ OP = Op(
     programs={
         "kernel": program(
             ("x", "output_size"),
-            {"t": ("_pooled_means", "x", ("python", ",", "output_size"), False, 0)},
-            ("t",),
+            {
+                "t": ("query", "shape", "x"),
+                "t_2": ("shapes", "unpacked", ("shapes", "adapted", "t", "output_size"), 3),
+                "shape": ("python", "[]", "t_2", 0),
+                "first": ("python", "[]", "t_2", 2),
+                "t_3": ("python", ":", "first", None, None),
+                "t_4": ("shapes", "count", ("python", "[]", "shape", "t_3"), None),
+                "t_5": ("shapes", "count", ("python", "[]", "t", "t_3"), None),
+                "t_6": ("python", ">", "t_5", 64),
+                "t_7": ("python", "[]", "t", ("python", ":", None, "first", None)),
+                "t_8": ("python", "+", "t_7", ("python", ",", "t_5")),
+                "t_9": ("mean", ("reshape", "x", "t_8", None), -1, False),
+                "t_10": ("_pooled_means", "x", ("python", ",", "output_size"), False, 0),
+                "t_11": ("python", "and", ("python", "==", "t_4", 1), "t_6"),
+                "t_12": ("if", "t_11", ("reshape", "t_9", "shape", None), "t_10"),
+            },
+            ("t_12",),
         ),
     },
 )

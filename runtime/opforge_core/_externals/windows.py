@@ -13,7 +13,7 @@ from opforge_core._shapes.axes import Dims
 from opforge_core._shapes.pooling import axes_for_routines
 
 
-def pooled_peaks(x: Array, windows: Any) -> tuple[Array, Array]:
+def pooled_peaks(x: Array, shape: Dims, windows: Any) -> tuple[Array, Array]:
     return _C.window_peaks(x, axes_for_routines(x.shape, windows, False))
 
 
@@ -21,7 +21,7 @@ def unpooled(x: Array, indices: Array, shape: Dims, first: int) -> Array:
     return _C.unpool(x, indices, shape[first:])
 
 
-def pooled_means(x: Array, windows: Any, counts_padding: bool, divisor: int) -> Array:
+def pooled_means(x: Array, shape: Dims, windows: Any, counts_padding: bool, divisor: int) -> Array:
     axes = axes_for_routines(x.shape, windows, counts_padding)
     if x.dtype.kind == "c":
         return _by_parts(_C.window_means, x, axes, divisor)
@@ -77,7 +77,7 @@ def _unpooled_on_tensors(x: Tensor, indices: Tensor, shape: Dims, first: int) ->
 def _spread_means_on_tensors(x: Tensor, shape: Dims, **settings: Any) -> Tensor:
     means = builtin_op("_pooled_means")._definition.facts.portable
     assert means
-    return _adjoint(lambda y: means(y, *settings.values()), shape, x)
+    return _adjoint(lambda y: means(y, x.shape, *settings.values()), shape, x)
 
 
 ON_TENSORS: dict[Callable[..., Any], Callable[..., Tensor]] = {

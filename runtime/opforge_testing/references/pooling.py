@@ -149,7 +149,7 @@ def _either(shape: Dims, windows: Any) -> Windows:
     return (even_windows if windows[1:] else adaptive_windows)(shape, *windows)
 
 
-def pooled_peaks(x: Array, windows: Any) -> tuple[Array, Array]:
+def pooled_peaks(x: Array, shape: Dims, windows: Any) -> tuple[Array, Array]:
     return _peaks(x, _either(x.shape, windows))
 
 
@@ -162,7 +162,7 @@ def unpooled(x: Array, indices: Array, shape: Dims, first: int) -> Array:
 
 
 @takes_balls
-def pooled_means(x: Array, windows: Any, counts_padding: bool, divisor: int) -> Array:
+def pooled_means(x: Array, shape: Dims, windows: Any, counts_padding: bool, divisor: int) -> Array:
     padding = windows[2] if counts_padding else 0
     return _means(x, _either(x.shape, windows), padding, divisor)
 
@@ -170,7 +170,7 @@ def pooled_means(x: Array, windows: Any, counts_padding: bool, divisor: int) -> 
 @takes_balls
 def spread_means(x: Array, shape: Dims, windows: Any, counts_padding: bool, divisor: int) -> Array:
     units = np.eye(math.prod(shape), dtype=int).astype(object).reshape(-1, *shape) * Fraction(1)
-    columns = pooled_means(units, windows, counts_padding, divisor)
+    columns = pooled_means(units, x.shape, windows, counts_padding, divisor)
     terms = (zip(x.flat, column.flat, strict=True) for column in columns)
     return objects([sum(v * w.numerator / w.denominator for v, w in t if w) for t in terms], shape)
 

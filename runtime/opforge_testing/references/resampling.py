@@ -70,7 +70,7 @@ def affine_grid(theta: Array, size: tuple[int, ...], align_corners: bool) -> Arr
 
 @takes_balls
 def resampled(x: Array, index: Array, weight: Array | None, axis: int) -> Any:
-    terms = np.moveaxis(x, axis, -1)[..., index] * (1 if weight is None else weight)
+    terms = np.moveaxis(x, axis, -1)[..., index.astype(int)] * (1 if weight is None else weight)
     return np.moveaxis(terms.sum(-2), -1, axis)
 
 
@@ -79,7 +79,8 @@ def resampled_back(x: Array, index: Array, weight: Array | None, axis: int, leng
     rows = np.moveaxis(x, axis, 0)
     result = np.zeros((length, *rows.shape[1:]), object)
     for tap, sample in np.ndindex(*index.shape):
-        result[index[tap, sample]] += rows[sample] * (1 if weight is None else weight[tap, sample])
+        factor = 1 if weight is None else weight[tap, sample]
+        result[int(index[tap, sample])] += rows[sample] * factor
     return np.moveaxis(result, 0, axis)
 
 

@@ -13,8 +13,9 @@ from opforge.nn.functional._operands import narrowed, widened
 from opforge_core import _C, Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._devices.creation import asarray
-from opforge_core._dtypes import kind_of, limits_of, working_dtype
+from opforge_core._dtypes import kind_of, limits_of, result_type, working_dtype
 from opforge_core._shapes.windows import per_axis
+from opforge_core._tensor.rules import as_dtype
 
 __all__ = ["affine_grid", "grid_sample", "interpolate"]
 
@@ -81,7 +82,7 @@ def _has_routines(x: Tensor) -> bool:
 
 def _blended_along(x: Tensor, axis: int, index: Tensor, weight: Tensor) -> Tensor:
     if _has_routines(x):
-        found: Tensor = builtin_op("_resampled")(x, index, weight, axis)
+        found: Tensor = builtin_op("_resampled")(x, index, axis, weight)
         return found
     pairs = ((index[i : i + 2], weight[i : i + 2]) for i in range(0, len(index), 2))
     return ops.moveaxis(_blended(ops.moveaxis(x, axis, -1), pairs), -1, axis)
@@ -100,7 +101,7 @@ def _nearest(input: Tensor, axes: list[Resizing], is_exact: bool) -> Tensor:
     settings = is_exact, is_double, is_small, input.device
     if _has_routines(input):
         for place, axis in _in_quickest_order(axes):
-            input = builtin_op("_resampled")(input, _taps.nearest(axis, *settings), None, place)
+            input = builtin_op("_resampled")(input, _taps.nearest(axis, *settings), place)
         return input
     index, *others = (_taps.nearest(axis, *settings)[0] for axis in axes)
     for axis, inner in zip(axes[1:], others, strict=True):
@@ -222,9 +223,11 @@ def _grid_sample(input: Tensor, grid: Tensor, mode: str, padding_mode: str, alig
     settings = aligns, padding_mode == "reflection", padding_mode != "zeros"
     if mode == "bilinear" and _has_routines(image := widened(input)):
         positions = builtin_op("_pixel_position")(grid, lengths, *settings)
-        return narrowed(builtin_op("_sampled")(image, positions), input, grid)
+        return narrowed(builtin_op("_sampled")(image, positions, 0, 0, 0), input, grid)
     points = grid.reshape((grid.shape[0], 1, math.prod(shape), rank)).mT
     positions = builtin_op("_pixel_position")(points, lengths[:, None], *settings)
+    if mode == "bilinear":  # the weights get the image's precision too
+        positions = as_dtype(positions, result_type(dtype, limits_of(image.dtype).dtype))
     axes = list(zip(ops.unstack(positions, 2)[::-1], input.shape[2:], strict=True))
     if mode == "nearest":
         index = 0
