@@ -26,9 +26,9 @@ helpers:
     if windows[1:] == ():
         return shapes.adapted(shape, windows[0])
     return shapes.pooled(shape, windows[0], windows[1], windows[2], windows[3], windows[4])
-  pooled_peaks(x, windows): |
+  pooled_peaks(x, plan, windows): |
     compared = x if shapes.is_floating(x.dtype) else astype(x, "int64", False)
-    values, indices = _pooled_peaks(compared, pooling_plan(x.shape, windows)[0], windows)
+    values, indices = _pooled_peaks(compared, plan[0], windows)
     astype(values, x.dtype, False), indices
   merged_from(x, first): reshape(x, x.shape[:first] + (shapes.count(x.shape[first:], None),))
   peaks_in_windows(planes, lowest, settings): |
@@ -300,7 +300,9 @@ ops:
       ceil_mode: bool = False
     results: [values, indices: int64]
     dtypes: &ordered [int8, int16, int32, int64, uint8, uint16, uint32, floats]
-    kernel: pooled_peaks(x, (kernel_size, stride, padding, dilation, ceil_mode))
+    kernel: |
+      windows = kernel_size, stride, padding, dilation, ceil_mode
+      pooled_peaks(x, pooling_plan(x.shape, windows), windows)
     reference: opforge_testing.references.pooling.max_pool
     ulp: 0
     cases:
@@ -323,7 +325,7 @@ ops:
       output_size: value
     results: [values, indices: int64]
     dtypes: *ordered
-    kernel: pooled_peaks(x, (output_size,))
+    kernel: pooled_peaks(x, shapes.adapted(x.shape, output_size), (output_size,))
     reference: opforge_testing.references.pooling.adaptive_max_pool
     ulp: 0
     cases: &adaptive_cases

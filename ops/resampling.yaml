@@ -182,7 +182,7 @@ ops:
       x: _resampled(grad, index, axis, weight)
       weight: none
     reference: opforge_testing.references.resampling.resampled_back
-    domain: {index: [0, 3]}
+    domain: {index: [0, 3], length: [4, 6]}
     cases:
       - {x: [1, 2, 5], index: [2, 5], weight: [2, 5], axis: 2, length: 4}
       - {x: [2, 1, 3, 2], index: [1, 3], axis: 2, length: 4}
@@ -201,7 +201,7 @@ ops:
       x: _splatted(grad, positions, x.shape[2:], dx, dy, dz)
       positions: along_coordinates(grad, x, positions, dx, dy, dz)
     reference: opforge_testing.references.resampling.sampled
-    domain: &near_pixels {positions: [-1.5, 2.5]}
+    domain: &near_pixels {positions: [-1.5, 2.5], dx: [0, 2], dy: [0, 2], dz: [0, 2]}
     cases:
       - {x: [2, 2, 2, 3], positions: [2, 1, 3, 2], dx: 0, dy: 0, dz: 0}
       - {x: [1, 1, 2, 2, 2], positions: [1, 2, 1, 2, 3], dx: 0, dy: 1, dz: 0}

@@ -914,7 +914,7 @@ _adaptive_means = _pack.op(
 
 _pooled_peaks = _pack.op(
     "_pooled_peaks",
-    "The largest element of each window, and its flat index among the pooled axes.\n"
+    "The largest element of each window, and its flat index among the pooled axes. Both have the shape.\n"
     "\n"
     "Dtypes: int64; float32 -> float32, int64; float64 -> float64, int64.",
 )
@@ -928,7 +928,7 @@ _unpooled = _pack.op(
 
 _pooled_means = _pack.op(
     "_pooled_means",
-    "The sum of each window, over its count or a divisor other than 0.\n"
+    "The sum of each window, over its count or a divisor other than 0. The result has the shape.\n"
     "\n"
     "Dtypes: float32, float64, complex64, complex128.",
 )

@@ -2,28 +2,49 @@
 import functools as _functools
 import opforge_ops as _own
 from opforge_ops import _ops
-from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim, rules as _rules
+from opforge_core._registration import assembler as _assembler, primitives as _prim, rules as _rules
+
+
+def _pixel_position_rare_real(_T, x, align_corners, length):
+    span = _prim.select(align_corners, length - 1.0, length)
+    offset = (x + 1.0) * (0.5 * span)
+    offset_2 = _ops.remainder._remainder_real(_T, _prim.abs(offset), 2.0 * span)
+    return offset_2
 
 
 def _pixel_position(_T, x, length, align_corners, reflects, confines):
     t = length - 1.0
     span = _prim.select(align_corners, t, length)
     offset = (x + 1.0) * (0.5 * span)
-    t_2 = _prim.bit_not(_prim.bit_and(0.0 <= offset, offset <= span))
-    t_3 = 2.0 * span
-    offset_2 = _ops.remainder._remainder_real(_T, _prim.abs(offset), t_3)
-    offset_3 = _prim.select(span < offset_2, t_3 - offset_2, offset_2)
-    offset_4 = _prim.select(_prim.bit_and(reflects, t_2), offset_3, offset)
+    t_2 = 2.0 * span
+    t_3 = _prim.bit_and(reflects, _prim.bit_not(_prim.abs(offset) < t_2))
+    offset_2 = _prim.fall_back(_functools.partial(_pixel_position_rare_real, _T), t_3, offset, x, align_corners, length)
+    t_4 = _prim.bit_not(_prim.bit_and(0.0 <= offset_2, offset_2 <= span))
+    t_5 = _prim.abs(offset_2)
+    offset_3 = _prim.select(span < t_5, t_2 - t_5, t_5)
+    offset_4 = _prim.select(_prim.bit_and(reflects, t_4), offset_3, offset_2)
     start = _prim.select(align_corners, _T(0.0), _T(-0.5))
     position = _prim.select(_prim.bit_or(span != 0.0, x != x), offset_4 + start, _T(0.0))
-    t_4 = _prim.select(_prim.bit_and(confines, t <= position), t, position)
-    return _prim.select(_prim.bit_and(confines, position <= 0.0), _T(0.0), t_4)
+    t_6 = _prim.select(_prim.bit_and(confines, t <= position), t, position)
+    return _prim.select(_prim.bit_and(confines, position <= 0.0), _T(0.0), t_6)
 
 
-def _pixel_position_grad_x_branch1(_T, offset, span):
-    t = 2.0 * span
-    offset_2 = _ops.remainder._remainder_real(_T, _prim.abs(offset), t)
-    return t, offset_2, _T(span < offset_2)
+def _pixel_position_rare_real_2(_T, x, align_corners, length):
+    span = _prim.select(align_corners, length - 1.0, length)
+    offset = (x + 1.0) * (0.5 * span)
+    offset_2 = _ops.remainder._remainder_real(_T, _prim.abs(offset), 2.0 * span)
+    return offset_2
+
+
+def _pixel_position_rare_real_3(_T, reflects, x, align_corners, length, grad):
+    span = _prim.select(align_corners, length - 1.0, length)
+    offset = (x + 1.0) * (0.5 * span)
+    t = _prim.bit_and(reflects, _prim.bit_not(_prim.abs(offset) < (2.0 * span)))
+    offset_2 = _prim.fall_back(_functools.partial(_pixel_position_rare_real_2, _T), t, offset, x, align_corners, length)
+    t_2 = _prim.bit_not(_prim.bit_and(0.0 <= offset_2, offset_2 <= span))
+    t_3 = _prim.select(span < _prim.abs(offset_2), -grad, grad) * _ops.sign._sign_real(_T, offset_2)
+    grad_offset = _prim.select(_prim.bit_and(reflects, t_2), t_3, grad)
+    return grad_offset * _ops.sign._sign_real(_T, offset)
 
 
 def _pixel_position_grad_x(_T, grad, x, length, align_corners, reflects, confines):
@@ -32,19 +53,22 @@ def _pixel_position_grad_x(_T, grad, x, length, align_corners, reflects, confine
     t_2 = _prim.bit_or(span != 0.0, x != x)
     t_3 = 0.5 * span
     offset = (x + 1.0) * t_3
-    t_4 = _prim.bit_not(_prim.bit_and(0.0 <= offset, offset <= span))
-    t_5 = _prim.bit_and(reflects, t_4)
-    t_6 = _prim.bit_and(_prim.bit_and(_prim.bit_or(confines, confines), t_2), t_5)
-    branch = _iteration.branch(_functools.partial(_pixel_position_grad_x_branch1, _T), _prim.bit_or(t_5, t_6), (_T(0.0), _T(0.0), _T(0.0)), offset, span)
-    t_7 = branch[3] != 0.0
-    offset_2 = _prim.select(t_7, branch[1] - branch[2], branch[2])
-    offset_3 = _prim.select(t_5, offset_2, offset)
+    t_4 = 2.0 * span
+    t_5 = _prim.bit_and(reflects, _prim.bit_not(_prim.abs(offset) < t_4))
+    offset_2 = _prim.fall_back(_functools.partial(_pixel_position_rare_real_2, _T), t_5, offset, x, align_corners, length)
+    t_6 = _prim.bit_not(_prim.bit_and(0.0 <= offset_2, offset_2 <= span))
+    t_7 = _prim.bit_and(reflects, t_6)
+    t_8 = _prim.abs(offset_2)
+    t_9 = span < t_8
+    offset_3 = _prim.select(t_9, t_4 - t_8, t_8)
+    offset_4 = _prim.select(t_7, offset_3, offset_2)
     start = _prim.select(align_corners, _T(0.0), _T(-0.5))
-    position = _prim.select(t_2, offset_3 + start, _T(0.0))
-    t_8 = _prim.bit_and(_prim.bit_not(_prim.bit_and(confines, position <= 0.0)), _prim.bit_not(_prim.bit_and(confines, t <= position)))
-    grad_offset = _prim.select(t_7, -grad, grad)
-    grad_offset_2 = _prim.select(t_5, grad_offset * _ops.sign._sign_real(_T, offset), grad)
-    return _prim.select(_prim.bit_and(t_8, t_2), grad_offset_2 * t_3, _T(0.0))
+    position = _prim.select(t_2, offset_4 + start, _T(0.0))
+    t_10 = _prim.bit_and(_prim.bit_not(_prim.bit_and(confines, position <= 0.0)), _prim.bit_not(_prim.bit_and(confines, t <= position)))
+    t_11 = _prim.select(t_9, -grad, grad) * _ops.sign._sign_real(_T, offset_2)
+    grad_offset = _prim.select(t_7, t_11, grad)
+    grad_offset_2 = _prim.fall_back(_functools.partial(_pixel_position_rare_real_3, _T), t_5, grad_offset, reflects, x, align_corners, length, grad)
+    return _prim.select(_prim.bit_and(t_10, t_2), grad_offset_2 * t_3, _T(0.0))
 
 
 def _formula_grad_x_real(grad, x, length, align_corners, reflects, confines):
@@ -52,28 +76,40 @@ def _formula_grad_x_real(grad, x, length, align_corners, reflects, confines):
     span = _rules.select(align_corners, t, length, grad)
     t_2 = _own.logical_or(span != 0, x != x)
     offset = (x + 1) * (0.5 * span)
-    t_3 = _own.logical_not(_own.logical_and(0 <= offset, offset <= span))
-    t_4 = _own.logical_and(reflects, t_3)
-    t_5 = 2 * span
-    offset_2 = _own.abs(offset) % t_5
-    t_6 = offset_2 > span
-    offset_3 = _rules.select(t_6, t_5 - offset_2, offset_2, grad)
-    offset_4 = _rules.select(t_4, offset_3, offset, grad)
+    t_3 = _own.abs(offset)
+    t_4 = 2 * span
+    t_5 = _own.logical_and(reflects, _own.logical_not(t_3 < t_4))
+    offset_2 = t_3 % t_4
+    offset_3 = _rules.select(t_5, offset_2, offset, grad)
+    t_6 = _own.logical_not(_own.logical_and(0 <= offset_3, offset_3 <= span))
+    t_7 = _own.logical_and(reflects, t_6)
+    t_8 = _own.abs(offset_3)
+    t_9 = t_8 > span
+    offset_4 = _rules.select(t_9, t_4 - t_8, t_8, grad)
+    offset_5 = _rules.select(t_7, offset_4, offset_3, grad)
     start = _rules.select(align_corners, 0.0, -0.5, grad)
-    position = _rules.select(t_2, offset_4 + start, 0, grad)
-    t_7 = _own.logical_and(_own.logical_not(_own.logical_and(confines, position <= 0)), _own.logical_not(_own.logical_and(confines, position >= t)))
-    t_8 = _own.logical_and(t_7, t_2)
-    t_9 = _own.logical_and(t_8, t_4)
-    grad_offset = _rules.select(t_6, -_rules.within(_own.logical_and(t_9, t_6), grad), _rules.within(t_9, grad), grad)
-    t_10 = _rules.within(_own.logical_and(t_8, align_corners), length) - 1
-    span_2 = _rules.select(align_corners, t_10, _rules.within(t_8, length), grad)
-    t_11 = 0.5 * span_2
-    offset_5 = (_rules.within(t_9, x) + 1) * _rules.within(t_9, t_11)
-    grad_offset_2 = _rules.select(t_4, grad_offset * _own.sign(offset_5), _rules.within(t_8, grad), grad)
-    return _rules.select(t_8, grad_offset_2 * _own.conj(t_11), 0, grad)
+    position = _rules.select(t_2, offset_5 + start, 0, grad)
+    t_10 = _own.logical_and(_own.logical_not(_own.logical_and(confines, position <= 0)), _own.logical_not(_own.logical_and(confines, position >= t)))
+    t_11 = _own.logical_and(t_10, t_2)
+    t_12 = _own.logical_and(t_11, t_5)
+    t_13 = _own.logical_and(t_11, t_7)
+    t_14 = _rules.select(t_9, -_rules.within(_own.logical_and(t_13, t_9), grad), _rules.within(t_13, grad), grad)
+    t_15 = _own.logical_and(t_13, t_5)
+    t_16 = _own.logical_or(t_12, t_13)
+    t_17 = _rules.within(_own.logical_and(t_11, align_corners), length) - 1
+    span_2 = _rules.select(align_corners, t_17, _rules.within(t_11, length), grad)
+    t_18 = 0.5 * span_2
+    offset_6 = (_rules.within(t_16, x) + 1) * _rules.within(t_16, t_18)
+    offset_7 = _own.abs(_rules.within(t_15, offset_6)) % (2 * _rules.within(t_15, span_2))
+    offset_8 = _rules.select(t_5, offset_7, _rules.within(t_13, offset_6), grad)
+    grad_offset = _rules.select(t_7, t_14 * _own.sign(offset_8), _rules.within(t_11, grad), grad)
+    t_19 = _rules.within(t_12, grad_offset) * _own.sign(_rules.within(t_12, offset_6))
+    grad_offset_2 = _rules.select(t_5, t_19, grad_offset, grad)
+    t_20 = _rules.select(t_11, grad_offset_2 * _own.conj(t_18), 0, grad)
+    return t_20
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="42f793dbe3d0b662")
+_op = _assembler.Definer(__name__, "elementwise", digest="54c0de35fd33e015")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("length", "shared", "tensor")
 _op.parameter("align_corners", "scalar", "bool")

@@ -3,17 +3,12 @@ import opforge_ops as _own
 from opforge_core._registration import assembler as _assembler, branches as _branches, loops as _loops, shapes as _shapes
 
 
-def _formula_shape(x, windows, counts_padding, divisor):
-    if windows[1:] == ():
-        t_2 = _shapes.adapted(x.shape, windows[0])
-    else:
-        t = _shapes.pooled(x.shape, windows[0], windows[1], windows[2], windows[3], windows[4])
-        t_2 = t
-    return t_2[0]
+def _formula_shape(x, shape, windows, counts_padding, divisor):
+    return shape
 
 
 @_branches.guarded
-def _formula_portable(x, windows, counts_padding, divisor):
+def _formula_portable(x, shape, windows, counts_padding, divisor):
     def step(count, running, y, rounds, divisor_2):
         rounds_2 = rounds[1:]
         kernel = _shapes.unpacked(rounds[0], 6)[4]
@@ -49,17 +44,18 @@ def _formula_portable(x, windows, counts_padding, divisor):
         t_3 = t_2
     rounds_3 = _shapes.unpacked(t_3, 3)[1]
     loop = _loops.repeat(step, 10000, (rounds_3 != (), x, rounds_3, divisor), gives_up=True)
-    shape = _shapes.unpacked(t_3, 3)[0]
-    return _own.reshape(loop[1], shape)
+    shape_2 = _shapes.unpacked(t_3, 3)[0]
+    return _own.reshape(loop[1], shape_2)
 
 
-def _formula_grad_x(grad, x, windows, counts_padding, divisor):
+def _formula_grad_x(grad, x, shape, windows, counts_padding, divisor):
     t = _own._spread_means(grad, x.shape, windows, counts_padding, divisor)
     return t
 
 
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("x", "shared", "tensor")
+_op.parameter("shape", "plain", "shape")
 _op.parameter("windows", "plain", "value")
 _op.parameter("counts_padding", "plain", "bool")
 _op.parameter("divisor", "plain", "int")

@@ -4,17 +4,12 @@ import opforge_ops as _own
 from opforge_core._registration import absence as _absence, assembler as _assembler, branches as _branches, loops as _loops, rules as _rules, shapes as _shapes
 
 
-def _formula_shape(x, windows):
-    if windows[1:] == ():
-        t_2 = _shapes.adapted(x.shape, windows[0])
-    else:
-        t = _shapes.pooled(x.shape, windows[0], windows[1], windows[2], windows[3], windows[4])
-        t_2 = t
-    return (t_2[0], t_2[0])
+def _formula_shape(x, shape, windows):
+    return (shape, shape)
 
 
 @_branches.guarded
-def _formula_portable(x, windows):
+def _formula_portable(x, shape, windows):
     fixed = x.dtype
     t_3 = (-_math.inf) if _shapes.is_floating(x.dtype) else (-9223372036854775808)
     fixed_2 = x.dtype
@@ -68,11 +63,12 @@ def _formula_portable(x, windows):
     rounds_3 = _shapes.unpacked(t_5, 3)[1]
     places_5 = _own.zeros((), dtype='int64', device=x.device)
     loop = _loops.repeat(step, 10000, (rounds_3 != (), places_5, x, rounds_3), gives_up=True)
-    shape = _shapes.unpacked(t_5, 3)[0]
-    return (_own.reshape(loop[2], shape), _own.reshape(loop[1], shape))
+    shape_2 = _shapes.unpacked(t_5, 3)[0]
+    t_6 = (_own.reshape(loop[2], shape_2), _own.reshape(loop[1], shape_2))
+    return t_6
 
 
-def _formula_grad_x(grad_values, x, result_indices, windows):
+def _formula_grad_x(grad_values, x, result_indices, shape, windows):
     if windows[1:] == ():
         t_2 = _shapes.adapted(x.shape, windows[0])
     else:
@@ -84,6 +80,7 @@ def _formula_grad_x(grad_values, x, result_indices, windows):
 
 _op = _assembler.Definer(__name__, "external", results="values indices")
 _op.parameter("x", "shared", "tensor")
+_op.parameter("shape", "plain", "shape")
 _op.parameter("windows", "plain", "value")
 _op.signature("int64 float32 float64", "same -> same int64")
 _op.gradient("float32 float64", "grad:values x.shape result:indices -> x", None, _formula_grad_x)

@@ -8,15 +8,15 @@ def _formula_shape(x, index, weight, axis):
 
 
 def _formula_grad_x(grad, x, index, weight, axis):
-    t = _own._resampled_back(grad, index, weight=weight, axis=axis, length=x.shape[axis])
+    t = _own._resampled_back(grad, index, axis, x.shape[axis], weight=weight)
     return t
 
 
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("index", "int", "tensor")
+_op.parameter("axis", "plain", "int")
 _op.parameter("weight", "shared", "tensor", default=None)
-_op.parameter("axis", "plain", "int", default=2)
 _op.signature("float32 float64", "same int64 same -> same")
 _op.gradient("float32 float64", "grad x.shape index weight -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(

@@ -8,15 +8,15 @@ def _formula_shape(x, index, weight, axis, length):
 
 
 def _formula_grad_x(grad, index, weight, axis, length):
-    return _own._resampled(grad, index, weight=weight, axis=axis)
+    return _own._resampled(grad, index, axis, weight=weight)
 
 
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("index", "int", "tensor")
+_op.parameter("axis", "plain", "int")
+_op.parameter("length", "plain", "int")
 _op.parameter("weight", "shared", "tensor", default=None)
-_op.parameter("axis", "plain", "int", default=2)
-_op.parameter("length", "plain", "int", default=1)
 _op.signature("float32 float64", "same int64 same -> same")
 _op.gradient("float32 float64", "grad index weight -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(

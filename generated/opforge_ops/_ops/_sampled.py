@@ -8,30 +8,26 @@ def _formula_shape(x, positions, dx, dy, dz):
 
 
 def _formula_grad_x(grad, x, positions, dx, dy, dz):
-    t = _own._splatted(grad, positions, x.shape[2:], dx=dx, dy=dy, dz=dz)
-    return t
+    return _own._splatted(grad, positions, x.shape[2:], dx, dy, dz)
 
 
 def _formula_grad_positions(grad, x, positions, dx, dy, dz):
-    t = grad * _own._sampled(x, positions, dx=dx + 1, dy=dy, dz=dz)
-    of_x = _own.sum(t, axis=1)
-    t_2 = grad * _own._sampled(x, positions, dx=dx, dy=dy + 1, dz=dz)
-    of_y = _own.sum(t_2, axis=1)
+    of_x = _own.sum(grad * _own._sampled(x, positions, dx + 1, dy, dz), axis=1)
+    of_y = _own.sum(grad * _own._sampled(x, positions, dx, dy + 1, dz), axis=1)
     if positions.shape[-1] == 2:
-        t_5 = _own.stack(_rules.joined((of_x, of_y)), axis=-1)
+        t_2 = _own.stack(_rules.joined((of_x, of_y)), axis=-1)
     else:
-        t_3 = grad * _own._sampled(x, positions, dx=dx, dy=dy, dz=dz + 1)
-        t_4 = _own.stack(_rules.joined((of_x, of_y, _own.sum(t_3, axis=1))), axis=-1)
-        t_5 = t_4
-    return t_5
+        t = _own.sum(grad * _own._sampled(x, positions, dx, dy, dz + 1), axis=1)
+        t_2 = _own.stack(_rules.joined((of_x, of_y, t)), axis=-1)
+    return t_2
 
 
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("positions", "shared", "tensor")
-_op.parameter("dx", "plain", "int", default=0)
-_op.parameter("dy", "plain", "int", default=0)
-_op.parameter("dz", "plain", "int", default=0)
+_op.parameter("dx", "plain", "int")
+_op.parameter("dy", "plain", "int")
+_op.parameter("dz", "plain", "int")
 _op.signature("float32 float64", "same same -> same")
 _op.gradient("float32 float64", "grad x.shape positions -> x", None, _formula_grad_x)
 _op.gradient("float32 float64", "grad x positions -> positions", None, _formula_grad_positions)

@@ -7,8 +7,9 @@ def _formula_shape(x, shape, windows, counts_padding, divisor):
     return shape
 
 
-def _formula_grad_x(grad, shape, windows, counts_padding, divisor):
-    return _own._pooled_means(grad, windows, counts_padding, divisor)
+def _formula_grad_x(grad, x, shape, windows, counts_padding, divisor):
+    t = _own._pooled_means(grad, x.shape, windows, counts_padding, divisor)
+    return t
 
 
 _op = _assembler.Definer(__name__, "external")
@@ -18,7 +19,7 @@ _op.parameter("windows", "plain", "value")
 _op.parameter("counts_padding", "plain", "bool")
 _op.parameter("divisor", "plain", "int")
 _op.signature("float32 float64 complexes", "same -> same")
-_op.gradient("float32 float64 complexes", "grad -> x", None, _formula_grad_x)
+_op.gradient("float32 float64 complexes", "grad x.shape -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(
     body=_formula_shape,
     function="opforge_core._externals.windows.spread_means",

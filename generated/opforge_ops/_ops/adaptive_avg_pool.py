@@ -11,7 +11,7 @@ def _formula_kernel(x, output_size):
         t_2 = _own.reshape(x, x.shape[:first] + (_shapes.count(x.shape[first:], None),))
         t_3 = _own.reshape(_own.mean(t_2, axis=-1), shape)
     else:
-        t_3 = _own._pooled_means(x, (output_size,), False, 0)
+        t_3 = _own._pooled_means(x, shape, (output_size,), False, 0)
     return t_3
 
 

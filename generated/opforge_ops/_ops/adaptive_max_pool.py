@@ -4,12 +4,12 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(x, output_size):
-    t = x if _shapes.is_floating(x.dtype) else _own.astype(x, 'int64', copy=False, device=x.device)
-    t_2 = _own._pooled_peaks(t, (output_size,))
-    values = t_2[0]
-    indices = t_2[1]
-    t_3 = (_own.astype(values, x.dtype, copy=False, device=x.device), indices)
-    return t_3
+    compared = x if _shapes.is_floating(x.dtype) else _own.astype(x, 'int64', copy=False, device=x.device)
+    t = _own._pooled_peaks(compared, _shapes.adapted(x.shape, output_size)[0], (output_size,))
+    values = t[0]
+    indices = t[1]
+    t_2 = (_own.astype(values, x.dtype, copy=False, device=x.device), indices)
+    return t_2
 
 
 _op = _assembler.Definer(__name__, "composite", results="values indices")

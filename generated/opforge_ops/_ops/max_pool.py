@@ -4,12 +4,18 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(x, kernel_size, stride, padding, dilation, ceil_mode):
-    t = x if _shapes.is_floating(x.dtype) else _own.astype(x, 'int64', copy=False, device=x.device)
-    t_2 = _own._pooled_peaks(t, (kernel_size, stride, padding, dilation, ceil_mode))
-    values = t_2[0]
-    indices = t_2[1]
-    t_3 = (_own.astype(values, x.dtype, copy=False, device=x.device), indices)
-    return t_3
+    compared = x if _shapes.is_floating(x.dtype) else _own.astype(x, 'int64', copy=False, device=x.device)
+    if (stride, padding, dilation, ceil_mode) == ():
+        t_2 = _shapes.adapted(x.shape, kernel_size)
+    else:
+        t = _shapes.pooled(x.shape, kernel_size, stride, padding, dilation, ceil_mode)
+        t_2 = t
+    windows = (kernel_size, stride, padding, dilation, ceil_mode)
+    t_3 = _own._pooled_peaks(compared, t_2[0], windows)
+    values = t_3[0]
+    indices = t_3[1]
+    t_4 = (_own.astype(values, x.dtype, copy=False, device=x.device), indices)
+    return t_4
 
 
 _op = _assembler.Definer(__name__, "composite", results="values indices")

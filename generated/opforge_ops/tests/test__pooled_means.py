@@ -9,6 +9,7 @@ OP = Op(
     kind="external",
     parameters=(
         Parameter("x"),
+        Parameter("shape", "setting", "shape"),
         Parameter("windows", "setting", "value"),
         Parameter("counts_padding", "setting", "bool"),
         Parameter("divisor", "setting", "int"),
@@ -19,11 +20,12 @@ OP = Op(
     cases=(
         {
             "x": (2, 11),
+            "shape": (2, 6),
             "windows": ((3,), (2,), (1,), (1,), False),
             "counts_padding": True,
             "divisor": 0,
         },
-        {"x": (5, 3), "windows": ((3, 4),), "counts_padding": False, "divisor": 3},
+        {"x": (5, 3), "shape": (3, 4), "windows": ((3, 4),), "counts_padding": False, "divisor": 3},
     ),
 )
 

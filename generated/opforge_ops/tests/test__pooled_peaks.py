@@ -7,15 +7,19 @@ OP = Op(
     pack="opforge_ops",
     name="_pooled_peaks",
     kind="external",
-    parameters=(Parameter("x"), Parameter("windows", "setting", "value")),
+    parameters=(
+        Parameter("x"),
+        Parameter("shape", "setting", "shape"),
+        Parameter("windows", "setting", "value"),
+    ),
     dtypes="i64 f32 f64",
     results=("same", "int64"),
     differentiable=("x",),
     reference="opforge_testing.references.pooling.pooled_peaks",
     ulp={"real": 0.0, "complex": 0.0},
     cases=(
-        {"x": (2, 11), "windows": ((2,), None, (0,), (1,), False)},
-        {"x": (5, 3), "windows": ((3, 4),)},
+        {"x": (2, 11), "shape": (2, 5), "windows": ((2,), None, (0,), (1,), False)},
+        {"x": (5, 3), "shape": (3, 4), "windows": ((3, 4),)},
     ),
 )
 

@@ -10,16 +10,16 @@ OP = Op(
     parameters=(
         Parameter("x"),
         Parameter("index", "int"),
+        Parameter("axis", "setting", "int"),
         Parameter("weight", form="optional"),
-        Parameter("axis", "setting", "int", 2),
     ),
     dtypes="f32 f64",
     differentiable=("x",),
     reference="opforge_testing.references.resampling.resampled",
     domain={"index": (0.0, 3.0)},
     cases=(
-        {"x": (1, 2, 4), "index": (2, 5), "weight": (2, 5), "axis": 2},
-        {"x": (1, 1, 4, 3), "index": (3, 2), "weight": (3, 2), "axis": 2},
+        {"x": (1, 2, 4), "index": (2, 5), "axis": 2, "weight": (2, 5)},
+        {"x": (1, 1, 4, 3), "index": (3, 2), "axis": 2, "weight": (3, 2)},
         {"x": (2, 1, 2, 4), "index": (1, 3), "axis": 3},
     ),
 )

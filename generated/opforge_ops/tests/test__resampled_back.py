@@ -10,16 +10,16 @@ OP = Op(
     parameters=(
         Parameter("x"),
         Parameter("index", "int"),
+        Parameter("axis", "setting", "int"),
+        Parameter("length", "setting", "int"),
         Parameter("weight", form="optional"),
-        Parameter("axis", "setting", "int", 2),
-        Parameter("length", "setting", "int", 1),
     ),
     dtypes="f32 f64",
     differentiable=("x",),
     reference="opforge_testing.references.resampling.resampled_back",
-    domain={"index": (0.0, 3.0)},
+    domain={"index": (0.0, 3.0), "length": (4.0, 6.0)},
     cases=(
-        {"x": (1, 2, 5), "index": (2, 5), "weight": (2, 5), "axis": 2, "length": 4},
+        {"x": (1, 2, 5), "index": (2, 5), "axis": 2, "length": 4, "weight": (2, 5)},
         {"x": (2, 1, 3, 2), "index": (1, 3), "axis": 2, "length": 4},
     ),
 )

@@ -10,17 +10,17 @@ OP = Op(
     parameters=(
         Parameter("x"),
         Parameter("positions"),
-        Parameter("dx", "setting", "int", 0),
-        Parameter("dy", "setting", "int", 0),
-        Parameter("dz", "setting", "int", 0),
+        Parameter("dx", "setting", "int"),
+        Parameter("dy", "setting", "int"),
+        Parameter("dz", "setting", "int"),
     ),
     dtypes="f32 f64",
     differentiable=("x", "positions"),
     reference="opforge_testing.references.resampling.sampled",
-    domain={"positions": (-1.5, 2.5)},
+    domain={"positions": (-1.5, 2.5), "dx": (0.0, 2.0), "dy": (0.0, 2.0), "dz": (0.0, 2.0)},
     cases=(
-        {"x": (2, 2, 2, 3), "positions": (2, 1, 3, 2)},
-        {"x": (1, 1, 2, 2, 2), "positions": (1, 2, 1, 2, 3), "dy": 1},
+        {"x": (2, 2, 2, 3), "positions": (2, 1, 3, 2), "dx": 0, "dy": 0, "dz": 0},
+        {"x": (1, 1, 2, 2, 2), "positions": (1, 2, 1, 2, 3), "dx": 0, "dy": 1, "dz": 0},
     ),
 )
 
