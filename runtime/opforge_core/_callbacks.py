@@ -43,6 +43,7 @@ from opforge_core._dispatch.externals import (
     fresh_array,
     quiet_errstate,
 )
+from opforge_core._dispatch.views import only_reshapes
 from opforge_core._tensor.lists import TensorList
 from opforge_core._tensor.rules import cast, saturated_int64
 
@@ -73,6 +74,7 @@ __all__ = [
     "launch_on_plugin",
     "load_plugin",
     "make_operand",
+    "only_reshapes",
     "pack_saved",
     "python_signature",
     "quiet_errstate",

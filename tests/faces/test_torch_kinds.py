@@ -70,6 +70,13 @@ ops:
     dtypes: [float32, float64]
     kernel: prim.permute(x, (1, 0))
     backward: {x: "-permute_dims(grad, (1, 0))"}
+  by_columns:
+    doc: A view of a view.
+    kind: view
+    args: [x]
+    dtypes: [float32, float64]
+    kernel: prim.reshape(prim.permute(x, (1, 0)), (-1,), None)
+    backward: {x: "reshape(grad, x.shape[::-1]).mT"}
   picked:
     doc: A composite with an index.
     kind: composite
@@ -355,6 +362,10 @@ def test_views_share_memory_and_keep_their_formula(torch, kinds):
         opforge_ops.torch.reshape(x.T, -1, copy=False)
     kinds.swapped(x.requires_grad_()).sum().backward()
     assert (x.grad == -1).all()
+
+
+def test_a_view_of_a_view_takes_both_steps(torch, kinds):
+    assert kinds.by_columns(torch.arange(6.0).reshape(2, 3)).tolist() == [0, 3, 1, 4, 2, 5]
 
 
 def test_an_unused_result_adds_no_nan(torch):

@@ -1,7 +1,7 @@
 """A repeated call takes remembered layouts, settings and scripts, and must not show it."""
 
-import contextlib
 import gc
+import inspect
 import os
 import sys
 import weakref
@@ -13,44 +13,70 @@ from numpy.testing import assert_array_equal
 
 import opforge as of
 from opforge_core import _C
-from opforge_core._catalogue import BUILTIN_PACK, builtin_names, builtin_op
+from opforge_core._catalogue import BUILTIN_PACK, builtin_names
+from opforge_core._dispatch import scripts
 from opforge_testing import forms_of
+from opforge_testing.checks import repeats
 from opforge_testing.description import described
-from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
+from opforge_testing.findings import Mismatch
 
 OPS = [name for name in builtin_names() if os.environ.get("OPFORGE_TEST_OP", name) == name]
-REPEATS = 10  # a formula's eighth call writes its script
+REPEATS = _C.CALLS_BEFORE_SCRIPT + 2
+DEPTH = 60
+PACK = """
+format: 1
+pack: repeated
+x-view: &view {doc: A view., kind: view, args: [x], dtypes: [float64], backward: {x: grad}}
+x-composite: &composite {doc: A composite., kind: composite, args: [x], dtypes: [float64]}
+ops:
+  by_columns: {<<: *view, kernel: "prim.reshape(prim.permute(x, (1, 0)), (-1,), None)"}
+  by_diagonal: {<<: *view, kernel: "prim.index(x, shapes.diagonal(x.shape, 0))"}
+  level0: {<<: *composite, kernel: x + 0}
+""" + "".join(
+    f"  level{i + 1}: {{<<: *composite, kernel: level{i}(x) + 1}}\n" for i in range(DEPTH)
+)
 
 
-def outcome(call, change):
-    """The results, and the gradients of their sum."""
-    tensors = {name: of.asarray(change(array)) for name, array in call.arrays.items()}
-    leaves = [x.requires_grad_() for x in tensors.values() if x.dtype.kind == "f"]
-    given = call.op.regrouped(call.parameters | tensors)
-    values = [given.get(parameter.name, call.compute) for parameter in call.op.declared]
-    of.manual_seed(0)
-    found = builtin_op(call.op.name)._apply(tuple(values))
-    results = list(found) if isinstance(found, tuple) else [found]
-    if outputs := [y for y in results if y.requires_grad]:
-        with contextlib.suppress(NotImplementedError):
-            seeds = list(map(of.ones_like, outputs))
-            results += of.autograd.grad(outputs, leaves, seeds, allow_unused=True)
-    return [None if y is None else y.detach().numpy() for y in results]
+@pytest.fixture(scope="module")
+def pack(build_pack):
+    return build_pack(PACK, no_c=True)
 
 
 @pytest.mark.parametrize("name", OPS)
 def test_a_script_written_for_other_values_gives_the_same(name):
-    if builtin_op(name)._definition.facts.kind in ("elementwise", "fused") or "empty" in name:
-        return
-    op = forms_of(described(f"{BUILTIN_PACK}.{name}"))[0]
-    dtype = min(input_dtypes(op), key=lambda dtype: (dtype != "float64", dtype != "int64"))
-    for call in ordinary_calls(op, dtype):
-        expected = outcome(call, np.copy)
-        for _ in range(REPEATS - 3):
-            with contextlib.suppress(ValueError, IndexError):
-                outcome(call, lambda array: np.flip(array).copy())
-        for got, want in zip(outcome(call, np.copy), expected, strict=True):
-            assert_array_equal(got, want, strict=True)
+    for op in forms_of(described(f"{BUILTIN_PACK}.{name}")):
+        if dtype := repeats.repeated_dtype(op):
+            repeats.check_repeats(op, dtype)
+
+
+@pytest.mark.parametrize("name", ["triu", "sin", "prod", "inv"])
+def test_the_check_finds_a_script_that_keeps_values(name, monkeypatch):
+    add = scripts._Recorder._add
+    monkeypatch.setattr(scripts._Recorder, "_add", lambda self, x, _: add(self, x, True))
+    try:
+        with pytest.raises(Mismatch, match="of a repeated call"):
+            repeats.check_repeats(described(f"{BUILTIN_PACK}.{name}"), of.float64)
+    finally:
+        _C.forget_calls()
+
+
+def test_a_view_that_copies_in_another_order_is_not_taken_for_a_reshape(pack):
+    array = np.arange(6.0).reshape(2, 3)
+    for _ in range(REPEATS):
+        assert_array_equal(pack.by_columns(array), array.T.ravel())
+        assert_array_equal(pack.by_diagonal(array), array.diagonal())
+
+
+def test_writing_scripts_takes_no_frames_for_each_level(pack):
+    x, deepest, limit = of.zeros(1), getattr(pack, f"level{DEPTH}"), sys.getrecursionlimit()
+    deepest(x)
+    sys.setrecursionlimit(len(inspect.stack(0)) + 3 * DEPTH)
+    try:
+        found = {deepest(x).item() for _ in range(REPEATS + DEPTH)}
+    finally:
+        sys.setrecursionlimit(limit)
+    assert found == {DEPTH}
+    assert "_formula_kernel" not in python_calls(partial(deepest, x))
 
 
 def python_calls(work):
@@ -170,6 +196,30 @@ def test_a_result_is_no_shared_constant(formula):
     assert replayed(of.ones(2)).tolist() == [0, 0]
 
 
+def test_a_hook_gets_no_shared_constant():
+    def spoiling(saved):
+        kept = of.asarray(saved, copy=True)
+        saved.numpy()[...] = 0
+        return kept
+
+    x = of.ones((2, 2)).requires_grad_()
+    for _ in range(REPEATS):
+        with of.autograd.graph.saved_tensors_hooks(spoiling, lambda kept: kept):
+            assert of.triu(x).tolist() == [[1, 1], [0, 1]]
+        assert of.triu(x).tolist() == [[1, 1], [0, 1]]
+
+
+def test_an_error_that_a_formula_catches_is_not_forgotten():
+    def formula(x, places):
+        try:
+            return of.take(x, places)
+        except IndexError:
+            return -x
+
+    x = of.ones(1)
+    assert repeated(formula, x, of.asarray([5]))(x, of.asarray([0])).item() == 1
+
+
 def test_a_random_call_draws_again():
     noise = repeated(lambda: of.dropout(of.ones(200), 0.5) + 1)
     assert noise().tolist() != noise().tolist()
@@ -187,7 +237,7 @@ def test_a_value_is_freed_after_its_last_use():
         return y
 
     repeated(formula, of.ones(2))
-    assert len(seen) == 8
+    assert len(seen) == _C.CALLS_BEFORE_SCRIPT
 
 
 def test_more_steps_than_a_script_holds():

@@ -115,7 +115,11 @@ class _Recorder:
         return value
 
     def call(self, op: _C.Op, values: tuple[Any, ...], out: Any) -> Any:
-        value = op._apply(values, out)
+        try:
+            value = op._apply(values, out)
+        except Exception:
+            self.is_complete = False  # the formula may go on, and the error may turn on values
+            raise
         self.is_complete &= out is None
         if self.is_complete:
             self._note(op, values, value)

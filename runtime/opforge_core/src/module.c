@@ -214,6 +214,7 @@ static PyMethodDef functions[] = {
     {"strided", py_strided, METH_VARARGS, NULL},
     {"index", (PyCFunction)(void (*)(void))py_index, METH_FASTCALL, NULL},
     {"intercepted", (PyCFunction)(void (*)(void))py_intercepted, METH_FASTCALL, NULL},
+    {"forget_calls", py_forget_calls, METH_NOARGS, NULL},
     {"copy_into", py_copy_into, METH_VARARGS, NULL},
     {"deferred_copy", py_deferred_copy, METH_VARARGS, NULL},
     {"free_kept_blocks", py_free_kept_blocks, METH_NOARGS, NULL},
@@ -255,6 +256,7 @@ static int fill_module(PyObject *module)
         PyModule_AddFunctions(module, indexing_functions) < 0 ||
         PyModule_AddFunctions(module, routines_functions) < 0 ||
         PyModule_AddFunctions(module, images_functions) < 0 ||
+        PyModule_AddIntMacro(module, CALLS_BEFORE_SCRIPT) < 0 ||
         tensor_type_init() < 0 || add_fma(module) < 0)
         return -1;
     PyTypeObject *types[] = {TensorType, &StorageType,  &KernelType, &OpType,

@@ -6,9 +6,10 @@ from typing import Any
 import cupy
 import numpy as np
 
+from opforge_core._dispatch.views import sole_primitive
 from opforge_core._faces.framework import Framework
 from opforge_core._faces.operators import Operator
-from opforge_core._faces.steps.inference import infer, stand_in, view_primitive
+from opforge_core._faces.steps.inference import infer, stand_in
 from opforge_core._faces.whole_calls import WholeCall
 
 
@@ -18,7 +19,9 @@ def view(framework: Framework, operator: Operator, values: Sequence[Any]) -> tup
     (x,), (result,) = call.tensors(), infer(op, call.examples, framework)
     if not isinstance(x, cupy.ndarray) or x.dtype != result.dtype:
         return ()
-    primitive, (first, *rest) = view_primitive(op, stand_in(x.shape, result.dtype), call.settings)
+    if not (sole := sole_primitive(op, stand_in(x.shape, result.dtype), call.settings)):
+        return ()
+    primitive, (first, *rest) = sole
     if primitive == "reshape":
         return (_reshaped(op.__name__, x, result.shape, *rest),)
     if primitive == "broadcast":

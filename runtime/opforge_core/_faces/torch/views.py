@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from opforge_core._catalogue import BUILTIN_PACK
+from opforge_core._dispatch.views import sole_primitive
 from opforge_core._faces.framework import Framework
 from opforge_core._faces.operators import Operator
 from opforge_core._faces.steps.forms import leaves
-from opforge_core._faces.steps.inference import infer, stand_in, view_primitive
+from opforge_core._faces.steps.inference import infer, stand_in
 from opforge_core._faces.torch import autograd, internals, plans
 from opforge_core._faces.whole_calls import WholeCall
 from opforge_core._shapes.windows import Window, sliding
@@ -31,7 +32,9 @@ def view(
     has_adjoint = op._definition.facts.pack == BUILTIN_PACK and bool(call.signature.gradients[0])
     if not has_adjoint and (internals.is_transformed([x]) or autograd.needs_derivative([x])):
         return None
-    primitive, arguments = view_primitive(op, stand_in(x.shape, result.dtype), call.settings)
+    if not (found := sole_primitive(op, stand_in(x.shape, result.dtype), call.settings)):
+        return None
+    primitive, arguments = found
     if primitive == "windows":
         take = _windows(sliding(tuple(x.shape), *arguments))
     else:

@@ -155,9 +155,17 @@ struct Memo {
     Set sets[1 << SET_BITS];
 };
 
+static uint64_t salt; /* under another, no entry is found, and each gives way to new ones */
+
+PyObject *py_forget_calls(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    salt++;
+    Py_RETURN_NONE;
+}
+
 static uint64_t hash_of(const Key *key)
 {
-    uint64_t hash = 0;
+    uint64_t hash = salt;
     for (int i = 0; i < key->length; i++)
         hash = (hash << 7 | hash >> 57) + (uint64_t)key->words[i] * 0x9E3779B97F4A7C15u;
     return (hash ^ hash >> 29) * 0xBF58476D1CE4E5B9u;

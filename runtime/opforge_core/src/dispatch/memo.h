@@ -6,6 +6,7 @@
 #include "tensor/tensor.h"
 
 enum { KEY_WORDS = 192, KEY_TENSORS = 32 };
+enum { CALLS_BEFORE_SCRIPT = 8 }; /* writing one costs about what this many replays save */
 
 /* A question, as numbers. It holds no object, and tells 1 from 1.0 and True, and 0.0 from -0.0. */
 typedef struct {
@@ -51,5 +52,7 @@ int memo_count_miss(Memo **memo, const Key *key);
 void memo_keep(Memo **memo, const Key *key, PyObject *answer);
 int memo_traverse(const Memo *memo, visitproc visit, void *arg);
 void memo_clear(Memo **memo);
+/* For tests: every op's next call is as its first was. */
+PyObject *py_forget_calls(PyObject *module, PyObject *ignored);
 
 #endif

@@ -2,10 +2,7 @@
    calls of ops that it made are made again from a script. _dispatch/scripts.py writes that. */
 #include "autograd/graph.h"
 
-enum {
-    MAX_REGISTERS = 256,
-    CALLS_BEFORE_SCRIPT = 8, /* writing one costs about what this many replays save */
-};
+enum { MAX_REGISTERS = 256 };
 enum { SCRIPT_STEPS, SCRIPT_CONSTANTS, SCRIPT_RESULT };
 enum { STEP_OP, STEP_PLACES, STEP_RESULTS, STEP_LAST_USES };
 
@@ -68,7 +65,8 @@ static int take_step(Registers *registers, PyObject *step)
     return status;
 }
 
-static PyObject *replay(PyObject *script, const Key *key)
+/* Not inlined, nor is `record`: a formula that runs in Python needs none of their stack. */
+static Py_NO_INLINE PyObject *replay(PyObject *script, const Key *key)
 {
     Registers registers;
     registers.constants = PyTuple_GET_ITEM(script, SCRIPT_CONSTANTS);
@@ -86,6 +84,8 @@ static PyObject *replay(PyObject *script, const Key *key)
 /* All that a formula can read but values. False if it is to have no script. */
 static bool describe_arguments(PyObject *const *args, Py_ssize_t count, Key *key)
 {
+    if (context_value(saved_hooks_var) != Py_None) /* a hook would get the constants that replays share */
+        return false;
     key_start(key, grad_enabled() | (context_value(tape_var) == Py_None) << 1);
     for (Py_ssize_t i = 0; i < count; i++)
         key_add_value(key, args[i]);
@@ -100,12 +100,18 @@ static bool describe_arguments(PyObject *const *args, Py_ssize_t count, Key *key
     return key_is_valid(key);
 }
 
-static PyObject *record(Replayed *self, PyObject *const *args, Py_ssize_t count, const Key *key)
+/* Writing a script takes several Python frames. If each level of a deep composite did so at once,
+   a call that has worked so far would pass the recursion limit. So the inner ones wait. */
+static _Thread_local bool is_recording;
+
+static Py_NO_INLINE PyObject *record(Replayed *self, PyObject *const *args, Py_ssize_t count, const Key *key)
 {
     unsigned long reads = value_reads;
     PyObject *tensors = tuple_of((void *)key->tensors, key->tensor_count);
+    is_recording = true;
     PyObject *pair = call_back("record_script", "(ONNi)", self->formula, tuple_of((void *)args, count), tensors,
                                MAX_REGISTERS);
+    is_recording = false;
     if (!pair)
         return NULL;
     Key now; /* Python code has run, and may have assigned .data */
@@ -123,7 +129,7 @@ static PyObject *replayed_call(PyObject *object, PyObject *const *args, size_t n
     if (keywords || is_intercepting() || !describe_arguments(args, count, &key))
         return PyObject_Vectorcall(self->formula, args, nargsf, keywords);
     PyObject *script = memo_find(self->scripts, &key), *result;
-    if (!script && memo_count_miss(&self->scripts, &key) >= CALLS_BEFORE_SCRIPT)
+    if (!script && memo_count_miss(&self->scripts, &key) >= CALLS_BEFORE_SCRIPT && !is_recording)
         return record(self, args, count, &key);
     if (script && script != Py_None)
         result = replay(script, &key);

@@ -15,7 +15,7 @@ static bool lies_within(const Tensor *view, const Tensor *base)
 {
     Py_ssize_t low, high, base_low, base_high, shift = view->offset - base->offset;
     int itemsize = dtype_itemsize[base->dtype];
-    if (view == base || view->storage != base->storage || view->dtype != base->dtype)
+    if (view == base || view->dtype != base->dtype)
         return false;
     if (!view->size)
         return !view->offset;
@@ -24,11 +24,13 @@ static bool lies_within(const Tensor *view, const Tensor *base)
            shift + low >= base_low && shift + high <= base_high;
 }
 
-/* Of the layout primitives only `reshape` copies, but for a key with arrays, which has no description. */
-static bool is_reshaped_copy(const Tensor *result, const Tensor *base)
+/* Whether a copy has its argument's elements in C order, which no layout can show. -1 on error. */
+static int is_reshaped_copy(const Call *call)
 {
-    return result->storage != base->storage && result->dtype == base->dtype && result->size == base->size &&
-           result->contiguous && !result->offset;
+    PyObject *answer = call_back("only_reshapes", "(OON)", call->op, call->operands[0],
+                                 tuple_of((void *)call->settings, call->op->setting_count));
+    bool is_so = answer == Py_True;
+    return discard(answer) < 0 ? -1 : is_so;
 }
 
 /* As bytes, whose allocation runs no Python code. */
@@ -79,10 +81,13 @@ int compute_view(Call *call)
     if (take_results(call, evaluate_body(call, operand_as_given)) < 0)
         return -1;
     const Tensor *result = call->results[0], *base = call->operands[0];
-    if (memo_count_miss(memo, &key) < 2 || !still_describes(call, &key) ||
-        !(lies_within(result, base) || is_reshaped_copy(result, base)))
+    if (memo_count_miss(memo, &key) != 2 || !still_describes(call, &key)) /* a refusal is final */
         return 0;
-    if ((kept = layout_of(result, base)))
+    if (!(kept = layout_of(result, base)))
+        return -1;
+    int is_repeatable = result->storage == base->storage ? lies_within(result, base) : is_reshaped_copy(call);
+    if (is_repeatable > 0)
         memo_keep(memo, &key, kept);
-    return discard(kept);
+    Py_DECREF(kept);
+    return is_repeatable < 0 ? -1 : 0;
 }
