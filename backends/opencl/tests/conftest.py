@@ -1,8 +1,9 @@
 import os
-import re
+from functools import cache
 from pathlib import Path
 
 import pytest
+import yaml
 
 OPS = Path(__file__).parents[3] / "ops"
 LAYERS = "activations distances losses normalisation pooling random resampling".split()
@@ -10,8 +11,8 @@ SAMPLE = {"gammaln", "digamma", "_channel_norm", "_window_peaks", "_normal"}
 
 
 def entries(specs):
-    texts = (spec.read_text("utf-8") for spec in specs)
-    return {name for text in texts for name in re.findall(r"(?m)^  (\w+):", text)}
+    documents = (yaml.safe_load(spec.read_text("utf-8")) for spec in specs)
+    return {name for document in documents for name in document.get("ops", ())}
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +20,7 @@ def device():
     return "opencl"
 
 
+@cache
 def left_out_ops():
     """Compiling takes most of the time. So the tests take a sample of the special functions, and
     of the private ops that public ones and the layers call, unless OPFORGE_TEST_ALL=1."""
