@@ -94,5 +94,11 @@ def names() -> list[str]:
 def is_supported(name: str, device: str, ops: Collection[str]) -> bool:
     """`ops` are those that the device has."""
     needs = AUTOGRAD | _needs(name)
-    has = {*ops, *[VALUES] * (device != "meta"), *[HOST_MEMORY] * (device in ("cpu", "numpy"))}
-    return needs <= has.union([SHARED_MEMORY] * (device in ("cpu", "numpy", "cuda")))
+    has = set(ops)
+    if device != "meta":
+        has.add(VALUES)
+    if device in ("cpu", "numpy"):
+        has.add(HOST_MEMORY)
+    if device in ("cpu", "numpy", "cuda"):
+        has.add(SHARED_MEMORY)
+    return needs <= has

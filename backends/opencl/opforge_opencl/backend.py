@@ -54,7 +54,9 @@ class OpenCLBackend(GPUBackend):
         self._has_double = bool(device.double_fp_config) and not os.environ.get(
             "OPFORGE_OPENCL_NO_DOUBLE"
         )
-        self._options = ["-w", "-DOF_NO_ARRAY_PRIMITIVES", *["-DOF_HAS_DOUBLE"] * self._has_double]
+        self._options = ["-w", "-DOF_NO_ARRAY_PRIMITIVES"]
+        if self._has_double:
+            self._options.append("-DOF_HAS_DOUBLE")
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 

@@ -75,9 +75,10 @@ class FunctionBackward:
 
     def _unpack(self, node: _C.Node) -> tuple[Tensor | None, ...]:
         values = list(node._unpack_saved())
-        for place in self.intermediates if _C.grad_mode.get() else ():
-            if not values[place].requires_grad:
-                values[place] = self._refusing(values[place], [], _UNTRACKED_VALUE)
+        if _C.grad_mode.get():
+            for place in self.intermediates:
+                if not values[place].requires_grad:
+                    values[place] = self._refusing(values[place], [], _UNTRACKED_VALUE)
         return tuple(None if place is None else values[place] for place in self.saved)
 
     def _check(self, answer: object) -> _Gradients:

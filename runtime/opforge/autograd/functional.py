@@ -143,16 +143,19 @@ def _rows(output: Tensor, points: _Tuple, create_graph: bool, strict: bool) -> l
         return _or_zeros(gradients, points, strict, "an output doesn't depend on input {}")
 
     # The gradient of a real input is real, so it takes a second pass to see an imaginary part.
-    widens = [output.dtype.kind == "c" != x.dtype.kind for x in points]
+    widens = [output.dtype.kind == "c" and x.dtype.kind != "c" for x in points]
     blocks = [
         zeros(output.shape + x.shape, result_type(x.dtype, 1j) if wide else x.dtype, x.device)
         for x, wide in zip(points, widens, strict=True)
     ]
-    for index in np.ndindex(output.shape) if output.requires_grad else ():
+    if not output.requires_grad:
+        return blocks
+    for index in np.ndindex(output.shape):
         entries = row(index, 1)
-        for i, imaginary in enumerate(row(index, 1j) if any(widens) else ()):
-            if widens[i]:
-                entries[i] = make_complex(entries[i], imaginary)
+        if any(widens):
+            for i, imaginary in enumerate(row(index, 1j)):
+                if widens[i]:
+                    entries[i] = make_complex(entries[i], imaginary)
         for i, entry in enumerate(entries):
             blocks[i][index] = entry
     return blocks

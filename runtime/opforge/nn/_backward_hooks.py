@@ -71,8 +71,8 @@ class BackwardHooks:
     def __init__(self, module: Members, pre_hooks: Hooks, hooks: Hooks) -> None:
         is_recording = _C.grad_mode.get()
         self._module = module
-        self._pre_hooks = list(pre_hooks.values()) * is_recording
-        self._hooks = list(hooks.values()) * is_recording
+        self._pre_hooks = list(pre_hooks.values()) if is_recording else []
+        self._hooks = list(hooks.values()) if is_recording else []
         self._input_count = 0
         self._has_input_node = False
         self._input_storages: list[object] = []
@@ -130,7 +130,9 @@ class BackwardHooks:
     def _leave(self, grad_input: Gradients) -> Gradients:
         grad_output, self._grad_output = self._grad_output, None
         # Backward may reach the inputs through an inner value, without passing the outputs.
-        for hook in self._hooks if grad_output is not None else ():
+        if grad_output is None:
+            return grad_input
+        for hook in self._hooks:
             grad_input = _replaced(grad_input, hook(self._module, grad_input, grad_output), "hook")
         return grad_input
 

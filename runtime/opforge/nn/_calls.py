@@ -23,7 +23,9 @@ class _ForwardHook:
             raise TypeError(f"a hook must be callable, not a {type(self.function).__name__}")
 
     def __call__(self, module: object, args: Any, kwargs: Any, *result: object) -> Any:
-        return self.function(module, args, *[kwargs] * self.with_kwargs, *result)
+        if self.with_kwargs:
+            return self.function(module, args, kwargs, *result)
+        return self.function(module, args, *result)
 
 
 class Calls:

@@ -153,12 +153,15 @@ class State(Members):
         lists = missing_keys, unexpected_keys, error_msgs
         for hook in list(self._load_state_dict_pre_hooks.values()):
             hook(self, state_dict, prefix, local_metadata, strict, *lists)
-        expected = [*self._saved_tensors(), *[_EXTRA] * self._overrides("set_extra_state")]
+        expected = list(self._saved_tensors())
+        if self._overrides("set_extra_state"):
+            expected.append(_EXTRA)
         assign = local_metadata.get("assign_to_params_buffers", False)
         for name in expected:
             key = prefix + name
             if key not in state_dict:
-                missing_keys += [key] * strict
+                if strict:
+                    missing_keys.append(key)
             elif name == _EXTRA:
                 self.set_extra_state(state_dict[key])
             else:
@@ -168,7 +171,9 @@ class State(Members):
                     error_msgs.append(f"{misfit.args[0]} for {key}: {misfit.args[1]}.")
                 else:
                     self._load_tensor(name, value, assign)
-        for key in state_dict if strict else ():
+        if not strict:
+            return
+        for key in state_dict:
             name, dot, _ = str(key).removeprefix(prefix).partition(".")
             is_known = self._modules.get(name) is not None if dot else name in expected
             if str(key).startswith(prefix) and not is_known:

@@ -36,8 +36,10 @@ class Ties:
 
     def settle(self, missing_keys: list[str]) -> None:
         """Remove the keys whose tensors have been loaded under another."""
+        if not missing_keys:
+            return
         missing, by_storage = set(missing_keys), defaultdict(list)
-        for member in self._members.values() if missing else ():
+        for member in self._members.values():
             if member.key not in missing:
                 by_storage[id(member.before._storage)].append(member)
 

@@ -69,7 +69,10 @@ class Adam(Optimizer):
 
     def _update(self, tensor: Tensor, grad: Tensor, group: Group) -> None:
         state, (first, second) = self._state_of(tensor), map(float, group["betas"])
-        for name in ("exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * group["amsgrad"]):
+        names = ["exp_avg", "exp_avg_sq"]
+        if group["amsgrad"]:
+            names.append("max_exp_avg_sq")
+        for name in names:
             if name not in state:
                 state[name] = ops.zeros(tensor.shape, working_dtype(tensor.dtype), tensor.device)
         step = state["step"] = state.get("step", 0) + 1

@@ -114,8 +114,10 @@ def _apart(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
 
 def _spoil(loan: Loan, outputs: Sequence[Tensor]) -> None:
     """Makes them NaN if an index turns out to have been out of range."""
+    if not loan.index_flag:
+        return
     schedule = loaded[DEVICE].schedule
     assert schedule
-    for output in outputs if loan.index_flag else ():
+    for output in outputs:
         if output.size and kind_of(output.dtype) in "fc":
             schedule.spoil(view_of(output), loan.index_flag)

@@ -104,7 +104,7 @@ class Jax(Framework):
             step,
             depth,
             tuple([each.box for each in given]),
-            (*outputs, *[Output((), "bool")] * guarded),
+            (*outputs, Output((), "bool")) if guarded else tuple(outputs),
             loops=not has_batch,
             guarded=guarded,
             checks=checks,

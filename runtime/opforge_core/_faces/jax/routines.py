@@ -170,10 +170,12 @@ def _narrowed(call: Call) -> list[int]:
 
 
 def check_fit(array: Array, dtype: DType, name: str) -> None:
+    if not array.size:
+        return
     advice = ""
     if (array.dtype.kind, array.itemsize, dtype.itemsize) == (dtype.kind, 8, 4):
         advice = f"; {X64_ADVICE}"
     limits = np.iinfo(dtype)
-    for value in (int(array.min()), int(array.max())) if array.size else ():
+    for value in (int(array.min()), int(array.max())):
         if not limits.min <= value <= limits.max:
             raise OverflowError(f"{name}: the integer {value} is out of bounds for {dtype}{advice}")

@@ -85,7 +85,8 @@ class WholeForward(OpStep, BlockStep):
         return tuple([settings[p.name] if p.convert else next(arguments) for p in parameters])
 
     def _bound(self, inputs: Sequence[Tensor]) -> tuple[Any, ...]:
-        count, models = len(self._owners), len(self.outputs) * self.form.has_models
+        count = len(self._owners)
+        models = len(self.outputs) if self.form.has_models else 0
         numbers = [each.item() for each in inputs[count : len(self.inputs) - models]]
         return self._values(inputs[:count], numbers)
 

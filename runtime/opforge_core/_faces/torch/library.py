@@ -16,7 +16,7 @@ Outputs = tuple[Tensor, ...]
 
 def name_in_torch(name: str) -> str:
     """`torch.ops.<pack>.name` is the namespace's own name."""
-    return name + "__" * name.endswith("::name")
+    return f"{name}__" if name.endswith("::name") else name
 
 
 @cache

@@ -126,12 +126,11 @@ def _check_forms(name: str, outs: Outs, shapes: Sequence[Dims], dtypes: Sequence
 def _copy(name: str, outs: Sequence[Tensor], results: Sequence[Tensor]) -> None:
     if internals.is_plain(outs):
         _check_apart(name, outs)
-    for out in outs if torch.is_grad_enabled() else ():
-        if internals.is_leaf_or_its_view(out):
-            raise RuntimeError(
-                f"{name}: a leaf that requires grad, or a view of one, can't be written in place; "
-                "use torch.no_grad(), or write into a copy"
-            )
+    if torch.is_grad_enabled() and any(internals.is_leaf_or_its_view(out) for out in outs):
+        raise RuntimeError(
+            f"{name}: a leaf that requires grad, or a view of one, can't be written in place; "
+            "use torch.no_grad(), or write into a copy"
+        )
     for out, result in zip(outs, results, strict=True):
         out.copy_(result)
 
