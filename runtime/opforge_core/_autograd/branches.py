@@ -11,7 +11,15 @@ from functools import wraps
 from typing import Any
 
 from opforge_core import _C
-from opforge_core._autograd.liveness import Mask, Need, Step, has_dead_branch, needs, passed, union
+from opforge_core._autograd.liveness import (
+    Mask,
+    Need,
+    TapedCall,
+    has_dead_branch,
+    needs,
+    passed,
+    union,
+)
 from opforge_core._C import Tensor
 from opforge_core._modes import call_with
 
@@ -26,41 +34,41 @@ def guarded(formula: Callable[..., Any]) -> Callable[..., Any]:
         value = call_with(_C.tape, tape, formula, *arguments)
         if not has_dead_branch(tape):
             return value
-        steps = list(map(Step.from_tape, tape))
+        calls = list(map(TapedCall.from_tape, tape))
         if isinstance(value, tuple):
-            return tuple(_without_dead_paths(result, steps) for result in value)
-        return _without_dead_paths(value, steps)
+            return tuple(_without_dead_paths(result, calls) for result in value)
+        return _without_dead_paths(value, calls)
 
     return run
 
 
-def _without_dead_paths(root: Any, steps: Sequence[Step]) -> Any:
+def _without_dead_paths(root: Any, calls: Sequence[TapedCall]) -> Any:
     if not isinstance(root, Tensor):
         return root
     live: dict[int, Mask] = {id(root): True}
     unmade = {id(root): root}  # in the end, the formula's own arguments
-    route: list[tuple[Step, int, list[Need]]] = []
-    for step in reversed(steps):
-        for index, result in enumerate(step.results):
+    route: list[tuple[TapedCall, int, list[Need]]] = []
+    for call in reversed(calls):
+        for index, result in enumerate(call.results):
             if unmade.pop(id(result), None) is not None:
-                route.append((step, index, needs(step, index, live[id(result)])))
+                route.append((call, index, needs(call, index, live[id(result)])))
                 for need in route[-1][2]:
-                    if (tensor := step.values[need.position]).requires_grad:
+                    if (tensor := call.values[need.position]).requires_grad:
                         unmade[id(tensor)] = tensor
                         live[id(tensor)] = union(live.get(id(tensor), False), need.mask, tensor)
 
     remade: dict[int, Tensor] = {}
-    for step, index, found in reversed(route):
-        if live[id(step.results[index])] is False:
+    for call, index, found in reversed(route):
+        if live[id(call.results[index])] is False:
             continue
-        values = list(step.values)
+        values = list(call.values)
         for need in found:
-            tensor = step.values[need.position]
+            tensor = call.values[need.position]
             if need.mask is False and tensor.requires_grad:
                 tensor = tensor.detach()
             values[need.position] = passed(remade.get(id(tensor), tensor), need)
-        if any(new is not old for new, old in zip(values, step.values, strict=True)):
-            remade[id(step.results[index])] = step.run(values)[index]
+        if any(new is not old for new, old in zip(values, call.values, strict=True)):
+            remade[id(call.results[index])] = call.run(values)[index]
     unused = tuple(tensor for key, tensor in unmade.items() if live[key] is False)
     return _with_zero_gradients(remade.get(id(root), root), unused)
 

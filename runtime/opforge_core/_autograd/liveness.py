@@ -20,7 +20,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 Mask: TypeAlias = bool | Flags  # an array only if it has both values
 
 
-class Step(NamedTuple):
+class TapedCall(NamedTuple):
     """A call that recorded a node. The items of a list argument are spliced into `values`."""
 
     op: Callable[..., Any]  # or a function of tensors, as for a move to another device
@@ -29,7 +29,7 @@ class Step(NamedTuple):
     counts: Counts  # for each parameter
 
     @classmethod
-    def from_tape(cls, entry: tuple[Any, tuple[Any, ...], tuple[Tensor, ...]]) -> "Step":
+    def from_tape(cls, entry: tuple[Any, tuple[Any, ...], tuple[Tensor, ...]]) -> "TapedCall":
         """As src/dispatch/dispatch.c puts it there."""
         op, given, results = entry
         if not isinstance(op, _C.Op):
@@ -117,54 +117,56 @@ def has_dead_branch(tape: Sequence[Any]) -> bool:
     return False
 
 
-def needs(step: Step, index: int, live: Mask) -> list[Need]:
+def needs(call: TapedCall, index: int, live: Mask) -> list[Need]:
     """For each floating argument. `live` has the shape of the result at `index`."""
-    tensors = {i: tensor for i, tensor in step.tensors().items() if kind_of(tensor.dtype) in "fc"}
-    if step.op is core_op("where") and live is not False:
-        taken = _taken(step.values[0])
+    tensors = {i: tensor for i, tensor in call.tensors().items() if kind_of(tensor.dtype) in "fc"}
+    if call.op is core_op("where") and live is not False:
+        taken = _taken(call.values[0])
         return [Need(i, _simplified(live & (taken if i == 1 else ~taken)), None) for i in tensors]
     if isinstance(live, bool):
         return [Need(i, live, None) for i in tensors]
-    if step.kind in ("view", "external"):
+    if call.kind in ("view", "external"):
         # The caller's hooks and anomaly mode are not meant for these graphs.
-        return Context().run(_probed_needs, step, index, live, tensors)
-    mask = live if step.kind == "elementwise" else _unfolded(step, live)
+        return Context().run(_probed_needs, call, index, live, tensors)
+    mask = live if call.kind == "elementwise" else _unfolded(call, live)
     return [Need(i, mask, 1) for i in tensors]
 
 
-def _unfolded(step: Step, live: Flags) -> Mask:
-    ndim = max(tensor.ndim for tensor in step.tensors().values())
-    axis = step.setting("axis", ndim)
-    if step.kind == "reduction":
+def _unfolded(call: TapedCall, live: Flags) -> Mask:
+    ndim = max(tensor.ndim for tensor in call.tensors().values())
+    axis = call.setting("axis", ndim)
+    if call.kind == "reduction":
         return live if live.ndim == ndim else np.expand_dims(live, axis)
-    axis, first = axis or 0, int(step.setting("include_initial", ndim) or 0)
+    axis, first = axis or 0, int(call.setting("include_initial", ndim) or 0)
     before_live = np.flip(np.logical_or.accumulate(np.flip(live, axis), axis), axis)
     return _simplified(np.delete(before_live, np.s_[:first], axis))
 
 
-def _probed_needs(step: Step, index: int, live: Flags, tensors: dict[int, Tensor]) -> list[Need]:
+def _probed_needs(
+    call: TapedCall, index: int, live: Flags, tensors: dict[int, Tensor]
+) -> list[Need]:
     """The op's own backward shows what depends on what.
 
     At the given values a singular dead element would pass for live. So ordinary values are tried
     first, and believed if the live results stay the same with them in the dead places.
     """
     given = {i: tensor.detach() for i, tensor in tensors.items()}
-    if step.kind == "external":
+    if call.kind == "external":
         with suppress(Exception):  # the op may refuse these values, in any way
             ordinary = {i: _ordinary(tensor) for i, tensor in given.items()}
-            found = _probe(step, index, live, ordinary)
-            trial = _run_with(step, {n.position: passed(given[n.position], n) for n in found})
-            if _agree(trial[index], step.results[index], live):
+            found = _probe(call, index, live, ordinary)
+            trial = _run_with(call, {n.position: passed(given[n.position], n) for n in found})
+            if _agree(trial[index], call.results[index], live):
                 return found
     with suppress(Exception):  # an error of the op's backward belongs to the backward pass
-        return _probe(step, index, live, given)
+        return _probe(call, index, live, given)
     return [Need(i, True, None) for i in tensors]
 
 
-def _probe(step: Step, index: int, live: Flags, inputs: dict[int, Tensor]) -> list[Need]:
+def _probe(call: TapedCall, index: int, live: Flags, inputs: dict[int, Tensor]) -> list[Need]:
     """NaN sent back from the live elements marks all that they depend on."""
     leaves = {i: tensor.detach().requires_grad_() for i, tensor in inputs.items()}
-    result = _run_with(step, leaves)[index]
+    result = _run_with(call, leaves)[index]
     if result.shape != live.shape:
         raise ValueError("the result's shape depends on the values")
     marks = np.where(live, complex(np.nan, np.nan) if result.dtype.kind == "c" else np.nan, 0)
@@ -178,8 +180,8 @@ def _probe(step: Step, index: int, live: Flags, inputs: dict[int, Tensor]) -> li
     ]
 
 
-def _run_with(step: Step, changes: dict[int, Tensor]) -> tuple[Tensor, ...]:
-    return step.run([changes.get(i, value) for i, value in enumerate(step.values)])
+def _run_with(call: TapedCall, changes: dict[int, Tensor]) -> tuple[Tensor, ...]:
+    return call.run([changes.get(i, value) for i, value in enumerate(call.values)])
 
 
 def _ordinary(model: Tensor) -> Tensor:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from opforge_core._dtypes import DType, is_held
-from opforge_core._faces.steps.step import Dims, Lengths, Step
+from opforge_core._faces.steps.lengths import Dims, Lengths
+from opforge_core._faces.steps.step import Step
 
 
 class Framework(Lengths):

@@ -17,7 +17,8 @@ from opforge_core._devices.memory import tensor_over, view_of
 from opforge_core._devices.registry import ADVICE, loaded
 from opforge_core._dtypes import DType, kind_of
 from opforge_core._faces.steps.calls import WholeForward
-from opforge_core._faces.steps.step import BlockStep, Dims, Step
+from opforge_core._faces.steps.lengths import Dims
+from opforge_core._faces.steps.step import BlockStep, Step
 
 
 class Result(NamedTuple):

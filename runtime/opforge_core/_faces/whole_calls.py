@@ -11,7 +11,7 @@ from opforge_core._faces.framework import Framework
 from opforge_core._faces.operators import Operator
 from opforge_core._faces.promotion import Given, is_scalar
 from opforge_core._faces.steps.blocks import number_dtype
-from opforge_core._faces.steps.forms import Form, Hole, leaves, mapped
+from opforge_core._faces.steps.forms import Form, Placeholder, leaves, mapped
 from opforge_core._faces.steps.inference import (
     infer,
     is_setting,
@@ -19,7 +19,8 @@ from opforge_core._faces.steps.inference import (
     stand_in,
     takes_symbols,
 )
-from opforge_core._faces.steps.step import LengthsOf, OpStep
+from opforge_core._faces.steps.lengths import LengthsOf
+from opforge_core._faces.steps.step import OpStep
 from opforge_core._tables import Parameter
 
 _FLOAT_GUESS = 0.7  # for a hidden one; a body that divides by `p` or `1 - p` can work with it
@@ -116,7 +117,7 @@ class WholeCall:
         framework, definition = self._framework, self._definition
         tensors = self.tensors()
         ndim = max(tensor.ndim for tensor in tensors)
-        settings, numbers = self._with_holes()
+        settings, numbers = self._with_placeholders()
         rank = _count_from_the_end(definition.facts.kind, settings, ndim)
         if definition.facts.kind == "elementwise":
             rank = None if any(ROLES[p.role] == "shape" for p in definition.parameters) else 0
@@ -128,7 +129,7 @@ class WholeCall:
             map(framework.is_hidden, leaves([v for p, v in self._given if p.convert]))
         )
         if definition.length:
-            results = infer(self._op, self.examples, _Any(framework), has_guesses)
+            results = infer(self._op, self.examples, _UnknownAsOne(framework), has_guesses)
             outputs = tuple(each.dtype for each in results)
         if has_models:
             flag = framework.number(False, np.dtype(bool))
@@ -143,35 +144,35 @@ class WholeCall:
         form = Form(self.signature.dtype, counts, settings, dtypes, outputs, rank, has_models)
         return self._operator.step_named(form.text()), [*tensors, *numbers, *models]
 
-    def _with_holes(self) -> tuple[dict[str, Any], list[Any]]:
-        """The parameters by name, and a 0-d tensor for each hole in them."""
+    def _with_placeholders(self) -> tuple[dict[str, Any], list[Any]]:
+        """The parameters by name, and a 0-d tensor for each placeholder in them."""
         framework, converted = self._framework, iter(self.settings)
         settings: dict[str, Any] = {}
         numbers: list[Any] = []
 
-        def hole(item: Any, dtype: DType) -> Hole:
+        def placeholder(item: Any, dtype: DType) -> Placeholder:
             numbers.append(framework.number(item, dtype))
-            return Hole(dtype.name)
+            return Placeholder(dtype.name)
 
-        def hole_if_traced(item: Any) -> Any:
+        def placeholder_if_traced(item: Any) -> Any:
             if self._is_traced(item):
-                return hole(item, np.dtype(framework.number_type(item)))
+                return placeholder(item, np.dtype(framework.number_type(item)))
             return item.item() if isinstance(item, np.generic) else item
 
         for parameter, value in self._given:
             if is_scalar(parameter):
-                settings[parameter.name] = hole(value, number_dtype(parameter))
+                settings[parameter.name] = placeholder(value, number_dtype(parameter))
             elif parameter.convert:
                 setting = next(converted)
                 if any(map(self._is_traced, leaves(value))):
-                    setting = mapped(hole_if_traced, value)
+                    setting = mapped(placeholder_if_traced, value)
                 elif value is None:  # the dispatcher may have filled it in
                     setting = None
                 settings[parameter.name] = setting
         return settings, numbers
 
 
-class _Any(LengthsOf):
+class _UnknownAsOne(LengthsOf):
     """For where only the results' number and dtypes matter."""
 
     def unknown(self) -> int:

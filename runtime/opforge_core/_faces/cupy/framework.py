@@ -11,7 +11,8 @@ from opforge_core._devices.loans import Loan
 from opforge_core._dtypes import DType, casts_same_kind, converted, kind_of, read_dtype
 from opforge_core._faces import on_cuda
 from opforge_core._faces.framework import Framework
-from opforge_core._faces.steps.step import Dims, Step
+from opforge_core._faces.steps.lengths import Dims
+from opforge_core._faces.steps.step import Step
 
 
 class _Number(np.ndarray[Any, Any]):

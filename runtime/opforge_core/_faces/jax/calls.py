@@ -10,7 +10,8 @@ from opforge_core import _C
 from opforge_core._dtypes import read_dtype
 from opforge_core._faces.operators import find_step
 from opforge_core._faces.steps.elementwise import ElementwiseStep
-from opforge_core._faces.steps.step import Dims, OpStep, Step, stale_graph
+from opforge_core._faces.steps.lengths import Dims
+from opforge_core._faces.steps.step import OpStep, Step, stale_graph
 
 
 class Output(NamedTuple):

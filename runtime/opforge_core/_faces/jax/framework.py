@@ -16,7 +16,8 @@ from opforge_core._faces.jax.calls import Call, Output
 from opforge_core._faces.jax.operands import Operand
 from opforge_core._faces.steps.blocks import FusedForward
 from opforge_core._faces.steps.elementwise import ElementwiseStep
-from opforge_core._faces.steps.step import BlockStep, Dims, Step
+from opforge_core._faces.steps.lengths import Dims
+from opforge_core._faces.steps.step import BlockStep, Step
 
 
 class Jax(Framework):

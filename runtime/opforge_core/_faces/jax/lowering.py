@@ -19,7 +19,7 @@ from jax.interpreters import mlir
 from opforge_core._faces.jax.avals import is_symbolic
 from opforge_core._faces.jax.calls import Call, to_text
 from opforge_core._faces.jax.traits import name_of
-from opforge_core._faces.steps.step import Dims
+from opforge_core._faces.steps.lengths import Dims
 
 TARGET = "opforge"
 

@@ -8,7 +8,7 @@ import numpy as np
 from opforge_core._dtypes import DType, read_dtype
 from opforge_core._faces.jax import avals
 from opforge_core._faces.jax.avals import Array
-from opforge_core._faces.steps.step import Dims
+from opforge_core._faces.steps.lengths import Dims
 
 
 class Operand(NamedTuple):

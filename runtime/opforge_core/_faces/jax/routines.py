@@ -13,7 +13,8 @@ from opforge_core._faces.jax.calls import Call, from_text
 from opforge_core._faces.jax.traits import models_of, name_of, parameters_of
 from opforge_core._faces.steps.blocks import FusedForward
 from opforge_core._faces.steps.elementwise import ElementwiseStep
-from opforge_core._faces.steps.step import Dims, OpStep
+from opforge_core._faces.steps.lengths import Dims
+from opforge_core._faces.steps.step import OpStep
 
 Array = npt.NDArray[Any]
 

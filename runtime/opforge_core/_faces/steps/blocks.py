@@ -21,17 +21,8 @@ from opforge_core._dispatch.fused.tables import FusedOp
 from opforge_core._dtypes import kind_of
 from opforge_core._faces.promotion import DType
 from opforge_core._faces.steps.derivatives import BlockDerivative
-from opforge_core._faces.steps.step import (
-    PLAIN,
-    BlockStep,
-    Dims,
-    Lengths,
-    OpStep,
-    Pullback,
-    bits,
-    located,
-    store,
-)
+from opforge_core._faces.steps.lengths import PLAIN, Dims, Lengths
+from opforge_core._faces.steps.step import BlockStep, OpStep, Pullback, bits, located, store
 from opforge_core._tables import FLAG_PREFIX, Definition, Parameter, Signature
 
 

@@ -1,7 +1,7 @@
 """A whole call of an op, and its derivatives, as steps: for the kinds that have no single loop.
 
 The inputs are the tensor arguments, with lists spliced and absent ones left out; a 0-d tensor for
-each hole in the settings; and, if those might decide a shape, a model of each output.
+each placeholder in the settings; and, if those might decide a shape, a model of each output.
 """
 
 import hashlib
@@ -22,19 +22,10 @@ from opforge_core._constants import ROLES
 from opforge_core._devices.creation import to_device
 from opforge_core._dtypes import kind_of, working_dtype
 from opforge_core._faces.steps.derivatives import BlockDerivative, pulled_back
-from opforge_core._faces.steps.forms import Form, Hole, leaves, mapped
+from opforge_core._faces.steps.forms import Form, Placeholder, leaves, mapped
 from opforge_core._faces.steps.inference import infer, stand_in
-from opforge_core._faces.steps.step import (
-    PLAIN,
-    BlockStep,
-    Dims,
-    Lengths,
-    OpStep,
-    Pullback,
-    bits,
-    mask,
-    stale_graph,
-)
+from opforge_core._faces.steps.lengths import PLAIN, Dims, Lengths
+from opforge_core._faces.steps.step import BlockStep, OpStep, Pullback, bits, mask, stale_graph
 from opforge_core._modes import call_with
 from opforge_core._tables import Gradient, Signature
 from opforge_core._tensor.lists import TensorList, regrouped
@@ -61,9 +52,11 @@ class WholeForward(OpStep, BlockStep):
             for argument, count in enumerate(form.counts)
             for place in range(1 if count is None else count)
         ]
-        holes = [h for h in leaves(tuple(form.settings.values())) if isinstance(h, Hole)]
-        self._has_holes = bool(holes)
-        others = [np.dtype(hole.dtype) for hole in holes]
+        placeholders = [
+            h for h in leaves(tuple(form.settings.values())) if isinstance(h, Placeholder)
+        ]
+        self._has_placeholders = bool(placeholders)
+        others = [np.dtype(placeholder.dtype) for placeholder in placeholders]
         others += [np.dtype(bool)] * (len(form.outputs) if form.has_models else 0)
         parameters = (1 << len(others)) - 1 << len(form.inputs)
         super().__init__(f"{name}/{text}", (*form.inputs, *others), form.outputs, parameters)
@@ -78,8 +71,10 @@ class WholeForward(OpStep, BlockStep):
     def _values(self, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> tuple[Any, ...]:
         arguments, rest = iter(regrouped(tensors, self.form.counts)), iter(numbers)
         settings = self.form.settings
-        if self._has_holes:
-            filled = partial(mapped, lambda item: next(rest) if isinstance(item, Hole) else item)
+        if self._has_placeholders:
+            filled = partial(
+                mapped, lambda item: next(rest) if isinstance(item, Placeholder) else item
+            )
             settings = {name: filled(value) for name, value in settings.items()}
         parameters = self._op._definition.parameters
         return tuple([settings[p.name] if p.convert else next(arguments) for p in parameters])

@@ -12,16 +12,8 @@ from functools import partial
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._dtypes import kind_of
-from opforge_core._faces.steps.step import (
-    PLAIN,
-    BlockStep,
-    Dims,
-    Lengths,
-    Pullback,
-    bits,
-    conform,
-    store,
-)
+from opforge_core._faces.steps.lengths import PLAIN, Dims, Lengths
+from opforge_core._faces.steps.step import BlockStep, Pullback, bits, conform, store
 from opforge_core._modes import call_with
 
 # It takes the inputs, and outputs that it may compute into. None stands for zeros.

@@ -14,17 +14,8 @@ from opforge_core._autograd.absence import absent_gradient
 from opforge_core._C import Tensor
 from opforge_core._dtypes import kind_of
 from opforge_core._faces.promotion import is_scalar
-from opforge_core._faces.steps.step import (
-    PLAIN,
-    Dims,
-    Lengths,
-    OpStep,
-    Pullback,
-    Step,
-    bits,
-    conform,
-    located,
-)
+from opforge_core._faces.steps.lengths import PLAIN, Dims, Lengths
+from opforge_core._faces.steps.step import OpStep, Pullback, Step, bits, conform, located
 from opforge_core._tables import Gradient, Signature
 
 # None stands for zeros.

@@ -9,7 +9,7 @@ import numpy as np
 from opforge_core._dtypes import DType, read_dtype
 
 
-class Hole(NamedTuple):
+class Placeholder(NamedTuple):
     """A number among the settings that comes as a 0-d input, so that one step serves any value."""
 
     dtype: str
@@ -25,8 +25,9 @@ class Form(NamedTuple):
     has_models: bool = False  # the last inputs have the outputs' shapes
 
     def text(self) -> str:
-        fields = _encoded(tuple(self._replace(settings={}))[:2] + self[3:])
-        settings = {name: _encoded(value) for name, value in self.settings.items()}
+        dtype, counts, by_name, *rest = self
+        fields = _encoded((dtype, counts, *rest))
+        settings = {name: _encoded(value) for name, value in by_name.items()}
         # A slash would end this part of a key.
         return json.dumps([settings, *fields], separators=(",", ":")).replace("/", "\\u002f")
 
@@ -55,7 +56,7 @@ def leaves(setting: Any) -> Iterator[Any]:
 
 def _encoded(value: Any) -> Any:
     match value:
-        case Hole():
+        case Placeholder():
             return {"input": value.dtype}
         case tuple():
             return [_encoded(item) for item in value]
@@ -77,7 +78,7 @@ def _decoded(value: Any) -> Any:
         case list():
             return tuple(map(_decoded, value))
         case {"input": dtype}:
-            return Hole(dtype)
+            return Placeholder(dtype)
         case {"list": items}:
             return list(_decoded(items))
         case {"slice": ends}:

@@ -22,7 +22,8 @@ from opforge_core._dispatch.fused.call import with_dimensions
 from opforge_core._dtypes import DType, working_dtype
 from opforge_core._faces.steps.blocks import absent_blocks
 from opforge_core._faces.steps.forms import leaves, mapped
-from opforge_core._faces.steps.step import Dims, Lengths, located
+from opforge_core._faces.steps.lengths import Dims, Lengths
+from opforge_core._faces.steps.step import located
 from opforge_core._faces.steps.views import view_shape
 from opforge_core._modes import call_with
 from opforge_core._tables import Parameter, Signature

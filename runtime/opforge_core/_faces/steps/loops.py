@@ -3,15 +3,8 @@
 from collections.abc import Sequence
 
 from opforge_core._C import Tensor
-from opforge_core._faces.steps.step import (
-    PLAIN,
-    BlockStep,
-    Dims,
-    Lengths,
-    LengthsOf,
-    Pullback,
-    Step,
-)
+from opforge_core._faces.steps.lengths import PLAIN, Dims, Lengths, LengthsOf
+from opforge_core._faces.steps.step import BlockStep, Pullback, Step
 from opforge_core._tensor import layouts
 
 ROUTE = "/each"  # what it adds to the step's key

@@ -2,54 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import starmap
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from opforge_core import _C, _shapes
+from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
 from opforge_core._dtypes import DType
+from opforge_core._faces.steps.lengths import PLAIN, Dims, Lengths
 from opforge_core._tensor.rules import cast
 
-Dims = tuple[int, ...]
-
 _shape_of = attrgetter("shape")
-
-
-class Lengths:
-    """The work on lengths that a framework takes over if its own may be symbolic."""
-
-    def broadcast(self, *shapes: Dims) -> Dims:
-        """A ValueError if they don't."""
-        return reduce(_shapes.broadcast, shapes, ())
-
-    def symbol_type(self, value: object) -> type | None:
-        """bool, int or float, if it is a symbolic number: one that notes what it is asked."""
-        return None
-
-    def unknown(self) -> int:
-        """A new length, which depends on values."""
-        raise ValueError("the result's shape depends on values, which are not known here")
-
-
-class LengthsOf(Lengths):
-    """Another's, but for those that depend on values."""
-
-    def __init__(self, lengths: Lengths) -> None:
-        self._lengths = lengths
-
-    def broadcast(self, *shapes: Dims) -> Dims:
-        return self._lengths.broadcast(*shapes)
-
-    def symbol_type(self, value: object) -> type | None:
-        return self._lengths.symbol_type(value)
-
-
-PLAIN = Lengths()
 
 
 class Pullback(NamedTuple):

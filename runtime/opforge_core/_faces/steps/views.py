@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opforge_core import _shapes
-from opforge_core._faces.steps.step import Dims, Lengths
+from opforge_core._faces.steps.lengths import Dims, Lengths
 
 
 def view_shape(primitive: str, shape: Dims, arguments: tuple[Any, ...], lengths: Lengths) -> Dims:

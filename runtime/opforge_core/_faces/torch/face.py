@@ -12,7 +12,8 @@ from opforge_core._faces import calling
 from opforge_core._faces.framework import Framework
 from opforge_core._faces.operators import Operator
 from opforge_core._faces.steps.forms import mapped
-from opforge_core._faces.steps.step import Dims, Step
+from opforge_core._faces.steps.lengths import Dims
+from opforge_core._faces.steps.step import Step
 from opforge_core._faces.torch import (
     autograd,
     cuda,

@@ -2,7 +2,7 @@
 
 import torch
 
-from opforge_core._faces.steps.step import Dims, Lengths
+from opforge_core._faces.steps.lengths import Dims, Lengths
 
 SYMBOLIC: dict[type, type] = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
 

@@ -21,7 +21,8 @@ from opforge_core._faces.promotion import DType
 from opforge_core._faces.steps.blocks import FusedForward
 from opforge_core._faces.steps.calls import WholeForward
 from opforge_core._faces.steps.derivatives import BlockDerivative
-from opforge_core._faces.steps.step import BlockStep, Dims, Step
+from opforge_core._faces.steps.lengths import Dims
+from opforge_core._faces.steps.step import BlockStep, Step
 from opforge_core._faces.torch import internals, storages
 from opforge_core._faces.torch.lengths import LENGTHS, DynamicLengths
 

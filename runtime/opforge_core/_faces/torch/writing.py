@@ -15,7 +15,8 @@ from opforge_core._faces.framework import Framework
 from opforge_core._faces.operators import Operator, find_operator
 from opforge_core._faces.steps.elementwise import Forward
 from opforge_core._faces.steps.forms import mapped
-from opforge_core._faces.steps.step import Dims, bits
+from opforge_core._faces.steps.lengths import Dims
+from opforge_core._faces.steps.step import bits
 from opforge_core._faces.torch import autograd, internals, library, memory
 
 Outs = tuple[Tensor, ...]
