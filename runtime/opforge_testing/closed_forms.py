@@ -1,5 +1,8 @@
-"""An open op is tested as several closed ones: one for each number of tensors in and out, and for
-each choice of what is None."""
+"""Turning a variadic op into ops with fixed arguments, which are all that the checks know.
+
+There is one such *closed form* for each number of tensors in and out, and for each choice of what
+is None. So `concat` of two arrays becomes an op on `arrays[0]` and `arrays[1]`.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -65,17 +68,17 @@ def _without(op: Op, absent: frozenset[str]) -> Op:
     )
 
     def bound(program: Program, key: str) -> Program:
-        spelt = _spellings(op, key, program)
+        local = _local_names(op, key, program)
         steps: dict[str, tuple[Any, ...]] = {}
         for name, flag in op.flags.items():
-            if flag in spelt:
-                steps[spelt[flag]] = "constant", name not in absent
-        for parameter in (p for p in public if p.name in absent and p.name in spelt):
+            if flag in local:
+                steps[local[flag]] = "constant", name not in absent
+        for parameter in (p for p in public if p.name in absent and p.name in local):
             zero = _stand_in(parameter)
-            steps[spelt[parameter.name]] = "constant", zero
+            steps[local[parameter.name]] = "constant", zero
             if parameter.name in op.cores:
-                core = (spelt[n] if isinstance(n, str) else n for n in op.cores[parameter.name])
-                steps[spelt[parameter.name]] = "static", partial(_block_of, zero), *core
+                core = (local[n] if isinstance(n, str) else n for n in op.cores[parameter.name])
+                steps[local[parameter.name]] = "static", partial(_block_of, zero), *core
         inputs = tuple(name for name in program.inputs if name not in steps)
         return Program(inputs, {**steps, **program.steps}, program.outputs)
 
@@ -92,7 +95,7 @@ def _without(op: Op, absent: frozenset[str]) -> Op:
     )
 
 
-def _spellings(op: Op, key: str, program: Program) -> dict[str, str]:
+def _local_names(op: Op, key: str, program: Program) -> dict[str, str]:
     """What a program calls each of the op's arguments, parameters and dimensions that it gets."""
     stage, scalars = key.partition(".")[0], [p.name for p in op.operands if not p.is_tensor]
     if stage == "element":
@@ -120,4 +123,6 @@ def default_cases(op: Op) -> list[Values]:
     }
     required = {p.name: shapes[p.name] for p in op.tensors if p.form != "optional"}
     alone = [required | {name: shapes[name]} for name in shapes if name not in required]
-    return [shapes] if shapes == required else [shapes, required, *alone * (len(alone) > 1)]
+    if not alone:
+        return [shapes]
+    return [shapes, required, *alone] if len(alone) > 1 else [shapes, required]

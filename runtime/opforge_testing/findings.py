@@ -85,10 +85,10 @@ class Findings:
         if subject not in self.worst or ulps > self.worst[subject][0]:
             self.worst[subject] = float(ulps), where()
 
-    def warn(self, subject: str, severity: float, text: Callable[[], str]) -> None:
-        """Only the worst of a subject is kept."""
+    def warn(self, subject: str, severity: float, text: str | Callable[[], str]) -> None:
+        """Only the worst of a subject is kept, so a costly text can wait in a function."""
         if subject not in self.warnings or severity > self.warnings[subject][0]:
-            self.warnings[subject] = float(severity), text()
+            self.warnings[subject] = float(severity), text() if callable(text) else text
 
 
 _current: ContextVar[Findings | None] = ContextVar("findings", default=None)

@@ -19,21 +19,21 @@ from opforge_testing.checks import (
 from opforge_testing.checks.trials import differentiable_calls
 from opforge_testing.description import DEVICES, FOLDS, DType, Op
 from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
-from opforge_testing.inputs.forms import forms_of
+from opforge_testing.inputs.forms import forms_by_suffix
 
 Check = Callable[[], None]
 
 
 def checks_of(op: Op) -> dict[str, Check]:
     """By id, as `values-float32-cpu`."""
-    forms = forms_of(op)
+    forms = forms_by_suffix(op)
     found = {
-        name + f"-form{number}" * op.is_variadic: check
-        for number, form in enumerate(forms, 1)
+        name + suffix: check
+        for suffix, form in forms.items()
         for name, check in _of_form(form).items()
     }
     if branches.has_branches(op) and not op.is_sampled:  # so few points would miss many
-        found["branches"] = partial(branches.check_branches, forms)
+        found["branches"] = partial(branches.check_branches, list(forms.values()))
     for number, example in enumerate(op.examples, 1):
         form = op
         if op.is_variadic:

@@ -41,7 +41,7 @@ def check_branches(forms: list[Op]) -> None:
         text = (
             f"no input reached the branch of {key.partition('.')[0]} where `{condition}` is {side}"
         )
-        findings.current().warn(text, 0, text.__str__)
+        findings.current().warn(text, 0, text)
 
 
 def _branches(trace: Trace, elements: Any = np.True_) -> Iterator[tuple[str, bool, bool]]:
@@ -66,9 +66,11 @@ def _branches(trace: Trace, elements: Any = np.True_) -> Iterator[tuple[str, boo
                 if isinstance(trace[detail], np.ndarray):
                     yield _text(program, detail, 3), side, bool(taken.any())
             continue
-        for step in trace.steps_of(name) if action == "loop" else ():
-            running = _both(mask, np.asarray(step[step.program.inputs[1]], bool))
-            yield from _branches(step, running) if running.any() else ()
+        if action == "loop":
+            for step in trace.steps_of(name):
+                running = _both(mask, np.asarray(step[step.program.inputs[1]], bool))
+                if running.any():
+                    yield from _branches(step, running)
         is_elementwise = action not in ("call", "subscript", "unpacked") or (
             action == "call" and described(detail).kind == "elementwise"
         )

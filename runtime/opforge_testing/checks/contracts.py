@@ -8,9 +8,9 @@ import pytest
 
 import opforge
 from opforge_testing.calls import Call, as_tensor, require_identical
+from opforge_testing.checks.branch_cache import cached_branches
 from opforge_testing.checks.derivatives import as_array, gradients
 from opforge_testing.checks.layouts import reversed_, transposed
-from opforge_testing.checks.remembering import remembered_branches
 from opforge_testing.description import Array, DType, Op, is_inexact
 from opforge_testing.dtypes import kind_of
 from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
@@ -23,7 +23,7 @@ def check_out(op: Op, dtype: DType, device: str) -> None:
         _check_refused_targets(call, device, expected)
         _check_overlap(call, device, expected)
         if op.differentiable and is_inexact(dtype) and is_inexact(call.result_dtypes[0]):
-            with remembered_branches(op):
+            with cached_branches(op):
                 _check_gradient_flows(call, device, expected)
 
 

@@ -13,8 +13,8 @@ from opforge_core import _C
 from opforge_core._autograd.unimplemented import UnimplementedGradientError
 from opforge_testing import findings
 from opforge_testing.calls import as_tensor, indices
+from opforge_testing.checks.branch_cache import cached_branches
 from opforge_testing.checks.gradient_verdicts import Measure, check_gradient
-from opforge_testing.checks.remembering import remembered_branches
 from opforge_testing.checks.trials import Key, Probe, Trial, first_trials, name_of, second_trials
 from opforge_testing.description import Array, DType, Op, is_inexact
 from opforge_testing.findings import Mismatch, Reason
@@ -24,7 +24,7 @@ _ENOUGH_POINTS = 6
 
 
 def check_first(op: Op, dtype: DType, device: str) -> None:
-    with remembered_branches(op):
+    with cached_branches(op):
         _check_each_way(op, dtype, device)
 
 
@@ -40,8 +40,9 @@ def _check_each_way(op: Op, dtype: DType, device: str) -> None:
             how = f"for {', '.join(names)}" + (", with create_graph" if create_graph else "")
             measure = partial(_first, names=names, create_graph=create_graph)
             _check(trials, measure, device, how, is_counted=is_main)
-            for trial in trials if is_main else ():
-                _require_linear(trial, measure, device)
+            if is_main:
+                for trial in trials:
+                    _require_linear(trial, measure, device)
 
 
 def _require_linear(trial: Trial, measure: Measure, device: str) -> None:
@@ -62,7 +63,7 @@ def _require_linear(trial: Trial, measure: Measure, device: str) -> None:
 
 
 def check_second(op: Op, dtype: DType, device: str) -> None:
-    with remembered_branches(op):
+    with cached_branches(op):
         _check(second_trials(op, dtype), _second, device, "twice", is_counted=True)
 
 

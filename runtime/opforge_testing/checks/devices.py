@@ -23,7 +23,7 @@ from opforge_testing.checks.value_verdicts import check_results
 from opforge_testing.description import Array, DType, Op, described
 from opforge_testing.inputs import inventory
 from opforge_testing.inputs.cases import ordinary_calls
-from opforge_testing.inputs.forms import forms_of
+from opforge_testing.inputs.forms import forms_by_suffix, forms_of
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.oracles.expectation import Expectation
 
@@ -50,10 +50,8 @@ def checks_of(op: Op, device: str) -> dict[str, Callable[[], None]]:
     """Of a pack's op, by id, as `device-float32-cuda`."""
     supported = opforge.supported_dtypes(op.function(), device)
     found: dict[str, Callable[[], None]] = {
-        f"device-{dtype}-{device}" + f"-form{number}" * op.is_variadic: partial(
-            _check_dtype, form, dtype, device
-        )
-        for number, form in enumerate(forms_of(op), 1)
+        f"device-{dtype}-{device}{suffix}": partial(_check_dtype, form, dtype, device)
+        for suffix, form in forms_by_suffix(op).items()
         for dtype in form.tried_dtypes
         if dtype in supported
     }

@@ -17,7 +17,7 @@ from opforge_testing.checks.trials import differentiable_calls
 from opforge_testing.description import Array, DType, Op, is_inexact, working_dtype
 from opforge_testing.dtypes import finfo
 from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
-from opforge_testing.inputs.forms import forms_of
+from opforge_testing.inputs.forms import forms_by_suffix
 from opforge_testing.inputs.inventory import special_calls, value_calls
 from opforge_testing.inputs.samples import Sampler
 
@@ -41,7 +41,8 @@ class Summary:
     def lines(self) -> Iterator[str]:
         for face in (face for face in FACES if face in self._calls):
             calls = self._calls[face]
-            text = f"agrees in {calls['values']:,} call{'s' * (calls['values'] > 1)}"
+            noun = "calls" if calls["values"] > 1 else "call"
+            text = f"agrees in {calls['values']:,} {noun}"
             text += f", {calls['gradients']:,} with gradients" if calls["gradients"] else ""
             yield f"  {frameworks.TITLES[face]} face: {self._instead.get(face, text)}"
 
@@ -49,10 +50,8 @@ class Summary:
 def checks_of(op: Op, face: str) -> dict[str, Callable[[], None]]:
     """By id, as `face-float32-torch`."""
     return {
-        f"face-{dtype}-{face}" + f"-form{number}" * op.is_variadic: partial(
-            check, form, dtype, face
-        )
-        for number, form in enumerate(forms_of(op), 1)
+        f"face-{dtype}-{face}{suffix}": partial(check, form, dtype, face)
+        for suffix, form in forms_by_suffix(op).items()
         for dtype in input_dtypes(form)
         if ordinary_calls(form, dtype)
     }
@@ -91,7 +90,7 @@ def _varied_calls(op: Op, dtype: DType) -> list[Call]:
 
 
 def _compare(call: Call, face: str, with_gradients: bool) -> None:
-    findings.current().tried.update(["values", *["gradients"] * with_gradients])
+    findings.current().tried.update(["values", "gradients"] if with_gradients else ["values"])
     results = call.run("cpu")
     names = [call.result_name(number) for number in range(len(results))]
     upstream, seeds = None, []

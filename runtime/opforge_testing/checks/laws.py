@@ -129,7 +129,7 @@ def _laws(
 def _agree(x: Number, y: Number, working: DType) -> bool:
     if x == y or (numbers.is_nan(x) and numbers.is_nan(y)):
         return True
-    if numbers.rank(x) < 2 or not (numbers.is_finite(x) and numbers.is_finite(y)):
+    if numbers.rank(x) < numbers.REAL or not (numbers.is_finite(x) and numbers.is_finite(y)):
         return False
     eps = float(np.finfo(working).eps)
     return bool(abs(x - y) <= _ULPS * eps * max(abs(x), abs(y)) + 2.0 ** (-_BITS // 4))

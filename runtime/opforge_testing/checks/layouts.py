@@ -87,8 +87,9 @@ def _check_elementwise(call: Call, device: str) -> None:
 
     for what, layout in _LAYOUTS.items():
         compare(what, {name: layout(array) for name, array in call.arrays.items()}, expected)
-        for name, array in call.arrays.items() if len(call.arrays) > 1 else ():
-            compare(f"one {what}", {name: layout(array)}, expected)
+        if len(call.arrays) > 1:
+            for name, array in call.arrays.items():
+                compare(f"one {what}", {name: layout(array)}, expected)
     pieces: dict[str, Any] = {
         "0-d": np.s_[3, 5, ...],
         "empty": np.s_[:0],

@@ -32,8 +32,9 @@ def check_preconditions(op: Op, device: str) -> None:
     if op.kind == "fused":
         for changed in _misshapen(call):
             _require_refusal(call, changed, device, ValueError, "the shapes don't fit")
-        for changed in indices.out_of_range(call) if device != "meta" else ():
-            _require_refusal(call, changed, device, IndexError, "an index is out of range")
+        if device != "meta":
+            for changed in indices.out_of_range(call):
+                _require_refusal(call, changed, device, IndexError, "an index is out of range")
 
 
 def check_index_errors(op: Op, dtype: DType, device: str, taken: list[Expectation]) -> None:
@@ -95,9 +96,10 @@ def _near_the_bounds(call: Call) -> Iterator[tuple[Call, dict[str, Any]]]:
     """With one parameter or dimension changed; and the values that `requires` sees."""
     op, values = call.op, variables_of(call)
     changes = list(parameters.near_the_bounds(op, values))
-    for name in free_dimensions(op) if op.requires else ():
-        marks = [0, *(int(x) for x in (*requirements.constants(op), values[name]) if x < 5000)]
-        changes += [{name: n} for n in sorted({x + side for x in marks for side in (-1, 0, 1)})]
+    if op.requires:
+        for name in free_dimensions(op):
+            marks = [0, *(int(x) for x in (*requirements.constants(op), values[name]) if x < 5000)]
+            changes += [{name: n} for n in sorted({x + side for x in marks for side in (-1, 0, 1)})]
     for change in changes:
         changed = values | change
         settings = {p.name: change[p.name] for p in op.parameters if p.name in change}

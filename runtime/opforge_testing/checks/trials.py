@@ -152,7 +152,7 @@ class Trial:
             if self.call.is_ordinary and self.call.size <= SMALL:
                 singles += list(shuffled[: _ELEMENTS[self.order]])
             rows = [*(np.arange(values.size) == position for position in singles), dense]
-            self._rows[key] = np.array(rows, float)[: len(rows) * bool(values.size)]
+            self._rows[key] = np.array(rows, float) if values.size else np.zeros((0, 0))
         return self._rows[key]
 
     def derivative(self, key: Key) -> Derivative:

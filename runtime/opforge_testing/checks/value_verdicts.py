@@ -137,7 +137,9 @@ class _Verdicts(Rows):
     def _is_round(self, row: int) -> bool:
         sites = self._expectation.reference or self._expectation.formula
         assert sites is not None
-        return all(conditioning.is_round(n) for n in sites[row].point if numbers.rank(n) == 2)
+        return all(
+            conditioning.is_round(n) for n in sites[row].point if numbers.rank(n) == numbers.REAL
+        )
 
     def _is_meant(self, row: int) -> bool:
         """Whether the formula itself gives this at round numbers, so that no rounding did."""
@@ -167,7 +169,9 @@ class _Verdicts(Rows):
         site = reference[row]
         with precision(site.bits):
             for index, number in enumerate(site.point):
-                for side in (1, -1) if numbers.rank(number) == 2 else ():
+                if numbers.rank(number) != numbers.REAL:
+                    continue
+                for side in (1, -1):
                     step = side * conditioning.ULPS * numbers.ulp(number or 2.0**-20, call.working)
                     moved = [n + step if i == index else n for i, n in enumerate(site.point)]
                     try:
@@ -196,8 +200,9 @@ class _Verdicts(Rows):
         # The nearest number is as near as any can be.
         is_off = np.isfinite(truth.value) & (actual != truth.value.astype(actual.dtype))
         for error, allowed, unit in measures:
-            for row in self._rows(is_off & ~(error <= allowed)) if call.op.envelope else ():
-                error[row] *= min(1, unit[row] / ulps(self._envelope(row), actual.dtype))
+            if call.op.envelope:
+                for row in self._rows(is_off & ~(error <= allowed)):
+                    error[row] *= min(1, unit[row] / ulps(self._envelope(row), actual.dtype))
             for row in self._rows(is_off & ~(error <= allowed)):
                 note = f"error:    {error[row]:.3g} ulp, of {allowed[row]:.3g} allowed by `ulp`"
                 raise self._mismatch(row, note)

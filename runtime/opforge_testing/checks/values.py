@@ -64,10 +64,12 @@ def check_values(op: Op, dtype: DType, device: str) -> None:
 
 def _warn_of_refusals(op: Op, dtype: DType) -> None:
     """With `cases`, the entry has said what the op takes."""
-    for call in () if op.cases else refused_calls(op, dtype):
+    if op.cases:
+        return
+    for call in refused_calls(op, dtype):
         if call.is_ordinary and not isinstance(Expectation(call).truths, Reason):
             text = f"the op refuses what its reference takes: {call.describe(is_brief=True)}"
-            findings.current().warn("refusal", 0, text.__str__)
+            findings.current().warn("refusal", 0, text)
             return
 
 
@@ -83,7 +85,7 @@ def _warn_of_dropped_nan(op: Op, dtype: DType) -> None:
             with np.errstate(all="ignore"), suppress(UndefinedError):
                 if is_nan(sites[row].centre()[0]):
                     text = f"NaN is dropped: result is {found[row]} at {call.describe((row,))}"
-                    findings.current().warn("dropped NaN", 0, text.__str__)
+                    findings.current().warn("dropped NaN", 0, text)
                     return
 
 

@@ -187,9 +187,10 @@ def other_shapes(call: Call) -> Iterator[Case]:
     if not op.cases:
         for shape in [(2, 5), (5, 2), *([(2, 3, 4)] if op.has_axis else [])]:
             yield {**call.settings, **dict.fromkeys(shapes, shape)}
-        for name in shapes if len(shapes) > 1 else ():
-            for small in ((5,), (2, 1)):
-                yield {**call.settings, **dict.fromkeys(shapes, (2, 5)), name: small}
+        if len(shapes) > 1:
+            for name in shapes:
+                for small in ((5,), (2, 1)):
+                    yield {**call.settings, **dict.fromkeys(shapes, (2, 5)), name: small}
         shapes = dict.fromkeys(shapes, (2, 3))
     first = next(iter(shapes.values()), ())
     if first and op.kind == "composite" and not op.calls_external and not op.is_exact:
@@ -239,11 +240,13 @@ def _cases(op: Op, required: dict[str, Any], drawn: dict[str, Any]) -> list[Case
         return {**settings, **{parameter.name: shape for parameter in op.tensors}}
 
     if op.kind in FOLDS:
-        flag = "keepdims" if op.kind == "reduction" else "include_initial" * op.has_start
+        flag = {"keepdims": True} if op.kind == "reduction" else {}
+        if op.kind == "scan" and op.has_start:
+            flag = {"include_initial": True}
         layouts = _REDUCTIONS if op.kind == "reduction" else _SCANS
         empty: _Layouts = [((0, 3), 0, False)] if op.has_start else []
         supplied = [
-            shaped(shape, {**required, "axis": axis} | ({flag: True} if flagged and flag else {}))
+            shaped(shape, {**required, "axis": axis} | (flag if flagged else {}))
             for shape, axis, flagged in layouts + empty
         ]
         for name in (p.name for p in op.tensors if len(op.tensors) > 1):

@@ -1,4 +1,4 @@
-"""The closed forms that an op's cases have."""
+"""The forms of call that a variadic op is tested in, each as an op with fixed arguments."""
 
 from dataclasses import replace
 from functools import cache
@@ -25,6 +25,12 @@ def forms_of(op: Op) -> list[Op]:
         key = tuple(parameter.name for parameter in form.tensors), form.results
         forms[key] = replace(form, cases=(*forms[key].cases, case)) if key in forms else form
     return list(forms.values())
+
+
+def forms_by_suffix(op: Op) -> dict[str, Op]:
+    """By what ends the ids of their checks, as `-form2`."""
+    numbered = enumerate(forms_of(op), 1)
+    return {f"-form{number}" if op.is_variadic else "": form for number, form in numbered}
 
 
 @cache

@@ -58,7 +58,7 @@ def _spanning(
     return sampler.confined(values, op.domain.get(name))
 
 
-def _marks(call: Call) -> list[int]:
+def _boundaries(call: Call) -> list[int]:
     """The ends of each axis, the parameters and what the kernel compares with; and beside them."""
     steps = (
         step
@@ -67,9 +67,9 @@ def _marks(call: Call) -> list[int]:
         for step in program.all_steps()
     )
     compared = [x for step in steps if operations.is_test(*step[:2]) for x in step[2:]]
-    marks = [0, *_batch(call).variables.values(), *compared]
-    marks += [end for length in _lengths(call) for end in (length, -length)]
-    exact = (x for x in marks if type(x) is int and abs(x) < 2**62)
+    boundaries = [0, *_batch(call).variables.values(), *compared]
+    boundaries += [end for length in _lengths(call) for end in (length, -length)]
+    exact = (x for x in boundaries if type(x) is int and abs(x) < 2**62)
     return sorted({x + side for x in exact for side in (-1, 0, 1)})
 
 
@@ -79,11 +79,13 @@ def _with_last(call: Call, name: str, value: float) -> Call:
     return call.with_arrays({name: array})
 
 
-def at_marks(call: Call) -> Iterator[Call]:
-    """From a call on one block, a batch for each `int` argument, with every mark that it takes."""
-    for name in _named(call.op, "int") if not call.is_prepared else ():
-        marks = (mark for mark in _marks(call) if is_in_domain(call.op, name, mark))
-        tried = (_with_last(call, name, mark) for mark in marks)
+def at_boundaries(call: Call) -> Iterator[Call]:
+    """From a call on one block, a batch for each `int` argument, with its boundary values."""
+    if call.is_prepared:
+        return
+    for name in _named(call.op, "int"):
+        boundaries = (value for value in _boundaries(call) if is_in_domain(call.op, name, value))
+        tried = (_with_last(call, name, value) for value in boundaries)
         if blocks := [each.arrays[name] for each in tried if reads_out_of_range(each) is False]:
             yield call.with_arrays({name: np.stack(blocks)})
 
@@ -91,7 +93,7 @@ def at_marks(call: Call) -> Iterator[Call]:
 def out_of_range(call: Call) -> Iterator[Call]:
     """In the last block only. An index may be made from a float."""
     for parameter in (p for p in call.op.tensors if p.role != "mask"):
-        values = [*_marks(call), *_FAR] if parameter.role == "int" else [100, -100]
+        values = [*_boundaries(call), *_FAR] if parameter.role == "int" else [100, -100]
         if call.op.has_while:  # outside the domain it may run to its cap
             values = [x for x in values if is_in_domain(call.op, parameter.name, x)]
         if call.arrays[parameter.name].dtype.kind not in "ub":
@@ -102,7 +104,9 @@ def out_of_range(call: Call) -> Iterator[Call]:
 
 def with_plain_masks(call: Call) -> Iterator[Call]:
     """The first block of a mask keeps nothing, and the last everything."""
-    for name in _named(call.op, "mask") if not call.is_prepared else ():
+    if call.is_prepared:
+        return
+    for name in _named(call.op, "mask"):
         mask = call.arrays[name].copy()
         mask[0], mask[-1] = False, True
         # A reference may leave open a 0/0 that the op fills in.

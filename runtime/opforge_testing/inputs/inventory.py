@@ -120,7 +120,7 @@ def _on_blocks(op: Op, dtype: DType, sampler: Sampler) -> Iterator[Call]:
         yield replace(two, settings=settings)
     (plain,) = cases.calls_of(op, dtype, [batches.case_of(op, values, [()])], sampler)
     for call in (plain, one) if plain.parameters != one.parameters else (one,):
-        yield from indices.at_marks(call)
+        yield from indices.at_boundaries(call)
     yield from indices.with_plain_masks(two)
     if not is_inexact(dtype):
         return

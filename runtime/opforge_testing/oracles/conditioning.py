@@ -10,7 +10,15 @@ import numpy as np
 from opforge_testing.description import Array, DType
 from opforge_testing.oracles import numbers
 from opforge_testing.oracles.balls import Enclosure, Shifts
-from opforge_testing.oracles.numbers import Number, Numbers, UndefinedError, is_finite, rank
+from opforge_testing.oracles.numbers import (
+    COMPLEX,
+    REAL,
+    Number,
+    Numbers,
+    UndefinedError,
+    is_finite,
+    rank,
+)
 from opforge_testing.oracles.sites import Outputs
 
 # A correct op may be as far off as it would be from inputs, and a result, that are this far off.
@@ -68,7 +76,7 @@ def of_point(
     for index, number in enumerate(near.point):
         if not _can_move(number):
             continue
-        step, is_real = ulps * numbers.ulp(numbers.size(number), dtype), rank(number) == 2
+        step, is_real = ulps * numbers.ulp(numbers.size(number), dtype), rank(number) == REAL
         gaps = []
         for shift in (step, -step) if is_real else (step, -step, 1j * step, -1j * step):
             if keeps_jumps and is_real and is_round(number):
@@ -90,12 +98,12 @@ def of_tensors(
     sizes = [numbers.size(n) if _can_move(n) else 0 for n in point]
     if is_normwise:
         largest = max(sizes, default=0)
-        sizes = [largest if rank(n) >= 2 and is_finite(n) else 0 for n in point]
+        sizes = [largest if rank(n) >= REAL and is_finite(n) else 0 for n in point]
     steps = {i: ULPS * numbers.ulp(size, dtype) for i, size in enumerate(sizes) if size}
     gaps = []
     for shares in _shares(point, keeps_ties):
         shifts = {
-            i: step * numbers.to_number(shares[i] if rank(point[i]) == 3 else shares[i].real)
+            i: step * numbers.to_number(shares[i] if rank(point[i]) == COMPLEX else shares[i].real)
             for i, step in steps.items()
         }
         gaps.append(near.gaps({}, shifts))
@@ -121,4 +129,4 @@ def _shares(point: Numbers, keeps_ties: bool) -> Iterator[list[complex]]:
 
 
 def _can_move(number: Number) -> bool:
-    return rank(number) >= 2 and bool(number) and is_finite(number)
+    return rank(number) >= REAL and bool(number) and is_finite(number)

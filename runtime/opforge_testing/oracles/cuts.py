@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import mpmath
 
-from opforge_testing.oracles.numbers import Number, rank, size
+from opforge_testing.oracles.numbers import COMPLEX, REAL, Number, rank, size
 
 Function = Callable[..., list[Number]]
 
@@ -34,7 +34,7 @@ def from_positive_side(function: Function, numbers: Sequence[Number]) -> list[Nu
 def _zero_parts(numbers: Sequence[Number]) -> Iterator[tuple[int, Number]]:
     """Each complex operand on an axis, and a small step across that axis."""
     for index, number in enumerate(numbers):
-        if rank(number) == 3 and bool(number.real) != bool(number.imag):
+        if rank(number) == COMPLEX and bool(number.real) != bool(number.imag):
             yield index, mpmath.ldexp(min(size(number), 1), -100) * (1j if number.real else 1)
 
 
@@ -51,4 +51,4 @@ def _jumps(function: Function, numbers: Sequence[Number], index: int, step: Numb
 
 
 def _gap(a: Number, b: Number) -> Number:
-    return abs(a - b) if rank(a) >= 2 else 0
+    return abs(a - b) if rank(a) >= REAL else 0

@@ -72,7 +72,7 @@ class Fold:
 
     def finish(self, state: State, count: int) -> list[Any]:
         dtypes = self._op.result_dtypes(self._compute)
-        others = [Index(count)] * (self._op.kind == "reduction") + self._scalars
+        others = [Index(count), *self._scalars] if self._op.kind == "reduction" else self._scalars
         found = state and self._stage("finish", state + others, dtypes)
         return found or [None] * len(dtypes)
 

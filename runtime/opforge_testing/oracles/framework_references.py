@@ -174,7 +174,7 @@ def _with_torch_keywords(op: Op, function: Function) -> list[Function]:
         is_single = isinstance(axis, tuple) and len(axis) == 1
         return function(x, *others, dim=axis[0] if is_single else axis, **keywords)
 
-    return [renamed, *[partial(renamed, axis=-1)] * op.takes_axis]
+    return [renamed, partial(renamed, axis=-1)] if op.takes_axis else [renamed]
 
 
 def may_have_left_range(op: Op, point: Sequence[Number], outputs: Sequence[Number | None]) -> bool:

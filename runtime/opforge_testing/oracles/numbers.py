@@ -31,7 +31,8 @@ class Index(int):
     """A count or position, which is an int64 whatever the op computes in."""
 
 
-_RANKS = {bool: 0, int: 1, Index: 1, complex: 3, mpmath.mpc: 3}
+BOOL, INT, REAL, COMPLEX = range(4)  # what `rank` gives
+_RANKS = {bool: BOOL, int: INT, Index: INT, complex: COMPLEX, mpmath.mpc: COMPLEX}
 _KIND_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _NUMBERS = frozenset((bool, int, Index, mpmath.mpf, mpmath.mpc))
 _make_real, _make_complex = mpmath.mp.make_mpf, mpmath.mp.make_mpc
@@ -39,7 +40,7 @@ _make_real, _make_complex = mpmath.mp.make_mpf, mpmath.mp.make_mpc
 
 def rank(number: Number) -> int:
     """The index of the number's category."""
-    return _RANKS.get(type(number), 2)
+    return _RANKS.get(type(number), REAL)
 
 
 def _raw(real: float) -> Any:
@@ -72,12 +73,12 @@ def to_category(number: Number, name: str) -> Number:
     if name == "complex":
         if type(number) is mpmath.mpf:  # mpmath's own way takes ten times as long
             return _make_complex((number._mpf_, fzero))
-        return mpmath.mpc(int(number) if rank(number) < 2 else number)
-    if rank(number) == 3:
+        return mpmath.mpc(int(number) if rank(number) < REAL else number)
+    if rank(number) == COMPLEX:
         # mpmath leaves the real line where a real function has no value.
         number = mpmath.nan if number.imag else number.real
     if name == "real":
-        return mpmath.mpf(int(number) if rank(number) < 2 else number)
+        return mpmath.mpf(int(number) if rank(number) < REAL else number)
     if not mpmath.mag(number) < VAST:
         raise UndefinedError
     return int(number)
@@ -92,7 +93,7 @@ def wrap(integer: int, dtype: DType) -> int:
 def to_dtype(number: Number, dtype: DType) -> Number:
     """The number in the dtype's category; an integer wraps, but a float isn't rounded."""
     wanted = _KIND_RANKS[kind_of(dtype)]
-    if _RANKS.get(type(number), 2) != wanted:
+    if _RANKS.get(type(number), REAL) != wanted:
         number = to_category(number, category(dtype))
     if wanted == 3 and _may_be_tiny(number) and -math.inf < mpmath.mag(number) < -VAST:
         return mpmath.mpc(0)
@@ -119,7 +120,7 @@ def is_finite(number: Number | None) -> bool:
         return True
     if type(number) is mpmath.mpc and number._mpc_[0][1] and number._mpc_[1][1]:
         return True
-    return rank(number) < 2 or bool(mpmath.isfinite(number))
+    return rank(number) < REAL or bool(mpmath.isfinite(number))
 
 
 @cache
@@ -141,7 +142,7 @@ def ulp(real: Number, dtype: DType) -> Number:
 
 def size(number: Number) -> Number:
     """The larger part's magnitude."""
-    return max(abs(number.real), abs(number.imag)) if rank(number) == 3 else abs(number)
+    return max(abs(number.real), abs(number.imag)) if rank(number) == COMPLEX else abs(number)
 
 
 def nearest(number: Number, dtype: DType) -> Any:

@@ -91,14 +91,16 @@ def mentioned(op: Op) -> list[str]:
         return []
     read = {x for step in op.requires.steps.values() for x in step[1:] if isinstance(x, str)}
     pairs = zip(op.variables, op.requires.inputs, strict=True)
-    return [name for name, spelt in pairs if spelt in read]
+    return [name for name, local_name in pairs if local_name in read]
 
 
 @cache
 def constants(op: Op) -> list[float]:
     """The numbers in the conditions, in order."""
+    if not op.requires:
+        return []
     found: list[Any] = []
-    for name, step in op.requires.steps.items() if op.requires else ():
+    for name, step in op.requires.steps.items():
         if step[0] == "static":
             found += step[2:] or _run(op, {}, name)
     items = (x for each in found for x in (each if isinstance(each, tuple) else [each]))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import mpmath
 
 from opforge_testing.findings import Reason
-from opforge_testing.oracles.numbers import Number, UndefinedError, is_finite, rank
+from opforge_testing.oracles.numbers import COMPLEX, Number, UndefinedError, is_finite, rank
 
 _MOST_STEPS = 40
 
@@ -27,7 +27,7 @@ def polished(residual: Callable[[Number], Number], start: Number) -> Number:
 
 
 def _units(number: Number) -> tuple[complex, ...]:
-    return (1, 1j) if rank(number) == 3 else (1,)
+    return (1, 1j) if rank(number) == COMPLEX else (1,)
 
 
 def _solved(value: Number, along_real: Number, along_imag: Number | None = None) -> Number:

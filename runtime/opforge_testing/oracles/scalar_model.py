@@ -25,7 +25,7 @@ from opforge_testing.findings import Reason
 from opforge_testing.oracles import cuts, elementary, numbers, primitives, programs, roots
 from opforge_testing.oracles.cuts import Function
 from opforge_testing.oracles.framework_references import reference_of
-from opforge_testing.oracles.numbers import Index, Number, Numbers, UndefinedError, rank
+from opforge_testing.oracles.numbers import INT, REAL, Index, Number, Numbers, UndefinedError, rank
 
 _WIDEST = (np.dtype(np.float64), np.dtype(np.complex128))
 _TYPES = {"b": bool, "f": mpmath.mpf}  # a number of this type needs no conversion to the kind
@@ -52,7 +52,7 @@ def reference_function(op: Op, compute: DType) -> Function:
             with np.errstate(over="raise"):
                 return function(*map(as_numpy, operands))
         except FloatingPointError:  # Python's integers don't wrap
-            return function(*(as_numpy(n) if rank(n) > 1 else n for n in operands))
+            return function(*(as_numpy(n) if rank(n) > INT else n for n in operands))
 
     def call(*operands: Number) -> list[Number]:
         try:
@@ -125,7 +125,7 @@ class ScalarModel:
 
     def _converted(self, name: str, number: Number) -> Number:
         if name == "float":
-            return numbers.to_dtype(number, _WIDEST[0]) if rank(number) == 1 else number
+            return numbers.to_dtype(number, _WIDEST[0]) if rank(number) == INT else number
         number = numbers.to_dtype(number, np.dtype(name))
         if name in NARROW_DTYPES and self.working == np.float64:
             return self.narrowed(number, np.dtype(name))
@@ -136,7 +136,7 @@ class ScalarModel:
         return numbers.to_number(numbers.nearest(number, dtype))
 
     def _rounded(self, number: Number) -> Number:
-        if rank(number) < 2:
+        if rank(number) < REAL:
             return number
         return numbers.to_number(numbers.nearest(number, self.dtype_of(rank(number))))
 
@@ -164,7 +164,7 @@ class ScalarModel:
         if promoted == 1 and self.compute.kind in "iu" and Index in map(type, like):
             widened = replace(self, compute=np.dtype(np.int64))
             return lambda operands: [
-                Index(found) if rank(found) == 1 else found
+                Index(found) if rank(found) == INT else found
                 for found in widened.call(op, [int(n) if type(n) is Index else n for n in operands])
             ]
         compute = self.dtype_of(promoted)
@@ -269,12 +269,12 @@ def _is_at_kink(function: Function, operands: Numbers, centre: list[Number]) -> 
             for shift in (-step, step)
         )
         triples = zip(below, centre, above, strict=True)
-        return sum(abs(a + c - 2 * b) for a, b, c in triples if rank(b) >= 2)
+        return sum(abs(a + c - 2 * b) for a, b, c in triples if rank(b) >= REAL)
 
     for index, number in enumerate(operands):
-        if rank(number) >= 2 and mpmath.isfinite(number):
+        if rank(number) >= REAL and mpmath.isfinite(number):
             step = _KINK_STEP * min(numbers.size(number) or 1, 1)
-            noise = mpmath.eps * 16 * sum(abs(n) for n in centre if rank(n) >= 2)
+            noise = mpmath.eps * 16 * sum(abs(n) for n in centre if rank(n) >= REAL)
             if bend(index, step) > bend(index, 1024 * step) / 2**15 + noise:
                 return True
     return False

@@ -21,6 +21,7 @@ from opforge_testing.findings import Reason
 from opforge_testing.oracles import conditioning
 from opforge_testing.oracles.conditioning import Neighbourhood, Sway
 from opforge_testing.oracles.numbers import (
+    COMPLEX,
     Number,
     Numbers,
     UndefinedError,
@@ -171,7 +172,7 @@ class Slope:
 
         beside = _moved(point, others[0], step) if others else point
         there = self._weighted(function(beside), centre) if others else here
-        is_complex = self.is_gradient and rank(point[next(iter(first))]) == 3
+        is_complex = self.is_gradient and rank(point[next(iter(first))]) == COMPLEX
         total, size = 0j, 0.0
         for unit in (1, 1j) if is_complex else (1,):
             turned = first if unit == 1 else {index: unit * share for index, share in first.items()}
@@ -219,6 +220,6 @@ def _moved(point: Numbers, direction: Direction, step: Number) -> Numbers:
 
 
 def _scaled(number: Number, power: int) -> complex:
-    if rank(number) == 3:
+    if rank(number) == COMPLEX:
         return complex(mpmath.ldexp(number.real, power), mpmath.ldexp(number.imag, power))
     return complex(mpmath.ldexp(number, power))

@@ -165,9 +165,10 @@ def _unusable_points(call: Call) -> Array:
     """A reason, or 0, for each point of a pointwise call."""
     reasons = np.zeros(next(iter(call.arrays.values())).shape, np.uint8)
     for name, array in call.converted().items():
-        for half in parts(array) if is_inexact(array.dtype) else ():
-            reasons[(half == 0) & np.signbit(half)] = Reason.SIGNED_ZERO
-            reasons[~np.isfinite(half)] = Reason.NO_VALUE
+        if is_inexact(array.dtype):
+            for half in parts(array):
+                reasons[(half == 0) & np.signbit(half)] = Reason.SIGNED_ZERO
+                reasons[~np.isfinite(half)] = Reason.NO_VALUE
         low, high = call.op.domain.get(name, (-math.inf, math.inf))
         real = call.arrays[name].real.astype(np.float64)  # no integer may lie within
         reasons[(real < low) | (real > high)] = Reason.OUTSIDE_DOMAIN

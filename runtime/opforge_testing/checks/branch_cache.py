@@ -11,13 +11,13 @@ from opforge_testing.calls import content
 from opforge_testing.description import Op
 
 
-def remembered_branches(op: Op) -> AbstractContextManager[object]:
+def cached_branches(op: Op) -> AbstractContextManager[object]:
     """The ways to one gradient are different kernels, but often call the same routine. It is a
     function of its arguments alone, unless they are the special arrays of a disturbed run."""
     branch = iteration.branch
     known: dict[tuple[Any, ...], iteration.State] = {}
 
-    def remembered(function: iteration.Step, needed: Any, zeros: Any, *arguments: Any) -> Any:
+    def cached(function: iteration.Step, needed: Any, zeros: Any, *arguments: Any) -> Any:
         given = needed, *arguments
         if not all(type(each) is np.ndarray or isinstance(each, np.generic) for each in given):
             return branch(function, needed, zeros, *arguments)
@@ -27,7 +27,7 @@ def remembered_branches(op: Op) -> AbstractContextManager[object]:
         return known[key]
 
     return (
-        mock.patch.object(iteration, "branch", remembered)
+        mock.patch.object(iteration, "branch", cached)
         if op.gradient_has_long_loop
         else nullcontext()
     )
