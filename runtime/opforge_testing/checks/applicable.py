@@ -12,6 +12,7 @@ from opforge_testing.checks import (
     laws,
     layouts,
     preconditions,
+    repeats,
     residuals,
     values,
     variants,
@@ -57,6 +58,8 @@ def _of_form(op: Op) -> dict[str, Check]:
             found[f"laws-{dtype}"] = partial(laws.check_laws, op, dtype)
         if dtype.kind == "c" and op.kind == "elementwise" and variants.mixed_variants(op):
             found[f"variants-{dtype}"] = partial(variants.check_variants, op, dtype)
+    if (repeated := repeats.repeated_dtype(op)) is not None:
+        found[f"repeats-{repeated}-cpu"] = partial(repeats.check_repeats, op, repeated)
     for device in (*DEVICES, "meta"):
         found[f"refusals-{device}"] = partial(contracts.check_refusals, op, device)
         if op.requires or op.signature:
