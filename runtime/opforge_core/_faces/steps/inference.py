@@ -9,7 +9,6 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from opforge_core._C import Tensor
 from opforge_core._constants import ROLES
 from opforge_core._dispatch.fused import tables_of
 from opforge_core._dispatch.fused.call import with_dimensions
+from opforge_core._dispatch.views import sole_primitive
 from opforge_core._dtypes import DType, working_dtype
 from opforge_core._faces.steps.blocks import absent_blocks
 from opforge_core._faces.steps.forms import leaves, mapped
@@ -60,20 +60,6 @@ def infer(
     inference = _Inference(lengths, has_guesses)
     results = call_with(_C.grad_mode, False, inference.call, op, values, None)
     return (results,) if isinstance(results, Tensor) else tuple(results)
-
-
-def view_primitive(op: _C.Op, x: Tensor, settings: Sequence[Any]) -> tuple[str, Values]:
-    """The name of the layout primitive that a view comes to, and its arguments after `x`."""
-    body = op._definition.body
-    assert isinstance(body, FunctionType)
-    recording = FunctionType(body.__code__, body.__globals__ | {"_layouts": _Recorder()})
-    found: tuple[str, Values] = recording(x, *settings)
-    return found
-
-
-class _Recorder:
-    def __getattr__(self, name: str) -> Any:
-        return lambda _, *arguments: (name, arguments)
 
 
 def resolved(op: _C.Op, values: Values, lengths: Lengths) -> tuple[Signature, list[Any]]:
@@ -170,7 +156,9 @@ class _Inference:
         elif kind == "external":
             shapes = self._of_external(op, (*operands, *settings))
         elif kind == "view":
-            name, arguments = view_primitive(op, operands[0], settings)
+            if not (primitive := sole_primitive(op, operands[0], settings)):
+                raise ValueError("a view that chains layout primitives needs plain lengths")
+            name, arguments = primitive
             shapes = [view_shape(name, operands[0].shape, arguments, self._lengths)]
         elif kind == "fused":
             shapes = self._of_blocks(op, operands, named)
