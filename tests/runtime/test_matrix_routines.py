@@ -77,7 +77,7 @@ LENGTHS = {"a": 1, "b": 6, "i": 27, "j": 31, "k": 5, "l": 3}
     "subscripts",
     "bij->i bij-> bij->jbi bij->bij biij->ji abij->ja bij,bjk->bik bij,bjk->kib bij,bij->b "
     "bij,bij-> bi,j->jib bij,kl->lb biij,aj->ab ijk,jkl->li bij,->ij bij,jk,kl->bil "
-    "bij,bij,bij->ij ik,jk,bk,lk->ijbl il,jl,ij->".split(),
+    "bij,bij,bij->ij ik,jk,bk,lk->ijbl il,jl,ij-> bij,bij->j bij,bj->ij ij,bij->jb".split(),
 )
 @pytest.mark.parametrize("scale", [1, 8], ids=["large", "small"])
 def test_einsum(subscripts, dtype, scale):
@@ -182,3 +182,9 @@ def test_transforms_with_and_without_numpys_ufuncs(name, has_ufuncs, monkeypatch
         x = normal(6, 9, 16, dtype=dtype).T
         found = getattr(of.fft, name)(of.asarray(x), s, axes, norm)
         assert_near(found, getattr(np.fft, name)(wide(x), s, axes, norm), dtype)
+
+
+@pytest.mark.parametrize("transform", [of.fft.rfftn, of.fft.irfftn])
+def test_a_real_transform_needs_an_axis(transform):
+    with pytest.raises(ValueError, match="at least 1 axis"):
+        transform(of.ones(2), axes=())

@@ -61,6 +61,15 @@ def test_sorting_and_topk_are_stable(dtype, descending):
             assert_array_equal(unsorted.indices, np.sort(order[:, :k]))
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int16", "float32"])
+def test_the_largest_of_many_along_a_leading_axis(dtype):
+    x = rows_of(dtype, 5000)
+    first = stable_order(x, True)[:, :1]
+    values, indices = of.topk(of.asarray(x.T.copy()), 1, 0)
+    assert_array_equal(indices, first.T)
+    assert_same_bits(values, np.take_along_axis(x, first, 1).T)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_medians(dtype):
     for n in [*range(1, 40), 127, 128, 129, 256, 257, 700, 5000]:
@@ -118,9 +127,8 @@ def test_unique_values_are_each_the_first_of_their_kind(dtype):
     for n in (1, 9, 700):
         rows = rows_of("float32", 2 * n)[4:].view(dtype) if "c" in dtype else rows_of(dtype, n)
         for row in rows:
-            if dtype == "float16":  # a composite widens it, which quiets a signalling NaN
-                row = np.where(np.isnan(row), row.view(np.uint16) | 0x200, row.view(np.uint16))
-                row = row.view(dtype)
+            if dtype == "float16":  # a composite widens it, which drops a NaN's payload
+                row = np.where(np.isnan(row), np.copysign(np.float16("nan"), row), row)
             values, *rest = np.unique(row, True, True, True, equal_nan=False)
             tensor = of.asarray(row)
             for found in (of.unique_all(tensor), of.unique_counts(tensor)):

@@ -16,6 +16,8 @@ from opforge_core._externals.matrices import matmul
 from opforge_core._shapes.axes import Dims
 from opforge_core._shapes.contractions import read_subscripts
 
+Lengths = dict[str, int]
+
 _WORTH_PLANNING = 4_000  # products; below this, NumPy's own loop is quicker
 _FEW_TERMS = 8
 _shape_of = attrgetter("shape")
@@ -115,6 +117,28 @@ def _summed(term: _Term, needed: str) -> _Term:
     return _Term(_by_op("sum", shape, term.array, axis=axes), kept)
 
 
+def _fastest_letter(*terms: _Term) -> str:
+    """The one along which the largest term's elements are nearest in memory."""
+    array, letters = max(terms, key=lambda term: term.array.size)
+    return min(zip(map(abs, array.strides), letters, strict=True))[1]
+
+
+def _elementwise(left: _Term, right: _Term, kept: str, inner: str, lengths: Lengths) -> _Term:
+    """For a product with nothing to sum, or with vectors that BLAS would read across memory."""
+    letters = kept + inner
+    factors = [
+        _arranged(term, _among(letters, term.letters)).reshape(
+            [lengths[letter] if letter in term.letters else 1 for letter in letters]
+        )
+        for term in (left, right)
+    ]
+    if not inner:
+        return _Term(_by_op("multiply", [lengths[letter] for letter in kept], *factors), kept)
+    tensors = [_C.from_array(factor, "cpu") for factor in factors]
+    sums = builtin_op("_sum_of_products")(*tensors, tuple(range(len(kept), len(letters))))
+    return _Term(sums.numpy(), kept)
+
+
 def _product(left: _Term, right: _Term, needed: str) -> _Term:
     """Summed over all but the needed letters, and as nearly in their order as a product allows."""
     left, right = _summed(left, needed + right.letters), _summed(right, needed + left.letters)
@@ -123,15 +147,10 @@ def _product(left: _Term, right: _Term, needed: str) -> _Term:
     )
     kept = _among(needed, left.letters + right.letters)
     inner = "".join(letter for letter in left.letters if letter not in kept)
-    if not inner:
-        factors = [
-            _arranged(term, _among(kept, term.letters)).reshape(
-                [lengths[letter] if letter in term.letters else 1 for letter in kept]
-            )
-            for term in (left, right)
-        ]
-        return _Term(_by_op("multiply", [lengths[letter] for letter in kept], *factors), kept)
     batch = _among(_among(kept, left.letters), right.letters)
+    is_nested = set(left.letters) <= set(right.letters) or set(right.letters) <= set(left.letters)
+    if not inner or (is_nested and _fastest_letter(left, right) in batch):
+        return _elementwise(left, right, kept, inner, lengths)
     free = "".join(letter for letter in kept if letter not in batch)
     if free[:1] in right.letters:
         left, right = right, left

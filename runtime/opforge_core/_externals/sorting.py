@@ -8,6 +8,7 @@ from opforge_core import _C
 from opforge_core._externals.arrays import Array
 
 _LEAST_SEARCHES = 256
+_LEAST_FOR_ARGMAX = 8192
 
 
 def sort(x: Array, axis: int, descending: bool, stable: bool) -> Array:
@@ -20,6 +21,10 @@ def argsort(x: Array, axis: int = -1, descending: bool = False, stable: bool = T
 
 
 def topk(x: Array, k: int, axis: int, largest: bool, sorted: bool) -> tuple[Array, Array]:
+    # NumPy's argmax is vectorised, but for float16. Its argmin would choose a NaN.
+    if k == 1 and largest and x.size >= _LEAST_FOR_ARGMAX and x.dtype.char != "e":
+        indices = x.argmax(axis, keepdims=True)
+        return np.take_along_axis(x, indices, axis), indices
     return _C.topk(x, k, axis, largest, sorted)
 
 
@@ -27,7 +32,7 @@ def searchsorted(x1: Array, x2: Array, sorter: Array | None, side: Any) -> Any:
     ascending = x1 if sorter is None else x1[sorter]
     if x2.size < _LEAST_SEARCHES or x2.size < len(x1) // 16:  # too few to pay for reading all x1
         return ascending.searchsorted(x2, side)
-    ascending, x2 = (np.require(x, requirements="CA") for x in (ascending, x2))
+    ascending, x2 = (np.require(x, requirements=["C", "A"]) for x in (ascending, x2))
     return _C.searchsorted(ascending, x2, side == "right")
 
 

@@ -11,6 +11,11 @@ def transform_axes(ndim: int, lengths: Dims | None, axes: Dims | None) -> Dims:
     return tuple(range(ndim - count, ndim)) if axes is None else axes
 
 
+def _check_real_axes(axes: Dims) -> None:
+    if not axes:
+        raise ValueError("a real transform needs at least 1 axis")
+
+
 def transform_lengths(shape: Dims, lengths: Dims | None, axes: Dims, is_half: bool) -> Dims:
     """The signal's length on each axis, where -1 keeps the input's.
 
@@ -19,7 +24,9 @@ def transform_lengths(shape: Dims, lengths: Dims | None, axes: Dims, is_half: bo
     found = [
         shape[a] if n == -1 else n for a, n in zip(axes, lengths or [-1] * len(axes), strict=True)
     ]
-    if is_half and lengths is None and axes:
+    if is_half:
+        _check_real_axes(axes)
+    if is_half and lengths is None:
         found[-1] = 2 * (found[-1] - 1)
     if min(found, default=1) < 1:
         raise ValueError(f"a transform needs at least 1 point on each axis, not {tuple(found)}")
@@ -30,8 +37,7 @@ def transformed(shape: Dims, lengths: Dims, axes: Dims, is_half: bool) -> Dims:
     """The shape with these lengths on the axes; `is_half` keeps n // 2 + 1 of the last."""
     changed = dict(zip(axes, lengths, strict=True))
     if is_half:
-        if not axes:
-            raise ValueError("a real transform needs at least 1 axis")
+        _check_real_axes(axes)
         changed[axes[-1]] = lengths[-1] // 2 + 1
     return tuple(changed.get(axis, length) for axis, length in enumerate(shape))
 

@@ -125,7 +125,7 @@ PyObject *py_sort(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "O!ipp", &PyArray_Type, &x, &axis, &descending, &stable) ||
         lanes_check(&lanes, x, axis) < 0)
         return NULL;
-    if (lanes.length && lanes.length <= FEW_KEYS)
+    if (lanes.length > 1 && lanes.length <= FEW_KEYS)
         return sort_short_lanes(&lanes, x, descending);
     if (!(result = (PyArrayObject *)PyArray_NewCopy(x, NPY_KEEPORDER)))
         return NULL;
@@ -136,7 +136,7 @@ PyObject *py_sort(PyObject *Py_UNUSED(module), PyObject *args)
         Py_DECREF(result);
         return NULL;
     }
-    if ((restores || descending) && lanes.length) {
+    if ((restores || descending) && lanes.length > 1) {
         lanes_start(&lanes, x, result, NULL);
         PyThreadState *state = release_gil_for(PyArray_SIZE(x));
         for (npy_intp lane = 0; lane < lanes.walk.size; lane++, lanes_advance(&lanes)) {
@@ -158,8 +158,10 @@ PyObject *py_argsort(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "O!ip", &PyArray_Type, &x, &axis, &descending) ||
         lanes_check(&lanes, x, axis) < 0 || !(result = lanes_result(&lanes, x, lanes.length, NPY_INT64)))
         return NULL;
-    if (!PyArray_SIZE(x))
+    if (!PyArray_SIZE(x) || lanes.length == 1) {
+        memset(PyArray_DATA(result), 0, (size_t)PyArray_NBYTES(result));
         return (PyObject *)result;
+    }
     lanes_start(&lanes, x, result, NULL);
     npy_intp n = lanes.length, step = lanes.steps[1] / (npy_intp)sizeof(uint64_t);
     /* An array, since a large one then comes from the tensors' cache of blocks. */
