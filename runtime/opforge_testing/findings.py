@@ -1,4 +1,4 @@
-"""What a check learns besides its verdict: its worst error, what it left out, and warnings."""
+"""What a check learns besides its verdict: its errors, what it left out, and warnings."""
 
 import traceback
 from collections import Counter
@@ -7,6 +7,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 class Reason(IntEnum):
@@ -72,6 +76,7 @@ class Findings:
 
     tried: Counter[str] = field(default_factory=Counter)
     left_out: dict[str, Counter[str]] = field(default_factory=dict)
+    errors: dict[str, Counter[int]] = field(default_factory=dict)  # points, by n for 2 ** n ulps
     worst: dict[str, Ranked] = field(default_factory=dict)
     warnings: dict[str, Ranked] = field(default_factory=dict)
     omission: str | None = None  # why the check couldn't be made at all
@@ -81,7 +86,12 @@ class Findings:
         texts = {reason.text: number for reason, number in left_out.items() if number}
         self.left_out.setdefault(subject, Counter()).update(texts)
 
-    def note_error(self, subject: str, ulps: float, where: Callable[[], str]) -> None:
+    def count_errors(self, subject: str, ulps: NDArray[Any]) -> None:
+        """Each is rounded up to a power of two, so that the counts of several checks add up."""
+        exponents = np.ceil(np.log2(np.clip(ulps, 1, 2.0**1000))).astype(int)
+        self.errors.setdefault(subject, Counter()).update(exponents.tolist())
+
+    def note_worst(self, subject: str, ulps: float, where: Callable[[], str]) -> None:
         if subject not in self.worst or ulps > self.worst[subject][0]:
             self.worst[subject] = float(ulps), where()
 

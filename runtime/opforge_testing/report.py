@@ -19,6 +19,10 @@ from opforge_testing.groups import FAILURES, Group
 
 _PROPERTY = "opforge"
 _MOST_CHECKS_NAMED = 4
+_TYPICAL_PERCENT = 90
+_ABOUT_WARNINGS = (
+    "A warning is not a failure. It shows where a formula is weak, or where it went untested."
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -100,6 +104,7 @@ def _record(check: Check, is_strict: bool) -> dict[str, Any]:
         except FAILURES as error:
             record["failure"] = findings.subject_of(error), _text(error)
     record["left_out"] = {subject: dict(counts) for subject, counts in found.left_out.items()}
+    record["errors"] = {subject: dict(counts) for subject, counts in found.errors.items()}
     record["omission"] = found.omission
     return record | {"worst": found.worst, "warnings": found.warnings, "tried": dict(found.tried)}
 
@@ -117,6 +122,7 @@ class _OpReport:
     checks: int = 0
     tried: Counter[str] = field(default_factory=Counter)
     left_out: dict[str, Counter[str]] = field(default_factory=dict)
+    errors: dict[str, Counter[int]] = field(default_factory=dict)
     worst: dict[str, Ranked] = field(default_factory=dict)
     warnings: dict[str, Ranked] = field(default_factory=dict)
     failures: dict[str, tuple[str, list[str]]] = field(default_factory=dict)  # text, and checks
@@ -132,6 +138,8 @@ class _OpReport:
             self.tried.update(record["tried"])
             for subject, counts in record["left_out"].items():
                 self.left_out.setdefault(subject, Counter()).update(counts)
+            for subject, counts in record["errors"].items():
+                self.errors.setdefault(subject, Counter()).update(counts)
             _keep_worst(self.worst, record["worst"])
         _keep_worst(self.warnings, record["warnings"])
         if "failure" in record:
@@ -146,23 +154,38 @@ class _OpReport:
         yield f"{op}: {verdict} {self.checks} checks"
         for subject, count in self.tried.items():
             line = f"  {subject}: {count:,} points"
+            if errors := self.errors.get(subject):
+                line += f", {_typical(errors)}"
+            yield line
             if subject in self.worst:
                 ulps, where = self.worst[subject]
-                line += f", worst {ulps:.3g} ulp" + f" {where}" * bool(ulps)
-            yield line
+                line = f"    worst {ulps:.3g} ulp"
+                yield f"{line} {where}".replace("\n", "\n      ") if ulps else line
             for reason, number in self.left_out[subject].most_common():
                 yield f"    left out {number:,}: {reason}"
         yield from self.of_faces.lines()
         for subject, (_, text) in self.warnings.items():
             if subject not in self.failures:
-                yield f"  warning: {text}"
+                yield f"  warning: {text}".replace("\n", "\n    ")
         for text, checks in self.failures.values():
             yield "  failure: " + text.removeprefix(f"{op}: ").replace("\n", "\n  ")
-            more = len(checks) - _MOST_CHECKS_NAMED
-            names = ", ".join(checks[:_MOST_CHECKS_NAMED]) + f" and {more} more" * (more > 0)
+            names = ", ".join(checks[:_MOST_CHECKS_NAMED])
+            if more := len(checks[_MOST_CHECKS_NAMED:]):
+                names += f" and {more} more"
             yield f"    checks:   {names}"
             if rerun:
                 yield f"    rerun:    {rerun.replace('{op}', op).replace('{check}', checks[0])}"
+
+
+def _typical(errors: Counter[int]) -> str:
+    """The least power of two that bounds most of the errors. Inputs are chosen to be hard, so the
+    worst alone says little of ordinary use."""
+    within = 0
+    for exponent in sorted(errors):
+        within += errors[exponent]
+        if (percent := 100 * within // errors.total()) >= _TYPICAL_PERCENT:
+            break
+    return f"{percent}% of those checked within {2.0**exponent:.6g} ulp"
 
 
 def _keep_worst(kept: dict[str, Ranked], found: dict[str, Ranked]) -> None:
@@ -195,5 +218,8 @@ class _Reporter:
             self._ops.items(), key=lambda pair: (bool(pair[1].failures), pair[0])
         ):
             terminalreporter.write_line("\n".join(["", *report.lines(op, self._rerun)]))
+        reports = self._ops.values()
+        if any(each.warnings for each in reports) and not any(each.failures for each in reports):
+            terminalreporter.write_line(f"\n{_ABOUT_WARNINGS}")
         for line in dict.fromkeys(self._broken):
             terminalreporter.write_line(f"\n{line}")

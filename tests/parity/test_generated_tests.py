@@ -140,7 +140,8 @@ def test_the_example_pack_passes_with_a_report():
     done = opforge("test", EXAMPLE, "--op", "soft_threshold")
     assert done.returncode == 0, done.stdout + done.stderr
     report = reports(done)["soft_threshold"]
-    assert re.search(r"result: [\d,]+ points, worst [\d.e+]+ ulp .*at soft_threshold\(z=", report)
+    assert re.search(r"result: [\d,]+ points, \d+% of those checked within \d+ ulp", report)
+    assert re.search(r"worst [\d.e+]+ ulp .*at soft_threshold\(z=.*\n +expected: the last", report)
     assert re.search(r"left out \d+: no derivative", report)
 
 
@@ -180,7 +181,10 @@ def test_warnings_fail_only_with_strict(tmp_path, strict):
     found = reports(done)
     assert done.returncode == strict
     assert "digits are lost: result is 0.0, not" in found["cancelling"]
-    assert re.search(r"result is -?np.inf, not", found["far_out"])
+    assert re.search(r"result is -?np.inf, not .*\n +an extreme input", found["far_out"])
+    assert "100% of those checked within 1 ulp" in found["clean"]
+    assert ("A warning is not a failure" in done.stdout) != strict
+    assert "bringing up nodes" not in done.stdout
     assert "no input reached the branch of kernel where `x < -5` is True" in found["unreached"]
     assert "warning" not in found["clean"]
     failed = {op for op, text in found.items() if text.startswith("FAILED")}

@@ -45,7 +45,7 @@ def run_tests(
         rerun = shlex.join(["opforge", "test", str(spec), *flags]) + " --op {op} --check {check}"
         # -qq drops pytest's own count, which is of groups of checks, unlike the report's.
         command = [sys.executable, "-m", "pytest", "-qq", "--tb=no", "-rN"]
-        command += ["-p", "no:cacheprovider"]
+        command += ["-p", "no:cacheprovider", "--no-header"]  # or xdist announces its workers
         command += ["-p", "opforge_testing.report", f"--rerun={rerun}", "--disable-warnings"]
         command += ["--continue-on-collection-errors", *["--strict-ops"] * strict]
         command += [f"--faces={checked_faces}"]

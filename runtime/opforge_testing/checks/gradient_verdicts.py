@@ -6,7 +6,7 @@ import numpy as np
 
 from opforge_testing import limits
 from opforge_testing.calls import Call, content, identical, require_form, show
-from opforge_testing.checks.rows import Rows
+from opforge_testing.checks.rows import EXTREME_INPUT, Rows
 from opforge_testing.checks.trials import Key, Probe, Trial, name_of
 from opforge_testing.description import Array, is_inexact, real_dtype
 from opforge_testing.dtypes import finfo
@@ -93,11 +93,12 @@ class _Verdicts(Rows):
         self._reasons[is_beyond & (self._reasons == 0)] = Reason.OUT_OF_RANGE
         # A row that has passed with the same bits needs no second look.
         earlier = self._trial.passed.setdefault(self._key, [])
-        for actual, allowed, reasons in () if is_counted and self._device == "cpu" else earlier:
-            is_same = identical(actual, self._actual) & (
-                self._call.is_pointwise | np.isfinite(actual)
-            )
-            self._allowed[is_same], self._reasons[is_same] = allowed[is_same], reasons[is_same]
+        if not is_counted or self._device != "cpu":
+            for actual, allowed, reasons in earlier:
+                is_same = identical(actual, self._actual) & (
+                    self._call.is_pointwise | np.isfinite(actual)
+                )
+                self._allowed[is_same], self._reasons[is_same] = allowed[is_same], reasons[is_same]
         if not np.isfinite(self._found).all():
             self._judge_not_finite()
         if rows := self._rows(~(self._error <= self._allowed)):
@@ -115,12 +116,14 @@ class _Verdicts(Rows):
         if is_held.any() and self._trial.order == 1 and self._trial.sites.is_precise:
             is_seen = is_held & (self._error > self._unresolved)
             errors = np.where(is_seen, self._error / self._unit, is_held - 1.0)
+            if is_counted:
+                self._findings.count_errors(self._subject, errors[is_held & np.isfinite(errors)])
             row = int(errors.argmax())
             # A row passes with a larger error only if the formula or the function accounts for it.
             is_magnified = errors[row] > 1 + _WORKING_ULPS
-            note = "(expected: rounding is magnified here) " if is_magnified else ""
-            self._findings.note_error(
-                self._subject, errors[row], lambda: f"{note}at {self._where(row)}"
+            note = "\nexpected: rounding is magnified here" if is_magnified else ""
+            self._findings.note_worst(
+                self._subject, errors[row], lambda: f"at {self._where(row)}{note}"
             )
         return int(is_held.sum())
 
@@ -159,12 +162,13 @@ class _Verdicts(Rows):
         )
 
     def _warn(
-        self, subject: str, severity: float, row: int, true: complex, actual: complex
+        self, subject: str, severity: float, row: int, true: complex, actual: complex, why: str = ""
     ) -> None:
         def text() -> str:
             found, wanted = (show(np.asarray(x, self._found.dtype)) for x in (actual, true))
             start = f"{subject}: the {name_of(self._key)}"
-            return f"{start} is {found}, not {wanted}, at {self._where(row)}"
+            line = f"{start} is {found}, not {wanted}, at {self._where(row)}"
+            return f"{line}\n{why}" if why else line
 
         self._findings.warn(f"{self._subject} {subject}", severity, text)
 
@@ -186,8 +190,9 @@ class _Verdicts(Rows):
     def _confirmed(self, row: int) -> tuple[complex, float]:
         """The derivative from both sides. A partial one along a crease is no gradient."""
         estimate = self._trial.confirmed(self._key, row)
-        for name in self._call.op.differentiable if self._call.is_pointwise else ():
-            self._trial.confirmed((1, name), row)
+        if self._call.is_pointwise:
+            for name in self._call.op.differentiable:
+                self._trial.confirmed((1, name), row)
         true = complex(estimate.value)
         if not abs(true) < float(finfo(self._coarsest).max) / 4:
             raise UndefinedError(Reason.OUT_OF_RANGE)
@@ -216,7 +221,7 @@ class _Verdicts(Rows):
         except UndefinedError as error:
             return error.reason
         if is_extreme:
-            self._warn("not finite", 0, row, true, actual)
+            self._warn("not finite", 0, row, true, actual, EXTREME_INPUT)
             return Reason.NOT_FINITE
         sway = self._trial.sway(self._key, row)
         is_singular = sway.is_at_edge[0] or 0 < abs(true) < 64 * sway.sizes[0]

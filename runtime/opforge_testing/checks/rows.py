@@ -10,6 +10,12 @@ from opforge_testing.calls import Call, parts
 from opforge_testing.description import Array
 from opforge_testing.findings import Reason
 
+# The second line of a warning about an infinity or NaN.
+EXTREME_INPUT = (
+    "an extreme input, where a step of the formula may leave the dtype's range; "
+    "a `domain` says which inputs matter"
+)
+
 
 class Rows:
     def __init__(self, call: Call, shape: tuple[int, ...], reasons: Array) -> None:

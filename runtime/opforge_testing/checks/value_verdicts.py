@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import mpmath
@@ -10,7 +10,7 @@ import numpy as np
 
 from opforge_testing import findings, limits
 from opforge_testing.calls import content, require_form, show
-from opforge_testing.checks.rows import Rows
+from opforge_testing.checks.rows import EXTREME_INPUT, Rows
 from opforge_testing.description import Array, is_high_precision, is_inexact, resolve
 from opforge_testing.dtypes import finfo
 from opforge_testing.findings import Mismatch, Reason
@@ -25,6 +25,9 @@ NUMPY_ULP = 1
 _REFERENCE_ULP = 4  # of float64, for a reference that computes in it
 _MORE_BITS, _ENVELOPE_BITS = 2400, 200
 _FLOAT64 = np.dtype(np.float64)
+
+_BY_FUNCTION = "expected: the last bits of the input move the true value this much"
+_BY_FORMULA = "expected: the formula magnifies rounding here"
 
 
 def check_results(
@@ -199,6 +202,7 @@ class _Verdicts(Rows):
             measures.append((error, stated["magnitude"] + extra + slack / unit, unit))
         # The nearest number is as near as any can be.
         is_off = np.isfinite(truth.value) & (actual != truth.value.astype(actual.dtype))
+        largest, is_informative = np.zeros(actual.shape), np.ones(actual.shape, bool)
         for error, allowed, unit in measures:
             if call.op.envelope:
                 for row in self._rows(is_off & ~(error <= allowed)):
@@ -206,7 +210,10 @@ class _Verdicts(Rows):
             for row in self._rows(is_off & ~(error <= allowed)):
                 note = f"error:    {error[row]:.3g} ulp, of {allowed[row]:.3g} allowed by `ulp`"
                 raise self._mismatch(row, note)
-            self._note_worst(np.where(allowed > 1 / finfo(actual.dtype).eps, 0, error), allowed)
+            is_vacuous = allowed > 1 / finfo(actual.dtype).eps
+            self._note_worst(np.where(is_vacuous, 0, error), allowed)
+            largest, is_informative = np.maximum(largest, error), is_informative & ~is_vacuous
+        self._count_errors(np.where(is_informative, largest, np.nan))
 
     def _envelope(self, row: int) -> Array:
         op, values = self._call.op, self._call.parameters | self._call.converted()
@@ -217,11 +224,21 @@ class _Verdicts(Rows):
             size = float(abs(op.on_operands(resolve(op.envelope))(*point)))
         return np.asarray(size if math.isfinite(size) else 0)
 
-    def _note_worst(self, error: Array, allowed: Array) -> None:
+    def _count_errors(self, error: Array) -> None:
+        is_measured = (self._reasons == 0) & np.isfinite(self._truth.value) & np.isfinite(error)
+        self._findings.count_errors("result", error[is_measured])
+
+    def _note_worst(self, error: Array, allowed: Array, why: Mapping[int, str] = {}) -> None:
+        """`why` explains the rows that pass with more than the usual error."""
         error = np.where((self._reasons == 0) & np.isfinite(error), error, -1)
-        if error.size and error[row := int(error.argmax())] >= 0:
-            limit = f"(of {allowed[row]:.3g} allowed) " * bool(error[row] <= allowed[row])
-            self._findings.note_error("result", error[row], lambda: f"{limit}at {self._where(row)}")
+        if not error.size or error[row := int(error.argmax())] < 0:
+            return
+
+        def text() -> str:
+            limit = f"(of {allowed[row]:.3g} allowed) " if error[row] <= allowed[row] else ""
+            return f"{limit}at {self._where(row)}" + (f"\n{why[row]}" if row in why else "")
+
+        self._findings.note_worst("result", error[row], text)
 
     def _judge_by_conditioning(self) -> None:
         truth, actual, call = self._truth, self._actual, self._call
@@ -232,6 +249,7 @@ class _Verdicts(Rows):
         if call.is_normwise:  # LAPACK and its like are accurate in norm
             allowed += conditioning.ULPS * ulps(np.max(size, initial=0), call.working)
         is_off = np.isfinite(truth.value) & ~(error <= allowed)
+        why: dict[int, str] = {}
         if is_off.any():
             is_beyond = size + allowed >= finfo(actual.dtype).max
             self._reasons[self._rows(is_off & is_beyond & ~np.isfinite(actual))] = (
@@ -241,13 +259,16 @@ class _Verdicts(Rows):
             for row in self._rows(is_off):
                 sway, is_at_edge = self._sway(row)
                 allowed[row] += sway
+                why[row] = _BY_FUNCTION if error[row] <= allowed[row] else _BY_FORMULA
                 if limits.is_ill_conditioned(size[row], sway, error[row]) or (
                     is_at_edge and not call.is_pointwise
                 ):
                     self._reasons[row] = Reason.ILL_CONDITIONED
             if rows := self._rows(is_off & ~(error <= allowed)):
                 self._judge_lost_digits(rows, error, allowed, unit)
-        self._note_worst(np.where(error > negligible, error / unit, 0), allowed / unit)
+        in_ulps = np.where(error > negligible, error / unit, 0)
+        self._note_worst(in_ulps, allowed / unit, why)
+        self._count_errors(in_ulps)
 
     def _judge_not_finite(self, rows: list[int]) -> None:
         """Where the truth is finite."""
@@ -264,7 +285,7 @@ class _Verdicts(Rows):
             return reason
         if not is_extreme:
             raise self._mismatch(row)
-        self._warn("result is not finite", row, 0, f"{self._name} is")
+        self._warn("result is not finite", row, 0, f"not finite: {self._name} is", EXTREME_INPUT)
         return Reason.NOT_FINITE
 
     def _judge_lost_digits(
@@ -308,10 +329,11 @@ class _Verdicts(Rows):
         largest = np.nanmax([*sizes[sizes <= limits.LARGEST_USUAL], *abs(self._truth.value)])
         return float(4 * ulps(np.asarray(largest), self._call.working))
 
-    def _warn(self, subject: str, row: int, severity: float, start: str) -> None:
+    def _warn(self, subject: str, row: int, severity: float, start: str, why: str = "") -> None:
         def text() -> str:
             true = np.asarray(self._truth.value[row], self._actual.dtype)
-            return f"{start} {show(self._actual[row])}, not {show(true)}, at {self._where(row)}"
+            found = f"{start} {show(self._actual[row])}, not {show(true)}, at {self._where(row)}"
+            return f"{found}\n{why}" if why else found
 
         self._findings.warn(subject, severity, text)
 
