@@ -22,9 +22,9 @@ def negligible(dtype: DType) -> float:
     return float(info.tiny / info.eps)
 
 
-def is_ill_conditioned(size: float, sway: float, error: float) -> bool:
-    """Where the sway rivals the truth, a few neighbours may have missed much of it."""
-    return bool(sway > UNINFORMATIVE * size and error <= 16 * sway)
+def is_ill_conditioned(size: float, sensitivity: float, error: float) -> bool:
+    """Where the sensitivity rivals the truth, a few neighbours may have missed much of it."""
+    return bool(sensitivity > UNINFORMATIVE * size and error <= 16 * sensitivity)
 
 
 def is_extreme(call: Call, order: int) -> Array:

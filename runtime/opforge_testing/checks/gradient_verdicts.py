@@ -223,8 +223,8 @@ class _Verdicts(Rows):
         if is_extreme:
             self._warn("not finite", 0, row, true, actual, EXTREME_INPUT)
             return Reason.NOT_FINITE
-        sway = self._trial.sway(self._key, row)
-        is_singular = sway.is_at_edge[0] or 0 < abs(true) < 64 * sway.sizes[0]
+        sensitivity = self._trial.sensitivity(self._key, row)
+        is_singular = sensitivity.is_at_edge[0] or 0 < abs(true) < 64 * sensitivity.sizes[0]
         if is_singular and any(np.isinf(reach).all() for reach in self._reaches([row])):
             return Reason.ILL_CONDITIONED
         raise self._mismatch(row, true, actual)
@@ -285,12 +285,14 @@ class _Verdicts(Rows):
         allowed = self._allowed[row] + count * ulps(self._size[row], self._call.working)
         if error <= allowed:
             return True
-        sway = self._trial.sway(self._key, row)
-        is_at_edge = sway.is_at_edge[0] and not self._call.is_pointwise
-        if is_at_edge or limits.is_ill_conditioned(abs(self._true[row]), sway.sizes[0], error):
+        sensitivity = self._trial.sensitivity(self._key, row)
+        is_at_edge = sensitivity.is_at_edge[0] and not self._call.is_pointwise
+        if is_at_edge or limits.is_ill_conditioned(
+            abs(self._true[row]), sensitivity.sizes[0], error
+        ):
             self._reasons[row] = Reason.ILL_CONDITIONED
             return True
-        return bool(error <= allowed + sway.sizes[0])
+        return bool(error <= allowed + sensitivity.sizes[0])
 
     def _warn_of_lost_digits(self, row: int) -> None:
         share = min(self._error[row] / self._unit[row] * self._eps, 1)

@@ -21,7 +21,7 @@ from opforge_testing.inputs.cases import ordinary_calls, pointwise_calls
 from opforge_testing.inputs.inventory import SMALL, breakpoints_of
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.oracles.blocks import Shape
-from opforge_testing.oracles.conditioning import Sway
+from opforge_testing.oracles.conditioning import Sensitivity
 from opforge_testing.oracles.expectation import Expectation
 from opforge_testing.oracles.holding import constant_results, holds_constants
 from opforge_testing.oracles.numbers import UndefinedError
@@ -167,8 +167,10 @@ class Trial:
             raise UndefinedError(found)
         return found
 
-    def sway(self, key: Key, row: int) -> Sway:
-        return self._remembered(f"slope's sway {key} {row}", lambda: self.slope(key, row).sway)
+    def sensitivity(self, key: Key, row: int) -> Sensitivity:
+        return self._remembered(
+            f"slope's sensitivity {key} {row}", lambda: self.slope(key, row).sensitivity
+        )
 
     def _remembered(self, purpose: str, compute: Callable[[], T]) -> T:
         return store.remembered(self.call, f"{purpose} {self.call.is_ordinary}", compute)

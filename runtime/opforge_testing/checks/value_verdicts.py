@@ -103,10 +103,12 @@ class _Verdicts(Rows):
             self._name, self._device, self._index(row), expected, actual, note, "result"
         )
 
-    def _sway(self, row: int, is_exact: bool = False) -> tuple[float, bool]:
-        sway = self._expectation.sway(row, bool(self._truth.by_formula[row]), is_exact)
+    def _sensitivity(self, row: int, is_exact: bool = False) -> tuple[float, bool]:
+        sensitivity = self._expectation.sensitivity(
+            row, bool(self._truth.by_formula[row]), is_exact
+        )
         output = self._number if self._call.is_pointwise else self._offset + row
-        return float(sway.sizes[output]), bool(sway.is_at_edge[output])
+        return float(sensitivity.sizes[output]), bool(sensitivity.is_at_edge[output])
 
     def _reaches(self, rows: list[int]) -> Iterator[Array]:
         """How far the formula's rounding can take each of the rows."""
@@ -129,7 +131,7 @@ class _Verdicts(Rows):
         rows = [row for row in self._rows(is_off) if not self._is_meant(row)]
         if rows and is_inexact(call.compute) and not call.has_nan:
             if call.op.calls_external or call.op.has_rounded_constants:
-                moving = [row for row in rows if any(self._sway(row, is_exact=True))]
+                moving = [row for row in rows if any(self._sensitivity(row, is_exact=True))]
                 self._reasons[moving] = Reason.ILL_CONDITIONED
             rows = [row for row in rows if not self._reasons[row]]
             if rows and any(reach.all() for reach in self._reaches(rows)):
@@ -257,10 +259,10 @@ class _Verdicts(Rows):
             )
             self._judge_not_finite(self._rows(is_off & ~np.isfinite(actual)))
             for row in self._rows(is_off):
-                sway, is_at_edge = self._sway(row)
-                allowed[row] += sway
+                sensitivity, is_at_edge = self._sensitivity(row)
+                allowed[row] += sensitivity
                 why[row] = _BY_FUNCTION if error[row] <= allowed[row] else _BY_FORMULA
-                if limits.is_ill_conditioned(size[row], sway, error[row]) or (
+                if limits.is_ill_conditioned(size[row], sensitivity, error[row]) or (
                     is_at_edge and not call.is_pointwise
                 ):
                     self._reasons[row] = Reason.ILL_CONDITIONED
@@ -277,8 +279,8 @@ class _Verdicts(Rows):
 
     def _reason_not_finite(self, row: int, is_extreme: bool) -> Reason:
         """Why the row is left out; or else it fails."""
-        (sway, is_at_edge), size = self._sway(row), abs(self._truth.value[row])
-        is_singular = is_at_edge or 0 < size < 64 * sway
+        (sensitivity, is_at_edge), size = self._sensitivity(row), abs(self._truth.value[row])
+        is_singular = is_at_edge or 0 < size < 64 * sensitivity
         if is_singular and any(np.isinf(reach).all() for reach in self._reaches([row])):
             return Reason.ILL_CONDITIONED
         if reason := self._excuse(row):
@@ -355,7 +357,7 @@ class _Verdicts(Rows):
                 return Reason.ILL_CONDITIONED if is_cancelled else None
             if call.is_pointwise and expectation.formula and self._may_cancel(row):
                 exact = self._evaluated(expectation.formula, row)
-                allowed += expectation.sway(row, True, False).sizes[self._number]
+                allowed += expectation.sensitivity(row, True, False).sizes[self._number]
                 return Reason.REFERENCE_DIGITS if exact and is_actual(exact) else None
         except UndefinedError as error:
             return error.reason if error.reason is Reason.SIGNED_ZERO else None

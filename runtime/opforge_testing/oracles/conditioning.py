@@ -30,7 +30,9 @@ _ROUND_BITS = 11
 Function = Callable[[Numbers], Outputs]
 
 
-class Sway(NamedTuple):
+class Sensitivity(NamedTuple):
+    """How far the outputs move when the inputs move by a few ulps."""
+
     sizes: Array  # for each output
     is_at_edge: Array  # where some neighbour has no finite value
 
@@ -70,7 +72,7 @@ class Neighbourhood(NamedTuple):
 
 def of_point(
     near: Neighbourhood, dtype: DType, ulps: int = ULPS, keeps_jumps: bool = False
-) -> Sway:
+) -> Sensitivity:
     """Each operand moves in turn. With `keeps_jumps`, one at a round number doesn't count."""
     total, is_at_edge = [0.0] * len(near.centre), [False] * len(near.centre)
     for index, number in enumerate(near.point):
@@ -87,12 +89,12 @@ def of_point(
             known = [gap for gap in found if not math.isnan(gap)]
             total[output] += max(known, default=0)
             is_at_edge[output] |= len(known) < len(found)
-    return Sway(np.array(total), np.array(is_at_edge, bool))
+    return Sensitivity(np.array(total), np.array(is_at_edge, bool))
 
 
 def of_tensors(
     near: Neighbourhood, dtype: DType, keeps_ties: bool = False, is_normwise: bool = False
-) -> Sway:
+) -> Sensitivity:
     """All elements move at once. If `is_normwise`, each does by the last bits of the largest."""
     point = near.point
     sizes = [numbers.size(n) if _can_move(n) else 0 for n in point]
@@ -108,7 +110,7 @@ def of_tensors(
         }
         gaps.append(near.gaps({}, shifts))
     widest = np.nan_to_num(np.fmax.reduce(gaps), posinf=math.inf)
-    return Sway(widest, np.asarray(np.isnan(gaps).any(axis=0)))
+    return Sensitivity(widest, np.asarray(np.isnan(gaps).any(axis=0)))
 
 
 def _shares(point: Numbers, keeps_ties: bool) -> Iterator[list[complex]]:

@@ -11,7 +11,7 @@ from opforge_testing.calls import Call
 from opforge_testing.description import Op, category, is_inexact
 from opforge_testing.findings import Reason
 from opforge_testing.oracles import conditioning
-from opforge_testing.oracles.conditioning import Neighbourhood, Sway
+from opforge_testing.oracles.conditioning import Neighbourhood, Sensitivity
 from opforge_testing.oracles.sites import Sites, precision
 from opforge_testing.oracles.truth import Truth, true_results
 
@@ -25,7 +25,7 @@ def _may_sort(op: Op) -> bool:
 class Expectation:
     call: Call
     passed: set[Hashable] = field(default_factory=set)  # results that were held to it
-    _sways: dict[tuple[int, bool, bool], Sway] = field(default_factory=dict)
+    _sensitivities: dict[tuple[int, bool, bool], Sensitivity] = field(default_factory=dict)
 
     @cached_property
     def bound(self) -> float | None:
@@ -64,16 +64,16 @@ class Expectation:
             truth.reason.any() or not np.isfinite(truth.value).all() for truth in self.truths
         )
 
-    def sway(self, row: int, by_formula: bool, is_exact: bool) -> Sway:
+    def sensitivity(self, row: int, by_formula: bool, is_exact: bool) -> Sensitivity:
         """Of the point, or else of the whole call. For an exact result, ties are meant as ties."""
         call = self.call
         key = row if call.is_pointwise else -1, by_formula, is_exact
-        if key not in self._sways:
+        if key not in self._sensitivities:
             sites = self.formula if by_formula else self.reference
             assert sites is not None
             site = sites[row]
 
-            def compute() -> Sway:
+            def compute() -> Sensitivity:
                 with precision(site.bits):
                     near = Neighbourhood(site.function, site.point, site.centre(), site.enclosure)
                     if call.is_pointwise:
@@ -82,5 +82,5 @@ class Expectation:
                     return conditioning.of_tensors(near, call.working, is_exact, call.is_normwise)
 
             own = call.at([row]) if call.is_pointwise else call
-            self._sways[key] = store.remembered(own, f"sway {key[1:]}", compute)
-        return self._sways[key]
+            self._sensitivities[key] = store.remembered(own, f"sensitivity {key[1:]}", compute)
+        return self._sensitivities[key]

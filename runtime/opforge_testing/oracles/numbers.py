@@ -33,7 +33,7 @@ class Index(int):
 
 BOOL, INT, REAL, COMPLEX = range(4)  # what `rank` gives
 _RANKS = {bool: BOOL, int: INT, Index: INT, complex: COMPLEX, mpmath.mpc: COMPLEX}
-_KIND_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_KIND_RANKS = {"b": BOOL, "i": INT, "u": INT, "f": REAL, "c": COMPLEX}
 _NUMBERS = frozenset((bool, int, Index, mpmath.mpf, mpmath.mpc))
 _make_real, _make_complex = mpmath.mp.make_mpf, mpmath.mp.make_mpc
 
@@ -95,9 +95,9 @@ def to_dtype(number: Number, dtype: DType) -> Number:
     wanted = _KIND_RANKS[kind_of(dtype)]
     if _RANKS.get(type(number), REAL) != wanted:
         number = to_category(number, category(dtype))
-    if wanted == 3 and _may_be_tiny(number) and -math.inf < mpmath.mag(number) < -VAST:
+    if wanted == COMPLEX and _may_be_tiny(number) and -math.inf < mpmath.mag(number) < -VAST:
         return mpmath.mpc(0)
-    return wrap(number, dtype) if wanted == 1 else number
+    return wrap(number, dtype) if wanted == INT else number
 
 
 def _may_be_tiny(number: Number) -> bool:

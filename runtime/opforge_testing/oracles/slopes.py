@@ -19,7 +19,7 @@ from opforge_testing.description import DType
 from opforge_testing.dtypes import finfo
 from opforge_testing.findings import Reason
 from opforge_testing.oracles import conditioning
-from opforge_testing.oracles.conditioning import Neighbourhood, Sway
+from opforge_testing.oracles.conditioning import Neighbourhood, Sensitivity
 from opforge_testing.oracles.numbers import (
     COMPLEX,
     Number,
@@ -75,14 +75,14 @@ class Slope:
         return self.from_both_sides
 
     @cached_property
-    def sway(self) -> Sway:
+    def sensitivity(self) -> Sensitivity:
         """How far the derivative moves with the last bits of the point."""
 
         def at(point: Numbers) -> list[Number]:
             return [mpmath.mpc(self._resolved(point, self._step_bits).value)]
 
         if not self.site.is_precise:
-            return Sway(np.zeros(1), np.zeros(1, bool))
+            return Sensitivity(np.zeros(1), np.zeros(1, bool))
         with precision(self.site.bits):
             near = Neighbourhood(at, self.site.point, [mpmath.mpc(self.confirmed().value)])
             if len(near.point) <= 4:
