@@ -158,22 +158,23 @@ def test_indices_are_checked():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("width", [3, 15, 16, 31, 32, 70])
+@pytest.mark.parametrize("width", [3, 15, 16, 31, 32, 47, 48, 70])
 def test_convolution_of_few_channels(width, dtype):
-    for groups, outputs in itertools.product([1, 3], [1, 4, 5]):
-        x = whole_numbers(2, 3, 35, width, dtype=dtype)
-        weight = whole_numbers(groups * outputs, 3 // groups, 3, 3, dtype=dtype)
-        seed = whole_numbers(2, groups * outputs, 35, width, dtype=dtype)
-        seen = windows(x, (3, 3), 1, (1, 1), 0).reshape(2, groups, -1, 35, width, 9)
+    for (channels, groups), outputs in itertools.product([(3, 1), (3, 3), (16, 16)], [1, 4, 5]):
+        x = whole_numbers(2, channels, 49, width, dtype=dtype)
+        weight = whole_numbers(groups * outputs, channels // groups, 3, 3, dtype=dtype)
+        seed = whole_numbers(2, groups * outputs, 49, width, dtype=dtype)
+        seen = windows(x, (3, 3), 1, (1, 1), 0).reshape(2, groups, -1, 49, width, 9)
         filters, seeds = (
             weight.reshape(groups, outputs, -1, 9),
-            seed.reshape(2, groups, -1, 35, width),
+            seed.reshape(2, groups, -1, 49, width),
         )
-        leaves = [of.asarray(each, requires_grad=True) for each in (channels_last(x), weight)]
+        image = channels_last(x) if outputs == 4 else x
+        leaves = [of.asarray(each, requires_grad=True) for each in (image, weight)]
         result = F.conv2d(*leaves, padding=1, groups=groups)
         of_x, of_weight = grad(result, leaves, of.asarray(seed))
         expected = np.einsum("ngchwt,goct->ngohw", seen, filters).reshape(seed.shape)
         assert_array_equal(result.detach(), expected)
         slopes = np.einsum("ngchwt,ngohw->goct", seen, seeds)
         assert_array_equal(of_weight, slopes.reshape(weight.shape))
-        assert (np.asarray(of_x) * x).sum() == (expected * seed).sum()
+        assert (np.asarray(of_x) * x).sum(dtype=float) == (expected * seed).sum(dtype=float)

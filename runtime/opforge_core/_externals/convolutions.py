@@ -121,7 +121,10 @@ def _chunks(x: Array, lengths: Dims, in_lanes: bool) -> Iterator[tuple[slice, Ar
 
 def _padded(x: Array, frame: _Frame, outputs: int) -> Iterator[tuple[slice, Array]]:
     """Some of the images, and a padded copy of them. `outputs` are a group's channels."""
-    in_lanes = outputs < _LANES <= x.shape[1]
+    # Long rows fill vectors as they lie, which spares two transposes.
+    has_rows = x.strides[-1] == x.itemsize and frame.steps[-1] == 1 and outputs <= _FEW_CHANNELS
+    has_rows = has_rows and x.ndim > 4 and min(frame.shape[-2:]) >= 3 * _LANES
+    in_lanes = outputs < _LANES <= x.shape[1] and not has_rows
     if not (frame.is_padded or in_lanes):
         yield _ALL, x[frame.kept]
         return

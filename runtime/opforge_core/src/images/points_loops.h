@@ -24,8 +24,8 @@ ALWAYS_INLINE void NAMED(share_between)(ITEM *weights, int k, int order, ITEM be
         after = order == 1;
         before = -after;
     }
-    UNROLLED for (int i = 0; i < 1 << k; i++) {
-        weights[(1 << k) + i] = weights[i] * after;
+    UNROLLED for (int i = 0, half = 1 << k; i < half; i++) {
+        weights[half + i] = weights[i] * after;
         weights[i] *= before;
     }
 }
@@ -50,7 +50,7 @@ ALWAYS_INLINE void NAMED(place_inner)(const Sampling *job, const ITEM *position,
         offset += low * job->corners[1 << k];
     }
     point->offset = offset;
-    UNROLLED for (int i = 0; i < 1 << rank; i++)
+    UNROLLED for (int i = 0, corners = 1 << rank; i < corners; i++)
         point->weights[i] = weights[i];
 }
 
@@ -86,7 +86,7 @@ ALWAYS_INLINE void NAMED(visit_inner)(const Sampling *job, const Inner *points, 
                                       ITEM *restrict values, npy_intp inner, int rank)
 {
     for (const Inner *point = points; job->is_adjoint && point < points + count; point++)
-        UNROLLED for (int corner = 0; corner < 1 << rank; corner++)
+        UNROLLED for (int corner = 0, corners = 1 << rank; corner < corners; corner++)
             for (npy_intp i = 0; i < inner; i++)
                 plane[point->offset + job->corners[corner] + i] +=
                     values[point->number * inner + i] * point->weights[corner];
@@ -94,7 +94,7 @@ ALWAYS_INLINE void NAMED(visit_inner)(const Sampling *job, const Inner *points, 
         for (npy_intp i = 0; i < inner; i++) {
             const ITEM *first = plane + point->offset + i;
             ITEM sum = *first * *point->weights;
-            UNROLLED for (int corner = 1; corner < 1 << rank; corner++)
+            UNROLLED for (int corner = 1, corners = 1 << rank; corner < corners; corner++)
                 sum += first[job->corners[corner]] * point->weights[corner];
             values[point->number * inner + i] = sum;
         }

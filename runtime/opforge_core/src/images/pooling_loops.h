@@ -30,21 +30,21 @@ ALWAYS_INLINE void NAMED(store)(ITEM *out, npy_intp step, Vector value)
 }
 
 /* Runs `GROUP(lane, vectors, step)` over a span of WIDTH or more lanes. The last group may repeat some. */
-#define FOR_GROUPS_AT(step, GROUP)                                \
-    do {                                                          \
-        npy_intp lane = 0;                                        \
+#define FOR_GROUPS_AT(step, GROUP)                                                        \
+    do {                                                                                  \
+        npy_intp lane = 0;                                                                \
         for (; lane + GROUP_VECTORS * WIDTH <= span.lanes; lane += GROUP_VECTORS * WIDTH) \
-            GROUP(lane, GROUP_VECTORS, step);                     \
-        for (; lane < span.lanes; lane += WIDTH)                  \
-            GROUP(Py_MIN(lane, span.lanes - WIDTH), 1, step);     \
+            GROUP(lane, GROUP_VECTORS, step);                                             \
+        for (; lane < span.lanes; lane += WIDTH)                                          \
+            GROUP(Py_MIN(lane, span.lanes - WIDTH), 1, step);                             \
     } while (0)
-#define FOR_GROUPS(GROUP)                  \
-    do {                                   \
-        if (span.step == 1)                \
-            FOR_GROUPS_AT(1, GROUP);       \
-        else if (span.step == 2)           \
-            FOR_GROUPS_AT(2, GROUP);       \
-        else                               \
+#define FOR_GROUPS(GROUP)                    \
+    do {                                     \
+        if (span.step == 1)                  \
+            FOR_GROUPS_AT(1, GROUP);         \
+        else if (span.step == 2)             \
+            FOR_GROUPS_AT(2, GROUP);         \
+        else                                 \
             FOR_GROUPS_AT(span.step, GROUP); \
     } while (0)
 

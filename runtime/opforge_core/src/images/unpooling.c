@@ -10,25 +10,25 @@ typedef struct {
     atomic_bool *failed;
 } Unpooling;
 
-#define DEFINE_LOOP(name, ITEM)                                                                   \
-    static void name(const void *opaque, npy_intp start, npy_intp end, int Py_UNUSED(thread))     \
-    {                                                                                             \
-        const Unpooling job = *(const Unpooling *)opaque;                                         \
-        npy_intp size = job.count * job.inner;                                                    \
-        for (npy_intp image = start; image < end; image++) {                                      \
-            ITEM *large = (ITEM *)job.large + image * job.plane * job.inner;                      \
-            ITEM *small = (ITEM *)job.small + image * size;                                       \
-            const int64_t *places = job.places + image * size;                                    \
-            memset(large, 0, (size_t)(job.plane * job.inner) * sizeof(ITEM));                     \
-            for (npy_intp i = 0, channel = 0; i < size; i++) {                                    \
-                int64_t place = places[i];                                                        \
-                if ((uint64_t)place >= (uint64_t)job.plane)                                       \
-                    *job.failed = true;                                                           \
-                else                                                                              \
-                    large[place * job.inner + channel] += small[i];                               \
-                channel = channel + 1 < job.inner ? channel + 1 : 0;                              \
-            }                                                                                     \
-        }                                                                                         \
+#define DEFINE_LOOP(name, ITEM)                                                               \
+    static void name(const void *opaque, npy_intp start, npy_intp end, int Py_UNUSED(thread)) \
+    {                                                                                         \
+        const Unpooling job = *(const Unpooling *)opaque;                                     \
+        npy_intp size = job.count * job.inner;                                                \
+        for (npy_intp image = start; image < end; image++) {                                  \
+            ITEM *large = (ITEM *)job.large + image * job.plane * job.inner;                  \
+            ITEM *small = (ITEM *)job.small + image * size;                                   \
+            const int64_t *places = job.places + image * size;                                \
+            memset(large, 0, (size_t)(job.plane * job.inner) * sizeof(ITEM));                 \
+            for (npy_intp i = 0, channel = 0; i < size; i++) {                                \
+                int64_t place = places[i];                                                    \
+                if ((uint64_t)place >= (uint64_t)job.plane)                                   \
+                    *job.failed = true;                                                       \
+                else                                                                          \
+                    large[place * job.inner + channel] += small[i];                           \
+                channel = channel + 1 < job.inner ? channel + 1 : 0;                          \
+            }                                                                                 \
+        }                                                                                     \
     }
 DEFINE_LOOP(add_f32, float)
 DEFINE_LOOP(add_f64, double)
