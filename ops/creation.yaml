@@ -61,7 +61,7 @@ ops:
 
   arange:
     doc: The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.
-    kind: external
+    kind: composite
     args: []
     params:
       start: number
@@ -71,8 +71,12 @@ ops:
       device: device = None
     dtypes: [ints, floats]
     out: true
-    function: opforge_core._externals.creation.arange
-    shape: shapes.progression(start, stop, step, dtype)[:1]
+    # In 64 bits, and rounded once: NumPy would first round the step to the dtype. The numbers take
+    # their dtype and device from the one tensor.
+    kernel: |
+      terms = shapes.progression(start, stop, step, dtype)
+      no_stop = zeros((), "int64" if terms[3] else "float64")
+      astype(_progression(terms[1], terms[2], no_stop, terms[0]), dtype, False)
     fused: |
       span = start if stop is None else stop - start
       counted = prim.arange((span + step - (1 if step > 0 else -1)) // step if step != 1 else span)
@@ -150,7 +154,7 @@ ops:
 
   eye:
     doc: A matrix with ones on the k-th diagonal above the main one, and zeros elsewhere.
-    kind: external
+    kind: composite
     args: []
     params:
       n_rows: int
@@ -161,8 +165,11 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
-    function: opforge_core._externals.creation.eye
-    shape: (shapes.non_negative("n_rows", n_rows), n_rows if n_cols is None else shapes.non_negative("n_cols", n_cols))
+    kernel: |
+      rows, columns = shapes.non_negative("n_rows", n_rows), n_rows if n_cols is None else shapes.non_negative("n_cols", n_cols)
+      diagonal = shapes.flat_diagonal(rows, columns, k)
+      flat = _embed(ones((), dtype), (rows * columns,), diagonal)
+      reshape(flat, (rows, columns)) if -rows < k < columns else zeros((rows, columns), dtype)
     fused: |
       is_one = arange(n_rows)[:, None] + k == arange(n_rows if n_cols is None else n_cols)
       1.0 * is_one if dtype is None else astype(is_one, dtype)

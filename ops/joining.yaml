@@ -64,7 +64,7 @@ ops:
 
   repeat:
     doc: Each element of x along the axis, or of flattened x, repeated. Give one count or one for each.
-    kind: external
+    kind: composite
     args: [x]
     params:
       repeats: ints
@@ -72,9 +72,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
-    function: opforge_core._externals.arrays.repeat
-    shape: shapes.repeated(x.shape, axis, repeats)
-    portable: |
+    kernel: |
       shape, along = shapes.repeated(x.shape, axis, repeats), 0 if axis is None else axis
       before, after = x.shape if axis is None else x.shape[:axis + 1], () if axis is None else x.shape[axis + 1:]
       evenly = broadcast_to(reshape(x, before + (1,) + after), before + repeats + after)
@@ -84,14 +82,6 @@ ops:
       spread = reshape(evenly, shape) if is_even else take(source, _repeated_indices(source.shape[along], repeats), along)
       # The shape comes first, as it checks the counts.
       reshape(x, shape) if shapes.count(shape, None) == 0 and x.size == 0 else spread
-    backward:
-      x: |
-        shape, along = (x.size,) if axis is None else x.shape, 0 if axis is None else axis
-        if is_one(repeats) and x.ndim < 64:
-            totals = sum(reshape(grad, shape[:along + 1] + repeats + shape[along + 1:]), along + 1)
-        else:
-            totals = added_at(grad, _repeated_indices(shape[along], repeats), shape, along)
-        return totals if axis is not None else reshape(totals, x.shape)
     reference: opforge_testing.references.arrays.repeat
     ulp: 0
     cases:
@@ -121,7 +111,7 @@ ops:
 
   roll:
     doc: x shifted along the axes, or as if flattened. What leaves at one end returns at the other.
-    kind: external
+    kind: composite
     args: [x]
     params:
       shift: ints
@@ -130,9 +120,7 @@ ops:
     complex: true
     out: true
     aliases: {params: {shifts: shift, dims: axis}}
-    function: opforge_core._externals.arrays.roll
-    shape: shapes.rolled(x.shape, shift, axis)
-    portable: |
+    kernel: |
       flattens = axis is None and x.ndim != 1
       cuts, y = shapes.cuts(x.shape, shift, axis), reshape(x, (x.size,)) if flattens else x
       while cuts != ():
@@ -145,8 +133,6 @@ ops:
           places = arange(shape[along]) - shift[number if shift[1:] != () else 0]
           x, number = take(x, places % shape[along], along), number + 1
       return x
-    backward:
-      x: roll(grad, shapes.negated(shift), axis)
     reference: opforge_testing.references.arrays.roll
     ulp: 0
     cases:

@@ -163,3 +163,13 @@ def test_a_first_grad_lies_as_its_leaf_does(order):
         x.T.backward(opforge.asarray(weights))
         assert x.grad.strides == x.strides
         assert_array_equal(x.grad.numpy(), values)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_second_pass_adds_into_the_same_grad(order):
+    x = leaf(np.ones((2, 3), order=order))
+    x.sum().backward()
+    first = x.grad
+    x.sum().backward()
+    assert x.grad is first
+    assert_array_equal(first.numpy(), np.full((2, 3), 2))

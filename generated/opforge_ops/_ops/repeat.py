@@ -3,12 +3,7 @@ import opforge_ops as _own
 from opforge_core._registration import assembler as _assembler, shapes as _shapes
 
 
-def _formula_shape(x, repeats, axis):
-    shape = _shapes.repeated(x.shape, axis, repeats)
-    return shape
-
-
-def _formula_portable(x, repeats, axis):
+def _formula_kernel(x, repeats, axis):
     shape = _shapes.repeated(x.shape, axis, repeats)
     if (_shapes.count(shape, None) == 0) and (x.size == 0):
         t_3 = _own.reshape(x, shape)
@@ -30,34 +25,9 @@ def _formula_portable(x, repeats, axis):
     return t_3
 
 
-def _formula_grad_x(grad, x, repeats, axis):
-    t = ((repeats != ()) and (repeats[1:] == ())) and (x.ndim < 64)
-    shape = (x.size,) if (axis is None) else x.shape
-    along = 0 if (axis is None) else axis
-    if t:
-        t_2 = _own.reshape(grad, (shape[:along + 1] + repeats) + shape[along + 1:])
-        totals = _own.sum(t_2, axis=along + 1)
-        totals_3 = totals
-    else:
-        t_3 = _own.broadcast_to(_own.zeros((), dtype=grad.dtype, device=grad.device), shape)
-        t_4 = _own._repeated_indices(shape[along], repeats, device=grad.device)
-        lanes = _own.reshape(grad, _shapes.with_length(shape, along, t_4.size))
-        places = _own.broadcast_to(_own.reshape(t_4, _shapes.line(lanes.shape, along)), lanes.shape)
-        totals_2 = _own.scatter_add(t_3, along, places, lanes)
-        totals_3 = totals_2
-    t_5 = totals_3 if (axis is not None) else _own.reshape(totals_3, x.shape)
-    return t_5
-
-
-_op = _assembler.Definer(__name__, "external")
+_op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("repeats", "plain", "ints")
 _op.parameter("axis", "plain", "axis", default=None)
 _op.signature("bool ints floats complexes", "same -> same")
-_op.gradient("floats complexes", "grad x.shape -> x", None, _formula_grad_x)
-DEFINITION = _op.finish(
-    out=True,
-    body=_formula_shape,
-    function="opforge_core._externals.arrays.repeat",
-    portable=_formula_portable,
-)
+DEFINITION = _op.finish(out=True, body=_formula_kernel)

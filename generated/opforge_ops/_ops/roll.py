@@ -4,12 +4,8 @@ import opforge_ops as _own
 from opforge_core._registration import assembler as _assembler, branches as _branches, loops as _loops, rules as _rules, shapes as _shapes
 
 
-def _formula_shape(x, shift, axis):
-    return _shapes.rolled(x.shape, shift, axis)
-
-
 @_branches.guarded
-def _formula_portable(x, shift, axis):
+def _formula_kernel(x, shift, axis):
     flattens = (axis is None) and (x.ndim != 1)
     fixed = _builtins.slice(1, None, None)
     def step(count, running, y, cuts):
@@ -26,19 +22,9 @@ def _formula_portable(x, shift, axis):
     return _own.reshape(t_2, x.shape) if flattens else t_2
 
 
-def _formula_grad_x(grad, shift, axis):
-    return _own.roll(grad, _shapes.negated(shift), axis=axis)
-
-
-_op = _assembler.Definer(__name__, "external")
+_op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("shift", "plain", "ints", aliases=("shifts",))
 _op.parameter("axis", "plain", "ints", default=None, aliases=("dims",))
 _op.signature("bool ints floats complexes", "same -> same")
-_op.gradient("floats complexes", "grad -> x", None, _formula_grad_x)
-DEFINITION = _op.finish(
-    out=True,
-    body=_formula_shape,
-    function="opforge_core._externals.arrays.roll",
-    portable=_formula_portable,
-)
+DEFINITION = _op.finish(out=True, body=_formula_kernel)

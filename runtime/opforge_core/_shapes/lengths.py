@@ -78,13 +78,10 @@ def range(start: float, stop: float | None, step: float) -> Dims:
 
 
 def progression(
-    start: float, stop: float | None, step: float, dtype: DTypeLike | None
+    start: float, stop: float | None, step: float, dtype: DTypeLike
 ) -> tuple[int, float, float, bool]:
     """A range's length, first term and step; and whether those are integers, which may wrap."""
-    (length,) = range(start, stop, step)
-    first, end = (0, start) if stop is None else (start, stop)
-    if dtype is None and all(hasattr(each, "__index__") for each in (first, end, step)):
-        dtype = np.int64
+    (length,), first = range(start, stop, step), 0 if stop is None else start
     if (first, step) == (0, 1) and dtype == np.int64:  # they fit, so a symbolic length stays so
         return length, 0, 1, True
     if np.dtype(dtype).kind in "iu":

@@ -16,7 +16,7 @@ from opforge_testing.oracles.numbers import Number, objects
 Dims = tuple[int, ...]
 
 
-def arange(start: float, stop: float | None, step: float, dtype: Any) -> Array:
+def arange(start: float, stop: float | None, step: float) -> Array:
     first, last = (0, start) if stop is None else (start, stop)
     count = math.ceil((Fraction(last) - Fraction(first)) / Fraction(step))
     items = [mpmath.mpf(first) + i * mpmath.mpf(step) for i in range(count)]
@@ -69,7 +69,7 @@ def linspace(start: float, stop: float, num: int, endpoint: bool) -> Array:
     return _built((num,), lambda index: start + index[0] * step)
 
 
-def eye(n_rows: int, n_cols: int | None, k: int, dtype: Any) -> Array:
+def eye(n_rows: int, n_cols: int | None, k: int) -> Array:
     shape = n_rows, n_rows if n_cols is None else n_cols
     return _built(shape, lambda index: index[1] - index[0] == k)
 

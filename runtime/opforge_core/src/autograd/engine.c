@@ -105,7 +105,10 @@ static int differentiate(Pass *pass, const Task *task, Tensor **grads)
         if (is_added)
             return is_added;
     }
-    if (!overwrites_gradient(node) || device_of(grads[0]) >= DEVICE_META)
+    int overwrites = overwrites_gradient(node);
+    if (overwrites < 0)
+        return -1;
+    if (!overwrites || device_of(grads[0]) >= DEVICE_META)
         return node_differentiate(node, grads, pass->needed, pass->results);
     Tensor *own = grads[0];
     if (task->requested && !pass->fills_grad) /* the caller is still to get it */

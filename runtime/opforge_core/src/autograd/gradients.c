@@ -59,6 +59,8 @@ Tensor *own_gradient(Tensor *grad)
     return grad;
 }
 
+static bool is_dense(const Tensor *tensor) { return tensor->contiguous || fills_storage(tensor); }
+
 static bool lies_as(const Tensor *grad, const Tensor *tensor)
 {
     for (int axis = 0; axis < tensor->ndim; axis++)
@@ -69,8 +71,7 @@ static bool lies_as(const Tensor *grad, const Tensor *tensor)
 
 Tensor *own_gradient_for(Tensor *grad, const Tensor *tensor)
 {
-    bool is_dense = tensor->contiguous || fills_storage(tensor);
-    if (tensor->grad || grad_enabled() || !is_dense || !same_description(grad, tensor) || lies_as(grad, tensor))
+    if (tensor->grad || grad_enabled() || !is_dense(tensor) || !same_description(grad, tensor) || lies_as(grad, tensor))
         return own_gradient(grad);
     Tensor *copy = tensor_empty_like(tensor, grad->dtype);
     if (copy && copy_into(copy, grad) < 0)
@@ -81,7 +82,7 @@ Tensor *own_gradient_for(Tensor *grad, const Tensor *tensor)
 
 static bool can_add_in_place(Tensor *total)
 {
-    return !grad_enabled() && !history_root(total).node && !total->readonly && total->contiguous;
+    return !grad_enabled() && !history_root(total).node && !total->readonly && is_dense(total);
 }
 
 /* The addition may release the GIL. Taking .grad out first means that no thread's share is lost:

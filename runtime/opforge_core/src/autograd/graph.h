@@ -133,8 +133,8 @@ Tensor *cast_tensor(Tensor *tensor, DType dtype, bool copy);
 /* Adds the gradient of the node's first input into `*total`, in place. Gives 1; or 0 if the node must
    make its gradient as usual; or -1 on error, after which `*total` may be NULL. */
 int add_part(Node *node, Tensor *grad, Tensor **total);
-/* Whether its backward must be given a gradient that nobody else can see. */
-bool overwrites_gradient(const Node *node);
+/* Whether its backward must be given a gradient that nobody else can see; or -1 on error. */
+int overwrites_gradient(const Node *node);
 
 /* engine.c. With `inputs`, returns their gradients; with None, fills .grad. */
 PyObject *run_backward(PyObject *outputs, PyObject *grads, PyObject *inputs, bool retain_graph);

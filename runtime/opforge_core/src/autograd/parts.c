@@ -16,18 +16,24 @@ static PyObject *adder_of_op(const Op *op)
     return Py_XNewRef(PyDict_GetItemWithError(adders, (PyObject *)op));
 }
 
-/* A Python backward function says what it can do by its attributes. */
-static bool has_ability(const Node *node, const char *name)
+/* A Python backward function says what it can do by the attributes of its own class. Gives 1, 0 or -1.
+   PyObject_HasAttr would take a failed allocation for a no. */
+static int has_ability(const Node *node, const char *name, PyObject **interned)
 {
-    return !node->op && !PyFunction_Check(node->context) && PyObject_HasAttrString(node->context, name);
+    if (node->op || !PyType_HasFeature(Py_TYPE(node->context), Py_TPFLAGS_HEAPTYPE))
+        return 0;
+    if (!*interned && !(*interned = PyUnicode_InternFromString(name)))
+        return -1;
+    return PyDict_Contains(Py_TYPE(node->context)->tp_dict, *interned);
 }
 
 /* NULL with no error set if the node has none. */
 static PyObject *find_adder(const Node *node)
 {
+    static PyObject *name;
     if (node->op)
         return node->op->kind == KIND_VIEW || node->op->kind == KIND_EXTERNAL ? adder_of_op(node->op) : NULL;
-    return has_ability(node, "add_part") ? PyObject_GetAttrString(node->context, "add_part") : NULL;
+    return has_ability(node, "add_part", &name) > 0 ? PyObject_GetAttr(node->context, name) : NULL;
 }
 
 /* The adder takes an op's other arguments too: those that are tensors, which it saved, then the rest. */
@@ -59,4 +65,9 @@ int add_part(Node *node, Tensor *grad, Tensor **total)
     return discard(answer) < 0 ? -1 : is_added;
 }
 
-bool overwrites_gradient(const Node *node) { return has_ability(node, "overwrites_gradient") && !grad_enabled(); }
+int overwrites_gradient(const Node *node)
+{
+    static PyObject *name;
+    int overwrites = has_ability(node, "overwrites_gradient", &name);
+    return overwrites > 0 ? !grad_enabled() : overwrites;
+}

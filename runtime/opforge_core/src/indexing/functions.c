@@ -2,8 +2,8 @@
 
    `where` is a key, or with an axis, the indices along it. */
 #include "autograd/graph.h"
+#include "indexing/repeats.h"
 #include "indexing/selection.h"
-#include "indexing/sequences.h"
 
 static int check_count(Py_ssize_t count, Py_ssize_t least)
 {
@@ -152,6 +152,5 @@ PyMethodDef indexing_functions[] = {
     {"record_scatter", py_record_scatter, METH_VARARGS, NULL},
     {"total_count", py_total_count, METH_O, NULL},
     {"repeated_indices", py_repeated_indices, METH_O, NULL},
-    {"progression", py_progression, METH_VARARGS, NULL},
     {0},
 };

@@ -3,6 +3,6 @@ core_sources += files(
   'functions.c',
   'moves.c',
   'planes.c',
+  'repeats.c',
   'selection.c',
-  'sequences.c',
 )
