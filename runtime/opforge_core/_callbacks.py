@@ -43,6 +43,7 @@ from opforge_core._dispatch.externals import (
     fresh_array,
     quiet_errstate,
 )
+from opforge_core._dispatch.scripts import record_script
 from opforge_core._dispatch.views import only_reshapes
 from opforge_core._tensor.lists import TensorList
 from opforge_core._tensor.rules import cast, saturated_int64
@@ -80,6 +81,7 @@ __all__ = [
     "quiet_errstate",
     "record_copy",
     "record_pieces",
+    "record_script",
     "record_view_write",
     "reduce_by_halves",
     "run_gradient_hooks",
@@ -95,12 +97,6 @@ def bare_launch(*arguments: Any) -> Any:
     from opforge_core._dispatch import stand_ins
 
     return stand_ins.bare_launch(*arguments)
-
-
-def record_script(*arguments: Any) -> Any:
-    from opforge_core._dispatch import scripts
-
-    return scripts.record_script(*arguments)
 
 
 def reduce_on_plugin(*arguments: Any) -> Any:

@@ -3,6 +3,7 @@
 import gc
 import inspect
 import os
+import subprocess
 import sys
 import weakref
 from functools import partial
@@ -218,6 +219,20 @@ def test_an_error_that_a_formula_catches_is_not_forgotten():
 
     x = of.ones(1)
     assert repeated(formula, x, of.asarray([5]))(x, of.asarray([0])).item() == 1
+
+
+def test_a_script_can_be_written_while_python_shuts_down():
+    program = f"""if True:
+        import opforge as of
+
+        class Late:
+            def __del__(self, x=of.triu(of.ones((2, 2))), triu=of.triu):
+                print(len([triu(x) for _ in range({REPEATS})]))
+
+        late = Late()
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    assert (done.stdout.split(), done.stderr) == ([b"%d" % REPEATS], b"")
 
 
 def test_a_random_call_draws_again():

@@ -27,6 +27,8 @@ enum {
 
 /* Calls a function of opforge_core._callbacks. `format` is Py_BuildValue's, for a tuple. */
 PyObject *call_back(const char *name, const char *format, ...);
+/* With the first op, since a later call of it may come when Python can import no more. */
+int load_callbacks(void);
 
 /* Drops a call's result: 0 if it succeeded, -1 if it raised. */
 static inline int discard(PyObject *result)

@@ -179,7 +179,7 @@ static int read_definition(Op *op, PyObject *definition)
 
 int op_load(Op *op)
 {
-    PyObject *definition = PyObject_CallNoArgs(op->loader);
+    PyObject *definition = load_callbacks() == 0 ? PyObject_CallNoArgs(op->loader) : NULL;
     if (!definition)
         return -1;
     /* Another thread may have loaded it while the loader ran. */
