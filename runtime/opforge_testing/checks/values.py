@@ -120,7 +120,7 @@ def check_devices_agree(op: Op, dtype: DType) -> None:
     for call in (call for call in value_calls(op, dtype) if call.is_ordinary):
         on_cpu = call.run("cpu")
         if op.shape_needs_values:
-            with pytest.raises(ValueError, match=f"{op.name}.*depends on values"):
+            with pytest.raises(ValueError, match=f"{op.name.lstrip('_')}.*depends on values"):
                 call.invoke("meta", call.tensors("meta"))
             continue
         for inferred, computed in zip(
