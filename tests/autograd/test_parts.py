@@ -173,3 +173,12 @@ def test_a_second_pass_adds_into_the_same_grad(order):
     x.sum().backward()
     assert x.grad is first
     assert_array_equal(first.numpy(), np.full((2, 3), 2))
+
+
+@pytest.mark.parametrize("key", [2, [2], slice(1, None)])
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_write_into_an_empty_batch_keeps_its_history(key, create_graph):
+    x = leaf(np.ones((0, 3)))
+    y = x * 2
+    y[:, key] = 5.0
+    assert grad(y.sum(), x, create_graph=create_graph)[0].shape == (0, 3)

@@ -172,7 +172,7 @@ def derive_view(base: Tensor, view: Tensor) -> None:
 
 def record_view_write(base: Tensor, view: Tensor, value: Tensor) -> None:
     whole, part = _Layout.of(base), _Layout.of(view)
-    if view.size != base.size:
+    if view.size != base.size or not base.size:
         _C.record("write", _Write(whole, part), (value, base), (base,), ())
         return
 
