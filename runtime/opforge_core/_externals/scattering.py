@@ -21,7 +21,8 @@ def last_scattered(x: Array, indices: Array, axis: int) -> Array:
 def _mean(x: Array, indices: Array, values: Array, axis: int, include_self: bool) -> Array:
     if x.dtype == bool:
         raise TypeError("bools have no mean; convert them with astype")
-    is_integer, totals = x.dtype.kind in "iu", x.astype(_WIDEST[x.dtype.kind], "C")
+    is_integer = x.dtype.kind in "iu"
+    totals: Array = x.astype(_WIDEST[x.dtype.kind], "C")
     count_dtype = totals.dtype if is_integer else np.min_scalar_type(indices.shape[axis] + 1)
     counts = np.empty(x.shape, count_dtype)
     counts.fill(1)

@@ -101,7 +101,7 @@ def as_strided(x: Array, shape: Any, strides: Any, offset: int) -> Array:
 
 
 def strided_sums(x: Array, size: int, strides: Any, offset: int) -> Array:
-    totals = [0] * size
+    totals: list[Any] = [0] * size
     for index in np.ndindex(*x.shape):
         totals[offset + int(np.dot(index, strides))] += x[index]
     return objects(totals, (size,))
