@@ -20,6 +20,7 @@ from opforge_core._autograd.view_history import derive_view, record_copy, record
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op, keyword_notes, python_signature
 from opforge_core._devices.creation import make_operand
+from opforge_core._devices.folds import reduce_on_plugin
 from opforge_core._devices.memory import (
     allocate_buffer,
     clear_on_plugin,
@@ -44,6 +45,7 @@ from opforge_core._dispatch.externals import (
     quiet_errstate,
 )
 from opforge_core._dispatch.scripts import record_script
+from opforge_core._dispatch.stand_ins import bare_launch
 from opforge_core._dispatch.views import only_reshapes
 from opforge_core._tensor.lists import TensorList
 from opforge_core._tensor.rules import cast, saturated_int64
@@ -53,6 +55,7 @@ __all__ = [
     "absent_gradient",
     "allocate_buffer",
     "array_as",
+    "bare_launch",
     "call_widened",
     "capture_origin",
     "cast",
@@ -84,25 +87,13 @@ __all__ = [
     "record_script",
     "record_view_write",
     "reduce_by_halves",
+    "reduce_on_plugin",
     "run_gradient_hooks",
     "run_python_kernel",
     "saturated_int64",
     "unpack_saved",
     "upload_to_plugin",
 ]
-
-
-# These load their modules at first use, so that `import opforge` stays quick.
-def bare_launch(*arguments: Any) -> Any:
-    from opforge_core._dispatch import stand_ins
-
-    return stand_ins.bare_launch(*arguments)
-
-
-def reduce_on_plugin(*arguments: Any) -> Any:
-    from opforge_core._devices import folds
-
-    return folds.reduce_on_plugin(*arguments)
 
 
 def name_error(op: str, error: Exception) -> None:

@@ -8,6 +8,7 @@ import pytest
 import opforge
 from opforge.nn import _attention_blocks
 from opforge.nn.functional import scaled_dot_product_attention as attention
+from opforge_core import _C
 
 
 @pytest.fixture(params=["whole", "in blocks"])
@@ -15,6 +16,9 @@ def schedule(request, monkeypatch):
     if request.param == "in blocks":
         monkeypatch.setattr(_attention_blocks, "_HOST_BLOCK", 24)
         monkeypatch.setattr(_attention_blocks, "_FEWEST_QUERIES", 2)
+    _C.forget_calls()  # a replayed call would keep to the other schedule
+    yield
+    _C.forget_calls()
 
 
 def normal(*shapes, dtype="float64", device="cpu"):

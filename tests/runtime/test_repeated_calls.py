@@ -2,7 +2,6 @@
 
 import gc
 import inspect
-import os
 import subprocess
 import sys
 import weakref
@@ -14,14 +13,12 @@ from numpy.testing import assert_array_equal
 
 import opforge as of
 from opforge_core import _C
-from opforge_core._catalogue import BUILTIN_PACK, builtin_names
+from opforge_core._catalogue import BUILTIN_PACK
 from opforge_core._dispatch import scripts
-from opforge_testing import forms_of
 from opforge_testing.checks import repeats
 from opforge_testing.description import described
 from opforge_testing.findings import Mismatch
 
-OPS = [name for name in builtin_names() if os.environ.get("OPFORGE_TEST_OP", name) == name]
 REPEATS = _C.CALLS_BEFORE_SCRIPT + 2
 DEPTH = 60
 PACK = """
@@ -43,15 +40,8 @@ def pack(build_pack):
     return build_pack(PACK, no_c=True)
 
 
-@pytest.mark.parametrize("name", OPS)
-def test_a_script_written_for_other_values_gives_the_same(name):
-    for op in forms_of(described(f"{BUILTIN_PACK}.{name}")):
-        if dtype := repeats.repeated_dtype(op):
-            repeats.check_repeats(op, dtype)
-
-
 @pytest.mark.parametrize("name", ["triu", "sin", "prod", "inv"])
-def test_the_check_finds_a_script_that_keeps_values(name, monkeypatch):
+def test_the_generated_check_finds_a_script_that_keeps_values(name, monkeypatch):
     add = scripts._Recorder._add
     monkeypatch.setattr(scripts._Recorder, "_add", lambda self, x, _: add(self, x, True))
     try:
