@@ -71,21 +71,22 @@ def render_blocks(fmt: Format) -> Iterator[str]:
     yield from (render_array(name, values, fmt) for name, values in tables(fmt))
 
 
-def render_two_over_pi() -> str:
-    """A word of zeros, then the digits of the widest number in wide.h."""
-    count = 76
-    with mp.workprec(32 * count + 64):
-        bits = int(mp.ldexp(2 / mp.pi, 32 * (count - 1)))
-    words = " ".join(f"0x{bits >> 32 * i & 0xFFFFFFFF:08x}," for i in reversed(range(count)))
-    rows = textwrap.indent(textwrap.fill(words, 96), "    ")
-    return f"OF_CONSTANT uint32_t of_two_over_pi_bits[{count}] = {{\n{rows}\n}};"
+def render_two_over_pi(name: str, width: int, count: int) -> str:
+    """A word of zeros, then the leading bits."""
+    with mp.workprec(width * count + 64):
+        bits = int(mp.ldexp(2 / mp.pi, width * (count - 1)))
+    words = [(bits >> width * i) % 2**width for i in reversed(range(count))]
+    listed = " ".join(f"0x{word:0{width // 4}x}," for word in words)
+    rows = textwrap.indent(textwrap.fill(listed, 96), "    ")
+    return f"OF_CONSTANT uint{width}_t of_two_over_pi_{name}[{count}] = {{\n{rows}\n}};"
 
 
 def render_header() -> str:
     blocks = [
-        render_two_over_pi(),
+        render_two_over_pi("bits", 32, 76),  # for the widest number in wide.h
         *render_blocks(F32),
         "#ifdef OF_HAS_DOUBLE",
+        render_two_over_pi("long_bits", 64, 20),  # for the largest float64
         *render_blocks(F64),
         "#endif",
     ]

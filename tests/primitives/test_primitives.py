@@ -157,6 +157,19 @@ class Draw:
                     rest = 1 / mpmath.frac(rest)
         return np.array(found)
 
+    def huge_near_quarter_turns(self):
+        """The same where floats are further apart than a turn: the last few, at each spacing."""
+        found = []
+        with mpmath.workprec(self.info.maxexp + 300):
+            for exponent in range(self.info.maxexp - self.info.nmant):
+                rest, previous, multiples = mpmath.ldexp(2 / mpmath.pi, exponent), 0, [1]
+                while multiples[-1] < 2 ** (self.info.nmant + 1):
+                    rest = 1 / mpmath.frac(rest)
+                    multiples.append(int(rest) * multiples[-1] + previous)
+                    previous = multiples[-2]
+                found += [np.ldexp(float(multiple), exponent) for multiple in multiples[-3:-1]]
+        return np.array(found)
+
 
 def hard_unary(function, draw):
     if function in ("log", "log2", "log10"):
@@ -171,10 +184,12 @@ def hard_unary(function, draw):
         return [draw.exp_range() / np.log(2), draw.small(), draw.uniform(-3, 3)]
     if function in ("exp", "expm1", "sinh", "cosh", "tanh"):
         ends = np.log([float(draw.info.max), float(draw.info.tiny)])
+        ends = [*ends, np.log(float(draw.info.smallest_subnormal)) - 0.7]
         edges = [end + draw.uniform(-1, 1) for end in ends]
         sizes = [draw.exp_range(), draw.small(), draw.signed(draw.any_size())]
         return [*edges, *sizes, draw.uniform(-1.1, 1.1), draw.uniform(-50, 50)]
     turns = [draw.near_quarter_turns(), np.rint(draw.octaves(0, 40)) * np.pi / 2]
+    turns.append(draw.huge_near_quarter_turns())
     sizes = [draw.signed(draw.octaves(0, 42)), draw.signed(draw.any_size())]
     return [*turns, *sizes, draw.uniform(-7, 7)]
 

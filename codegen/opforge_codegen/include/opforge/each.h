@@ -10,11 +10,6 @@
 
 /* X(with, name, item) for each of up to 48 items, with a different number after each name. */
 #define OF_EACH(X, with, name, ...) OF_EACH_OF(OF_COUNT(__VA_ARGS__))(X, with, name, __VA_ARGS__)
-#define OF_EACH_EIGHT_TIMES(X, with, name, ...)                                                    \
-    OF_EACH(X, with, name##A, __VA_ARGS__) OF_EACH(X, with, name##B, __VA_ARGS__)                  \
-    OF_EACH(X, with, name##C, __VA_ARGS__) OF_EACH(X, with, name##D, __VA_ARGS__)                  \
-    OF_EACH(X, with, name##E, __VA_ARGS__) OF_EACH(X, with, name##F, __VA_ARGS__)                  \
-    OF_EACH(X, with, name##G, __VA_ARGS__) OF_EACH(X, with, name##H, __VA_ARGS__)
 
 #define OF_COUNT(...)                                                                              \
     OF_AFTER_48(__VA_ARGS__, 48, 47, 46, 45, 44, 43, 42, 41, 40, 39, 38, 37, 36, 35, 34, 33, 32,   \

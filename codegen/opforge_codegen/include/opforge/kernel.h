@@ -17,14 +17,6 @@
 #define OF_UNROLL(steps) OF_PRAGMA(GCC unroll steps)
 #endif
 
-/* The condition of a branch. Where its function is inlined in a loop that could be vectorised, as
-   in a kernel with a signature, it is quicker to compute it everywhere. */
-#ifdef OF_DEVICE
-#define OF_UNLESS_VECTORISED(condition) (condition)
-#else
-#define OF_UNLESS_VECTORISED(condition) (OF_HAS_VECTORS || (condition))
-#endif
-
 /* The branch of a prim.rarely. It is a long row of calls into wide.h, in which optimising finds
    nothing to gain, and takes GCC seconds to find it. */
 #if defined(__GNUC__) && !defined(__clang__) && !defined(OF_DEVICE) && defined(__OPTIMIZE__)

@@ -11,7 +11,6 @@
 #include "kernel.h"
 #include "operands.h"
 #include "split_complex.h"
-#include "sweeps.h"
 #include "whole_vectors.h"
 
 /* A file is compiled once for each instruction set, with OF_TARGET set to its name. */
@@ -101,32 +100,41 @@
     }                                                                                              \
     OF_LOOP_ON_BLOCKS(function, takes, gives, lanes, false)
 
-/* The same for a function that is one chain of operations, each waiting for the last. It takes two
-   vectors at a time and stores neither until both are loaded, so that the compiler interleaves them. */
-#define OF_DECLARE_KEPT(with, array, dtype) of_##dtype array##_kept;
-#define OF_KEEP(call, array, dtype) array##_kept = call;
-#define OF_STORE_KEPT(index, array, dtype) of_store_##dtype(array, index, array##_kept);
-#define OF_PAIRED_LOOP(function, takes, gives, lanes)                                              \
+/* The same for a function that is one chain of operations, each waiting for the last. It takes
+   several vectors at a time and stores none until all are loaded, so that they are interleaved. */
+#define OF_DECLARE_KEPT(ways, array, dtype) of_##dtype array##_kept[ways];
+#define OF_KEEP(call, array, dtype) array##_kept[way] = call;
+#define OF_STORE_KEPT(index, array, dtype) of_store_##dtype(array, index, array##_kept[way]);
+#define OF_INTERLEAVED_LOOP(function, takes, gives, lanes, ways)                                   \
     static void block_##function(ptrdiff_t n, char *const *operands)                               \
     {                                                                                              \
+        enum { width = OF_OWN_LANES(lanes) };                                                      \
         OF_DECLARE_INPUTS(takes)                                                                   \
         OF_DECLARE_OUTPUTS(gives)                                                                  \
         if (!OF_HAS_VECTORS) {                                                                     \
             OF_VECTORIZED(function, takes, gives, 0, n)                                            \
             return;                                                                                \
         }                                                                                          \
-        for (ptrdiff_t start = 0; start < n; start += lanes) {                                     \
+        for (ptrdiff_t start = 0; start < n; start += ways * width) {                              \
             OF_VECTORIZE OF_KEEP_ROLLED                                                            \
-            for (int lane = 0; lane < lanes / 2; lane++) {                                         \
-                const ptrdiff_t first = start + lane, i = first + lanes / 2;                       \
-                OF_OUTPUTS(OF_DECLARE_KEPT, , gives)                                               \
-                { OF_STEP_WITH(OF_KEEP, function, gives, OF_INPUTS(OF_LOAD, first, takes)) }       \
-                OF_STEP(function, gives, OF_INPUTS(OF_LOAD, i, takes))                             \
-                OF_OUTPUTS(OF_STORE_KEPT, first, gives)                                            \
+            for (int lane = 0; lane < width; lane++) {                                             \
+                OF_OUTPUTS(OF_DECLARE_KEPT, ways, gives)                                           \
+                OF_UNROLL(ways)                                                                    \
+                for (int way = 0; way < ways; way++) {                                             \
+                    const ptrdiff_t i = start + lane + way * width;                                \
+                    OF_STEP_WITH(OF_KEEP, function, gives, OF_INPUTS(OF_LOAD, i, takes))           \
+                }                                                                                  \
+                OF_UNROLL(ways)                                                                    \
+                for (int way = 0; way < ways; way++) {                                             \
+                    OF_OUTPUTS(OF_STORE_KEPT, start + lane + way * width, gives)                   \
+                }                                                                                  \
             }                                                                                      \
         }                                                                                          \
     }                                                                                              \
-    OF_LOOP_ON_BLOCKS(function, takes, gives, lanes, false)
+    OF_LOOP_ON_BLOCKS(function, takes, gives, (ways * OF_OWN_LANES(lanes)), false)
+
+#define OF_PAIRED_LOOP(function, takes, gives, lanes)                                              \
+    OF_INTERLEAVED_LOOP(function, takes, gives, lanes / 2, 2)
 
 /* `redo_function` computes the elements that an array of `flag` marks again, with the slow path. */
 #define OF_DEFINE_REDO(function, takes, gives, flag)                                               \
@@ -142,9 +150,34 @@
         }                                                                                          \
     }
 
+/* The same for a slow path that can be vectorised, which takes each vector with a marked element. */
+#define OF_DEFINE_VECTOR_REDO(function, takes, gives, lanes, flag)                                 \
+    OF_OUT_OF_LINE void redo_##function(ptrdiff_t n, char *const *operands, const of_##flag *rare) \
+    {                                                                                              \
+        enum { width = OF_HAS_VECTORS ? OF_OWN_LANES(lanes < 16 ? lanes : 16) : 1 };               \
+        OF_DECLARE_INPUTS(takes)                                                                   \
+        OF_DECLARE_OUTPUTS(gives)                                                                  \
+        for (ptrdiff_t start = 0; start < n; start += width) {                                     \
+            if (OF_HAS_VECTORS && !of_has_ones(rare + start, width * sizeof *rare))                \
+                continue;                                                                          \
+            OF_VECTORIZE OF_KEEP_ROLLED                                                            \
+            for (int lane = 0; lane < width; lane++) {                                             \
+                const ptrdiff_t i = start + lane;                                                  \
+                of_slow_path slow_path = {.enabled = true};                                        \
+                OF_STEP_WITH(OF_STORE_APART, function, gives, OF_INPUTS(OF_LOAD, i, takes),        \
+                             &slow_path)                                                           \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
 /* A function with a slow path; see slow_path.h. */
 #define OF_SLOW_PATH_LOOP(function, takes, gives, lanes, flag)                                     \
     OF_DEFINE_REDO(function, takes, gives, flag)                                                   \
+    OF_LOOP_WITH_REDO(function, takes, gives, lanes, flag)
+#define OF_VECTOR_SLOW_PATH_LOOP(function, takes, gives, lanes, flag)                              \
+    OF_DEFINE_VECTOR_REDO(function, takes, gives, lanes, flag)                                     \
+    OF_LOOP_WITH_REDO(function, takes, gives, lanes, flag)
+#define OF_LOOP_WITH_REDO(function, takes, gives, lanes, flag)                                     \
     static void block_##function(ptrdiff_t n, char *const *operands)                               \
     {                                                                                              \
         char *const *const all_operands = operands;                                                \
@@ -204,42 +237,5 @@
             redo_##function(n, all_operands, rare);                                                \
     }                                                                                              \
     OF_LOOP_ON_BLOCKS(function, takes, gives, OF_GROUP, true)
-
-/* A reduction's first three levels. Each row of `lanes` states comes from eight vectors that are
-   neighbours in memory, and `function` takes the elements at one lane of them. */
-#define OF_RUN_LOOP(function, takes, gives, lanes)                                                 \
-    static void loop_##function(ptrdiff_t n, char *const *operands)                                \
-    {                                                                                              \
-        OF_DECLARE_INPUTS(takes)                                                                   \
-        OF_DECLARE_OUTPUTS(gives)                                                                  \
-        OF_RUN_ROWS(function, takes, gives, lanes, )                                               \
-    }
-
-/* The same, where `function` also takes the position of its first element. */
-#define OF_POSITIONED_RUN_LOOP(function, takes, gives, lanes)                                      \
-    static void loop_##function(ptrdiff_t n, char *const *operands)                                \
-    {                                                                                              \
-        OF_DECLARE_INPUTS(takes)                                                                   \
-        const int64_t start = *(const int64_t *)*operands++;                                       \
-        OF_DECLARE_OUTPUTS(gives)                                                                  \
-        OF_RUN_ROWS(function, takes, gives, lanes, , start + first)                                \
-    }
-
-#define OF_PREFETCH(lanes, array, dtype)                                                           \
-    of_prefetch_ahead(array, row * (int)(8 * sizeof(of_##dtype)), 8 * sizeof(of_##dtype) * lanes);
-#define OF_LOAD_PAIR(takes, index, lanes)                                                          \
-    OF_INPUTS(OF_LOAD, index, takes) OF_INPUTS(OF_LOAD, index + lanes, takes)
-#define OF_LOAD_EIGHT(takes, index, lanes)                                                         \
-    OF_LOAD_PAIR(takes, index, lanes) OF_LOAD_PAIR(takes, index + 2 * lanes, lanes)                \
-    OF_LOAD_PAIR(takes, index + 4 * lanes, lanes) OF_LOAD_PAIR(takes, index + 6 * lanes, lanes)
-#define OF_RUN_ROWS(function, takes, gives, lanes, ...)                                            \
-    for (ptrdiff_t row = 0; row < n; row += lanes) {                                               \
-        OF_INPUTS(OF_PREFETCH, lanes, takes)                                                       \
-        OF_VECTORIZE OF_KEEP_ROLLED                                                                \
-        for (int lane = 0; lane < lanes; lane++) {                                                 \
-            const ptrdiff_t i = row + lane, first = 8 * row + lane;                                \
-            OF_STEP(function, gives, OF_LOAD_EIGHT(takes, first, lanes) __VA_ARGS__)               \
-        }                                                                                          \
-    }
 
 #endif

@@ -8,7 +8,6 @@
 /* A list is the macro that walks it, a stem for its arrays' names, and its dtypes. One of results
    starts with how the function hands them over. */
 #define OF_TAKES(...) (OF_EACH, in, __VA_ARGS__)
-#define OF_TAKES_EIGHT(...) (OF_EACH_EIGHT_TIMES, in, __VA_ARGS__)
 #define OF_TAKES_NOTHING (OF_DISCARD, in, void)
 #define OF_RETURNS(dtype) (OF_CALL_AND_STORE, (OF_EACH, out, dtype))
 #define OF_WRITES(...) (OF_CALL_WITH_POINTERS, (OF_EACH, out, __VA_ARGS__))

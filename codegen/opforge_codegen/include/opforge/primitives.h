@@ -51,6 +51,21 @@
 #define OF_KEEP_ROLLED _Pragma("GCC unroll 1") /* GCC would unroll a short loop, not vectorise it */
 #endif
 
+/* The condition of a branch. Where its function is inlined in a loop that could be vectorised, as
+   in a kernel with a signature, it is quicker to compute it everywhere. */
+#ifdef OF_DEVICE
+#define OF_UNLESS_VECTORISED(condition) (condition)
+#else
+#define OF_UNLESS_VECTORISED(condition) (OF_HAS_VECTORS || (condition))
+#endif
+
+/* A long function that such a branch calls. */
+#if defined(OF_DEVICE) || !OF_HAS_VECTORS
+#define OF_INLINE_IF_VECTORISED OF_OUT_OF_LINE
+#else
+#define OF_INLINE_IF_VECTORISED OF_INLINE
+#endif
+
 /* <immintrin.h> is slow to parse, so a file that calls no of_NAME_array_T can opt out. */
 #if defined(__AVX512F__) && !defined(OF_NO_ARRAY_PRIMITIVES)
 #include <immintrin.h>

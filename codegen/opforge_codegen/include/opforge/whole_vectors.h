@@ -8,14 +8,24 @@
 
 enum { OF_SLOW_PATH_BLOCK = 512, OF_MOST_OPERANDS = 48 };
 
+/* The lanes of this target's vectors, given those of 512 bits. */
+#if defined(__AVX512F__)
+#define OF_OWN_LANES(lanes) (lanes)
+#else
+#define OF_OWN_LANES(lanes) ((lanes) / 2)
+#endif
+
 #define OF_PADDED(n, lanes) (OF_HAS_VECTORS ? ((n) + (lanes) - 1) & -(lanes) : (n))
 
-/* The CPU's own prefetching stops at each page, and falls behind a loop with much to do. */
-OF_INLINE void of_prefetch_ahead(const void *array, ptrdiff_t offset, ptrdiff_t bytes)
+/* Whether any bit is set, in a multiple of eight bytes. */
+OF_INLINE bool of_has_ones(const void *flags, size_t bytes)
 {
-    enum { AHEAD = 2048, CACHE_LINE = 64 };
-    for (ptrdiff_t line = 0; line < bytes; line += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)array + (uintptr_t)(offset + AHEAD + line)));
+    uint64_t any = 0, eight;
+    for (size_t i = 0; i < bytes; i += sizeof eight) {
+        __builtin_memcpy(&eight, (const char *)flags + i, sizeof eight);
+        any |= eight;
+    }
+    return any != 0;
 }
 
 typedef struct {

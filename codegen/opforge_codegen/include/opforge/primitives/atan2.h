@@ -16,7 +16,7 @@ OF_INLINE real T(atan2)(real y, real x)
     real turn = T(select)(diagonal, 1, 0);
     real numerator = T(fma)(-turn, large, small);
     T(pair) denominator = T(fma_pair)(turn, small, large);
-    real inverse = 1 / denominator.hi, t = numerator * inverse, z = t * t;
+    real inverse = 1 / denominator.hi, t = numerator * inverse, z = T(padded_square)(t);
     real t_lo = T(fma)(-t, denominator.lo, T(fma)(-t, denominator.hi, numerator)) * inverse;
     /* 1 - 0.8 z is within 0.012 of atan's slope, 1 / (1 + z). */
     real tail = T(fma)(t, z * T(atan_poly)(z), t_lo * T(fma)(z, -0.8f, 1));

@@ -51,6 +51,12 @@ OF_INLINE real T(clamp)(real x, real low, real high)
     return T(select)(x > high, high, T(select)(x < low, low, x));
 }
 
+/* x^2 and x / 2, plus far less than an eps, for the terms of a series that only correct its first.
+ * A tiny x then gives no subnormal product, on which x86 stalls for up to 150 cycles. */
+OF_CONSTANT real T(padding) = BY_TYPE(0x1p-40f, 0x1p-80);
+OF_INLINE real T(padded_square)(real x) { return T(fma)(x, x, T(padding)); }
+OF_INLINE real T(padded_half)(real x) { return T(fma)(x, 0.5f, T(padding)); }
+
 /* a * b + c and its rounding error. c must be zero, or within a factor of two of the result. */
 OF_INLINE T(pair) T(fma_pair)(real a, real b, real c)
 {

@@ -274,6 +274,14 @@ OF_CONSTANT float of_log10_table_lo_f32[32] = {
 
 #ifdef OF_HAS_DOUBLE
 
+OF_CONSTANT uint64_t of_two_over_pi_long_bits[20] = {
+    0x0000000000000000, 0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041,
+    0xfe5163abdebbc561, 0xb7246e3a424dd2e0, 0x06492eea09d1921c, 0xfe1deb1cb129a73e,
+    0xe88235f52ebb4484, 0xe99c7026b45f7e41, 0x3991d639835339f4, 0x9c845f8bbdf9283b,
+    0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d,
+    0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab,
+};
+
 OF_CONSTANT double of_ln2_hi_f64 = 0x1.62e42fefa39efp-1;
 OF_CONSTANT double of_ln2_lo_f64 = 0x1.abc9e3b39803fp-56;
 OF_CONSTANT double of_two_thirds_hi_f64 = 0x1.5555555555555p-1;

@@ -1,8 +1,17 @@
 /* Exponentials, within 1 ulp: x = k log(2) + r with |r| <= log(2) / 2. */
 
-/* exp(x) is zero or infinite well before |x| reaches this. The margin spares exp(-inf) the slow
- * microcode that x86 runs for a product just below the subnormals. */
-OF_CONSTANT real T(exp_limit) = BY_TYPE(170, 1000);
+/* Beyond this on either side, exp(x) is zero or infinite. */
+OF_CONSTANT real T(exp_limit) = BY_TYPE(104, 746);
+
+/* x86 stalls on a product that underflows, even to zero, but not on one that overflows. So an x
+ * beyond either limit is taken to the upper one, and the infinity is then cleared if x is below.
+ * That still raises a flag, which a reduction's `quick` stages rely on. */
+OF_INLINE real T(overflowing)(real x, real limit) { return T(select)(T(abs)(x) > limit, limit, x); }
+
+OF_INLINE real T(vanishing)(real y, real x, real limit)
+{
+    return T(from_bits)(T(to_bits)(y) ^ T(to_bits)(T(select)(x < -limit, T(inf), 0)));
+}
 
 /* Adding this rounds to k, and leaves two exponent fields' worth of it in the low bits. */
 OF_CONSTANT real T(octave_shifter) = BY_TYPE(0x1.8p23f + 254, 0x1.8p52 + 2046);
@@ -31,7 +40,7 @@ OF_INLINE real T(exp_near_zero)(T(pair) x)
 {
     real r = x.hi + x.lo;
     T(pair) head = T(sum_pair)(1, x.hi);
-    return head.hi + T(fma)(r * r, T(fma)(r, T(exp_poly)(r), 0.5f), head.lo + x.lo);
+    return head.hi + T(fma)(T(padded_square)(r), T(fma)(r, T(exp_poly)(r), 0.5f), head.lo + x.lo);
 }
 
 OF_INLINE real T(exp_reduced)(T(octaves) x)
@@ -41,26 +50,29 @@ OF_INLINE real T(exp_reduced)(T(octaves) x)
 
 OF_INLINE real T(exp)(real x)
 {
-    return T(exp_reduced)(T(reduce_octaves)(T(clamp)(x, -T(exp_limit), T(exp_limit))));
+    real y = T(exp_reduced)(T(reduce_octaves)(T(overflowing)(x, T(exp_limit))));
+    return T(vanishing)(y, x, T(exp_limit));
 }
 
 OF_INLINE real T(exp2)(real x)
 {
-    x = T(clamp)(x, BY_TYPE(-250, -1500), BY_TYPE(250, 1500));
-    real shifted = x + T(octave_shifter), r = x - (shifted - T(octave_shifter));
-    return T(scale_near_one)(T(fma)(r, T(exp2_poly)(r), 1), shifted);
+    const real limit = BY_TYPE(150, 1075);
+    real a = T(overflowing)(x, limit);
+    real shifted = a + T(octave_shifter), r = a - (shifted - T(octave_shifter));
+    return T(vanishing)(T(scale_near_one)(T(fma)(r, T(exp2_poly)(r), 1), shifted), x, limit);
 }
 
 /* 2 (h - 1/2 + h expm1(r)) with h = 2^(k - 1). The sum can cancel two bits, so r + r^2/2 is kept
- * exactly. Halving would round a subnormal x, which is its own result. */
+ * exactly. A tiny x is its own result, and is kept out of the products, which would underflow. */
 OF_INLINE real T(expm1)(real x)
 {
-    T(octaves) reduced = T(reduce_octaves)(T(clamp)(x, -40, BY_TYPE(89, 710)));
+    bool is_tiny = T(abs)(x) < BY_TYPE(0x1p-25f, 0x1p-54);
+    T(octaves) reduced = T(reduce_octaves)(T(select)(is_tiny, 0, T(clamp)(x, -40, BY_TYPE(89, 710))));
     real exact = reduced.r.hi, lo = reduced.r.lo, r = exact + lo;
     T(pair) head = T(fma_pair)(0.5f * exact, exact, exact);
     real tail = T(fma)(r * r * r, T(exp_poly)(r), T(fma)(lo, exact, head.lo + lo));
     real h = T(from_bits)((T(to_bits)(reduced.shifted) - (T(bias) + 1)) << T(fraction_bits));
     T(pair) offset = T(sum_pair)(h, -0.5f), sum = T(fma_pair)(h, head.hi, offset.hi);
     real half = sum.hi + T(fma)(h, tail, sum.lo + offset.lo);
-    return T(select)(T(abs)(x) < 0x1p-60f, x, half + half);
+    return T(select)(is_tiny, x, half + half);
 }

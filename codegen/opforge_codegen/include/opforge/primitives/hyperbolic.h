@@ -12,7 +12,8 @@ OF_INLINE T(hyperbola) T(hyperbola_of)(real x)
     const real limit = BY_TYPE(89.7f, 710.7), shifter = T(shifter) + (T(bias) - 2);
     real a = T(select)(T(abs)(x) > limit, limit, T(abs)(x));
     real shifted = T(fma)(a, T(log2_of_e_hi), shifter), k = shifted - shifter;
-    real exact = T(fma)(-k, T(ln2_hi), a), r = T(fma)(-k, T(ln2_lo), exact), z = r * r;
+    real exact = T(fma)(-k, T(ln2_hi), a), r = T(fma)(-k, T(ln2_lo), exact);
+    real z = T(padded_square)(r);
     word power = T(to_bits)(shifted) << T(fraction_bits);
     real rise = T(from_bits)(power), fall = T(from_bits)(2 * T(to_bits)(1) - power);
     real sinh = T(fma)(2, exact, T(fma)(r * z, T(sinh_poly)(z), k * (-2 * T(ln2_lo))));
@@ -42,7 +43,7 @@ OF_INLINE real T(tanh)(real x)
     real shifted = T(fma)(a - 0.171875f, 2 * T(log2_of_e_hi), shifter);
     real r = T(fma)(shifted - shifter, -0.5f * T(ln2_hi), a);
     real power = T(from_bits)(T(to_bits)(shifted) << T(fraction_bits));
-    real h = T(fma)(power, T(fma)(r * r, T(tanh_poly)(r), r), T(fma)(power, 0.5f, -0.5f));
+    real h = T(fma)(power, T(fma)(r, r * T(tanh_poly)(r), r), T(fma)(power, 0.5f, -0.5f));
     real inverse = 1 / (1 + h), y = h * inverse;
     return T(copysign)(T(fma)(T(fma)(-y, h, h - y), inverse, y), x);
 }

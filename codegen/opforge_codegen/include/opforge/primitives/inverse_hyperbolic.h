@@ -49,7 +49,7 @@ OF_INLINE real T(atanh)(real x)
     word k_field = rough_log & ~T(fraction_mask) & -(word)(a > 0.333f);
     real k = T(from_bits)(k_field >> T(fraction_bits) | T(to_bits)(T(shifter))) - T(shifter);
     real weight = T(from_bits)(k_field + T(to_bits)(0.5f)) - 0.5f;
-    real s = T(fma)(-weight, gap, a) / T(fma)(weight, gap, 1), z = s * s;
+    real s = T(fma)(-weight, gap, a) / T(fma)(weight, gap, 1), z = T(padded_square)(s);
     real tail = T(fma)(s * z, T(atanh_poly)(z), k * (0.5f * T(log_of_2_lo)));
     real y = T(fma)(k, 0.5f * T(log_of_2_hi), s + tail);
     return T(copysign)(T(select)(a < 1, y, T(select)(a == 1, T(inf), T(nan))), x);

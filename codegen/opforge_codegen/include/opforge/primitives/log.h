@@ -4,7 +4,7 @@
  * terms are kept exactly, and the rounded one is under a twelfth of the sum. */
 OF_INLINE T(pair) T(log1p_reduced)(real f)
 {
-    real s = f / (2 + f), z = s * s, half = 0.5f * f;
+    real s = f / (2 + f), z = T(padded_square)(s), half = T(padded_half)(f);
     T(pair) head = T(fma_pair)(-half, f, f);
     return (T(pair)){head.hi, T(fma)(s, T(fma)(z, T(log_poly)(z), half * f), head.lo)};
 }

@@ -54,9 +54,10 @@ OF_INLINE real T(pow_slow)(real x, real y)
     T(pair) log = T(log_pair)(T(split)(base, T(sqrt_half)));
     T(pair) product = T(product_pair)(y, T(log_special)(base, log.hi));
     bool in_range = T(abs)(product.hi) < T(exp_limit);
-    T(octaves) reduced = T(reduce_octaves)(T(clamp)(product.hi, -T(exp_limit), T(exp_limit)));
+    T(octaves) reduced = T(reduce_octaves)(T(overflowing)(product.hi, T(exp_limit)));
     reduced.r.lo += T(select)(in_range, T(fma)(y, log.lo, product.lo), 0);
-    real power = T(select)((base == 1) | (y == 0), 1, T(exp_reduced)(reduced));
+    real power = T(vanishing)(T(exp_reduced)(reduced), product.hi, T(exp_limit));
+    power = T(select)((base == 1) | (y == 0), 1, power);
 
     bool integer = T(trunc)(y) == y, even = 2 * T(trunc)(0.5f * y) == y;
     power = T(copysign)(power, T(select)(integer & !even, x, 1));

@@ -28,47 +28,75 @@ OF_INLINE T(direction) T(direction_of)(real x)
     return (T(direction)){T(reduce_angle)(x, shifted - T(shifter)), T(to_bits)(shifted)};
 }
 
-/* For a rare x = m 2^e (Payne and Hanek). The bits of 2/pi down to 2^(2 - e) only add whole turns,
- * so m times the next 192, modulo 2^192, is two bits of quadrant and then the fraction. */
-OF_OUT_OF_LINE T(direction) T(direction_of_rare)(real x)
+/* The word of 2/pi that starts `shift` bits into the one at `index`. */
+OF_INLINE word T(two_over_pi_window)(signed_word index, word shift)
 {
-    word bits = T(to_bits)(T(abs)(x));
-    uint64_t m = (bits & T(fraction_mask)) | (T(fraction_mask) + 1);
-    int start = (int)(bits >> T(fraction_bits)) - T(bias) - T(fraction_bits) - 2 + 32;
-    uint32_t window[6], product[6];
-    for (int i = 0; i < 6; i++) {
-        int first = start / 32 + i;
-        uint64_t both = (uint64_t)of_two_over_pi_bits[first] << 32 | of_two_over_pi_bits[first + 1];
-        window[i] = (uint32_t)(both >> (32 - start % 32));
-    }
-    uint64_t carry = 0;
-    for (int i = 5; i >= 0; i--) {
-        uint64_t low = (m & 0xffffffff) * window[i] + (carry & 0xffffffff);
-        product[i] = (uint32_t)low;
-        carry = (carry >> 32) + (low >> 32) + (m >> 32) * window[i];
-    }
+    word first = BY_TYPE(of_two_over_pi_bits, of_two_over_pi_long_bits)[index];
+    word second = BY_TYPE(of_two_over_pi_bits, of_two_over_pi_long_bits)[index + 1];
+    return first << shift | second >> 1 >> (T(width) - 1 - shift);
+}
 
-    /* A fraction over a half counts back from the next quadrant. Sixteen bits at a time are exact. */
-    uint32_t backward = product[0] >> 29 & 1, quadrant = (product[0] >> 30) + backward;
-    T(pair) sum = {0, 0};
-    real weight = 0x1p-14f;
-    for (int i = 0; i < BY_TYPE(6, 9); i++, weight *= 0x1p-16f) {
-        uint32_t chunk = (product[i / 2] ^ -backward) >> (i % 2 ? 0 : 16) & (i ? 0xffff : 0x3fff);
-        T(pair) next = T(sum_pair)(sum.hi, (real)chunk * weight);
-        sum = (T(pair)){next.hi, next.lo + sum.lo};
-    }
-    T(pair) r = T(product_pair)(sum.hi, T(half_pi_hi));
-    r = T(sum_pair)(r.hi, T(fma)(sum.lo, T(half_pi_hi), T(fma)(sum.hi, T(half_pi_mid), r.lo)));
-    real side = backward == (x < 0) ? 1 : -1;
-    return (T(direction)){{side * r.hi, side * r.lo}, x < 0 ? -quadrant : quadrant};
+/* The top bits of a word, as many as a fraction holds, as a number in [0, 1). */
+OF_INLINE real T(leading_fraction)(word bits)
+{
+    return T(from_bits)(bits >> (T(width) - T(fraction_bits)) | T(to_bits)(1)) - 1;
+}
+
+/* For a rare x = m 2^e (Payne and Hanek). The bits of 2/pi down to
+ * 2^(2 - e) only add whole turns. So m times the next word, wrapping around, is the angle in units
+ * of which a word holds one turn. The two words after it are multiplied as floats, which spares a
+ * vector the carries. No float comes within a unit of a quadrant's edge. */
+OF_INLINE_IF_VECTORISED T(direction) T(direction_of_rare)(real x)
+{
+    enum { digits = T(fraction_bits), half = T(width) / 2 };
+    const real eps = BY_TYPE(0x1p-23f, 0x1p-52), half_word = BY_TYPE(0x1p16f, 0x1p32);
+    const real unit = 4 / (half_word * half_word); /* in quadrants */
+    word bits = T(to_bits)(T(abs)(x)), fraction = bits & T(fraction_mask);
+    word start = (bits >> digits) - T(bias) - digits - 2 + T(width);
+    signed_word index = (signed_word)(start / T(width));
+    word shift = start % T(width);
+    word second = T(two_over_pi_window)(index + 1, shift), third = T(two_over_pi_window)(index + 2, shift);
+
+    /* m times the first digits is an even integer, which joins the units, and an exact rest. */
+    real m = T(from_bits)(fraction | T(to_bits)(1 / eps)), leading = T(leading_fraction)(second);
+    real shifted = T(fma)(m, leading, 2 / eps), rest = T(fma)(m, leading, 2 / eps - shifted);
+    word units = (fraction + T(fraction_mask) + 1) * T(two_over_pi_window)(index, shift) +
+                 2 * (T(to_bits)(shifted) - T(to_bits)(2 / eps)) + ((word)1 << (T(width) - 3));
+    real middle = T(leading_fraction)(second << digits | third >> (T(width) - digits));
+    real last = T(leading_fraction)(third << (2 * digits - T(width)));
+    T(pair) small = T(product_pair)(m * eps, middle);
+
+    /* The units from the nearest quadrant, in two halves that a float holds. */
+    real upper = T(from_bits)(units << 2 >> (half + 2) | T(to_bits)(T(shifter)));
+    real lower = T(from_bits)(units << half >> half | T(to_bits)(T(shifter)));
+    T(pair) whole = T(sum_pair)((upper - (T(shifter) + half_word / 8)) * half_word, lower - T(shifter));
+    T(pair) most = T(sum_pair)(whole.hi, rest), all = T(sum_pair)(most.hi, small.hi);
+    real lo = (whole.lo + most.lo) + (all.lo + T(fma)(m * (eps * eps), last, small.lo));
+
+    real side = T(copysign)(unit, x), scale = side * T(half_pi_hi);
+    T(pair) r = T(product_pair)(all.hi, scale);
+    r = T(sum_pair)(r.hi, T(fma)(lo, scale, T(fma)(all.hi, side * T(half_pi_mid), r.lo)));
+    word is_negative = T(to_bits)(x) >> (T(width) - 1);
+    return (T(direction)){r, ((units >> (T(width) - 2)) ^ -is_negative) + is_negative};
+}
+
+OF_INLINE T(direction) T(direction_of_any)(real x)
+{
+    T(direction) usual = T(direction_of)(x);
+    bool is_rare = T(is_rare_angle)(x);
+    if (!OF_UNLESS_VECTORISED(is_rare))
+        return usual;
+    T(direction) rare = T(direction_of_rare)(T(select)(is_rare, x, 0x1p50f));
+    T(pair) r = {T(select)(is_rare, rare.r.hi, usual.r.hi), T(select)(is_rare, rare.r.lo, usual.r.lo)};
+    return (T(direction)){r, usual.quadrant ^ ((usual.quadrant ^ rare.quadrant) & -(word)is_rare)};
 }
 
 /* sin(x + quarter_turns pi/2). Only the last steps depend on the turns, so sin and cos of one x
  * share the rest. */
 OF_INLINE real T(sin_turned)(T(direction) d, word quarter_turns)
 {
-    real r = d.r.hi, z = r * r;
-    T(pair) head = T(fma_pair)(-0.5f * r, r, 1);
+    real r = d.r.hi, z = T(padded_square)(r);
+    T(pair) head = T(fma_pair)(-T(padded_half)(r), r, 1);
     real sine = r + T(fma)(r, z * T(sin_poly)(z), d.r.lo * head.hi);
     real cosine = head.hi + T(fma)(z, z * T(cos_poly)(z), T(fma)(-r, d.r.lo, head.lo));
     word quadrant = d.quadrant + quarter_turns;
@@ -79,7 +107,7 @@ OF_INLINE real T(sin_turned)(T(direction) d, word quarter_turns)
 /* tan(r), or in an odd quadrant -1 / tan(r), from the value before its rounding. */
 OF_INLINE real T(slope)(T(direction) d)
 {
-    real r = d.r.hi, z = r * r;
+    real r = d.r.hi, z = T(padded_square)(r);
     real tail = T(fma)(r * z, T(tan_poly)(z), d.r.lo * T(fma)(z, 1.5f, 1));
     T(pair) y = T(sum_pair)(r, tail);
     real inverse = -1 / y.hi, rest = T(fma)(inverse, y.lo, T(fma)(inverse, y.hi, 1));
@@ -91,18 +119,11 @@ OF_INLINE real T(sin)(real x) { return T(select)(x == 0, x, T(sin_turned)(T(dire
 OF_INLINE real T(cos)(real x) { return T(sin_turned)(T(direction_of)(x), 1); }
 OF_INLINE real T(tan)(real x) { return T(select)(x == 0, x, T(slope)(T(direction_of)(x))); }
 
-/* Right for every x, but not vectorisable. */
+/* Right for every x. */
 OF_INLINE real T(sin_slow)(real x)
 {
-    return T(is_rare_angle)(x) ? T(sin_turned)(T(direction_of_rare)(x), 0) : T(sin)(x);
+    return T(select)(x == 0, x, T(sin_turned)(T(direction_of_any)(x), 0));
 }
 
-OF_INLINE real T(cos_slow)(real x)
-{
-    return T(is_rare_angle)(x) ? T(sin_turned)(T(direction_of_rare)(x), 1) : T(cos)(x);
-}
-
-OF_INLINE real T(tan_slow)(real x)
-{
-    return T(is_rare_angle)(x) ? T(slope)(T(direction_of_rare)(x)) : T(tan)(x);
-}
+OF_INLINE real T(cos_slow)(real x) { return T(sin_turned)(T(direction_of_any)(x), 1); }
+OF_INLINE real T(tan_slow)(real x) { return T(select)(x == 0, x, T(slope)(T(direction_of_any)(x))); }
