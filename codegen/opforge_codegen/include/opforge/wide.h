@@ -21,10 +21,65 @@ typedef struct {
 
 OF_INLINE int of_wide_larger(int a, int b) { return a > b ? a : b; }
 
+/* Rounded down, by way of a float, since not every device can count leading zeros. */
+OF_INLINE int of_wide_log2(uint32_t n)
+{
+    int dropped = n >> 24 ? 8 : 0;
+    return (int)(of_to_bits_f32((float)(int)(n >> dropped)) >> 23) - 127 + dropped;
+}
+
 OF_INLINE uint32_t of_wide_digit(const of_wide *x, int place)
 {
     int index = x->place - place;
     return index >= 0 && index < x->size ? x->digit[index] : 0;
+}
+
+/* How many digits it has before its trailing zeros, which are most of a converted float's. */
+OF_INLINE int of_wide_used(const of_wide *x)
+{
+    int count = x->size;
+    while (count && !x->digit[count - 1])
+        count--;
+    return count;
+}
+
+/* These three work on bare digits, of which the first is the whole part. */
+OF_INLINE void of_wide_take_from(uint32_t whole, uint32_t *digits, int count)
+{
+    int64_t borrow = 0;
+    for (int i = count - 1; i >= 0; i--, borrow >>= 32)
+        digits[i] = (uint32_t)(borrow -= digits[i]);
+    digits[0] += whole;
+}
+
+OF_INLINE void of_wide_divide_digits(uint32_t *digits, int count, uint32_t divisor)
+{
+    uint64_t rest = 0;
+    for (int i = 0; i < count; i++) {
+        rest = rest << 32 | digits[i];
+        digits[i] = (uint32_t)(rest / divisor);
+        rest %= divisor;
+    }
+}
+
+/* The first `count` digits of a times b, and the carry out of them. `product` may be b. */
+OF_INLINE uint32_t of_wide_multiply_digits(uint32_t *product, int count, const uint32_t *a,
+                                           int a_count, const uint32_t *b, int b_count)
+{
+    uint64_t carry = 0;
+    for (int column = count - 1; column >= 0; column--) {
+        /* `all` wraps, but less the high halves it is the sum of the low ones. */
+        uint64_t all = carry, high = 0;
+        int end = column < a_count ? column + 1 : a_count;
+        for (int i = of_wide_larger(0, column - b_count + 1); i < end; i++) {
+            uint64_t term = (uint64_t)a[i] * b[column - i];
+            all += term;
+            high += term >> 32;
+        }
+        product[column] = (uint32_t)all;
+        carry = ((all - (high << 32)) >> 32) + high;
+    }
+    return (uint32_t)carry;
 }
 
 OF_OUT_OF_LINE of_wide of_wide_from(int sign, int place, const uint32_t *digits, int count,
@@ -88,10 +143,10 @@ OF_OUT_OF_LINE of_wide of_wide_shifted(of_wide x, int bits)
     {                                                                                      \
         if (!x.sign)                                                                       \
             return x.is_nan ? of_nan_##suffix : 0;                                         \
-        int shift = 31 - (int)of_exponent_f32((float)x.digit[0]);                          \
-        of_wide y = of_wide_shifted(x, of_wide_larger(shift, 0));                          \
+        int shift = 31 - of_wide_log2(x.digit[0]);                                         \
+        of_wide y = of_wide_shifted(x, shift);                                             \
         type size = (type)((uint64_t)y.digit[0] << 32 | y.digit[1] | 1); /* no false tie */ \
-        type power = (type)(32 * (y.place - 1) - of_wide_larger(shift, 0));                \
+        type power = (type)(32 * (y.place - 1) - shift);                                   \
         return (type)x.sign * of_scale_##suffix(size, power);                              \
     }
 
@@ -120,19 +175,23 @@ OF_INLINE of_wide of_negate_wide(of_wide x)
 
 OF_OUT_OF_LINE of_wide of_add_wide(of_wide a, of_wide b)
 {
-    int size = of_wide_larger(a.size, b.size), place = of_wide_larger(a.place, b.place) + 1;
+    const of_wide *first = a.place >= b.place ? &a : &b, *second = a.place >= b.place ? &b : &a;
+    int size = of_wide_larger(a.size, b.size), lag = first->place - second->place + 1;
+    int sign = first->sign, side = sign * second->sign;
     uint32_t digits[OF_WIDE_DIGITS + 2];
-    /* A borrow out of the first digit shows that the other sign was the right guess. */
-    for (int sign = a.place >= b.place ? a.sign : b.sign;; sign = -sign) {
-        int64_t carry = 0;
-        for (int i = size + 1; i >= 0; i--, carry >>= 32) {
-            carry += sign * a.sign * (int64_t)of_wide_digit(&a, place - i) +
-                     sign * b.sign * (int64_t)of_wide_digit(&b, place - i);
-            digits[i] = (uint32_t)carry;
-        }
-        if (carry == 0)
-            return of_wide_from(sign, place, digits, size + 2, size, a.is_nan || b.is_nan);
+    int64_t carry = 0;
+    for (int i = size + 1; i >= 0; i--, carry >>= 32) {
+        if ((unsigned)(i - 1) < (unsigned)first->size)
+            carry += first->digit[i - 1];
+        if ((unsigned)(i - lag) < (unsigned)second->size)
+            carry += side * (int64_t)second->digit[i - lag];
+        digits[i] = (uint32_t)carry;
     }
+    if (carry) { /* a borrow out of the first digit: the second was the larger */
+        sign = -sign;
+        of_wide_take_from(0, digits, size + 2);
+    }
+    return of_wide_from(sign, first->place + 1, digits, size + 2, size, a.is_nan || b.is_nan);
 }
 
 OF_INLINE of_wide of_subtract_wide(of_wide a, of_wide b) { return of_add_wide(a, of_negate_wide(b)); }
@@ -141,42 +200,31 @@ OF_OUT_OF_LINE of_wide of_multiply_wide(of_wide a, of_wide b)
 {
     int size = of_wide_larger(a.size, b.size);
     uint32_t digits[OF_WIDE_DIGITS + 2];
-    uint64_t low = 0, high = 0;
-    for (int column = size; column >= 0; column--) {
-        for (int i = of_wide_larger(0, column - b.size + 1); i <= column && i < a.size; i++) {
-            uint64_t product = (uint64_t)a.digit[i] * b.digit[column - i];
-            low += product & 0xffffffff;
-            high += product >> 32;
-        }
-        digits[column + 1] = (uint32_t)low;
-        low = (low >> 32) + high;
-        high = 0;
-    }
-    digits[0] = (uint32_t)low;
+    digits[0] = of_wide_multiply_digits(digits + 1, size + 1, a.digit, of_wide_used(&a), b.digit,
+                                        of_wide_used(&b));
     return of_wide_from(a.sign * b.sign, a.place + b.place + 1, digits, size + 2, size,
                         a.is_nan || b.is_nan);
 }
 
-OF_OUT_OF_LINE of_wide of_wide_over(of_wide x, uint32_t n)
-{
-    uint32_t digits[OF_WIDE_DIGITS + 1];
-    uint64_t rest = 0;
-    for (int i = 0; i <= x.size; i++) {
-        rest = rest << 32 | (i < x.size ? x.digit[i] : 0);
-        digits[i] = (uint32_t)(rest / n);
-        rest %= n;
-    }
-    return of_wide_from(x.sign, x.place, digits, x.size + 1, x.size, x.is_nan);
-}
-
-/* Newton's iteration doubles the bits of a float's estimate of the reciprocal. */
+/* A divisor of one digit divides directly. For any other, Newton's iteration doubles the bits of a
+   float's estimate of the reciprocal. */
 OF_OUT_OF_LINE of_wide of_divide_wide(of_wide a, of_wide b)
 {
     int size = of_wide_larger(a.size, b.size), shift = -32 * b.place;
+    if (of_wide_used(&b) == 1) {
+        uint32_t digits[OF_WIDE_DIGITS + 1];
+        for (int i = 0; i <= size; i++)
+            digits[i] = i < a.size ? a.digit[i] : 0;
+        of_wide_divide_digits(digits, size + 1, b.digit[0]);
+        return of_wide_from(a.sign * b.sign, a.place - b.place, digits, size + 1, size, a.is_nan);
+    }
     b = of_wide_shifted(b, shift);
-    of_wide y = of_wide_sized(of_f32_to_wide(1 / of_wide_to_f32(b)), size), one = of_wide_whole(1);
-    for (int bits = 22; bits < 32 * (size - 1); bits *= 2)
-        y = of_add_wide(y, of_multiply_wide(y, of_subtract_wide(one, of_multiply_wide(b, y))));
+    of_wide y = of_f32_to_wide(1 / of_wide_to_f32(b)), one = of_wide_whole(1);
+    for (int bits = 22; bits < 32 * (size - 1); bits *= 2) {
+        int needed = bits / 16 + OF_WIDE_SPARE < size ? bits / 16 + OF_WIDE_SPARE : size;
+        of_wide rest = of_subtract_wide(one, of_multiply_wide(of_wide_sized(b, needed), y));
+        y = of_add_wide(y, of_multiply_wide(y, rest));
+    }
     return of_multiply_wide(a, of_wide_shifted(y, shift));
 }
 
@@ -186,35 +234,67 @@ OF_OUT_OF_LINE of_wide of_scale_wide(of_wide x, of_wide k)
     return of_wide_shifted(x, of_wide_count(k));
 }
 
-/* term (1 + z/(first + 1)...(first + step) + ...), a Taylor series from its term of degree `first`. */
-OF_OUT_OF_LINE of_wide of_wide_taylor(of_wide term, of_wide z, uint32_t first, uint32_t step)
+/* 1 + z/((first + 1)...(first + step)) + ... for |z| < 1: a Taylor series over its term of degree
+   `first`. Horner's rule keeps the sum over a one-digit denominator, and so seldom divides. A
+   late term needs only as many digits as reach the result. */
+OF_OUT_OF_LINE of_wide of_wide_taylor(of_wide z, uint32_t first, uint32_t step)
 {
-    of_wide sum = term;
-    for (uint32_t n = first + step; term.sign && term.place > sum.place - z.size; n += step) {
-        term = of_wide_over(of_multiply_wide(term, z), step == 2 ? n * (n - 1) : n);
-        sum = of_add_wide(sum, term);
+    const int size = z.size;
+    const int z_zeros = z.sign ? -32 * z.place - 1 - of_wide_log2(z.digit[0]) : 32 * size;
+    uint32_t fraction[OF_WIDE_DIGITS + 1], sum[OF_WIDE_DIGITS + 1] = {1};
+    uint32_t denominator = 1, n = first;
+    for (int i = 0; i <= size; i++)
+        fraction[i] = of_wide_digit(&z, -i);
+    int zeros = 0; /* the leading bits that are 0 in the term of degree n */
+    while (zeros < 32 * (size - 1))
+        n += step, zeros += z_zeros + of_wide_log2(step == 2 ? n * (n - 1) : n);
+    for (; n > first; n -= step) {
+        const uint32_t divisor = step == 2 ? n * (n - 1) : n;
+        zeros -= z_zeros + of_wide_log2(divisor);
+        const int count = size + 1 - zeros / 32;
+        if ((uint64_t)denominator * divisor >> 30) {
+            of_wide_divide_digits(sum, count, denominator);
+            denominator = 1;
+        }
+        denominator *= divisor;
+        of_wide_multiply_digits(sum, count, fraction, count, sum, count);
+        if (z.sign < 0)
+            of_wide_take_from(denominator, sum, count);
+        else
+            sum[0] += denominator;
     }
-    return sum;
+    of_wide_divide_digits(sum, size + 1, denominator);
+    return of_wide_from(1, 0, sum, size + 1, size, z.is_nan);
 }
 
-/* x is halved until the series is short, and expm1(2 r) = expm1(r) (expm1(r) + 2) undoes that. */
-OF_OUT_OF_LINE of_wide of_expm1_wide(of_wide x)
+/* expm1(x / 2^halvings), for as many halvings as make its series short. */
+OF_OUT_OF_LINE of_wide of_wide_halved_expm1(of_wide x, int *halvings)
 {
     float rough = of_clamp_f32(of_wide_to_f32(x), -0x1p20f, 0x1p20f);
     if (of_abs_f32(rough) == 0x1p20f)
         x = of_wide_sized(of_f32_to_wide(rough), x.size);
-    int halvings = rough == 0 ? 0 : of_wide_larger(0, (int)of_exponent_f32(rough) + 6 + x.size / 4);
-    of_wide r = of_wide_shifted(x, -halvings), y = of_wide_taylor(r, r, 1, 1);
+    *halvings = rough == 0 ? 0 : of_wide_larger(0, (int)of_exponent_f32(rough) + 2 + x.size / 4);
+    of_wide r = of_wide_shifted(x, -*halvings);
+    return of_multiply_wide(r, of_wide_taylor(r, 1, 1));
+}
+
+/* expm1(2 r) = expm1(r) (expm1(r) + 2). */
+OF_OUT_OF_LINE of_wide of_expm1_wide(of_wide x)
+{
+    int halvings;
+    of_wide y = of_wide_halved_expm1(x, &halvings), two = of_wide_whole(2);
     for (; halvings; halvings--)
-        y = of_multiply_wide(y, of_add_wide(y, of_wide_whole(2)));
+        y = of_multiply_wide(y, of_add_wide(y, two));
     return y;
 }
 
 OF_OUT_OF_LINE of_wide of_exp_wide(of_wide x)
 {
-    of_wide one = of_wide_whole(1);
-    of_wide y = of_add_wide(one, of_expm1_wide(x.sign < 0 ? of_negate_wide(x) : x));
-    return x.sign < 0 ? of_divide_wide(one, y) : y;
+    int halvings;
+    of_wide y = of_add_wide(of_wide_whole(1), of_wide_halved_expm1(x, &halvings));
+    for (; halvings; halvings--)
+        y = of_multiply_wide(y, y);
+    return y;
 }
 
 OF_INLINE of_wide of_scaled_exp_wide(of_wide x, of_wide k)
@@ -243,7 +323,8 @@ OF_OUT_OF_LINE of_wide of_wide_sin_turned(of_wide x, uint32_t quarter_turns)
         r.sign *= x.sign;
     }
     of_wide z = of_multiply_wide(of_negate_wide(r), r);
-    of_wide y = of_wide_taylor(quadrant & 1 ? of_wide_whole(1) : r, z, !(quadrant & 1), 2);
+    of_wide y = quadrant & 1 ? of_wide_taylor(z, 0, 2)
+                             : of_multiply_wide(r, of_wide_taylor(z, 1, 2));
     return of_wide_sized(quadrant & 2 ? of_negate_wide(y) : y, x.size);
 }
 
