@@ -133,9 +133,6 @@
     }                                                                                              \
     OF_LOOP_ON_BLOCKS(function, takes, gives, (ways * OF_OWN_LANES(lanes)), false)
 
-#define OF_PAIRED_LOOP(function, takes, gives, lanes)                                              \
-    OF_INTERLEAVED_LOOP(function, takes, gives, lanes / 2, 2)
-
 /* `redo_function` computes the elements that an array of `flag` marks again, with the slow path. */
 #define OF_DEFINE_REDO(function, takes, gives, flag)                                               \
     OF_OUT_OF_LINE void redo_##function(ptrdiff_t n, char *const *operands, const of_##flag *rare) \

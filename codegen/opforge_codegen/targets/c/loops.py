@@ -7,11 +7,12 @@ from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.passes.hoisting import Hoisted
 from opforge_codegen.targets.c.functions import c_name
 from opforge_codegen.targets.c.groups import LANES, runs_in_groups
+from opforge_codegen.targets.c.slow_paths import has_vector_slow_path
 from opforge_codegen.targets.c.stages import schedule_of
 
 _VECTOR_BITS = 512  # the widest
 _LONGEST_SHORT_KERNEL = 32
-_PAIRED_COSTS = range(20, 91)  # one to three elementary functions
+_INTERLEAVED_COSTS = range(20, 91)  # one to three elementary functions
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,8 @@ def loop(function: Function) -> Loop:
         suffix = only.dtype.suffix
         return Loop("OF_ARRAY_LOOP", (f"of_{only.name}_array_{suffix}", suffix))
     chosen = inlining_loop(function)
-    if chosen.macro == "OF_LONG_LOOP" and _is_worth_pairing(function):
-        lanes = 2 * chosen.lanes
-        return Loop("OF_PAIRED_LOOP", (*chosen.arguments[:-1], lanes), lanes)
+    if chosen.macro == "OF_LONG_LOOP" and (ways := _vectors_at_once(function)) > 1:
+        return Loop("OF_INTERLEAVED_LOOP", (*chosen.arguments, ways), ways * chosen.lanes)
     return chosen
 
 
@@ -80,10 +80,14 @@ def imported_loop(function: Function, symbol: str) -> Loop:
     return Loop("OF_IMPORTED_LOOP", (symbol,))
 
 
-def _is_worth_pairing(function: Function) -> bool:
-    """Pairing doubles the time to compile, so it is kept for the short kernels of networks."""
-    is_float32 = {dtype.name for dtype in function.dtypes} == {"float32"}
-    return is_float32 and function.is_costly and function.cost in _PAIRED_COSTS
+def _vectors_at_once(function: Function) -> int:
+    """Each costs as much again to compile, so they are kept for the commonest kernels."""
+    if not (function.is_costly and function.cost in _INTERLEAVED_COSTS):
+        return 1
+    names = {dtype.name for dtype in function.dtypes}
+    if len(function.parameters) == 1 and names in ({"float32"}, {"float64"}):
+        return 4
+    return 2 if names == {"float32"} else 1
 
 
 def _scheduled(function: Function) -> Loop:
@@ -99,6 +103,8 @@ def _scheduled(function: Function) -> Loop:
         flag = narrowest // 2 if is_real else narrowest
         lanes = _VECTOR_BITS // flag
         may_update = is_real and 1 < len(function.results) <= len(function.parameters)
+        if not may_update and has_vector_slow_path(function):
+            return Loop("OF_VECTOR_SLOW_PATH_LOOP", (*operands, lanes, f"u{flag}"), lanes)
         macro = "OF_UPDATING_LOOP" if may_update else "OF_SLOW_PATH_LOOP"
         return Loop(macro, (*operands, lanes, f"u{flag}"), lanes)
     if function.is_costly or function.size > _LONGEST_SHORT_KERNEL:
