@@ -1,6 +1,7 @@
 """The C math primitives against MPFR and C99, on each instruction set that this CPU runs."""
 
 import ctypes
+import ctypes.util
 import functools
 import hashlib
 import itertools
@@ -354,6 +355,18 @@ def test_powers_of_two_are_exact(call, dtype):
     powers = np.ldexp(dtype(1), k)
     assert_same(call("exp2", k.astype(dtype)), powers)
     assert_same(call("power_of_two", k.astype(dtype)), powers * (powers >= np.finfo(dtype).tiny))
+
+
+@pytest.mark.parametrize("name", ["exp", "exp2"])
+def test_a_vanishing_exponential_raises_a_flag(call, name, dtype):
+    """By which a reduction knows that its `quick` stages left the range."""
+    libm = ctypes.CDLL(ctypes.util.find_library("m"))
+    out_of_range = 0x18 if platform.machine() == "x86_64" else 0x0C  # FE_OVERFLOW | FE_UNDERFLOW
+    for value, is_raised in [(-3, False), (-5000, True)]:
+        x = np.full(64, value, dtype)
+        libm.feclearexcept(out_of_range)
+        call(name, x)
+        assert bool(libm.fetestexcept(out_of_range)) == is_raised
 
 
 def test_scale_rounds_once(call, dtype):
