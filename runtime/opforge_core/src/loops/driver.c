@@ -1,12 +1,14 @@
 /* Feeds a contiguous loop from operands of any strides, alignment and dtype. */
 #include "loops/kernel.h"
+#include "loops/plane.h"
 #include "loops/pool.h"
 
 enum {
     BLOCK_BYTES = 24 << 10, /* all operands' blocks together stay in the L1 cache */
     LONG_ROW = 64,          /* from here on, a call per row is cheaper than gathering rows */
     LONG_WORK = 1 << 14,
-    BFLOAT_BLOCK = 512,     /* so few that the next block is fetched while this one is computed */
+    TILE_ROWS = 16,         /* of a transposed operand: a cache line of float32 */
+    HALF_BLOCK = 512,       /* so few that the next block is fetched while this one is computed */
     SPARE_BYTES = 1 << 10,
 };
 
@@ -41,6 +43,7 @@ typedef struct {
     _Alignas(64) char scratch[BLOCK_BYTES];
     char *arrays[MAX_OPERANDS];
     bool constant[MAX_OPERANDS]; /* so filled once */
+    uint64_t transposed;         /* the inputs that are gathered a tile at a time */
     uint64_t singles;            /* the constants that the loop takes as one value */
     Py_ssize_t capacity;
 } Blocks;
@@ -55,8 +58,8 @@ static void prepare_blocks(Blocks *blocks, const Kernel *kernel, const Walk *wal
 {
     const DType *dtypes = kernel->dtypes;
     int element_bytes = 0, room = BLOCK_BYTES;
-    bool needs_blocks = walk->ndim != 1, has_bfloats = false;
-    blocks->singles = 0;
+    bool needs_blocks = walk->ndim != 1, has_halves = false;
+    blocks->singles = blocks->transposed = 0;
     for (int i = 0; i < walk->operands; i++) {
         blocks->constant[i] = i < kernel->inputs && walk_is_constant(walk, i);
         if (blocks->constant[i] && kernel->loop_with_singles) {
@@ -65,7 +68,9 @@ static void prepare_blocks(Blocks *blocks, const Kernel *kernel, const Walk *wal
             casts[operands[i].dtype][dtypes[i]](1, operands[i].data, 0, blocks->arrays[i], 0);
         } else {
             element_bytes += dtype_itemsize[dtypes[i]];
-            has_bfloats = has_bfloats || operands[i].dtype == DT_BF16;
+            has_halves = has_halves || operands[i].dtype == DT_BF16 || operands[i].dtype == DT_F16;
+            if (i < kernel->inputs && is_transposed(walk->strides[0][i], walk_pitch(walk, i)))
+                blocks->transposed |= (uint64_t)1 << i;
             needs_blocks = needs_blocks ||
                            !is_array(operands[i], operands[i].data, walk->strides[0][i], dtypes[i]);
         }
@@ -73,8 +78,10 @@ static void prepare_blocks(Blocks *blocks, const Kernel *kernel, const Walk *wal
     /* Whole vectors, and a multiple of the widest alignment. */
     int capacity = room / element_bytes;
     capacity &= capacity >= 64 ? ~63 : ~15;
-    if (has_bfloats)
-        capacity = Py_MIN(capacity, BFLOAT_BLOCK);
+    if (capacity < TILE_ROWS * TILE_ROWS)
+        blocks->transposed = 0;
+    if (has_halves && !blocks->transposed)
+        capacity = Py_MIN(capacity, HALF_BLOCK);
     blocks->capacity = needs_blocks ? capacity : size;
 
     char *unused = blocks->scratch;
@@ -100,33 +107,82 @@ static void run_block(const Kernel *kernel, const Blocks *blocks, Py_ssize_t n, 
     }
 }
 
+/* Runs a row at a time. An operand whose rows aren't arrays goes through its block. */
+static void run_rows(const Kernel *kernel, const Blocks *blocks, Rectangle size, const Plane *planes)
+{
+    const DType *dtypes = kernel->dtypes;
+    int count = kernel->inputs + kernel->outputs, staged[MAX_OPERANDS], read = 0, all = 0;
+    char *list[1 + MAX_OPERANDS], **pointers = list + 1;
+    Py_ssize_t pitches[MAX_OPERANDS];
+    for (int i = 0; i < count; i++) {
+        Plane plane = planes[i];
+        bool is_ready = plane.step == dtype_itemsize[dtypes[i]] && plane.dtype == dtypes[i] &&
+                        is_aligned((uintptr_t)plane.data | (uintptr_t)plane.pitch, dtypes[i]);
+        pointers[i] = is_ready ? plane.data : blocks->arrays[i];
+        pitches[i] = is_ready ? plane.pitch : 0;
+        if (!is_ready && !blocks->constant[i]) {
+            staged[all++] = i;
+            read += i < kernel->inputs;
+        }
+    }
+    for (Py_ssize_t row = 0;;) {
+        for (int k = 0; k < read; k++) {
+            int i = staged[k];
+            if (!row || planes[i].pitch)
+                casts[planes[i].dtype][dtypes[i]](size.columns, planes[i].data + row * planes[i].pitch,
+                                                  planes[i].step, pointers[i], dtype_itemsize[dtypes[i]]);
+        }
+        run_block(kernel, blocks, size.columns, pointers);
+        for (int k = read; k < all; k++) {
+            int i = staged[k];
+            casts[dtypes[i]][planes[i].dtype](size.columns, pointers[i], dtype_itemsize[dtypes[i]],
+                                              planes[i].data + row * planes[i].pitch, planes[i].step);
+        }
+        if (++row == size.rows)
+            return;
+        for (int i = 0; i < count; i++)
+            pointers[i] += pitches[i];
+    }
+}
+
+static void run_tile(const Kernel *kernel, const Blocks *blocks, Rectangle size, Plane *planes)
+{
+    for (int i = 0; i < kernel->inputs; i++) {
+        if (blocks->transposed >> i & 1) {
+            Py_ssize_t itemsize = dtype_itemsize[kernel->dtypes[i]];
+            Plane packed = {blocks->arrays[i], kernel->dtypes[i], itemsize, size.columns * itemsize};
+            cast_plane(size.rows, size.columns, planes[i], packed);
+            planes[i] = packed;
+        }
+    }
+    run_rows(kernel, blocks, size, planes);
+}
+
 static void run_within_rows(const Kernel *kernel, const Walk *walk, const Memory *operands,
                             Py_ssize_t first, Py_ssize_t end, const Blocks *blocks)
 {
-    const DType *dtypes = kernel->dtypes;
-    const Py_ssize_t *steps = walk->strides[0];
-    char *list[1 + MAX_OPERANDS], **pointers = list + 1;
-    bool lies_in_place[MAX_OPERANDS]; /* in a row that is aligned */
-    for (int i = 0; i < walk->operands; i++)
-        lies_in_place[i] = is_array(operands[i], NULL, steps[i], dtypes[i]);
+    Plane planes[MAX_OPERANDS];
     Cursor cursor;
     walk_seek(walk, first, &cursor);
-    for (Py_ssize_t start = first, n; start < end; start += n) {
-        n = Py_MIN(Py_MIN(blocks->capacity, end - start), walk->shape[0] - cursor.index[0]);
-        for (int i = 0; i < walk->operands; i++) {
-            char *data = operands[i].data + cursor.offsets[i];
-            bool is_ready = lies_in_place[i] && is_aligned((uintptr_t)data, dtypes[i]);
-            pointers[i] = is_ready ? data : blocks->arrays[i];
-            if (!is_ready && i < kernel->inputs && !blocks->constant[i])
-                casts[operands[i].dtype][dtypes[i]](n, data, steps[i], pointers[i],
-                                                    dtype_itemsize[dtypes[i]]);
+    for (Py_ssize_t left = end - first; left;) {
+        Rectangle next = walk_rectangle(walk, cursor.index, left);
+        Py_ssize_t longest = blocks->capacity;
+        if (blocks->transposed) {
+            next.rows = Py_MIN(next.rows, TILE_ROWS);
+            longest = longest / next.rows & -TILE_ROWS;
+        } else if (next.columns > longest) {
+            next.rows = 1;
         }
-        run_block(kernel, blocks, n, pointers);
-        for (int i = kernel->inputs; i < walk->operands; i++)
-            if (pointers[i] == blocks->arrays[i])
-                casts[dtypes[i]][operands[i].dtype](n, pointers[i], dtype_itemsize[dtypes[i]],
-                                                    operands[i].data + cursor.offsets[i], steps[i]);
-        walk_advance(walk, n, &cursor);
+        for (Py_ssize_t column = 0; column < next.columns; column += longest) {
+            for (int i = 0; i < walk->operands; i++) {
+                Py_ssize_t step = walk->strides[0][i];
+                planes[i] = (Plane){operands[i].data + cursor.offsets[i] + column * step,
+                                    operands[i].dtype, step, walk_pitch(walk, i)};
+            }
+            run_tile(kernel, blocks, (Rectangle){next.rows, Py_MIN(longest, next.columns - column)}, planes);
+        }
+        walk_pass(walk, next, &cursor);
+        left -= next.rows * next.columns;
     }
 }
 
@@ -171,7 +227,7 @@ void run_loop(const Kernel *kernel, const Walk *walk, const Memory *operands)
 }
 
 /* Elements to share among threads. With no walk, the operands are arrays of the kernel's dtypes;
-   with no kernel, the first is converted into the second, an array. */
+   with no kernel, the first is converted into the second. */
 typedef struct {
     const Kernel *kernel;
     const Walk *walk;
@@ -186,8 +242,7 @@ static void run_share(void *job, ptrdiff_t task, int Py_UNUSED(thread))
     Py_ssize_t first = task * work->step, n = Py_MIN(work->step, work->size - first);
     char *arrays[MAX_OPERANDS];
     if (!work->kernel) {
-        char *target = memory[1].data + first * dtype_itemsize[memory[1].dtype];
-        walk_gather(work->walk, 0, memory[0], memory[1].dtype, first, n, target);
+        walk_copy(work->walk, memory, first, n);
     } else if (work->walk) {
         run_range(work->kernel, work->walk, memory, first, first + n);
     } else {
@@ -293,6 +348,7 @@ int launch(Kernel *kernel, Tensor *const *operands)
         return 0;
     }
     plan_walk(&walk, memory, operands, count);
+    walk_pair_axes(&walk);
     unlock_gil(&unlocked, size, operands, count);
     run_shared(kernel, are_arrays ? NULL : &walk, memory, size);
     relock_gil(&unlocked);
@@ -307,15 +363,13 @@ static void copy_apart(Tensor *target, Tensor *source)
     Unlocked unlocked;
     plan_walk(&walk, memory, operands, 2);
     unlock_gil(&unlocked, walk.size, operands, 2);
-    char *array = walk_in_place(&walk, 1, memory[1], memory[1].dtype, 0, walk.size);
-    if (array) {
+    /* Any other target might hold an element twice, which threads would race to write. */
+    bool is_dense = walk_in_place(&walk, 1, memory[1], memory[1].dtype, 0, walk.size);
+    walk_pair_axes(&walk);
+    if (is_dense)
         run_shared(NULL, &walk, memory, walk.size);
-    } else {
-        for (Py_ssize_t start = 0; start < walk.size; start += walk.shape[0])
-            casts[memory[0].dtype][memory[1].dtype](
-                walk.shape[0], memory[0].data + walk_offset(&walk, 0, start), walk.strides[0][0],
-                memory[1].data + walk_offset(&walk, 1, start), walk.strides[0][1]);
-    }
+    else
+        walk_copy(&walk, memory, 0, walk.size);
     relock_gil(&unlocked);
 }
 

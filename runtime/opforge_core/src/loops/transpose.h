@@ -1,4 +1,4 @@
-/* Transposing square blocks of items of four or eight bytes, in registers. */
+/* Transposing square blocks of items of up to eight bytes, in registers. */
 #ifndef OPFORGE_TRANSPOSE_H
 #define OPFORGE_TRANSPOSE_H
 
@@ -45,6 +45,45 @@ ALWAYS_INLINE void transpose_twos(const char *from, Py_ssize_t from_pitch, char 
     Two low = SHUFFLE(a, b, 0, 2), high = SHUFFLE(a, b, 1, 3);
     memcpy(to, &low, sizeof low);
     memcpy(to + to_pitch, &high, sizeof high);
+}
+
+typedef uint16_t Eight __attribute__((vector_size(16)));
+typedef uint8_t Sixteen __attribute__((vector_size(16)));
+
+/* Interleaving the first half of the rows with the second, once for each bit of their number. */
+#define DEFINE_TRANSPOSE(name, Row, side, low, high)                                              \
+    ALWAYS_INLINE void name(const char *from, Py_ssize_t from_pitch, char *to, Py_ssize_t to_pitch) \
+    {                                                                                             \
+        Row rows[side], mixed[side];                                                              \
+        _Pragma("GCC unroll 16") for (int i = 0; i < side; i++)                                   \
+            memcpy(&rows[i], from + i * from_pitch, sizeof(Row));                                 \
+        _Pragma("GCC unroll 4") for (int bit = 1; bit < side; bit *= 2) {                         \
+            _Pragma("GCC unroll 8") for (int i = 0; i < side / 2; i++) {                          \
+                mixed[2 * i] = SHUFFLE(rows[i], rows[i + side / 2], low);                         \
+                mixed[2 * i + 1] = SHUFFLE(rows[i], rows[i + side / 2], high);                    \
+            }                                                                                     \
+            _Pragma("GCC unroll 16") for (int i = 0; i < side; i++) rows[i] = mixed[i];           \
+        }                                                                                         \
+        _Pragma("GCC unroll 16") for (int i = 0; i < side; i++)                                   \
+            memcpy(to + i * to_pitch, &rows[i], sizeof(Row));                                     \
+    }
+#define ZIP_FOUR(a, b) a, b, a + 1, b + 1, a + 2, b + 2, a + 3, b + 3
+#define ZIP_EIGHT(a, b) ZIP_FOUR(a, b), ZIP_FOUR(a + 4, b + 4)
+DEFINE_TRANSPOSE(transpose_shorts, Eight, 8, ZIP_FOUR(0, 8), ZIP_FOUR(4, 12))
+DEFINE_TRANSPOSE(transpose_bytes, Sixteen, 16, ZIP_EIGHT(0, 16), ZIP_EIGHT(8, 24))
+
+/* As many rows as 16 bytes hold items. */
+ALWAYS_INLINE void transpose_square(int size, const char *from, Py_ssize_t from_pitch, char *to,
+                                    Py_ssize_t to_pitch)
+{
+    if (size == 1)
+        transpose_bytes(from, from_pitch, to, to_pitch);
+    else if (size == 2)
+        transpose_shorts(from, from_pitch, to, to_pitch);
+    else if (size == 4)
+        transpose_fours(from, from_pitch, to, to_pitch);
+    else
+        transpose_twos(from, from_pitch, to, to_pitch);
 }
 
 #ifdef __x86_64__

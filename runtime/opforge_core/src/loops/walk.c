@@ -1,6 +1,8 @@
 #include "loops/walk.h"
 
-enum { SHORT_ROW = 8, LEAST_COLUMN = 16, LONGEST_COLUMN = 256 };
+#include "loops/plane.h"
+
+enum { LEAST_TILE_SIDE = 8 };
 
 void walk_start(Walk *walk, int operands)
 {
@@ -55,9 +57,9 @@ void walk_seek(const Walk *walk, Py_ssize_t position, Cursor *cursor)
         cursor->offsets[i] = locate(walk, i, position, cursor->index);
 }
 
-void walk_advance(const Walk *walk, Py_ssize_t n, Cursor *cursor)
+static void advance_along(const Walk *walk, int axis, Py_ssize_t n, Cursor *cursor)
 {
-    for (int axis = 0; axis < walk->ndim; axis++, n = 1) {
+    for (; axis < walk->ndim; axis++, n = 1) {
         bool wraps = cursor->index[axis] + n == walk->shape[axis];
         Py_ssize_t step = wraps ? -cursor->index[axis] : n;
         cursor->index[axis] += step;
@@ -65,6 +67,45 @@ void walk_advance(const Walk *walk, Py_ssize_t n, Cursor *cursor)
             cursor->offsets[i] += step * walk->strides[axis][i];
         if (!wraps)
             return;
+    }
+}
+
+void walk_advance(const Walk *walk, Py_ssize_t n, Cursor *cursor) { advance_along(walk, 0, n, cursor); }
+
+Rectangle walk_rectangle(const Walk *walk, const Py_ssize_t *index, Py_ssize_t n)
+{
+    Py_ssize_t length = walk->shape[0];
+    if (walk->ndim == 1 || index[0] || n < length)
+        return (Rectangle){1, Py_MIN(n, length - index[0])};
+    Py_ssize_t rows = walk->shape[1] - index[1];
+    return (Rectangle){rows * length <= n ? rows : n / length, length};
+}
+
+void walk_pass(const Walk *walk, Rectangle rectangle, Cursor *cursor)
+{
+    bool has_rows = rectangle.rows > 1;
+    advance_along(walk, has_rows, has_rows ? rectangle.rows : rectangle.columns, cursor);
+}
+
+static void swap(Py_ssize_t *a, Py_ssize_t *b)
+{
+    Py_ssize_t kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
+void walk_pair_axes(Walk *walk)
+{
+    for (int axis = 1; axis < walk->ndim && walk->shape[0] >= LEAST_TILE_SIDE; axis++) {
+        bool is_found = false;
+        for (int i = 0; i < walk->operands && walk->shape[axis] >= LEAST_TILE_SIDE; i++)
+            is_found = is_found || is_transposed(walk->strides[0][i], walk->strides[axis][i]);
+        if (is_found) {
+            swap(&walk->shape[1], &walk->shape[axis]);
+            for (int i = 0; i < walk->operands; i++)
+                swap(&walk->strides[1][i], &walk->strides[axis][i]);
+            return;
+        }
     }
 }
 
@@ -91,36 +132,27 @@ char *walk_in_place(const Walk *walk, int operand, Memory memory, DType dtype, P
     return is_aligned((uintptr_t)first, dtype) ? first : NULL;
 }
 
+static Plane plane_of(const Walk *walk, int operand, Memory memory, Py_ssize_t offset)
+{
+    return (Plane){memory.data + offset, memory.dtype, walk->strides[0][operand], walk_pitch(walk, operand)};
+}
+
 static inline void transfer(const Walk *walk, int operand, Memory memory, DType dtype,
                             Py_ssize_t start, Py_ssize_t n, char *block, bool into_block)
 {
-    Py_ssize_t index[MAX_DIMS], step = walk->strides[0][operand], itemsize = dtype_itemsize[dtype];
+    Py_ssize_t index[MAX_DIMS], itemsize = dtype_itemsize[dtype];
     Py_ssize_t offset = locate(walk, operand, start, index);
-    for (;;) {
-        Py_ssize_t row = Py_MIN(n, walk->shape[0] - index[0]);
-        if (into_block && row == walk->shape[0] && row <= SHORT_ROW && n > row * LEAST_COLUMN) {
-            /* All but the last of a run of short rows go a column at a time, in fewer calls. */
-            Py_ssize_t rows = Py_MIN(Py_MIN(n / row, walk->shape[1] - index[1]) - 1, LONGEST_COLUMN);
-            Py_ssize_t pitch = walk->strides[1][operand];
-            if (rows >= LEAST_COLUMN) {
-                for (Py_ssize_t column = 0; column < row; column++)
-                    casts[memory.dtype][dtype](rows, memory.data + offset + column * step, pitch,
-                                               block + column * itemsize, row * itemsize);
-                n -= rows * row;
-                block += rows * row * itemsize;
-                index[1] += rows;
-                offset += rows * pitch;
-            }
-        }
-        if (into_block)
-            casts[memory.dtype][dtype](row, memory.data + offset, step, block, itemsize);
-        else
-            casts[dtype][memory.dtype](row, block, itemsize, memory.data + offset, step);
-        if (!(n -= row))
+    while (n) {
+        Rectangle next = walk_rectangle(walk, index, n);
+        Plane strided = plane_of(walk, operand, memory, offset);
+        Plane packed = {block, dtype, itemsize, next.columns * itemsize};
+        cast_plane(next.rows, next.columns, into_block ? strided : packed, into_block ? packed : strided);
+        if (!(n -= next.rows * next.columns))
             return;
-        block += row * itemsize;
-        offset -= index[0] * step;
+        block += next.rows * packed.pitch;
+        offset += (next.rows - 1) * strided.pitch - index[0] * strided.step;
         index[0] = 0;
+        index[1] += next.rows - 1;
         int axis = 1;
         for (; ++index[axis] == walk->shape[axis]; axis++) {
             offset -= (walk->shape[axis] - 1) * walk->strides[axis][operand];
@@ -140,4 +172,17 @@ void walk_scatter(const Walk *walk, int operand, Memory memory, DType dtype, Py_
                   Py_ssize_t n, char *block)
 {
     transfer(walk, operand, memory, dtype, start, n, block, false);
+}
+
+void walk_copy(const Walk *walk, const Memory *memory, Py_ssize_t start, Py_ssize_t n)
+{
+    Cursor cursor;
+    walk_seek(walk, start, &cursor);
+    while (n) {
+        Rectangle next = walk_rectangle(walk, cursor.index, n);
+        cast_plane(next.rows, next.columns, plane_of(walk, 0, memory[0], cursor.offsets[0]),
+                   plane_of(walk, 1, memory[1], cursor.offsets[1]));
+        walk_pass(walk, next, &cursor);
+        n -= next.rows * next.columns;
+    }
 }

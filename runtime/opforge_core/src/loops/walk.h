@@ -36,6 +36,23 @@ void walk_seek(const Walk *walk, Py_ssize_t position, Cursor *cursor);
 /* Moves on by n elements, at most to the start of the next row. */
 void walk_advance(const Walk *walk, Py_ssize_t n, Cursor *cursor);
 
+/* The most of the next n elements that are whole rows of one plane, or else part of one row. */
+typedef struct {
+    Py_ssize_t rows, columns;
+} Rectangle;
+
+Rectangle walk_rectangle(const Walk *walk, const Py_ssize_t *index, Py_ssize_t n);
+void walk_pass(const Walk *walk, Rectangle rectangle, Cursor *cursor);
+
+/* The bytes from a row to the next. */
+static inline Py_ssize_t walk_pitch(const Walk *walk, int operand)
+{
+    return walk->ndim > 1 ? walk->strides[1][operand] : 0;
+}
+
+/* Makes the axis along which a transposed operand lies the second, so that it is read in tiles. */
+void walk_pair_axes(Walk *walk);
+
 bool walk_is_constant(const Walk *walk, int operand);
 
 /* Where elements [start, start + n) lie, if they are an aligned array of `dtype`; else NULL. */
@@ -47,5 +64,8 @@ void walk_gather(const Walk *walk, int operand, Memory memory, DType dtype, Py_s
                  Py_ssize_t n, char *block);
 void walk_scatter(const Walk *walk, int operand, Memory memory, DType dtype, Py_ssize_t start,
                   Py_ssize_t n, char *block);
+
+/* Converts elements [start, start + n) of the first of two operands into the second. */
+void walk_copy(const Walk *walk, const Memory *memory, Py_ssize_t start, Py_ssize_t n);
 
 #endif

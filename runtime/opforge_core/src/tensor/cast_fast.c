@@ -48,12 +48,12 @@ DEFINE_AVX2_TO_INT32(double_to_int32, double, DT_F64,
                                       _mm256_cvttpd_epi32(_mm256_loadu_pd(values))))
 
 /* A column is broadcast along a row by filling a block with its value. */
-#define DEFINE_AVX2_COPY(name, type, dtype, splat)                                                \
-    __attribute__((target("avx2"))) static void name(Py_ssize_t n, const char *from,              \
-                                                     Py_ssize_t from_step, char *to,              \
-                                                     Py_ssize_t to_step)                          \
+#define DEFINE_COPY(name, set, width, type, dtype, splat)                                         \
+    __attribute__((target(set))) static void name(Py_ssize_t n, const char *from,                 \
+                                                  Py_ssize_t from_step, char *to,                 \
+                                                  Py_ssize_t to_step)                             \
     {                                                                                             \
-        enum { LANES = 32 / sizeof(type) };                                                       \
+        enum { LANES = width / 8 / sizeof(type) };                                                \
         if (from_step || to_step != sizeof(type) || n < LANES) {                                  \
             general[dtype][dtype](n, from, from_step, to, to_step);                               \
             return;                                                                               \
@@ -61,12 +61,14 @@ DEFINE_AVX2_TO_INT32(double_to_int32, double, DT_F64,
         type bits;                                                                                \
         memcpy(&bits, from, sizeof bits);                                                         \
         _Pragma("GCC unroll 4") for (Py_ssize_t i = 0; i < n - LANES; i += LANES)                 \
-            _mm256_storeu_si256((void *)(to + i * sizeof bits), splat(bits));                     \
-        _mm256_storeu_si256((void *)(to + (n - LANES) * sizeof bits), splat(bits));               \
+            _mm##width##_storeu_si##width((void *)(to + i * sizeof bits), splat(bits));           \
+        _mm##width##_storeu_si##width((void *)(to + (n - LANES) * sizeof bits), splat(bits));     \
     }
 
-DEFINE_AVX2_COPY(copy_32_bits, int32_t, DT_F32, _mm256_set1_epi32)
-DEFINE_AVX2_COPY(copy_64_bits, int64_t, DT_F64, _mm256_set1_epi64x)
+DEFINE_COPY(copy_32_bits, "avx2", 256, int32_t, DT_F32, _mm256_set1_epi32)
+DEFINE_COPY(copy_64_bits, "avx2", 256, int64_t, DT_F64, _mm256_set1_epi64x)
+DEFINE_COPY(copy_32_bits_avx512, "avx512f", 512, int32_t, DT_F32, _mm512_set1_epi32)
+DEFINE_COPY(copy_64_bits_avx512, "avx512f", 512, int64_t, DT_F64, _mm512_set1_epi64)
 
 __attribute__((target("avx,f16c"))) static void
 floats_to_half(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
@@ -85,6 +87,33 @@ halves_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, 
         _mm256_storeu_ps((float *)to, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)));
     _mm256_zeroupper();
     general[DT_F16][DT_F32](n, from, from_step, to, to_step);
+}
+
+__attribute__((target("avx512f"))) static void
+floats_to_half_avx512(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+{
+    for (; n >= 32 && from_step == 4 && to_step == 2; n -= 32, from += 128, to += 64) {
+        prefetch_ahead(to);
+#pragma GCC unroll 2
+        for (int i = 0; i < 2; i++)
+            _mm256_storeu_si256((__m256i *)to + i,
+                                _mm512_cvtps_ph(_mm512_loadu_ps(from + 64 * i), _MM_FROUND_TO_NEAREST_INT));
+    }
+    if (n)
+        floats_to_half(n, from, from_step, to, to_step);
+}
+
+__attribute__((target("avx512f"))) static void
+halves_to_float_avx512(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+{
+    for (; n >= 32 && from_step == 2 && to_step == 4; n -= 32, from += 64, to += 128) {
+        prefetch_ahead(from);
+#pragma GCC unroll 2
+        for (int i = 0; i < 2; i++)
+            _mm512_storeu_ps(to + 64 * i, _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from + i)));
+    }
+    if (n)
+        halves_to_float(n, from, from_step, to, to_step);
 }
 
 /* As float_to_bfloat for numbers, with each result in the low half of its lane. */
@@ -225,6 +254,10 @@ void choose_fast_casts(void)
         casts[DT_BF16][DT_F32] = bfloats_to_float;
     }
     if (__builtin_cpu_supports("avx512bw")) {
+        casts[DT_F32][DT_F32] = casts[DT_I32][DT_I32] = copy_32_bits_avx512;
+        casts[DT_F64][DT_F64] = casts[DT_I64][DT_I64] = copy_64_bits_avx512;
+        casts[DT_F32][DT_F16] = floats_to_half_avx512;
+        casts[DT_F16][DT_F32] = halves_to_float_avx512;
         casts[DT_F32][DT_BF16] = floats_to_bfloat_avx512;
         casts[DT_BF16][DT_F32] = bfloats_to_float_avx512;
     }
