@@ -19,6 +19,8 @@ helpers:
   # erfinv(a) as two terms, from a pair a >= 0, rest = 1 - a and gap = 1 - a^2, each of which the
   # caller can give without cancellation. log(gap) takes away both poles (Giles).
   erfinv_terms(a, rest, gap): |
+    if rest < 0:
+        return nan, nan
     if rest < 0.01:
         root = sqrt(-log(rest))
         return root, 0 if rest == 0 else erfinv_tail_series(1 / sqrt(root) - 0.5)

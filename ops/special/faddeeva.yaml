@@ -17,9 +17,11 @@ helpers:
     t = 1 if a == inf else a / (a + 3)
     prim.fma(t, erfcx_series(t - 0.5), 0.5) / (0.5 + a)
   erfcx_of_real(x): |
+    if x < -27:
+        return inf
     mirrored = erfcx_of_positive(abs(x))
     if x < 0:
-        square, error = two_product(maximum(x, -27), maximum(x, -27))
+        square, error = two_product(x, x)
         growth = 2 * exp(square)
         return growth + (prim.fma(growth, error, -mirrored) if growth < inf else 0)
     mirrored

@@ -20,7 +20,8 @@ helpers:
     is_far = erfcx_fraction_is_far(z, n)
     shift = 2 - real(z) if real(z) < 2 and not is_far else 0
     centre = z + shift
-    steps = 22 if is_far else 22 + (144 + 28 * sqrt(n)) / square(real(centre))
+    far_steps = 4 if any_norm(z) > 1e5 * (n + 4) else 22  # step j gains 2 |z|^2 / (n + j)
+    steps = far_steps if is_far else 22 + (144 + 28 * sqrt(n)) / square(real(centre))
     k = n + prim.ceil(steps)
     ratio, total = 0, 1
     while k >= 0:

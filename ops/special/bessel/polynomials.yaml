@@ -53,6 +53,8 @@ helpers:
         return bessel_j1_low(a - 3) if a < 4 else bessel_j1_middle(a - 5)
     bessel_wave1(a, -0.25)
   bessel_y0(a): |
+    if a < 0:
+        return nan
     if a < 2:
         z, logarithm = a * a, log(a)
         factor = prim.fma(z * (2 / pi), bessel_j0_small(z), 2 * bessel_inverse_pi[1])
@@ -62,6 +64,8 @@ helpers:
         return bessel_y0_low(a - 3) if a < 4 else bessel_y0_middle(a - 5)
     bessel_wave0(a, -0.25)
   bessel_y1(a): |
+    if a < 0:
+        return nan
     if a < 2:
         z = a * a
         rest = prim.fma(log(a), prim.fma(z * (2 / pi), bessel_j1_small(z), 1 / pi), bessel_y1_small(z))
