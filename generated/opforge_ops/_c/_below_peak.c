@@ -50,13 +50,13 @@ OF_INLINE of_c128 below_peak_grad_x_c128(of_c128 grad, of_c128 result)
     return weighted_c128(grad, conj_c128(result));
 }
 
-OF_PAIRED_LOOP(below_peak_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(below_peak_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
 OF_LOOP(below_peak_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LONG_LOOP(below_peak_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(below_peak_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(below_peak_c64, OF_TAKES(c64, f32), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(below_peak_c64, OF_TAKES(c64, f32), OF_RETURNS(c64), 16, u32)
 OF_LONG_LOOP(below_peak_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(below_peak_c128, OF_TAKES(c128, f64), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(below_peak_c128, OF_TAKES(c128, f64), OF_RETURNS(c128), 8, u64)
 OF_LONG_LOOP(below_peak_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8)
 
 static const of_named_loop loops[] = {
@@ -71,4 +71,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_below_peak_op) = {"fe1658f5018d0662", loops};
+const of_op_loops OF_LOOPS(_below_peak_op) = {"8aacee14aa4cc5d6", loops};

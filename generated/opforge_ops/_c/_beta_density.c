@@ -454,7 +454,7 @@ OF_INLINE double beta_density_grad_x_part4_f64(double a, double t, double x, dou
 
 OF_LONG_LOOP(beta_density_part1_f64, OF_TAKES(f64, f64, f64, i64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_IMPORTED_LOOP(beta_f64, beta_f64)
-OF_SLOW_PATH_LOOP(beta_density_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, i64, i64), OF_RETURNS(f64), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(beta_density_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, i64, i64), OF_RETURNS(f64), 8, u64)
 OF_LONG_LOOP(beta_density_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(beta_density_grad_a_part1_f64, OF_TAKES(f64, f64, i64), OF_WRITES(f64, f64, f64, f64, i64, i64))
 OF_IMPORTED_LOOP(digamma_f64, digamma_f64)
@@ -591,4 +591,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_beta_density_op) = {"aed81e115f0afd06", loops};
+const of_op_loops OF_LOOPS(_beta_density_op) = {"a901548894834b5a", loops};

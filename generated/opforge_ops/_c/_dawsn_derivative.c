@@ -133,16 +133,18 @@ OF_INLINE void dawsn_derivative_step_f64_2(int64_t count, bool running, of_c128 
 
 OF_INLINE of_c128 dawsn_derivative_branch2_f64(double order, double t, of_c128 t_2)
 {
-    const bool is_far = (50.0 + of_unfused(4.0 * order)) < (of_unfused(0.0 * 0.0) + of_unfused(t * t));
+    const double t_3 = of_unfused(0.0 * 0.0) + of_unfused(t * t);
+    const bool is_far = (50.0 + of_unfused(4.0 * order)) < t_3;
+    const double far_steps = of_select_f64((100000.0 * (order + 4.0)) < t_3, 4.0, 22.0);
     const double shift = of_select_f64(of_bit_and_b(true, of_bit_not_b(is_far)), 2.0 - 0.0, 0.0);
     const of_c128 centre = add_c128_f64(t_2, shift);
-    const double t_3 = (144.0 + of_unfused(28.0 * of_sqrt_f64(order))) / (centre.re * centre.re);
-    const double steps = of_select_f64(is_far, 22.0, 22.0 + t_3);
+    const double t_4 = (144.0 + of_unfused(28.0 * of_sqrt_f64(order))) / (centre.re * centre.re);
+    const double steps = of_select_f64(is_far, far_steps, 22.0 + t_4);
     const double k = order + of_ceil_f64(steps);
-    const double t_4 = 2.0 * shift;
+    const double t_5 = 2.0 * shift;
     struct { bool running; of_c128 ratio; of_c128 total; double k; } loop = {0.0 <= k, of_complex_f64(0.0, 0.0), of_complex_f64(1.0, 0.0), k};
     for (int64_t count = 0; loop.running && count < 10000; count++)
-        dawsn_derivative_step_f64_2(count, loop.running, loop.ratio, loop.total, loop.k, centre, order, t_4, &loop.running, &loop.ratio, &loop.total, &loop.k);
+        dawsn_derivative_step_f64_2(count, loop.running, loop.ratio, loop.total, loop.k, centre, order, t_5, &loop.running, &loop.ratio, &loop.total, &loop.k);
     return of_select_c128(loop.running, of_complex_f64(of_nan_f64, of_nan_f64), loop.total);
 }
 
@@ -395,11 +397,13 @@ OF_GROUP_LOOP(dawsn_derivative_branch1_f64, OF_TAKES(f64, f64, f64, i64, f64), O
 
 OF_INLINE void op_of_part1_dawsn_derivative_branch2_f64(double order, double t, of_c128 t_2, bool *result, of_c128 *result_2, of_c128 *result_3, double *result_4, of_c128 *result_5, double *result_6)
 {
-    const bool is_far = (50.0 + of_unfused(4.0 * order)) < (of_unfused(0.0 * 0.0) + of_unfused(t * t));
+    const double t_3 = of_unfused(0.0 * 0.0) + of_unfused(t * t);
+    const bool is_far = (50.0 + of_unfused(4.0 * order)) < t_3;
+    const double far_steps = of_select_f64((100000.0 * (order + 4.0)) < t_3, 4.0, 22.0);
     const double shift = of_select_f64(of_bit_and_b(true, of_bit_not_b(is_far)), 2.0 - 0.0, 0.0);
     const of_c128 centre = add_c128_f64(t_2, shift);
-    const double t_3 = (144.0 + of_unfused(28.0 * of_sqrt_f64(order))) / (centre.re * centre.re);
-    const double steps = of_select_f64(is_far, 22.0, 22.0 + t_3);
+    const double t_4 = (144.0 + of_unfused(28.0 * of_sqrt_f64(order))) / (centre.re * centre.re);
+    const double steps = of_select_f64(is_far, far_steps, 22.0 + t_4);
     const double k = order + of_ceil_f64(steps);
     *result = 0.0 <= k;
     *result_2 = of_complex_f64(0.0, 0.0);
@@ -611,4 +615,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_dawsn_derivative_op) = {"d74bc7a39a8d7750", loops};
+const of_op_loops OF_LOOPS(_dawsn_derivative_op) = {"18ca1f6edcfb985d", loops};

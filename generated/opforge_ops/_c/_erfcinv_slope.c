@@ -2,10 +2,16 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/stages.h"
 #include "shared/erfcx_f32.h"
+#include "shared/erfcx_f64.h"
 
 OF_INLINE float erfcinv_slope_branch1_f32(float t, float x)
 {
     return (0.88622695f * erfcx_f32(t)) / of_select_f32(1.0f < x, 2.0f - x, x);
+}
+
+OF_INLINE double erfcinv_slope_branch1_f64(double t, double x)
+{
+    return (0.886226925452758 * erfcx_f64(t)) / of_select_f64(1.0 < x, 2.0 - x, x);
 }
 
 OF_INLINE void erfcinv_slope_part2_f32(float t, float *result, float *result_2)
@@ -33,11 +39,10 @@ OF_INLINE void erfcinv_slope_part2_f64(double t, double *result, double *result_
     *result_2 = t_2;
 }
 
-OF_INLINE double erfcinv_slope_part4_f64(double t, double x, double t_2, double t_3)
+OF_INLINE double erfcinv_slope_part4_f64(double t, double t_2, double t_3)
 {
-    const double t_4 = (0.886226925452758 * t) / of_select_f64(1.0 < x, 2.0 - x, x);
-    const double t_5 = of_select_f64(t_3 != 0.0, t_4, 0.886226925452758 * of_exp_f64(t_2 * t_2));
-    return -t_5;
+    const double t_4 = of_select_f64(t_2 != 0.0, t_3, 0.886226925452758 * of_exp_f64(t * t));
+    return -t_4;
 }
 
 OF_INLINE double erfcinv_slope_grad_x_part2_f64(double grad, double t, double result)
@@ -52,8 +57,8 @@ OF_LONG_LOOP(erfcinv_slope_part4_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 
 OF_LOOP(erfcinv_slope_grad_x_part2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
 OF_IMPORTED_LOOP(erfcinv_f64, erfcinv_f64)
 OF_LOOP(erfcinv_slope_part2_f64, OF_TAKES(f64), OF_WRITES(f64, f64))
-OF_IMPORTED_LOOP(erfcx_f64, erfcx_f64)
-OF_LONG_LOOP(erfcinv_slope_part4_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(erfcinv_slope_branch1_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(erfcinv_slope_part4_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(erfcinv_slope_grad_x_part2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 
 static void of_stages_erfcinv_slope_f32(ptrdiff_t n, char *const *operands)
@@ -93,8 +98,8 @@ static void of_stages_erfcinv_slope_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, f64)
     OF_STAGE(erfcinv_f64, x, t)
     OF_STAGE(erfcinv_slope_part2_f64, t, t_2, t_3)
-    OF_BRANCH(t_2, f64, erfcx_f64, (f64, f64), 1, 8, true, t_3, t_4)
-    OF_STAGE(erfcinv_slope_part4_f64, t_4, x, t, t_2, result)
+    OF_BRANCH(t_2, f64, erfcinv_slope_branch1_f64, (f64, f64, f64), 2, 8, true, t_3, x, t_4)
+    OF_STAGE(erfcinv_slope_part4_f64, t, t_2, t_4, result)
 }
 OF_STAGED_LOOP(erfcinv_slope_f64, OF_TAKES(f64), OF_RETURNS(f64))
 
@@ -120,4 +125,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_erfcinv_slope_op) = {"d1f560d77fb7422e", loops};
+const of_op_loops OF_LOOPS(_erfcinv_slope_op) = {"b530e5e9ddd549aa", loops};

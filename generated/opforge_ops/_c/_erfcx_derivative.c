@@ -4,7 +4,6 @@
 #include "shared/conj_c128.h"
 #include "shared/conj_c64.h"
 #include "shared/isfinite_f64.h"
-#include "shared/maximum_f64.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c64.h"
 
@@ -19,46 +18,44 @@ OF_INLINE void erfcx_derivative_step_f64(int64_t count, bool running, double bef
     *result_3 = now_2;
 }
 
-OF_INLINE double erfcx_derivative_branch1_f64(double x, double t, double t_2, int64_t t_3, double t_4)
+OF_INLINE double erfcx_derivative_branch1_f64(double x, double square, double t, double t_2, int64_t t_3, double t_4)
 {
-    const double t_5 = maximum_f64(x, -27.0);
-    const double square = t_5 * t_5;
     const double growth = 2.0 * of_exp_f64(square);
-    const double error = of_fma_f64(t_5, t_5, -square);
-    const double t_6 = of_abs_f64(x);
-    const double t_7 = of_select_f64(t_6 == of_inf_f64, 1.0, t_6 / (t_6 + 3.0));
-    const double t_8 = t_7 - 0.5;
-    const double total = of_fma_f64(0.007119166796567716, t_8, 0.0005812093377751387);
-    const double total_2 = of_fma_f64(total, t_8, -0.017647280971987176);
-    const double total_3 = of_fma_f64(total_2, t_8, -0.0051418740901221175);
-    const double total_4 = of_fma_f64(total_3, t_8, 0.024185837043711095);
-    const double total_5 = of_fma_f64(total_4, t_8, 0.014606501492236109);
-    const double total_6 = of_fma_f64(total_5, t_8, -0.025750162464391747);
-    const double total_7 = of_fma_f64(total_6, t_8, -0.02753579643945314);
-    const double total_8 = of_fma_f64(total_7, t_8, 0.0254343070614677);
-    const double total_9 = of_fma_f64(total_8, t_8, 0.04417446507046095);
-    const double total_10 = of_fma_f64(total_9, t_8, -0.028075694635151745);
-    const double total_11 = of_fma_f64(total_10, t_8, -0.06829401705453556);
-    const double total_12 = of_fma_f64(total_11, t_8, 0.04428313987053844);
-    const double total_13 = of_fma_f64(total_12, t_8, 0.10596016097111434);
-    const double total_14 = of_fma_f64(total_13, t_8, -0.10682187072568233);
-    const double total_15 = of_fma_f64(total_14, t_8, -0.14622612593864218);
-    const double total_16 = of_fma_f64(total_15, t_8, 0.3148654278352552);
-    const double total_17 = of_fma_f64(total_16, t_8, 0.004448362297581574);
-    const double total_18 = of_fma_f64(total_17, t_8, -0.7628806585205983);
-    const double total_19 = of_fma_f64(total_18, t_8, 1.4743687667642078);
-    const double total_20 = of_fma_f64(total_19, t_8, -1.6913736907047991);
-    const double total_21 = of_fma_f64(total_20, t_8, 1.36426748016344);
-    const double total_22 = of_fma_f64(total_21, t_8, -0.7772583287886217);
-    const double double_2 = of_fma_f64(total_22, t_8, 0.25300805826972966);
-    const double mirrored = of_fma_f64(t_7, double_2, 0.5) / (0.5 + t_6);
-    const double t_9 = of_select_f64(growth < of_inf_f64, of_fma_f64(growth, error, -mirrored), 0.0);
-    const double before = of_select_f64(t != 0.0, growth + t_9, mirrored);
+    const double error = of_fma_f64(x, x, -square);
+    const double t_5 = of_abs_f64(x);
+    const double t_6 = of_select_f64(t_5 == of_inf_f64, 1.0, t_5 / (t_5 + 3.0));
+    const double t_7 = t_6 - 0.5;
+    const double total = of_fma_f64(0.007119166796567716, t_7, 0.0005812093377751387);
+    const double total_2 = of_fma_f64(total, t_7, -0.017647280971987176);
+    const double total_3 = of_fma_f64(total_2, t_7, -0.0051418740901221175);
+    const double total_4 = of_fma_f64(total_3, t_7, 0.024185837043711095);
+    const double total_5 = of_fma_f64(total_4, t_7, 0.014606501492236109);
+    const double total_6 = of_fma_f64(total_5, t_7, -0.025750162464391747);
+    const double total_7 = of_fma_f64(total_6, t_7, -0.02753579643945314);
+    const double total_8 = of_fma_f64(total_7, t_7, 0.0254343070614677);
+    const double total_9 = of_fma_f64(total_8, t_7, 0.04417446507046095);
+    const double total_10 = of_fma_f64(total_9, t_7, -0.028075694635151745);
+    const double total_11 = of_fma_f64(total_10, t_7, -0.06829401705453556);
+    const double total_12 = of_fma_f64(total_11, t_7, 0.04428313987053844);
+    const double total_13 = of_fma_f64(total_12, t_7, 0.10596016097111434);
+    const double total_14 = of_fma_f64(total_13, t_7, -0.10682187072568233);
+    const double total_15 = of_fma_f64(total_14, t_7, -0.14622612593864218);
+    const double total_16 = of_fma_f64(total_15, t_7, 0.3148654278352552);
+    const double total_17 = of_fma_f64(total_16, t_7, 0.004448362297581574);
+    const double total_18 = of_fma_f64(total_17, t_7, -0.7628806585205983);
+    const double total_19 = of_fma_f64(total_18, t_7, 1.4743687667642078);
+    const double total_20 = of_fma_f64(total_19, t_7, -1.6913736907047991);
+    const double total_21 = of_fma_f64(total_20, t_7, 1.36426748016344);
+    const double total_22 = of_fma_f64(total_21, t_7, -0.7772583287886217);
+    const double double_2 = of_fma_f64(total_22, t_7, 0.25300805826972966);
+    const double mirrored = of_fma_f64(t_6, double_2, 0.5) / (0.5 + t_5);
+    const double t_8 = of_select_f64(growth < of_inf_f64, of_fma_f64(growth, error, -mirrored), 0.0);
+    const double before = of_select_f64(x < (-27.0), of_inf_f64, of_select_f64(t != 0.0, growth + t_8, mirrored));
     const double now = ((2.0 * x) * before) + (-1.1283791670955126);
-    const bool t_10 = t_4 != 0.0;
+    const bool t_9 = t_4 != 0.0;
     struct { bool running; double before; double now; } loop = {t_2 != 0.0, before, now};
     for (int64_t count = 0; loop.running; count++)
-        erfcx_derivative_step_f64(count, loop.running, loop.before, loop.now, t_3, x, t_10, &loop.running, &loop.before, &loop.now);
+        erfcx_derivative_step_f64(count, loop.running, loop.before, loop.now, t_3, x, t_9, &loop.running, &loop.before, &loop.now);
     return loop.now;
 }
 
@@ -80,10 +77,11 @@ OF_INLINE void erfcx_derivative_step_f64_2(int64_t count, bool running, double r
 OF_INLINE double erfcx_derivative_branch2_f64(double t, double t_2, double x)
 {
     const bool is_far = (50.0 + (4.0 * t)) < t_2;
+    const double far_steps = of_select_f64((100000.0 * (t + 4.0)) < t_2, 4.0, 22.0);
     const double shift = of_select_f64(of_bit_and_b(x < 2.0, of_bit_not_b(is_far)), 2.0 - x, 0.0);
     const double centre = x + shift;
     const double t_3 = 22.0 + ((144.0 + (28.0 * of_sqrt_f64(t))) / (centre * centre));
-    const double steps = of_select_f64(is_far, 22.0, t_3);
+    const double steps = of_select_f64(is_far, far_steps, t_3);
     const double k = t + of_ceil_f64(steps);
     const double t_4 = 0.0 * 0.0;
     const double t_5 = 2.0 * shift;
@@ -98,23 +96,25 @@ OF_INLINE double erfcx_derivative_part1_f32(float x)
     return (double)(x);
 }
 
-OF_INLINE void erfcx_derivative_part1_f64(double x, int64_t n, double *result, double *result_2, double *result_3, double *result_4, int64_t *result_5, double *result_6, double *result_7, double *result_8, double *result_9)
+OF_INLINE void erfcx_derivative_part1_f64(double x, int64_t n, double *result, double *result_2, double *result_3, double *result_4, double *result_5, int64_t *result_6, double *result_7, double *result_8, double *result_9, double *result_10)
 {
     const bool t = x < 0.0;
-    const double t_2 = (x * x) + (0.0 * 0.0);
+    const double square = x * x;
+    const double t_2 = square + (0.0 * 0.0);
     const bool t_3 = x == x;
     const double t_4 = of_select_f64(t_3, of_i64_to_f64(n), x);
     const bool t_5 = of_bit_or_b(t, of_bit_not_b(9.0 <= ((t_2 * t_4) * t_4)));
     const bool t_6 = isfinite_f64(x);
     *result = of_select_f64(t_5, 1, 0);
     *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_5), t_6), 1, 0);
-    *result_3 = of_select_f64(t, 1, 0);
-    *result_4 = of_select_f64(of_less_i64(1, n), 1, 0);
-    *result_5 = of_subtract_i64(n, 1);
-    *result_6 = of_select_f64(t_3, 1, 0);
-    *result_7 = t_4;
-    *result_8 = t_2;
-    *result_9 = of_select_f64(t_6, 1, 0);
+    *result_3 = square;
+    *result_4 = of_select_f64(t, 1, 0);
+    *result_5 = of_select_f64(of_less_i64(1, n), 1, 0);
+    *result_6 = of_subtract_i64(n, 1);
+    *result_7 = of_select_f64(t_3, 1, 0);
+    *result_8 = t_4;
+    *result_9 = t_2;
+    *result_10 = of_select_f64(t_6, 1, 0);
 }
 
 OF_INLINE double erfcx_derivative_part4_f64(double t, double t_2, double t_3, double t_4)
@@ -192,43 +192,41 @@ OF_INLINE of_c128 erfcx_derivative_grad_x_part3_c128(of_c128 t, of_c128 grad)
 }
 
 OF_LOOP(erfcx_derivative_part1_f32, OF_TAKES(f32), OF_RETURNS(f64))
-OF_LOOP(erfcx_derivative_part1_f64, OF_TAKES(f64, i64), OF_WRITES(f64, f64, f64, f64, i64, f64, f64, f64, f64))
+OF_LOOP(erfcx_derivative_part1_f64, OF_TAKES(f64, i64), OF_WRITES(f64, f64, f64, f64, f64, i64, f64, f64, f64, f64))
 
-OF_INLINE void op_of_part1_erfcx_derivative_branch1_f64(double t, double t_2, double x, double t_3, bool *result, double *result_2, double *result_3, bool *result_4)
+OF_INLINE void op_of_part1_erfcx_derivative_branch1_f64(double t, double x, double t_2, double square, double t_3, bool *result, double *result_2, double *result_3, bool *result_4)
 {
-    const double t_4 = maximum_f64(x, -27.0);
-    const double square = t_4 * t_4;
     const double growth = 2.0 * of_exp_f64(square);
-    const double error = of_fma_f64(t_4, t_4, -square);
-    const double t_5 = of_abs_f64(x);
-    const double t_6 = of_select_f64(t_5 == of_inf_f64, 1.0, t_5 / (t_5 + 3.0));
-    const double t_7 = t_6 - 0.5;
-    const double total = of_fma_f64(0.007119166796567716, t_7, 0.0005812093377751387);
-    const double total_2 = of_fma_f64(total, t_7, -0.017647280971987176);
-    const double total_3 = of_fma_f64(total_2, t_7, -0.0051418740901221175);
-    const double total_4 = of_fma_f64(total_3, t_7, 0.024185837043711095);
-    const double total_5 = of_fma_f64(total_4, t_7, 0.014606501492236109);
-    const double total_6 = of_fma_f64(total_5, t_7, -0.025750162464391747);
-    const double total_7 = of_fma_f64(total_6, t_7, -0.02753579643945314);
-    const double total_8 = of_fma_f64(total_7, t_7, 0.0254343070614677);
-    const double total_9 = of_fma_f64(total_8, t_7, 0.04417446507046095);
-    const double total_10 = of_fma_f64(total_9, t_7, -0.028075694635151745);
-    const double total_11 = of_fma_f64(total_10, t_7, -0.06829401705453556);
-    const double total_12 = of_fma_f64(total_11, t_7, 0.04428313987053844);
-    const double total_13 = of_fma_f64(total_12, t_7, 0.10596016097111434);
-    const double total_14 = of_fma_f64(total_13, t_7, -0.10682187072568233);
-    const double total_15 = of_fma_f64(total_14, t_7, -0.14622612593864218);
-    const double total_16 = of_fma_f64(total_15, t_7, 0.3148654278352552);
-    const double total_17 = of_fma_f64(total_16, t_7, 0.004448362297581574);
-    const double total_18 = of_fma_f64(total_17, t_7, -0.7628806585205983);
-    const double total_19 = of_fma_f64(total_18, t_7, 1.4743687667642078);
-    const double total_20 = of_fma_f64(total_19, t_7, -1.6913736907047991);
-    const double total_21 = of_fma_f64(total_20, t_7, 1.36426748016344);
-    const double total_22 = of_fma_f64(total_21, t_7, -0.7772583287886217);
-    const double double_2 = of_fma_f64(total_22, t_7, 0.25300805826972966);
-    const double mirrored = of_fma_f64(t_6, double_2, 0.5) / (0.5 + t_5);
-    const double t_8 = of_select_f64(growth < of_inf_f64, of_fma_f64(growth, error, -mirrored), 0.0);
-    const double before = of_select_f64(t_2 != 0.0, growth + t_8, mirrored);
+    const double error = of_fma_f64(x, x, -square);
+    const double t_4 = of_abs_f64(x);
+    const double t_5 = of_select_f64(t_4 == of_inf_f64, 1.0, t_4 / (t_4 + 3.0));
+    const double t_6 = t_5 - 0.5;
+    const double total = of_fma_f64(0.007119166796567716, t_6, 0.0005812093377751387);
+    const double total_2 = of_fma_f64(total, t_6, -0.017647280971987176);
+    const double total_3 = of_fma_f64(total_2, t_6, -0.0051418740901221175);
+    const double total_4 = of_fma_f64(total_3, t_6, 0.024185837043711095);
+    const double total_5 = of_fma_f64(total_4, t_6, 0.014606501492236109);
+    const double total_6 = of_fma_f64(total_5, t_6, -0.025750162464391747);
+    const double total_7 = of_fma_f64(total_6, t_6, -0.02753579643945314);
+    const double total_8 = of_fma_f64(total_7, t_6, 0.0254343070614677);
+    const double total_9 = of_fma_f64(total_8, t_6, 0.04417446507046095);
+    const double total_10 = of_fma_f64(total_9, t_6, -0.028075694635151745);
+    const double total_11 = of_fma_f64(total_10, t_6, -0.06829401705453556);
+    const double total_12 = of_fma_f64(total_11, t_6, 0.04428313987053844);
+    const double total_13 = of_fma_f64(total_12, t_6, 0.10596016097111434);
+    const double total_14 = of_fma_f64(total_13, t_6, -0.10682187072568233);
+    const double total_15 = of_fma_f64(total_14, t_6, -0.14622612593864218);
+    const double total_16 = of_fma_f64(total_15, t_6, 0.3148654278352552);
+    const double total_17 = of_fma_f64(total_16, t_6, 0.004448362297581574);
+    const double total_18 = of_fma_f64(total_17, t_6, -0.7628806585205983);
+    const double total_19 = of_fma_f64(total_18, t_6, 1.4743687667642078);
+    const double total_20 = of_fma_f64(total_19, t_6, -1.6913736907047991);
+    const double total_21 = of_fma_f64(total_20, t_6, 1.36426748016344);
+    const double total_22 = of_fma_f64(total_21, t_6, -0.7772583287886217);
+    const double double_2 = of_fma_f64(total_22, t_6, 0.25300805826972966);
+    const double mirrored = of_fma_f64(t_5, double_2, 0.5) / (0.5 + t_4);
+    const double t_7 = of_select_f64(growth < of_inf_f64, of_fma_f64(growth, error, -mirrored), 0.0);
+    const double before = of_select_f64(x < (-27.0), of_inf_f64, of_select_f64(t_2 != 0.0, growth + t_7, mirrored));
     const double now = ((2.0 * x) * before) + (-1.1283791670955126);
     *result = t != 0.0;
     *result_2 = before;
@@ -241,20 +239,21 @@ OF_INLINE void of_run_group_erfcx_derivative_branch1_f64(char *const *operands, 
     const of_stored_f64 *input = (const of_stored_f64 *)operands[0];
     const of_stored_f64 *input_2 = (const of_stored_f64 *)operands[1];
     const of_stored_f64 *input_3 = (const of_stored_f64 *)operands[2];
-    const of_stored_i64 *input_4 = (const of_stored_i64 *)operands[3];
-    const of_stored_f64 *input_5 = (const of_stored_f64 *)operands[4];
-    of_stored_f64 *output = (of_stored_f64 *)operands[5];
+    const of_stored_f64 *input_4 = (const of_stored_f64 *)operands[3];
+    const of_stored_i64 *input_5 = (const of_stored_i64 *)operands[4];
+    const of_stored_f64 *input_6 = (const of_stored_f64 *)operands[5];
+    of_stored_f64 *output = (of_stored_f64 *)operands[6];
     struct { of_group_b running; of_group_f64 before; of_group_f64 now; } loop;
     of_group_i64 t;
     of_group_f64 x;
     of_group_b t_2;
     OF_EACH_LANE {
         bool t_3; double t_4; double t_5; bool t_6;
-        op_of_part1_erfcx_derivative_branch1_f64(of_load_f64(input_3, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input, start + lane), of_load_f64(input_5, start + lane), &t_3, &t_4, &t_5, &t_6);
+        op_of_part1_erfcx_derivative_branch1_f64(of_load_f64(input_4, start + lane), of_load_f64(input, start + lane), of_load_f64(input_3, start + lane), of_load_f64(input_2, start + lane), of_load_f64(input_6, start + lane), &t_3, &t_4, &t_5, &t_6);
         of_set_lane_b(&loop.running, lane, t_3);
         of_set_lane_f64(&loop.before, lane, t_4);
         of_set_lane_f64(&loop.now, lane, t_5);
-        of_set_lane_i64(&t, lane, of_load_i64(input_4, start + lane));
+        of_set_lane_i64(&t, lane, of_load_i64(input_5, start + lane));
         of_set_lane_f64(&x, lane, of_load_f64(input, start + lane));
         of_set_lane_b(&t_2, lane, t_6);
     }
@@ -272,15 +271,16 @@ OF_INLINE void of_run_group_erfcx_derivative_branch1_f64(char *const *operands, 
         of_store_f64(output, start + lane, of_lane_f64(&loop.now, lane));
 }
 
-OF_GROUP_LOOP(erfcx_derivative_branch1_f64, OF_TAKES(f64, f64, f64, i64, f64), OF_RETURNS(f64))
+OF_GROUP_LOOP(erfcx_derivative_branch1_f64, OF_TAKES(f64, f64, f64, f64, i64, f64), OF_RETURNS(f64))
 
 OF_INLINE void op_of_part1_erfcx_derivative_branch2_f64(double t, double t_2, double x, bool *result, double *result_2, double *result_3, double *result_4, double *result_5)
 {
     const bool is_far = (50.0 + (4.0 * t)) < t_2;
+    const double far_steps = of_select_f64((100000.0 * (t + 4.0)) < t_2, 4.0, 22.0);
     const double shift = of_select_f64(of_bit_and_b(x < 2.0, of_bit_not_b(is_far)), 2.0 - x, 0.0);
     const double centre = x + shift;
     const double t_3 = 22.0 + ((144.0 + (28.0 * of_sqrt_f64(t))) / (centre * centre));
-    const double steps = of_select_f64(is_far, 22.0, t_3);
+    const double steps = of_select_f64(is_far, far_steps, t_3);
     const double k = t + of_ceil_f64(steps);
     *result = 0.0 <= k;
     *result_2 = k;
@@ -345,6 +345,7 @@ static void of_stages_erfcx_derivative_f64(ptrdiff_t n, char *const *operands)
     char *const result = operands[2];
     OF_BUFFER(t, f64)
     OF_BUFFER(t_2, f64)
+    OF_BUFFER(square, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
     OF_BUFFER(t_5, i64)
@@ -353,9 +354,9 @@ static void of_stages_erfcx_derivative_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_8, f64)
     OF_BUFFER(t_9, f64)
     OF_BUFFER(t_10, f64)
-    char *const t_11 = t_3;
-    OF_STAGE(erfcx_derivative_part1_f64, x, n_2, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9)
-    OF_BRANCH(t, f64, erfcx_derivative_branch1_f64, (f64, f64, f64, i64, f64, f64), 5, 32, false, x, t_3, t_4, t_5, t_6, t_10)
+    char *const t_11 = square;
+    OF_STAGE(erfcx_derivative_part1_f64, x, n_2, t, t_2, square, t_3, t_4, t_5, t_6, t_7, t_8, t_9)
+    OF_BRANCH(t, f64, erfcx_derivative_branch1_f64, (f64, f64, f64, f64, i64, f64, f64), 6, 32, false, x, square, t_3, t_4, t_5, t_6, t_10)
     OF_BRANCH(t_2, f64, erfcx_derivative_branch2_f64, (f64, f64, f64, f64), 3, 32, false, t_7, t_8, x, t_11)
     OF_STAGE(erfcx_derivative_part4_f64, t_9, t_11, t, t_10, result)
 }
@@ -490,4 +491,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_erfcx_derivative_op) = {"362d194f15f05856", loops};
+const of_op_loops OF_LOOPS(_erfcx_derivative_op) = {"bafdb1fe49de7ff1", loops};

@@ -379,8 +379,8 @@ static void of_stages_expi_derivative_f64(ptrdiff_t n, char *const *operands)
 OF_STAGED_LOOP(expi_derivative_f64, OF_TAKES(f64, i64), OF_RETURNS(f64))
 OF_LOOP(expi_derivative_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(expi_derivative_part1_c64, OF_TAKES(c64), OF_WRITES(f32, f32, f32, f32, f32))
-OF_SLOW_PATH_LOOP(expi_derivative_branch1_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(expi_derivative_branch2_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(expi_derivative_branch1_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(expi_derivative_branch2_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
 OF_LOOP(expi_derivative_part4_c64, OF_TAKES(i64, c64, f32, c64, f32, c64), OF_WRITES(f32, f32, i64, c64))
 
 OF_INLINE void op_of_part1_expi_derivative_branch3_c64(float t, float t_2, bool *result, of_c64 *result_2, bool *result_3)
@@ -465,8 +465,8 @@ static void of_stages_expi_derivative_c64(ptrdiff_t n, char *const *operands)
 OF_STAGED_LOOP(expi_derivative_c64, OF_TAKES(c64, i64), OF_RETURNS(c64))
 OF_COMPLEX_LOOP(expi_derivative_grad_x_part3_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
 OF_LOOP(expi_derivative_part1_c128, OF_TAKES(c128), OF_WRITES(f64, f64, f64, f64, f64))
-OF_SLOW_PATH_LOOP(expi_derivative_branch1_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(expi_derivative_branch2_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(expi_derivative_branch1_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(expi_derivative_branch2_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
 OF_LOOP(expi_derivative_part4_c128, OF_TAKES(i64, c128, f64, c128, f64, c128), OF_WRITES(f64, f64, i64, c128))
 
 OF_INLINE void op_of_part1_expi_derivative_branch3_c128(double t, double t_2, bool *result, of_c128 *result_2, bool *result_3)
@@ -623,4 +623,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_expi_derivative_op) = {"110a4e0286c63526", loops};
+const of_op_loops OF_LOOPS(_expi_derivative_op) = {"4813295b07878708", loops};

@@ -7,7 +7,6 @@
 #include "shared/conj_c128.h"
 #include "shared/divide_c128_f64.h"
 #include "shared/isfinite_f64.h"
-#include "shared/maximum_f64.h"
 #include "shared/minimum_f64.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c128_f64.h"
@@ -139,7 +138,7 @@ OF_INLINE double faddeeva_branch3_f64(double t)
     return mirrored;
 }
 
-OF_INLINE of_c128 faddeeva_branch5_f64(double t, double x, double y)
+OF_INLINE of_c128 faddeeva_branch4_f64(double t, double x, double y)
 {
     const of_c128 turned = of_complex_f64(t, x);
     const of_c128 u = square_c128(of_complex_f64(x, y));
@@ -163,7 +162,7 @@ OF_INLINE of_c128 faddeeva_branch5_f64(double t, double x, double y)
     return add_c128(turned, multiply_c128(turned, multiply_c128(u, total_17)));
 }
 
-OF_INLINE void faddeeva_branch6_f64(double t, double t_2, double t_3, double t_4, double a, double x, double y, double t_5, of_c128 *result, of_c128 *result_2)
+OF_INLINE void faddeeva_branch5_f64(double t, double t_2, double t_3, double t_4, double a, double x, double y, double t_5, of_c128 *result, of_c128 *result_2)
 {
     const double t_6 = of_select_f64(t_3 != 0.0, of_copysign_f64(0.886226925452758, t), of_select_f64(t_2 != 0.0, 2.0, 0.0));
     const of_c128 factor = of_complex_f64(t_6, 0.0);
@@ -188,7 +187,7 @@ OF_INLINE void faddeeva_branch6_f64(double t, double t_2, double t_3, double t_4
     *result_2 = rule;
 }
 
-OF_INLINE void faddeeva_branch7_f64(double t, double t_2, double x, double t_3, double y_squared, double y, of_slow_path *slow_path, of_c128 *result, of_c128 *result_2)
+OF_INLINE void faddeeva_branch6_f64(double t, double t_2, double x, double t_3, double y_squared, double y, of_slow_path *slow_path, of_c128 *result, of_c128 *result_2)
 {
     const bool t_4 = t_3 != 0.0;
     const bool t_5 = t != 0.0;
@@ -330,97 +329,95 @@ OF_INLINE void faddeeva_part1_f64(double y, double x, bool is_odd, double *resul
     *result_8 = of_select_f64(is_odd, 0.5, 0.5641895835477563);
 }
 
-OF_INLINE void faddeeva_branch2_part1_f64(double x, double t, double y, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11)
+OF_INLINE void faddeeva_branch2_part1_f64(double x, double t, double y, double is_odd, double t_2, double a, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14, double *result_15, double *result_16, double *result_17, double *result_18, double *result_19, double *result_20, double *result_21, double *result_22, double *result_23)
 {
-    const bool t_2 = t != 0.0;
-    const bool t_3 = of_bit_and_b(x == 0.0, t_2);
-    const bool t_4 = y < 0.0;
-    const double t_5 = maximum_f64(y, -27.0);
-    const double square = t_5 * t_5;
-    const double growth = 2.0 * of_exp_f64(square);
-    const bool t_6 = growth < of_inf_f64;
-    const bool t_7 = of_bit_or_b(of_bit_and_b(t_3, of_bit_not_b(t_4)), of_bit_and_b(of_bit_and_b(t_3, t_4), t_6));
-    *result = of_select_f64(t_7, 1, 0);
-    *result_2 = of_select_f64(of_bit_not_b(t_3), 1, 0);
-    *result_3 = of_abs_f64(y);
-    *result_4 = of_select_f64(t_2, 1, 0);
-    *result_5 = of_select_f64(t_4, 1, 0);
-    *result_6 = square;
-    *result_7 = t_5;
-    *result_8 = growth;
-    *result_9 = of_select_f64(t_6, 1, 0);
-    *result_10 = of_select_f64(t_4, 1, 0);
-    *result_11 = of_select_f64(t_3, 1, 0);
-}
-
-OF_INLINE void faddeeva_branch4_part1_f64(double is_odd, double y, double t, double x, double a, double t_2, double t_3, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, double *result_8, double *result_9, double *result_10, double *result_11, double *result_12, double *result_13, double *result_14)
-{
-    const bool t_4 = is_odd != 0.0;
+    const bool t_3 = t != 0.0;
+    const bool t_4 = of_bit_and_b(x == 0.0, t_3);
+    const bool t_5 = y < (-27.0);
+    const bool t_6 = of_bit_and_b(t_4, of_bit_not_b(t_5));
+    const bool t_7 = y < 0.0;
     const double y_squared = y * y;
-    const bool t_5 = of_bit_and_b(t_4, (t + y_squared) < 1.0);
-    const bool t_6 = isfinite_f64(x);
-    const bool t_7 = isfinite_f64(y);
-    const bool t_8 = of_bit_not_b(of_bit_and_b(t_6, t_7));
-    const bool t_9 = of_bit_not_b(of_bit_and_b(a < 40.0, t_2 < 40.0));
-    const bool t_10 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_8)), t_9);
-    const bool t_11 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_5), of_bit_not_b(t_8)), of_bit_not_b(t_9));
-    const bool t_12 = t_3 != 0.0;
-    *result = of_select_f64(t_5, 1, 0);
-    *result_2 = of_select_f64(t_10, 1, 0);
-    *result_3 = of_select_f64(t_11, 1, 0);
-    *result_4 = -y;
-    *result_5 = of_select_f64(t_12, 1, 0);
-    *result_6 = of_select_f64(t_4, 1, 0);
-    *result_7 = of_select_f64(t_12, 1, 0);
-    *result_8 = of_select_f64(t_4, 1, 0);
-    *result_9 = y_squared;
-    *result_10 = of_select_f64(t_7, 1, 0);
-    *result_11 = of_select_f64(t_4, 1, 0);
-    *result_12 = of_select_f64(t_6, 1, 0);
-    *result_13 = of_select_f64(t_9, 1, 0);
-    *result_14 = of_select_f64(t_8, 1, 0);
+    const double growth = 2.0 * of_exp_f64(y_squared);
+    const bool t_8 = growth < of_inf_f64;
+    const bool t_9 = of_bit_or_b(of_bit_and_b(t_6, of_bit_not_b(t_7)), of_bit_and_b(of_bit_and_b(t_6, t_7), t_8));
+    const bool t_10 = is_odd != 0.0;
+    const bool t_11 = of_bit_and_b(t_10, (t_2 + y_squared) < 1.0);
+    const bool t_12 = isfinite_f64(x);
+    const bool t_13 = isfinite_f64(y);
+    const bool t_14 = of_bit_not_b(of_bit_and_b(t_12, t_13));
+    const bool t_15 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_11)), of_bit_not_b(t_14));
+    const double t_16 = of_abs_f64(y);
+    const bool t_17 = of_bit_not_b(of_bit_and_b(a < 40.0, t_16 < 40.0));
+    const bool t_18 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t_4), of_bit_not_b(t_11)), of_bit_not_b(t_14));
+    *result = of_select_f64(t_9, 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_4), t_11), 1, 0);
+    *result_3 = of_select_f64(of_bit_and_b(t_15, t_17), 1, 0);
+    *result_4 = of_select_f64(of_bit_and_b(t_18, of_bit_not_b(t_17)), 1, 0);
+    *result_5 = t_16;
+    *result_6 = -y;
+    *result_7 = of_select_f64(t_7, 1, 0);
+    *result_8 = of_select_f64(t_10, 1, 0);
+    *result_9 = of_select_f64(t_7, 1, 0);
+    *result_10 = of_select_f64(t_10, 1, 0);
+    *result_11 = y_squared;
+    *result_12 = growth;
+    *result_13 = of_select_f64(t_8, 1, 0);
+    *result_14 = of_select_f64(t_7, 1, 0);
+    *result_15 = of_select_f64(t_5, 1, 0);
+    *result_16 = of_select_f64(t_3, 1, 0);
+    *result_17 = of_select_f64(t_13, 1, 0);
+    *result_18 = of_select_f64(t_10, 1, 0);
+    *result_19 = of_select_f64(t_12, 1, 0);
+    *result_20 = of_select_f64(t_17, 1, 0);
+    *result_21 = of_select_f64(t_4, 1, 0);
+    *result_22 = of_select_f64(t_11, 1, 0);
+    *result_23 = of_select_f64(t_14, 1, 0);
 }
 
-OF_INLINE void faddeeva_branch4_part5_f64(double t, double t_2, double t_3, of_c128 factor, of_c128 factor_2, double a, double t_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, of_c128 *result_8, double *result_9)
+OF_INLINE void faddeeva_branch2_part6_f64(double t, double t_2, double t_3, double t_4, of_c128 factor, of_c128 factor_2, double a, double t_5, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7, of_c128 *result_8, double *result_9)
 {
-    const bool t_5 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
-    const of_c128 factor_3 = of_select_c128(t_3 != 0.0, factor, factor_2);
-    const bool t_6 = a == t_4;
-    const double t_7 = -a;
-    const double total = t_4 + t_7;
-    const double total_2 = t_4 + a;
+    const bool t_6 = of_bit_and_b(of_bit_not_b(t != 0.0), of_bit_not_b(t_2 != 0.0));
+    const of_c128 factor_3 = of_select_c128(t_4 != 0.0, factor, factor_2);
+    const bool t_7 = a == t_5;
+    const double t_8 = -a;
+    const double total = t_5 + t_8;
+    const double total_2 = t_5 + a;
     const double product = total * total_2;
-    const double t_8 = of_select_f64(t_6, 0.0, product);
-    const bool t_9 = of_bit_and_b(not_equal_c128(factor_3, of_complex_f64(0.0, 0.0)), (-800.0) < t_8);
-    *result = of_select_f64(of_bit_and_b(t_5, t_9), 1, 0);
-    *result_2 = t_8;
+    const double t_9 = of_select_f64(t_7, 0.0, product);
+    const bool t_10 = of_bit_and_b(not_equal_c128(factor_3, of_complex_f64(0.0, 0.0)), (-800.0) < t_9);
+    const bool t_11 = of_bit_and_b(of_bit_and_b(t_6, of_bit_not_b(t_3 != 0.0)), t_10);
+    *result = of_select_f64(t_11, 1, 0);
+    *result_2 = t_9;
     *result_3 = total_2;
     *result_4 = total;
-    *result_5 = t_7;
+    *result_5 = t_8;
     *result_6 = product;
-    *result_7 = of_select_f64(t_6, 1, 0);
+    *result_7 = of_select_f64(t_7, 1, 0);
     *result_8 = factor_3;
-    *result_9 = of_select_f64(t_9, 1, 0);
+    *result_9 = of_select_f64(t_10, 1, 0);
 }
 
-OF_INLINE of_c128 faddeeva_branch4_part7_f64(double x, double y, double t, double t_2, double t_3, double t_4, double t_5, double t_6, of_c128 rule, of_c128 rule_2, double t_7, double total, double t_8, double a, double total_2, double t_9, double product, double t_10, of_c128 t_11, of_c128 factor, double t_12, double t_13, double t_14, of_c128 t_15)
+OF_INLINE of_c128 faddeeva_branch2_part8_f64(double y_squared, double y, double mirrored, double growth, double t, double t_2, double t_3, double x, double t_4, double t_5, double t_6, double t_7, double t_8, double t_9, of_c128 rule, of_c128 rule_2, double t_10, double total, double t_11, double a, double total_2, double t_12, double product, double t_13, of_c128 t_14, of_c128 factor, double t_15, double t_16, double t_17, of_c128 t_18, double t_19)
 {
-    const bool t_16 = of_bit_or_b(t_2 != 0.0, of_bit_and_b(y == of_inf_f64, t != 0.0));
-    const bool vanishes = of_bit_and_b(x == x, t_16);
-    const double t_17 = of_select_f64(of_bit_and_b(t_3 != 0.0, t_4 != 0.0), t_5, of_nan_f64);
-    const of_c128 t_18 = of_select_c128(vanishes, of_complex_f64(0.0, 0.0), of_complex_f64(t_17, of_nan_f64));
-    const of_c128 rule_3 = of_select_c128(t_6 != 0.0, rule, rule_2);
-    const bool t_19 = 3000.0 < of_abs_f64(t_7);
-    const double a_2 = of_select_f64(t_19, of_copysign_f64(3000.0, t_7), t_7);
+    const double error = of_fma_f64(y, y, -y_squared);
+    const double t_20 = of_select_f64(t != 0.0, of_fma_f64(growth, error, -mirrored), 0.0);
+    const double t_21 = of_select_f64(t_3 != 0.0, of_inf_f64, of_select_f64(t_2 != 0.0, growth + t_20, mirrored));
+    const bool t_22 = of_bit_or_b(t_5 != 0.0, of_bit_and_b(y == of_inf_f64, t_4 != 0.0));
+    const bool vanishes = of_bit_and_b(x == x, t_22);
+    const double t_23 = of_select_f64(of_bit_and_b(t_6 != 0.0, t_7 != 0.0), t_8, of_nan_f64);
+    const of_c128 t_24 = of_select_c128(vanishes, of_complex_f64(0.0, 0.0), of_complex_f64(t_23, of_nan_f64));
+    const of_c128 rule_3 = of_select_c128(t_9 != 0.0, rule, rule_2);
+    const bool t_25 = 3000.0 < of_abs_f64(t_10);
+    const double a_2 = of_select_f64(t_25, of_copysign_f64(3000.0, t_10), t_10);
     const double power = of_rint_f64(a_2 * 1.4426950408889634);
-    const double t_20 = -power;
-    const double b_part = total - t_8;
-    const double b_part_2 = total_2 - t_8;
-    const double error = of_fma_f64(total_2, total, -product);
-    const double t_21 = of_fma_f64((t_8 - (total_2 - b_part_2)) + (t_9 - b_part_2), total, error);
-    const double t_22 = of_fma_f64(total_2, (t_8 - (total - b_part)) + (a - b_part), t_21);
-    const double error_2 = of_select_f64(t_19, 0.0, of_select_f64(t_10 != 0.0, 0.0, t_22));
-    const double r = of_fma_f64(t_20, 0.6931471805599453, a_2) + of_fma_f64(t_20, 2.3190468138462996e-17, error_2);
+    const double t_26 = -power;
+    const double b_part = total - t_11;
+    const double b_part_2 = total_2 - t_11;
+    const double error_2 = of_fma_f64(total_2, total, -product);
+    const double t_27 = of_fma_f64((t_11 - (total_2 - b_part_2)) + (t_12 - b_part_2), total, error_2);
+    const double t_28 = of_fma_f64(total_2, (t_11 - (total - b_part)) + (a - b_part), t_27);
+    const double error_3 = of_select_f64(t_25, 0.0, of_select_f64(t_13 != 0.0, 0.0, t_28));
+    const double r = of_fma_f64(t_26, 0.6931471805599453, a_2) + of_fma_f64(t_26, 2.3190468138462996e-17, error_3);
     const double total_3 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
     const double total_4 = of_fma_f64(total_3, r, 2.7557259117012546e-07);
     const double total_5 = of_fma_f64(total_4, r, 2.7557243661925588e-06);
@@ -431,21 +428,14 @@ OF_INLINE of_c128 faddeeva_branch4_part7_f64(double x, double y, double t, doubl
     const double total_10 = of_fma_f64(total_9, r, 0.04166666666666668);
     const double double_2 = of_fma_f64(total_10, r, 0.16666666666666677);
     const double size = (1.0 + of_fma_f64(r * r, of_fma_f64(r, double_2, 0.5), r)) * 1.8446744073709552e+19;
-    const of_c128 gaussian = multiply_f64_c128(size, t_11);
-    const of_c128 t_23 = multiply_c128(gaussian, factor);
+    const of_c128 gaussian = multiply_f64_c128(size, t_14);
+    const of_c128 t_29 = multiply_c128(gaussian, factor);
     const double octaves = power - 64.0;
-    const of_c128 t_24 = of_complex_f64(of_scale_f64(t_23.re, octaves), of_scale_f64(t_23.im, octaves));
-    const of_c128 rule_4 = add_c128(rule_3, t_24);
-    const of_c128 rule_5 = of_select_c128(t_12 != 0.0, rule_4, rule_3);
-    return of_select_c128(t_14 != 0.0, t_15, of_select_c128(t_13 != 0.0, t_18, rule_5));
-}
-
-OF_INLINE of_c128 faddeeva_branch2_part4_f64(double square, double t, double mirrored, double growth, double t_2, double t_3, double x, double t_4, of_c128 t_5)
-{
-    const double error = of_fma_f64(t, t, -square);
-    const double t_6 = of_select_f64(t_2 != 0.0, of_fma_f64(growth, error, -mirrored), 0.0);
-    const of_c128 t_7 = of_complex_f64(of_select_f64(t_3 != 0.0, growth + t_6, mirrored), x);
-    return of_select_c128(t_4 != 0.0, t_7, t_5);
+    const of_c128 t_30 = of_complex_f64(of_scale_f64(t_29.re, octaves), of_scale_f64(t_29.im, octaves));
+    const of_c128 rule_4 = add_c128(rule_3, t_30);
+    const of_c128 rule_5 = of_select_c128(t_15 != 0.0, rule_4, rule_3);
+    const of_c128 t_31 = of_select_c128(t_17 != 0.0, t_18, of_select_c128(t_16 != 0.0, t_24, rule_5));
+    return of_select_c128(t_19 != 0.0, of_complex_f64(t_21, x), t_31);
 }
 
 OF_INLINE of_c128 faddeeva_part4_f64(double t, of_c128 t_2, of_c128 t_3)
@@ -455,67 +445,14 @@ OF_INLINE of_c128 faddeeva_part4_f64(double t, of_c128 t_2, of_c128 t_3)
 
 OF_LOOP(faddeeva_part1_f64, OF_TAKES(f64, f64, b), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64))
 OF_LONG_LOOP(faddeeva_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(c128), 8)
-OF_LONG_LOOP(faddeeva_branch2_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
+OF_LONG_LOOP(faddeeva_branch2_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_LONG_LOOP(faddeeva_branch3_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
-OF_LONG_LOOP(faddeeva_branch4_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
-OF_LONG_LOOP(faddeeva_branch5_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(c128), 8)
-OF_LONG_LOOP(faddeeva_branch6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(c128, c128), 8)
-OF_SLOW_PATH_LOOP(faddeeva_branch7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(c128, c128), 8, u64)
-OF_LOOP(faddeeva_branch4_part5_f64, OF_TAKES(f64, f64, f64, c128, c128, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, c128, f64))
+OF_LONG_LOOP(faddeeva_branch4_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(c128), 8)
+OF_LONG_LOOP(faddeeva_branch5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(c128, c128), 8)
+OF_VECTOR_SLOW_PATH_LOOP(faddeeva_branch6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(c128, c128), 8, u64)
+OF_LOOP(faddeeva_branch2_part6_f64, OF_TAKES(f64, f64, f64, f64, c128, c128, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, c128, f64))
 OF_IMPORTED_LOOP(gaussian_direction_f64, _gaussian_direction_f64)
-OF_LONG_LOOP(faddeeva_branch4_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, c128, c128, f64, f64, f64, f64, f64, f64, f64, f64, c128, c128, f64, f64, f64, c128), OF_RETURNS(c128), 8)
-
-static void of_stages_faddeeva_branch4_f64(ptrdiff_t n, char *const *operands)
-{
-    char *const is_odd = operands[0];
-    char *const y = operands[1];
-    char *const t = operands[2];
-    char *const x = operands[3];
-    char *const t_2 = operands[4];
-    char *const a = operands[5];
-    char *const t_3 = operands[6];
-    char *const t_4 = operands[7];
-    char *const t_5 = operands[8];
-    char *const result = operands[9];
-    OF_BUFFER(t_6, f64)
-    OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
-    OF_BUFFER(t_9, f64)
-    OF_BUFFER(t_10, f64)
-    OF_BUFFER(t_11, f64)
-    OF_BUFFER(t_12, f64)
-    OF_BUFFER(t_13, f64)
-    OF_BUFFER(y_squared, f64)
-    OF_BUFFER(t_14, f64)
-    OF_BUFFER(t_15, f64)
-    OF_BUFFER(t_16, f64)
-    OF_BUFFER(t_17, f64)
-    OF_BUFFER(t_18, f64)
-    OF_BUFFER(t_19, c128)
-    OF_BUFFER(factor, c128)
-    OF_BUFFER(rule, c128)
-    OF_BUFFER(factor_2, c128)
-    OF_BUFFER(rule_2, c128)
-    char *const t_20 = t_7;
-    char *const t_21 = t_8;
-    char *const total = t_10;
-    char *const total_2 = t_11;
-    char *const t_22 = t_12;
-    char *const product = t_13;
-    char *const t_23 = y_squared;
-    OF_BUFFER(factor_3, c128)
-    OF_BUFFER(t_24, f64)
-    char *const t_25 = factor;
-    OF_STAGE(faddeeva_branch4_part1_f64, is_odd, y, t, x, a, t_3, t_4, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, y_squared, t_14, t_15, t_16, t_17, t_18)
-    OF_BRANCH(t_6, f64, faddeeva_branch5_f64, (f64, f64, f64, c128), 3, 8, true, t_9, x, y, t_19)
-    OF_BRANCH(t_7, f64, faddeeva_branch6_f64, (f64, f64, f64, f64, f64, f64, f64, f64, c128, c128), 8, 8, true, t_9, t_10, t_11, t_3, a, x, y, t_5, factor, rule)
-    OF_BRANCH(t_8, f64, faddeeva_branch7_f64, (f64, f64, f64, f64, f64, f64, c128, c128), 6, 8, false, t_12, t_3, x, t_13, y_squared, y, factor_2, rule_2)
-    OF_STAGE(faddeeva_branch4_part5_f64, t_6, t_18, t_17, factor, factor_2, a, t_3, t_20, t_21, total, total_2, t_22, product, t_23, factor_3, t_24)
-    OF_BRANCH(t_20, f64, gaussian_direction_f64, (f64, f64, c128), 2, 8, false, x, y, t_25)
-    OF_STAGE(faddeeva_branch4_part7_f64, x, y, t_2, t_14, t_15, t_16, t_9, t_17, rule, rule_2, t_21, total, t_3, a, total_2, t_22, product, t_23, t_25, factor_3, t_24, t_18, t_6, t_19, result)
-}
-OF_STAGED_LOOP(faddeeva_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(c128))
-OF_LOOP(faddeeva_branch2_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, c128), OF_RETURNS(c128))
+OF_LONG_LOOP(faddeeva_branch2_part8_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, c128, c128, f64, f64, f64, f64, f64, f64, f64, f64, c128, c128, f64, f64, f64, c128, f64), OF_RETURNS(c128), 8)
 
 static void of_stages_faddeeva_branch2_f64(ptrdiff_t n, char *const *operands)
 {
@@ -532,18 +469,48 @@ static void of_stages_faddeeva_branch2_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
     OF_BUFFER(t_8, f64)
-    OF_BUFFER(square, f64)
     OF_BUFFER(t_9, f64)
-    OF_BUFFER(growth, f64)
     OF_BUFFER(t_10, f64)
     OF_BUFFER(t_11, f64)
     OF_BUFFER(t_12, f64)
+    OF_BUFFER(t_13, f64)
+    OF_BUFFER(y_squared, f64)
+    OF_BUFFER(growth, f64)
+    OF_BUFFER(t_14, f64)
+    OF_BUFFER(t_15, f64)
+    OF_BUFFER(t_16, f64)
+    OF_BUFFER(t_17, f64)
+    OF_BUFFER(t_18, f64)
+    OF_BUFFER(t_19, f64)
+    OF_BUFFER(t_20, f64)
+    OF_BUFFER(t_21, f64)
+    OF_BUFFER(t_22, f64)
+    OF_BUFFER(t_23, f64)
+    OF_BUFFER(t_24, f64)
     OF_BUFFER(mirrored, f64)
-    OF_BUFFER(t_13, c128)
-    OF_STAGE(faddeeva_branch2_part1_f64, x, t, y, t_4, t_5, t_6, t_7, t_8, square, t_9, growth, t_10, t_11, t_12)
-    OF_BRANCH(t_4, f64, faddeeva_branch3_f64, (f64, f64), 1, 8, true, t_6, mirrored)
-    OF_BRANCH(t_5, f64, faddeeva_branch4_f64, (f64, f64, f64, f64, f64, f64, f64, f64, f64, c128), 9, 8, false, is_odd, y, t_2, x, t_7, a, t_6, t_8, t_3, t_13)
-    OF_STAGE(faddeeva_branch2_part4_f64, square, t_9, mirrored, growth, t_10, t_11, x, t_12, t_13, result)
+    OF_BUFFER(t_25, c128)
+    OF_BUFFER(factor, c128)
+    OF_BUFFER(rule, c128)
+    OF_BUFFER(factor_2, c128)
+    OF_BUFFER(rule_2, c128)
+    char *const t_26 = t_4;
+    char *const t_27 = t_5;
+    char *const total = t_6;
+    char *const total_2 = t_7;
+    char *const t_28 = t_10;
+    char *const product = t_11;
+    char *const t_29 = t_12;
+    OF_BUFFER(factor_3, c128)
+    char *const t_30 = t_13;
+    char *const t_31 = factor;
+    OF_STAGE(faddeeva_branch2_part1_f64, x, t, y, is_odd, t_2, a, t_4, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, y_squared, growth, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24)
+    OF_BRANCH(t_4, f64, faddeeva_branch3_f64, (f64, f64), 1, 8, true, t_8, mirrored)
+    OF_BRANCH(t_5, f64, faddeeva_branch4_f64, (f64, f64, f64, c128), 3, 8, true, t_9, x, y, t_25)
+    OF_BRANCH(t_6, f64, faddeeva_branch5_f64, (f64, f64, f64, f64, f64, f64, f64, f64, c128, c128), 8, 8, true, t_9, t_10, t_11, t_8, a, x, y, t_3, factor, rule)
+    OF_BRANCH(t_7, f64, faddeeva_branch6_f64, (f64, f64, f64, f64, f64, f64, c128, c128), 6, 8, false, t_12, t_8, x, t_13, y_squared, y, factor_2, rule_2)
+    OF_STAGE(faddeeva_branch2_part6_f64, t_22, t_23, t_24, t_21, factor, factor_2, a, t_8, t_26, t_27, total, total_2, t_28, product, t_29, factor_3, t_30)
+    OF_BRANCH(t_26, f64, gaussian_direction_f64, (f64, f64, c128), 2, 8, false, x, y, t_31)
+    OF_STAGE(faddeeva_branch2_part8_f64, y_squared, y, mirrored, growth, t_14, t_15, t_16, x, t_17, t_18, t_19, t_20, t_9, t_21, rule, rule_2, t_27, total, t_8, a, total_2, t_28, product, t_29, t_31, factor_3, t_30, t_24, t_23, t_25, t_22, result)
 }
 OF_STAGED_LOOP(faddeeva_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(c128))
 OF_LOOP(faddeeva_part4_f64, OF_TAKES(f64, c128, c128), OF_RETURNS(c128))
@@ -577,4 +544,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_faddeeva_op) = {"5c282d294f036da1", loops};
+const of_op_loops OF_LOOPS(_faddeeva_op) = {"e9a590b8a7cabb94", loops};

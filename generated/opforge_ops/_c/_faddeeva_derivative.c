@@ -188,16 +188,18 @@ OF_INLINE void faddeeva_derivative_step_f64_3(int64_t count, bool running, of_c1
 
 OF_INLINE of_c128 faddeeva_derivative_branch2_f64(of_c128 t, double t_2, double order)
 {
-    const bool is_far = t_2 < (of_unfused(t.re * t.re) + of_unfused(t.im * t.im));
+    const double t_3 = of_unfused(t.re * t.re) + of_unfused(t.im * t.im);
+    const bool is_far = t_2 < t_3;
+    const double far_steps = of_select_f64((100000.0 * (order + 4.0)) < t_3, 4.0, 22.0);
     const double shift = of_select_f64(of_bit_and_b(t.re < 2.0, of_bit_not_b(is_far)), 2.0 - t.re, 0.0);
     const of_c128 centre = add_c128_f64(t, shift);
-    const double t_3 = (144.0 + of_unfused(28.0 * of_sqrt_f64(order))) / (centre.re * centre.re);
-    const double steps = of_select_f64(is_far, 22.0, 22.0 + t_3);
+    const double t_4 = (144.0 + of_unfused(28.0 * of_sqrt_f64(order))) / (centre.re * centre.re);
+    const double steps = of_select_f64(is_far, far_steps, 22.0 + t_4);
     const double k = order + of_ceil_f64(steps);
-    const double t_4 = 2.0 * shift;
+    const double t_5 = 2.0 * shift;
     struct { bool running; of_c128 ratio; of_c128 total; double k; } loop = {0.0 <= k, of_complex_f64(0.0, 0.0), of_complex_f64(1.0, 0.0), k};
     for (int64_t count = 0; loop.running && count < 10000; count++)
-        faddeeva_derivative_step_f64_3(count, loop.running, loop.ratio, loop.total, loop.k, centre, order, t_4, &loop.running, &loop.ratio, &loop.total, &loop.k);
+        faddeeva_derivative_step_f64_3(count, loop.running, loop.ratio, loop.total, loop.k, centre, order, t_5, &loop.running, &loop.ratio, &loop.total, &loop.k);
     return of_select_c128(loop.running, of_complex_f64(of_nan_f64, of_nan_f64), loop.total);
 }
 
@@ -487,11 +489,13 @@ OF_IMPORTED_LOOP(gaussian_direction_f64, _gaussian_direction_f64)
 
 OF_INLINE void op_of_part1_faddeeva_derivative_branch2_f64(of_c128 t, double t_2, double order, bool *result, of_c128 *result_2, of_c128 *result_3, double *result_4, of_c128 *result_5, double *result_6)
 {
-    const bool is_far = t_2 < (of_unfused(t.re * t.re) + of_unfused(t.im * t.im));
+    const double t_3 = of_unfused(t.re * t.re) + of_unfused(t.im * t.im);
+    const bool is_far = t_2 < t_3;
+    const double far_steps = of_select_f64((100000.0 * (order + 4.0)) < t_3, 4.0, 22.0);
     const double shift = of_select_f64(of_bit_and_b(t.re < 2.0, of_bit_not_b(is_far)), 2.0 - t.re, 0.0);
     const of_c128 centre = add_c128_f64(t, shift);
-    const double t_3 = (144.0 + of_unfused(28.0 * of_sqrt_f64(order))) / (centre.re * centre.re);
-    const double steps = of_select_f64(is_far, 22.0, 22.0 + t_3);
+    const double t_4 = (144.0 + of_unfused(28.0 * of_sqrt_f64(order))) / (centre.re * centre.re);
+    const double steps = of_select_f64(is_far, far_steps, 22.0 + t_4);
     const double k = order + of_ceil_f64(steps);
     *result = 0.0 <= k;
     *result_2 = of_complex_f64(0.0, 0.0);
@@ -869,4 +873,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_faddeeva_derivative_op) = {"0820cf84e88c3922", loops};
+const of_op_loops OF_LOOPS(_faddeeva_derivative_op) = {"00fbb122130c4c77", loops};

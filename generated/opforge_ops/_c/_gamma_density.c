@@ -228,7 +228,7 @@ OF_INLINE double gamma_density_grad_x_part3_f64(double x, double a, double t, do
 
 OF_LONG_LOOP(gamma_density_part1_f64, OF_TAKES(f64, f64, i64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_IMPORTED_LOOP(rgamma_f64, rgamma_f64)
-OF_SLOW_PATH_LOOP(gamma_density_branch1_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(gamma_density_branch1_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
 OF_LOOP(gamma_density_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(gamma_density_grad_a_part1_f64, OF_TAKES(f64, f64, i64), OF_WRITES(f64, f64, f64, f64, i64, f64, f64))
 OF_IMPORTED_LOOP(digamma_f64, digamma_f64)
@@ -311,4 +311,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_gamma_density_op) = {"989ceabda17dedb3", loops};
+const of_op_loops OF_LOOPS(_gamma_density_op) = {"d7bcf5da2bd8b0da", loops};

@@ -212,7 +212,7 @@ OF_INLINE of_c128 gaussian_direction_part3_f64(double half, double x, double y, 
 
 OF_LOOP(gaussian_direction_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64))
 OF_LONG_LOOP(gaussian_direction_branch1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64), 8)
-OF_SLOW_PATH_LOOP(gaussian_direction_part3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(gaussian_direction_part3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(c128), 8, u64)
 
 static void of_stages_gaussian_direction_f64(ptrdiff_t n, char *const *operands)
 {
@@ -235,4 +235,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_gaussian_direction_op) = {"3af8f3e5a0f3507e", loops};
+const of_op_loops OF_LOOPS(_gaussian_direction_op) = {"ba1f671d4bd82244", loops};

@@ -40,7 +40,7 @@ OF_INLINE void halfway_grads_f64(double grad, double *result, double *result_2)
     *result_2 = t;
 }
 
-OF_PAIRED_LOOP(halfway_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(halfway_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
 OF_LONG_LOOP(halfway_grad_low_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(halfway_grads_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 16)
 OF_LONG_LOOP(halfway_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
@@ -59,4 +59,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_halfway_op) = {"56d72aba0dd59f9a", loops};
+const of_op_loops OF_LOOPS(_halfway_op) = {"d100c361ceddad8d", loops};

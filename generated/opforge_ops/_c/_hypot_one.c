@@ -40,9 +40,9 @@ OF_INLINE of_c128 hypot_one_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result)
     return multiply_c128(grad, conj_c128(divide_c128(x, result)));
 }
 
-OF_PAIRED_LOOP(hypot_one_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(hypot_one_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 OF_LONG_LOOP(hypot_one_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(hypot_one_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(hypot_one_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(hypot_one_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(hypot_one_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(hypot_one_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16)
@@ -61,4 +61,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_hypot_one_op) = {"edce5623f61cd204", loops};
+const of_op_loops OF_LOOPS(_hypot_one_op) = {"02d2f8dbb594b28b", loops};

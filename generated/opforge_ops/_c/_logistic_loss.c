@@ -91,7 +91,7 @@ OF_INLINE void logistic_loss_grads_f64(double grad, double x, double target, dou
 OF_LONG_LOOP(logistic_loss_f32, OF_TAKES(f32, f32, f32, b), OF_RETURNS(f32), 64)
 OF_LONG_LOOP(logistic_loss_grad_x_f32, OF_TAKES(f32, f32, f32, f32, b), OF_RETURNS(f32), 64)
 OF_LONG_LOOP(logistic_loss_grad_target_f32, OF_TAKES(f32, f32, f32, b), OF_RETURNS(f32), 64)
-OF_PAIRED_LOOP(logistic_loss_grad_boost_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(logistic_loss_grad_boost_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
 OF_LONG_LOOP(logistic_loss_grads_f32, OF_TAKES(f32, f32, f32, f32, b), OF_WRITES(f32, f32, f32), 64)
 OF_LONG_LOOP(logistic_loss_f64, OF_TAKES(f64, f64, f64, b), OF_RETURNS(f64), 64)
 OF_LONG_LOOP(logistic_loss_grad_x_f64, OF_TAKES(f64, f64, f64, f64, b), OF_RETURNS(f64), 64)
@@ -113,4 +113,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_logistic_loss_op) = {"cbddd5c59214b896", loops};
+const of_op_loops OF_LOOPS(_logistic_loss_op) = {"9448e88aaf703d49", loops};

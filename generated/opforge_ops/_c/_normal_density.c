@@ -16,9 +16,9 @@ OF_INLINE double normal_density_grad_x_f64(double grad, double x, double result)
     return of_select_f64(isinf_f64(x), 0.0, (-grad) * (x * result));
 }
 
-OF_PAIRED_LOOP(normal_density_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(normal_density_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 OF_LOOP(normal_density_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
-OF_LONG_LOOP(normal_density_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(normal_density_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LOOP(normal_density_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 
 static const of_named_loop loops[] = {
@@ -29,4 +29,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_normal_density_op) = {"aabec901fe9c5251", loops};
+const of_op_loops OF_LOOPS(_normal_density_op) = {"69b8bb207f65e0ca", loops};

@@ -2,6 +2,7 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/stages.h"
 #include "shared/erfcx_f32.h"
+#include "shared/erfcx_f64.h"
 #include "shared/minimum_f32.h"
 #include "shared/minimum_f64.h"
 #include "shared/normal_density_f32.h"
@@ -208,31 +209,31 @@ OF_INLINE double normal_log_slope_part4_f64(double x, double t, double left, dou
     return of_select_f64(t_3 != 0.0, -x, of_select_f64(t != 0.0, left, t_2));
 }
 
-OF_INLINE void normal_log_slope_grad_x_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4, int64_t *result_5, int64_t *result_6, double *result_7, double *result_8)
+OF_INLINE void normal_log_slope_grad_x_part1_f64(double x, double *result, double *result_2, double *result_3, int64_t *result_4, int64_t *result_5, double *result_6, double *result_7)
 {
     const bool t = x < ((-1.0) / of_sqrt_f64(2.220446049250313e-16));
     const bool t_2 = x < (-1.0);
     const double z = (-0.7071067811865476) * x;
     *result = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_2), 1, 0);
     *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_2), 1, 0);
-    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_2), 1, 0);
-    *result_4 = z;
-    *result_5 = 2;
-    *result_6 = 1;
-    *result_7 = of_select_f64(t_2, 1, 0);
-    *result_8 = of_select_f64(t, 1, 0);
+    *result_3 = z;
+    *result_4 = 2;
+    *result_5 = 1;
+    *result_6 = of_select_f64(t_2, 1, 0);
+    *result_7 = of_select_f64(t, 1, 0);
 }
 
-OF_INLINE double normal_log_slope_grad_x_part5_f64(double x, double t, double t_2, double t_3, double result, double t_4, double t_5, double grad)
+OF_INLINE double normal_log_slope_grad_x_part4_f64(double x, double z, double t, double t_2, double result, double t_3, double t_4, double grad)
 {
-    const double t_6 = 1.0 / x;
-    const double t_7 = t_6 * t_6;
-    const double bend = (t_7 * (1.0 - (6.0 * t_7))) - 1.0;
-    const double t_8 = t_3 / t_2;
-    const double bend_2 = (0.5 * ((t / t_2) - (t_8 * t_8))) - 1.0;
+    const double t_5 = 1.0 / x;
+    const double t_6 = t_5 * t_5;
+    const double bend = (t_6 * (1.0 - (6.0 * t_6))) - 1.0;
+    const double t_7 = erfcx_f64(z);
+    const double t_8 = t_2 / t_7;
+    const double bend_2 = (0.5 * ((t / t_7) - (t_8 * t_8))) - 1.0;
     const double bend_3 = of_select_f64(x == of_inf_f64, 0.0, (-result) * (x + result));
-    const double bend_4 = of_select_f64(t_4 != 0.0, bend_2, bend_3);
-    const double bend_5 = of_select_f64(t_5 != 0.0, bend, bend_4);
+    const double bend_4 = of_select_f64(t_3 != 0.0, bend_2, bend_3);
+    const double bend_5 = of_select_f64(t_4 != 0.0, bend, bend_4);
     return grad * bend_5;
 }
 
@@ -246,10 +247,9 @@ OF_LONG_LOOP(normal_log_slope_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64,
 OF_LONG_LOOP(normal_log_slope_branch1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(normal_log_slope_branch2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(normal_log_slope_part4_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_LONG_LOOP(normal_log_slope_grad_x_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64, i64, i64, f64, f64), 8)
+OF_LONG_LOOP(normal_log_slope_grad_x_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, i64, i64, f64, f64), 8)
 OF_IMPORTED_LOOP(erfcx_derivative_f64, _erfcx_derivative_f64)
-OF_IMPORTED_LOOP(erfcx_f64, erfcx_f64)
-OF_LONG_LOOP(normal_log_slope_grad_x_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(normal_log_slope_grad_x_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_normal_log_slope_f32(ptrdiff_t n, char *const *operands)
 {
@@ -314,20 +314,17 @@ static void of_stages_normal_log_slope_grad_x_f64(ptrdiff_t n, char *const *oper
     char *const result_2 = operands[3];
     OF_BUFFER(t, f64)
     OF_BUFFER(t_2, f64)
-    OF_BUFFER(t_3, f64)
     OF_BUFFER(z, f64)
+    OF_BUFFER(t_3, i64)
     OF_BUFFER(t_4, i64)
-    OF_BUFFER(t_5, i64)
+    OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    OF_BUFFER(t_8, f64)
-    char *const t_9 = t;
-    char *const t_10 = t_2;
-    OF_STAGE(normal_log_slope_grad_x_part1_f64, x, t, t_2, t_3, z, t_4, t_5, t_6, t_7)
-    OF_BRANCH(t, f64, erfcx_derivative_f64, (f64, i64, f64), 2, 8, false, z, t_4, t_8)
-    OF_BRANCH(t_2, f64, erfcx_f64, (f64, f64), 1, 8, true, z, t_9)
-    OF_BRANCH(t_3, f64, erfcx_derivative_f64, (f64, i64, f64), 2, 8, false, z, t_5, t_10)
-    OF_STAGE(normal_log_slope_grad_x_part5_f64, x, t_8, t_9, t_10, result, t_6, t_7, grad, result_2)
+    char *const t_8 = t;
+    OF_STAGE(normal_log_slope_grad_x_part1_f64, x, t, t_2, z, t_3, t_4, t_5, t_6)
+    OF_BRANCH(t, f64, erfcx_derivative_f64, (f64, i64, f64), 2, 8, false, z, t_3, t_7)
+    OF_BRANCH(t_2, f64, erfcx_derivative_f64, (f64, i64, f64), 2, 8, false, z, t_4, t_8)
+    OF_STAGE(normal_log_slope_grad_x_part4_f64, x, z, t_7, t_8, result, t_5, t_6, grad, result_2)
 }
 OF_STAGED_LOOP(normal_log_slope_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 OF_EXPORT_LOOP(normal_log_slope_f32, _normal_log_slope_f32)
@@ -341,4 +338,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_normal_log_slope_op) = {"d21d2354fbd8628e", loops};
+const of_op_loops OF_LOOPS(_normal_log_slope_op) = {"b4aa39877f83568b", loops};

@@ -32,8 +32,8 @@ OF_INLINE double octaves_c128(of_c128 x)
     return of_select_f64(t, log2_c128(x).re, 0.0);
 }
 
-OF_PAIRED_LOOP(octaves_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(octaves_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(octaves_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(octaves_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(octaves_c64, OF_TAKES(c64), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(octaves_c128, OF_TAKES(c128), OF_RETURNS(f64), 8)
 
@@ -45,4 +45,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_octaves_op) = {"bf2cb533e3828bb4", loops};
+const of_op_loops OF_LOOPS(_octaves_op) = {"b8848d19480f73f2", loops};

@@ -345,8 +345,8 @@ OF_INLINE of_c128 recurrence_quick_finish_c128(of_c128 state_0, of_c128 state_1,
     return ldexp_c128(state_1, state_2);
 }
 
-OF_PAIRED_LOOP(recurrence_element_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f32, f32, f32, f32, f32), 32)
-OF_PAIRED_LOOP(recurrence_combine_f32, OF_TAKES(f32, f32, f32, f32, f32, f32, f32, f32, f32, f32), OF_WRITES(f32, f32, f32, f32, f32), 32)
+OF_INTERLEAVED_LOOP(recurrence_element_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f32, f32, f32, f32, f32), 16, 2)
+OF_INTERLEAVED_LOOP(recurrence_combine_f32, OF_TAKES(f32, f32, f32, f32, f32, f32, f32, f32, f32, f32), OF_WRITES(f32, f32, f32, f32, f32), 16, 2)
 OF_LOOP(recurrence_finish_f32, OF_TAKES(f32, f32, f32, f32, f32), OF_RETURNS(f32))
 OF_LOOP(recurrence_quick_combine_f32, OF_TAKES(f32, f32, f32, f32, f32, f32), OF_WRITES(f32, f32, f32))
 OF_LOOP(recurrence_quick_finish_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
@@ -396,4 +396,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_recurrence_op) = {"7c490c901785bb91", loops};
+const of_op_loops OF_LOOPS(_recurrence_op) = {"9a2b050f21df3956", loops};

@@ -30,8 +30,8 @@ OF_INLINE double scaled_softplus_grad_x_f64(double grad, double x, double beta, 
     return of_select_f64(threshold < t, grad, grad * sigmoid_f64(t));
 }
 
-OF_PAIRED_LOOP(scaled_softplus_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(scaled_softplus_grad_x_f32, OF_TAKES(f32, f32, f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(scaled_softplus_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(scaled_softplus_grad_x_f32, OF_TAKES(f32, f32, f32, f32), OF_RETURNS(f32), 16, 2)
 OF_LONG_LOOP(scaled_softplus_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(scaled_softplus_grad_x_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
@@ -43,4 +43,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_scaled_softplus_op) = {"fee96faad52cb2fd", loops};
+const of_op_loops OF_LOOPS(_scaled_softplus_op) = {"6ac8f43aadf12ac0", loops};

@@ -34,14 +34,14 @@ OF_INLINE of_c128 sec_squared_grad_x_c128(of_c128 grad, of_c128 x, of_c128 resul
     return multiply_c128(multiply_f64_c128(2.0, grad), conj_c128(multiply_c128(result, tan_c128(x, slow_path))));
 }
 
-OF_SLOW_PATH_LOOP(sec_squared_f32, OF_TAKES(f32), OF_RETURNS(f32), 32, u16)
-OF_SLOW_PATH_LOOP(sec_squared_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32, u16)
-OF_SLOW_PATH_LOOP(sec_squared_f64, OF_TAKES(f64), OF_RETURNS(f64), 16, u32)
-OF_SLOW_PATH_LOOP(sec_squared_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 16, u32)
-OF_SLOW_PATH_LOOP(sec_squared_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(sec_squared_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(sec_squared_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(sec_squared_grad_x_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(sec_squared_f32, OF_TAKES(f32), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(sec_squared_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(sec_squared_f64, OF_TAKES(f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sec_squared_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sec_squared_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sec_squared_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sec_squared_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(sec_squared_grad_x_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
 
 static const of_named_loop loops[] = {
     {"sec_squared_f32", loop_sec_squared_f32},
@@ -55,4 +55,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_sec_squared_op) = {"ddecdbf76416b40c", loops};
+const of_op_loops OF_LOOPS(_sec_squared_op) = {"ac408740ef9b6cd9", loops};

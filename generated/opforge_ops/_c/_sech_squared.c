@@ -35,14 +35,14 @@ OF_INLINE of_c128 sech_squared_grad_x_c128(of_c128 grad, of_c128 x, of_c128 resu
     return multiply_c128(multiply_f64_c128(-2.0, grad), t);
 }
 
-OF_PAIRED_LOOP(sech_squared_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(sech_squared_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(sech_squared_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(sech_squared_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(sech_squared_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(sech_squared_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(sech_squared_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
-OF_SLOW_PATH_LOOP(sech_squared_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(sech_squared_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(sech_squared_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(sech_squared_grad_x_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(sech_squared_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sech_squared_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sech_squared_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(sech_squared_grad_x_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
 
 static const of_named_loop loops[] = {
     {"sech_squared_f32", loop_sech_squared_f32},
@@ -56,4 +56,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_sech_squared_op) = {"6734334f24a2d859", loops};
+const of_op_loops OF_LOOPS(_sech_squared_op) = {"41f911b3d8ad5c2c", loops};

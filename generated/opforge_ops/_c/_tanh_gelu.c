@@ -88,14 +88,14 @@ OF_INLINE of_c128 tanh_gelu_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *s
     return of_select_c128(2000.0 < u.re, grad, t_5);
 }
 
-OF_PAIRED_LOOP(tanh_gelu_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(tanh_gelu_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 OF_LONG_LOOP(tanh_gelu_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(tanh_gelu_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(tanh_gelu_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(tanh_gelu_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
-OF_SLOW_PATH_LOOP(tanh_gelu_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(tanh_gelu_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(tanh_gelu_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(tanh_gelu_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(tanh_gelu_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(tanh_gelu_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(tanh_gelu_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(tanh_gelu_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
 
 static const of_named_loop loops[] = {
     {"tanh_gelu_f32", loop_tanh_gelu_f32},
@@ -109,4 +109,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_tanh_gelu_op) = {"5b2d9059bac9c97f", loops};
+const of_op_loops OF_LOOPS(_tanh_gelu_op) = {"870fa5b4ef81e9ed", loops};

@@ -4,7 +4,7 @@
 #include "shared/unit_scale_f32.h"
 #include "shared/unit_scale_f64.h"
 
-OF_PAIRED_LOOP(unit_scale_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(unit_scale_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
 OF_LONG_LOOP(unit_scale_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 
 static const of_named_loop loops[] = {
@@ -13,4 +13,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_unit_scale_op) = {"fc4f1b1dd4e0f412", loops};
+const of_op_loops OF_LOOPS(_unit_scale_op) = {"83774e39b103fd5e", loops};

@@ -541,4 +541,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_voigt_derivative_op) = {"4dee6c410d486fc5", loops};
+const of_op_loops OF_LOOPS(_voigt_derivative_op) = {"6d68da721c8944e9", loops};

@@ -58,9 +58,9 @@ OF_INLINE of_c128 acosh_grad_x_c128(of_c128 grad, of_c128 x)
     return divide_c128(grad, conj_c128(t));
 }
 
-OF_PAIRED_LOOP(acosh_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(acosh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(acosh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(acosh_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(acosh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(acosh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(acosh_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(acosh_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(acosh_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
@@ -79,4 +79,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(acosh_op) = {"68e72bdbc61e89c3", loops};
+const of_op_loops OF_LOOPS(acosh_op) = {"dc0332f3a752a226", loops};

@@ -52,9 +52,9 @@ OF_INLINE of_c128 asinh_grad_x_c128(of_c128 grad, of_c128 x)
     return divide_c128(grad, conj_c128(hypot_one_c128(x)));
 }
 
-OF_PAIRED_LOOP(asinh_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(asinh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(asinh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(asinh_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(asinh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(asinh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(asinh_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(asinh_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(asinh_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
@@ -73,4 +73,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(asinh_op) = {"4321b7cf17c8c69c", loops};
+const of_op_loops OF_LOOPS(asinh_op) = {"84e4e62babf3e23a", loops};

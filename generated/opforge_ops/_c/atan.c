@@ -54,9 +54,9 @@ OF_INLINE of_c128 atan_grad_x_c128(of_c128 grad, of_c128 x)
     return multiply_c128(grad, conj_c128(atan_slope_c128(x)));
 }
 
-OF_PAIRED_LOOP(atan_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(atan_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 OF_LONG_LOOP(atan_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(atan_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(atan_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(atan_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(atan_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(atan_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
@@ -75,4 +75,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(atan_op) = {"507f708003ac9ceb", loops};
+const of_op_loops OF_LOOPS(atan_op) = {"088838ddf1f94576", loops};

@@ -52,10 +52,10 @@ OF_INLINE void atan2_grads_f64(double grad, double x1, double x2, double *result
     *result_2 = of_select_f64(t_2, (-grad) * ((x1 / t) / t), 0.0);
 }
 
-OF_PAIRED_LOOP(atan2_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(atan2_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(atan2_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(atan2_grads_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f32, f32), 32)
+OF_INTERLEAVED_LOOP(atan2_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(atan2_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(atan2_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(atan2_grads_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f32, f32), 16, 2)
 OF_LONG_LOOP(atan2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(atan2_grad_x1_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(atan2_grad_x2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
@@ -73,4 +73,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(atan2_op) = {"37ed705021f97579", loops};
+const of_op_loops OF_LOOPS(atan2_op) = {"dc5763adf10999c5", loops};

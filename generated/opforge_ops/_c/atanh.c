@@ -42,9 +42,9 @@ OF_INLINE of_c128 atanh_grad_x_c128(of_c128 grad, of_c128 x)
     return divide_c128(divide_c128(grad, conj_c128(subtract_f64_c128(1.0, x))), conj_c128(add_f64_c128(1.0, x)));
 }
 
-OF_PAIRED_LOOP(atanh_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(atanh_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 OF_LONG_LOOP(atanh_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(atanh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(atanh_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(atanh_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(atanh_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
 OF_LONG_LOOP(atanh_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16)
@@ -63,4 +63,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(atanh_op) = {"217e09a186029ef6", loops};
+const of_op_loops OF_LOOPS(atanh_op) = {"2fef63a6b0512647", loops};

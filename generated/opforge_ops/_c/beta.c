@@ -2486,11 +2486,11 @@ static void of_stages_beta_grad_a_branch1_f32(ptrdiff_t n, char *const *operands
     OF_STAGE(beta_grad_a_branch1_part9_f32, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
 }
 OF_STAGED_LOOP(beta_grad_a_branch1_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(beta_grad_a_branch3_part1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grad_a_branch3_part1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
 OF_IMPORTED_LOOP(gammaln_f64, gammaln_f64)
 OF_UPDATING_LOOP(beta_grad_a_branch4_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(beta_grad_a_branch3_part9_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_SLOW_PATH_LOOP(beta_grad_a_branch3_part11_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f32, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grad_a_branch3_part11_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f32, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 32, u16)
 
 static void of_stages_beta_grad_a_branch3_f32(ptrdiff_t n, char *const *operands)
 {
@@ -2599,10 +2599,10 @@ static void of_stages_beta_grad_b_branch1_f32(ptrdiff_t n, char *const *operands
     OF_STAGE(beta_grad_b_branch1_part9_f32, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
 }
 OF_STAGED_LOOP(beta_grad_b_branch1_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(beta_grad_b_branch3_part1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grad_b_branch3_part1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
 OF_UPDATING_LOOP(beta_grad_b_branch4_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(beta_grad_b_branch3_part9_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_SLOW_PATH_LOOP(beta_grad_b_branch3_part11_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f32, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grad_b_branch3_part11_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f32, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 32, u16)
 
 static void of_stages_beta_grad_b_branch3_f32(ptrdiff_t n, char *const *operands)
 {
@@ -2763,7 +2763,7 @@ static void of_stages_beta_grads_branch5_f32(ptrdiff_t n, char *const *operands)
 OF_STAGED_LOOP(beta_grads_branch5_f32, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(beta_grads_part7_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f32, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64))
 OF_LONG_LOOP(beta_grads_branch3_part1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64), 8)
-OF_SLOW_PATH_LOOP(beta_grads_branch3_part7_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grads_branch3_part7_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
 
 static void of_stages_beta_grads_branch3_f32(ptrdiff_t n, char *const *operands)
 {
@@ -2813,7 +2813,7 @@ static void of_stages_beta_grads_branch3_f32(ptrdiff_t n, char *const *operands)
 }
 OF_STAGED_LOOP(beta_grads_branch3_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LONG_LOOP(beta_grads_branch7_part1_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64), 8)
-OF_SLOW_PATH_LOOP(beta_grads_branch7_part7_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grads_branch7_part7_f32, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
 
 static void of_stages_beta_grads_branch7_f32(ptrdiff_t n, char *const *operands)
 {
@@ -2913,10 +2913,10 @@ static void of_stages_beta_grad_a_branch1_f64(ptrdiff_t n, char *const *operands
     OF_STAGE(beta_grad_a_branch1_part9_f64, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
 }
 OF_STAGED_LOOP(beta_grad_a_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(beta_grad_a_branch3_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grad_a_branch3_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
 OF_UPDATING_LOOP(beta_grad_a_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(beta_grad_a_branch3_part9_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_SLOW_PATH_LOOP(beta_grad_a_branch3_part11_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grad_a_branch3_part11_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
 
 static void of_stages_beta_grad_a_branch3_f64(ptrdiff_t n, char *const *operands)
 {
@@ -3025,10 +3025,10 @@ static void of_stages_beta_grad_b_branch1_f64(ptrdiff_t n, char *const *operands
     OF_STAGE(beta_grad_b_branch1_part9_f64, total, low, coefficient_3, coefficient, coefficient_2, t_19, coefficient_4, coefficient_5, coefficient_6, t_14, t_20, result)
 }
 OF_STAGED_LOOP(beta_grad_b_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(beta_grad_b_branch3_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grad_b_branch3_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 16, u32)
 OF_UPDATING_LOOP(beta_grad_b_branch4_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(beta_grad_b_branch3_part9_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_SLOW_PATH_LOOP(beta_grad_b_branch3_part11_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grad_b_branch3_part11_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
 
 static void of_stages_beta_grad_b_branch3_f64(ptrdiff_t n, char *const *operands)
 {
@@ -3189,7 +3189,7 @@ static void of_stages_beta_grads_branch5_f64(ptrdiff_t n, char *const *operands)
 OF_STAGED_LOOP(beta_grads_branch5_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(beta_grads_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64))
 OF_LONG_LOOP(beta_grads_branch3_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64), 8)
-OF_SLOW_PATH_LOOP(beta_grads_branch3_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grads_branch3_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
 
 static void of_stages_beta_grads_branch3_f64(ptrdiff_t n, char *const *operands)
 {
@@ -3239,7 +3239,7 @@ static void of_stages_beta_grads_branch3_f64(ptrdiff_t n, char *const *operands)
 }
 OF_STAGED_LOOP(beta_grads_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LONG_LOOP(beta_grads_branch7_part1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64), 8)
-OF_SLOW_PATH_LOOP(beta_grads_branch7_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(beta_grads_branch7_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
 
 static void of_stages_beta_grads_branch7_f64(ptrdiff_t n, char *const *operands)
 {
@@ -3578,4 +3578,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(beta_op) = {"671022d63068fa3e", loops};
+const of_op_loops OF_LOOPS(beta_op) = {"a764b7dccfe10b73", loops};

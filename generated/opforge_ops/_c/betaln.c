@@ -1290,26 +1290,26 @@ static void of_stages_betaln_f64(ptrdiff_t n, char *const *operands)
 }
 OF_STAGED_LOOP(betaln_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(betaln_part3_f32, OF_TAKES(f64), OF_RETURNS(f32))
-OF_SLOW_PATH_LOOP(betaln_grad_a_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(betaln_grad_a_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64), 32, u16)
 OF_IMPORTED_LOOP(digamma_f64, digamma_f64)
 OF_UPDATING_LOOP(betaln_grad_a_branch1_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(betaln_grad_a_part5_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
 OF_IMPORTED_LOOP(polygamma_step_f64, _polygamma_step_f64)
-OF_SLOW_PATH_LOOP(betaln_grad_a_part7_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32), 32, u16)
-OF_SLOW_PATH_LOOP(betaln_grad_b_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(betaln_grad_a_part7_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(betaln_grad_b_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64), 32, u16)
 OF_UPDATING_LOOP(betaln_grad_b_branch1_f32, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(betaln_grad_b_part5_f32, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_SLOW_PATH_LOOP(betaln_grad_b_part7_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(betaln_grad_b_part7_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f32), 32, u16)
 OF_LOOP(betaln_grads_part1_f32, OF_TAKES(f32, f32), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64, f64))
 OF_UPDATING_LOOP(betaln_grads_part8_f32, OF_TAKES(f32, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f32, f32), 32, u16)
-OF_SLOW_PATH_LOOP(betaln_grad_a_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(betaln_grad_a_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 16, u32)
 OF_UPDATING_LOOP(betaln_grad_a_branch1_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(betaln_grad_a_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_SLOW_PATH_LOOP(betaln_grad_a_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
-OF_SLOW_PATH_LOOP(betaln_grad_b_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(betaln_grad_a_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(betaln_grad_b_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64), 16, u32)
 OF_UPDATING_LOOP(betaln_grad_b_branch1_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64), 16, u32)
 OF_LOOP(betaln_grad_b_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, i64))
-OF_SLOW_PATH_LOOP(betaln_grad_b_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(betaln_grad_b_part7_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
 OF_LOOP(betaln_grads_part1_f64, OF_TAKES(f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, i64, f64, f64, f64, f64, f64, f64, f64))
 OF_UPDATING_LOOP(betaln_grads_part8_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64), 16, u32)
 
@@ -1557,4 +1557,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(betaln_op) = {"8c404735e042b78d", loops};
+const of_op_loops OF_LOOPS(betaln_op) = {"c673d9f23a0ffd3d", loops};

@@ -419,13 +419,13 @@ OF_LOOP(cumulative_prod_combine_u32, OF_TAKES(u32, u32), OF_RETURNS(u32))
 OF_LOOP(cumulative_prod_start_u32, OF_TAKES_NOTHING, OF_RETURNS(u32))
 OF_LOOP(cumulative_prod_combine_u64, OF_TAKES(u64, u64), OF_RETURNS(u64))
 OF_LOOP(cumulative_prod_start_u64, OF_TAKES_NOTHING, OF_RETURNS(u64))
-OF_PAIRED_LOOP(cumulative_prod_element_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 32)
-OF_PAIRED_LOOP(cumulative_prod_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 32)
+OF_INTERLEAVED_LOOP(cumulative_prod_element_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 16, 4)
+OF_INTERLEAVED_LOOP(cumulative_prod_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 16, 2)
 OF_LOOP(cumulative_prod_finish_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(cumulative_prod_start_f32, OF_TAKES_NOTHING, OF_WRITES(f32, f32))
 OF_LOOP(cumulative_prod_quick_combine_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(cumulative_prod_quick_start_f32, OF_TAKES_NOTHING, OF_RETURNS(f32))
-OF_LONG_LOOP(cumulative_prod_element_f64, OF_TAKES(f64), OF_WRITES(f64, f64), 8)
+OF_INTERLEAVED_LOOP(cumulative_prod_element_f64, OF_TAKES(f64), OF_WRITES(f64, f64), 8, 4)
 OF_LONG_LOOP(cumulative_prod_combine_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64), 8)
 OF_LOOP(cumulative_prod_finish_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(cumulative_prod_start_f64, OF_TAKES_NOTHING, OF_WRITES(f64, f64))
@@ -510,4 +510,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(cumulative_prod_op) = {"dab3fcbc2e40e0e4", loops};
+const of_op_loops OF_LOOPS(cumulative_prod_op) = {"4466f5d6afa4307d", loops};

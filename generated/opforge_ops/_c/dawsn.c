@@ -221,7 +221,7 @@ OF_LOOP(dawsn_part3_c128, OF_TAKES(f64, c128), OF_RETURNS(c128))
 OF_LOOP(dawsn_grad_x_part1_c128, OF_TAKES_NOTHING, OF_RETURNS(i64))
 OF_IMPORTED_LOOP(dawsn_derivative_c128, _dawsn_derivative_c128)
 OF_COMPLEX_LOOP(dawsn_grad_x_part3_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
-OF_PAIRED_LOOP(dawsn_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(dawsn_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 
 static void of_stages_dawsn_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
@@ -319,4 +319,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(dawsn_op) = {"657c3c3ebb11010a", loops};
+const of_op_loops OF_LOOPS(dawsn_op) = {"c6590ac157a3a440", loops};

@@ -57,7 +57,7 @@ OF_IMPORTED_LOOP(elliptic_derivative_f64, _elliptic_derivative_f64)
 OF_LOOP(ellipe_grad_m_part3_f32, OF_TAKES(f32, f64), OF_RETURNS(f32))
 OF_LOOP(ellipe_grad_m_part1_f64, OF_TAKES_NOTHING, OF_WRITES(i64, b))
 OF_LOOP(ellipe_grad_m_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_PAIRED_LOOP(ellipe_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(ellipe_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 
 static void of_stages_ellipe_grad_m_f32(ptrdiff_t n, char *const *operands)
 {
@@ -73,7 +73,7 @@ static void of_stages_ellipe_grad_m_f32(ptrdiff_t n, char *const *operands)
     OF_STAGE(ellipe_grad_m_part3_f32, grad, t_4, result)
 }
 OF_STAGED_LOOP(ellipe_grad_m_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_LONG_LOOP(ellipe_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(ellipe_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 
 static void of_stages_ellipe_grad_m_f64(ptrdiff_t n, char *const *operands)
 {
@@ -97,4 +97,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(ellipe_op) = {"4ec1953b2c3cf4ff", loops};
+const of_op_loops OF_LOOPS(ellipe_op) = {"a4ef7474009b5f72", loops};

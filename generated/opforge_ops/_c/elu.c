@@ -104,7 +104,7 @@ static void loop_elu_f32(ptrdiff_t n, char *const *operands)
     if (!of_chosen_once_elu_f32(n, operands))
         of_run_stages(of_stages_elu_f32, n, operands, sizeof itemsizes, itemsizes);
 }
-OF_PAIRED_LOOP(elu_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(elu_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
 
 static bool of_chosen_once_elu_f64(ptrdiff_t n, char *const *operands)
 {
@@ -145,4 +145,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(elu_op) = {"a2d2d563622234dd", loops};
+const of_op_loops OF_LOOPS(elu_op) = {"e053c7f71590bd6f", loops};

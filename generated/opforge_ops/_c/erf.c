@@ -999,13 +999,13 @@ OF_INLINE of_c128 erf_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_pa
 }
 
 OF_LOOP(erf_f32, OF_TAKES(f32), OF_RETURNS(f32))
-OF_PAIRED_LOOP(erf_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(erf_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
 OF_LONG_LOOP(erf_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(erf_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_SLOW_PATH_LOOP(erf_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(erf_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(erf_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
 OF_SLOW_PATH_LOOP(erf_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(erf_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(erf_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
 OF_EXPORT_LOOP(erf_c64, erf_c64)
 OF_EXPORT_LOOP(erf_c128, erf_c128)
 
@@ -1021,4 +1021,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erf_op) = {"ceed53d3eb32216a", loops};
+const of_op_loops OF_LOOPS(erf_op) = {"9d7d5ce579e9dfad", loops};

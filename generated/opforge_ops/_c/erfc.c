@@ -920,14 +920,14 @@ OF_INLINE of_c128 erfc_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_p
     return multiply_c128(multiply_c128_f64(grad, -1.1283791670955126), t);
 }
 
-OF_PAIRED_LOOP(erfc_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(erfc_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(erfc_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(erfc_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(erfc_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(erfc_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(erfc_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_SLOW_PATH_LOOP(erfc_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(erfc_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(erfc_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
 OF_SLOW_PATH_LOOP(erfc_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(erfc_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(erfc_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
 OF_EXPORT_LOOP(erfc_c64, erfc_c64)
 OF_EXPORT_LOOP(erfc_c128, erfc_c128)
 
@@ -943,4 +943,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erfc_op) = {"2cbbe324b1a465fb", loops};
+const of_op_loops OF_LOOPS(erfc_op) = {"8387cbd3889e2387", loops};

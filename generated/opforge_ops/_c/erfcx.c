@@ -4,41 +4,9 @@
 #include "shared/conj_c128.h"
 #include "shared/conj_c64.h"
 #include "shared/erfcx_f32.h"
-#include "shared/maximum_f64.h"
+#include "shared/erfcx_f64.h"
 #include "shared/multiply_c128.h"
 #include "shared/multiply_c64.h"
-
-OF_INLINE double erfcx_branch1_f64(double x)
-{
-    const double t = of_abs_f64(x);
-    const double t_2 = of_select_f64(t == of_inf_f64, 1.0, t / (t + 3.0));
-    const double t_3 = t_2 - 0.5;
-    const double total = of_fma_f64(0.007119166796567716, t_3, 0.0005812093377751387);
-    const double total_2 = of_fma_f64(total, t_3, -0.017647280971987176);
-    const double total_3 = of_fma_f64(total_2, t_3, -0.0051418740901221175);
-    const double total_4 = of_fma_f64(total_3, t_3, 0.024185837043711095);
-    const double total_5 = of_fma_f64(total_4, t_3, 0.014606501492236109);
-    const double total_6 = of_fma_f64(total_5, t_3, -0.025750162464391747);
-    const double total_7 = of_fma_f64(total_6, t_3, -0.02753579643945314);
-    const double total_8 = of_fma_f64(total_7, t_3, 0.0254343070614677);
-    const double total_9 = of_fma_f64(total_8, t_3, 0.04417446507046095);
-    const double total_10 = of_fma_f64(total_9, t_3, -0.028075694635151745);
-    const double total_11 = of_fma_f64(total_10, t_3, -0.06829401705453556);
-    const double total_12 = of_fma_f64(total_11, t_3, 0.04428313987053844);
-    const double total_13 = of_fma_f64(total_12, t_3, 0.10596016097111434);
-    const double total_14 = of_fma_f64(total_13, t_3, -0.10682187072568233);
-    const double total_15 = of_fma_f64(total_14, t_3, -0.14622612593864218);
-    const double total_16 = of_fma_f64(total_15, t_3, 0.3148654278352552);
-    const double total_17 = of_fma_f64(total_16, t_3, 0.004448362297581574);
-    const double total_18 = of_fma_f64(total_17, t_3, -0.7628806585205983);
-    const double total_19 = of_fma_f64(total_18, t_3, 1.4743687667642078);
-    const double total_20 = of_fma_f64(total_19, t_3, -1.6913736907047991);
-    const double total_21 = of_fma_f64(total_20, t_3, 1.36426748016344);
-    const double total_22 = of_fma_f64(total_21, t_3, -0.7772583287886217);
-    const double double_2 = of_fma_f64(total_22, t_3, 0.25300805826972966);
-    const double mirrored = of_fma_f64(t_2, double_2, 0.5) / (0.5 + t);
-    return mirrored;
-}
 
 OF_INLINE int64_t erfcx_grad_x_part1_f32(void)
 {
@@ -48,28 +16,6 @@ OF_INLINE int64_t erfcx_grad_x_part1_f32(void)
 OF_INLINE float erfcx_grad_x_part3_f32(float grad, float t)
 {
     return grad * t;
-}
-
-OF_INLINE void erfcx_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
-{
-    const bool t = x < 0.0;
-    const double t_2 = maximum_f64(x, -27.0);
-    const double square = t_2 * t_2;
-    const double growth = 2.0 * of_exp_f64(square);
-    const bool t_3 = growth < of_inf_f64;
-    *result = of_select_f64(of_bit_or_b(of_bit_not_b(t), of_bit_and_b(t, t_3)), 1, 0);
-    *result_2 = square;
-    *result_3 = t_2;
-    *result_4 = growth;
-    *result_5 = of_select_f64(t_3, 1, 0);
-    *result_6 = of_select_f64(t, 1, 0);
-}
-
-OF_INLINE double erfcx_part3_f64(double square, double t, double mirrored, double growth, double t_2, double t_3)
-{
-    const double error = of_fma_f64(t, t, -square);
-    const double t_4 = of_select_f64(t_2 != 0.0, of_fma_f64(growth, error, -mirrored), 0.0);
-    return of_select_f64(t_3 != 0.0, growth + t_4, mirrored);
 }
 
 OF_INLINE int64_t erfcx_grad_x_part1_f64(void)
@@ -129,9 +75,6 @@ OF_INLINE of_c128 erfcx_grad_x_part3_c128(of_c128 t, of_c128 grad)
 OF_LOOP(erfcx_grad_x_part1_f32, OF_TAKES_NOTHING, OF_RETURNS(i64))
 OF_IMPORTED_LOOP(erfcx_derivative_f32, _erfcx_derivative_f32)
 OF_LOOP(erfcx_grad_x_part3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_LONG_LOOP(erfcx_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64, f64, f64), 8)
-OF_LONG_LOOP(erfcx_branch1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
-OF_LOOP(erfcx_part3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(erfcx_grad_x_part1_f64, OF_TAKES_NOTHING, OF_RETURNS(i64))
 OF_IMPORTED_LOOP(erfcx_derivative_f64, _erfcx_derivative_f64)
 OF_LOOP(erfcx_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
@@ -146,7 +89,7 @@ OF_COMPLEX_LOOP(erfcx_part3_c128, OF_TAKES(c128), OF_RETURNS(c128))
 OF_LOOP(erfcx_grad_x_part1_c128, OF_TAKES_NOTHING, OF_RETURNS(i64))
 OF_IMPORTED_LOOP(erfcx_derivative_c128, _erfcx_derivative_c128)
 OF_COMPLEX_LOOP(erfcx_grad_x_part3_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
-OF_PAIRED_LOOP(erfcx_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(erfcx_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 
 static void of_stages_erfcx_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
@@ -160,23 +103,7 @@ static void of_stages_erfcx_grad_x_f32(ptrdiff_t n, char *const *operands)
     OF_STAGE(erfcx_grad_x_part3_f32, grad, t_2, result)
 }
 OF_STAGED_LOOP(erfcx_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-
-static void of_stages_erfcx_f64(ptrdiff_t n, char *const *operands)
-{
-    char *const x = operands[0];
-    char *const result = operands[1];
-    OF_BUFFER(t, f64)
-    OF_BUFFER(square, f64)
-    OF_BUFFER(t_2, f64)
-    OF_BUFFER(growth, f64)
-    OF_BUFFER(t_3, f64)
-    OF_BUFFER(t_4, f64)
-    OF_BUFFER(mirrored, f64)
-    OF_STAGE(erfcx_part1_f64, x, t, square, t_2, growth, t_3, t_4)
-    OF_BRANCH(t, f64, erfcx_branch1_f64, (f64, f64), 1, 8, true, x, mirrored)
-    OF_STAGE(erfcx_part3_f64, square, t_2, mirrored, growth, t_3, t_4, result)
-}
-OF_STAGED_LOOP(erfcx_f64, OF_TAKES(f64), OF_RETURNS(f64))
+OF_INTERLEAVED_LOOP(erfcx_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 
 static void of_stages_erfcx_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
@@ -244,7 +171,6 @@ static void of_stages_erfcx_grad_x_c128(ptrdiff_t n, char *const *operands)
     OF_STAGE(erfcx_grad_x_part3_c128, t_2, grad, result)
 }
 OF_STAGED_LOOP(erfcx_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
-OF_EXPORT_LOOP(erfcx_f64, erfcx_f64)
 OF_EXPORT_LOOP(erfcx_c64, erfcx_c64)
 OF_EXPORT_LOOP(erfcx_c128, erfcx_c128)
 
@@ -260,4 +186,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erfcx_op) = {"87b47f539b1f937c", loops};
+const of_op_loops OF_LOOPS(erfcx_op) = {"3fd5513f9a942218", loops};

@@ -2,6 +2,7 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/stages.h"
 #include "shared/erfcx_f32.h"
+#include "shared/erfcx_f64.h"
 
 OF_INLINE void erfinv_branch1_f32(float t, float *result, float *result_2)
 {
@@ -79,32 +80,43 @@ OF_INLINE double erfinv_branch2_f64(double x, double t)
     return of_fma_f64(t, double_2, of_fma_f64(0.0, double_2, 0.0));
 }
 
-OF_INLINE void erfinv_part1_f32(float x, float *result, float *result_2, float *result_3)
+OF_INLINE double erfinv_grad_x_branch1_f64(double t, double x)
+{
+    return (0.886226925452758 * erfcx_f64(t)) / (1.0 - of_abs_f64(x));
+}
+
+OF_INLINE void erfinv_part1_f32(float x, float *result, float *result_2, float *result_3, float *result_4, float *result_5)
 {
     const float t = of_abs_f32(x);
     const float t_2 = 1.0f - t;
-    *result = of_select_f32(t_2 < 0.01f, 1, 0);
+    const bool t_3 = t_2 < 0.0f;
+    const bool t_4 = t_2 < 0.01f;
+    *result = of_select_f32(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
     *result_2 = t_2;
-    *result_3 = t;
+    *result_3 = of_select_f32(t_4, 1, 0);
+    *result_4 = t;
+    *result_5 = of_select_f32(t_3, 1, 0);
 }
 
-OF_INLINE float erfinv_part3_f32(float x, float t, float root, float t_2, float t_3)
+OF_INLINE float erfinv_part3_f32(float x, float t, float root, float t_2, float t_3, float t_4)
 {
-    const bool t_4 = t != 0.0f;
-    const float head = of_select_f32(t_4, root, t_2);
-    const float t_5 = (-2.0f) - of_log_f32(of_fma_f32(-x, x, 1.0f));
-    const float total = of_fma_f32(-9.582631e-09f, t_5, 6.500206e-08f);
-    const float total_2 = of_fma_f32(total, t_5, 3.0189008e-07f);
-    const float total_3 = of_fma_f32(total_2, t_5, -4.856869e-06f);
-    const float total_4 = of_fma_f32(total_3, t_5, 7.6134256e-06f);
-    const float total_5 = of_fma_f32(total_4, t_5, 0.0002159058f);
-    const float total_6 = of_fma_f32(total_5, t_5, -0.0016921784f);
-    const float total_7 = of_fma_f32(total_6, t_5, -0.00196812f);
-    const float total_8 = of_fma_f32(total_7, t_5, 0.24976808f);
-    const float single = of_fma_f32(total_8, t_5, 0.3772152f);
-    const float tail = of_select_f32(t_4, t_3, of_fma_f32(t_2, single, of_fma_f32(0.0f, single, 0.0f)));
-    const float t_6 = head + tail;
-    return of_select_f32(x < 0.0f, -t_6, t_6);
+    const bool t_5 = t_3 != 0.0f;
+    const bool t_6 = t != 0.0f;
+    const float head = of_select_f32(t_5, of_nan_f32, of_select_f32(t_6, root, t_2));
+    const float t_7 = (-2.0f) - of_log_f32(of_fma_f32(-x, x, 1.0f));
+    const float total = of_fma_f32(-9.582631e-09f, t_7, 6.500206e-08f);
+    const float total_2 = of_fma_f32(total, t_7, 3.0189008e-07f);
+    const float total_3 = of_fma_f32(total_2, t_7, -4.856869e-06f);
+    const float total_4 = of_fma_f32(total_3, t_7, 7.6134256e-06f);
+    const float total_5 = of_fma_f32(total_4, t_7, 0.0002159058f);
+    const float total_6 = of_fma_f32(total_5, t_7, -0.0016921784f);
+    const float total_7 = of_fma_f32(total_6, t_7, -0.00196812f);
+    const float total_8 = of_fma_f32(total_7, t_7, 0.24976808f);
+    const float single = of_fma_f32(total_8, t_7, 0.3772152f);
+    const float t_8 = of_select_f32(t_6, t_4, of_fma_f32(t_2, single, of_fma_f32(0.0f, single, 0.0f)));
+    const float tail = of_select_f32(t_5, of_nan_f32, t_8);
+    const float t_9 = head + tail;
+    return of_select_f32(x < 0.0f, -t_9, t_9);
 }
 
 OF_INLINE void erfinv_grad_x_part1_f32(float result, float *result_2, float *result_3)
@@ -120,24 +132,28 @@ OF_INLINE float erfinv_grad_x_part3_f32(float result, float t, float t_2, float 
     return grad * t_3;
 }
 
-OF_INLINE void erfinv_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4)
+OF_INLINE void erfinv_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
 {
     const double t = of_abs_f64(x);
     const double t_2 = 1.0 - t;
-    const bool t_3 = t_2 < 0.01;
-    *result = of_select_f64(t_3, 1, 0);
-    *result_2 = of_select_f64(of_bit_not_b(t_3), 1, 0);
+    const bool t_3 = t_2 < 0.0;
+    const bool t_4 = t_2 < 0.01;
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), t_4), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_3), of_bit_not_b(t_4)), 1, 0);
     *result_3 = t_2;
     *result_4 = t;
+    *result_5 = of_select_f64(t_4, 1, 0);
+    *result_6 = of_select_f64(t_3, 1, 0);
 }
 
-OF_INLINE double erfinv_part4_f64(double x, double t, double root, double t_2, double t_3, double t_4)
+OF_INLINE double erfinv_part4_f64(double x, double t, double root, double t_2, double t_3, double t_4, double t_5)
 {
-    const bool t_5 = t != 0.0;
-    const double head = of_select_f64(t_5, root, t_2);
-    const double tail = of_select_f64(t_5, t_3, t_4);
-    const double t_6 = head + tail;
-    return of_select_f64(x < 0.0, -t_6, t_6);
+    const bool t_6 = t_3 != 0.0;
+    const bool t_7 = t != 0.0;
+    const double head = of_select_f64(t_6, of_nan_f64, of_select_f64(t_7, root, t_2));
+    const double tail = of_select_f64(t_6, of_nan_f64, of_select_f64(t_7, t_4, t_5));
+    const double t_8 = head + tail;
+    return of_select_f64(x < 0.0, -t_8, t_8);
 }
 
 OF_INLINE void erfinv_grad_x_part1_f64(double result, double *result_2, double *result_3)
@@ -147,25 +163,25 @@ OF_INLINE void erfinv_grad_x_part1_f64(double result, double *result_2, double *
     *result_3 = t;
 }
 
-OF_INLINE double erfinv_grad_x_part3_f64(double t, double x, double result, double t_2, double grad)
+OF_INLINE double erfinv_grad_x_part3_f64(double result, double t, double t_2, double grad)
 {
-    const double t_3 = of_select_f64(t_2 != 0.0, (0.886226925452758 * t) / (1.0 - of_abs_f64(x)), 0.886226925452758 * of_exp_f64(result * result));
+    const double t_3 = of_select_f64(t != 0.0, t_2, 0.886226925452758 * of_exp_f64(result * result));
     return grad * t_3;
 }
 
-OF_LOOP(erfinv_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32))
+OF_LOOP(erfinv_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32, f32, f32))
 OF_LONG_LOOP(erfinv_branch1_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 16)
-OF_LONG_LOOP(erfinv_part3_f32, OF_TAKES(f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
+OF_LONG_LOOP(erfinv_part3_f32, OF_TAKES(f32, f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
 OF_LOOP(erfinv_grad_x_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32))
 OF_LONG_LOOP(erfinv_grad_x_branch1_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(erfinv_grad_x_part3_f32, OF_TAKES(f32, f32, f32, f32), OF_RETURNS(f32), 16)
-OF_LOOP(erfinv_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64))
+OF_LOOP(erfinv_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64, f64, f64))
 OF_LONG_LOOP(erfinv_branch1_f64, OF_TAKES(f64), OF_WRITES(f64, f64), 8)
 OF_LONG_LOOP(erfinv_branch2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
-OF_LOOP(erfinv_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(erfinv_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(erfinv_grad_x_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64))
-OF_IMPORTED_LOOP(erfcx_f64, erfcx_f64)
-OF_LONG_LOOP(erfinv_grad_x_part3_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(erfinv_grad_x_branch1_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
+OF_LONG_LOOP(erfinv_grad_x_part3_f64, OF_TAKES(f64, f64, f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_erfinv_f32(ptrdiff_t n, char *const *operands)
 {
@@ -174,11 +190,13 @@ static void of_stages_erfinv_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t, f32)
     OF_BUFFER(t_2, f32)
     OF_BUFFER(t_3, f32)
-    OF_BUFFER(root, f32)
     OF_BUFFER(t_4, f32)
-    OF_STAGE(erfinv_part1_f32, x, t, t_2, t_3)
-    OF_BRANCH(t, f32, erfinv_branch1_f32, (f32, f32, f32), 1, 16, true, t_2, root, t_4)
-    OF_STAGE(erfinv_part3_f32, x, t, root, t_3, t_4, result)
+    OF_BUFFER(t_5, f32)
+    OF_BUFFER(root, f32)
+    OF_BUFFER(t_6, f32)
+    OF_STAGE(erfinv_part1_f32, x, t, t_2, t_3, t_4, t_5)
+    OF_BRANCH(t, f32, erfinv_branch1_f32, (f32, f32, f32), 1, 16, true, t_2, root, t_6)
+    OF_STAGE(erfinv_part3_f32, x, t_3, root, t_4, t_5, t_6, result)
 }
 OF_STAGED_LOOP(erfinv_f32, OF_TAKES(f32), OF_RETURNS(f32))
 
@@ -205,13 +223,15 @@ static void of_stages_erfinv_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
-    OF_BUFFER(root, f64)
     OF_BUFFER(t_5, f64)
-    char *const t_6 = t_3;
-    OF_STAGE(erfinv_part1_f64, x, t, t_2, t_3, t_4)
-    OF_BRANCH(t, f64, erfinv_branch1_f64, (f64, f64, f64), 1, 8, true, t_3, root, t_5)
-    OF_BRANCH(t_2, f64, erfinv_branch2_f64, (f64, f64, f64), 2, 8, true, x, t_4, t_6)
-    OF_STAGE(erfinv_part4_f64, x, t, root, t_4, t_5, t_6, result)
+    OF_BUFFER(t_6, f64)
+    OF_BUFFER(root, f64)
+    OF_BUFFER(t_7, f64)
+    char *const t_8 = t;
+    OF_STAGE(erfinv_part1_f64, x, t, t_2, t_3, t_4, t_5, t_6)
+    OF_BRANCH(t, f64, erfinv_branch1_f64, (f64, f64, f64), 1, 8, true, t_3, root, t_7)
+    OF_BRANCH(t_2, f64, erfinv_branch2_f64, (f64, f64, f64), 2, 8, true, x, t_4, t_8)
+    OF_STAGE(erfinv_part4_f64, x, t_5, root, t_4, t_6, t_7, t_8, result)
 }
 OF_STAGED_LOOP(erfinv_f64, OF_TAKES(f64), OF_RETURNS(f64))
 
@@ -225,8 +245,8 @@ static void of_stages_erfinv_grad_x_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(t_3, f64)
     OF_STAGE(erfinv_grad_x_part1_f64, result, t, t_2)
-    OF_BRANCH(t, f64, erfcx_f64, (f64, f64), 1, 8, true, t_2, t_3)
-    OF_STAGE(erfinv_grad_x_part3_f64, t_3, x, result, t, grad, result_2)
+    OF_BRANCH(t, f64, erfinv_grad_x_branch1_f64, (f64, f64, f64), 2, 8, true, t_2, x, t_3)
+    OF_STAGE(erfinv_grad_x_part3_f64, result, t, t_3, grad, result_2)
 }
 OF_STAGED_LOOP(erfinv_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
 OF_EXPORT_LOOP(erfinv_f32, erfinv_f32)
@@ -240,4 +260,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erfinv_op) = {"f89fc92f00fb0293", loops};
+const of_op_loops OF_LOOPS(erfinv_op) = {"b2b825bd2c3548ed", loops};

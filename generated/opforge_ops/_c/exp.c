@@ -38,13 +38,13 @@ OF_INLINE of_c128 exp_grad_x_c128(of_c128 grad, of_c128 result)
     return multiply_c128(grad, conj_c128(result));
 }
 
-OF_PAIRED_LOOP(exp_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(exp_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 OF_LOOP(exp_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_LONG_LOOP(exp_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(exp_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LOOP(exp_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(exp_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(exp_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
 OF_COMPLEX_LOOP(exp_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
-OF_SLOW_PATH_LOOP(exp_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(exp_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
 OF_COMPLEX_LOOP(exp_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 
 static const of_named_loop loops[] = {
@@ -59,4 +59,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp_op) = {"a322c466995892eb", loops};
+const of_op_loops OF_LOOPS(exp_op) = {"bb9bf20f53614c07", loops};

@@ -345,13 +345,13 @@ OF_INLINE of_c128 exp2_part3_c128(double a, double b, double is_far, double t, d
 
 OF_LOOP(exp2_part1_c64, OF_TAKES(c64), OF_WRITES(f32, f32, f32, f32, f32, f32))
 OF_LONG_LOOP(exp2_branch1_c64, OF_TAKES(f32), OF_WRITES(f32, f32), 16)
-OF_SLOW_PATH_LOOP(exp2_part3_c64, OF_TAKES(f32, f32, f32, f32, f32, f32, f32), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(exp2_part3_c64, OF_TAKES(f32, f32, f32, f32, f32, f32, f32), OF_RETURNS(c64), 16, u32)
 OF_LOOP(exp2_part1_c128, OF_TAKES(c128), OF_WRITES(f64, f64, f64, f64, f64, f64))
 OF_LONG_LOOP(exp2_branch1_c128, OF_TAKES(f64), OF_WRITES(f64, f64), 8)
-OF_SLOW_PATH_LOOP(exp2_part3_c128, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(c128), 8, u64)
-OF_PAIRED_LOOP(exp2_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_VECTOR_SLOW_PATH_LOOP(exp2_part3_c128, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(c128), 8, u64)
+OF_INTERLEAVED_LOOP(exp2_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 OF_LOOP(exp2_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_LONG_LOOP(exp2_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(exp2_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LOOP(exp2_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 
 static void of_stages_exp2_c64(ptrdiff_t n, char *const *operands)
@@ -406,4 +406,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp2_op) = {"5ff2e421f6e8ad80", loops};
+const of_op_loops OF_LOOPS(exp2_op) = {"e54dd3961c0e5337", loops};

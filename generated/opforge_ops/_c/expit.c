@@ -16,9 +16,9 @@ OF_INLINE double expit_grad_x_f64(double grad, double x)
     return (0.25 * grad) * sech_squared_f64(0.5 * x);
 }
 
-OF_PAIRED_LOOP(expit_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(expit_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(expit_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(expit_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(expit_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(expit_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(expit_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 
 static const of_named_loop loops[] = {
@@ -29,4 +29,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(expit_op) = {"907b45c559649e1f", loops};
+const of_op_loops OF_LOOPS(expit_op) = {"81a9d76187e099a7", loops};

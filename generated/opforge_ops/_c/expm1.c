@@ -71,14 +71,14 @@ OF_INLINE of_c128 expm1_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_
     return multiply_c128(grad, conj_c128(power));
 }
 
-OF_PAIRED_LOOP(expm1_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(expm1_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(expm1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(expm1_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(expm1_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(expm1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(expm1_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
-OF_SLOW_PATH_LOOP(expm1_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(expm1_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(expm1_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(expm1_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(expm1_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(expm1_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(expm1_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(expm1_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
 
 static const of_named_loop loops[] = {
     {"expm1_f32", loop_expm1_f32},
@@ -92,4 +92,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(expm1_op) = {"8e635bbc1af78776", loops};
+const of_op_loops OF_LOOPS(expm1_op) = {"f182333ab01d9924", loops};

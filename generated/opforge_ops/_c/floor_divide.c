@@ -64,7 +64,7 @@ OF_SLOW_PATH_LOOP(floor_divide_u8, OF_TAKES(u8, u8), OF_RETURNS(u8), 64, u8)
 OF_SLOW_PATH_LOOP(floor_divide_u16, OF_TAKES(u16, u16), OF_RETURNS(u16), 32, u16)
 OF_SLOW_PATH_LOOP(floor_divide_u32, OF_TAKES(u32, u32), OF_RETURNS(u32), 16, u32)
 OF_SLOW_PATH_LOOP(floor_divide_u64, OF_TAKES(u64, u64), OF_RETURNS(u64), 8, u64)
-OF_PAIRED_LOOP(floor_divide_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(floor_divide_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
 OF_LOOP(floor_divide_grad_x1_f32, OF_TAKES(f32), OF_RETURNS(f32))
 OF_LONG_LOOP(floor_divide_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(floor_divide_grad_x1_f64, OF_TAKES(f64), OF_RETURNS(f64))
@@ -87,4 +87,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(floor_divide_op) = {"dcd68256ad28984a", loops};
+const of_op_loops OF_LOOPS(floor_divide_op) = {"871e41b9c6cc4264", loops};

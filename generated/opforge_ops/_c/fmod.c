@@ -97,7 +97,7 @@ OF_SLOW_PATH_LOOP(fmod_u16, OF_TAKES(u16, u16), OF_RETURNS(u16), 32, u16)
 OF_SLOW_PATH_LOOP(fmod_u32, OF_TAKES(u32, u32), OF_RETURNS(u32), 16, u32)
 OF_SLOW_PATH_LOOP(fmod_u64, OF_TAKES(u64, u64), OF_RETURNS(u64), 8, u64)
 OF_SLOW_PATH_LOOP(fmod_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
-OF_PAIRED_LOOP(fmod_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(fmod_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
 OF_SLOW_PATH_LOOP(fmod_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
 OF_LONG_LOOP(fmod_grad_x2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 
@@ -117,4 +117,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(fmod_op) = {"9ffcf6af386641e9", loops};
+const of_op_loops OF_LOOPS(fmod_op) = {"3cf3a182efaae700", loops};

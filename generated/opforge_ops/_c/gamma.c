@@ -1123,7 +1123,7 @@ OF_LONG_LOOP(gamma_part5_c128, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_W
 OF_LONG_LOOP(gamma_branch2_c128, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_LONG_LOOP(gamma_part7_c128, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64), 8)
 OF_LONG_LOOP(gamma_branch4_c128, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64), 8)
-OF_SLOW_PATH_LOOP(gamma_part9_c128, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(gamma_part9_c128, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(c128), 8, u64)
 
 static void of_stages_gamma_c128(ptrdiff_t n, char *const *operands)
 {
@@ -1342,4 +1342,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(gamma_op) = {"5fc16b6be14207b3", loops};
+const of_op_loops OF_LOOPS(gamma_op) = {"8c4704f912c54f4d", loops};

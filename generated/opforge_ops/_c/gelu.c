@@ -1092,11 +1092,11 @@ OF_INLINE of_c128 gelu_grad_x_part3_c128(of_c128 t, of_c128 x, of_c128 grad, of_
 
 OF_COMPLEX_LOOP(gelu_grad_x_part1_c64, OF_TAKES(c64), OF_RETURNS(c64))
 OF_IMPORTED_LOOP(erfc_c64, erfc_c64)
-OF_SLOW_PATH_LOOP(gelu_grad_x_part3_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(gelu_grad_x_part3_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
 OF_COMPLEX_LOOP(gelu_grad_x_part1_c128, OF_TAKES(c128), OF_RETURNS(c128))
 OF_IMPORTED_LOOP(erfc_c128, erfc_c128)
-OF_SLOW_PATH_LOOP(gelu_grad_x_part3_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
-OF_PAIRED_LOOP(gelu_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_VECTOR_SLOW_PATH_LOOP(gelu_grad_x_part3_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
+OF_INTERLEAVED_LOOP(gelu_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 OF_LONG_LOOP(gelu_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(gelu_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(gelu_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
@@ -1143,4 +1143,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(gelu_op) = {"bbc2bb5062e25034", loops};
+const of_op_loops OF_LOOPS(gelu_op) = {"ef43532dce508eeb", loops};

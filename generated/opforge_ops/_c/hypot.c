@@ -50,10 +50,10 @@ OF_INLINE void hypot_grads_f64(double grad, double x1, double x2, double *result
     *result_2 = weighted_f64(grad, t.im);
 }
 
-OF_PAIRED_LOOP(hypot_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(hypot_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(hypot_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(hypot_grads_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f32, f32), 32)
+OF_INTERLEAVED_LOOP(hypot_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(hypot_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(hypot_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(hypot_grads_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f32, f32), 16, 2)
 OF_LONG_LOOP(hypot_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(hypot_grad_x1_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(hypot_grad_x2_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
@@ -71,4 +71,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(hypot_op) = {"d38cfceb55e20135", loops};
+const of_op_loops OF_LOOPS(hypot_op) = {"93625d0632dafe75", loops};

@@ -155,8 +155,8 @@ OF_INLINE double i0_grad_x_f64(double grad, double x)
     return grad * i1_f64(x);
 }
 
-OF_PAIRED_LOOP(i0_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(i0_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(i0_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(i0_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
 OF_LONG_LOOP(i0_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(i0_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 
@@ -168,4 +168,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(i0_op) = {"550fb5c5f011e189", loops};
+const of_op_loops OF_LOOPS(i0_op) = {"cea209670668a1c9", loops};

@@ -155,7 +155,7 @@ OF_IMPORTED_LOOP(i0e_slope_f32, _i0e_slope_f32)
 OF_LOOP(i0e_grad_x_part2_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_IMPORTED_LOOP(i0e_slope_f64, _i0e_slope_f64)
 OF_LOOP(i0e_grad_x_part2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_PAIRED_LOOP(i0e_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(i0e_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 
 static void of_stages_i0e_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
@@ -188,4 +188,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(i0e_op) = {"a33ea955ed1d7fe5", loops};
+const of_op_loops OF_LOOPS(i0e_op) = {"88acf7bcdb073e68", loops};

@@ -16,7 +16,7 @@ OF_INLINE double i1_grad_x_f64(double grad, double x)
     return grad * i1_slope_f64(x);
 }
 
-OF_PAIRED_LOOP(i1_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(i1_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 OF_LONG_LOOP(i1_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(i1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(i1_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
@@ -29,4 +29,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(i1_op) = {"b10cf7093f241c0c", loops};
+const of_op_loops OF_LOOPS(i1_op) = {"5deddc4fb17bd39c", loops};

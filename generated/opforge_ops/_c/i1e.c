@@ -18,7 +18,7 @@ OF_IMPORTED_LOOP(i1e_slope_f32, _i1e_slope_f32)
 OF_LOOP(i1e_grad_x_part2_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_IMPORTED_LOOP(i1e_slope_f64, _i1e_slope_f64)
 OF_LOOP(i1e_grad_x_part2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
-OF_PAIRED_LOOP(i1e_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(i1e_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 
 static void of_stages_i1e_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
@@ -51,4 +51,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(i1e_op) = {"86ef099f2221c72e", loops};
+const of_op_loops OF_LOOPS(i1e_op) = {"0a880fd63ddb07bf", loops};

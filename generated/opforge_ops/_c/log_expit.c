@@ -26,9 +26,9 @@ OF_INLINE double log_expit_grad_x_f64(double grad, double x)
     return grad * expit_f64(-x);
 }
 
-OF_PAIRED_LOOP(log_expit_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(log_expit_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(log_expit_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(log_expit_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(log_expit_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(log_expit_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(log_expit_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 
 static const of_named_loop loops[] = {
@@ -39,4 +39,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(log_expit_op) = {"cf92ae2fdeb2f3ea", loops};
+const of_op_loops OF_LOOPS(log_expit_op) = {"48a8f7cf69758053", loops};

@@ -1546,7 +1546,7 @@ static void of_stages_logaddexp_rare_packed_f64_2(ptrdiff_t n, char *const *oper
 }
 OF_STAGED_LOOP(logaddexp_rare_packed_f64_2, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(logaddexp_part3_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(logaddexp_part1_c64, OF_TAKES(c64, c64), OF_WRITES(f32, f32, f32, f32, f32, c64, c64, f32), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(logaddexp_part1_c64, OF_TAKES(c64, c64), OF_WRITES(f32, f32, f32, f32, f32, c64, c64, f32), 16, u32)
 OF_LONG_LOOP(logaddexp_branch1_part1_c64, OF_TAKES(f32, f32, f32, f32, c64), OF_WRITES(f32, f32x2, f32x2, f32, f32, f32, f32, f32, f32), 16)
 OF_SLOW_PATH_LOOP(logaddexp_rare_packed_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
 OF_LONG_LOOP(logaddexp_branch1_part3_c64, OF_TAKES(f32x2, f32x2, f32, f32, f32, f32, f32, f32, f32, c64), OF_RETURNS(c64), 16)
@@ -1577,7 +1577,7 @@ static void of_stages_logaddexp_branch1_c64(ptrdiff_t n, char *const *operands)
 }
 OF_STAGED_LOOP(logaddexp_branch1_c64, OF_TAKES(f32, f32, f32, f32, c64, c64, c64), OF_RETURNS(c64))
 OF_LOOP(logaddexp_part3_c64, OF_TAKES(f32, c64, c64, f32, f32), OF_RETURNS(c64))
-OF_SLOW_PATH_LOOP(logaddexp_part1_c128, OF_TAKES(c128, c128), OF_WRITES(f64, f64, f64, f64, f64, c128, c128, f64), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(logaddexp_part1_c128, OF_TAKES(c128, c128), OF_WRITES(f64, f64, f64, f64, f64, c128, c128, f64), 8, u64)
 OF_LONG_LOOP(logaddexp_branch1_part1_c128, OF_TAKES(f64, f64, f64, f64, c128), OF_WRITES(f64, f64x2, f64x2, f64, f64, f64, f64, f64, f64), 8)
 OF_SLOW_PATH_LOOP(logaddexp_rare_packed_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
 OF_LONG_LOOP(logaddexp_branch1_part3_c128, OF_TAKES(f64x2, f64x2, f64, f64, f64, f64, f64, f64, f64, c128), OF_RETURNS(c128), 8)
@@ -1622,8 +1622,8 @@ static void of_stages_logaddexp_f32(ptrdiff_t n, char *const *operands)
     OF_STAGE(logaddexp_part3_f32, t, t_2, usual, result)
 }
 OF_STAGED_LOOP(logaddexp_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_PAIRED_LOOP(logaddexp_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(logaddexp_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(logaddexp_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(logaddexp_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
 
 static void of_stages_logaddexp_f64(ptrdiff_t n, char *const *operands)
 {
@@ -1660,8 +1660,8 @@ static void of_stages_logaddexp_c64(ptrdiff_t n, char *const *operands)
     OF_STAGE(logaddexp_part3_c64, falls_short, extended, plain, t_2, t_5, result)
 }
 OF_STAGED_LOOP(logaddexp_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
-OF_SLOW_PATH_LOOP(logaddexp_grad_x1_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(logaddexp_grad_x2_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(logaddexp_grad_x1_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(logaddexp_grad_x2_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
 
 static void of_stages_logaddexp_c128(ptrdiff_t n, char *const *operands)
 {
@@ -1682,8 +1682,8 @@ static void of_stages_logaddexp_c128(ptrdiff_t n, char *const *operands)
     OF_STAGE(logaddexp_part3_c128, falls_short, extended, plain, t_2, t_5, result)
 }
 OF_STAGED_LOOP(logaddexp_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
-OF_SLOW_PATH_LOOP(logaddexp_grad_x1_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(logaddexp_grad_x2_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(logaddexp_grad_x1_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(logaddexp_grad_x2_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
 OF_EXPORT_LOOP(logaddexp_c64, logaddexp_c64)
 OF_EXPORT_LOOP(logaddexp_c128, logaddexp_c128)
 
@@ -1703,4 +1703,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(logaddexp_op) = {"806d08ec8ba0e3b0", loops};
+const of_op_loops OF_LOOPS(logaddexp_op) = {"1a3b7263acc044de", loops};

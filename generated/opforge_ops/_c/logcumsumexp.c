@@ -119,18 +119,18 @@ OF_INLINE void logcumsumexp_start_c128(double *result, of_c128 *result_2)
 }
 
 OF_LOOP(logcumsumexp_element_f32, OF_TAKES(f32), OF_WRITES(f32, f32))
-OF_PAIRED_LOOP(logcumsumexp_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 32)
-OF_PAIRED_LOOP(logcumsumexp_finish_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(logcumsumexp_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 16, 2)
+OF_INTERLEAVED_LOOP(logcumsumexp_finish_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
 OF_LOOP(logcumsumexp_start_f32, OF_TAKES_NOTHING, OF_WRITES(f32, f32))
 OF_LOOP(logcumsumexp_element_f64, OF_TAKES(f64), OF_WRITES(f64, f64))
 OF_LONG_LOOP(logcumsumexp_combine_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64), 8)
 OF_LONG_LOOP(logcumsumexp_finish_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(logcumsumexp_start_f64, OF_TAKES_NOTHING, OF_WRITES(f64, f64))
-OF_SLOW_PATH_LOOP(logcumsumexp_element_c64, OF_TAKES(c64), OF_WRITES(f32, c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(logcumsumexp_element_c64, OF_TAKES(c64), OF_WRITES(f32, c64), 16, u32)
 OF_LONG_LOOP(logcumsumexp_combine_c64, OF_TAKES(f32, c64, f32, c64), OF_WRITES(f32, c64), 16)
 OF_LONG_LOOP(logcumsumexp_finish_c64, OF_TAKES(f32, c64), OF_RETURNS(c64), 16)
 OF_LOOP(logcumsumexp_start_c64, OF_TAKES_NOTHING, OF_WRITES(f32, c64))
-OF_SLOW_PATH_LOOP(logcumsumexp_element_c128, OF_TAKES(c128), OF_WRITES(f64, c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(logcumsumexp_element_c128, OF_TAKES(c128), OF_WRITES(f64, c128), 8, u64)
 OF_LONG_LOOP(logcumsumexp_combine_c128, OF_TAKES(f64, c128, f64, c128), OF_WRITES(f64, c128), 8)
 OF_LONG_LOOP(logcumsumexp_finish_c128, OF_TAKES(f64, c128), OF_RETURNS(c128), 8)
 OF_LOOP(logcumsumexp_start_c128, OF_TAKES_NOTHING, OF_WRITES(f64, c128))
@@ -155,4 +155,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(logcumsumexp_op) = {"c1aa3b7e02c81922", loops};
+const of_op_loops OF_LOOPS(logcumsumexp_op) = {"65619ac66e850497", loops};

@@ -34,9 +34,9 @@ OF_INLINE double logit_grad_x_f64(double grad, double x)
     return grad * logit_slope_f64(x);
 }
 
-OF_PAIRED_LOOP(logit_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(logit_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
 OF_LONG_LOOP(logit_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
-OF_LONG_LOOP(logit_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(logit_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(logit_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 
 static const of_named_loop loops[] = {
@@ -47,4 +47,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(logit_op) = {"1a86c414db8412db", loops};
+const of_op_loops OF_LOOPS(logit_op) = {"afb45f7c57780c21", loops};

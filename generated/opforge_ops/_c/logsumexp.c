@@ -123,18 +123,18 @@ OF_INLINE void logsumexp_start_c128(double *result, of_c128 *result_2)
 }
 
 OF_LOOP(logsumexp_element_f32, OF_TAKES(f32), OF_WRITES(f32, f32))
-OF_PAIRED_LOOP(logsumexp_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 32)
+OF_INTERLEAVED_LOOP(logsumexp_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 16, 2)
 OF_LONG_LOOP(logsumexp_finish_f32, OF_TAKES(f32, f32, i64), OF_RETURNS(f32), 16)
 OF_LOOP(logsumexp_start_f32, OF_TAKES_NOTHING, OF_WRITES(f32, f32))
 OF_LOOP(logsumexp_element_f64, OF_TAKES(f64), OF_WRITES(f64, f64))
 OF_LONG_LOOP(logsumexp_combine_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64), 8)
 OF_LONG_LOOP(logsumexp_finish_f64, OF_TAKES(f64, f64, i64), OF_RETURNS(f64), 8)
 OF_LOOP(logsumexp_start_f64, OF_TAKES_NOTHING, OF_WRITES(f64, f64))
-OF_SLOW_PATH_LOOP(logsumexp_element_c64, OF_TAKES(c64), OF_WRITES(f32, c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(logsumexp_element_c64, OF_TAKES(c64), OF_WRITES(f32, c64), 16, u32)
 OF_LONG_LOOP(logsumexp_combine_c64, OF_TAKES(f32, c64, f32, c64), OF_WRITES(f32, c64), 16)
 OF_LONG_LOOP(logsumexp_finish_c64, OF_TAKES(f32, c64, i64), OF_RETURNS(c64), 16)
 OF_LOOP(logsumexp_start_c64, OF_TAKES_NOTHING, OF_WRITES(f32, c64))
-OF_SLOW_PATH_LOOP(logsumexp_element_c128, OF_TAKES(c128), OF_WRITES(f64, c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(logsumexp_element_c128, OF_TAKES(c128), OF_WRITES(f64, c128), 8, u64)
 OF_LONG_LOOP(logsumexp_combine_c128, OF_TAKES(f64, c128, f64, c128), OF_WRITES(f64, c128), 8)
 OF_LONG_LOOP(logsumexp_finish_c128, OF_TAKES(f64, c128, i64), OF_RETURNS(c128), 8)
 OF_LOOP(logsumexp_start_c128, OF_TAKES_NOTHING, OF_WRITES(f64, c128))
@@ -159,4 +159,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(logsumexp_op) = {"145a47a820ec2403", loops};
+const of_op_loops OF_LOOPS(logsumexp_op) = {"0db0bed974b093be", loops};

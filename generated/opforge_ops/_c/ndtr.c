@@ -112,9 +112,9 @@ OF_INLINE double ndtr_grad_x_f64(double grad, double x)
     return grad * normal_density_f64(x);
 }
 
-OF_PAIRED_LOOP(ndtr_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(ndtr_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(ndtr_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(ndtr_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(ndtr_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(ndtr_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(ndtr_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 
 static const of_named_loop loops[] = {
@@ -125,4 +125,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(ndtr_op) = {"d97f33c22674c1f3", loops};
+const of_op_loops OF_LOOPS(ndtr_op) = {"b0cd4f208e3d5bc9", loops};

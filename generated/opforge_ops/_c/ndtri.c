@@ -79,32 +79,38 @@ OF_INLINE void ndtri_branch2_f64(double rest, double *result, double *result_2)
     *result_2 = of_fma_f64(t_2, double_2, of_fma_f64(t_4, double_2, t_4));
 }
 
-OF_INLINE void ndtri_part1_f32(float x, float *result, float *result_2)
+OF_INLINE void ndtri_part1_f32(float x, float *result, float *result_2, float *result_3, float *result_4)
 {
     const float t = 2.0f * x;
     const float rest = of_select_f32(1.0f < t, 2.0f - t, t);
-    *result = of_select_f32(rest < 0.01f, 1, 0);
+    const bool t_2 = rest < 0.0f;
+    const bool t_3 = rest < 0.01f;
+    *result = of_select_f32(of_bit_and_b(of_bit_not_b(t_2), t_3), 1, 0);
     *result_2 = rest;
+    *result_3 = of_select_f32(t_3, 1, 0);
+    *result_4 = of_select_f32(t_2, 1, 0);
 }
 
-OF_INLINE float ndtri_part3_f32(float rest, float t, float root, float t_2, float x)
+OF_INLINE float ndtri_part3_f32(float rest, float t, float root, float t_2, float t_3, float x)
 {
-    const bool t_3 = t != 0.0f;
-    const float t_4 = -rest;
-    const float t_5 = 1.0f + t_4;
-    const float head = of_select_f32(t_3, root, t_5);
-    const float t_6 = (-2.0f) - of_log_f32(of_fma_f32(t_4, rest, 2.0f * rest));
-    const float total = of_fma_f32(-9.582631e-09f, t_6, 6.500206e-08f);
-    const float total_2 = of_fma_f32(total, t_6, 3.0189008e-07f);
-    const float total_3 = of_fma_f32(total_2, t_6, -4.856869e-06f);
-    const float total_4 = of_fma_f32(total_3, t_6, 7.6134256e-06f);
-    const float total_5 = of_fma_f32(total_4, t_6, 0.0002159058f);
-    const float total_6 = of_fma_f32(total_5, t_6, -0.0016921784f);
-    const float total_7 = of_fma_f32(total_6, t_6, -0.00196812f);
-    const float total_8 = of_fma_f32(total_7, t_6, 0.24976808f);
-    const float single = of_fma_f32(total_8, t_6, 0.3772152f);
-    const float t_7 = (1.0f - t_5) + t_4;
-    const float tail = of_select_f32(t_3, t_2, of_fma_f32(t_5, single, of_fma_f32(t_7, single, t_7)));
+    const bool t_4 = t_2 != 0.0f;
+    const bool t_5 = t != 0.0f;
+    const float t_6 = -rest;
+    const float t_7 = 1.0f + t_6;
+    const float head = of_select_f32(t_4, of_nan_f32, of_select_f32(t_5, root, t_7));
+    const float t_8 = (-2.0f) - of_log_f32(of_fma_f32(t_6, rest, 2.0f * rest));
+    const float total = of_fma_f32(-9.582631e-09f, t_8, 6.500206e-08f);
+    const float total_2 = of_fma_f32(total, t_8, 3.0189008e-07f);
+    const float total_3 = of_fma_f32(total_2, t_8, -4.856869e-06f);
+    const float total_4 = of_fma_f32(total_3, t_8, 7.6134256e-06f);
+    const float total_5 = of_fma_f32(total_4, t_8, 0.0002159058f);
+    const float total_6 = of_fma_f32(total_5, t_8, -0.0016921784f);
+    const float total_7 = of_fma_f32(total_6, t_8, -0.00196812f);
+    const float total_8 = of_fma_f32(total_7, t_8, 0.24976808f);
+    const float single = of_fma_f32(total_8, t_8, 0.3772152f);
+    const float t_9 = (1.0f - t_7) + t_6;
+    const float t_10 = of_select_f32(t_5, t_3, of_fma_f32(t_7, single, of_fma_f32(t_9, single, t_9)));
+    const float tail = of_select_f32(t_4, of_nan_f32, t_10);
     const float small = of_fma_f32(minimum_f32(head, 64.0f), 2.4203235e-08f, 1.4142135f * tail);
     return of_copysign_f32(of_fma_f32(head, 1.4142135f, small), x - 0.5f);
 }
@@ -119,21 +125,25 @@ OF_INLINE float ndtri_grad_x_part3_f32(float grad, float t)
     return ((-2.828427f) * grad) * t;
 }
 
-OF_INLINE void ndtri_part1_f64(double x, double *result, double *result_2, double *result_3)
+OF_INLINE void ndtri_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5)
 {
     const double t = 2.0 * x;
     const double rest = of_select_f64(1.0 < t, 2.0 - t, t);
-    const bool t_2 = rest < 0.01;
-    *result = of_select_f64(t_2, 1, 0);
-    *result_2 = of_select_f64(of_bit_not_b(t_2), 1, 0);
+    const bool t_2 = rest < 0.0;
+    const bool t_3 = rest < 0.01;
+    *result = of_select_f64(of_bit_and_b(of_bit_not_b(t_2), t_3), 1, 0);
+    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t_3)), 1, 0);
     *result_3 = rest;
+    *result_4 = of_select_f64(t_3, 1, 0);
+    *result_5 = of_select_f64(t_2, 1, 0);
 }
 
-OF_INLINE double ndtri_part4_f64(double t, double root, double t_2, double t_3, double t_4, double x)
+OF_INLINE double ndtri_part4_f64(double t, double root, double t_2, double t_3, double t_4, double t_5, double x)
 {
-    const bool t_5 = t != 0.0;
-    const double head = of_select_f64(t_5, root, t_2);
-    const double tail = of_select_f64(t_5, t_3, t_4);
+    const bool t_6 = t_3 != 0.0;
+    const bool t_7 = t != 0.0;
+    const double head = of_select_f64(t_6, of_nan_f64, of_select_f64(t_7, root, t_2));
+    const double tail = of_select_f64(t_6, of_nan_f64, of_select_f64(t_7, t_4, t_5));
     const double small = of_fma_f64(minimum_f64(head, 64.0), -9.667293313452913e-17, 1.4142135623730951 * tail);
     return of_copysign_f64(of_fma_f64(head, 1.4142135623730951, small), x - 0.5);
 }
@@ -148,16 +158,16 @@ OF_INLINE double ndtri_grad_x_part3_f64(double grad, double t)
     return ((-2.8284271247461903) * grad) * t;
 }
 
-OF_LOOP(ndtri_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32))
+OF_LOOP(ndtri_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32, f32))
 OF_LONG_LOOP(ndtri_branch1_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 16)
-OF_LONG_LOOP(ndtri_part3_f32, OF_TAKES(f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
+OF_LONG_LOOP(ndtri_part3_f32, OF_TAKES(f32, f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
 OF_LOOP(ndtri_grad_x_part1_f32, OF_TAKES(f32), OF_RETURNS(f32))
 OF_IMPORTED_LOOP(erfcinv_slope_f32, _erfcinv_slope_f32)
 OF_LOOP(ndtri_grad_x_part3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_LOOP(ndtri_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64))
+OF_LOOP(ndtri_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64, f64))
 OF_LONG_LOOP(ndtri_branch1_f64, OF_TAKES(f64), OF_WRITES(f64, f64), 8)
 OF_LONG_LOOP(ndtri_branch2_f64, OF_TAKES(f64), OF_WRITES(f64, f64), 8)
-OF_LOOP(ndtri_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(ndtri_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(ndtri_grad_x_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
 OF_IMPORTED_LOOP(erfcinv_slope_f64, _erfcinv_slope_f64)
 OF_LOOP(ndtri_grad_x_part3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
@@ -168,11 +178,13 @@ static void of_stages_ndtri_f32(ptrdiff_t n, char *const *operands)
     char *const result = operands[1];
     OF_BUFFER(t, f32)
     OF_BUFFER(rest, f32)
-    OF_BUFFER(root, f32)
     OF_BUFFER(t_2, f32)
-    OF_STAGE(ndtri_part1_f32, x, t, rest)
-    OF_BRANCH(t, f32, ndtri_branch1_f32, (f32, f32, f32), 1, 16, true, rest, root, t_2)
-    OF_STAGE(ndtri_part3_f32, rest, t, root, t_2, x, result)
+    OF_BUFFER(t_3, f32)
+    OF_BUFFER(root, f32)
+    OF_BUFFER(t_4, f32)
+    OF_STAGE(ndtri_part1_f32, x, t, rest, t_2, t_3)
+    OF_BRANCH(t, f32, ndtri_branch1_f32, (f32, f32, f32), 1, 16, true, rest, root, t_4)
+    OF_STAGE(ndtri_part3_f32, rest, t_2, root, t_3, t_4, x, result)
 }
 OF_STAGED_LOOP(ndtri_f32, OF_TAKES(f32), OF_RETURNS(f32))
 
@@ -196,14 +208,16 @@ static void of_stages_ndtri_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t, f64)
     OF_BUFFER(t_2, f64)
     OF_BUFFER(rest, f64)
-    OF_BUFFER(root, f64)
     OF_BUFFER(t_3, f64)
     OF_BUFFER(t_4, f64)
+    OF_BUFFER(root, f64)
     OF_BUFFER(t_5, f64)
-    OF_STAGE(ndtri_part1_f64, x, t, t_2, rest)
-    OF_BRANCH(t, f64, ndtri_branch1_f64, (f64, f64, f64), 1, 8, true, rest, root, t_3)
-    OF_BRANCH(t_2, f64, ndtri_branch2_f64, (f64, f64, f64), 1, 8, true, rest, t_4, t_5)
-    OF_STAGE(ndtri_part4_f64, t, root, t_4, t_3, t_5, x, result)
+    char *const t_6 = t;
+    OF_BUFFER(t_7, f64)
+    OF_STAGE(ndtri_part1_f64, x, t, t_2, rest, t_3, t_4)
+    OF_BRANCH(t, f64, ndtri_branch1_f64, (f64, f64, f64), 1, 8, true, rest, root, t_5)
+    OF_BRANCH(t_2, f64, ndtri_branch2_f64, (f64, f64, f64), 1, 8, true, rest, t_6, t_7)
+    OF_STAGE(ndtri_part4_f64, t_3, root, t_6, t_4, t_5, t_7, x, result)
 }
 OF_STAGED_LOOP(ndtri_f64, OF_TAKES(f64), OF_RETURNS(f64))
 
@@ -230,4 +244,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(ndtri_op) = {"938947a38f66b80d", loops};
+const of_op_loops OF_LOOPS(ndtri_op) = {"9fe267f6c8ffe8dd", loops};

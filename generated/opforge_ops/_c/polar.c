@@ -24,11 +24,11 @@ OF_INLINE double polar_grad_angle_f64(of_c128 grad, of_c128 result)
     return (grad.im * result.re) - (grad.re * result.im);
 }
 
-OF_SLOW_PATH_LOOP(polar_f32, OF_TAKES(f32, f32), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(polar_grad_abs_f32, OF_TAKES(c64, f32), OF_RETURNS(f32), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(polar_f32, OF_TAKES(f32, f32), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(polar_grad_abs_f32, OF_TAKES(c64, f32), OF_RETURNS(f32), 16, u32)
 OF_LOOP(polar_grad_angle_f32, OF_TAKES(c64, c64), OF_RETURNS(f32))
-OF_SLOW_PATH_LOOP(polar_f64, OF_TAKES(f64, f64), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(polar_grad_abs_f64, OF_TAKES(c128, f64), OF_RETURNS(f64), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(polar_f64, OF_TAKES(f64, f64), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(polar_grad_abs_f64, OF_TAKES(c128, f64), OF_RETURNS(f64), 8, u64)
 OF_LOOP(polar_grad_angle_f64, OF_TAKES(c128, c128), OF_RETURNS(f64))
 
 static const of_named_loop loops[] = {
@@ -41,4 +41,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(polar_op) = {"e4bea3b353db853b", loops};
+const of_op_loops OF_LOOPS(polar_op) = {"38de2a1a09778423", loops};

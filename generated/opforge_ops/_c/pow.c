@@ -1528,8 +1528,8 @@ OF_LOOP(pow_shortcut1_u64, OF_TAKES(u64, u64), OF_RETURNS(u64))
 OF_SLOW_PATH_LOOP(pow_shortcut2_u64, OF_TAKES(u64, u64), OF_RETURNS(u64), 8, u64)
 OF_LOOP(pow_chooser_f32, OF_TAKES(f32), OF_RETURNS(i32))
 OF_LOOP(pow_first_test_f32, OF_TAKES(f32), OF_RETURNS(i32))
-OF_SLOW_PATH_LOOP(pow_in_full_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
-OF_SLOW_PATH_LOOP(pow_shortcut1_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(pow_in_full_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(pow_shortcut1_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
 OF_LOOP(pow_shortcut2_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(pow_shortcut3_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(pow_shortcut4_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
@@ -1572,8 +1572,8 @@ static void loop_pow_f32(ptrdiff_t n, char *const *operands)
 OF_LONG_LOOP(pow_grad_x1_part3_f32, OF_TAKES(f32, f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
 OF_LOOP(pow_chooser_f64, OF_TAKES(f64), OF_RETURNS(i32))
 OF_LOOP(pow_first_test_f64, OF_TAKES(f64), OF_RETURNS(i32))
-OF_SLOW_PATH_LOOP(pow_in_full_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
-OF_SLOW_PATH_LOOP(pow_shortcut1_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(pow_in_full_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(pow_shortcut1_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
 OF_LOOP(pow_shortcut2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(pow_shortcut3_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(pow_shortcut4_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
@@ -2172,7 +2172,7 @@ static void of_stages_pow_grad_x1_f32(ptrdiff_t n, char *const *operands)
     OF_STAGE(pow_grad_x1_part3_f32, x2, t_3, x1, is_steep, grad, t, result)
 }
 OF_STAGED_LOOP(pow_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
-OF_PAIRED_LOOP(pow_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(pow_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
 
 static void of_stages_pow_grad_x1_f64(ptrdiff_t n, char *const *operands)
 {
@@ -2251,4 +2251,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"a195a657a8c84d21", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"34fea569672c5cd9", loops};

@@ -1015,13 +1015,13 @@ OF_LOOP(prod_combine_u32, OF_TAKES(u32, u32), OF_RETURNS(u32))
 OF_LOOP(prod_start_u32, OF_TAKES_NOTHING, OF_RETURNS(u32))
 OF_LOOP(prod_combine_u64, OF_TAKES(u64, u64), OF_RETURNS(u64))
 OF_LOOP(prod_start_u64, OF_TAKES_NOTHING, OF_RETURNS(u64))
-OF_PAIRED_LOOP(prod_element_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 32)
-OF_PAIRED_LOOP(prod_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 32)
+OF_INTERLEAVED_LOOP(prod_element_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 16, 4)
+OF_INTERLEAVED_LOOP(prod_combine_f32, OF_TAKES(f32, f32, f32, f32), OF_WRITES(f32, f32), 16, 2)
 OF_LOOP(prod_finish_f32, OF_TAKES(f32, f32, i64), OF_RETURNS(f32))
 OF_LOOP(prod_start_f32, OF_TAKES_NOTHING, OF_WRITES(f32, f32))
 OF_LOOP(prod_quick_combine_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(prod_quick_start_f32, OF_TAKES_NOTHING, OF_RETURNS(f32))
-OF_LONG_LOOP(prod_element_f64, OF_TAKES(f64), OF_WRITES(f64, f64), 8)
+OF_INTERLEAVED_LOOP(prod_element_f64, OF_TAKES(f64), OF_WRITES(f64, f64), 8, 4)
 OF_LONG_LOOP(prod_combine_f64, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64), 8)
 OF_LOOP(prod_finish_f64, OF_TAKES(f64, f64, i64), OF_RETURNS(f64))
 OF_LOOP(prod_start_f64, OF_TAKES_NOTHING, OF_WRITES(f64, f64))
@@ -1148,4 +1148,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(prod_op) = {"f87ea91df4823a4e", loops};
+const of_op_loops OF_LOOPS(prod_op) = {"da3e2d6078163b27", loops};

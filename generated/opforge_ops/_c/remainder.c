@@ -364,7 +364,7 @@ static void loop_remainder_f32(ptrdiff_t n, char *const *operands)
     if (!of_chosen_once_remainder_f32(n, operands))
         of_run_stages(of_stages_remainder_f32, n, operands, sizeof itemsizes, itemsizes);
 }
-OF_PAIRED_LOOP(remainder_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(remainder_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
 
 static bool of_chosen_once_remainder_f64(ptrdiff_t n, char *const *operands)
 {
@@ -413,4 +413,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(remainder_op) = {"b287532b4a955c92", loops};
+const of_op_loops OF_LOOPS(remainder_op) = {"be182d9cdc6a979f", loops};

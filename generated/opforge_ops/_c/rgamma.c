@@ -1242,7 +1242,7 @@ OF_LOOP(rgamma_part4_f32, OF_TAKES(f32, f32, f32, f32, f32, f32), OF_RETURNS(f32
 OF_LOOP(rgamma_grad_x_part1_f32, OF_TAKES(f32), OF_RETURNS(f32))
 OF_LOOP(rgamma_grad_x_branch1_part1_f32, OF_TAKES(f32), OF_RETURNS(f32))
 OF_IMPORTED_LOOP(gamma_f32, gamma_f32)
-OF_SLOW_PATH_LOOP(rgamma_grad_x_branch1_part3_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f32, f32, f32, f32, f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(rgamma_grad_x_branch1_part3_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f32, f32, f32, f32, f32), 32, u16)
 
 static void of_stages_rgamma_grad_x_branch1_f32(ptrdiff_t n, char *const *operands)
 {
@@ -1269,7 +1269,7 @@ OF_LOOP(rgamma_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64
 OF_LOOP(rgamma_grad_x_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
 OF_LOOP(rgamma_grad_x_branch1_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
 OF_IMPORTED_LOOP(gamma_f64, gamma_f64)
-OF_SLOW_PATH_LOOP(rgamma_grad_x_branch1_part3_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(rgamma_grad_x_branch1_part3_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64), 16, u32)
 
 static void of_stages_rgamma_grad_x_branch1_f64(ptrdiff_t n, char *const *operands)
 {
@@ -1298,7 +1298,7 @@ OF_LONG_LOOP(rgamma_part5_c128, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_
 OF_LONG_LOOP(rgamma_branch2_c128, OF_TAKES(f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
 OF_LONG_LOOP(rgamma_part7_c128, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64), 8)
 OF_LONG_LOOP(rgamma_branch4_c128, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_WRITES(f64, f64), 8)
-OF_SLOW_PATH_LOOP(rgamma_part9_c128, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(rgamma_part9_c128, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(c128), 8, u64)
 
 static void of_stages_rgamma_c128(ptrdiff_t n, char *const *operands)
 {
@@ -1395,7 +1395,7 @@ OF_LOOP(rgamma_part3_c64, OF_TAKES(c128), OF_RETURNS(c64))
 OF_LOOP(rgamma_grad_x_part1_c64, OF_TAKES(c64), OF_WRITES(f32, f32))
 OF_COMPLEX_LOOP(rgamma_grad_x_branch1_part1_c64, OF_TAKES(c64), OF_RETURNS(c64))
 OF_IMPORTED_LOOP(gamma_c64, gamma_c64)
-OF_SLOW_PATH_LOOP(rgamma_grad_x_branch1_part3_c64, OF_TAKES(c64, c64, f32, c64), OF_WRITES(c64, c64, f32, c64, c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(rgamma_grad_x_branch1_part3_c64, OF_TAKES(c64, c64, f32, c64), OF_WRITES(c64, c64, f32, c64, c64), 16, u32)
 
 static void of_stages_rgamma_grad_x_branch1_c64(ptrdiff_t n, char *const *operands)
 {
@@ -1419,7 +1419,7 @@ OF_LONG_LOOP(rgamma_grad_x_part5_c64, OF_TAKES(c64, c64, c64, f32, c64, c64, f32
 OF_LOOP(rgamma_grad_x_part1_c128, OF_TAKES(c128), OF_WRITES(f64, f64))
 OF_COMPLEX_LOOP(rgamma_grad_x_branch1_part1_c128, OF_TAKES(c128), OF_RETURNS(c128))
 OF_IMPORTED_LOOP(gamma_c128, gamma_c128)
-OF_SLOW_PATH_LOOP(rgamma_grad_x_branch1_part3_c128, OF_TAKES(c128, c128, f64, c128), OF_WRITES(c128, c128, f64, c128, c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(rgamma_grad_x_branch1_part3_c128, OF_TAKES(c128, c128, f64, c128), OF_WRITES(c128, c128, f64, c128, c128), 8, u64)
 
 static void of_stages_rgamma_grad_x_branch1_c128(ptrdiff_t n, char *const *operands)
 {
@@ -1603,4 +1603,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(rgamma_op) = {"ebde03105704de09", loops};
+const of_op_loops OF_LOOPS(rgamma_op) = {"60eb4b023a3c8ac2", loops};

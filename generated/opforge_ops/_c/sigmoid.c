@@ -44,14 +44,14 @@ OF_INLINE of_c128 sigmoid_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, o
     return multiply_c128(grad, conj_c128(multiply_c128(result, t_2)));
 }
 
-OF_PAIRED_LOOP(sigmoid_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(sigmoid_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(sigmoid_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(sigmoid_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(sigmoid_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(sigmoid_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(sigmoid_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
-OF_SLOW_PATH_LOOP(sigmoid_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(sigmoid_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(sigmoid_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(sigmoid_grad_x_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(sigmoid_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sigmoid_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sigmoid_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(sigmoid_grad_x_c128, OF_TAKES(c128, c128, c128), OF_RETURNS(c128), 8, u64)
 
 static const of_named_loop loops[] = {
     {"sigmoid_f32", loop_sigmoid_f32},
@@ -65,4 +65,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sigmoid_op) = {"31fe523518398304", loops};
+const of_op_loops OF_LOOPS(sigmoid_op) = {"1c8c61bb4a1280b1", loops};

@@ -125,16 +125,16 @@ OF_INLINE of_c128 silu_part4_c128(double t, of_c128 t_2, of_c128 t_3, double t_4
 }
 
 OF_LOOP(silu_part1_c64, OF_TAKES(c64), OF_WRITES(f32, f32, f32, f32, f32))
-OF_SLOW_PATH_LOOP(silu_branch1_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(silu_branch2_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(silu_branch1_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(silu_branch2_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
 OF_LOOP(silu_part4_c64, OF_TAKES(f32, c64, c64, f32, f32, c64), OF_RETURNS(c64))
 OF_LOOP(silu_part1_c128, OF_TAKES(c128), OF_WRITES(f64, f64, f64, f64, f64))
-OF_SLOW_PATH_LOOP(silu_branch1_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(silu_branch2_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(silu_branch1_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(silu_branch2_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
 OF_LOOP(silu_part4_c128, OF_TAKES(f64, c128, c128, f64, f64, c128), OF_RETURNS(c128))
-OF_PAIRED_LOOP(silu_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(silu_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(silu_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(silu_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(silu_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(silu_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(silu_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_silu_c64(ptrdiff_t n, char *const *operands)
@@ -154,7 +154,7 @@ static void of_stages_silu_c64(ptrdiff_t n, char *const *operands)
     OF_STAGE(silu_part4_c64, t_3, t_6, t_7, t_4, t_5, x, result)
 }
 OF_STAGED_LOOP(silu_c64, OF_TAKES(c64), OF_RETURNS(c64))
-OF_SLOW_PATH_LOOP(silu_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(silu_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
 
 static void of_stages_silu_c128(ptrdiff_t n, char *const *operands)
 {
@@ -173,7 +173,7 @@ static void of_stages_silu_c128(ptrdiff_t n, char *const *operands)
     OF_STAGE(silu_part4_c128, t_3, t_6, t_7, t_4, t_5, x, result)
 }
 OF_STAGED_LOOP(silu_c128, OF_TAKES(c128), OF_RETURNS(c128))
-OF_SLOW_PATH_LOOP(silu_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(silu_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
 OF_EXPORT_LOOP(silu_c64, silu_c64)
 OF_EXPORT_LOOP(silu_c128, silu_c128)
 
@@ -189,4 +189,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(silu_op) = {"ed75750e5dc4c464", loops};
+const of_op_loops OF_LOOPS(silu_op) = {"1bcf2100ba5c0767", loops};

@@ -40,14 +40,14 @@ OF_INLINE of_c128 sin_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_pa
     return multiply_c128(grad, conj_c128(cos_c128(x, slow_path)));
 }
 
-OF_SLOW_PATH_LOOP(sin_f32, OF_TAKES(f32), OF_RETURNS(f32), 32, u16)
-OF_SLOW_PATH_LOOP(sin_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
-OF_SLOW_PATH_LOOP(sin_f64, OF_TAKES(f64), OF_RETURNS(f64), 16, u32)
-OF_SLOW_PATH_LOOP(sin_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
-OF_SLOW_PATH_LOOP(sin_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(sin_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(sin_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(sin_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(sin_f32, OF_TAKES(f32), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(sin_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(sin_f64, OF_TAKES(f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sin_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sin_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sin_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sin_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(sin_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
 
 static const of_named_loop loops[] = {
     {"sin_f32", loop_sin_f32},
@@ -61,4 +61,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sin_op) = {"dcea089392c9fd73", loops};
+const of_op_loops OF_LOOPS(sin_op) = {"3241d3e3f1087a1a", loops};

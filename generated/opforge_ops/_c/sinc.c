@@ -403,19 +403,19 @@ OF_INLINE of_c128 sinc_grad_x_part4_c128(double t, of_c128 t_2, of_c128 closed, 
 
 OF_LOOP(sinc_grad_x_part1_f32, OF_TAKES(f32), OF_RETURNS(f32))
 OF_LONG_LOOP(sinc_grad_x_branch1_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
-OF_SLOW_PATH_LOOP(sinc_grad_x_part3_f32, OF_TAKES(f32, f32, f32, f32, f32), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(sinc_grad_x_part3_f32, OF_TAKES(f32, f32, f32, f32, f32), OF_RETURNS(f32), 32, u16)
 OF_LOOP(sinc_grad_x_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
 OF_LONG_LOOP(sinc_grad_x_branch1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
-OF_SLOW_PATH_LOOP(sinc_grad_x_part3_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sinc_grad_x_part3_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 16, u32)
 OF_LONG_LOOP(sinc_grad_x_part1_c64, OF_TAKES(c64), OF_WRITES(f32, f32), 16)
 OF_LONG_LOOP(sinc_grad_x_branch1_c64, OF_TAKES(c64), OF_RETURNS(c64), 16)
-OF_SLOW_PATH_LOOP(sinc_grad_x_branch2_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sinc_grad_x_branch2_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
 OF_LOOP(sinc_grad_x_part4_c64, OF_TAKES(f32, c64, c64, c64), OF_RETURNS(c64))
 OF_LONG_LOOP(sinc_grad_x_part1_c128, OF_TAKES(c128), OF_WRITES(f64, f64), 8)
 OF_LONG_LOOP(sinc_grad_x_branch1_c128, OF_TAKES(c128), OF_RETURNS(c128), 8)
-OF_SLOW_PATH_LOOP(sinc_grad_x_branch2_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(sinc_grad_x_branch2_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
 OF_LOOP(sinc_grad_x_part4_c128, OF_TAKES(f64, c128, c128, c128), OF_RETURNS(c128))
-OF_SLOW_PATH_LOOP(sinc_f32, OF_TAKES(f32), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(sinc_f32, OF_TAKES(f32), OF_RETURNS(f32), 32, u16)
 
 static void of_stages_sinc_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
@@ -430,7 +430,7 @@ static void of_stages_sinc_grad_x_f32(ptrdiff_t n, char *const *operands)
     OF_STAGE(sinc_grad_x_part3_f32, x, result, t, t_2, grad, result_2)
 }
 OF_STAGED_LOOP(sinc_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32))
-OF_SLOW_PATH_LOOP(sinc_f64, OF_TAKES(f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sinc_f64, OF_TAKES(f64), OF_RETURNS(f64), 16, u32)
 
 static void of_stages_sinc_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
@@ -445,7 +445,7 @@ static void of_stages_sinc_grad_x_f64(ptrdiff_t n, char *const *operands)
     OF_STAGE(sinc_grad_x_part3_f64, x, result, t, t_2, grad, result_2)
 }
 OF_STAGED_LOOP(sinc_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64))
-OF_SLOW_PATH_LOOP(sinc_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(sinc_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
 
 static void of_stages_sinc_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
@@ -463,7 +463,7 @@ static void of_stages_sinc_grad_x_c64(ptrdiff_t n, char *const *operands)
     OF_STAGE(sinc_grad_x_part4_c64, t, t_3, closed, grad, result_2)
 }
 OF_STAGED_LOOP(sinc_grad_x_c64, OF_TAKES(c64, c64, c64), OF_RETURNS(c64))
-OF_SLOW_PATH_LOOP(sinc_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(sinc_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
 
 static void of_stages_sinc_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
@@ -494,4 +494,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sinc_op) = {"4e5f411f3cfc5de5", loops};
+const of_op_loops OF_LOOPS(sinc_op) = {"e0edef03a7c82788", loops};

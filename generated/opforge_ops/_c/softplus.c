@@ -58,9 +58,9 @@ OF_COMPLEX_LOOP(softplus_part3_c64, OF_TAKES(c64), OF_RETURNS(c64))
 OF_LOOP(softplus_part1_c128, OF_TAKES_NOTHING, OF_RETURNS(c128))
 OF_IMPORTED_LOOP(logaddexp_c128, logaddexp_c128)
 OF_COMPLEX_LOOP(softplus_part3_c128, OF_TAKES(c128), OF_RETURNS(c128))
-OF_PAIRED_LOOP(softplus_f32, OF_TAKES(f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(softplus_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_LONG_LOOP(softplus_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_INTERLEAVED_LOOP(softplus_f32, OF_TAKES(f32), OF_RETURNS(f32), 16, 4)
+OF_INTERLEAVED_LOOP(softplus_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(softplus_f64, OF_TAKES(f64), OF_RETURNS(f64), 8, 4)
 OF_LONG_LOOP(softplus_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 
 static void of_stages_softplus_c64(ptrdiff_t n, char *const *operands)
@@ -74,7 +74,7 @@ static void of_stages_softplus_c64(ptrdiff_t n, char *const *operands)
     OF_STAGE(softplus_part3_c64, t_2, result)
 }
 OF_STAGED_LOOP(softplus_c64, OF_TAKES(c64), OF_RETURNS(c64))
-OF_SLOW_PATH_LOOP(softplus_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(softplus_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
 
 static void of_stages_softplus_c128(ptrdiff_t n, char *const *operands)
 {
@@ -87,7 +87,7 @@ static void of_stages_softplus_c128(ptrdiff_t n, char *const *operands)
     OF_STAGE(softplus_part3_c128, t_2, result)
 }
 OF_STAGED_LOOP(softplus_c128, OF_TAKES(c128), OF_RETURNS(c128))
-OF_SLOW_PATH_LOOP(softplus_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(softplus_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
 OF_EXPORT_LOOP(softplus_c64, softplus_c64)
 OF_EXPORT_LOOP(softplus_c128, softplus_c128)
 
@@ -103,4 +103,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(softplus_op) = {"6a6e072b56679dd3", loops};
+const of_op_loops OF_LOOPS(softplus_op) = {"f3eb75060756d7c8", loops};

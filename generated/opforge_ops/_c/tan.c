@@ -42,14 +42,14 @@ OF_INLINE of_c128 tan_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_pa
     return multiply_c128(grad, conj_c128(sec_squared_c128(x, slow_path)));
 }
 
-OF_SLOW_PATH_LOOP(tan_f32, OF_TAKES(f32), OF_RETURNS(f32), 32, u16)
-OF_SLOW_PATH_LOOP(tan_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
-OF_SLOW_PATH_LOOP(tan_f64, OF_TAKES(f64), OF_RETURNS(f64), 16, u32)
-OF_SLOW_PATH_LOOP(tan_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
-OF_SLOW_PATH_LOOP(tan_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(tan_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
-OF_SLOW_PATH_LOOP(tan_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
-OF_SLOW_PATH_LOOP(tan_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(tan_f32, OF_TAKES(f32), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(tan_grad_x_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32, u16)
+OF_VECTOR_SLOW_PATH_LOOP(tan_f64, OF_TAKES(f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(tan_grad_x_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(tan_c64, OF_TAKES(c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(tan_grad_x_c64, OF_TAKES(c64, c64), OF_RETURNS(c64), 16, u32)
+OF_VECTOR_SLOW_PATH_LOOP(tan_c128, OF_TAKES(c128), OF_RETURNS(c128), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(tan_grad_x_c128, OF_TAKES(c128, c128), OF_RETURNS(c128), 8, u64)
 
 static const of_named_loop loops[] = {
     {"tan_f32", loop_tan_f32},
@@ -63,4 +63,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(tan_op) = {"9f8d0fedd0ebd9a7", loops};
+const of_op_loops OF_LOOPS(tan_op) = {"063782ef3767962c", loops};

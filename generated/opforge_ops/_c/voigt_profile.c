@@ -355,10 +355,10 @@ OF_INLINE double voigt_profile_grad_gamma_part3_f64(double grad, double t)
 
 OF_LOOP(voigt_profile_part1_f32, OF_TAKES(f32, f32, f32), OF_WRITES(f64, f64, f64))
 OF_LONG_LOOP(voigt_profile_part1_f64, OF_TAKES(f64, f64, f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), 8)
-OF_SLOW_PATH_LOOP(voigt_profile_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(c128, f64), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(voigt_profile_branch1_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_WRITES(c128, f64), 8, u64)
 OF_LONG_LOOP(voigt_profile_branch2_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(voigt_profile_part4_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, c128, f64, f64), OF_WRITES(f64, c128, f64, f64, f64), 8)
-OF_SLOW_PATH_LOOP(voigt_profile_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, c128, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8, u64)
+OF_VECTOR_SLOW_PATH_LOOP(voigt_profile_branch3_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, c128, f64, f64, f64, f64, f64), OF_RETURNS(f64), 8, u64)
 OF_LOOP(voigt_profile_part6_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 
 static void of_stages_voigt_profile_f64(ptrdiff_t n, char *const *operands)
@@ -557,4 +557,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(voigt_profile_op) = {"c2015f9c38459d30", loops};
+const of_op_loops OF_LOOPS(voigt_profile_op) = {"c35ada295a7c5bc7", loops};

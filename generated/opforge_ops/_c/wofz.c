@@ -337,4 +337,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(wofz_op) = {"b34cc108243617ef", loops};
+const of_op_loops OF_LOOPS(wofz_op) = {"bcddfe5e8be7c83c", loops};

@@ -88,8 +88,8 @@ OF_INLINE of_c128 xlog1py_grad_y_c128(of_c128 grad, of_c128 x, of_c128 y)
     return of_select_c128(t_2, t_3, t);
 }
 
-OF_PAIRED_LOOP(xlog1py_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(xlog1py_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(xlog1py_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(xlog1py_grad_x_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
 OF_LONG_LOOP(xlog1py_grad_y_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(xlog1py_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(xlog1py_grad_x_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
@@ -117,4 +117,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(xlog1py_op) = {"c921f7509350d305", loops};
+const of_op_loops OF_LOOPS(xlog1py_op) = {"0a41fb19723bdd21", loops};

@@ -82,8 +82,8 @@ OF_INLINE of_c128 xlogy_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2)
     return of_select_c128(t_2, multiply_c128(grad, conj_c128(divide_c128(x1, x2))), t);
 }
 
-OF_PAIRED_LOOP(xlogy_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 32)
-OF_PAIRED_LOOP(xlogy_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 32)
+OF_INTERLEAVED_LOOP(xlogy_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16, 2)
+OF_INTERLEAVED_LOOP(xlogy_grad_x1_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16, 2)
 OF_LONG_LOOP(xlogy_grad_x2_f32, OF_TAKES(f32, f32, f32), OF_RETURNS(f32), 16)
 OF_LONG_LOOP(xlogy_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(xlogy_grad_x1_f64, OF_TAKES(f64, f64, f64), OF_RETURNS(f64), 8)
@@ -111,4 +111,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(xlogy_op) = {"69410111a2859495", loops};
+const of_op_loops OF_LOOPS(xlogy_op) = {"96dec1c9056c7e44", loops};

@@ -310,13 +310,17 @@ OF_INLINE void y0_branch4_f64(double x, double *result, double *result_2)
     *result_2 = error_6;
 }
 
-OF_INLINE void y0_part1_f32(float x, float *result, float *result_2, float *result_3)
+OF_INLINE void y0_part1_f32(float x, float *result, float *result_2, float *result_3, float *result_4, float *result_5)
 {
-    const bool t = x < 2.0f;
-    const bool t_2 = x < 6.0f;
-    *result = of_select_f32(t, 1, 0);
-    *result_2 = of_select_f32(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), 1, 0);
-    *result_3 = of_select_f32(t_2, 1, 0);
+    const bool t = x < 0.0f;
+    const bool t_2 = x < 2.0f;
+    const bool t_3 = x < 6.0f;
+    const bool t_4 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_3));
+    *result = of_select_f32(of_bit_and_b(of_bit_not_b(t), t_2), 1, 0);
+    *result_2 = of_select_f32(t_4, 1, 0);
+    *result_3 = of_select_f32(t_3, 1, 0);
+    *result_4 = of_select_f32(t_2, 1, 0);
+    *result_5 = of_select_f32(t, 1, 0);
 }
 
 OF_INLINE float y0_branch2_part1_f32(float x)
@@ -355,30 +359,30 @@ OF_INLINE float y0_branch2_part3_f32(float x, float t, float total, float error)
     return sine * (of_sqrt_f32(w) * t_7);
 }
 
-OF_INLINE float y0_part4_f32(float x, float t, float t_2, float t_3, float t_4)
+OF_INLINE float y0_part4_f32(float x, float t, float t_2, float t_3, float t_4, float t_5)
 {
-    const float t_5 = x - 3.0f;
-    const float total = of_fma_f32(-1.2985124e-06f, t_5, 3.624635e-06f);
-    const float total_2 = of_fma_f32(total, t_5, -8.962989e-06f);
-    const float total_3 = of_fma_f32(total_2, t_5, 8.9571e-05f);
-    const float total_4 = of_fma_f32(total_3, t_5, -0.00026520478f);
-    const float total_5 = of_fma_f32(total_4, t_5, -0.0021004898f);
-    const float total_6 = of_fma_f32(total_5, t_5, 0.004455509f);
-    const float total_7 = of_fma_f32(total_6, t_5, 0.063023515f);
-    const float total_8 = of_fma_f32(total_7, t_5, -0.13431258f);
-    const float total_9 = of_fma_f32(total_8, t_5, -0.32467443f);
-    const float single = of_fma_f32(total_9, t_5, 0.37685f);
-    const float t_6 = x - 5.0f;
-    const float total_10 = of_fma_f32(-6.7064584e-06f, t_6, 7.683004e-07f);
-    const float total_11 = of_fma_f32(total_10, t_6, 0.0003927859f);
-    const float total_12 = of_fma_f32(total_11, t_6, -0.0001530747f);
-    const float total_13 = of_fma_f32(total_12, t_6, -0.013481412f);
-    const float total_14 = of_fma_f32(total_13, t_6, 0.012388484f);
-    const float total_15 = of_fma_f32(total_14, t_6, 0.16904525f);
-    const float total_16 = of_fma_f32(total_15, t_6, -0.14786315f);
-    const float single_2 = of_fma_f32(total_16, t_6, -0.30851763f);
-    const float t_7 = of_select_f32(t != 0.0f, of_select_f32(x < 4.0f, single, single_2), t_2);
-    return of_select_f32(t_3 != 0.0f, t_4, t_7);
+    const float t_6 = x - 3.0f;
+    const float total = of_fma_f32(-1.2985124e-06f, t_6, 3.624635e-06f);
+    const float total_2 = of_fma_f32(total, t_6, -8.962989e-06f);
+    const float total_3 = of_fma_f32(total_2, t_6, 8.9571e-05f);
+    const float total_4 = of_fma_f32(total_3, t_6, -0.00026520478f);
+    const float total_5 = of_fma_f32(total_4, t_6, -0.0021004898f);
+    const float total_6 = of_fma_f32(total_5, t_6, 0.004455509f);
+    const float total_7 = of_fma_f32(total_6, t_6, 0.063023515f);
+    const float total_8 = of_fma_f32(total_7, t_6, -0.13431258f);
+    const float total_9 = of_fma_f32(total_8, t_6, -0.32467443f);
+    const float single = of_fma_f32(total_9, t_6, 0.37685f);
+    const float t_7 = x - 5.0f;
+    const float total_10 = of_fma_f32(-6.7064584e-06f, t_7, 7.683004e-07f);
+    const float total_11 = of_fma_f32(total_10, t_7, 0.0003927859f);
+    const float total_12 = of_fma_f32(total_11, t_7, -0.0001530747f);
+    const float total_13 = of_fma_f32(total_12, t_7, -0.013481412f);
+    const float total_14 = of_fma_f32(total_13, t_7, 0.012388484f);
+    const float total_15 = of_fma_f32(total_14, t_7, 0.16904525f);
+    const float total_16 = of_fma_f32(total_15, t_7, -0.14786315f);
+    const float single_2 = of_fma_f32(total_16, t_7, -0.30851763f);
+    const float t_8 = of_select_f32(t != 0.0f, of_select_f32(x < 4.0f, single, single_2), t_2);
+    return of_select_f32(t_5 != 0.0f, of_nan_f32, of_select_f32(t_3 != 0.0f, t_4, t_8));
 }
 
 OF_INLINE float y0_grad_x_part2_f32(float grad, float t)
@@ -386,17 +390,22 @@ OF_INLINE float y0_grad_x_part2_f32(float grad, float t)
     return (-grad) * t;
 }
 
-OF_INLINE void y0_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE void y0_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
-    const bool t = x < 2.0;
-    const bool t_2 = x == 0.0;
-    const bool t_3 = x < 6.0;
-    *result = of_select_f64(of_bit_and_b(t, of_bit_not_b(t_2)), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_3), 1, 0);
-    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_3)), 1, 0);
-    *result_4 = of_select_f64(t_2, 1, 0);
-    *result_5 = of_select_f64(t_3, 1, 0);
-    *result_6 = of_select_f64(t, 1, 0);
+    const bool t = x < 0.0;
+    const bool t_2 = x < 2.0;
+    const bool t_3 = x == 0.0;
+    const bool t_4 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), t_2), of_bit_not_b(t_3));
+    const bool t_5 = x < 6.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), t_5);
+    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_5));
+    *result = of_select_f64(t_4, 1, 0);
+    *result_2 = of_select_f64(t_6, 1, 0);
+    *result_3 = of_select_f64(t_7, 1, 0);
+    *result_4 = of_select_f64(t_3, 1, 0);
+    *result_5 = of_select_f64(t_5, 1, 0);
+    *result_6 = of_select_f64(t_2, 1, 0);
+    *result_7 = of_select_f64(t, 1, 0);
 }
 
 OF_INLINE double y0_branch3_part1_f64(double x)
@@ -460,9 +469,10 @@ OF_INLINE double y0_branch3_part3_f64(double x, double t, double total, double e
     return sine * (of_sqrt_f64(w) * t_7);
 }
 
-OF_INLINE double y0_part5_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6)
+OF_INLINE double y0_part5_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7)
 {
-    return of_select_f64(t_6 != 0.0, of_select_f64(t != 0.0, -of_inf_f64, t_2), of_select_f64(t_3 != 0.0, t_4, t_5));
+    const double t_8 = of_select_f64(t_6 != 0.0, of_select_f64(t != 0.0, -of_inf_f64, t_2), of_select_f64(t_3 != 0.0, t_4, t_5));
+    return of_select_f64(t_7 != 0.0, of_nan_f64, t_8);
 }
 
 OF_INLINE double y0_grad_x_part2_f64(double grad, double t)
@@ -470,7 +480,7 @@ OF_INLINE double y0_grad_x_part2_f64(double grad, double t)
     return (-grad) * t;
 }
 
-OF_LOOP(y0_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32))
+OF_LOOP(y0_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32, f32, f32))
 OF_LONG_LOOP(y0_branch1_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
 OF_LOOP(y0_branch2_part1_f32, OF_TAKES(f32), OF_RETURNS(f32))
 OF_LONG_LOOP(y0_branch3_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 16)
@@ -488,10 +498,10 @@ static void of_stages_y0_branch2_f32(ptrdiff_t n, char *const *operands)
     OF_STAGE(y0_branch2_part3_f32, x, t, total, error, result)
 }
 OF_STAGED_LOOP(y0_branch2_f32, OF_TAKES(f32), OF_RETURNS(f32))
-OF_LOOP(y0_part4_f32, OF_TAKES(f32, f32, f32, f32, f32), OF_RETURNS(f32))
+OF_LOOP(y0_part4_f32, OF_TAKES(f32, f32, f32, f32, f32, f32), OF_RETURNS(f32))
 OF_IMPORTED_LOOP(y1_f32, y1_f32)
 OF_LOOP(y0_grad_x_part2_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
-OF_LOOP(y0_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64, f64, f64))
+OF_LOOP(y0_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64))
 OF_LONG_LOOP(y0_branch1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(y0_branch2_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LOOP(y0_branch3_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
@@ -510,7 +520,7 @@ static void of_stages_y0_branch3_f64(ptrdiff_t n, char *const *operands)
     OF_STAGE(y0_branch3_part3_f64, x, t, total, error, result)
 }
 OF_STAGED_LOOP(y0_branch3_f64, OF_TAKES(f64), OF_RETURNS(f64))
-OF_LOOP(y0_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(y0_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_IMPORTED_LOOP(y1_f64, y1_f64)
 OF_LOOP(y0_grad_x_part2_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 
@@ -523,10 +533,12 @@ static void of_stages_y0_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_3, f32)
     OF_BUFFER(t_4, f32)
     OF_BUFFER(t_5, f32)
-    OF_STAGE(y0_part1_f32, x, t, t_2, t_3)
-    OF_BRANCH(t, f32, y0_branch1_f32, (f32, f32), 1, 16, true, x, t_4)
-    OF_BRANCH(t_2, f32, y0_branch2_f32, (f32, f32), 1, 16, true, x, t_5)
-    OF_STAGE(y0_part4_f32, x, t_3, t_5, t, t_4, result)
+    OF_BUFFER(t_6, f32)
+    char *const t_7 = t;
+    OF_STAGE(y0_part1_f32, x, t, t_2, t_3, t_4, t_5)
+    OF_BRANCH(t, f32, y0_branch1_f32, (f32, f32), 1, 16, true, x, t_6)
+    OF_BRANCH(t_2, f32, y0_branch2_f32, (f32, f32), 1, 16, true, x, t_7)
+    OF_STAGE(y0_part4_f32, x, t_3, t_7, t_4, t_6, t_5, result)
 }
 OF_STAGED_LOOP(y0_f32, OF_TAKES(f32), OF_RETURNS(f32))
 
@@ -552,13 +564,14 @@ static void of_stages_y0_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    char *const t_8 = t;
-    char *const t_9 = t_2;
-    OF_STAGE(y0_part1_f64, x, t, t_2, t_3, t_4, t_5, t_6)
-    OF_BRANCH(t, f64, y0_branch1_f64, (f64, f64), 1, 8, true, x, t_7)
-    OF_BRANCH(t_2, f64, y0_branch2_f64, (f64, f64), 1, 8, true, x, t_8)
-    OF_BRANCH(t_3, f64, y0_branch3_f64, (f64, f64), 1, 8, true, x, t_9)
-    OF_STAGE(y0_part5_f64, t_4, t_7, t_5, t_8, t_9, t_6, result)
+    OF_BUFFER(t_8, f64)
+    char *const t_9 = t;
+    char *const t_10 = t_2;
+    OF_STAGE(y0_part1_f64, x, t, t_2, t_3, t_4, t_5, t_6, t_7)
+    OF_BRANCH(t, f64, y0_branch1_f64, (f64, f64), 1, 8, true, x, t_8)
+    OF_BRANCH(t_2, f64, y0_branch2_f64, (f64, f64), 1, 8, true, x, t_9)
+    OF_BRANCH(t_3, f64, y0_branch3_f64, (f64, f64), 1, 8, true, x, t_10)
+    OF_STAGE(y0_part5_f64, t_4, t_8, t_5, t_9, t_10, t_6, t_7, result)
 }
 OF_STAGED_LOOP(y0_f64, OF_TAKES(f64), OF_RETURNS(f64))
 
@@ -583,4 +596,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(y0_op) = {"e8d876b2e41a10f4", loops};
+const of_op_loops OF_LOOPS(y0_op) = {"e5b7b96f2428d121", loops};

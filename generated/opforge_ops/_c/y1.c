@@ -307,16 +307,20 @@ OF_INLINE void y1_branch4_f64(double x, double *result, double *result_2)
     *result_2 = error_6;
 }
 
-OF_INLINE void y1_part1_f32(float x, float *result, float *result_2, float *result_3, float *result_4, float *result_5)
+OF_INLINE void y1_part1_f32(float x, float *result, float *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
 {
-    const bool t = x < 2.0f;
-    const bool t_2 = x == 0.0f;
-    const bool t_3 = x < 6.0f;
-    *result = of_select_f32(of_bit_and_b(t, of_bit_not_b(t_2)), 1, 0);
-    *result_2 = of_select_f32(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_3)), 1, 0);
-    *result_3 = of_select_f32(t_2, 1, 0);
-    *result_4 = of_select_f32(t_3, 1, 0);
-    *result_5 = of_select_f32(t, 1, 0);
+    const bool t = x < 0.0f;
+    const bool t_2 = x < 2.0f;
+    const bool t_3 = x == 0.0f;
+    const bool t_4 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), t_2), of_bit_not_b(t_3));
+    const bool t_5 = x < 6.0f;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_5));
+    *result = of_select_f32(t_4, 1, 0);
+    *result_2 = of_select_f32(t_6, 1, 0);
+    *result_3 = of_select_f32(t_3, 1, 0);
+    *result_4 = of_select_f32(t_5, 1, 0);
+    *result_5 = of_select_f32(t_2, 1, 0);
+    *result_6 = of_select_f32(t, 1, 0);
 }
 
 OF_INLINE float y1_branch2_part1_f32(float x)
@@ -355,30 +359,31 @@ OF_INLINE float y1_branch2_part3_f32(float x, float t, float total, float error)
     return sine * (of_sqrt_f32(w) * t_7);
 }
 
-OF_INLINE float y1_part4_f32(float t, float t_2, float x, float t_3, float t_4, float t_5)
+OF_INLINE float y1_part4_f32(float t, float t_2, float x, float t_3, float t_4, float t_5, float t_6)
 {
-    const float t_6 = x - 3.0f;
-    const float total = of_fma_f32(-5.2374817e-06f, t_6, 1.443401e-05f);
-    const float total_2 = of_fma_f32(total, t_6, -2.1567155e-05f);
-    const float total_3 = of_fma_f32(total_2, t_6, 6.854779e-05f);
-    const float total_4 = of_fma_f32(total_3, t_6, -0.00063477433f);
-    const float total_5 = of_fma_f32(total_4, t_6, 0.0015935691f);
-    const float total_6 = of_fma_f32(total_5, t_6, 0.010504478f);
-    const float total_7 = of_fma_f32(total_6, t_6, -0.01782271f);
-    const float total_8 = of_fma_f32(total_7, t_6, -0.18907069f);
-    const float total_9 = of_fma_f32(total_8, t_6, 0.26862523f);
-    const float single = of_fma_f32(total_9, t_6, 0.32467443f);
-    const float t_7 = x - 5.0f;
-    const float total_10 = of_fma_f32(-4.5820863e-07f, t_7, 5.1227817e-05f);
-    const float total_11 = of_fma_f32(total_10, t_7, -4.521174e-06f);
-    const float total_12 = of_fma_f32(total_11, t_7, -0.0023526745f);
-    const float total_13 = of_fma_f32(total_12, t_7, 0.0007648797f);
-    const float total_14 = of_fma_f32(total_13, t_7, 0.053923663f);
-    const float total_15 = of_fma_f32(total_14, t_7, -0.037165366f);
-    const float total_16 = of_fma_f32(total_15, t_7, -0.33809024f);
-    const float single_2 = of_fma_f32(total_16, t_7, 0.14786315f);
-    const float t_8 = of_select_f32(t_3 != 0.0f, of_select_f32(x < 4.0f, single, single_2), t_4);
-    return of_select_f32(t_5 != 0.0f, of_select_f32(t != 0.0f, -of_inf_f32, t_2), t_8);
+    const float t_7 = x - 3.0f;
+    const float total = of_fma_f32(-5.2374817e-06f, t_7, 1.443401e-05f);
+    const float total_2 = of_fma_f32(total, t_7, -2.1567155e-05f);
+    const float total_3 = of_fma_f32(total_2, t_7, 6.854779e-05f);
+    const float total_4 = of_fma_f32(total_3, t_7, -0.00063477433f);
+    const float total_5 = of_fma_f32(total_4, t_7, 0.0015935691f);
+    const float total_6 = of_fma_f32(total_5, t_7, 0.010504478f);
+    const float total_7 = of_fma_f32(total_6, t_7, -0.01782271f);
+    const float total_8 = of_fma_f32(total_7, t_7, -0.18907069f);
+    const float total_9 = of_fma_f32(total_8, t_7, 0.26862523f);
+    const float single = of_fma_f32(total_9, t_7, 0.32467443f);
+    const float t_8 = x - 5.0f;
+    const float total_10 = of_fma_f32(-4.5820863e-07f, t_8, 5.1227817e-05f);
+    const float total_11 = of_fma_f32(total_10, t_8, -4.521174e-06f);
+    const float total_12 = of_fma_f32(total_11, t_8, -0.0023526745f);
+    const float total_13 = of_fma_f32(total_12, t_8, 0.0007648797f);
+    const float total_14 = of_fma_f32(total_13, t_8, 0.053923663f);
+    const float total_15 = of_fma_f32(total_14, t_8, -0.037165366f);
+    const float total_16 = of_fma_f32(total_15, t_8, -0.33809024f);
+    const float single_2 = of_fma_f32(total_16, t_8, 0.14786315f);
+    const float t_9 = of_select_f32(t_3 != 0.0f, of_select_f32(x < 4.0f, single, single_2), t_4);
+    const float t_10 = of_select_f32(t_5 != 0.0f, of_select_f32(t != 0.0f, -of_inf_f32, t_2), t_9);
+    return of_select_f32(t_6 != 0.0f, of_nan_f32, t_10);
 }
 
 OF_INLINE void y1_grad_x_part1_f32(float x, float *result, float *result_2)
@@ -393,17 +398,22 @@ OF_INLINE float y1_grad_x_part3_f32(float result, float x, float t, float t_2, f
     return grad * of_select_f32(t_2 != 0.0f, of_inf_f32, t - (result / x));
 }
 
-OF_INLINE void y1_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE void y1_part1_f64(double x, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6, double *result_7)
 {
-    const bool t = x < 2.0;
-    const bool t_2 = x == 0.0;
-    const bool t_3 = x < 6.0;
-    *result = of_select_f64(of_bit_and_b(t, of_bit_not_b(t_2)), 1, 0);
-    *result_2 = of_select_f64(of_bit_and_b(of_bit_not_b(t), t_3), 1, 0);
-    *result_3 = of_select_f64(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_3)), 1, 0);
-    *result_4 = of_select_f64(t_2, 1, 0);
-    *result_5 = of_select_f64(t_3, 1, 0);
-    *result_6 = of_select_f64(t, 1, 0);
+    const bool t = x < 0.0;
+    const bool t_2 = x < 2.0;
+    const bool t_3 = x == 0.0;
+    const bool t_4 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), t_2), of_bit_not_b(t_3));
+    const bool t_5 = x < 6.0;
+    const bool t_6 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), t_5);
+    const bool t_7 = of_bit_and_b(of_bit_and_b(of_bit_not_b(t), of_bit_not_b(t_2)), of_bit_not_b(t_5));
+    *result = of_select_f64(t_4, 1, 0);
+    *result_2 = of_select_f64(t_6, 1, 0);
+    *result_3 = of_select_f64(t_7, 1, 0);
+    *result_4 = of_select_f64(t_3, 1, 0);
+    *result_5 = of_select_f64(t_5, 1, 0);
+    *result_6 = of_select_f64(t_2, 1, 0);
+    *result_7 = of_select_f64(t, 1, 0);
 }
 
 OF_INLINE double y1_branch3_part1_f64(double x)
@@ -467,9 +477,10 @@ OF_INLINE double y1_branch3_part3_f64(double x, double t, double total, double e
     return sine * (of_sqrt_f64(w) * t_7);
 }
 
-OF_INLINE double y1_part5_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6)
+OF_INLINE double y1_part5_f64(double t, double t_2, double t_3, double t_4, double t_5, double t_6, double t_7)
 {
-    return of_select_f64(t_6 != 0.0, of_select_f64(t != 0.0, -of_inf_f64, t_2), of_select_f64(t_3 != 0.0, t_4, t_5));
+    const double t_8 = of_select_f64(t_6 != 0.0, of_select_f64(t != 0.0, -of_inf_f64, t_2), of_select_f64(t_3 != 0.0, t_4, t_5));
+    return of_select_f64(t_7 != 0.0, of_nan_f64, t_8);
 }
 
 OF_INLINE void y1_grad_x_part1_f64(double x, double *result, double *result_2)
@@ -484,7 +495,7 @@ OF_INLINE double y1_grad_x_part3_f64(double result, double x, double t, double t
     return grad * of_select_f64(t_2 != 0.0, of_inf_f64, t - (result / x));
 }
 
-OF_LOOP(y1_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32, f32, f32))
+OF_LOOP(y1_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32, f32, f32, f32, f32))
 OF_LONG_LOOP(y1_branch1_f32, OF_TAKES(f32), OF_RETURNS(f32), 16)
 OF_LOOP(y1_branch2_part1_f32, OF_TAKES(f32), OF_RETURNS(f32))
 OF_LONG_LOOP(y1_branch3_f32, OF_TAKES(f32), OF_WRITES(f32, f32), 16)
@@ -502,11 +513,11 @@ static void of_stages_y1_branch2_f32(ptrdiff_t n, char *const *operands)
     OF_STAGE(y1_branch2_part3_f32, x, t, total, error, result)
 }
 OF_STAGED_LOOP(y1_branch2_f32, OF_TAKES(f32), OF_RETURNS(f32))
-OF_LOOP(y1_part4_f32, OF_TAKES(f32, f32, f32, f32, f32, f32), OF_RETURNS(f32))
+OF_LOOP(y1_part4_f32, OF_TAKES(f32, f32, f32, f32, f32, f32, f32), OF_RETURNS(f32))
 OF_LOOP(y1_grad_x_part1_f32, OF_TAKES(f32), OF_WRITES(f32, f32))
 OF_IMPORTED_LOOP(y0_f32, y0_f32)
 OF_LONG_LOOP(y1_grad_x_part3_f32, OF_TAKES(f32, f32, f32, f32, f32), OF_RETURNS(f32), 16)
-OF_LOOP(y1_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64, f64, f64))
+OF_LOOP(y1_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64, f64, f64, f64, f64, f64))
 OF_LONG_LOOP(y1_branch1_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(y1_branch2_f64, OF_TAKES(f64), OF_RETURNS(f64), 8)
 OF_LOOP(y1_branch3_part1_f64, OF_TAKES(f64), OF_RETURNS(f64))
@@ -525,7 +536,7 @@ static void of_stages_y1_branch3_f64(ptrdiff_t n, char *const *operands)
     OF_STAGE(y1_branch3_part3_f64, x, t, total, error, result)
 }
 OF_STAGED_LOOP(y1_branch3_f64, OF_TAKES(f64), OF_RETURNS(f64))
-OF_LOOP(y1_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
+OF_LOOP(y1_part5_f64, OF_TAKES(f64, f64, f64, f64, f64, f64, f64), OF_RETURNS(f64))
 OF_LOOP(y1_grad_x_part1_f64, OF_TAKES(f64), OF_WRITES(f64, f64))
 OF_IMPORTED_LOOP(y0_f64, y0_f64)
 OF_LONG_LOOP(y1_grad_x_part3_f64, OF_TAKES(f64, f64, f64, f64, f64), OF_RETURNS(f64), 8)
@@ -540,11 +551,12 @@ static void of_stages_y1_f32(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_4, f32)
     OF_BUFFER(t_5, f32)
     OF_BUFFER(t_6, f32)
-    char *const t_7 = t;
-    OF_STAGE(y1_part1_f32, x, t, t_2, t_3, t_4, t_5)
-    OF_BRANCH(t, f32, y1_branch1_f32, (f32, f32), 1, 16, true, x, t_6)
-    OF_BRANCH(t_2, f32, y1_branch2_f32, (f32, f32), 1, 16, true, x, t_7)
-    OF_STAGE(y1_part4_f32, t_3, t_6, x, t_4, t_7, t_5, result)
+    OF_BUFFER(t_7, f32)
+    char *const t_8 = t;
+    OF_STAGE(y1_part1_f32, x, t, t_2, t_3, t_4, t_5, t_6)
+    OF_BRANCH(t, f32, y1_branch1_f32, (f32, f32), 1, 16, true, x, t_7)
+    OF_BRANCH(t_2, f32, y1_branch2_f32, (f32, f32), 1, 16, true, x, t_8)
+    OF_STAGE(y1_part4_f32, t_3, t_7, x, t_4, t_8, t_5, t_6, result)
 }
 OF_STAGED_LOOP(y1_f32, OF_TAKES(f32), OF_RETURNS(f32))
 
@@ -574,13 +586,14 @@ static void of_stages_y1_f64(ptrdiff_t n, char *const *operands)
     OF_BUFFER(t_5, f64)
     OF_BUFFER(t_6, f64)
     OF_BUFFER(t_7, f64)
-    char *const t_8 = t;
-    char *const t_9 = t_2;
-    OF_STAGE(y1_part1_f64, x, t, t_2, t_3, t_4, t_5, t_6)
-    OF_BRANCH(t, f64, y1_branch1_f64, (f64, f64), 1, 8, true, x, t_7)
-    OF_BRANCH(t_2, f64, y1_branch2_f64, (f64, f64), 1, 8, true, x, t_8)
-    OF_BRANCH(t_3, f64, y1_branch3_f64, (f64, f64), 1, 8, true, x, t_9)
-    OF_STAGE(y1_part5_f64, t_4, t_7, t_5, t_8, t_9, t_6, result)
+    OF_BUFFER(t_8, f64)
+    char *const t_9 = t;
+    char *const t_10 = t_2;
+    OF_STAGE(y1_part1_f64, x, t, t_2, t_3, t_4, t_5, t_6, t_7)
+    OF_BRANCH(t, f64, y1_branch1_f64, (f64, f64), 1, 8, true, x, t_8)
+    OF_BRANCH(t_2, f64, y1_branch2_f64, (f64, f64), 1, 8, true, x, t_9)
+    OF_BRANCH(t_3, f64, y1_branch3_f64, (f64, f64), 1, 8, true, x, t_10)
+    OF_STAGE(y1_part5_f64, t_4, t_8, t_5, t_9, t_10, t_6, t_7, result)
 }
 OF_STAGED_LOOP(y1_f64, OF_TAKES(f64), OF_RETURNS(f64))
 
@@ -609,4 +622,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(y1_op) = {"b031c760bf9d4f1b", loops};
+const of_op_loops OF_LOOPS(y1_op) = {"27e4ccde0fef5c96", loops};

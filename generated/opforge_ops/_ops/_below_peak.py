@@ -25,7 +25,7 @@ def _formula_grad_x(grad, result):
     return _own._weighted(grad, _own.conj(result))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="fe1658f5018d0662")
+_op = _assembler.Definer(__name__, "elementwise", digest="8aacee14aa4cc5d6")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("peak", "real", "tensor")
 _op.kernel("float32 float64", "same same -> same", "below_peak_*", _below_peak_real, T="same")

@@ -486,7 +486,7 @@ def _formula_grad_x(grad, a, b, x, drop_a, drop_b, result):
     return t_15
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="aed81e115f0afd06")
+_op = _assembler.Definer(__name__, "elementwise", digest="a901548894834b5a")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")

@@ -126,16 +126,18 @@ def _dawsn_derivative_step_f64_2(count, running, ratio, total, k, centre, order,
 
 
 def _dawsn_derivative_branch2(order, t, t_2):
-    is_far = (50.0 + (4.0 * order)) < ((_np.float64(0.0) * _np.float64(0.0)) + (t * t))
+    t_3 = (_np.float64(0.0) * _np.float64(0.0)) + (t * t)
+    is_far = (50.0 + (4.0 * order)) < t_3
+    far_steps = _prim.select((100000.0 * (order + 4.0)) < t_3, _np.float64(4.0), _np.float64(22.0))
     shift = _prim.select(_prim.bit_and(_np.bool(True), _prim.bit_not(is_far)), _np.float64(2.0) - _np.float64(0.0), _np.float64(0.0))
     centre = _add_c128_f64(t_2, shift)
-    t_3 = (144.0 + (28.0 * _prim.sqrt(order))) / (centre.real * centre.real)
-    steps = _prim.select(is_far, _np.float64(22.0), 22.0 + t_3)
+    t_4 = (144.0 + (28.0 * _prim.sqrt(order))) / (centre.real * centre.real)
+    steps = _prim.select(is_far, far_steps, 22.0 + t_4)
     k = order + _prim.ceil(steps)
-    t_4 = 2.0 * shift
-    loop = _iteration.repeat(_dawsn_derivative_step_f64_2, 10000, (0.0 <= k, _prim.complex(_np.float64(0.0), _np.float64(0.0)), _prim.complex(_np.float64(1.0), _np.float64(0.0)), k), (centre, order, t_4))
-    t_5 = _prim.complex(_np.float64(_math.nan), _np.float64(_math.nan))
-    return _prim.select(loop[0], t_5, loop[2])
+    t_5 = 2.0 * shift
+    loop = _iteration.repeat(_dawsn_derivative_step_f64_2, 10000, (0.0 <= k, _prim.complex(_np.float64(0.0), _np.float64(0.0)), _prim.complex(_np.float64(1.0), _np.float64(0.0)), k), (centre, order, t_5))
+    t_6 = _prim.complex(_np.float64(_math.nan), _np.float64(_math.nan))
+    return _prim.select(loop[0], t_6, loop[2])
 
 
 def _dawsn_derivative_f64(x, n):
@@ -223,7 +225,7 @@ def _formula_grad_x(grad, x, n):
     return grad * _own.conj(_own._dawsn_derivative(x, n=n + 1))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d74bc7a39a8d7750")
+_op = _assembler.Definer(__name__, "elementwise", digest="18ca1f6edcfb985d")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("n", "scalar", "int", default=1)
 _op.conditions("requires", _formula_requires, ("n >= 1", "n"), ("n >= 1 in its call of _dawsn_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative in its call of _dawsn_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative", "n"), ("n >= 1 in its call of _dawsn_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative in its call of _dawsn_derivative", "n"))

@@ -6,7 +6,7 @@ from opforge_ops import _ops
 from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim
 
 
-def _erfcinv_slope_branch1(t, x):
+def _erfcinv_slope_branch1_f32(t, x):
     return (0.88622695 * _ops.erfcx._erfcx_f32(t)) / _prim.select(1.0 < x, 2.0 - x, x)
 
 
@@ -14,7 +14,7 @@ def _erfcinv_slope_f32(x):
     branch = _iteration.branch(_ops.erfcinv._erfcinv_f32, _np.bool(True), (_np.float32(0.0),), x)
     t = _prim.abs(branch[1])
     t_2 = _prim.bit_and(1.0 < t, t < _math.inf)
-    branch_2 = _iteration.branch(_erfcinv_slope_branch1, t_2, (_np.float32(0.0),), t, x)
+    branch_2 = _iteration.branch(_erfcinv_slope_branch1_f32, t_2, (_np.float32(0.0),), t, x)
     t_3 = _prim.select(t_2, branch_2[1], 0.88622695 * _prim.exp(branch[1] * branch[1]))
     return -t_3
 
@@ -24,14 +24,17 @@ def _erfcinv_slope_grad_x_f32(grad, x, result):
     return (((2.0 * grad) * branch[1]) * result) * result
 
 
+def _erfcinv_slope_branch1_f64(t, x):
+    return (0.886226925452758 * _ops.erfcx._erfcx_f64(t)) / _prim.select(1.0 < x, 2.0 - x, x)
+
+
 def _erfcinv_slope_f64(x):
     branch = _iteration.branch(_ops.erfcinv._erfcinv_f64, _np.bool(True), (_np.float64(0.0),), x)
     t = _prim.abs(branch[1])
     t_2 = _prim.bit_and(1.0 < t, t < _math.inf)
-    branch_2 = _iteration.branch(_ops.erfcx._erfcx_f64, t_2, (_np.float64(0.0),), t)
-    t_3 = (0.886226925452758 * branch_2[1]) / _prim.select(1.0 < x, 2.0 - x, x)
-    t_4 = _prim.select(t_2, t_3, 0.886226925452758 * _prim.exp(branch[1] * branch[1]))
-    return -t_4
+    branch_2 = _iteration.branch(_erfcinv_slope_branch1_f64, t_2, (_np.float64(0.0),), t, x)
+    t_3 = _prim.select(t_2, branch_2[1], 0.886226925452758 * _prim.exp(branch[1] * branch[1]))
+    return -t_3
 
 
 def _erfcinv_slope_grad_x_f64(grad, x, result):
@@ -43,7 +46,7 @@ def _formula_grad_x(grad, x, result):
     return (((2 * grad) * _own.special.erfcinv(x)) * result) * result
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d1f560d77fb7422e")
+_op = _assembler.Definer(__name__, "elementwise", digest="b530e5e9ddd549aa")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erfcinv_slope_*", _erfcinv_slope_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "erfcinv_slope_grad_x_*", _erfcinv_slope_grad_x_f32)

@@ -13,43 +13,41 @@ def _erfcx_derivative_step_f64(count, running, before, now, t, x, t_2):
     return _prim.less(k, t), now, now_2
 
 
-def _erfcx_derivative_branch1(x, t, t_2, t_3, t_4):
-    t_5 = _ops.maximum._maximum_real(x, _np.float64(-27.0))
-    square = t_5 * t_5
+def _erfcx_derivative_branch1(x, square, t, t_2, t_3, t_4):
     growth = 2.0 * _prim.exp(square)
-    error = _prim.fma(t_5, t_5, -square)
-    t_6 = _prim.abs(x)
-    t_7 = _prim.select(t_6 == _math.inf, _np.float64(1.0), t_6 / (t_6 + 3.0))
-    t_8 = t_7 - 0.5
-    total = _prim.fma(_np.float64(0.007119166796567716), t_8, _np.float64(0.0005812093377751387))
-    total_2 = _prim.fma(total, t_8, _np.float64(-0.017647280971987176))
-    total_3 = _prim.fma(total_2, t_8, _np.float64(-0.0051418740901221175))
-    total_4 = _prim.fma(total_3, t_8, _np.float64(0.024185837043711095))
-    total_5 = _prim.fma(total_4, t_8, _np.float64(0.014606501492236109))
-    total_6 = _prim.fma(total_5, t_8, _np.float64(-0.025750162464391747))
-    total_7 = _prim.fma(total_6, t_8, _np.float64(-0.02753579643945314))
-    total_8 = _prim.fma(total_7, t_8, _np.float64(0.0254343070614677))
-    total_9 = _prim.fma(total_8, t_8, _np.float64(0.04417446507046095))
-    total_10 = _prim.fma(total_9, t_8, _np.float64(-0.028075694635151745))
-    total_11 = _prim.fma(total_10, t_8, _np.float64(-0.06829401705453556))
-    total_12 = _prim.fma(total_11, t_8, _np.float64(0.04428313987053844))
-    total_13 = _prim.fma(total_12, t_8, _np.float64(0.10596016097111434))
-    total_14 = _prim.fma(total_13, t_8, _np.float64(-0.10682187072568233))
-    total_15 = _prim.fma(total_14, t_8, _np.float64(-0.14622612593864218))
-    total_16 = _prim.fma(total_15, t_8, _np.float64(0.3148654278352552))
-    total_17 = _prim.fma(total_16, t_8, _np.float64(0.004448362297581574))
-    total_18 = _prim.fma(total_17, t_8, _np.float64(-0.7628806585205983))
-    total_19 = _prim.fma(total_18, t_8, _np.float64(1.4743687667642078))
-    total_20 = _prim.fma(total_19, t_8, _np.float64(-1.6913736907047991))
-    total_21 = _prim.fma(total_20, t_8, _np.float64(1.36426748016344))
-    total_22 = _prim.fma(total_21, t_8, _np.float64(-0.7772583287886217))
-    double = _prim.fma(total_22, t_8, _np.float64(0.25300805826972966))
-    mirrored = _prim.fma(t_7, double, _np.float64(0.5)) / (0.5 + t_6)
-    t_9 = _prim.select(growth < _math.inf, _prim.fma(growth, error, -mirrored), _np.float64(0.0))
-    before = _prim.select(t != 0.0, growth + t_9, mirrored)
+    error = _prim.fma(x, x, -square)
+    t_5 = _prim.abs(x)
+    t_6 = _prim.select(t_5 == _math.inf, _np.float64(1.0), t_5 / (t_5 + 3.0))
+    t_7 = t_6 - 0.5
+    total = _prim.fma(_np.float64(0.007119166796567716), t_7, _np.float64(0.0005812093377751387))
+    total_2 = _prim.fma(total, t_7, _np.float64(-0.017647280971987176))
+    total_3 = _prim.fma(total_2, t_7, _np.float64(-0.0051418740901221175))
+    total_4 = _prim.fma(total_3, t_7, _np.float64(0.024185837043711095))
+    total_5 = _prim.fma(total_4, t_7, _np.float64(0.014606501492236109))
+    total_6 = _prim.fma(total_5, t_7, _np.float64(-0.025750162464391747))
+    total_7 = _prim.fma(total_6, t_7, _np.float64(-0.02753579643945314))
+    total_8 = _prim.fma(total_7, t_7, _np.float64(0.0254343070614677))
+    total_9 = _prim.fma(total_8, t_7, _np.float64(0.04417446507046095))
+    total_10 = _prim.fma(total_9, t_7, _np.float64(-0.028075694635151745))
+    total_11 = _prim.fma(total_10, t_7, _np.float64(-0.06829401705453556))
+    total_12 = _prim.fma(total_11, t_7, _np.float64(0.04428313987053844))
+    total_13 = _prim.fma(total_12, t_7, _np.float64(0.10596016097111434))
+    total_14 = _prim.fma(total_13, t_7, _np.float64(-0.10682187072568233))
+    total_15 = _prim.fma(total_14, t_7, _np.float64(-0.14622612593864218))
+    total_16 = _prim.fma(total_15, t_7, _np.float64(0.3148654278352552))
+    total_17 = _prim.fma(total_16, t_7, _np.float64(0.004448362297581574))
+    total_18 = _prim.fma(total_17, t_7, _np.float64(-0.7628806585205983))
+    total_19 = _prim.fma(total_18, t_7, _np.float64(1.4743687667642078))
+    total_20 = _prim.fma(total_19, t_7, _np.float64(-1.6913736907047991))
+    total_21 = _prim.fma(total_20, t_7, _np.float64(1.36426748016344))
+    total_22 = _prim.fma(total_21, t_7, _np.float64(-0.7772583287886217))
+    double = _prim.fma(total_22, t_7, _np.float64(0.25300805826972966))
+    mirrored = _prim.fma(t_6, double, _np.float64(0.5)) / (0.5 + t_5)
+    t_8 = _prim.select(growth < _math.inf, _prim.fma(growth, error, -mirrored), _np.float64(0.0))
+    before = _prim.select(x < (-27.0), _np.float64(_math.inf), _prim.select(t != 0.0, growth + t_8, mirrored))
     now = ((2.0 * x) * before) + (-1.1283791670955126)
-    t_10 = t_4 != 0.0
-    loop = _iteration.repeat(_erfcx_derivative_step_f64, None, (t_2 != 0.0, before, now), (t_3, x, t_10))
+    t_9 = t_4 != 0.0
+    loop = _iteration.repeat(_erfcx_derivative_step_f64, None, (t_2 != 0.0, before, now), (t_3, x, t_9))
     return loop[2]
 
 
@@ -66,10 +64,11 @@ def _erfcx_derivative_step_f64_2(count, running, ratio, total, k, centre, t, t_2
 
 def _erfcx_derivative_branch2(t, t_2, x):
     is_far = (50.0 + (4.0 * t)) < t_2
+    far_steps = _prim.select((100000.0 * (t + 4.0)) < t_2, _np.float64(4.0), _np.float64(22.0))
     shift = _prim.select(_prim.bit_and(x < 2.0, _prim.bit_not(is_far)), 2.0 - x, _np.float64(0.0))
     centre = x + shift
     t_3 = 22.0 + ((144.0 + (28.0 * _prim.sqrt(t))) / (centre * centre))
-    steps = _prim.select(is_far, _np.float64(22.0), t_3)
+    steps = _prim.select(is_far, far_steps, t_3)
     k = t + _prim.ceil(steps)
     t_4 = _np.float64(0.0) * _np.float64(0.0)
     t_5 = 2.0 * shift
@@ -79,11 +78,12 @@ def _erfcx_derivative_branch2(t, t_2, x):
 
 def _erfcx_derivative_f64(x, n):
     t = x < 0.0
-    t_2 = (x * x) + (_np.float64(0.0) * _np.float64(0.0))
+    square = x * x
+    t_2 = square + (_np.float64(0.0) * _np.float64(0.0))
     t_3 = x == x
     t_4 = _prim.select(t_3, _np.float64(n), x)
     t_5 = _prim.bit_or(t, _prim.bit_not(9.0 <= ((t_2 * t_4) * t_4)))
-    branch = _iteration.branch(_erfcx_derivative_branch1, t_5, (_np.float64(0.0),), x, _np.float64(t), _np.float64(_prim.less(_np.int64(1), n)), _prim.subtract(n, _np.int64(1)), _np.float64(t_3))
+    branch = _iteration.branch(_erfcx_derivative_branch1, t_5, (_np.float64(0.0),), x, square, _np.float64(t), _np.float64(_prim.less(_np.int64(1), n)), _prim.subtract(n, _np.int64(1)), _np.float64(t_3))
     t_6 = _ops.isfinite._isfinite_real(x)
     branch_2 = _iteration.branch(_erfcx_derivative_branch2, _prim.bit_and(_prim.bit_not(t_5), t_6), (_np.float64(0.0),), t_4, t_2, x)
     return _prim.select(t_5, branch[1], _prim.select(t_6, branch_2[1], _np.float64(0.0)))
@@ -145,7 +145,7 @@ def _formula_grad_x(grad, x, n):
     return grad * _own.conj(_own._erfcx_derivative(x, n=n + 1))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="362d194f15f05856")
+_op = _assembler.Definer(__name__, "elementwise", digest="bafdb1fe49de7ff1")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("n", "scalar", "int", default=1)
 _op.conditions("requires", _formula_requires, ("n >= 1", "n"), ("n >= 1 in its call of _erfcx_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative in its call of _erfcx_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative", "n"), ("n >= 1 in its call of _erfcx_derivative", "n"), ("n >= 1 in its call of _faddeeva_derivative in its call of _erfcx_derivative", "n"))

@@ -123,7 +123,7 @@ def _formula_grad_x(grad, x, n):
     return grad * _own.conj(_own._expi_derivative(x, n=n + 1))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="110a4e0286c63526")
+_op = _assembler.Definer(__name__, "elementwise", digest="4813295b07878708")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("n", "scalar", "int", default=1)
 _op.conditions("requires", _formula_requires, ("n >= 1", "n"), ("n >= 1 in its call of _expi_derivative", "n"))

@@ -133,7 +133,7 @@ def _add_c128_f64(x1, x2):
     return _prim.complex(x1.real + x2, x1.imag)
 
 
-def _faddeeva_branch5(t, x, y):
+def _faddeeva_branch4(t, x, y):
     turned = _prim.complex(t, x)
     u = _ops.square._square_complex(_np.float64, _prim.complex(x, y))
     t_2 = _multiply_f64_c128(_np.float64(3.196568319773255e-17), u)
@@ -170,7 +170,7 @@ def _add_f64_c128(x1, x2):
     return _prim.complex(x1 + x2.real, x2.imag)
 
 
-def _faddeeva_branch6(t, t_2, t_3, t_4, a, x, y, t_5):
+def _faddeeva_branch5(t, t_2, t_3, t_4, a, x, y, t_5):
     t_6 = _prim.select(t_2 != 0.0, _np.float64(2.0), _np.float64(0.0))
     t_7 = _prim.select(t_3 != 0.0, _prim.copysign(_np.float64(0.886226925452758), t), t_6)
     factor = _prim.complex(t_7, _np.float64(0.0))
@@ -199,7 +199,7 @@ def _subtract_f64_c128(x1, x2):
     return _prim.complex(x1 - x2.real, -x2.imag)
 
 
-def _faddeeva_branch7(t, t_2, x, t_3, y_squared, y):
+def _faddeeva_branch6(t, t_2, x, t_3, y_squared, y):
     t_4 = t_3 != 0.0
     t_5 = t != 0.0
     side = _prim.select(t_5, _np.float64(-0.886226925452758), _np.float64(0.886226925452758))
@@ -326,47 +326,58 @@ def _faddeeva_branch7(t, t_2, x, t_3, y_squared, y):
     return factor, rule
 
 
-def _faddeeva_branch4(is_odd, y, t, x, t_2, a, t_3, t_4, t_5):
-    t_6 = is_odd != 0.0
+def _faddeeva_branch2(x, t, y, t_2, is_odd, a, t_3):
+    t_4 = t != 0.0
+    t_5 = _prim.bit_and(x == 0.0, t_4)
+    t_6 = y < (-27.0)
+    t_7 = y < 0.0
     y_squared = y * y
-    t_7 = _prim.bit_and(t_6, (t + y_squared) < 1.0)
-    t_8 = -y
-    branch = _iteration.branch(_faddeeva_branch5, t_7, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), t_8, x, y)
-    t_9 = _ops.isfinite._isfinite_real(x)
-    t_10 = _ops.isfinite._isfinite_real(y)
-    t_11 = _prim.bit_not(_prim.bit_and(t_9, t_10))
-    t_12 = _prim.bit_or(t_10, _prim.bit_and(y == _math.inf, t_2 != 0.0))
-    vanishes = _prim.bit_and(x == x, t_12)
-    t_13 = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    t_14 = _prim.select(_prim.bit_and(t_6, t_9), t_8, _np.float64(_math.nan))
-    t_15 = _prim.select(vanishes, t_13, _prim.complex(t_14, _np.float64(_math.nan)))
-    t_16 = _prim.bit_not(_prim.bit_and(a < 40.0, t_3 < 40.0))
-    t_17 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_11)), t_16)
-    t_18 = t_4 != 0.0
-    branch_2 = _iteration.branch(_faddeeva_branch6, t_17, (_prim.complex(_np.float64(0.0), _np.float64(0.0)), _prim.complex(_np.float64(0.0), _np.float64(0.0))), t_8, _np.float64(t_18), _np.float64(t_6), t_3, a, x, y, t_5)
-    t_19 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_11)), _prim.bit_not(t_16))
-    branch_3 = _iteration.branch(_faddeeva_branch7, t_19, (_prim.complex(_np.float64(0.0), _np.float64(0.0)), _prim.complex(_np.float64(0.0), _np.float64(0.0))), _np.float64(t_18), t_3, x, _np.float64(t_6), y_squared, y)
-    factor = _prim.select(t_16, branch_2[1], branch_3[1])
-    t_20 = a == t_3
-    t_21 = -a
-    total = t_3 + t_21
-    total_2 = t_3 + a
+    growth = 2.0 * _prim.exp(y_squared)
+    t_8 = growth < _math.inf
+    error = _prim.fma(y, y, -y_squared)
+    t_9 = _prim.bit_and(t_5, _prim.bit_not(t_6))
+    t_10 = _prim.bit_or(_prim.bit_and(t_9, _prim.bit_not(t_7)), _prim.bit_and(_prim.bit_and(t_9, t_7), t_8))
+    t_11 = _prim.abs(y)
+    branch = _iteration.branch(_faddeeva_branch3, t_10, (_np.float64(0.0),), t_11)
+    t_12 = _prim.select(t_8, _prim.fma(growth, error, -branch[1]), _np.float64(0.0))
+    t_13 = _prim.select(t_6, _np.float64(_math.inf), _prim.select(t_7, growth + t_12, branch[1]))
+    t_14 = is_odd != 0.0
+    t_15 = _prim.bit_and(t_14, (t_2 + y_squared) < 1.0)
+    t_16 = -y
+    branch_2 = _iteration.branch(_faddeeva_branch4, _prim.bit_and(_prim.bit_not(t_5), t_15), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), t_16, x, y)
+    t_17 = _ops.isfinite._isfinite_real(x)
+    t_18 = _ops.isfinite._isfinite_real(y)
+    t_19 = _prim.bit_not(_prim.bit_and(t_17, t_18))
+    vanishes = _prim.bit_and(x == x, _prim.bit_or(t_18, _prim.bit_and(y == _math.inf, t_4)))
+    t_20 = _prim.complex(_np.float64(0.0), _np.float64(0.0))
+    t_21 = _prim.select(_prim.bit_and(t_14, t_17), t_16, _np.float64(_math.nan))
+    t_22 = _prim.select(vanishes, t_20, _prim.complex(t_21, _np.float64(_math.nan)))
+    t_23 = _prim.bit_not(_prim.bit_and(a < 40.0, t_11 < 40.0))
+    t_24 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_5), _prim.bit_not(t_15)), _prim.bit_not(t_19))
+    branch_3 = _iteration.branch(_faddeeva_branch5, _prim.bit_and(t_24, t_23), (_prim.complex(_np.float64(0.0), _np.float64(0.0)), _prim.complex(_np.float64(0.0), _np.float64(0.0))), t_16, _np.float64(t_7), _np.float64(t_14), t_11, a, x, y, t_3)
+    t_25 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_5), _prim.bit_not(t_15)), _prim.bit_not(t_19))
+    branch_4 = _iteration.branch(_faddeeva_branch6, _prim.bit_and(t_25, _prim.bit_not(t_23)), (_prim.complex(_np.float64(0.0), _np.float64(0.0)), _prim.complex(_np.float64(0.0), _np.float64(0.0))), _np.float64(t_7), t_11, x, _np.float64(t_14), y_squared, y)
+    factor = _prim.select(t_23, branch_3[1], branch_4[1])
+    t_26 = a == t_11
+    t_27 = -a
+    total = t_11 + t_27
+    total_2 = t_11 + a
     product = total * total_2
-    t_22 = _prim.select(t_20, _np.float64(0.0), product)
-    t_23 = _prim.bit_and(_ops.not_equal._not_equal_complex(factor, t_13), (-800.0) < t_22)
-    rule = _prim.select(t_16, branch_2[2], branch_3[2])
-    t_24 = 3000.0 < _prim.abs(t_22)
-    a_2 = _prim.select(t_24, _prim.copysign(_np.float64(3000.0), t_22), t_22)
+    t_28 = _prim.select(t_26, _np.float64(0.0), product)
+    t_29 = _prim.bit_and(_ops.not_equal._not_equal_complex(factor, t_20), (-800.0) < t_28)
+    rule = _prim.select(t_23, branch_3[2], branch_4[2])
+    t_30 = 3000.0 < _prim.abs(t_28)
+    a_2 = _prim.select(t_30, _prim.copysign(_np.float64(3000.0), t_28), t_28)
     power = _prim.rint(a_2 * 1.4426950408889634)
-    t_25 = -power
-    b_part = total_2 - t_3
-    b_part_2 = total - t_3
-    error = _prim.fma(total, total_2, -product)
-    t_26 = _prim.fma((t_3 - (total - b_part_2)) + (t_21 - b_part_2), total_2, error)
-    t_27 = _prim.fma(total, (t_3 - (total_2 - b_part)) + (a - b_part), t_26)
-    error_2 = _prim.select(t_24, _np.float64(0.0), _prim.select(t_20, _np.float64(0.0), t_27))
-    t_28 = _prim.fma(t_25, _np.float64(2.3190468138462996e-17), error_2)
-    r = _prim.fma(t_25, _np.float64(0.6931471805599453), a_2) + t_28
+    t_31 = -power
+    b_part = total_2 - t_11
+    b_part_2 = total - t_11
+    error_2 = _prim.fma(total, total_2, -product)
+    t_32 = _prim.fma((t_11 - (total - b_part_2)) + (t_27 - b_part_2), total_2, error_2)
+    t_33 = _prim.fma(total, (t_11 - (total_2 - b_part)) + (a - b_part), t_32)
+    error_3 = _prim.select(t_30, _np.float64(0.0), _prim.select(t_26, _np.float64(0.0), t_33))
+    t_34 = _prim.fma(t_31, _np.float64(2.3190468138462996e-17), error_3)
+    r = _prim.fma(t_31, _np.float64(0.6931471805599453), a_2) + t_34
     total_3 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
     total_4 = _prim.fma(total_3, r, _np.float64(2.7557259117012546e-07))
     total_5 = _prim.fma(total_4, r, _np.float64(2.7557243661925588e-06))
@@ -376,35 +387,18 @@ def _faddeeva_branch4(is_odd, y, t, x, t_2, a, t_3, t_4, t_5):
     total_9 = _prim.fma(total_8, r, _np.float64(0.008333333333321421))
     total_10 = _prim.fma(total_9, r, _np.float64(0.04166666666666668))
     double = _prim.fma(total_10, r, _np.float64(0.16666666666666677))
-    t_29 = _prim.fma(r * r, _prim.fma(r, double, _np.float64(0.5)), r)
-    size = (1.0 + t_29) * 1.8446744073709552e+19
-    t_30 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_7), _prim.bit_not(t_11)), t_23)
-    branch_4 = _iteration.branch(_ops._gaussian_direction._gaussian_direction, t_30, (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x, y)
-    gaussian = _multiply_f64_c128(size, branch_4[1])
-    t_31 = _ops.multiply._multiply_complex(gaussian, factor)
+    t_35 = _prim.fma(r * r, _prim.fma(r, double, _np.float64(0.5)), r)
+    size = (1.0 + t_35) * 1.8446744073709552e+19
+    t_36 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_5), _prim.bit_not(t_15)), _prim.bit_not(t_19))
+    branch_5 = _iteration.branch(_ops._gaussian_direction._gaussian_direction, _prim.bit_and(t_36, t_29), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), x, y)
+    gaussian = _multiply_f64_c128(size, branch_5[1])
+    t_37 = _ops.multiply._multiply_complex(gaussian, factor)
     octaves = power - 64.0
-    t_32 = _prim.complex(_prim.scale(t_31.real, octaves), _prim.scale(t_31.imag, octaves))
-    rule_2 = _ops.add._add_complex(rule, t_32)
-    rule_3 = _prim.select(t_23, rule_2, rule)
-    return _prim.select(t_7, branch[1], _prim.select(t_11, t_15, rule_3))
-
-
-def _faddeeva_branch2(x, t, y, t_2, is_odd, a, t_3):
-    t_4 = t != 0.0
-    t_5 = _prim.bit_and(x == 0.0, t_4)
-    t_6 = y < 0.0
-    t_7 = _ops.maximum._maximum_real(y, _np.float64(-27.0))
-    square = t_7 * t_7
-    growth = 2.0 * _prim.exp(square)
-    t_8 = growth < _math.inf
-    error = _prim.fma(t_7, t_7, -square)
-    t_9 = _prim.bit_or(_prim.bit_and(t_5, _prim.bit_not(t_6)), _prim.bit_and(_prim.bit_and(t_5, t_6), t_8))
-    t_10 = _prim.abs(y)
-    branch = _iteration.branch(_faddeeva_branch3, t_9, (_np.float64(0.0),), t_10)
-    t_11 = _prim.select(t_8, _prim.fma(growth, error, -branch[1]), _np.float64(0.0))
-    t_12 = _prim.complex(_prim.select(t_6, growth + t_11, branch[1]), x)
-    branch_2 = _iteration.branch(_faddeeva_branch4, _prim.bit_not(t_5), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), is_odd, y, t_2, x, _np.float64(t_4), a, t_10, _np.float64(t_6), t_3)
-    return _prim.select(t_5, t_12, branch_2[1])
+    t_38 = _prim.complex(_prim.scale(t_37.real, octaves), _prim.scale(t_37.imag, octaves))
+    rule_2 = _ops.add._add_complex(rule, t_38)
+    rule_3 = _prim.select(t_29, rule_2, rule)
+    t_39 = _prim.select(t_15, branch_2[1], _prim.select(t_19, t_22, rule_3))
+    return _prim.select(t_5, _prim.complex(t_13, x), t_39)
 
 
 def _faddeeva(x, y, is_odd):
@@ -417,7 +411,7 @@ def _faddeeva(x, y, is_odd):
     return _prim.select(t, branch[1], branch_2[1])
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="5c282d294f036da1")
+_op = _assembler.Definer(__name__, "elementwise", digest="e9a590b8a7cabb94")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("y", "shared", "tensor")
 _op.parameter("is_odd", "scalar", "bool", default=False)

@@ -183,16 +183,18 @@ def _faddeeva_derivative_step_f64_3(count, running, ratio, total, k, centre, ord
 
 
 def _faddeeva_derivative_branch2(t, t_2, order):
-    is_far = t_2 < ((t.real * t.real) + (t.imag * t.imag))
+    t_3 = (t.real * t.real) + (t.imag * t.imag)
+    is_far = t_2 < t_3
+    far_steps = _prim.select((100000.0 * (order + 4.0)) < t_3, _np.float64(4.0), _np.float64(22.0))
     shift = _prim.select(_prim.bit_and(t.real < 2.0, _prim.bit_not(is_far)), 2.0 - t.real, _np.float64(0.0))
     centre = _add_c128_f64(t, shift)
-    t_3 = (144.0 + (28.0 * _prim.sqrt(order))) / (centre.real * centre.real)
-    steps = _prim.select(is_far, _np.float64(22.0), 22.0 + t_3)
+    t_4 = (144.0 + (28.0 * _prim.sqrt(order))) / (centre.real * centre.real)
+    steps = _prim.select(is_far, far_steps, 22.0 + t_4)
     k = order + _prim.ceil(steps)
-    t_4 = 2.0 * shift
-    loop = _iteration.repeat(_faddeeva_derivative_step_f64_3, 10000, (0.0 <= k, _prim.complex(_np.float64(0.0), _np.float64(0.0)), _prim.complex(_np.float64(1.0), _np.float64(0.0)), k), (centre, order, t_4))
-    t_5 = _prim.complex(_np.float64(_math.nan), _np.float64(_math.nan))
-    return _prim.select(loop[0], t_5, loop[2])
+    t_5 = 2.0 * shift
+    loop = _iteration.repeat(_faddeeva_derivative_step_f64_3, 10000, (0.0 <= k, _prim.complex(_np.float64(0.0), _np.float64(0.0)), _prim.complex(_np.float64(1.0), _np.float64(0.0)), k), (centre, order, t_5))
+    t_6 = _prim.complex(_np.float64(_math.nan), _np.float64(_math.nan))
+    return _prim.select(loop[0], t_6, loop[2])
 
 
 def _faddeeva_derivative_step_f64_4(count, running, before, now, t, unit, shrink):
@@ -297,7 +299,7 @@ def _formula_requires(n, is_odd):
     return None if (n >= 1) else 0
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="0820cf84e88c3922")
+_op = _assembler.Definer(__name__, "elementwise", digest="00fbb122130c4c77")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("y", "shared", "tensor")
 _op.parameter("n", "scalar", "int", default=1)

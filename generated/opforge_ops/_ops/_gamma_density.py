@@ -243,7 +243,7 @@ def _formula_grad_x(grad, a, x, drop, result):
     return t_13
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="989ceabda17dedb3")
+_op = _assembler.Definer(__name__, "elementwise", digest="d7bcf5da2bd8b0da")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("drop", "scalar", "int", default=1)

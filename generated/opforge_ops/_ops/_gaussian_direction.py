@@ -203,7 +203,7 @@ def _gaussian_direction(x, y):
     return _prim.complex(_prim.fma(-error, t_2, t_3), 0.0 - _prim.fma(error, t_3, t_2))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="3af8f3e5a0f3507e")
+_op = _assembler.Definer(__name__, "elementwise", digest="ba1f671d4bd82244")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("y", "shared", "tensor")
 _op.kernel("float64", "float64 float64 -> complex128", "gaussian_direction_*", _gaussian_direction)

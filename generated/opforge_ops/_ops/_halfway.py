@@ -25,7 +25,7 @@ def _formula_grad_low(grad):
     return grad / 2
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="56d72aba0dd59f9a")
+_op = _assembler.Definer(__name__, "elementwise", digest="d100c361ceddad8d")
 _op.parameter("low", "shared", "tensor")
 _op.parameter("high", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "halfway_*", _halfway)

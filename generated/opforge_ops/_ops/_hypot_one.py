@@ -39,7 +39,7 @@ def _formula_grad_x(grad, x, result):
     return grad * _own.conj(x / result)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="edce5623f61cd204")
+_op = _assembler.Definer(__name__, "elementwise", digest="02d2f8dbb594b28b")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "hypot_one_*", _hypot_one_real, T="same")
 _op.kernel("float32 float64", "same same same -> same", "hypot_one_grad_x_*", _hypot_one_grad_x_real)

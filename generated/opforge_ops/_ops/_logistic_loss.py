@@ -92,7 +92,7 @@ def _formula_grad_boost(grad, x, target):
     return grad * _own._weighted(target, _own.softplus(-x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="cbddd5c59214b896")
+_op = _assembler.Definer(__name__, "elementwise", digest="9448e88aaf703d49")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("target", "shared", "tensor")
 _op.parameter("boost", "shared", "tensor", default=None)

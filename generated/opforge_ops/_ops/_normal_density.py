@@ -24,7 +24,7 @@ def _formula_grad_x(grad, x, result):
     return _rules.select(t, 0, t_2, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="aabec901fe9c5251")
+_op = _assembler.Definer(__name__, "elementwise", digest="69b8bb207f65e0ca")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "normal_density_*", _normal_density, T="same")
 _op.kernel("float32 float64", "same same same -> same", "normal_density_grad_x_*", _normal_density_grad_x, T="same")

@@ -190,10 +190,10 @@ def _normal_log_slope_grad_x_f64(grad, x, result):
     t_4 = x < (-1.0)
     z = (-0.7071067811865476) * x
     branch = _iteration.branch(_ops._erfcx_derivative._erfcx_derivative_f64, _prim.bit_and(_prim.bit_not(t), t_4), (_np.float64(0.0),), z, _np.int64(2))
-    branch_2 = _iteration.branch(_ops.erfcx._erfcx_f64, _prim.bit_and(_prim.bit_not(t), t_4), (_np.float64(0.0),), z)
-    branch_3 = _iteration.branch(_ops._erfcx_derivative._erfcx_derivative_f64, _prim.bit_and(_prim.bit_not(t), t_4), (_np.float64(0.0),), z, _np.int64(1))
-    t_5 = branch_3[1] / branch_2[1]
-    bend_2 = (0.5 * ((branch[1] / branch_2[1]) - (t_5 * t_5))) - 1.0
+    t_5 = _ops.erfcx._erfcx_f64(z)
+    branch_2 = _iteration.branch(_ops._erfcx_derivative._erfcx_derivative_f64, _prim.bit_and(_prim.bit_not(t), t_4), (_np.float64(0.0),), z, _np.int64(1))
+    t_6 = branch_2[1] / t_5
+    bend_2 = (0.5 * ((branch[1] / t_5) - (t_6 * t_6))) - 1.0
     bend_3 = _prim.select(x == _math.inf, _np.float64(0.0), (-result) * (x + result))
     bend_4 = _prim.select(t_4, bend_2, bend_3)
     bend_5 = _prim.select(t, bend, bend_4)
@@ -219,7 +219,7 @@ def _formula_grad_x(grad, x, result):
     return grad * bend_5
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d21d2354fbd8628e")
+_op = _assembler.Definer(__name__, "elementwise", digest="b4aa39877f83568b")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "normal_log_slope_*", _normal_log_slope_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "normal_log_slope_grad_x_*", _normal_log_slope_grad_x_f32)

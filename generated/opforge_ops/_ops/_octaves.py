@@ -14,7 +14,7 @@ def _octaves_complex(_T, x):
     return _prim.select(_prim.bit_and(t, _ops.isfinite._isfinite_complex(x)), _ops.log2._log2_complex(_T, x).real, _T(0.0))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="bf2cb533e3828bb4")
+_op = _assembler.Definer(__name__, "elementwise", digest="b8848d19480f73f2")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "octaves_*", _octaves_real, T="same")
 _op.kernel("complexes", "same -> real", "octaves_*", _octaves_complex, T="real")

@@ -161,7 +161,7 @@ def _formula_grad_b(grad, a, power, b, axis):
     return later
 
 
-_op = _assembler.Definer(__name__, "scan", digest="7c490c901785bb91")
+_op = _assembler.Definer(__name__, "scan", digest="9a2b050f21df3956")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("power", "real", "tensor")

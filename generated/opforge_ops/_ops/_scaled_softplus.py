@@ -26,7 +26,7 @@ def _formula_grad_x(grad, x, beta, threshold):
     return _rules.select(t, grad, t_2, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="fee96faad52cb2fd")
+_op = _assembler.Definer(__name__, "elementwise", digest="6ac8f43aadf12ac0")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("beta", "scalar", "float", default=1.0)
 _op.parameter("threshold", "scalar", "float", default=20.0)

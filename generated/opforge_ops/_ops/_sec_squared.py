@@ -37,7 +37,7 @@ def _formula_grad_x(grad, x, result):
     return (2 * grad) * _own.conj(result * _own.tan(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ddecdbf76416b40c")
+_op = _assembler.Definer(__name__, "elementwise", digest="ac408740ef9b6cd9")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "sec_squared_*", _sec_squared_real)
 _op.kernel("float32 float64", "same same same -> same", "sec_squared_grad_x_*", _sec_squared_grad_x_real)

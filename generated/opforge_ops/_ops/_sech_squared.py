@@ -38,7 +38,7 @@ def _formula_grad_x(grad, x, result):
     return ((-2) * grad) * _own.conj(result * _own.tanh(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="6734334f24a2d859")
+_op = _assembler.Definer(__name__, "elementwise", digest="41f911b3d8ad5c2c")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "sech_squared_*", _sech_squared_real)
 _op.kernel("float32 float64", "same same same -> same", "sech_squared_grad_x_*", _sech_squared_grad_x_real)

@@ -63,7 +63,7 @@ def _formula_grad_x(grad, x):
     return _rules.select(t_3, grad, t_9, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="5b2d9059bac9c97f")
+_op = _assembler.Definer(__name__, "elementwise", digest="870fa5b4ef81e9ed")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "tanh_gelu_*", _tanh_gelu_real, T="same")
 _op.kernel("float32 float64", "same same -> same", "tanh_gelu_grad_x_*", _tanh_gelu_grad_x_real, T="same")

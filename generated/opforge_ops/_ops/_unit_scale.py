@@ -13,7 +13,7 @@ def _unit_scale(_T, size, epsilon):
     return _prim.select(size == 0.0, _T(1.0), t_5)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="fc4f1b1dd4e0f412")
+_op = _assembler.Definer(__name__, "elementwise", digest="83774e39b103fd5e")
 _op.parameter("size", "shared", "tensor")
 _op.parameter("epsilon", "scalar", "float")
 _op.kernel("float32 float64", "same same -> same", "unit_scale_*", _unit_scale, T="same")

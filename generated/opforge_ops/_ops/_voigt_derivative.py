@@ -173,7 +173,7 @@ def _formula_grad_gamma(grad, x, sigma, gamma, n, turns, m):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4dee6c410d486fc5")
+_op = _assembler.Definer(__name__, "elementwise", digest="6d68da721c8944e9")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("sigma", "shared", "tensor")
 _op.parameter("gamma", "shared", "tensor")

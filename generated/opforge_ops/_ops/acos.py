@@ -64,7 +64,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="76663b7faca3a929")
+_op = _assembler.Definer(__name__, "elementwise", digest="c3b38afe77717ad2")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "acos_*", _acos_real)
 _op.kernel("float32 float64", "same same -> same", "acos_grad_x_*", _acos_grad_x_real)

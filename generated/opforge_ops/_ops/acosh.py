@@ -38,7 +38,7 @@ def _formula_grad_x(grad, x):
     return grad / _own.conj(_own.sqrt(x - 1) * _own.sqrt(x - (-1)))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="68e72bdbc61e89c3")
+_op = _assembler.Definer(__name__, "elementwise", digest="dc0332f3a752a226")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "acosh_*", _acosh_real)
 _op.kernel("float32 float64", "same same -> same", "acosh_grad_x_*", _acosh_grad_x_real)

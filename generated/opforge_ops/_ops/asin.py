@@ -64,7 +64,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ccde524dc031a6f9")
+_op = _assembler.Definer(__name__, "elementwise", digest="e09674a418394d3f")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "asin_*", _asin_real)
 _op.kernel("float32 float64", "same same -> same", "asin_grad_x_*", _asin_grad_x_real)

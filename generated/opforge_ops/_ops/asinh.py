@@ -32,7 +32,7 @@ def _formula_grad_x(grad, x):
     return grad / _own.conj(_own._hypot_one(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4321b7cf17c8c69c")
+_op = _assembler.Definer(__name__, "elementwise", digest="84e4e62babf3e23a")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "asinh_*", _asinh_real)
 _op.kernel("float32 float64", "same same -> same", "asinh_grad_x_*", _asinh_grad_x_real, T="same")

@@ -29,7 +29,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._atan_slope(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="507f708003ac9ceb")
+_op = _assembler.Definer(__name__, "elementwise", digest="088838ddf1f94576")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "atan_*", _atan_real)
 _op.kernel("float32 float64", "same same -> same", "atan_grad_x_*", _atan_grad_x_real, T="same")

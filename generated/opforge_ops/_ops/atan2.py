@@ -42,7 +42,7 @@ def _formula_grad_x2(grad, x1, x2):
     return t_5
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="37ed705021f97579")
+_op = _assembler.Definer(__name__, "elementwise", digest="dc5763adf10999c5")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "atan2_*", _atan2)

@@ -74,7 +74,7 @@ def _formula_grad_x(grad, x):
     return (grad / _own.conj(1 - x)) / _own.conj(1 + x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="217e09a186029ef6")
+_op = _assembler.Definer(__name__, "elementwise", digest="2fef63a6b0512647")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "atanh_*", _atanh_real)
 _op.kernel("float32 float64", "same same -> same", "atanh_grad_x_*", _atanh_grad_x_real)

@@ -1961,7 +1961,7 @@ def _formula_grad_b(grad, a, b, result):
     return grad * t_76
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="671022d63068fa3e")
+_op = _assembler.Definer(__name__, "elementwise", digest="a764b7dccfe10b73")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "beta_*", _beta_f32)

@@ -1001,7 +1001,7 @@ def _formula_grad_b(grad, a, b):
     return (-grad) * t_26
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8c404735e042b78d")
+_op = _assembler.Definer(__name__, "elementwise", digest="c673d9f23a0ffd3d")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "betaln_*", _betaln_f32)

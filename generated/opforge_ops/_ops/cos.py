@@ -24,7 +24,7 @@ def _formula_grad_x(grad, x):
     return (-grad) * _own.conj(_own.sin(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="63ea7f995056df0b")
+_op = _assembler.Definer(__name__, "elementwise", digest="556d0c721dc6a340")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "cos_*", _cos_real)
 _op.kernel("float32 float64", "same same -> same", "cos_grad_x_*", _cos_grad_x_real)

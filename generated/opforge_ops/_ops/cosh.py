@@ -61,7 +61,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own.sinh(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d8f13955895fcde5")
+_op = _assembler.Definer(__name__, "elementwise", digest="b63dba551aa82f00")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "cosh_*", _cosh_real)
 _op.kernel("float32 float64", "same same -> same", "cosh_grad_x_*", _cosh_grad_x_real)

@@ -115,7 +115,7 @@ def _formula_grad_x(grad, x, axis, dtype, include_initial):
     return t_7
 
 
-_op = _assembler.Definer(__name__, "scan", digest="dab3fcbc2e40e0e4")
+_op = _assembler.Definer(__name__, "scan", digest="4466f5d6afa4307d")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "axis", default=None, aliases=("dim",))
 _op.parameter("dtype", "dtype", "dtype", default=None)

@@ -170,7 +170,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._dawsn_derivative(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="657c3c3ebb11010a")
+_op = _assembler.Definer(__name__, "elementwise", digest="c6590ac157a3a440")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "dawsn_*", _dawsn_f32)
 _op.kernel("float32", "float32 float32 -> float32", "dawsn_grad_x_*", _dawsn_grad_x_f32)

@@ -81,7 +81,7 @@ def _formula_grad_m(grad, m):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4ec1953b2c3cf4ff")
+_op = _assembler.Definer(__name__, "elementwise", digest="a4ef7474009b5f72")
 _op.parameter("m", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "ellipe_*", _ellipe_f32)
 _op.kernel("float32", "float32 float32 -> float32", "ellipe_grad_m_*", _ellipe_grad_m_f32)

@@ -88,7 +88,7 @@ def _formula_grad_m(grad, m):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4bad112c6bc831a0")
+_op = _assembler.Definer(__name__, "elementwise", digest="e51c1b6dad086ab4")
 _op.parameter("m", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "ellipk_*", _ellipk_f32)
 _op.kernel("float32", "float32 float32 -> float32", "ellipk_grad_m_*", _ellipk_grad_m_f32)

@@ -20,7 +20,7 @@ def _formula_grad_x(grad, x, alpha):
     return t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a2d2d563622234dd")
+_op = _assembler.Definer(__name__, "elementwise", digest="e053c7f71590bd6f")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("alpha", "scalar", "float", default=1.0)
 _op.kernel("float32 float64", "same same -> same", "elu_*", _elu)

@@ -26,7 +26,7 @@ def _formula_grad_x(grad, x):
     return (-grad) * t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d67891d8b6ce5165")
+_op = _assembler.Definer(__name__, "elementwise", digest="4018dae80093885c")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "entr_*", _entr, T="same")
 _op.kernel("float32 float64", "same same -> same", "entr_grad_x_*", _entr_grad_x, T="same")

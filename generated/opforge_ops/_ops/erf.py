@@ -793,7 +793,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ceed53d3eb32216a")
+_op = _assembler.Definer(__name__, "elementwise", digest="9d7d5ce579e9dfad")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erf_*", _erf_f32)
 _op.kernel("float32 float64", "same same -> same", "erf_grad_x_*", _erf_grad_x_real)

@@ -805,7 +805,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="2cbbe324b1a465fb")
+_op = _assembler.Definer(__name__, "elementwise", digest="8387cbd3889e2387")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erfc_*", _erfc_f32)
 _op.kernel("float32 float64", "same same -> same", "erfc_grad_x_*", _erfc_grad_x_real)

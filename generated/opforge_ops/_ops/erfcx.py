@@ -7,26 +7,25 @@ from opforge_core._registration import assembler as _assembler, iteration as _it
 
 
 def _erfcx_f32(x):
-    t = _ops.maximum._maximum_real(x, _np.float32(-27.0))
-    square = t * t
+    square = x * x
     growth = 2.0 * _prim.exp(square)
-    error = _prim.fma(t, t, -square)
-    t_2 = _prim.abs(x)
-    t_3 = _prim.select(t_2 == _math.inf, _np.float32(1.0), t_2 / (t_2 + 3.0))
-    t_4 = t_3 - 0.5
-    total = _prim.fma(_np.float32(0.078856125), t_4, _np.float32(-0.08718187))
-    total_2 = _prim.fma(total, t_4, _np.float32(-0.1422087))
-    total_3 = _prim.fma(total_2, t_4, _np.float32(0.3113868))
-    total_4 = _prim.fma(total_3, t_4, _np.float32(0.004217988))
-    total_5 = _prim.fma(total_4, t_4, _np.float32(-0.7626161))
-    total_6 = _prim.fma(total_5, t_4, _np.float32(1.4743752))
-    total_7 = _prim.fma(total_6, t_4, _np.float32(-1.6913813))
-    total_8 = _prim.fma(total_7, t_4, _np.float32(1.3642671))
-    total_9 = _prim.fma(total_8, t_4, _np.float32(-0.7772583))
-    single = _prim.fma(total_9, t_4, _np.float32(0.25300807))
-    mirrored = _prim.fma(t_3, single, _np.float32(0.5)) / (0.5 + t_2)
-    t_5 = _prim.select(growth < _math.inf, _prim.fma(growth, error, -mirrored), _np.float32(0.0))
-    return _prim.select(x < 0.0, growth + t_5, mirrored)
+    error = _prim.fma(x, x, -square)
+    t = _prim.abs(x)
+    t_2 = _prim.select(t == _math.inf, _np.float32(1.0), t / (t + 3.0))
+    t_3 = t_2 - 0.5
+    total = _prim.fma(_np.float32(0.078856125), t_3, _np.float32(-0.08718187))
+    total_2 = _prim.fma(total, t_3, _np.float32(-0.1422087))
+    total_3 = _prim.fma(total_2, t_3, _np.float32(0.3113868))
+    total_4 = _prim.fma(total_3, t_3, _np.float32(0.004217988))
+    total_5 = _prim.fma(total_4, t_3, _np.float32(-0.7626161))
+    total_6 = _prim.fma(total_5, t_3, _np.float32(1.4743752))
+    total_7 = _prim.fma(total_6, t_3, _np.float32(-1.6913813))
+    total_8 = _prim.fma(total_7, t_3, _np.float32(1.3642671))
+    total_9 = _prim.fma(total_8, t_3, _np.float32(-0.7772583))
+    single = _prim.fma(total_9, t_3, _np.float32(0.25300807))
+    mirrored = _prim.fma(t_2, single, _np.float32(0.5)) / (0.5 + t)
+    t_4 = _prim.select(growth < _math.inf, _prim.fma(growth, error, -mirrored), _np.float32(0.0))
+    return _prim.select(x < (-27.0), _np.float32(_math.inf), _prim.select(x < 0.0, growth + t_4, mirrored))
 
 
 def _erfcx_grad_x_f32(grad, x):
@@ -34,7 +33,10 @@ def _erfcx_grad_x_f32(grad, x):
     return grad * branch[1]
 
 
-def _erfcx_branch1(x):
+def _erfcx_f64(x):
+    square = x * x
+    growth = 2.0 * _prim.exp(square)
+    error = _prim.fma(x, x, -square)
     t = _prim.abs(x)
     t_2 = _prim.select(t == _math.inf, _np.float64(1.0), t / (t + 3.0))
     t_3 = t_2 - 0.5
@@ -62,19 +64,8 @@ def _erfcx_branch1(x):
     total_22 = _prim.fma(total_21, t_3, _np.float64(-0.7772583287886217))
     double = _prim.fma(total_22, t_3, _np.float64(0.25300805826972966))
     mirrored = _prim.fma(t_2, double, _np.float64(0.5)) / (0.5 + t)
-    return mirrored
-
-
-def _erfcx_f64(x):
-    t = x < 0.0
-    t_2 = _ops.maximum._maximum_real(x, _np.float64(-27.0))
-    square = t_2 * t_2
-    growth = 2.0 * _prim.exp(square)
-    t_3 = growth < _math.inf
-    error = _prim.fma(t_2, t_2, -square)
-    branch = _iteration.branch(_erfcx_branch1, _prim.bit_or(_prim.bit_not(t), _prim.bit_and(t, t_3)), (_np.float64(0.0),), x)
-    t_4 = _prim.select(t_3, _prim.fma(growth, error, -branch[1]), _np.float64(0.0))
-    return _prim.select(t, growth + t_4, branch[1])
+    t_4 = _prim.select(growth < _math.inf, _prim.fma(growth, error, -mirrored), _np.float64(0.0))
+    return _prim.select(x < (-27.0), _np.float64(_math.inf), _prim.select(x < 0.0, growth + t_4, mirrored))
 
 
 def _erfcx_grad_x_f64(grad, x):
@@ -106,7 +97,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._erfcx_derivative(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="87b47f539b1f937c")
+_op = _assembler.Definer(__name__, "elementwise", digest="3fd5513f9a942218")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erfcx_*", _erfcx_f32)
 _op.kernel("float32", "float32 float32 -> float32", "erfcx_grad_x_*", _erfcx_grad_x_f32)

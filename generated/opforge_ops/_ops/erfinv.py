@@ -22,33 +22,34 @@ def _erfinv_branch1_f32(t):
 def _erfinv_f32(x):
     t = _prim.abs(x)
     t_2 = 1.0 - t
-    t_3 = t_2 < 0.01
-    branch = _iteration.branch(_erfinv_branch1_f32, t_3, (_np.float32(0.0), _np.float32(0.0)), t_2)
-    head = _prim.select(t_3, branch[1], t)
-    t_4 = (-2.0) - _prim.log(_prim.fma(-x, x, _np.float32(1.0)))
-    total = _prim.fma(_np.float32(-9.582631e-09), t_4, _np.float32(6.500206e-08))
-    total_2 = _prim.fma(total, t_4, _np.float32(3.0189008e-07))
-    total_3 = _prim.fma(total_2, t_4, _np.float32(-4.856869e-06))
-    total_4 = _prim.fma(total_3, t_4, _np.float32(7.6134256e-06))
-    total_5 = _prim.fma(total_4, t_4, _np.float32(0.0002159058))
-    total_6 = _prim.fma(total_5, t_4, _np.float32(-0.0016921784))
-    total_7 = _prim.fma(total_6, t_4, _np.float32(-0.00196812))
-    total_8 = _prim.fma(total_7, t_4, _np.float32(0.24976808))
-    single = _prim.fma(total_8, t_4, _np.float32(0.3772152))
-    t_5 = _prim.fma(t, single, _prim.fma(_np.float32(0.0), single, _np.float32(0.0)))
-    tail = _prim.select(t_3, branch[2], t_5)
-    t_6 = head + tail
-    return _prim.select(x < 0.0, -t_6, t_6)
+    t_3 = t_2 < 0.0
+    t_4 = t_2 < 0.01
+    branch = _iteration.branch(_erfinv_branch1_f32, _prim.bit_and(_prim.bit_not(t_3), t_4), (_np.float32(0.0), _np.float32(0.0)), t_2)
+    head = _prim.select(t_3, _np.float32(_math.nan), _prim.select(t_4, branch[1], t))
+    t_5 = (-2.0) - _prim.log(_prim.fma(-x, x, _np.float32(1.0)))
+    total = _prim.fma(_np.float32(-9.582631e-09), t_5, _np.float32(6.500206e-08))
+    total_2 = _prim.fma(total, t_5, _np.float32(3.0189008e-07))
+    total_3 = _prim.fma(total_2, t_5, _np.float32(-4.856869e-06))
+    total_4 = _prim.fma(total_3, t_5, _np.float32(7.6134256e-06))
+    total_5 = _prim.fma(total_4, t_5, _np.float32(0.0002159058))
+    total_6 = _prim.fma(total_5, t_5, _np.float32(-0.0016921784))
+    total_7 = _prim.fma(total_6, t_5, _np.float32(-0.00196812))
+    total_8 = _prim.fma(total_7, t_5, _np.float32(0.24976808))
+    single = _prim.fma(total_8, t_5, _np.float32(0.3772152))
+    t_6 = _prim.fma(t, single, _prim.fma(_np.float32(0.0), single, _np.float32(0.0)))
+    tail = _prim.select(t_3, _np.float32(_math.nan), _prim.select(t_4, branch[2], t_6))
+    t_7 = head + tail
+    return _prim.select(x < 0.0, -t_7, t_7)
 
 
-def _erfinv_grad_x_branch1(t, x):
+def _erfinv_grad_x_branch1_f32(t, x):
     return (0.88622695 * _ops.erfcx._erfcx_f32(t)) / (1.0 - _prim.abs(x))
 
 
 def _erfinv_grad_x_f32(grad, x, result):
     t = _prim.abs(result)
     t_2 = _prim.bit_and(1.0 < t, t < _math.inf)
-    branch = _iteration.branch(_erfinv_grad_x_branch1, t_2, (_np.float32(0.0),), t, x)
+    branch = _iteration.branch(_erfinv_grad_x_branch1_f32, t_2, (_np.float32(0.0),), t, x)
     t_3 = _prim.select(t_2, branch[1], 0.88622695 * _prim.exp(result * result))
     return grad * t_3
 
@@ -109,20 +110,25 @@ def _erfinv_branch2(x, t):
 def _erfinv_f64(x):
     t = _prim.abs(x)
     t_2 = 1.0 - t
-    t_3 = t_2 < 0.01
-    branch = _iteration.branch(_erfinv_branch1_f64, t_3, (_np.float64(0.0), _np.float64(0.0)), t_2)
-    head = _prim.select(t_3, branch[1], t)
-    branch_2 = _iteration.branch(_erfinv_branch2, _prim.bit_not(t_3), (_np.float64(0.0),), x, t)
-    tail = _prim.select(t_3, branch[2], branch_2[1])
-    t_4 = head + tail
-    return _prim.select(x < 0.0, -t_4, t_4)
+    t_3 = t_2 < 0.0
+    t_4 = t_2 < 0.01
+    branch = _iteration.branch(_erfinv_branch1_f64, _prim.bit_and(_prim.bit_not(t_3), t_4), (_np.float64(0.0), _np.float64(0.0)), t_2)
+    head = _prim.select(t_3, _np.float64(_math.nan), _prim.select(t_4, branch[1], t))
+    branch_2 = _iteration.branch(_erfinv_branch2, _prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_4)), (_np.float64(0.0),), x, t)
+    tail = _prim.select(t_3, _np.float64(_math.nan), _prim.select(t_4, branch[2], branch_2[1]))
+    t_5 = head + tail
+    return _prim.select(x < 0.0, -t_5, t_5)
+
+
+def _erfinv_grad_x_branch1_f64(t, x):
+    return (0.886226925452758 * _ops.erfcx._erfcx_f64(t)) / (1.0 - _prim.abs(x))
 
 
 def _erfinv_grad_x_f64(grad, x, result):
     t = _prim.abs(result)
     t_2 = _prim.bit_and(1.0 < t, t < _math.inf)
-    branch = _iteration.branch(_ops.erfcx._erfcx_f64, t_2, (_np.float64(0.0),), t)
-    t_3 = _prim.select(t_2, (0.886226925452758 * branch[1]) / (1.0 - _prim.abs(x)), 0.886226925452758 * _prim.exp(result * result))
+    branch = _iteration.branch(_erfinv_grad_x_branch1_f64, t_2, (_np.float64(0.0),), t, x)
+    t_3 = _prim.select(t_2, branch[1], 0.886226925452758 * _prim.exp(result * result))
     return grad * t_3
 
 
@@ -135,7 +141,7 @@ def _formula_grad_x(grad, x, result):
     return grad * t_5
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="f89fc92f00fb0293")
+_op = _assembler.Definer(__name__, "elementwise", digest="b2b825bd2c3548ed")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erfinv_*", _erfinv_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "erfinv_grad_x_*", _erfinv_grad_x_f32)

@@ -37,7 +37,7 @@ def _formula_grad_x(grad, result):
     return grad * _own.conj(result)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a322c466995892eb")
+_op = _assembler.Definer(__name__, "elementwise", digest="bb9bf20f53614c07")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "exp_*", _exp_real)
 _op.kernel("float32 float64", "same same -> same", "exp_grad_x_*", _exp_grad_x_real)

@@ -175,7 +175,7 @@ def _formula_grad_x(grad, result):
     return (grad * 0.6931471805599453) * _own.conj(result)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="5ff2e421f6e8ad80")
+_op = _assembler.Definer(__name__, "elementwise", digest="e54dd3961c0e5337")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "exp2_*", _exp2_real)
 _op.kernel("float32 float64", "same same -> same", "exp2_grad_x_*", _exp2_grad_x_real)

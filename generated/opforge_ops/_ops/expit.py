@@ -16,7 +16,7 @@ def _formula_grad_x(grad, x):
     return (0.25 * grad) * _own._sech_squared(0.5 * x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="907b45c559649e1f")
+_op = _assembler.Definer(__name__, "elementwise", digest="81a9d76187e099a7")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "expit_*", _expit, T="same")
 _op.kernel("float32 float64", "same same -> same", "expit_grad_x_*", _expit_grad_x)

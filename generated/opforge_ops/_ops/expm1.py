@@ -35,7 +35,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(power)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8e635bbc1af78776")
+_op = _assembler.Definer(__name__, "elementwise", digest="f182333ab01d9924")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "expm1_*", _expm1_real)
 _op.kernel("float32 float64", "same same -> same", "expm1_grad_x_*", _expm1_grad_x_real)

@@ -27,7 +27,7 @@ def _formula_grad_x1(grad):
     return 0
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="dcd68256ad28984a")
+_op = _assembler.Definer(__name__, "elementwise", digest="871e41b9c6cc4264")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints", "same same -> same", "floor_divide_*", _floor_divide_int)

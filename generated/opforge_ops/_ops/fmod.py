@@ -25,7 +25,7 @@ def _formula_grad_x2(grad, x1, x2):
     return _rules.select(t, t_2, t_3, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="9ffcf6af386641e9")
+_op = _assembler.Definer(__name__, "elementwise", digest="3cf3a182efaae700")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints", "same same -> same", "fmod_*", _fmod_int, T="same")

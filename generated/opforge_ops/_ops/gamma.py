@@ -1025,7 +1025,7 @@ def _formula_grad_x(grad, x, result):
     return grad * _own.conj(result * _own.special.digamma(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="5fc16b6be14207b3")
+_op = _assembler.Definer(__name__, "elementwise", digest="8c4704f912c54f4d")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "gamma_*", _gamma_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "gamma_grad_x_*", _gamma_grad_x_f32)

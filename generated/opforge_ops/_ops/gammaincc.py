@@ -23,7 +23,7 @@ def _gammaincc_branch1(x, a, double, f, t, t_2, t_3):
     return -_prim.fma(_prim.fma(both, loop[1], loop[1]), a, both)
 
 
-def _gammaincc_branch3(inverse, a, t, t_2, t_3, t_4, t_5, total, t_6, t_7, is_below):
+def _gammaincc_branch3(inverse, a, total, t, t_2, is_below):
     above = _prim.fma(31.0 * inverse, _np.float64(0.0), _np.float64(-4.770037049820485e-18))
     above_2 = _prim.fma(29.0 * inverse, above, _np.float64(2.5305430097478883e-18))
     above_3 = _prim.fma(27.0 * inverse, above_2, _np.float64(8.099521156704561e-16))
@@ -40,16 +40,13 @@ def _gammaincc_branch3(inverse, a, t, t_2, t_3, t_4, t_5, total, t_6, t_7, is_be
     above_14 = _prim.fma(5.0 * inverse, above_13, _np.float64(0.0011574074074074073))
     above_15 = _prim.fma(3.0 * inverse, above_14, _np.float64(0.08333333333333333))
     root = 2.0 * _prim.sqrt(0.39269908169872414 * a)
-    t_8 = _prim.bit_and(_prim.bit_not(t != 0.0), _prim.bit_not(t_2 != 0.0))
-    t_9 = _prim.bit_and(_prim.bit_and(t_8, _prim.bit_not(t_3 != 0.0)), _prim.bit_not(t_4 != 0.0))
-    total_2 = total + t_6
+    total_2 = total + t
     b_part = total_2 - total
-    error = (total - (total_2 - b_part)) + (t_6 - b_part)
-    t_10 = _prim.select(_prim.abs(total_2) < _math.inf, total_2 + (error + t_7), total_2)
-    depth = _prim.abs(t_10)
-    branch = _iteration.branch(_ops.erfcx._erfcx_f64, _prim.bit_and(t_9, t_5 != 0.0), (_np.float64(0.0),), _prim.sqrt(depth))
-    t_11 = _prim.select(is_below != 0.0, _np.float64(-1.0), _np.float64(1.0))
-    eta = t_11 * _prim.sqrt(2.0 * (depth / a))
+    error = (total - (total_2 - b_part)) + (t - b_part)
+    t_3 = _prim.select(_prim.abs(total_2) < _math.inf, total_2 + (error + t_2), total_2)
+    depth = _prim.abs(t_3)
+    t_4 = _prim.select(is_below != 0.0, _np.float64(-1.0), _np.float64(1.0))
+    eta = t_4 * _prim.sqrt(2.0 * (depth / a))
     total_3 = _prim.fma(_np.float64(0.0), eta, above)
     above_16 = _prim.fma(30.0 * inverse, _np.float64(0.0), _np.float64(1.1686939738559576e-17))
     total_4 = _prim.fma(total_3, eta, above_16)
@@ -95,7 +92,7 @@ def _gammaincc_branch3(inverse, a, t, t_2, t_3, t_4, t_5, total, t_6, t_7, is_be
     total_31 = _prim.fma(total_30, eta, above_15)
     term = _prim.fma(2.0 * inverse, above_29, _np.float64(-0.3333333333333333))
     total_32 = _prim.fma(total_31, eta, term)
-    ratio = _prim.fma(_prim.fma(above_15 * inverse, root, root), branch[1], t_11 * total_32)
+    ratio = _prim.fma(_prim.fma(above_15 * inverse, root, root), _ops.erfcx._erfcx_f64(_prim.sqrt(depth)), t_4 * total_32)
     return ratio
 
 
@@ -254,15 +251,15 @@ def _gammaincc_branch2(x, a, t, f, double, whole, t_2, t_3, t_4):
     t_40 = _prim.select(_prim.abs(total_22) < _math.inf, a_2, total_22)
     t_41 = t_40 < (-900.0)
     t_42 = _prim.bit_and(30.0 <= a, _prim.bit_and((0.31 * a) < x, x < (2.3 * a)))
-    t_43 = t_2 != 0.0
-    t_44 = t_3 != 0.0
-    t_45 = t_4 != 0.0
-    branch = _iteration.branch(_gammaincc_branch3, _prim.bit_and(_prim.bit_not(t_41), t_42), (_np.float64(0.0),), inverse_2, a, _np.float64(t_43), _np.float64(t_44), _np.float64(t_45), _np.float64(t_41), _np.float64(t_42), total_22, t_29, t_32, _np.float64(is_below))
-    t_46 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_41), _prim.bit_not(t_42)), is_below)
+    branch = _iteration.branch(_gammaincc_branch3, _prim.bit_and(_prim.bit_not(t_41), t_42), (_np.float64(0.0),), inverse_2, a, total_22, t_29, t_32, _np.float64(is_below))
+    t_43 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_41), _prim.bit_not(t_42)), is_below)
+    t_44 = t_2 != 0.0
+    t_45 = t_3 != 0.0
+    t_46 = t_4 != 0.0
     t_47 = a < 30.0
-    branch_2 = _iteration.branch(_gammaincc_branch4, t_46, (_np.float64(0.0),), _np.float64(t_43), _np.float64(t_44), _np.float64(t_45), _np.float64(t_41), _np.float64(t_42), _np.float64(is_below), x, _np.float64(t_47), a)
+    branch_2 = _iteration.branch(_gammaincc_branch4, t_43, (_np.float64(0.0),), _np.float64(t_44), _np.float64(t_45), _np.float64(t_46), _np.float64(t_41), _np.float64(t_42), _np.float64(is_below), x, _np.float64(t_47), a)
     t_48 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_41), _prim.bit_not(t_42)), _prim.bit_not(is_below))
-    branch_3 = _iteration.branch(_gammaincc_branch5, t_48, (_np.float64(0.0),), _np.float64(t_43), _np.float64(t_44), _np.float64(t_45), _np.float64(t_41), _np.float64(t_42), _np.float64(is_below), x, t_38, _np.float64(t_47), a)
+    branch_3 = _iteration.branch(_gammaincc_branch5, t_48, (_np.float64(0.0),), _np.float64(t_44), _np.float64(t_45), _np.float64(t_46), _np.float64(t_41), _np.float64(t_42), _np.float64(is_below), x, t_38, _np.float64(t_47), a)
     ratio = _prim.select(is_below, branch_2[1], branch_3[1])
     ratio_2 = _prim.select(t_42, branch[1], ratio)
     ratio_3 = _prim.select(t_41, _np.float64(0.0), ratio_2)
@@ -359,7 +356,7 @@ def _formula_grad_x(grad, a, x):
     return (-grad) * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="74a46c5574984718")
+_op = _assembler.Definer(__name__, "elementwise", digest="48b0b44de31a3023")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "gammaincc_*", _gammaincc_f32)

@@ -31,7 +31,7 @@ def _formula_grad_x2(grad, x1, x2):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d38cfceb55e20135")
+_op = _assembler.Definer(__name__, "elementwise", digest="93625d0632dafe75")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "hypot_*", _hypot)

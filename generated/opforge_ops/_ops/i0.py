@@ -154,7 +154,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.special.i1(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="550fb5c5f011e189")
+_op = _assembler.Definer(__name__, "elementwise", digest="cea209670668a1c9")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "i0_*", _i0_f32)
 _op.kernel("float32", "float32 float32 -> float32", "i0_grad_x_*", _i0_grad_x_f32)

@@ -154,7 +154,7 @@ def _formula_grad_x(grad, x):
     return grad * _own._i0e_slope(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a33ea955ed1d7fe5")
+_op = _assembler.Definer(__name__, "elementwise", digest="88acf7bcdb073e68")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "i0e_*", _i0e_f32)
 _op.kernel("float32", "float32 float32 -> float32", "i0e_grad_x_*", _i0e_grad_x_f32)

@@ -156,7 +156,7 @@ def _formula_grad_x(grad, x):
     return grad * _own._i1_slope(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b10cf7093f241c0c")
+_op = _assembler.Definer(__name__, "elementwise", digest="5deddc4fb17bd39c")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "i1_*", _i1_f32)
 _op.kernel("float32", "float32 float32 -> float32", "i1_grad_x_*", _i1_grad_x_f32)

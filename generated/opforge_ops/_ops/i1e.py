@@ -156,7 +156,7 @@ def _formula_grad_x(grad, x):
     return grad * _own._i1e_slope(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="86ef099f2221c72e")
+_op = _assembler.Definer(__name__, "elementwise", digest="0a880fd63ddb07bf")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "i1e_*", _i1e_f32)
 _op.kernel("float32", "float32 float32 -> float32", "i1e_grad_x_*", _i1e_grad_x_f32)

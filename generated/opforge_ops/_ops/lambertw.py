@@ -245,7 +245,7 @@ def _formula_grad_z(grad, z, result):
     return grad * _own.conj(_rules.select(t, t_10, t_11, grad))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="0cc64c50827b7378")
+_op = _assembler.Definer(__name__, "elementwise", digest="764bfacb1507668b")
 _op.parameter("z", "shared", "tensor")
 _op.parameter("k", "int", "tensor", default=None)
 _op.parameter("_has_k", "scalar", "bool", default=True, stand_in=0)

@@ -20,7 +20,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.special.expit(-x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="cf92ae2fdeb2f3ea")
+_op = _assembler.Definer(__name__, "elementwise", digest="48a8f7cf69758053")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "log_expit_*", _log_expit_f32)
 _op.kernel("float32 float64", "same same -> same", "log_expit_grad_x_*", _log_expit_grad_x, T="same")

@@ -1199,7 +1199,7 @@ def _formula_grad_x2(grad, x1, x2):
     return grad * _own.conj(t_2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="806d08ec8ba0e3b0")
+_op = _assembler.Definer(__name__, "elementwise", digest="1a3b7263acc044de")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "logaddexp_*", _logaddexp_f32)

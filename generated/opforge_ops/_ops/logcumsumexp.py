@@ -69,7 +69,7 @@ def _formula_grad_x(grad, x, axis, include_initial):
     return _own._weighted(_own.flip(t_6, axis=along), weights)
 
 
-_op = _assembler.Definer(__name__, "scan", digest="c1aa3b7e02c81922")
+_op = _assembler.Definer(__name__, "scan", digest="65619ac66e850497")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "axis", default=None, aliases=("dim",))
 _op.parameter("include_initial", "plain", "bool", default=False)

@@ -23,7 +23,7 @@ def _formula_grad_x(grad, x):
     return grad * _own._logit_slope(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="1a86c414db8412db")
+_op = _assembler.Definer(__name__, "elementwise", digest="afb45f7c57780c21")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "logit_*", _logit, T="same")
 _op.kernel("float32 float64", "same same -> same", "logit_grad_x_*", _logit_grad_x, T="same")

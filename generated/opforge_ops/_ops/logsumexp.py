@@ -58,7 +58,7 @@ def _formula_grad_x(grad, x, axis, keepdims):
     return t_2
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="145a47a820ec2403")
+_op = _assembler.Definer(__name__, "reduction", digest="0db0bed974b093be")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
 _op.parameter("keepdims", "keepdims", "bool", default=False, aliases=("keepdim",))

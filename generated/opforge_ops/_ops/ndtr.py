@@ -109,7 +109,7 @@ def _formula_grad_x(grad, x):
     return grad * _own._normal_density(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d97f33c22674c1f3")
+_op = _assembler.Definer(__name__, "elementwise", digest="b0cd4f208e3d5bc9")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "ndtr_*", _ndtr_f32)
 _op.kernel("float32 float64", "same same -> same", "ndtr_grad_x_*", _ndtr_grad_x, T="same")

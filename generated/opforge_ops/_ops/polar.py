@@ -26,7 +26,7 @@ def _formula_grad_angle(grad, result):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="e4bea3b353db853b")
+_op = _assembler.Definer(__name__, "elementwise", digest="38de2a1a09778423")
 _op.parameter("abs", "shared", "tensor")
 _op.parameter("angle", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> complex", "polar_*", _polar, T="same")

@@ -681,7 +681,7 @@ def _formula_grad_x2(grad, x1, result):
     return _rules.select(t, _rules.within(t, grad) * t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a195a657a8c84d21")
+_op = _assembler.Definer(__name__, "elementwise", digest="34fea569672c5cd9")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints", "same same -> same", "pow_*", _pow_int, T="same")

@@ -127,7 +127,7 @@ def _formula_grad_x(grad, x, axis, dtype, keepdims):
     return t_8
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="f87ea91df4823a4e")
+_op = _assembler.Definer(__name__, "reduction", digest="da3e2d6078163b27")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None, aliases=("dim",))
 _op.parameter("dtype", "dtype", "dtype", default=None)

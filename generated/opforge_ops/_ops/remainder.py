@@ -48,7 +48,7 @@ def _formula_grad_x2(grad, x1, x2):
     return (-grad) * (x1 // x2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b287532b4a955c92")
+_op = _assembler.Definer(__name__, "elementwise", digest="be182d9cdc6a979f")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints", "same same -> same", "remainder_*", _remainder_int, T="same")

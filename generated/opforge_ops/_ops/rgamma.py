@@ -1094,7 +1094,7 @@ def _formula_grad_x(grad, x, result):
     return grad * _own.conj(slope)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ebde03105704de09")
+_op = _assembler.Definer(__name__, "elementwise", digest="60eb4b023a3c8ac2")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "rgamma_*", _rgamma_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "rgamma_grad_x_*", _rgamma_grad_x_f32)

@@ -106,7 +106,7 @@ def _formula_grad_x(grad, x, result):
     return grad * _own.conj(result * t_2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="31fe523518398304")
+_op = _assembler.Definer(__name__, "elementwise", digest="1c8c61bb4a1280b1")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "sigmoid_*", _sigmoid_real, T="same")
 _op.kernel("float32 float64", "same same same -> same", "sigmoid_grad_x_*", _sigmoid_grad_x_real)

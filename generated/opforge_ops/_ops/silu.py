@@ -68,7 +68,7 @@ def _formula_grad_x(grad, x):
     return t_7
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ed75750e5dc4c464")
+_op = _assembler.Definer(__name__, "elementwise", digest="1bcf2100ba5c0767")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "silu_*", _silu_real, T="same")
 _op.kernel("float32 float64", "same same -> same", "silu_grad_x_*", _silu_grad_x_real, T="same")

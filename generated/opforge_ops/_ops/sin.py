@@ -25,7 +25,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own.cos(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="dcea089392c9fd73")
+_op = _assembler.Definer(__name__, "elementwise", digest="3241d3e3f1087a1a")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "sin_*", _sin_real)
 _op.kernel("float32 float64", "same same -> same", "sin_grad_x_*", _sin_grad_x_real)

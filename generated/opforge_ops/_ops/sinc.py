@@ -241,7 +241,7 @@ def _formula_grad_x(grad, x, result):
     return grad * _own.conj(t_10)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4e5f411f3cfc5de5")
+_op = _assembler.Definer(__name__, "elementwise", digest="e0edef03a7c82788")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "sinc_*", _sinc_real, T="same")
 _op.kernel("float32 float64", "same same same -> same", "sinc_grad_x_*", _sinc_grad_x_real, T="same")

@@ -60,7 +60,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own.cosh(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="fea6b9ea122f4c45")
+_op = _assembler.Definer(__name__, "elementwise", digest="afe91aaca01f0cf1")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "sinh_*", _sinh_real)
 _op.kernel("float32 float64", "same same -> same", "sinh_grad_x_*", _sinh_grad_x_real)

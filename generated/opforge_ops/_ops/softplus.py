@@ -115,7 +115,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own.sigmoid(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="6a6e072b56679dd3")
+_op = _assembler.Definer(__name__, "elementwise", digest="f3eb75060756d7c8")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "softplus_*", _softplus_f32)
 _op.kernel("float32 float64", "same same -> same", "softplus_grad_x_*", _softplus_grad_x_real, T="same")

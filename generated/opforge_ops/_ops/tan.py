@@ -29,7 +29,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._sec_squared(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="9f8d0fedd0ebd9a7")
+_op = _assembler.Definer(__name__, "elementwise", digest="063782ef3767962c")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "tan_*", _tan_real)
 _op.kernel("float32 float64", "same same -> same", "tan_grad_x_*", _tan_grad_x_real)

@@ -74,7 +74,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._sech_squared(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="1b83749e5910aeab")
+_op = _assembler.Definer(__name__, "elementwise", digest="48fc9e8cbc027b8f")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "tanh_*", _tanh_real)
 _op.kernel("float32 float64", "same same -> same", "tanh_grad_x_*", _tanh_grad_x_real)

@@ -296,7 +296,7 @@ def _formula_grad_gamma(grad, x, sigma, gamma):
     return grad * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="c2015f9c38459d30")
+_op = _assembler.Definer(__name__, "elementwise", digest="c35ada295a7c5bc7")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("sigma", "shared", "tensor")
 _op.parameter("gamma", "shared", "tensor")

@@ -186,7 +186,7 @@ def _formula_grad_x(grad, x):
     return t_2
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b34cc108243617ef")
+_op = _assembler.Definer(__name__, "elementwise", digest="bcddfe5e8be7c83c")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> complex64", "wofz_*", _wofz_f32)
 _op.kernel("float32", "complex64 float32 -> float32", "wofz_grad_x_*", _wofz_grad_x_f32)

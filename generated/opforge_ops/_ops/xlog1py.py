@@ -66,7 +66,7 @@ def _formula_grad_y(grad, x, y):
     return _rules.select(t, t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="c921f7509350d305")
+_op = _assembler.Definer(__name__, "elementwise", digest="0a41fb19723bdd21")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("y", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "xlog1py_*", _xlog1py_real, T="same")

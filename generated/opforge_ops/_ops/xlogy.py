@@ -57,7 +57,7 @@ def _formula_grad_x2(grad, x1, x2):
     return _rules.select(t, t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="69410111a2859495")
+_op = _assembler.Definer(__name__, "elementwise", digest="96dec1c9056c7e44")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "xlogy_*", _xlogy_real, T="same")

@@ -118,32 +118,34 @@ def _y0_branch2_f32(x):
 
 
 def _y0_f32(x):
-    t = x < 2.0
-    branch = _iteration.branch(_y0_branch1_f32, t, (_np.float32(0.0),), x)
-    t_2 = x < 6.0
-    t_3 = x - 3.0
-    total = _prim.fma(_np.float32(-1.2985124e-06), t_3, _np.float32(3.624635e-06))
-    total_2 = _prim.fma(total, t_3, _np.float32(-8.962989e-06))
-    total_3 = _prim.fma(total_2, t_3, _np.float32(8.9571e-05))
-    total_4 = _prim.fma(total_3, t_3, _np.float32(-0.00026520478))
-    total_5 = _prim.fma(total_4, t_3, _np.float32(-0.0021004898))
-    total_6 = _prim.fma(total_5, t_3, _np.float32(0.004455509))
-    total_7 = _prim.fma(total_6, t_3, _np.float32(0.063023515))
-    total_8 = _prim.fma(total_7, t_3, _np.float32(-0.13431258))
-    total_9 = _prim.fma(total_8, t_3, _np.float32(-0.32467443))
-    single = _prim.fma(total_9, t_3, _np.float32(0.37685))
-    t_4 = x - 5.0
-    total_10 = _prim.fma(_np.float32(-6.7064584e-06), t_4, _np.float32(7.683004e-07))
-    total_11 = _prim.fma(total_10, t_4, _np.float32(0.0003927859))
-    total_12 = _prim.fma(total_11, t_4, _np.float32(-0.0001530747))
-    total_13 = _prim.fma(total_12, t_4, _np.float32(-0.013481412))
-    total_14 = _prim.fma(total_13, t_4, _np.float32(0.012388484))
-    total_15 = _prim.fma(total_14, t_4, _np.float32(0.16904525))
-    total_16 = _prim.fma(total_15, t_4, _np.float32(-0.14786315))
-    single_2 = _prim.fma(total_16, t_4, _np.float32(-0.30851763))
-    branch_2 = _iteration.branch(_y0_branch2_f32, _prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_2)), (_np.float32(0.0),), x)
-    t_5 = _prim.select(t_2, _prim.select(x < 4.0, single, single_2), branch_2[1])
-    return _prim.select(t, branch[1], t_5)
+    t = x < 0.0
+    t_2 = x < 2.0
+    branch = _iteration.branch(_y0_branch1_f32, _prim.bit_and(_prim.bit_not(t), t_2), (_np.float32(0.0),), x)
+    t_3 = x < 6.0
+    t_4 = x - 3.0
+    total = _prim.fma(_np.float32(-1.2985124e-06), t_4, _np.float32(3.624635e-06))
+    total_2 = _prim.fma(total, t_4, _np.float32(-8.962989e-06))
+    total_3 = _prim.fma(total_2, t_4, _np.float32(8.9571e-05))
+    total_4 = _prim.fma(total_3, t_4, _np.float32(-0.00026520478))
+    total_5 = _prim.fma(total_4, t_4, _np.float32(-0.0021004898))
+    total_6 = _prim.fma(total_5, t_4, _np.float32(0.004455509))
+    total_7 = _prim.fma(total_6, t_4, _np.float32(0.063023515))
+    total_8 = _prim.fma(total_7, t_4, _np.float32(-0.13431258))
+    total_9 = _prim.fma(total_8, t_4, _np.float32(-0.32467443))
+    single = _prim.fma(total_9, t_4, _np.float32(0.37685))
+    t_5 = x - 5.0
+    total_10 = _prim.fma(_np.float32(-6.7064584e-06), t_5, _np.float32(7.683004e-07))
+    total_11 = _prim.fma(total_10, t_5, _np.float32(0.0003927859))
+    total_12 = _prim.fma(total_11, t_5, _np.float32(-0.0001530747))
+    total_13 = _prim.fma(total_12, t_5, _np.float32(-0.013481412))
+    total_14 = _prim.fma(total_13, t_5, _np.float32(0.012388484))
+    total_15 = _prim.fma(total_14, t_5, _np.float32(0.16904525))
+    total_16 = _prim.fma(total_15, t_5, _np.float32(-0.14786315))
+    single_2 = _prim.fma(total_16, t_5, _np.float32(-0.30851763))
+    t_6 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_2)), _prim.bit_not(t_3))
+    branch_2 = _iteration.branch(_y0_branch2_f32, t_6, (_np.float32(0.0),), x)
+    t_7 = _prim.select(t_3, _prim.select(x < 4.0, single, single_2), branch_2[1])
+    return _prim.select(t, _np.float32(_math.nan), _prim.select(t_2, branch[1], t_7))
 
 
 def _y0_grad_x_f32(grad, x):
@@ -430,13 +432,18 @@ def _y0_branch3_f64(x):
 
 
 def _y0_f64(x):
-    t = x < 2.0
-    t_2 = x == 0.0
-    branch = _iteration.branch(_y0_branch1_f64, _prim.bit_and(t, _prim.bit_not(t_2)), (_np.float64(0.0),), x)
-    t_3 = x < 6.0
-    branch_2 = _iteration.branch(_y0_branch2_f64, _prim.bit_and(_prim.bit_not(t), t_3), (_np.float64(0.0),), x)
-    branch_3 = _iteration.branch(_y0_branch3_f64, _prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_3)), (_np.float64(0.0),), x)
-    return _prim.select(t, _prim.select(t_2, _np.float64(-_math.inf), branch[1]), _prim.select(t_3, branch_2[1], branch_3[1]))
+    t = x < 0.0
+    t_2 = x < 2.0
+    t_3 = x == 0.0
+    t_4 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), t_2), _prim.bit_not(t_3))
+    branch = _iteration.branch(_y0_branch1_f64, t_4, (_np.float64(0.0),), x)
+    t_5 = x < 6.0
+    t_6 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_2)), t_5)
+    branch_2 = _iteration.branch(_y0_branch2_f64, t_6, (_np.float64(0.0),), x)
+    t_7 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_2)), _prim.bit_not(t_5))
+    branch_3 = _iteration.branch(_y0_branch3_f64, t_7, (_np.float64(0.0),), x)
+    t_8 = _prim.select(t_2, _prim.select(t_3, _np.float64(-_math.inf), branch[1]), _prim.select(t_5, branch_2[1], branch_3[1]))
+    return _prim.select(t, _np.float64(_math.nan), t_8)
 
 
 def _y0_grad_x_f64(grad, x):
@@ -448,7 +455,7 @@ def _formula_grad_x(grad, x):
     return (-grad) * _own.special.y1(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="e8d876b2e41a10f4")
+_op = _assembler.Definer(__name__, "elementwise", digest="e5b7b96f2428d121")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "y0_*", _y0_f32)
 _op.kernel("float32", "float32 float32 -> float32", "y0_grad_x_*", _y0_grad_x_f32)

@@ -117,33 +117,37 @@ def _y1_branch2_f32(x):
 
 
 def _y1_f32(x):
-    t = x < 2.0
-    t_2 = x == 0.0
-    branch = _iteration.branch(_y1_branch1_f32, _prim.bit_and(t, _prim.bit_not(t_2)), (_np.float32(0.0),), x)
-    t_3 = x < 6.0
-    t_4 = x - 3.0
-    total = _prim.fma(_np.float32(-5.2374817e-06), t_4, _np.float32(1.443401e-05))
-    total_2 = _prim.fma(total, t_4, _np.float32(-2.1567155e-05))
-    total_3 = _prim.fma(total_2, t_4, _np.float32(6.854779e-05))
-    total_4 = _prim.fma(total_3, t_4, _np.float32(-0.00063477433))
-    total_5 = _prim.fma(total_4, t_4, _np.float32(0.0015935691))
-    total_6 = _prim.fma(total_5, t_4, _np.float32(0.010504478))
-    total_7 = _prim.fma(total_6, t_4, _np.float32(-0.01782271))
-    total_8 = _prim.fma(total_7, t_4, _np.float32(-0.18907069))
-    total_9 = _prim.fma(total_8, t_4, _np.float32(0.26862523))
-    single = _prim.fma(total_9, t_4, _np.float32(0.32467443))
-    t_5 = x - 5.0
-    total_10 = _prim.fma(_np.float32(-4.5820863e-07), t_5, _np.float32(5.1227817e-05))
-    total_11 = _prim.fma(total_10, t_5, _np.float32(-4.521174e-06))
-    total_12 = _prim.fma(total_11, t_5, _np.float32(-0.0023526745))
-    total_13 = _prim.fma(total_12, t_5, _np.float32(0.0007648797))
-    total_14 = _prim.fma(total_13, t_5, _np.float32(0.053923663))
-    total_15 = _prim.fma(total_14, t_5, _np.float32(-0.037165366))
-    total_16 = _prim.fma(total_15, t_5, _np.float32(-0.33809024))
-    single_2 = _prim.fma(total_16, t_5, _np.float32(0.14786315))
-    branch_2 = _iteration.branch(_y1_branch2_f32, _prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_3)), (_np.float32(0.0),), x)
-    t_6 = _prim.select(t_3, _prim.select(x < 4.0, single, single_2), branch_2[1])
-    return _prim.select(t, _prim.select(t_2, _np.float32(-_math.inf), branch[1]), t_6)
+    t = x < 0.0
+    t_2 = x < 2.0
+    t_3 = x == 0.0
+    t_4 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), t_2), _prim.bit_not(t_3))
+    branch = _iteration.branch(_y1_branch1_f32, t_4, (_np.float32(0.0),), x)
+    t_5 = x < 6.0
+    t_6 = x - 3.0
+    total = _prim.fma(_np.float32(-5.2374817e-06), t_6, _np.float32(1.443401e-05))
+    total_2 = _prim.fma(total, t_6, _np.float32(-2.1567155e-05))
+    total_3 = _prim.fma(total_2, t_6, _np.float32(6.854779e-05))
+    total_4 = _prim.fma(total_3, t_6, _np.float32(-0.00063477433))
+    total_5 = _prim.fma(total_4, t_6, _np.float32(0.0015935691))
+    total_6 = _prim.fma(total_5, t_6, _np.float32(0.010504478))
+    total_7 = _prim.fma(total_6, t_6, _np.float32(-0.01782271))
+    total_8 = _prim.fma(total_7, t_6, _np.float32(-0.18907069))
+    total_9 = _prim.fma(total_8, t_6, _np.float32(0.26862523))
+    single = _prim.fma(total_9, t_6, _np.float32(0.32467443))
+    t_7 = x - 5.0
+    total_10 = _prim.fma(_np.float32(-4.5820863e-07), t_7, _np.float32(5.1227817e-05))
+    total_11 = _prim.fma(total_10, t_7, _np.float32(-4.521174e-06))
+    total_12 = _prim.fma(total_11, t_7, _np.float32(-0.0023526745))
+    total_13 = _prim.fma(total_12, t_7, _np.float32(0.0007648797))
+    total_14 = _prim.fma(total_13, t_7, _np.float32(0.053923663))
+    total_15 = _prim.fma(total_14, t_7, _np.float32(-0.037165366))
+    total_16 = _prim.fma(total_15, t_7, _np.float32(-0.33809024))
+    single_2 = _prim.fma(total_16, t_7, _np.float32(0.14786315))
+    t_8 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_2)), _prim.bit_not(t_5))
+    branch_2 = _iteration.branch(_y1_branch2_f32, t_8, (_np.float32(0.0),), x)
+    t_9 = _prim.select(t_5, _prim.select(x < 4.0, single, single_2), branch_2[1])
+    t_10 = _prim.select(t_2, _prim.select(t_3, _np.float32(-_math.inf), branch[1]), t_9)
+    return _prim.select(t, _np.float32(_math.nan), t_10)
 
 
 def _y1_grad_x_f32(grad, x, result):
@@ -431,13 +435,18 @@ def _y1_branch3_f64(x):
 
 
 def _y1_f64(x):
-    t = x < 2.0
-    t_2 = x == 0.0
-    branch = _iteration.branch(_y1_branch1_f64, _prim.bit_and(t, _prim.bit_not(t_2)), (_np.float64(0.0),), x)
-    t_3 = x < 6.0
-    branch_2 = _iteration.branch(_y1_branch2_f64, _prim.bit_and(_prim.bit_not(t), t_3), (_np.float64(0.0),), x)
-    branch_3 = _iteration.branch(_y1_branch3_f64, _prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_3)), (_np.float64(0.0),), x)
-    return _prim.select(t, _prim.select(t_2, _np.float64(-_math.inf), branch[1]), _prim.select(t_3, branch_2[1], branch_3[1]))
+    t = x < 0.0
+    t_2 = x < 2.0
+    t_3 = x == 0.0
+    t_4 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), t_2), _prim.bit_not(t_3))
+    branch = _iteration.branch(_y1_branch1_f64, t_4, (_np.float64(0.0),), x)
+    t_5 = x < 6.0
+    t_6 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_2)), t_5)
+    branch_2 = _iteration.branch(_y1_branch2_f64, t_6, (_np.float64(0.0),), x)
+    t_7 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t), _prim.bit_not(t_2)), _prim.bit_not(t_5))
+    branch_3 = _iteration.branch(_y1_branch3_f64, t_7, (_np.float64(0.0),), x)
+    t_8 = _prim.select(t_2, _prim.select(t_3, _np.float64(-_math.inf), branch[1]), _prim.select(t_5, branch_2[1], branch_3[1]))
+    return _prim.select(t, _np.float64(_math.nan), t_8)
 
 
 def _y1_grad_x_f64(grad, x, result):
@@ -454,7 +463,7 @@ def _formula_grad_x(grad, x, result):
     return grad * t_3
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b031c760bf9d4f1b")
+_op = _assembler.Definer(__name__, "elementwise", digest="27e4ccde0fef5c96")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "y1_*", _y1_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "y1_grad_x_*", _y1_grad_x_f32)

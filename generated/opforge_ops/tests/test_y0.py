@@ -462,8 +462,9 @@ OP = Op(
                 "t_162": ("if", ("less", "x", 6), "t_160", "t_161"),
                 "t_163": ("if", ("equal", "x", 0), float("-inf"), "t_6"),
                 "t_164": ("if", ("less", "x", 2), "t_163", "t_162"),
+                "t_165": ("if", ("less", "x", 0), float("nan"), "t_164"),
             },
-            ("t_164",),
+            ("t_165",),
         ),
         "backward.x": program(
             ("grad", "result", "x"),

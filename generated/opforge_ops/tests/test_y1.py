@@ -463,8 +463,9 @@ OP = Op(
                 "t_165": ("if", ("less", "x", 6), "t_164", "t_163"),
                 "t_166": ("if", ("equal", "x", 0), float("-inf"), "t_7"),
                 "t_167": ("if", ("less", "x", 2), "t_166", "t_165"),
+                "t_168": ("if", ("less", "x", 0), float("nan"), "t_167"),
             },
-            ("t_167",),
+            ("t_168",),
         ),
         "backward.x": program(
             ("grad", "result", "x"),
