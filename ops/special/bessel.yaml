@@ -101,7 +101,7 @@ ops:
   k0:
     <<: *function
     doc: The modified Bessel function of the second kind of order 0. Within 4 ulp.
-    kernel: nan if x < 0 else bessel_k_times_exp(bessel_k0_parts(x), 0 if x < 1 else -x)
+    kernel: bessel_k_times_exp(bessel_k0_parts(x), 0 if x < 1 else -x)
     backward:
       x: -grad * k1(x)
     reference: opforge_testing.references.special.bessel.k0
@@ -110,7 +110,7 @@ ops:
   k1:
     <<: *function
     doc: The modified Bessel function of the second kind of order 1. Within 4 ulp.
-    kernel: nan if x < 0 else bessel_k_times_exp(bessel_k1_parts(x), 0 if x < 1 else -x)
+    kernel: bessel_k_times_exp(bessel_k1_parts(x), 0 if x < 1 else -x)
     backward:
       x: -grad * (k0(x) + result / abs(x))
     reference: opforge_testing.references.special.bessel.k1
@@ -119,7 +119,7 @@ ops:
   k0e:
     <<: *function
     doc: exp(x) * k0(x), which doesn't underflow. Within 4 ulp.
-    kernel: nan if x < 0 else bessel_k_times_exp(bessel_k0_parts(x), x if x < 1 else 0)
+    kernel: bessel_k_times_exp(bessel_k0_parts(x), x if x < 1 else 0)
     backward:
       x: grad * _k0e_slope(x)
     reference: opforge_testing.references.special.bessel.k0e
@@ -128,7 +128,7 @@ ops:
   k1e:
     <<: *function
     doc: exp(x) * k1(x), which doesn't underflow. Within 4 ulp.
-    kernel: nan if x < 0 else bessel_k_times_exp(bessel_k1_parts(x), x if x < 1 else 0)
+    kernel: bessel_k_times_exp(bessel_k1_parts(x), x if x < 1 else 0)
     backward:
       x: grad * (-inf if result == inf else -_k0e_slope(x) - result / x)
     reference: opforge_testing.references.special.bessel.k1e

@@ -29,4 +29,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(k0_op) = {"1a681de4a68414bb", loops};
+const of_op_loops OF_LOOPS(k0_op) = {"347976c1fb383144", loops};

@@ -46,7 +46,7 @@ OF_INLINE float k0e_f32(float x)
     const float grown = of_fma_f32(t_3, r + t_6, t_3);
     const float half = of_rint_f32(0.5f * power);
     const float t_7 = (grown * of_power_of_two_f32(half)) * of_power_of_two_f32(power - half);
-    return of_select_f32(x < 0.0f, of_nan_f32, of_select_f32(t_3 == of_inf_f32, of_inf_f32, t_7));
+    return of_select_f32(t_3 == of_inf_f32, of_inf_f32, t_7);
 }
 
 OF_INLINE double k0e_f64(double x)
@@ -116,7 +116,7 @@ OF_INLINE double k0e_f64(double x)
     const double grown = of_fma_f64(t_3, r + t_6, t_3);
     const double half = of_rint_f64(0.5 * power);
     const double t_7 = (grown * of_power_of_two_f64(half)) * of_power_of_two_f64(power - half);
-    return of_select_f64(x < 0.0, of_nan_f64, of_select_f64(t_3 == of_inf_f64, of_inf_f64, t_7));
+    return of_select_f64(t_3 == of_inf_f64, of_inf_f64, t_7);
 }
 
 OF_INLINE float k0e_grad_x_part2_f32(float grad, float t)
@@ -166,4 +166,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(k0e_op) = {"63ecc348cab21308", loops};
+const of_op_loops OF_LOOPS(k0e_op) = {"3f5318e43adb1e60", loops};

@@ -29,4 +29,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(k1_op) = {"8b45d3fe18c145cc", loops};
+const of_op_loops OF_LOOPS(k1_op) = {"8e39820bda373335", loops};

@@ -46,7 +46,7 @@ OF_INLINE float k1e_f32(float x)
     const float grown = of_fma_f32(t_3, r + t_6, t_3);
     const float half = of_rint_f32(0.5f * power);
     const float t_7 = (grown * of_power_of_two_f32(half)) * of_power_of_two_f32(power - half);
-    return of_select_f32(x < 0.0f, of_nan_f32, of_select_f32(t_3 == of_inf_f32, of_inf_f32, t_7));
+    return of_select_f32(t_3 == of_inf_f32, of_inf_f32, t_7);
 }
 
 OF_INLINE double k1e_f64(double x)
@@ -116,7 +116,7 @@ OF_INLINE double k1e_f64(double x)
     const double grown = of_fma_f64(t_3, r + t_6, t_3);
     const double half = of_rint_f64(0.5 * power);
     const double t_7 = (grown * of_power_of_two_f64(half)) * of_power_of_two_f64(power - half);
-    return of_select_f64(x < 0.0, of_nan_f64, of_select_f64(t_3 == of_inf_f64, of_inf_f64, t_7));
+    return of_select_f64(t_3 == of_inf_f64, of_inf_f64, t_7);
 }
 
 OF_INLINE void k1e_grad_x_part1_f32(float result, float *result_2, float *result_3)
@@ -192,4 +192,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(k1e_op) = {"97867a61d864bd37", loops};
+const of_op_loops OF_LOOPS(k1e_op) = {"a5ee2ff682e5f865", loops};

@@ -46,8 +46,7 @@ def _k0_f32(x):
     grown = _prim.fma(t_3, r + t_7, t_3)
     half = _prim.rint(0.5 * power)
     t_8 = (grown * _prim.power_of_two(half)) * _prim.power_of_two(power - half)
-    t_9 = _prim.select(t_3 == _math.inf, _np.float32(_math.inf), t_8)
-    return _prim.select(x < 0.0, _np.float32(_math.nan), t_9)
+    return _prim.select(t_3 == _math.inf, _np.float32(_math.inf), t_8)
 
 
 def _k0_grad_x_f32(grad, x):
@@ -121,8 +120,7 @@ def _k0_f64(x):
     grown = _prim.fma(t_3, r + t_7, t_3)
     half = _prim.rint(0.5 * power)
     t_8 = (grown * _prim.power_of_two(half)) * _prim.power_of_two(power - half)
-    t_9 = _prim.select(t_3 == _math.inf, _np.float64(_math.inf), t_8)
-    return _prim.select(x < 0.0, _np.float64(_math.nan), t_9)
+    return _prim.select(t_3 == _math.inf, _np.float64(_math.inf), t_8)
 
 
 def _k0_grad_x_f64(grad, x):
@@ -133,7 +131,7 @@ def _formula_grad_x(grad, x):
     return (-grad) * _own.special.k1(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="1a681de4a68414bb")
+_op = _assembler.Definer(__name__, "elementwise", digest="347976c1fb383144")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "k0_*", _k0_f32)
 _op.kernel("float32", "float32 float32 -> float32", "k0_grad_x_*", _k0_grad_x_f32)

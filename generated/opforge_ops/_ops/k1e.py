@@ -46,8 +46,7 @@ def _k1e_f32(x):
     grown = _prim.fma(t_3, r + t_7, t_3)
     half = _prim.rint(0.5 * power)
     t_8 = (grown * _prim.power_of_two(half)) * _prim.power_of_two(power - half)
-    t_9 = _prim.select(t_3 == _math.inf, _np.float32(_math.inf), t_8)
-    return _prim.select(x < 0.0, _np.float32(_math.nan), t_9)
+    return _prim.select(t_3 == _math.inf, _np.float32(_math.inf), t_8)
 
 
 def _k1e_grad_x_f32(grad, x, result):
@@ -124,8 +123,7 @@ def _k1e_f64(x):
     grown = _prim.fma(t_3, r + t_7, t_3)
     half = _prim.rint(0.5 * power)
     t_8 = (grown * _prim.power_of_two(half)) * _prim.power_of_two(power - half)
-    t_9 = _prim.select(t_3 == _math.inf, _np.float64(_math.inf), t_8)
-    return _prim.select(x < 0.0, _np.float64(_math.nan), t_9)
+    return _prim.select(t_3 == _math.inf, _np.float64(_math.inf), t_8)
 
 
 def _k1e_grad_x_f64(grad, x, result):
@@ -142,7 +140,7 @@ def _formula_grad_x(grad, x, result):
     return grad * _rules.select(t, -_math.inf, t_3, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="97867a61d864bd37")
+_op = _assembler.Definer(__name__, "elementwise", digest="a5ee2ff682e5f865")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "k1e_*", _k1e_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "k1e_grad_x_*", _k1e_grad_x_f32)

@@ -143,9 +143,8 @@ OP = Op(
                     float("inf"),
                     ("multiply", "t_19", "t_18"),
                 ),
-                "t_21": ("if", ("less", "x", 0), float("nan"), "t_20"),
             },
-            ("t_21",),
+            ("t_20",),
         ),
         "backward.x": program(
             ("grad", "result", "x"),

@@ -43,5 +43,5 @@ OF_INLINE float k0_f32(float x)
     const float grown = of_fma_f32(t_3, r + t_6, t_3);
     const float half = of_rint_f32(0.5f * power);
     const float t_7 = (grown * of_power_of_two_f32(half)) * of_power_of_two_f32(power - half);
-    return of_select_f32(x < 0.0f, of_nan_f32, of_select_f32(t_3 == of_inf_f32, of_inf_f32, t_7));
+    return of_select_f32(t_3 == of_inf_f32, of_inf_f32, t_7);
 }

@@ -70,5 +70,5 @@ OF_INLINE double k0_f64(double x)
     const double grown = of_fma_f64(t_3, r + t_6, t_3);
     const double half = of_rint_f64(0.5 * power);
     const double t_7 = (grown * of_power_of_two_f64(half)) * of_power_of_two_f64(power - half);
-    return of_select_f64(x < 0.0, of_nan_f64, of_select_f64(t_3 == of_inf_f64, of_inf_f64, t_7));
+    return of_select_f64(t_3 == of_inf_f64, of_inf_f64, t_7);
 }

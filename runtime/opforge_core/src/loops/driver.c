@@ -167,19 +167,22 @@ static void run_within_rows(const Kernel *kernel, const Walk *walk, const Memory
     for (Py_ssize_t left = end - first; left;) {
         Rectangle next = walk_rectangle(walk, cursor.index, left);
         Py_ssize_t longest = blocks->capacity;
+        bool is_folded = !blocks->transposed && next.columns > longest;
         if (blocks->transposed) {
             next.rows = Py_MIN(next.rows, TILE_ROWS);
             longest = longest / next.rows & -TILE_ROWS;
-        } else if (next.columns > longest) {
-            next.rows = 1;
         }
-        for (Py_ssize_t column = 0; column < next.columns; column += longest) {
+        /* The whole blocks of a long row are taken as the rows of a tile. */
+        Rectangle tile = is_folded ? (Rectangle){next.columns / longest, longest} : next;
+        if (is_folded)
+            next = (Rectangle){1, tile.rows * longest};
+        for (Py_ssize_t column = 0; column < tile.columns; column += longest) {
             for (int i = 0; i < walk->operands; i++) {
                 Py_ssize_t step = walk->strides[0][i];
-                planes[i] = (Plane){operands[i].data + cursor.offsets[i] + column * step,
-                                    operands[i].dtype, step, walk_pitch(walk, i)};
+                planes[i] = (Plane){operands[i].data + cursor.offsets[i] + column * step, operands[i].dtype,
+                                    step, is_folded ? longest * step : walk_pitch(walk, i)};
             }
-            run_tile(kernel, blocks, (Rectangle){next.rows, Py_MIN(longest, next.columns - column)}, planes);
+            run_tile(kernel, blocks, (Rectangle){tile.rows, Py_MIN(longest, tile.columns - column)}, planes);
         }
         walk_pass(walk, next, &cursor);
         left -= next.rows * next.columns;
