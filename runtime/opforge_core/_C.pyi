@@ -1,7 +1,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, Generic, Self, TypeVar, final
+from typing import Any, Generic, ParamSpec, Self, TypeVar, final
 
 import numpy as np
 import numpy.typing as npt
@@ -15,6 +15,9 @@ _Dims = tuple[int, ...]
 _Tensors = tuple[Tensor, ...]
 _Gradients = tuple[Tensor | None, ...]
 _T = TypeVar("_T")
+_P = ParamSpec("_P")
+_Array = npt.NDArray[Any]
+_Host = TypeVar("_Host", Tensor, _Array)
 
 @final
 class Switch(Generic[_T]):
@@ -79,9 +82,8 @@ class Kernel:
         loop: object,
         dtypes: tuple[str, ...],
         inputs: int,
-        loop_of_eight: object = None,
-        loop_of_run: object = None,
         /,
+        *other_loops: object,  # in the order of _devices.loops.ENDINGS
     ) -> Kernel: ...
     def __call__(self, *inputs_then_outputs: Tensor) -> None: ...
 
@@ -104,6 +106,25 @@ class Op:
 
     def _trace_body(self, interceptor: Callable[..., Any], /, *arguments: Any) -> Any:
         """Of a composite. Each call in it becomes `interceptor(op, values, out)`."""
+
+    def _as_property(self, tensor: Tensor, /) -> Tensor: ...
+
+@final
+class Replayed(Generic[_P, _T]):
+    """A formula whose calls of ops are recorded, and then made from C for the same shapes."""
+
+    def __init__(self, formula: Callable[_P, _T], /) -> None: ...
+    def __call__(self, *arguments: _P.args, **keywords: _P.kwargs) -> _T: ...
+
+CALLS_BEFORE_SCRIPT: int
+
+def forget_calls() -> None:
+    """For tests: every op's next call is as its first was."""
+
+def intercepted(
+    interceptor: Callable[..., Any], formula: Callable[..., Any], /, *arguments: Any
+) -> Any: ...
+def explain_keywords(ufunc: np.ufunc, explainer: Callable[[tuple[str, ...]], None], /) -> None: ...
 
 @final
 class Operator:
@@ -142,7 +163,7 @@ class TorchHost:
 
 # None of these records history, or checks it, unless it says so.
 def empty(shape: _Dims, dtype: npt.DTypeLike, device: str, zeroed: bool = False, /) -> Tensor: ...
-def from_array(array: npt.NDArray[Any], device: str, /) -> Tensor: ...
+def from_array(array: _Array, device: str, /) -> Tensor: ...
 def to_array(tensor: Tensor, /) -> npt.NDArray[Any]:
     """On the same memory; but of a plug-in's tensor, a read-only copy."""
 
@@ -153,32 +174,30 @@ def deferred_copy(tensor: Tensor, /) -> Tensor | None:
     """One that shares its memory until either is written or exported, if it can have one."""
 
 def contract(
-    a: npt.NDArray[Any],
-    b: npt.NDArray[Any],
-    out: npt.NDArray[Any],
-    start: npt.NDArray[Any] | None,
+    a: _Array,
+    b: _Array,
+    out: _Array,
+    start: _Array | None,
     adds: bool,
     instruction_set: str,
     /,
 ) -> None:
     """`out` gets, or gains, `start` plus `a * b` summed along the axes where it has length 1."""
 
-def concatenate(
-    arrays: tuple[npt.NDArray[Any], ...], /, *, axis: int | None
-) -> npt.NDArray[Any]: ...
+def concatenate(arrays: tuple[_Array, ...], /, *, axis: int | None) -> npt.NDArray[Any]: ...
 def fold_rows(
     how: str,
-    target: npt.NDArray[Any],
-    places: npt.NDArray[Any],
-    source: npt.NDArray[Any],
-    picks: npt.NDArray[Any],
-    weights: npt.NDArray[Any] | None = None,
+    target: _Array,
+    places: _Array,
+    source: _Array,
+    picks: _Array,
+    weights: _Array | None = None,
     /,
 ) -> None:
     """Combines `target[places[i]]` with `weights[i] * source[picks[i]]` for each i.
 
-    `how` is "sum" or "prod", in double precision; or "amax" or "amin". With "lead", the target gets
-    for each place and column the first pick whose row is the largest there, or is NaN.
+    With "sum" it adds in double precision. With "lead", the target gets for each place and column
+    the first pick whose row is the largest there, or is NaN.
     """
 
 def check_write(op_name: str, target: Tensor, value: Tensor, /) -> None: ...
@@ -275,3 +294,48 @@ def make_callback_ufunc(
 
 def add_callback_loop(ufunc: np.ufunc, dtypes: tuple[np.dtype[Any], ...], /) -> None:
     """To a ufunc from `make_callback_ufunc`. The dtypes are in the ufunc's order."""
+
+# src/indexing/
+def gather(x: _Host, where: Any, axis: int = ..., /) -> _Host:
+    """x[where] for a key; or with an axis, the elements at those indices along it. It copies."""
+
+def extract(x: _Host, where: Any, axis: int = ..., /) -> _Host:
+    """As gather, but from last to first, leaving zeros in x. So of repeats the last is kept."""
+
+def scatter(
+    how: str, target: _Host, values: Tensor | _Array, where: Any, axis: int = ..., /
+) -> _Host:
+    """In place, by "set", "sum", "prod", "amax" or "amin". To combine, the target must be dense."""
+
+def record_scatter(
+    name: str, backward: Callable[..., Any], target: Tensor, values: Tensor, key: tuple[Any, ...], /
+) -> bool:
+    """Records a node of (values, target), and writes. False, with nothing done, for a view."""
+
+def selected_shape(shape: _Dims, key: tuple[Any, ...], /) -> _Dims: ...
+def total_count(counts: _Dims, /) -> int:
+    """Their sum; -1 if one is negative or no int, or if it is too large."""
+
+def repeated_indices(counts: _Dims, /) -> npt.NDArray[np.int64]: ...
+
+# src/routines/
+def sort(x: _Array, axis: int, descending: bool, stable: bool, /) -> _Array: ...
+def argsort(x: _Array, axis: int, descending: bool, /) -> _Array: ...
+def topk(x: _Array, k: int, axis: int, largest: bool, sorted: bool, /) -> tuple[_Array, _Array]: ...
+def middles(x: _Array, /) -> tuple[_Array, _Array]: ...
+def searchsorted(ascending: _Array, x: _Array, after_equals: bool, /) -> _Array: ...
+def nonzero(mask: _Array, /) -> tuple[_Array, ...]: ...
+def small_product(x1: _Array, x2: _Array, /) -> _Array | None: ...
+def small_factors(task: str, x: _Array, right: _Array = ..., /) -> Any: ...
+
+# src/images/
+def window_peaks(x: _Array, axes: tuple[_Dims, ...], /) -> tuple[_Array, _Array]: ...
+def window_means(x: _Array, axes: tuple[_Dims, ...], divisor: float = 0, /) -> _Array: ...
+def spread_means(x: _Array, axes: tuple[_Dims, ...], divisor: float = 0, /) -> _Array: ...
+def unpool(x: _Array, indices: _Array, lengths: _Dims, /) -> _Array: ...
+def resample(
+    x: _Array, index: _Array, weight: _Array | None, axis: int, length: int = -1, /
+) -> _Array: ...
+def sample_points(
+    x: _Array, positions: _Array, dx: int, dy: int, dz: int, lengths: _Dims = (), /
+) -> _Array: ...
