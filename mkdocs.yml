@@ -19,4 +19,6 @@ nav:
       - Support table: support.md
       - Core ATen: core-aten.md
       - performance.md
+      - slower-cases.md
+      - accuracy.md
   - Contributing: [add-an-op.md, architecture.md, releases.md]
