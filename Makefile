@@ -137,6 +137,9 @@ lint: generate lint-imports lint-c $(VENV)/.peers $(VENV)/.plugin
 	for manifest in releases/*/opencl.json; do \
 	  $(RUN) -m opforge_codegen diff $$manifest $(OPENCL_MANIFEST) || exit 1; \
 	done
+	for manifest in releases/*/cuda.json; do \
+	  $(RUN) -m opforge_codegen diff $$manifest $(CUDA_MANIFEST) || exit 1; \
+	done
 	$(RUN) -m ruff check
 	$(RUN) -m ruff format --check
 	$(RUN) -m mypy

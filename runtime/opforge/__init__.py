@@ -68,7 +68,7 @@ _pytorch_habits.install()
 # Not the entry's alias, which would take the method from any pack that has its own.
 clamp, clamp_ = _ops.clip, _ops.clip_
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __array_api_version__ = "2025.12"
 
 bool = _np.dtype("bool")

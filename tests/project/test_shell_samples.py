@@ -70,7 +70,7 @@ def lay_out(folder, page, script):
     """The example specs, and an ops.yaml with the page's entries that the script names."""
 
     def write(spec, path):
-        # A command compiles every op of its spec, even with --op.
+        # `opforge build` compiles every op of its spec.
         named = {name: op for name, op in spec["ops"].items() if re.search(rf"\b{name}\b", script)}
         text = yaml.safe_dump(spec | {"ops": named or spec["ops"]}, sort_keys=False)
         path.write_text(text, encoding="utf-8")

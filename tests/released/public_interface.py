@@ -14,7 +14,7 @@ from opforge_codegen import cli
 MODULES = """
     opforge opforge.autograd opforge.autograd.functional opforge.backends opforge.backends.testing
     opforge.fft opforge.linalg opforge.nn opforge.nn.functional opforge.nn.init opforge.optim
-    opforge_ops.numpy
+    opforge.special opforge_ops.numpy
 """.split()
 BASES = (opforge.Tensor, opforge.nn.Module, opforge.optim.Optimizer)
 

@@ -1,4 +1,4 @@
-"""What users made with the first release still works. README.md says how the files were made."""
+"""What users made with a release still works. README.md says how the files were made."""
 
 import json
 import pickle
@@ -15,10 +15,13 @@ import opforge as of
 from opforge_codegen.cli import main
 
 RELEASE = Path(__file__).parent / "0.1.0"
+each_release = pytest.mark.parametrize(
+    "release", sorted(Path(__file__).parent.glob("*.*.*/")), ids=lambda folder: folder.name
+)
 
 
-def recorded(name):
-    return json.loads((RELEASE / name).read_text(encoding="utf-8"))
+def recorded(name, release=RELEASE):
+    return json.loads((release / name).read_text(encoding="utf-8"))
 
 
 def assert_same(found, expected, place=""):
@@ -53,8 +56,9 @@ def test_pickles_open_and_behave_as_they_did(group, protocol):
     assert_same(seen, recorded(f"pickles/{group}.json"))
 
 
-def test_pickled_functions_and_classes_are_todays():
-    for name, stored in recorded("pickles/by-name.json").items():
+@each_release
+def test_pickled_functions_and_classes_are_todays(release):
+    for name, stored in recorded("pickles/by-name.json", release).items():
         assert pickle.loads(stored.encode()) is public_interface.find(name), name
 
 
@@ -136,17 +140,19 @@ def still_takes(now, before):
     )
 
 
-def test_public_names_keep_their_parameters_and_defaults():
+@each_release
+def test_public_names_keep_their_parameters_and_defaults(release):
     changed = {}
-    for name, before in recorded("names.json").items():
+    for name, before in recorded("names.json", release).items():
         now = public_interface.parameters(public_interface.find(name))
         if before and not still_takes(now, before):
             changed[name] = before, now
     assert not changed
 
 
-def test_commands_keep_their_arguments_and_flags():
-    before, now = recorded("commands.json"), public_interface.commands()
+@each_release
+def test_commands_keep_their_arguments_and_flags(release):
+    before, now = recorded("commands.json", release), public_interface.commands()
     commands = {name.split()[0] for name in before}
     added = [name for name in now.keys() - before.keys() if name.split()[0] in commands]
     assert not [name for name in added if now[name]["required"]]

@@ -64,8 +64,9 @@ def write_packs(folder, scratch):
 
 if __name__ == "__main__":
     release = Path(sys.argv[1])
-    (release / "pickles").mkdir(exist_ok=True)
+    (release / "pickles").mkdir(parents=True, exist_ok=True)
     write_interface(release)
-    write_stored_objects(release)
-    with tempfile.TemporaryDirectory() as temporary:
-        write_packs(release, Path(temporary))
+    if sys.argv[2:] != ["--names-only"]:
+        write_stored_objects(release)
+        with tempfile.TemporaryDirectory() as temporary:
+            write_packs(release, Path(temporary))
