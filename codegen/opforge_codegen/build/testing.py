@@ -34,7 +34,7 @@ def run_tests(
     """Tests the named ops, or all of them; returns the exit status."""
     checked_faces = ",".join(_faces(faces))
     plan = scratch.checked_plan(spec, ops, "test")
-    with scratch.built(spec, no_c) as (package, environment):
+    with scratch.built(spec, no_c, scratch.unneeded(plan, ops)) as (package, environment):
         parts = (name for name, op in plan.pack.ops.items() if op.part_of in ops)
         names = dict.fromkeys([*ops, *parts] if ops else plan.pack.ops)
         files = [str(package / "tests" / f"test_{name}.py") for name in names]
