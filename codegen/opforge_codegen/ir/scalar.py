@@ -259,17 +259,38 @@ def copy_of(step: Value, operands: Sequence[Value], labels: dict[Value, str]) ->
     return copy
 
 
+def converted(value: Value, dtype: DType) -> Value:
+    """In another real, integer or bool dtype."""
+    if value.dtype is dtype:
+        return value
+    if dtype is dtypes.BOOL:
+        return Value("primitive", dtype, (value, Value("literal", value.dtype)), "not_equal")
+    return Value("convert", dtype, (value,))
+
+
 def cut(
-    name: str, inputs: Sequence[Value], results: Sequence[Value], labels: Mapping[Value, str]
+    name: str,
+    inputs: Sequence[Value],
+    results: Sequence[Value],
+    labels: Mapping[Value, str],
+    carriers: Sequence[DType] = (),
 ) -> Function:
-    """The steps between some values and others, as a function."""
-    copies = {v: Value("parameter", v.dtype, name=name_of(v, labels)) for v in inputs}
+    """The steps between some values and others, as a function.
+
+    With `carriers`, it takes and gives them in those dtypes, so that a bool can go as a number.
+    """
+    carriers = carriers or [value.dtype for value in (*inputs, *results)]
+    parameters = tuple(
+        Value("parameter", dtype, name=name_of(value, labels))
+        for value, dtype in zip(inputs, carriers, strict=False)
+    )
+    copies = {v: converted(p, v.dtype) for v, p in zip(inputs, parameters, strict=True)}
     steps = dependencies(results, known=inputs)
     kept = {step: labels[step] for step in steps if step in labels}
     for step in steps:
         copies[step] = copy_of(step, [copies[operand] for operand in step.operands], kept)
-    parameters, given = (tuple([copies[v] for v in values]) for values in (inputs, results))
-    return Function(name, parameters, given, kept)
+    given = map(converted, (copies[value] for value in results), carriers[len(inputs) :])
+    return Function(name, parameters, tuple(given), kept)
 
 
 def name_of(value: Value, labels: Mapping[Value, str]) -> str:

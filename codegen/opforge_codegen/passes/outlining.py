@@ -4,7 +4,7 @@ gating.py then finds the condition of each `branch`, as it does of each loop.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator
 from itertools import count
 
 from opforge_codegen.ir import dtypes
@@ -15,10 +15,11 @@ from opforge_codegen.ir.scalar import (
     Value,
     branch,
     constant_steps,
+    converted,
     copy_of,
     cost_of,
+    cut,
     dependencies,
-    name_of,
     producer,
 )
 from opforge_codegen.passes.gating import gated_values, value_needs
@@ -27,8 +28,6 @@ from opforge_codegen.passes.gating import gated_values, value_needs
 _LEAST_COST, _COST_OF_A_VALUE = 40, 4
 _LEAST_ALTERNATIVE = 24
 _MOST_VALUES = 32
-
-Carried = tuple[Value, DType]  # a value, and the dtype in which it goes to another function
 
 
 def outlined(function: Function, parameters: Collection[str]) -> Function:
@@ -45,31 +44,6 @@ def mask_type(function: Function) -> DType:
     floats = {step.dtype.real for step in function.steps if step.dtype.is_inexact}
     widest = (each for each in (dtypes.FLOAT64, dtypes.FLOAT32) if each in floats)
     return next(widest, dtypes.BY_NAME["int32"])
-
-
-def converted(value: Value, dtype: DType) -> Value:
-    """A bool as a number, or such a number as a bool."""
-    if value.dtype is dtype:
-        return value
-    if dtype is dtypes.BOOL:
-        return Value("primitive", dtype, (value, Value("literal", value.dtype)), "not_equal")
-    return Value("convert", dtype, (value,))
-
-
-def cut_on_numbers(
-    name: str, inputs: Sequence[Carried], outputs: Sequence[Carried], labels: Mapping[Value, str]
-) -> Function:
-    """As `cut`, where a bool may come or go as a number."""
-    given = {
-        value: Value("parameter", dtype, name=name_of(value, labels)) for value, dtype in inputs
-    }
-    copies = {value: converted(parameter, value.dtype) for value, parameter in given.items()}
-    steps = dependencies((value for value, _ in outputs), known=given)
-    kept = {step: labels[step] for step in steps if step in labels}
-    for step in steps:
-        copies[step] = copy_of(step, [copies[operand] for operand in step.operands], kept)
-    results = tuple(converted(copies[value], dtype) for value, dtype in outputs)
-    return Function(name, tuple(given.values()), results, kept)
 
 
 def _is_usual(region: Region, costs: Counter[Region]) -> bool:
@@ -179,13 +153,10 @@ class _Outliner:
         if cost < _LEAST_COST + _COST_OF_A_VALUE * (len(moved) - 2):
             return
         mask = mask_type(self._original)
-        taken, given = (
-            [(value, mask if value.dtype is dtypes.BOOL else value.dtype) for value in values]
-            for values in (inputs, outputs)
-        )
-        inner = cut_on_numbers(self._new_name(), taken, given, self._labels)
+        carriers = [mask if value.dtype is dtypes.BOOL else value.dtype for value in moved]
+        inner = cut(self._new_name(), inputs, outputs, self._labels, carriers)
         function = _Outliner(inner, self._new_name, set()).function()
-        items = branch(function, [converted(*each) for each in taken])
+        items = branch(function, list(map(converted, inputs, carriers)))
         copies = {old: converted(item, old.dtype) for old, item in zip(outputs, items, strict=True)}
         self._labels |= {
             new: self._labels[old] for old, new in copies.items() if old in self._labels

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.scalar import Function, Value, constant_steps, cost_of
+from opforge_codegen.ir.scalar import Function, Value, constant_steps, converted, cost_of
 
 # A larger stage is bound by its arithmetic, and eight copies would only slow the compiler.
 _LARGEST_UNROLLED = 24
@@ -167,14 +167,14 @@ class _Tree(_Inliner):
 
     def position(self, first: Value, pitch: Value, rank: int) -> Value:
         kind = self._offset_type
-        factors = _converted(pitch, kind), Value("literal", kind, number=rank)
+        factors = converted(pitch, kind), Value("literal", kind, number=rank)
         return self._at(first, Value("primitive", kind, factors, "multiply"), {rank})
 
     def counters(self, state: State) -> set[int]:
         return {part for part, value in enumerate(state) if value in self.ranks}
 
     def _at(self, first: Value, offset: Value, ranks: set[int]) -> Value:
-        value = Value("primitive", dtypes.INT64, (first, _converted(offset, dtypes.INT64)), "add")
+        value = Value("primitive", dtypes.INT64, (first, converted(offset, dtypes.INT64)), "add")
         self.ranks[value], self._offsets[value] = ranks, offset
         return value
 
@@ -206,7 +206,3 @@ def _with_extreme_apart(select: Value) -> Value:
             if is_extreme(extreme := select.on((one, a, b))):
                 return select.on((other, a, extreme))
     return select
-
-
-def _converted(value: Value, dtype: DType) -> Value:
-    return value if value.dtype is dtype else Value("convert", dtype, (value,))

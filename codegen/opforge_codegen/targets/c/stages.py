@@ -14,12 +14,13 @@ from opforge_codegen.ir.scalar import (
     Function,
     Value,
     constant_steps,
+    cut,
     dependencies,
     name_of,
     producer,
 )
 from opforge_codegen.passes.hoisting import MOST_OPERANDS
-from opforge_codegen.passes.outlining import cut_on_numbers, mask_type
+from opforge_codegen.passes.outlining import mask_type
 from opforge_codegen.passes.rare_branches import with_packed_rare_branches
 from opforge_codegen.passes.shortcuts import CoherentFunction
 from opforge_codegen.targets.c.functions import CPrinter, c_name
@@ -287,11 +288,7 @@ class _Scheduler:
         read = [*values, *(o for s in dependencies(values, known=known) for o in s.operands)]
         inputs = [value for value in dict.fromkeys(read) if value in known]
         stem, _, suffix = self._function.name.rpartition("_")
-        part = cut_on_numbers(
-            f"{stem}_part{len(self._stages) + 1}_{suffix}",
-            [(value, known[value].dtype) for value in inputs],
-            [(value, buffer.dtype) for value, buffer in outputs],
-            self._function.labels,
-        )
         buffers = (*(known[value] for value in inputs), *(buffer for _, buffer in outputs))
+        name = f"{stem}_part{len(self._stages) + 1}_{suffix}"
+        part = cut(name, inputs, values, self._function.labels, [each.dtype for each in buffers])
         self._stages.append(Stage(part, buffers))
