@@ -17,8 +17,9 @@ def _faces(asked: str | None) -> list[str]:
     usual = ",".join(face for face in FACES if face not in ONLY_DEVICES or find_spec(face))
     text = asked if asked is not None else os.environ.get("OPFORGE_TEST_FACES") or usual
     names = [] if text == "none" else text.split(",")
-    for name in (name for name in names if name not in FACES):
-        raise CommandError(f"opforge: error: no face named '{name}'{one_of(name, FACES)}")
+    for name in names:
+        if name not in FACES:
+            raise CommandError(f"opforge: error: no face named '{name}'{one_of(name, FACES)}")
     return list(dict.fromkeys(names))
 
 
@@ -40,14 +41,16 @@ def run_tests(
         files = [str(package / "tests" / f"test_{name}.py") for name in names]
         # An empty configuration keeps a surrounding project's options and conftest.py out.
         package.with_name("pytest.ini").write_text("[pytest]\n")
-        flags = ["--no-c"] * no_c + ["--strict"] * strict
+        flags = ["--no-c"] if no_c else []
+        flags += ["--strict"] if strict else []
         flags += [f"--device={device}"] if device else []
         rerun = shlex.join(["opforge", "test", str(spec), *flags]) + " --op {op} --check {check}"
         # -qq drops pytest's own count, which is of groups of checks, unlike the report's.
         command = [sys.executable, "-m", "pytest", "-qq", "--tb=no", "-rN"]
         command += ["-p", "no:cacheprovider", "--no-header"]  # or xdist announces its workers
         command += ["-p", "opforge_testing.report", f"--rerun={rerun}", "--disable-warnings"]
-        command += ["--continue-on-collection-errors", *["--strict-ops"] * strict]
+        command += ["--continue-on-collection-errors"]
+        command += ["--strict-ops"] if strict else []
         command += [f"--faces={checked_faces}"]
         command += [f"--check={check}"] if check else []
         command += [f"--device={device}"] if device else []

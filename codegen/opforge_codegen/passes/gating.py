@@ -13,7 +13,6 @@ from typing import Any, Generic, TypeVar
 from opforge_codegen.ir import graph, loops
 from opforge_codegen.ir.dtypes import BOOL
 from opforge_codegen.ir.graph import Call, Node
-from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.ir.regions import Branch, Region, Union, union
 from opforge_codegen.ir.scalar import Function, Iteration, Value, copy_of, dependencies
 from opforge_codegen.passes.invariance import acts_on_each_element
@@ -193,9 +192,7 @@ class NodeGates(_Gates[Node]):
         return lazy_needs(step, region)
 
     def _logic(self, symbol: str, *operands: Node) -> Node:
-        return self._resolver.operate(
-            BY_SYMBOL[symbol, len(operands)], operands[0].where, *operands
-        )
+        return self._resolver.apply(symbol, *operands)
 
     def _rebuilt(self, step: Node, operands: list[Node], gate: Callable[[], Node | None]) -> Node:
         if not isinstance(step, graph.Loop):

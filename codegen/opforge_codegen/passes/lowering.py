@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeGuard
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import Diagnostics, Location, SpecError
 from opforge_codegen.ir import dtypes, graph, primitives
-from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.dtypes import DType, Rank
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.model import Kind, Op, Promotion, Role
 from opforge_codegen.ir.scalar import Function, Value, branch, dependencies
@@ -29,7 +29,7 @@ KernelSource: TypeAlias = Callable[[Op, DType, str, Location], Function]
 # What plan_call found, by what the caller computes in, and then by the op and its operands' types.
 CallPlans: TypeAlias = dict[Hashable, dict[object, tuple[DType, str]]]
 
-_WEAK_RANKS = {bool: 0, int: 1, float: 2, complex: 3}
+_WEAK_RANKS = {bool: Rank.BOOL, int: Rank.INT, float: Rank.REAL, complex: Rank.COMPLEX}
 _COMPUTATIONS = (graph.Call, graph.Primitive, graph.Item)
 _SIGN = dtypes.SIGNED[0]
 _ROUND_FIRST = "use prim.rounded() first"
@@ -46,7 +46,7 @@ def rank_of(operand: Operand) -> int:
 def _mixes_signs(operands: Sequence[Operand]) -> bool:
     """Whether these are integers that only float64 holds together."""
     given = [operand.dtype for operand in operands if isinstance(operand, Value)]
-    if dtypes.UINT64 not in given or max(map(rank_of, operands)) > 1:
+    if dtypes.UINT64 not in given or max(map(rank_of, operands)) > Rank.INT:
         return False
     return dtypes.promote(given).is_inexact
 
@@ -220,11 +220,11 @@ class Builder:
             return strong
         if strong.is_inexact:
             return strong.complex
-        if self.working.is_inexact and not (rank == 1 and self._counts):
-            return self.working.complex if rank == 3 else self.working.real
-        if rank == 1:
+        if self.working.is_inexact and not (rank == Rank.INT and self._counts):
+            return self.working.complex if rank == Rank.COMPLEX else self.working.real
+        if rank == Rank.INT:
             return self.working if self.working.category == "int" else dtypes.INT64
-        return dtypes.COMPLEX128 if rank == 3 else dtypes.FLOAT64
+        return dtypes.COMPLEX128 if rank == Rank.COMPLEX else dtypes.FLOAT64
 
     def convert(self, operand: Operand, dtype: DType, where: Location) -> Value:
         if isinstance(operand, Value) and operand.dtype is dtype:
@@ -236,7 +236,7 @@ class Builder:
             return self.convert(rounded, dtype, where)
         if dtype.category == "complex":
             halves: Sequence[Operand] = (operand, 0)
-            if rank_of(operand) == 3:
+            if rank_of(operand) == Rank.COMPLEX:
                 halves = self._split(operand)
             return self._primitive("complex", [self.convert(h, dtype.real, where) for h in halves])
         if isinstance(operand, Value):
@@ -250,7 +250,7 @@ class Builder:
         return self._add(Value("literal", dtype, number=number))
 
     def _extend(self, operand: Operand, dtype: DType, where: Location) -> Value:
-        if rank_of(operand) == 3 or _is_extended(operand):
+        if rank_of(operand) == Rank.COMPLEX or _is_extended(operand):
             other = operand.dtype if _is_extended(operand) else "complex"
             raise SpecError(where, f"{dtype} numbers don't mix with {other} ones; {_ROUND_FIRST}")
         if isinstance(operand, Value):
@@ -266,7 +266,7 @@ class Builder:
         return total
 
     def real_part(self, operand: Operand) -> Operand:
-        return self._split(operand)[0] if rank_of(operand) == 3 else operand
+        return self._split(operand)[0] if rank_of(operand) == Rank.COMPLEX else operand
 
     def plan_call(self, call: graph.Call) -> tuple[DType, str]:
         """The dtype that a called op computes in, and which variant of its kernel applies."""
@@ -294,7 +294,11 @@ class Builder:
         promoted = self.common_dtype(promoting)
         if promoted.is_extended:
             promoted = self._precision
-        if promoted is dtypes.BOOL is not self.working and op.operator in ("+", "-"):
+        if (
+            promoted is dtypes.BOOL
+            and self.working is not dtypes.BOOL
+            and op.operator in ("+", "-")
+        ):
             raise SpecError(
                 call.where,
                 f"'{op.operator}' on bools means one thing in Python and another in NumPy; write "
@@ -302,13 +306,17 @@ class Builder:
             )
         compute = op.compute_dtype(promoted)
         if compute is None:
-            hint = "; compare or use real(), imag() or abs()" if promoted.rank == 3 else ""
+            hint = (
+                "; compare or use real(), imag() or abs()" if promoted.rank == Rank.COMPLEX else ""
+            )
             hint = "; a power is written '**'" if op.operator == "^" else hint
             accepted = ", ".join(map(str, op.accepted_dtypes))
             raise SpecError(call.where, f"{op.name} takes {accepted}, not {promoted}{hint}")
         if not promoted.is_inexact and compute.is_inexact and self.working.is_inexact:
             compute = self.working.real if self.working.real in op.dtypes else compute
-        mixed = "_".join("complex" if rank_of(operand) == 3 else "real" for operand in operands)
+        mixed = "_".join(
+            "complex" if rank_of(operand) == Rank.COMPLEX else "real" for operand in operands
+        )
         kernel = op.expressions.get("kernel")
         is_mixed = compute.category == "complex" and kernel and mixed in kernel.texts
         return compute.working, mixed if is_mixed else compute.category
@@ -364,11 +372,11 @@ class Builder:
                 self._bodies[node], self._results_of[node] = loop.inner, loop.results
                 return loop.results[0]
             case graph.Convert(name="integer"):
-                if rank_of(operands[0]) > 1:
+                if rank_of(operands[0]) > Rank.INT:
                     raise SpecError(node.where, 'range takes integers; use astype(..., "int64")')
                 return self.convert(operands[0], dtypes.INT64, node.where)
             case graph.Convert(name="float"):
-                is_integer = isinstance(operands[0], Value) and rank_of(operands[0]) == 1
+                is_integer = isinstance(operands[0], Value) and rank_of(operands[0]) == Rank.INT
                 return (
                     self.convert(operands[0], dtypes.FLOAT64, node.where)
                     if is_integer
@@ -394,11 +402,11 @@ class Builder:
 
     def _cast(self, operand: Operand, dtype: DType, where: Location) -> Value:
         """As `astype` does: a float is truncated, and gives 0 if it is NaN or beyond 64 bits."""
-        if rank_of(operand) == 3 > dtype.rank:
+        if rank_of(operand) == Rank.COMPLEX and dtype.category != "complex":
             raise SpecError(where, f"{dtype} can't hold a complex number; take real() or abs()")
-        if rank_of(operand) > 0 and dtype is dtypes.BOOL:
+        if rank_of(operand) > Rank.BOOL and dtype is dtypes.BOOL:
             raise SpecError(where, "to get a bool, compare: 'x != 0'")
-        if rank_of(operand) != 2 or dtype.category != "int":
+        if rank_of(operand) != Rank.REAL or dtype.category != "int":
             return self.convert(operand, dtype, where)
         if dtype is dtypes.UINT64:
             raise SpecError(where, 'a kernel converts a float to "int64" or a narrower integer')
@@ -415,14 +423,14 @@ class Builder:
 
     def _lower_primitive(self, node: graph.Primitive, operands: list[Operand]) -> Value:
         name, where, first = node.name, node.where, operands[0]
-        if name in ("doubled", "rounded") and rank_of(first) < 3:
+        if name in ("doubled", "rounded") and rank_of(first) < Rank.COMPLEX:
             target = dtypes.DOUBLED[self._precision] if name == "doubled" else self._precision
             return self.convert(first, target, where)
         dtype = dtypes.WIDE if name == "widened" else self.common_dtype(operands)
         primitive = primitives.SCALAR[name]
         if not (primitive.extends if dtype.is_extended else dtype.category in primitive.accepts):
             accepted = " or ".join(primitive.accepts or ("doubled", "widened"))
-            hint = f"; {_ROUND_FIRST}" * dtype.is_extended
+            hint = f"; {_ROUND_FIRST}" if dtype.is_extended else ""
             raise SpecError(where, f"prim.{name} takes {accepted}, not {dtype}{hint}")
         values = [self.convert(operand, dtype, where) for operand in operands]
         if name == "coherent":
@@ -430,7 +438,7 @@ class Builder:
         return values[0] if name in primitives.HINTS else self._primitive(name, values)
 
     def _lower_select(self, node: Node, operands: list[Operand]) -> Value:
-        if rank_of(operands[0]) != 0:
+        if rank_of(operands[0]) != Rank.BOOL:
             raise SpecError(node.where, "the condition must be bool; compare it, as in 'x != 0'")
         dtype = self.common_dtype(operands[1:])
         self._warn_if_rounded(operands[1:], node.where)

@@ -10,6 +10,7 @@ from functools import partial
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import blocks, graph, lengths
 from opforge_codegen.ir.blocks import Pick
+from opforge_codegen.ir.dtypes import Rank
 from opforge_codegen.ir.graph import Call, Item, Local, Node
 from opforge_codegen.ir.lengths import Shape, Size
 from opforge_codegen.ir.model import Kind, Op, Role, Text
@@ -111,7 +112,7 @@ class _BlockDifferentiation(Differentiation):
         """An elementwise op's text multiplies integers as floats, though the kernel doesn't."""
         given = [part for each in variables.values() for part in graph.parts(each)]
         absent = absent_gradient(self._scope)  # of a result that the kernel doesn't use
-        whole = [node for node in given if node is not absent and self._rank(node) < 2]
+        whole = [node for node in given if node is not absent and self._rank(node) < Rank.REAL]
         labels = [variables[p.name] for p in owner.tensors if p.role is Role.INT]
         products = IntegerProducts(self._graph, owner).within(whole, labels)
         products.carry_over(given, given)
@@ -152,7 +153,7 @@ class _BlockDifferentiation(Differentiation):
         arrays, (gradient, region) = self._arrays, cotangent
         if not self._is_active(node):
             return
-        if arrays.rank(gradient) == 3 > arrays.rank(node):
+        if arrays.rank(gradient) == Rank.COMPLEX and arrays.rank(node) < Rank.COMPLEX:
             gradient = self._graph.add(graph.Convert(gradient.where, (gradient,), "real"))
         gradient = arrays.cast(gradient, arrays.dtype(node))
         term = adjoint(gradient)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from opforge_codegen.diagnostics import Location, SpecError
 from opforge_codegen.ir import blocks, dtypes, graph, lengths
 from opforge_codegen.ir.blocks import Pick, View
-from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.dtypes import DType, Rank
 from opforge_codegen.ir.graph import Call, Constant, Convert, Item, Node
 from opforge_codegen.ir.lengths import Shape, Size
 from opforge_codegen.ir.model import Kind
@@ -151,8 +151,8 @@ class Arrays:
 
     def common_dtype(self, nodes: Sequence[Node]) -> DType:
         """An integer beside a float takes the float's precision."""
-        values = [self.types.lower(node) for node in nodes if node.head() != "None"]
-        floats = [value for value in values if rank_of(value) >= 2]
+        values = [self.types.lower(node) for node in nodes if not graph.is_none(node)]
+        floats = [value for value in values if rank_of(value) >= Rank.REAL]
         if not floats and not any(isinstance(value, Value) for value in values):
             return dtypes.INT64 if any(map(rank_of, values)) else dtypes.BOOL
         return self.types.common_dtype(floats or values)
@@ -167,7 +167,11 @@ class Arrays:
         """Also of a Python number, which then has a dtype of its own."""
         if not self.graph.is_static(node) and self.dtype(node) is dtype:
             return node
-        if dtype.is_inexact and self.rank(node) == 1 and may_leave_int64(node, self.undefined):
+        if (
+            dtype.is_inexact
+            and self.rank(node) == Rank.INT
+            and may_leave_int64(node, self.undefined)
+        ):
             return self.cast(in_float64(self.scope, node, self.undefined), dtype)
         names = {self.precision: "real", self.precision.complex: "complex"}
         return self.graph.add(Convert(node.where, (node,), names.get(dtype, dtype.name)))

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import blocks, dtypes, graph, lengths
+from opforge_codegen.ir.dtypes import Rank
 from opforge_codegen.ir.graph import Call, Constant, Group, Node, Select
 from opforge_codegen.ir.lengths import Length
 from opforge_codegen.ir.model import Kind, Op, Role, Text
@@ -124,7 +125,7 @@ class Expansion:
     def _bound(self, node: Node) -> Node:
         """Of a range."""
         bound = self.visit(node.operands[0])
-        if self.arrays.rank(self.number(bound)) > 1:
+        if self.arrays.rank(self.number(bound)) > Rank.INT:
             raise SpecError(node.where, 'range takes integers; use astype(..., "int64")')
         return bound if self._graph.is_static(bound) else self.arrays.cast(bound, dtypes.INT64)
 
@@ -152,7 +153,7 @@ class Expansion:
             return nodes
         return [
             arrays.cast(n, common.real)
-            if arrays.rank(n) == 1 and not isinstance(n, Constant)
+            if arrays.rank(n) == Rank.INT and not isinstance(n, Constant)
             else n
             for n in nodes
         ]
@@ -202,7 +203,7 @@ class Expansion:
             compute = arrays.compute_dtype(call, dict(zip(op.positions, operands, strict=True)))
             if not compute.is_inexact and self._is_power_of_integers(call, operands):
                 compute = arrays.precision
-            if compute.is_inexact and all(arrays.rank(operands[i]) < 2 for i in shared):
+            if compute.is_inexact and all(arrays.rank(operands[i]) < Rank.REAL for i in shared):
                 for i in shared:
                     operands[i] = arrays.cast(operands[i], compute)
         for parameter in op.scalars:
@@ -255,7 +256,7 @@ class Expansion:
         """As the dispatcher would hand them to the op's body."""
         op, arrays = call.op, self.arrays
         given = dict(zip(op.positions, call.operands, strict=True))
-        tensors = [p for p in op.tensors if not p.is_list and given[p.name].head() != "None"]
+        tensors = [p for p in op.tensors if not p.is_list and not graph.is_none(given[p.name])]
         given |= {p.name: self.number(given[p.name]) for p in tensors}
         forced = (given[p.name] for p in op.settings if p.type == "dtype")
         if (name := next(map(self.statics.value, forced), None)) and name not in dtypes.BY_NAME:
@@ -272,7 +273,7 @@ class Expansion:
             given[parameter.name] = arrays.cast(node, wanted)
         shaped = (given[p.name] for p in tensors if p.role is not Role.INT)
         rank = max((len(arrays.shape(node)) for node in shaped), default=0)
-        for parameter in (p for p in op.settings if given[p.name].head() != "None"):
+        for parameter in (p for p in op.settings if not graph.is_none(given[p.name])):
             if parameter.type in ("axis", "axes", "ints", "shape"):
                 value = self.statics.value(given[parameter.name])
                 if parameter.type in ("axis", "axes"):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeGuard
 
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import blocks, graph, lengths, loops
+from opforge_codegen.ir.dtypes import Rank
 from opforge_codegen.ir.graph import Call, Node
 from opforge_codegen.ir.lengths import Shape
 from opforge_codegen.ir.model import Kind
@@ -140,7 +141,7 @@ def _as_sums(
         "element", operands, expansion.arrays.scope.bundle([given[p.name] for p in op.tensors])
     )
     kept = tuple(1 if axis in axes else n for axis, n in enumerate(domain))
-    parts = (arrays.cast(p, compute.real) if arrays.rank(p) < 2 else p for p in element)
+    parts = (arrays.cast(p, compute.real) if arrays.rank(p) < Rank.REAL else p for p in element)
     state = expansion.arrays.scope.bundle([arrays.summed_to(part, domain, kept) for part in parts])
     count = expansion.arrays.dimensions.extent(lengths.product(domain[axis] for axis in axes))
     scalars = {p.name: given[p.name] for p in op.scalars}

@@ -120,7 +120,7 @@ def _joined(
     expansion: "Expansion", node: graph.Primitive, parts: Sequence[Node], axis: int
 ) -> Node:
     arrays, where = expansion.arrays, node.where
-    parts = [expansion.number(part) for part in parts if part.head() != "None"]
+    parts = [expansion.number(part) for part in parts if not graph.is_none(part)]
     if not parts:
         raise SpecError(where, "there is nothing to join")
     common = arrays.common_dtype(parts)

@@ -59,10 +59,12 @@ class CPrinter(Printer):
         if dtype is dtypes.BOOL:
             return "true" if number else "false"
         if dtype.category == "int":
-            return "INT64_MIN" if number == -(2**63) else f"{number}{'u' * (number >= 2**63)}"
+            return (
+                "INT64_MIN" if number == -(2**63) else f"{number}{'u' if number >= 2**63 else ''}"
+            )
         if not math.isfinite(number):
-            return f"{'-' * (number < 0)}of_{abs(number)}_{dtype.suffix}"
-        return shortest_decimal(value) + "f" * (dtype.bits == 32)
+            return f"{'-' if number < 0 else ''}of_{abs(number)}_{dtype.suffix}"
+        return shortest_decimal(value) + ("f" if dtype.bits == 32 else "")
 
     def call(self, value: Value, operands: list[str]) -> str:
         source = value.operands[0].dtype

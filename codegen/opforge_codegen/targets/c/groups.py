@@ -80,7 +80,7 @@ class _GroupPrinter:
         lines, arrays = [], []
         for position, dtype in enumerate(kernel.dtypes):
             is_input = position < len(kernel.parameters)
-            pointer = f"{'const ' * is_input}of_stored_{dtype.suffix} *"
+            pointer = f"{'const ' if is_input else ''}of_stored_{dtype.suffix} *"
             arrays.append(self._names.fresh("input" if is_input else "output"))
             lines.append(f"{pointer}{arrays[-1]} = ({pointer})operands[{position}];")
         pairs = list(zip(arrays, kernel.dtypes, strict=True))

@@ -100,7 +100,7 @@ def _cast(source: DType, target: DType) -> str:
     if source in dtypes.HALVES:
         real, source = f"of_{source.suffix}_to_f32(in0)", dtypes.FLOAT32
     if target is dtypes.BOOL:
-        return f"{real} != 0" + f" || {imag} != 0" * (source.category == "complex")
+        return f"{real} != 0 || {imag} != 0" if source.category == "complex" else f"{real} != 0"
     if target.category == "complex":
         return f"of_complex_{target.real.suffix}({real}, {imag})"
     if target in dtypes.HALVES:

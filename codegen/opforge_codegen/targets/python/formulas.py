@@ -19,6 +19,7 @@ from opforge_codegen.ir.model import Form
 from opforge_codegen.ir.operators import operator_of
 from opforge_codegen.ir.regions import Region, union
 from opforge_codegen.passes.stated_dtypes import stated_dtype
+from opforge_codegen.targets.python.data import tuple_of
 
 _WIDEST_INLINE = 60
 _LONGEST_REPEATED = 4  # lines; what is longer, and needed in a third branch, becomes a function
@@ -42,11 +43,11 @@ def print_formula(formula: Formula) -> PythonFunction:
 def python_literal(value: object) -> str:
     """Source for a value of the spec, in terms of its `literal_modules`."""
     if isinstance(value, float) and not math.isfinite(value):
-        return f"{'-' * (value < 0)}_math.{abs(value)}"
+        return f"{'-' if value < 0 else ''}_math.{abs(value)}"
     if isinstance(value, complex):
         return f"_builtins.complex({python_literal(value.real)}, {python_literal(value.imag)})"
     if isinstance(value, tuple):
-        return f"({', '.join(map(python_literal, value))}{',' * (len(value) == 1)})"
+        return tuple_of(list(map(python_literal, value)))
     return "..." if value is ... else repr(value)
 
 
@@ -286,7 +287,7 @@ class _Printer:
             case graph.Query(name=name):
                 return f"{operands[0]}.{name}"
             case graph.Group():
-                return f"({', '.join(map(_bare, operands))}{',' * (len(operands) == 1)})"
+                return tuple_of(list(map(_bare, operands)))
             case graph.Item(index=index):
                 return f"{operands[0]}[{index}]"
             case graph.Limit(name=name):
@@ -339,7 +340,7 @@ class _Printer:
             if self._graph.is_static(value) and not variable.is_static:
                 code = self._call("_rules", "constant", code, self._model(in_float64))
             codes.append(code)
-        return f"({', '.join(codes)}{',' * (len(codes) == 1)})"
+        return tuple_of(codes)
 
     def _body(
         self,
@@ -399,7 +400,7 @@ class _Printer:
         if operator and operator.symbol == "[]":
             return self._subscript(_Value(call, in_float64))
         flags = {name: call.operands[op.positions[flag.name]] for name, flag in op.flags.items()}
-        absent = {name for name, is_given in flags.items() if is_given.head() == "False"}
+        absent = {name for name, is_given in flags.items() if graph.is_constant(is_given, False)}
         given = {
             parameter: self._operand(node, in_float64, is_rounded=parameter.is_tensor)
             for parameter, node in zip(op.parameters, call.operands, strict=True)
@@ -417,7 +418,7 @@ class _Printer:
             return _operation(operator.symbol, list(given.values()))
         arguments = [code if p.required else f"{p.name}={_bare(code)}" for p, code in given.items()]
         for parameter, node in zip(op.parameters, call.operands, strict=True):
-            if parameter.type == "device" and node.head() == "None":
+            if parameter.type == "device" and graph.is_none(node):
                 if self._formula.model is not None:
                     arguments.append(f"{parameter.name}={self._device(in_float64)}")
                 elif device := self._stated_device():
@@ -429,4 +430,4 @@ class _Printer:
 def _operation(symbol: str, operands: list[str]) -> str:
     if len(operands) == 2:
         return _Bracketed(f"({operands[0]} {symbol} {operands[1]})")
-    return _Bracketed(f"({symbol}{' ' * symbol.isalpha()}{operands[0]})")
+    return _Bracketed(f"({symbol}{' ' if symbol.isalpha() else ''}{operands[0]})")
