@@ -112,7 +112,7 @@ RESIZERS = [
 
 
 @pytest.mark.parametrize("function", RESIZERS)
-@pytest.mark.parametrize("channels", CHANNELS[:5])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 8, 9])
 def test_resampling_agrees_with_the_kernels(function, channels):
     x = whole_numbers(2, channels, 5, 7)
     expected = function(of.asarray(x + 0j)).real  # which no routine takes
@@ -122,12 +122,41 @@ def test_resampling_agrees_with_the_kernels(function, channels):
 
 
 @pytest.mark.parametrize(
-    "function", [*RESIZERS, lambda x: F.max_pool2d(x, 2), lambda x: F.avg_pool2d(x, 2)]
+    "function", [*RESIZERS[:-1], lambda x: F.max_pool2d(x, 2), lambda x: F.avg_pool2d(x, 2)]
 )
 def test_a_result_lies_as_the_image_does(function):
     x = whole_numbers(2, 3, 5, 7)
     assert np.asarray(function(of.asarray(x))).flags.c_contiguous
     assert np.moveaxis(np.asarray(function(of.asarray(channels_last(x)))), 1, -1).flags.c_contiguous
+
+
+@pytest.mark.parametrize("channels", [3, 9])
+@pytest.mark.parametrize(
+    "function",
+    [
+        RESIZERS[-1],
+        lambda x: F.max_pool1d(x[:, :, 0], 2),
+        lambda x: F.max_pool2d(x.mT, 2),
+        lambda x: F.max_pool2d(x[0], 2, return_indices=True)[1],
+        lambda x: F.adaptive_max_pool2d(x[0], 2),
+        lambda x: F.avg_pool3d(x[:, :, None], (1, 2, 2)),
+        lambda x: F.adaptive_avg_pool2d(x[0], 2),
+        lambda x: F.interpolate(x[:, :, 0], 9, mode="linear"),
+    ],
+)
+def test_any_other_result_can_be_viewed_flat(function, channels):
+    x = whole_numbers(2, channels, 5, 7)
+    found, expected = (function(of.asarray(each)) for each in (channels_last(x), x))
+    assert_allclose(found.view(-1), expected.view(-1), 1e-6, 1e-6)
+
+
+def test_a_point_one_pixel_outside_has_the_slope_towards_the_image():
+    """As at every whole position, the slope is the one on its right."""
+    image = of.asarray([[[[3.0, 5.0, 7.0], [11.0, 13.0, 17.0]]]])
+    grid = of.asarray([[[[-2.0, -1.0], [0.0, -3.0]]]], requires_grad=True)
+    samples = F.grid_sample(image, grid, align_corners=True)
+    assert samples.tolist() == [[[[0, 0]]]]
+    assert grad(samples.sum(), grid)[0].tolist() == [[[[3, 0], [0, 2.5]]]]
 
 
 @pytest.mark.parametrize(

@@ -26,3 +26,8 @@ def narrowed(result: Tensor, *operands: Tensor) -> Tensor:
         return result
     dtype = result_type(*(x.dtype for x in operands))
     return result.astype(dtype) if is_half(dtype) else result
+
+
+def as_pytorch_lays(result: Tensor, rank: int) -> Tensor:
+    """Only a batch of planes stays channels-last, so `view` takes whatever it takes in PyTorch."""
+    return result if (result.ndim, rank) == (4, 2) else result.contiguous()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import opforge_ops as ops
+from opforge.nn.functional._operands import as_pytorch_lays
 from opforge.nn.functional._windows import Sizes, check_axes
 from opforge_core import _C, Tensor
 from opforge_core._shapes.windows import per_axis
@@ -26,32 +27,39 @@ __all__ = [
 OutputSize = int | Sequence[int | None] | None
 
 
+def _peaks(values: Tensor, indices: Tensor, rank: int, return_indices: bool) -> Any:
+    values = as_pytorch_lays(values, rank)
+    return (values, as_pytorch_lays(indices, rank)) if return_indices else values
+
+
 @_C.Replayed
 def _max_pool(
     rank: int, input: Tensor, kernel_size: Sizes, settings: tuple[Any, ...], return_indices: bool
 ) -> Any:
     check_axes(name := f"max_pool{rank}d", input, rank)
     found = ops.max_pool(input, per_axis(f"{name}: kernel_size", kernel_size, rank), *settings)
-    return tuple(found) if return_indices else found.values
+    return _peaks(*found, rank, return_indices)
 
 
 @_C.Replayed
 def _avg_pool(rank: int, input: Tensor, kernel_size: Sizes, *settings: Any) -> Tensor:
     check_axes(name := f"avg_pool{rank}d", input, rank)
-    return ops.avg_pool(input, per_axis(f"{name}: kernel_size", kernel_size, rank), *settings)
+    means = ops.avg_pool(input, per_axis(f"{name}: kernel_size", kernel_size, rank), *settings)
+    return as_pytorch_lays(means, rank)
 
 
 @_C.Replayed
 def _adaptive_max_pool(rank: int, input: Tensor, size: OutputSize, return_indices: bool) -> Any:
     check_axes(name := f"adaptive_max_pool{rank}d", input, rank)
     found = ops.adaptive_max_pool(input, per_axis(f"{name}: output_size", size, rank))
-    return tuple(found) if return_indices else found.values
+    return _peaks(*found, rank, return_indices)
 
 
 @_C.Replayed
 def _adaptive_avg_pool(rank: int, input: Tensor, size: OutputSize) -> Tensor:
     check_axes(name := f"adaptive_avg_pool{rank}d", input, rank)
-    return ops.adaptive_avg_pool(input, per_axis(f"{name}: output_size", size, rank))
+    means = ops.adaptive_avg_pool(input, per_axis(f"{name}: output_size", size, rank))
+    return as_pytorch_lays(means, rank)
 
 
 def max_pool1d(

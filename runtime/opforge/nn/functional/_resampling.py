@@ -9,7 +9,7 @@ from typing import Any
 import opforge_ops as ops
 from opforge.nn import _taps
 from opforge.nn._taps import Resizing
-from opforge.nn.functional._operands import narrowed, widened
+from opforge.nn.functional._operands import as_pytorch_lays, narrowed, widened
 from opforge_core import _C, Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._devices.creation import asarray
@@ -151,12 +151,14 @@ def interpolate(
         raise ValueError("interpolate: lanczos mode needs antialias=True, and no align_corners")
     axes = _resizings(input, size, scale_factor, bool(recompute_scale_factor))
     if mode.startswith("nearest"):
-        return _nearest(input, axes, mode == "nearest-exact")
-    if kind_of(input.dtype) not in "fc":
+        result = _nearest(input, axes, mode == "nearest-exact")
+    elif kind_of(input.dtype) not in "fc":
         raise TypeError(f"interpolate: {mode} mode needs a floating input, not {input.dtype}")
-    if mode == "area":
-        return ops.adaptive_avg_pool(input, tuple(axis.count for axis in axes))
-    return _filtered(input, axes, _FILTERS[mode][0], bool(align_corners), antialias)
+    elif mode == "area":
+        result = ops.adaptive_avg_pool(input, tuple(axis.count for axis in axes))
+    else:
+        result = _filtered(input, axes, _FILTERS[mode][0], bool(align_corners), antialias)
+    return as_pytorch_lays(result, len(axes))
 
 
 def _check_grid(input: Tensor, grid: Tensor) -> None:
@@ -223,7 +225,8 @@ def _grid_sample(input: Tensor, grid: Tensor, mode: str, padding_mode: str, alig
     settings = aligns, padding_mode == "reflection", padding_mode != "zeros"
     if mode == "bilinear" and _has_routines(image := widened(input)):
         positions = builtin_op("_pixel_position")(grid, lengths, *settings)
-        return narrowed(builtin_op("_sampled")(image, positions, 0, 0, 0), input, grid)
+        samples: Tensor = builtin_op("_sampled")(image, positions, 0, 0, 0)
+        return narrowed(samples.contiguous(), input, grid)
     points = grid.reshape((grid.shape[0], 1, math.prod(shape), rank)).mT
     positions = builtin_op("_pixel_position")(points, lengths[:, None], *settings)
     if mode == "bilinear":  # the weights get the image's precision too

@@ -33,10 +33,16 @@ static bool has_channels_last(PyArrayObject *array, int rank)
     if (channels < 0 || PyArray_IS_C_CONTIGUOUS(array) || PyArray_DIM(array, channels) < 2)
         return false;
     npy_intp step = Py_ABS(PyArray_STRIDE(array, channels));
-    for (int axis = channels + 1; axis < PyArray_NDIM(array); axis++)
-        if (PyArray_DIM(array, axis) > 1 && Py_ABS(PyArray_STRIDE(array, axis)) <= step)
+    if (!step)
+        return false;
+    for (int axis = PyArray_NDIM(array) - 1; axis >= 0; axis--) { /* the others must be in C order */
+        if (axis == channels || PyArray_DIM(array, axis) < 2)
+            continue;
+        if (Py_ABS(PyArray_STRIDE(array, axis)) <= step)
             return false;
-    return step > 0;
+        step = Py_ABS(PyArray_STRIDE(array, axis));
+    }
+    return true;
 }
 
 static int laid_out(PyArrayObject *array, int rank, bool is_channels_last, Image *image)

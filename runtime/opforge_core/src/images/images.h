@@ -1,8 +1,8 @@
 /* What the built-in ops on images do in C: pooling and resampling. Each takes and gives ndarrays.
  *
  * An image has any batch axes and then `rank` spatial ones. The loops see it as (outer, *spatial,
- * inner) in C order, where `inner` is the channels if those lie last in memory, and else 1. A result
- * lies as its argument does, so nothing is transposed. */
+ * inner) in C order, where `inner` is the channels if those lie last in memory, and else 1. A resulting
+ * image lies as its argument does, so nothing is transposed. */
 #ifndef OPFORGE_IMAGES_H
 #define OPFORGE_IMAGES_H
 

@@ -5,6 +5,7 @@ enum {
     MOST_RANK = 3,
     MOST_CORNERS = 1 << MOST_RANK,
     CHUNK = 512, /* points, whose weights all the channels share */
+    MOST_APART = 8, /* channels of a channels-last image, whose samples go straight to planes */
 };
 
 typedef struct {
@@ -13,6 +14,7 @@ typedef struct {
     const npy_intp *lengths;
     int rank, orders[MOST_RANK];            /* of the derivative along x, y and z */
     npy_intp planes, places, inner, points; /* for each image of the batch */
+    npy_intp point_step;                    /* among the values: `inner` if they lie channels-last, or 1 */
     npy_intp corners[MOST_CORNERS];         /* their offsets from the first */
     double last[MOST_RANK];                 /* the last pixel's x, y and z */
     npy_intp chunks, chunks_per_item;
@@ -84,8 +86,10 @@ PyObject *py_sample_points(PyObject *Py_UNUSED(module), PyObject *args)
         return PyErr_Format(PyExc_ValueError, "an image needs at least one pixel");
     if (image_of(x, job.rank, &image) < 0)
         return NULL;
+    Image model = image;
+    job.point_step = model.inner = job.is_adjoint || image.inner > MOST_APART ? image.inner : 1;
     if ((positions = (PyArrayObject *)PyArray_FROM_OTF((PyObject *)given, type, NPY_ARRAY_IN_ARRAY)) &&
-        (made = new_image(&image, job.is_adjoint ? lengths.of : PyArray_DIMS(positions) + 1, type)) &&
+        (made = new_image(&model, job.is_adjoint ? lengths.of : PyArray_DIMS(positions) + 1, type)) &&
         PyArray_SIZE(made)) {
         job.positions = PyArray_DATA(positions);
         run(&job, &image, made);

@@ -63,7 +63,7 @@ static void NAMED(place_outer)(const Sampling *job, const ITEM *position, Outer 
         ITEM at = position[k], before = at != at ? at : 0, after = before;
         npy_intp low = -2, length = job->lengths[job->rank - 1 - k];
         if (at >= -1 && (double)at < (double)length) {
-            low = (npy_intp)at - (at < 0);
+            low = at < 0 ? -1 : (npy_intp)at;
             after = at - (ITEM)low;
             before = at < 0 ? -at : 1 - after;
         }
@@ -96,7 +96,7 @@ ALWAYS_INLINE void NAMED(visit_inner)(const Sampling *job, const Inner *points, 
             ITEM sum = *first * *point->weights;
             UNROLLED for (int corner = 1, corners = 1 << rank; corner < corners; corner++)
                 sum += first[job->corners[corner]] * point->weights[corner];
-            values[point->number * inner + i] = sum;
+            values[inner > MOST_APART ? point->number * inner + i : i * job->points + point->number] = sum;
         }
     }
 }
@@ -107,7 +107,7 @@ static void NAMED(visit_outer)(const Sampling *job, const ITEM *position, ITEM *
     Outer point;
     NAMED(place_outer)(job, position, &point);
     npy_intp channels = job->planes * job->inner;
-    npy_intp pixel_step = job->inner > 1 ? 1 : job->places, value_step = job->inner > 1 ? 1 : job->points;
+    npy_intp pixel_step = job->inner > 1 ? 1 : job->places, value_step = job->point_step > 1 ? 1 : job->points;
     for (npy_intp i = 0; !job->is_adjoint && i < channels; i++)
         values[i * value_step] = point.start;
     for (int corner = 0; corner < point.count; corner++) {
@@ -143,7 +143,7 @@ ALWAYS_INLINE void NAMED(sample_chunk)(const Sampling *job, npy_intp image, npy_
     else
         NAMED(visit_inner)(job, points, count, pixels, values, inner, rank);
     for (int i = 0; i < outer_count; i++)
-        NAMED(visit_outer)(job, positions + outer[i] * rank, pixels, values + outer[i] * inner);
+        NAMED(visit_outer)(job, positions + outer[i] * rank, pixels, values + outer[i] * job->point_step);
 }
 
 static void NAMED(sample)(const void *opaque, npy_intp start, npy_intp end, int Py_UNUSED(thread))
