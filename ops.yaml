@@ -181,9 +181,7 @@ ops:
     kernel:
       int: x1 - x1 // x2 * x2 if x2 != 0 else 0
       real: |
-        is_far = abs(x2) * (1 / eps) < abs(x1)
-        far = far_remainder(x1, x2) if prim.rarely(is_far) else 0
-        rest = prim.fmod(0 if is_far else x1, x2) if prim.coherent(not is_far) else far
+        rest = truncated_remainder(x1, x2)
         wrong_side = (rest < 0 and x2 > 0) or (rest > 0 and x2 < 0)
         prim.copysign(rest + x2 if wrong_side else rest, x2)
     backward:

@@ -8,7 +8,12 @@ helpers:
     moved = prim.copysign(largest if abs(x) == inf else size, toward if x == 0 else x)
     toward if x == toward or toward != toward else moved
 
-  # fmod for a quotient of any size. Each step takes out as many of its bits as a float holds.
+  # prim.fmod, kept in vectors for a quotient of any size.
+  truncated_remainder(x, y): |
+    is_far = abs(y) * (1 / eps) < abs(x)
+    far = far_remainder(x, y) if prim.rarely(is_far) else 0
+    prim.fmod(0 if is_far else x, y) if prim.coherent(not is_far) else far
+  # Each step takes out as many bits of the quotient as a float holds.
   far_remainder(x, y): |
     rest = x
     while abs(y) * (1 / eps) < abs(rest):

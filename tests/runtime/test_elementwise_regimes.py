@@ -69,6 +69,13 @@ def test_the_usual_powers_keep_the_bound(random, code):
 
 
 @pytest.mark.parametrize("code", "fd")
+@pytest.mark.parametrize("n", [3, 4, -2])
+def test_a_power_keeps_the_bound_where_its_correction_underflows(random, code, n):
+    x = (2 ** ((np.finfo(code).minexp + random.uniform(-4, 8, COUNT)) / n)).astype(code)
+    assert worst_error(of.pow(x, n), wider(x) ** n) <= 1
+
+
+@pytest.mark.parametrize("code", "fd")
 def test_the_usual_powers_have_the_special_values_of_c(code):
     info = np.finfo(code)
     sizes = np.array([0, 1, np.inf, np.nan, info.max, info.smallest_subnormal], code)
@@ -135,11 +142,25 @@ def test_quotients_over_the_whole_range(random, code):
     assert worst_error(of.reciprocal(y), 1 / wider(y)) <= 4
 
 
+@pytest.mark.parametrize("code", "FD")
+def test_quotients_where_the_scaling_changes(random, code):
+    info, limit = np.finfo(code), {"F": 50, "D": 480}[code]
+    powers = random.choice([info.minexp, -limit, limit, info.maxexp - 2], (2, COUNT))
+    sizes = 2 ** (powers + random.uniform(-2, 1.9, powers.shape))
+    x, y = (sizes * np.exp(1j * random.uniform(-4, 4, powers.shape))).astype(code)
+    assert worst_error(of.divide(x, y), wider(x) / wider(y)) <= 4
+    assert worst_error(of.reciprocal(y), 1 / wider(y)) <= 4
+
+
 @pytest.mark.parametrize("code", "fd")
 def test_a_remainder_is_exact_for_any_quotient(random, code):
     x, y = spread(random, code), spread(random, code)
     x[:4], y[2:6] = [np.inf, np.nan, 1e30, np.inf], [0, 0, np.inf, np.nan]
     assert_same_bits(of.remainder(x, y).numpy(), np.remainder(x, y))
+    assert_same_bits(of.fmod(x, y).numpy(), np.fmod(x, y))
+    # A zero that is left of a huge quotient has the dividend's sign.
+    x = np.array([-1, 1], code) * np.finfo(code).max
+    assert_same_bits(of.fmod(x, 0.25).numpy(), 0 * x)
 
 
 @pytest.mark.parametrize("code", "FD")
