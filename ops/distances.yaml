@@ -297,7 +297,7 @@ ops:
       int: |
         rest = x1 % x2
         rest - x2 if rest != 0 and (x1 < 0) != (x2 < 0) else rest
-      real: prim.fmod(x1, x2)
+      real: truncated_remainder(x1, x2)
     backward:
       x1: grad
       x2: grad * (-x1 // x2) if (x1 < 0) != (x2 < 0) else -grad * (x1 // x2)

@@ -26,6 +26,9 @@ QUICK_RUNS = {
     "pymalloc": """
         tests/runtime/test_indexing.py tests/runtime/test_random_calls.py
         tests/runtime/test_contraction.py tests/runtime/test_reduction_trees.py
+        tests/runtime/test_sorting.py tests/runtime/test_matrix_routines.py
+        tests/runtime/test_gathers_and_scatters.py tests/runtime/test_strided_walks.py
+        tests/runtime/test_repeated_calls.py tests/nn/test_image_routines.py
         generated/opforge_ops/tests
         -k 'not opforge_ops or (cpu and (layouts- or out-))' -n 2 --dist loadfile
     """,
