@@ -67,13 +67,12 @@ ops:
     # would fail at a zero.
     backward:
       x: |
-        is_single = axis is not None and is_one(axis)
-        lanes = conjugated(x) if is_single else merged_rows(conjugated(x), axis)
-        along = axis[0] if is_single else lanes.ndim - 1
+        lanes, place = along_one_axis(conjugated(x), axis)
+        along = lanes.ndim - 1 if place == -1 else place
         factors, steps, _, whole = balanced(lanes, along)
         others = products_before(factors, along) * flip(products_before(flip(factors, along), along), along)
         gradient = _ldexp(reshape(grad, whole.shape) * others, whole + steps)
-        gradient if is_single else from_rows(gradient, x, axis)
+        from_rows(gradient, x, axis) if place == -1 else gradient
     reference: opforge_testing.references.folds.prod
     cases:
       - {x: [4], dtype: complex128}

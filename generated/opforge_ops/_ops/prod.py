@@ -100,31 +100,32 @@ def _prod_quick_start_complex(_T):
 
 
 def _formula_grad_x(grad, x, axis, dtype, keepdims):
-    is_single = (axis is not None) and ((axis != ()) and (axis[1:] == ()))
     t = _own.conj(x) if _shapes.is_complex(x.dtype) else x
-    if is_single:
+    t_2 = (t.ndim == 1) if (axis is None) else ((axis != ()) and (axis[1:] == ()))
+    place = (0 if (axis is None) else axis[0]) if t_2 else (-1)
+    if t_2:
         lanes = t
     else:
-        t_2 = _own.reshape(_own.permute_dims(t, _shapes.moved_last(t.ndim, axis)), _shapes.merged_last(t.shape, axis))
-        lanes = t_2
-    along = axis[0] if is_single else (lanes.ndim - 1)
-    t_3 = _own.cumulative_sum(_own._octaves(lanes), axis=along, include_initial=True)
-    levels = _own.round(t_3)
+        t_3 = _own.reshape(_own.permute_dims(t, _shapes.moved_last(t.ndim, axis)), _shapes.merged_last(t.shape, axis))
+        lanes = t_3
+    along = (lanes.ndim - 1) if (place == (-1)) else place
+    t_4 = _own.cumulative_sum(_own._octaves(lanes), axis=along, include_initial=True)
+    levels = _own.round(t_4)
     whole = levels[_shapes.slicing(along, -1, None)]
-    t_4 = levels[_shapes.slicing(along, None, -1)]
-    steps = t_4 - levels[_shapes.slicing(along, 1, None)]
+    t_5 = levels[_shapes.slicing(along, None, -1)]
+    steps = t_5 - levels[_shapes.slicing(along, 1, None)]
     factors = _own._ldexp(lanes, steps)
-    t_5 = _own.cumulative_prod(factors, axis=along, include_initial=True)
-    t_6 = _own.cumulative_prod(_own.flip(factors, axis=along), axis=along, include_initial=True)
-    others = t_5[_shapes.slicing(along, None, -1)] * _own.flip(t_6[_shapes.slicing(along, None, -1)], axis=along)
+    t_6 = _own.cumulative_prod(factors, axis=along, include_initial=True)
+    t_7 = _own.cumulative_prod(_own.flip(factors, axis=along), axis=along, include_initial=True)
+    others = t_6[_shapes.slicing(along, None, -1)] * _own.flip(t_7[_shapes.slicing(along, None, -1)], axis=along)
     gradient = _own._ldexp(_own.reshape(grad, whole.shape) * others, whole + steps)
-    if is_single:
-        t_8 = gradient
-    else:
+    if place == (-1):
         order = _shapes.moved_last(x.ndim, axis)
-        t_7 = _own.permute_dims(_own.reshape(gradient, _own.permute_dims(x, order).shape), _shapes.inverse(order))
-        t_8 = t_7
-    return t_8
+        t_8 = _own.permute_dims(_own.reshape(gradient, _own.permute_dims(x, order).shape), _shapes.inverse(order))
+        t_9 = t_8
+    else:
+        t_9 = gradient
+    return t_9
 
 
 _op = _assembler.Definer(__name__, "reduction", digest="da3e2d6078163b27")
