@@ -399,8 +399,8 @@ ops:
     # The shares sum to 1, so grad counts only relative to the leader's, and nothing cancels.
     backward:
       x: |
-        shares, leads = conjugated(result), leads_alone(result)
-        relative = (grad - sum(grad if leads else 0)) * (0.0 if leads else 1.0)
+        shares, follows = conjugated(result), following(result)
+        relative = (grad - sum(grad if follows == 0 else 0)) * follows
         _weighted(relative - sum(_weighted(relative, shares)), shares)
     saves_copies: result
     reference: opforge_testing.references.folds.softmax_of_row
@@ -423,9 +423,9 @@ ops:
     backward:
       x: |
         shares = result if result != result else exp(result)
-        leads = leads_alone(shares)
-        others = (grad - _weighted(sum(grad), conjugated(shares))) * (0.0 if leads else 1.0)
-        others - _weighted(1.0 if leads else 0.0, sum(others))
+        follows = following(shares)
+        others = (grad - _weighted(sum(grad), conjugated(shares))) * follows
+        others - _weighted(1 - follows, sum(others))
     reference: opforge_testing.references.folds.log_softmax_of_row
 
   softmax: &normalising

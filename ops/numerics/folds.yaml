@@ -15,6 +15,8 @@ helpers:
   leads_alone(shares): |
     is_near = 0.75 < real(shares) < 1.25 if shapes.is_complex(shares.dtype) else shares > 0.75
     is_near and sum(1.0 if is_near else 0.0) == 1 if shapes.is_complex(shares.dtype) else is_near
+  # 0 for that share and 1 for the others. A row of bools would be slower to keep than these.
+  following(shares): 0.0 if leads_alone(shares) else 1.0
 
   # A sum with a spare, 2^44 times smaller, which is needed only if the sum overflows.
   spare: 2.0 ** -44

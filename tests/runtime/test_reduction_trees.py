@@ -99,10 +99,10 @@ def test_a_long_sum_is_pairwise_on_any_number_of_threads(shape, axis):
 
 def test_a_row_in_a_block_has_the_bits_that_it_has_in_lanes():
     random = np.random.default_rng(0)
-    for length in (*range(65, 137), 256, 300, 512, 768, 1000, 1024, 1048):
+    for length in (*range(1, 137), 192, 197, 256, 300, 512, 768, 1000, 1023, 1024, 1048, 2051):
         x = random.standard_normal((64, length), np.float32)
-        for function in (of.softmax, of.log_softmax):
-            assert_array_equal(function(x, 1), function(x.T.copy(), 0).T)
+        for function in (of.softmax, of.log_softmax):  # three rows are too few for lanes
+            assert_array_equal(function(x[:3], 1), function(x.T.copy(), 0).T[:3])
         assert_allclose(of.softmax(x, 1).numpy().sum(1, np.float64), 1, rtol=1e-6)
 
 
@@ -133,6 +133,15 @@ def weighing(build_pack):
               low, high = left if is_low else right, left if is_high else right
               low[0], low[1], high[2], high[3]
             finish: state[3] - state[1]
+          damped:
+            doc: A costly pass that replaces the row that it reads.
+            signature: (n)->(n)
+            args: [x]
+            dtypes: [float64]
+            kernel: |
+              sizes = x / max(x)
+              exp(sizes - sum(sizes) / n)
+            backward: none
     """)
 
 
@@ -151,6 +160,12 @@ def test_an_element_sees_broadcast_operands_and_its_position(weighing, shape, ax
     for weight in (weights, weights[0], weights[:, :1], weights[:1, :1], weights.astype("i1")):
         expected = (x * (np.indices(shape)[axis] + 5) + weight).sum(axis)
         assert_array_equal(weighing.moment(x, weight, axis=axis, shift=5), expected)
+
+
+@pytest.mark.parametrize("length", [15, 17, 130, 1041])
+def test_a_pass_in_place_takes_each_element_once(weighing, length):
+    x = np.random.default_rng(0).uniform(1, 2, length)
+    assert_allclose(weighing.damped(x), np.exp((x - x.mean()) / x.max()), rtol=1e-14)
 
 
 @pytest.fixture(scope="module")

@@ -141,7 +141,7 @@ static void loop_attention_weights_f32(OF_UNUSED ptrdiff_t rows, char *const *op
             chunk.count = shorten_max_combine_f32(tree.part_1, logits + chunk.start, chunk.count);
         t_2[0] = tree.part_1[OF_CHUNK];
         const float t_3 = attention_weights_3_f32(size_3, t_2[0]);
-        OF_PASS(n) OF_FOR_AHEAD(i_3, chunk, scores, scores_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_3, chunk, scores, scores_step, OF_REPEATABLE)
             of_store_f32(result, row * result_step + chunk.start + i_3, attention_weights_weights_f32(of_load_f32(logits, chunk.start + i_3), t_3));
         float t_4[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f32();
@@ -374,7 +374,7 @@ static void loop_attention_weights_f64(OF_UNUSED ptrdiff_t rows, char *const *op
             chunk.count = shorten_max_combine_f64(tree.part_1, logits + chunk.start, chunk.count);
         t_2[0] = tree.part_1[OF_CHUNK];
         const double t_3 = attention_weights_3_f64(size_3, t_2[0]);
-        OF_PASS(n) OF_FOR_AHEAD(i_3, chunk, scores, scores_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_3, chunk, scores, scores_step, OF_REPEATABLE)
             of_store_f64(result, row * result_step + chunk.start + i_3, attention_weights_weights_f64(of_load_f64(logits, chunk.start + i_3), t_3));
         double t_4[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f64();
@@ -599,4 +599,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_attention_weights_op) = {"1f39c846654f61ea", loops};
+const of_op_loops OF_LOOPS(_attention_weights_op) = {"a129728a1976bbe8", loops};

@@ -322,7 +322,7 @@ static void loop_euclidean_distances_grad_point_f32(OF_UNUSED ptrdiff_t rows, ch
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_distances_grad_point_is_flat_f32(of_load_f32(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(scale, i_2, euclidean_distances_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f32(inverse, i_3, euclidean_distances_grad_point_inverse_f32(of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
@@ -404,7 +404,7 @@ static void loop_euclidean_distances_grad_others_f32(OF_UNUSED ptrdiff_t rows, c
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_distances_grad_point_is_flat_f32(of_load_f32(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(scale, i_2, euclidean_distances_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f32(inverse, i_3, euclidean_distances_grad_point_inverse_f32(of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
@@ -479,7 +479,7 @@ static void loop_euclidean_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *c
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_distances_grad_point_is_flat_f32(of_load_f32(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(scale, i_2, euclidean_distances_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f32(inverse, i_3, euclidean_distances_grad_point_inverse_f32(of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
@@ -703,7 +703,7 @@ static void loop_euclidean_distances_grad_point_f64(OF_UNUSED ptrdiff_t rows, ch
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_distances_grad_point_is_flat_f64(of_load_f64(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(scale, i_2, euclidean_distances_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f64(inverse, i_3, euclidean_distances_grad_point_inverse_f64(of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
@@ -785,7 +785,7 @@ static void loop_euclidean_distances_grad_others_f64(OF_UNUSED ptrdiff_t rows, c
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_distances_grad_point_is_flat_f64(of_load_f64(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(scale, i_2, euclidean_distances_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f64(inverse, i_3, euclidean_distances_grad_point_inverse_f64(of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
@@ -860,7 +860,7 @@ static void loop_euclidean_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *c
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_distances_grad_point_is_flat_f64(of_load_f64(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(scale, i_2, euclidean_distances_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f64(inverse, i_3, euclidean_distances_grad_point_inverse_f64(of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
@@ -954,4 +954,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_euclidean_distances_op) = {"d41d3a4e4a846b21", loops};
+const of_op_loops OF_LOOPS(_euclidean_distances_op) = {"5642b845407b96bd", loops};

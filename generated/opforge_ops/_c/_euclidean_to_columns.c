@@ -475,7 +475,7 @@ static void loop_euclidean_to_columns_grad_point_f32(OF_UNUSED ptrdiff_t rows, c
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_to_columns_grad_point_is_flat_f32(of_load_f32(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(scale, i_2, euclidean_to_columns_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f32(inverse, i_3, euclidean_to_columns_grad_point_inverse_f32(of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
@@ -557,7 +557,7 @@ static void loop_euclidean_to_columns_grad_others_f32(OF_UNUSED ptrdiff_t rows, 
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_to_columns_grad_point_is_flat_f32(of_load_f32(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(scale, i_2, euclidean_to_columns_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f32(inverse, i_3, euclidean_to_columns_grad_point_inverse_f32(of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
@@ -632,7 +632,7 @@ static void loop_euclidean_to_columns_grads_f32(OF_UNUSED ptrdiff_t rows, char *
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_to_columns_grad_point_is_flat_f32(of_load_f32(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(scale, i_2, euclidean_to_columns_grad_point_scale_f32(of_load_f32(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f32(inverse, i_3, euclidean_to_columns_grad_point_inverse_f32(of_load_b(is_flat, i_3), of_load_f32(result, row * result_step + i_3), of_load_f32(scale, i_3)));
@@ -1004,7 +1004,7 @@ static void loop_euclidean_to_columns_grad_point_f64(OF_UNUSED ptrdiff_t rows, c
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_to_columns_grad_point_is_flat_f64(of_load_f64(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(scale, i_2, euclidean_to_columns_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f64(inverse, i_3, euclidean_to_columns_grad_point_inverse_f64(of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
@@ -1086,7 +1086,7 @@ static void loop_euclidean_to_columns_grad_others_f64(OF_UNUSED ptrdiff_t rows, 
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_to_columns_grad_point_is_flat_f64(of_load_f64(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(scale, i_2, euclidean_to_columns_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f64(inverse, i_3, euclidean_to_columns_grad_point_inverse_f64(of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
@@ -1161,7 +1161,7 @@ static void loop_euclidean_to_columns_grads_f64(OF_UNUSED ptrdiff_t rows, char *
     for (ptrdiff_t row = 0; row < rows; row++) {
         OF_FOR(i, n)
             of_store_b(is_flat, i, euclidean_to_columns_grad_point_is_flat_f64(of_load_f64(result, row * result_step + i)));
-        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_2, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(scale, i_2, euclidean_to_columns_grad_point_scale_f64(of_load_f64(result, row * result_step + i_2)));
         OF_FOR(i_3, n)
             of_store_f64(inverse, i_3, euclidean_to_columns_grad_point_inverse_f64(of_load_b(is_flat, i_3), of_load_f64(result, row * result_step + i_3), of_load_f64(scale, i_3)));
@@ -1255,4 +1255,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_euclidean_to_columns_op) = {"9d4cf65104a7af0d", loops};
+const of_op_loops OF_LOOPS(_euclidean_to_columns_op) = {"a0435d99fb40389f", loops};

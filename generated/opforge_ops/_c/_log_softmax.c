@@ -74,21 +74,22 @@ OF_INLINE float log_softmax_grad_x_shares_f32(float result)
     return shares;
 }
 
-OF_INLINE bool log_softmax_grad_x_is_near_f32(float shares)
+OF_INLINE float log_softmax_grad_x_follows_f32(float shares)
 {
     const bool is_near = 0.75f < shares;
-    return is_near;
+    const float follows = of_select_f32(is_near, 0.0f, 1.0f);
+    return follows;
 }
 
-OF_INLINE float log_softmax_grad_x_others_f32(float grad, float t, float shares, bool is_near)
+OF_INLINE float log_softmax_grad_x_others_f32(float grad, float t, float shares, float follows)
 {
-    const float others = (grad - weighted_f32(t, shares)) * of_select_f32(is_near, 0.0f, 1.0f);
+    const float others = (grad - weighted_f32(t, shares)) * follows;
     return others;
 }
 
-OF_INLINE float log_softmax_grad_x_4_f32(float others, bool is_near, float t)
+OF_INLINE float log_softmax_grad_x_4_f32(float others, float follows, float t)
 {
-    return others - weighted_f32(of_select_f32(is_near, 1.0f, 0.0f), t);
+    return others - weighted_f32(1.0f - follows, t);
 }
 
 OF_INLINE double log_softmax_1_f64(bool t, double t_2)
@@ -119,21 +120,22 @@ OF_INLINE double log_softmax_grad_x_shares_f64(double result)
     return shares;
 }
 
-OF_INLINE bool log_softmax_grad_x_is_near_f64(double shares)
+OF_INLINE double log_softmax_grad_x_follows_f64(double shares)
 {
     const bool is_near = 0.75 < shares;
-    return is_near;
+    const double follows = of_select_f64(is_near, 0.0, 1.0);
+    return follows;
 }
 
-OF_INLINE double log_softmax_grad_x_others_f64(double grad, double t, double shares, bool is_near)
+OF_INLINE double log_softmax_grad_x_others_f64(double grad, double t, double shares, double follows)
 {
-    const double others = (grad - weighted_f64(t, shares)) * of_select_f64(is_near, 0.0, 1.0);
+    const double others = (grad - weighted_f64(t, shares)) * follows;
     return others;
 }
 
-OF_INLINE double log_softmax_grad_x_4_f64(double others, bool is_near, double t)
+OF_INLINE double log_softmax_grad_x_4_f64(double others, double follows, double t)
 {
-    return others - weighted_f64(of_select_f64(is_near, 1.0, 0.0), t);
+    return others - weighted_f64(1.0 - follows, t);
 }
 
 OF_INLINE float log_softmax_1_c64(of_c64 x)
@@ -202,22 +204,21 @@ OF_INLINE bool log_softmax_grad_x_5_c64(float t)
     return t == 1.0f;
 }
 
-OF_INLINE bool log_softmax_grad_x_leads_c64(bool is_near, bool t)
+OF_INLINE float log_softmax_grad_x_follows_c64(bool is_near, bool t)
 {
-    const bool leads = of_bit_and_b(is_near, t);
-    return leads;
+    const float follows = of_select_f32(of_bit_and_b(is_near, t), 0.0f, 1.0f);
+    return follows;
 }
 
-OF_INLINE of_c64 log_softmax_grad_x_others_c64(of_c64 grad, of_c64 t, of_c64 shares, bool leads)
+OF_INLINE of_c64 log_softmax_grad_x_others_c64(of_c64 grad, of_c64 t, of_c64 shares, float follows)
 {
-    const of_c64 others = multiply_c64_f32(subtract_c64(grad, weighted_c64(t, conj_c64(shares))), of_select_f32(leads, 0.0f, 1.0f));
+    const of_c64 others = multiply_c64_f32(subtract_c64(grad, weighted_c64(t, conj_c64(shares))), follows);
     return others;
 }
 
-OF_INLINE of_c64 log_softmax_grad_x_8_c64(of_c64 others, bool leads, of_c64 t)
+OF_INLINE of_c64 log_softmax_grad_x_8_c64(of_c64 others, float follows, of_c64 t)
 {
-    const of_c64 t_2 = weighted_c64(of_complex_f32(of_select_f32(leads, 1.0f, 0.0f), 0.0f), t);
-    return subtract_c64(others, t_2);
+    return subtract_c64(others, weighted_c64(of_complex_f32(1.0f - follows, 0.0f), t));
 }
 
 OF_INLINE double log_softmax_1_c128(of_c128 x)
@@ -286,16 +287,21 @@ OF_INLINE bool log_softmax_grad_x_5_c128(double t)
     return t == 1.0;
 }
 
-OF_INLINE of_c128 log_softmax_grad_x_others_c128(of_c128 grad, of_c128 t, of_c128 shares, bool leads)
+OF_INLINE double log_softmax_grad_x_follows_c128(bool is_near, bool t)
 {
-    const of_c128 others = multiply_c128_f64(subtract_c128(grad, weighted_c128(t, conj_c128(shares))), of_select_f64(leads, 0.0, 1.0));
+    const double follows = of_select_f64(of_bit_and_b(is_near, t), 0.0, 1.0);
+    return follows;
+}
+
+OF_INLINE of_c128 log_softmax_grad_x_others_c128(of_c128 grad, of_c128 t, of_c128 shares, double follows)
+{
+    const of_c128 others = multiply_c128_f64(subtract_c128(grad, weighted_c128(t, conj_c128(shares))), follows);
     return others;
 }
 
-OF_INLINE of_c128 log_softmax_grad_x_8_c128(of_c128 others, bool leads, of_c128 t)
+OF_INLINE of_c128 log_softmax_grad_x_8_c128(of_c128 others, double follows, of_c128 t)
 {
-    const of_c128 t_2 = weighted_c128(of_complex_f64(of_select_f64(leads, 1.0, 0.0), 0.0), t);
-    return subtract_c128(others, t_2);
+    return subtract_c128(others, weighted_c128(of_complex_f64(1.0 - follows, 0.0), t));
 }
 
 OF_DEFINE_PLAIN_TREE(max_combine_f32, float)
@@ -329,7 +335,7 @@ static void loop_log_softmax_f32(OF_UNUSED ptrdiff_t rows, char *const *operands
         sum_past_one_start_f32(&t_4, &t_5);
         tree_2.part_2[OF_CHUNK] = t_4;
         tree_2.part_1[OF_CHUNK] = t_5;
-        OF_FOLD_PASS(sum_past_one_combine_f32, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step) {
+        OF_FOLD_PASS(sum_past_one_combine_f32, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE) {
             const float t_6 = log_softmax_2_f32(of_load_f32(x, row * x_step + chunk.start + i_2), t_2);
             float t_7; float t_8;
             sum_past_one_element_f32(t_6, &t_7, &t_8);
@@ -382,31 +388,31 @@ static void loop_log_softmax_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *o
     OF_FILLS(f32, for_x, 2); OF_UNUSED const ptrdiff_t for_x_step = call->steps[2];
     tree_sum_combine_f32 tree;
     const size_t shares_end = of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(sizeof(of_b), n));
-    char *const scratch = call->reserve(call, is_near_end);
+    const size_t follows_end = shares_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    char *const scratch = call->reserve(call, follows_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict shares = (void *)(scratch);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
+    of_stored_f32 *const restrict follows = (void *)(scratch + shares_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree, n)
             chunk.count = shorten_sum_combine_f32(tree.part_1, grad + row * grad_step + chunk.start, chunk.count);
         t[0] = tree.part_1[OF_CHUNK];
-        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, grad, grad_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, grad, grad_step, OF_REPEATABLE)
             of_store_f32(shares, chunk.start + i_2, log_softmax_grad_x_shares_f32(of_load_f32(result, row * result_step + chunk.start + i_2)));
         OF_PASS(n) OF_FOR(i_3, chunk.count)
-            of_store_b(is_near, chunk.start + i_3, log_softmax_grad_x_is_near_f32(of_load_f32(shares, chunk.start + i_3)));
+            of_store_f32(follows, chunk.start + i_3, log_softmax_grad_x_follows_f32(of_load_f32(shares, chunk.start + i_3)));
         OF_PASS(n) OF_FOR(i_4, chunk.count)
-            of_store_f32(for_x, row * for_x_step + chunk.start + i_4, log_softmax_grad_x_others_f32(of_load_f32(grad, row * grad_step + chunk.start + i_4), t[0], of_load_f32(shares, chunk.start + i_4), of_load_b(is_near, chunk.start + i_4)));
+            of_store_f32(for_x, row * for_x_step + chunk.start + i_4, log_softmax_grad_x_others_f32(of_load_f32(grad, row * grad_step + chunk.start + i_4), t[0], of_load_f32(shares, chunk.start + i_4), of_load_f32(follows, chunk.start + i_4)));
         float t_3[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree, n)
             chunk.count = shorten_sum_combine_f32(tree.part_1, for_x + row * for_x_step + chunk.start, chunk.count);
         t_3[0] = tree.part_1[OF_CHUNK];
         OF_PASS(n) OF_FOR(i_6, chunk.count)
-            of_store_f32(for_x, row * for_x_step + chunk.start + i_6, log_softmax_grad_x_4_f32(of_load_f32(for_x, row * for_x_step + chunk.start + i_6), of_load_b(is_near, chunk.start + i_6), t_3[0]));
+            of_store_f32(for_x, row * for_x_step + chunk.start + i_6, log_softmax_grad_x_4_f32(of_load_f32(for_x, row * for_x_step + chunk.start + i_6), of_load_f32(follows, chunk.start + i_6), t_3[0]));
     }
 }
 
@@ -419,26 +425,26 @@ static void loop_log_softmax_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char 
     OF_FILLS(f32, for_x, 2);
     tree_sum_combine_f32 tree;
     const size_t shares_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, is_near_end);
+    const size_t follows_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, follows_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict shares = (void *)(scratch);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
+    of_stored_f32 *const restrict follows = (void *)(scratch + shares_end);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
     fold_lanes_sum_combine_f32(&tree, grad, n);
     OF_FOR_LANES of_store_f32(t, lane, tree.part_1[lane]);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES_AHEAD
         of_store_f32(shares, i * OF_BLOCK_LANES + lane, log_softmax_grad_x_shares_f32(of_load_f32(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
-        of_store_b(is_near, i_2 * OF_BLOCK_LANES + lane, log_softmax_grad_x_is_near_f32(of_load_f32(shares, i_2 * OF_BLOCK_LANES + lane)));
+        of_store_f32(follows, i_2 * OF_BLOCK_LANES + lane, log_softmax_grad_x_follows_f32(of_load_f32(shares, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
-        of_store_f32(for_x, i_3 * OF_BLOCK_LANES + lane, log_softmax_grad_x_others_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t, lane), of_load_f32(shares, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f32(for_x, i_3 * OF_BLOCK_LANES + lane, log_softmax_grad_x_others_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t, lane), of_load_f32(shares, i_3 * OF_BLOCK_LANES + lane), of_load_f32(follows, i_3 * OF_BLOCK_LANES + lane)));
     of_stored_f32 t_2[OF_BLOCK_LANES] = {0};
     fold_lanes_sum_combine_f32(&tree, for_x, n);
     OF_FOR_LANES of_store_f32(t_2, lane, tree.part_1[lane]);
     for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_f32(for_x, i_4 * OF_BLOCK_LANES + lane, log_softmax_grad_x_4_f32(of_load_f32(for_x, i_4 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_4 * OF_BLOCK_LANES + lane), of_load_f32(t_2, lane)));
+        of_store_f32(for_x, i_4 * OF_BLOCK_LANES + lane, log_softmax_grad_x_4_f32(of_load_f32(for_x, i_4 * OF_BLOCK_LANES + lane), of_load_f32(follows, i_4 * OF_BLOCK_LANES + lane), of_load_f32(t_2, lane)));
 }
 
 static void loop_log_softmax_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -462,7 +468,7 @@ static void loop_log_softmax_f64(OF_UNUSED ptrdiff_t rows, char *const *operands
         sum_past_one_start_f64(&t_4, &t_5);
         tree_2.part_2[OF_CHUNK] = t_4;
         tree_2.part_1[OF_CHUNK] = t_5;
-        OF_FOLD_PASS(sum_past_one_combine_f64, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step) {
+        OF_FOLD_PASS(sum_past_one_combine_f64, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE) {
             const double t_6 = log_softmax_2_f64(of_load_f64(x, row * x_step + chunk.start + i_2), t_2);
             double t_7; double t_8;
             sum_past_one_element_f64(t_6, &t_7, &t_8);
@@ -515,31 +521,31 @@ static void loop_log_softmax_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *o
     OF_FILLS(f64, for_x, 2); OF_UNUSED const ptrdiff_t for_x_step = call->steps[2];
     tree_sum_combine_f64 tree;
     const size_t shares_end = of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(sizeof(of_b), n));
-    char *const scratch = call->reserve(call, is_near_end);
+    const size_t follows_end = shares_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    char *const scratch = call->reserve(call, follows_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict shares = (void *)(scratch);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
+    of_stored_f64 *const restrict follows = (void *)(scratch + shares_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree, n)
             chunk.count = shorten_sum_combine_f64(tree.part_1, grad + row * grad_step + chunk.start, chunk.count);
         t[0] = tree.part_1[OF_CHUNK];
-        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, grad, grad_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, grad, grad_step, OF_REPEATABLE)
             of_store_f64(shares, chunk.start + i_2, log_softmax_grad_x_shares_f64(of_load_f64(result, row * result_step + chunk.start + i_2)));
         OF_PASS(n) OF_FOR(i_3, chunk.count)
-            of_store_b(is_near, chunk.start + i_3, log_softmax_grad_x_is_near_f64(of_load_f64(shares, chunk.start + i_3)));
+            of_store_f64(follows, chunk.start + i_3, log_softmax_grad_x_follows_f64(of_load_f64(shares, chunk.start + i_3)));
         OF_PASS(n) OF_FOR(i_4, chunk.count)
-            of_store_f64(for_x, row * for_x_step + chunk.start + i_4, log_softmax_grad_x_others_f64(of_load_f64(grad, row * grad_step + chunk.start + i_4), t[0], of_load_f64(shares, chunk.start + i_4), of_load_b(is_near, chunk.start + i_4)));
+            of_store_f64(for_x, row * for_x_step + chunk.start + i_4, log_softmax_grad_x_others_f64(of_load_f64(grad, row * grad_step + chunk.start + i_4), t[0], of_load_f64(shares, chunk.start + i_4), of_load_f64(follows, chunk.start + i_4)));
         double t_3[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree, n)
             chunk.count = shorten_sum_combine_f64(tree.part_1, for_x + row * for_x_step + chunk.start, chunk.count);
         t_3[0] = tree.part_1[OF_CHUNK];
         OF_PASS(n) OF_FOR(i_6, chunk.count)
-            of_store_f64(for_x, row * for_x_step + chunk.start + i_6, log_softmax_grad_x_4_f64(of_load_f64(for_x, row * for_x_step + chunk.start + i_6), of_load_b(is_near, chunk.start + i_6), t_3[0]));
+            of_store_f64(for_x, row * for_x_step + chunk.start + i_6, log_softmax_grad_x_4_f64(of_load_f64(for_x, row * for_x_step + chunk.start + i_6), of_load_f64(follows, chunk.start + i_6), t_3[0]));
     }
 }
 
@@ -552,26 +558,26 @@ static void loop_log_softmax_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char 
     OF_FILLS(f64, for_x, 2);
     tree_sum_combine_f64 tree;
     const size_t shares_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, is_near_end);
+    const size_t follows_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, follows_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict shares = (void *)(scratch);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
+    of_stored_f64 *const restrict follows = (void *)(scratch + shares_end);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
     fold_lanes_sum_combine_f64(&tree, grad, n);
     OF_FOR_LANES of_store_f64(t, lane, tree.part_1[lane]);
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES_AHEAD
         of_store_f64(shares, i * OF_BLOCK_LANES + lane, log_softmax_grad_x_shares_f64(of_load_f64(result, i * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
-        of_store_b(is_near, i_2 * OF_BLOCK_LANES + lane, log_softmax_grad_x_is_near_f64(of_load_f64(shares, i_2 * OF_BLOCK_LANES + lane)));
+        of_store_f64(follows, i_2 * OF_BLOCK_LANES + lane, log_softmax_grad_x_follows_f64(of_load_f64(shares, i_2 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
-        of_store_f64(for_x, i_3 * OF_BLOCK_LANES + lane, log_softmax_grad_x_others_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t, lane), of_load_f64(shares, i_3 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f64(for_x, i_3 * OF_BLOCK_LANES + lane, log_softmax_grad_x_others_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t, lane), of_load_f64(shares, i_3 * OF_BLOCK_LANES + lane), of_load_f64(follows, i_3 * OF_BLOCK_LANES + lane)));
     of_stored_f64 t_2[OF_BLOCK_LANES] = {0};
     fold_lanes_sum_combine_f64(&tree, for_x, n);
     OF_FOR_LANES of_store_f64(t_2, lane, tree.part_1[lane]);
     for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_f64(for_x, i_4 * OF_BLOCK_LANES + lane, log_softmax_grad_x_4_f64(of_load_f64(for_x, i_4 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_4 * OF_BLOCK_LANES + lane), of_load_f64(t_2, lane)));
+        of_store_f64(for_x, i_4 * OF_BLOCK_LANES + lane, log_softmax_grad_x_4_f64(of_load_f64(for_x, i_4 * OF_BLOCK_LANES + lane), of_load_f64(follows, i_4 * OF_BLOCK_LANES + lane), of_load_f64(t_2, lane)));
 }
 
 static void loop_log_softmax_c64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -691,14 +697,14 @@ static void loop_log_softmax_grad_x_c64(OF_UNUSED ptrdiff_t rows, char *const *o
     const size_t t_3_end = of_whole_lines(of_times(sizeof(of_c64), n));
     const size_t shares_end = t_3_end + of_whole_lines(of_times(sizeof(of_c64), n));
     const size_t is_near_end = shares_end + of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t leads_end = is_near_end + of_whole_lines(of_times(sizeof(of_b), n));
-    char *const scratch = call->reserve(call, leads_end);
+    const size_t follows_end = is_near_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    char *const scratch = call->reserve(call, follows_end);
     if (!scratch)
         return;
     of_stored_c64 *const restrict t_3 = (void *)(scratch);
     of_stored_c64 *const restrict shares = (void *)(scratch + t_3_end);
     of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_b *const restrict leads = (void *)(scratch + is_near_end);
+    of_stored_f32 *const restrict follows = (void *)(scratch + is_near_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         of_c64 t[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_c64();
@@ -727,15 +733,15 @@ static void loop_log_softmax_grad_x_c64(OF_UNUSED ptrdiff_t rows, char *const *o
         t_5[0] = tree_2.part_1[OF_CHUNK];
         const bool t_8 = log_softmax_grad_x_5_c64(t_5[0]);
         OF_PASS(n) OF_FOR(i_6, chunk.count)
-            of_store_b(leads, chunk.start + i_6, log_softmax_grad_x_leads_c64(of_load_b(is_near, chunk.start + i_6), t_8));
+            of_store_f32(follows, chunk.start + i_6, log_softmax_grad_x_follows_c64(of_load_b(is_near, chunk.start + i_6), t_8));
         OF_PASS(n) OF_FOR(i_7, chunk.count)
-            of_store_c64(for_x, row * for_x_step + chunk.start + i_7, log_softmax_grad_x_others_c64(of_load_c64(grad, row * grad_step + chunk.start + i_7), t[0], of_load_c64(shares, chunk.start + i_7), of_load_b(leads, chunk.start + i_7)));
+            of_store_c64(for_x, row * for_x_step + chunk.start + i_7, log_softmax_grad_x_others_c64(of_load_c64(grad, row * grad_step + chunk.start + i_7), t[0], of_load_c64(shares, chunk.start + i_7), of_load_f32(follows, chunk.start + i_7)));
         of_c64 t_9[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_c64();
         OF_FOLD_PASS(sum_combine_c64, tree, n) OF_FOR(i_8, chunk.count) tree.part_1[i_8] = of_load_c64(for_x, row * for_x_step + chunk.start + i_8);
         t_9[0] = tree.part_1[OF_CHUNK];
         OF_PASS(n) OF_FOR(i_9, chunk.count)
-            of_store_c64(for_x, row * for_x_step + chunk.start + i_9, log_softmax_grad_x_8_c64(of_load_c64(for_x, row * for_x_step + chunk.start + i_9), of_load_b(leads, chunk.start + i_9), t_9[0]));
+            of_store_c64(for_x, row * for_x_step + chunk.start + i_9, log_softmax_grad_x_8_c64(of_load_c64(for_x, row * for_x_step + chunk.start + i_9), of_load_f32(follows, chunk.start + i_9), t_9[0]));
     }
 }
 
@@ -751,14 +757,14 @@ static void loop_log_softmax_grad_x_c64_in_lanes(OF_UNUSED ptrdiff_t rows, char 
     const size_t t_2_end = of_whole_lines(of_times(of_times(sizeof(of_c64), n), OF_BLOCK_LANES));
     const size_t shares_end = t_2_end + of_whole_lines(of_times(of_times(sizeof(of_c64), n), OF_BLOCK_LANES));
     const size_t is_near_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t leads_end = is_near_end + of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, leads_end);
+    const size_t follows_end = is_near_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, follows_end);
     if (!scratch)
         return;
     of_stored_c64 *const restrict t_2 = (void *)(scratch);
     of_stored_c64 *const restrict shares = (void *)(scratch + t_2_end);
     of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_b *const restrict leads = (void *)(scratch + is_near_end);
+    of_stored_f32 *const restrict follows = (void *)(scratch + is_near_end);
     of_stored_c64 t[2 * OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_c64, tree, n) OF_FOR_LANES
         tree.part_1[descent.top + lane] = of_load_c64(grad, descent.index * OF_BLOCK_LANES + lane);
@@ -786,15 +792,15 @@ static void loop_log_softmax_grad_x_c64_in_lanes(OF_UNUSED ptrdiff_t rows, char 
     of_stored_b t_6[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES of_store_b(t_6, lane, log_softmax_grad_x_5_c64(of_load_f32(t_4, lane)));
     for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_b(leads, i_4 * OF_BLOCK_LANES + lane, log_softmax_grad_x_leads_c64(of_load_b(is_near, i_4 * OF_BLOCK_LANES + lane), of_load_b(t_6, lane)));
+        of_store_f32(follows, i_4 * OF_BLOCK_LANES + lane, log_softmax_grad_x_follows_c64(of_load_b(is_near, i_4 * OF_BLOCK_LANES + lane), of_load_b(t_6, lane)));
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_c64(for_x, i_5 * OF_BLOCK_LANES + lane, log_softmax_grad_x_others_c64(of_load_c64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_c64(t, lane), of_load_c64(shares, i_5 * OF_BLOCK_LANES + lane), of_load_b(leads, i_5 * OF_BLOCK_LANES + lane)));
+        of_store_c64(for_x, i_5 * OF_BLOCK_LANES + lane, log_softmax_grad_x_others_c64(of_load_c64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_c64(t, lane), of_load_c64(shares, i_5 * OF_BLOCK_LANES + lane), of_load_f32(follows, i_5 * OF_BLOCK_LANES + lane)));
     of_stored_c64 t_8[2 * OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_c64, tree, n) OF_FOR_LANES
         tree.part_1[descent.top + lane] = of_load_c64(for_x, descent.index * OF_BLOCK_LANES + lane);
     OF_FOR_LANES of_store_c64(t_8, lane, tree.part_1[lane]);
     for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR_LANES
-        of_store_c64(for_x, i_6 * OF_BLOCK_LANES + lane, log_softmax_grad_x_8_c64(of_load_c64(for_x, i_6 * OF_BLOCK_LANES + lane), of_load_b(leads, i_6 * OF_BLOCK_LANES + lane), of_load_c64(t_8, lane)));
+        of_store_c64(for_x, i_6 * OF_BLOCK_LANES + lane, log_softmax_grad_x_8_c64(of_load_c64(for_x, i_6 * OF_BLOCK_LANES + lane), of_load_f32(follows, i_6 * OF_BLOCK_LANES + lane), of_load_c64(t_8, lane)));
 }
 
 static void loop_log_softmax_c128(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -914,14 +920,14 @@ static void loop_log_softmax_grad_x_c128(OF_UNUSED ptrdiff_t rows, char *const *
     const size_t t_3_end = of_whole_lines(of_times(sizeof(of_c128), n));
     const size_t shares_end = t_3_end + of_whole_lines(of_times(sizeof(of_c128), n));
     const size_t is_near_end = shares_end + of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t leads_end = is_near_end + of_whole_lines(of_times(sizeof(of_b), n));
-    char *const scratch = call->reserve(call, leads_end);
+    const size_t follows_end = is_near_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    char *const scratch = call->reserve(call, follows_end);
     if (!scratch)
         return;
     of_stored_c128 *const restrict t_3 = (void *)(scratch);
     of_stored_c128 *const restrict shares = (void *)(scratch + t_3_end);
     of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_b *const restrict leads = (void *)(scratch + is_near_end);
+    of_stored_f64 *const restrict follows = (void *)(scratch + is_near_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         of_c128 t[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_c128();
@@ -950,16 +956,16 @@ static void loop_log_softmax_grad_x_c128(OF_UNUSED ptrdiff_t rows, char *const *
         t_5[0] = tree_2.part_1[OF_CHUNK];
         const bool t_8 = log_softmax_grad_x_5_c128(t_5[0]);
         OF_PASS(n) OF_FOR(i_6, chunk.count)
-            of_store_b(leads, chunk.start + i_6, log_softmax_grad_x_leads_c64(of_load_b(is_near, chunk.start + i_6), t_8));
+            of_store_f64(follows, chunk.start + i_6, log_softmax_grad_x_follows_c128(of_load_b(is_near, chunk.start + i_6), t_8));
         OF_PASS(n) OF_FOR(i_7, chunk.count)
-            of_store_c128(for_x, row * for_x_step + chunk.start + i_7, log_softmax_grad_x_others_c128(of_load_c128(grad, row * grad_step + chunk.start + i_7), t[0], of_load_c128(shares, chunk.start + i_7), of_load_b(leads, chunk.start + i_7)));
+            of_store_c128(for_x, row * for_x_step + chunk.start + i_7, log_softmax_grad_x_others_c128(of_load_c128(grad, row * grad_step + chunk.start + i_7), t[0], of_load_c128(shares, chunk.start + i_7), of_load_f64(follows, chunk.start + i_7)));
         of_c128 t_9[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_c128();
         OF_FOLD_PASS(sum_combine_c128, tree, n) OF_FOR(i_8, chunk.count)
             tree.part_1[i_8] = of_load_c128(for_x, row * for_x_step + chunk.start + i_8);
         t_9[0] = tree.part_1[OF_CHUNK];
         OF_PASS(n) OF_FOR(i_9, chunk.count)
-            of_store_c128(for_x, row * for_x_step + chunk.start + i_9, log_softmax_grad_x_8_c128(of_load_c128(for_x, row * for_x_step + chunk.start + i_9), of_load_b(leads, chunk.start + i_9), t_9[0]));
+            of_store_c128(for_x, row * for_x_step + chunk.start + i_9, log_softmax_grad_x_8_c128(of_load_c128(for_x, row * for_x_step + chunk.start + i_9), of_load_f64(follows, chunk.start + i_9), t_9[0]));
     }
 }
 
@@ -975,14 +981,14 @@ static void loop_log_softmax_grad_x_c128_in_lanes(OF_UNUSED ptrdiff_t rows, char
     const size_t t_2_end = of_whole_lines(of_times(of_times(sizeof(of_c128), n), OF_BLOCK_LANES));
     const size_t shares_end = t_2_end + of_whole_lines(of_times(of_times(sizeof(of_c128), n), OF_BLOCK_LANES));
     const size_t is_near_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t leads_end = is_near_end + of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, leads_end);
+    const size_t follows_end = is_near_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, follows_end);
     if (!scratch)
         return;
     of_stored_c128 *const restrict t_2 = (void *)(scratch);
     of_stored_c128 *const restrict shares = (void *)(scratch + t_2_end);
     of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_b *const restrict leads = (void *)(scratch + is_near_end);
+    of_stored_f64 *const restrict follows = (void *)(scratch + is_near_end);
     of_stored_c128 t[2 * OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_c128, tree, n) OF_FOR_LANES
         tree.part_1[descent.top + lane] = of_load_c128(grad, descent.index * OF_BLOCK_LANES + lane);
@@ -1010,15 +1016,15 @@ static void loop_log_softmax_grad_x_c128_in_lanes(OF_UNUSED ptrdiff_t rows, char
     of_stored_b t_6[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES of_store_b(t_6, lane, log_softmax_grad_x_5_c128(of_load_f64(t_4, lane)));
     for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_b(leads, i_4 * OF_BLOCK_LANES + lane, log_softmax_grad_x_leads_c64(of_load_b(is_near, i_4 * OF_BLOCK_LANES + lane), of_load_b(t_6, lane)));
+        of_store_f64(follows, i_4 * OF_BLOCK_LANES + lane, log_softmax_grad_x_follows_c128(of_load_b(is_near, i_4 * OF_BLOCK_LANES + lane), of_load_b(t_6, lane)));
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_c128(for_x, i_5 * OF_BLOCK_LANES + lane, log_softmax_grad_x_others_c128(of_load_c128(grad, i_5 * OF_BLOCK_LANES + lane), of_load_c128(t, lane), of_load_c128(shares, i_5 * OF_BLOCK_LANES + lane), of_load_b(leads, i_5 * OF_BLOCK_LANES + lane)));
+        of_store_c128(for_x, i_5 * OF_BLOCK_LANES + lane, log_softmax_grad_x_others_c128(of_load_c128(grad, i_5 * OF_BLOCK_LANES + lane), of_load_c128(t, lane), of_load_c128(shares, i_5 * OF_BLOCK_LANES + lane), of_load_f64(follows, i_5 * OF_BLOCK_LANES + lane)));
     of_stored_c128 t_8[2 * OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_c128, tree, n) OF_FOR_LANES
         tree.part_1[descent.top + lane] = of_load_c128(for_x, descent.index * OF_BLOCK_LANES + lane);
     OF_FOR_LANES of_store_c128(t_8, lane, tree.part_1[lane]);
     for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR_LANES
-        of_store_c128(for_x, i_6 * OF_BLOCK_LANES + lane, log_softmax_grad_x_8_c128(of_load_c128(for_x, i_6 * OF_BLOCK_LANES + lane), of_load_b(leads, i_6 * OF_BLOCK_LANES + lane), of_load_c128(t_8, lane)));
+        of_store_c128(for_x, i_6 * OF_BLOCK_LANES + lane, log_softmax_grad_x_8_c128(of_load_c128(for_x, i_6 * OF_BLOCK_LANES + lane), of_load_f64(follows, i_6 * OF_BLOCK_LANES + lane), of_load_c128(t_8, lane)));
 }
 
 
@@ -1042,4 +1048,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_log_softmax_op) = {"8b82063147b9b78a", loops};
+const of_op_loops OF_LOOPS(_log_softmax_op) = {"f54df440f280082c", loops};

@@ -167,7 +167,7 @@ static void loop_peak_distances_grad_point_f32(OF_UNUSED ptrdiff_t rows, char *c
             finish_sum_combine_f32(&tree);
             of_store_f32(t, i, tree.part_1[OF_CHUNK]);
         }
-        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(t_4, i_3, peak_distances_grad_point_2_f32(of_load_f32(grad, row * grad_step + i_3), of_load_f32(t, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
@@ -251,7 +251,7 @@ static void loop_peak_distances_grad_others_f32(OF_UNUSED ptrdiff_t rows, char *
             finish_sum_combine_f32(&tree);
             of_store_f32(t, i, tree.part_1[OF_CHUNK]);
         }
-        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(t_4, i_3, peak_distances_grad_point_2_f32(of_load_f32(grad, row * grad_step + i_3), of_load_f32(t, i_3)));
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
         for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
@@ -328,7 +328,7 @@ static void loop_peak_distances_grads_f32(OF_UNUSED ptrdiff_t rows, char *const 
             finish_sum_combine_f32(&tree);
             of_store_f32(t, i, tree.part_1[OF_CHUNK]);
         }
-        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(t_4, i_3, peak_distances_grad_point_2_f32(of_load_f32(grad, row * grad_step + i_3), of_load_f32(t, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
             of_store_f32(t_6, i_4 * d + i_5, peak_distances_grad_point_3_f32(of_load_f32(point, row * point_step + i_5), of_load_f32(others, row * others_step + i_4 * d + i_5), of_load_f32(result, row * result_step + i_4), of_load_f32(t_4, i_4)));
@@ -479,7 +479,7 @@ static void loop_peak_distances_grad_point_f64(OF_UNUSED ptrdiff_t rows, char *c
             finish_sum_combine_f64(&tree);
             of_store_f64(t, i, tree.part_1[OF_CHUNK]);
         }
-        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(t_4, i_3, peak_distances_grad_point_2_f64(of_load_f64(grad, row * grad_step + i_3), of_load_f64(t, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < d; i_4++) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
@@ -563,7 +563,7 @@ static void loop_peak_distances_grad_others_f64(OF_UNUSED ptrdiff_t rows, char *
             finish_sum_combine_f64(&tree);
             of_store_f64(t, i, tree.part_1[OF_CHUNK]);
         }
-        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(t_4, i_3, peak_distances_grad_point_2_f64(of_load_f64(grad, row * grad_step + i_3), of_load_f64(t, i_3)));
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
         for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
@@ -640,7 +640,7 @@ static void loop_peak_distances_grads_f64(OF_UNUSED ptrdiff_t rows, char *const 
             finish_sum_combine_f64(&tree);
             of_store_f64(t, i, tree.part_1[OF_CHUNK]);
         }
-        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_3, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(t_4, i_3, peak_distances_grad_point_2_f64(of_load_f64(grad, row * grad_step + i_3), of_load_f64(t, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR(i_5, d)
             of_store_f64(t_6, i_4 * d + i_5, peak_distances_grad_point_3_f64(of_load_f64(point, row * point_step + i_5), of_load_f64(others, row * others_step + i_4 * d + i_5), of_load_f64(result, row * result_step + i_4), of_load_f64(t_4, i_4)));
@@ -731,4 +731,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_peak_distances_op) = {"1a2dbfd9ce592146", loops};
+const of_op_loops OF_LOOPS(_peak_distances_op) = {"7cc98e434197e72f", loops};

@@ -248,7 +248,7 @@ static void loop_peak_to_columns_grad_point_f32(OF_UNUSED ptrdiff_t rows, char *
                 of_store_f32(t, i_5, tree.part_1[OF_CHUNK]);
             }
         }
-        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(t_10, i_7, peak_to_columns_grad_point_3_f32(of_load_f32(grad, row * grad_step + i_7), of_load_f32(t, i_7)));
         for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
@@ -383,7 +383,7 @@ static void loop_peak_to_columns_grad_others_f32(OF_UNUSED ptrdiff_t rows, char 
                 of_store_f32(t, i_5, tree.part_1[OF_CHUNK]);
             }
         }
-        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(t_10, i_7, peak_to_columns_grad_point_3_f32(of_load_f32(grad, row * grad_step + i_7), of_load_f32(t, i_7)));
         of_stored_f32 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
         for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) OF_FOR(i_9, n)
@@ -511,7 +511,7 @@ static void loop_peak_to_columns_grads_f32(OF_UNUSED ptrdiff_t rows, char *const
                 of_store_f32(t, i_5, tree.part_1[OF_CHUNK]);
             }
         }
-        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f32(t_10, i_7, peak_to_columns_grad_point_3_f32(of_load_f32(grad, row * grad_step + i_7), of_load_f32(t, i_7)));
         for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) OF_FOR(i_9, n)
             of_store_f32(t_12, i_8 * n + i_9, peak_to_columns_grad_point_4_f32(of_load_f32(point, row * point_step + i_8), of_load_f32(others, row * others_step + i_8 * n + i_9), of_load_f32(result, row * result_step + i_9), of_load_f32(t_10, i_9)));
@@ -764,7 +764,7 @@ static void loop_peak_to_columns_grad_point_f64(OF_UNUSED ptrdiff_t rows, char *
                 of_store_f64(t, i_5, tree.part_1[OF_CHUNK]);
             }
         }
-        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(t_10, i_7, peak_to_columns_grad_point_3_f64(of_load_f64(grad, row * grad_step + i_7), of_load_f64(t, i_7)));
         for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
@@ -899,7 +899,7 @@ static void loop_peak_to_columns_grad_others_f64(OF_UNUSED ptrdiff_t rows, char 
                 of_store_f64(t, i_5, tree.part_1[OF_CHUNK]);
             }
         }
-        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(t_10, i_7, peak_to_columns_grad_point_3_f64(of_load_f64(grad, row * grad_step + i_7), of_load_f64(t, i_7)));
         of_stored_f64 *const for_others_target = for_others_step == 0 ? for_others_term : for_others + row * for_others_step;
         for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) OF_FOR(i_9, n)
@@ -1027,7 +1027,7 @@ static void loop_peak_to_columns_grads_f64(OF_UNUSED ptrdiff_t rows, char *const
                 of_store_f64(t, i_5, tree.part_1[OF_CHUNK]);
             }
         }
-        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step)
+        OF_FOR_AHEAD(i_7, of_whole(n), grad, grad_step, OF_REPEATABLE)
             of_store_f64(t_10, i_7, peak_to_columns_grad_point_3_f64(of_load_f64(grad, row * grad_step + i_7), of_load_f64(t, i_7)));
         for (ptrdiff_t i_8 = 0; i_8 < d; i_8++) OF_FOR(i_9, n)
             of_store_f64(t_12, i_8 * n + i_9, peak_to_columns_grad_point_4_f64(of_load_f64(point, row * point_step + i_8), of_load_f64(others, row * others_step + i_8 * n + i_9), of_load_f64(result, row * result_step + i_9), of_load_f64(t_10, i_9)));
@@ -1144,4 +1144,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_peak_to_columns_op) = {"60e1e7e3a88a2085", loops};
+const of_op_loops OF_LOOPS(_peak_to_columns_op) = {"0eeb3e12c15c637f", loops};

@@ -195,7 +195,7 @@ static void loop_power_distances_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
             of_store_f32(result, row * result_step + i_3, power_distances_scale_f32(of_load_f32(t, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i_5, of_whole(d), point, point_step) {
+            OF_FOR_AHEAD(i_5, of_whole(d), point, point_step, OF_REPEATABLE) {
                 of_slow_path slow_path = {.enabled = false};
                 of_store_f32(t_2, i_4 * d + i_5, power_distances_3_f32(of_load_f32(point, row * point_step + i_5), of_load_f32(others, row * others_step + i_4 * d + i_5), of_load_f32(result, row * result_step + i_4), p, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
@@ -626,7 +626,7 @@ static void loop_power_distances_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
             of_store_f64(result, row * result_step + i_3, power_distances_scale_f64(of_load_f64(t, i_3)));
         for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i_5, of_whole(d), point, point_step) {
+            OF_FOR_AHEAD(i_5, of_whole(d), point, point_step, OF_REPEATABLE) {
                 of_slow_path slow_path = {.enabled = false};
                 of_store_f64(t_2, i_4 * d + i_5, power_distances_3_f64(of_load_f64(point, row * point_step + i_5), of_load_f64(others, row * others_step + i_4 * d + i_5), of_load_f64(result, row * result_step + i_4), p, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
@@ -1043,4 +1043,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_power_distances_op) = {"2a48011d8931b518", loops};
+const of_op_loops OF_LOOPS(_power_distances_op) = {"d1b06826f82c98b6", loops};

@@ -219,7 +219,7 @@ static void loop_power_norm_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
         const float t_5 = power_norm_4_f32(scale);
         OF_PASS(n) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i_2, chunk, x, x_step) {
+            OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE) {
                 of_slow_path slow_path = {.enabled = false};
                 of_store_f32(t_6, chunk.start + i_2, power_norm_5_f32(of_load_f32(x, row * x_step + chunk.start + i_2), scale, t_5, ord, size_3, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
@@ -330,7 +330,7 @@ static void loop_power_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *op
         const float t_4 = power_norm_4_f32(scale);
         OF_PASS(n) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i, chunk, x, x_step) {
+            OF_FOR_AHEAD(i, chunk, x, x_step, OF_REPEATABLE) {
                 of_slow_path slow_path = {.enabled = false};
                 of_store_f32(for_x, row * for_x_step + chunk.start + i, power_norm_grad_x_6_f32(of_load_f32(x, row * x_step + chunk.start + i), scale, t_4, size_3, size_4, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
@@ -430,7 +430,7 @@ static void loop_power_norm_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
         const double t_5 = power_norm_4_f64(scale);
         OF_PASS(n) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i_2, chunk, x, x_step) {
+            OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE) {
                 of_slow_path slow_path = {.enabled = false};
                 of_store_f64(t_6, chunk.start + i_2, power_norm_5_f64(of_load_f64(x, row * x_step + chunk.start + i_2), scale, t_5, ord, size_3, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
@@ -541,7 +541,7 @@ static void loop_power_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *op
         const double t_4 = power_norm_4_f64(scale);
         OF_PASS(n) {
             uint32_t rare = 0;
-            OF_FOR_AHEAD(i, chunk, x, x_step) {
+            OF_FOR_AHEAD(i, chunk, x, x_step, OF_REPEATABLE) {
                 of_slow_path slow_path = {.enabled = false};
                 of_store_f64(for_x, row * for_x_step + chunk.start + i, power_norm_grad_x_6_f64(of_load_f64(x, row * x_step + chunk.start + i), scale, t_4, size_3, size_4, &slow_path));
                 rare |= of_select_u32(slow_path.needed, 1, 0);
@@ -619,4 +619,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_power_norm_op) = {"9b490ce629b1e11c", loops};
+const of_op_loops OF_LOOPS(_power_norm_op) = {"d06393cc7bd26594", loops};

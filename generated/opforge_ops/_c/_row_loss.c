@@ -153,7 +153,7 @@ static void loop_row_loss_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
         sum_past_one_start_f32(&t_3, &t_4);
         tree_2.part_2[OF_CHUNK] = t_3;
         tree_2.part_1[OF_CHUNK] = t_4;
-        OF_FOLD_PASS(sum_past_one_combine_f32, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step) {
+        OF_FOLD_PASS(sum_past_one_combine_f32, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE) {
             const float t_5 = row_loss___f32(of_load_f32(x, row * x_step + chunk.start + i_2), t[0]);
             float t_6; float t_7;
             sum_past_one_element_f32(t_5, &t_6, &t_7);
@@ -240,7 +240,7 @@ static void loop_row_loss_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
         const float inverse = row_loss_grad_x_inverse_f32(of_load_f32(saved_sum_past_one_1, row));
         const float t_6 = row_loss_grad_x_6_f32(of_load_f32(saved_sum_past_one_1, row), inverse);
         of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE)
             of_store_f32(for_x_target, chunk.start + i_2, row_loss_grad_x_7_f32(t, t_2, of_load_f32(x, row * x_step + chunk.start + i_2), t_3[0], t_4, (int64_t)(chunk.start + i_2), t_5, t_6, inverse));
         if (for_x_step == 0) {
             OF_PASS(n) OF_FOR(i_3, chunk.count)
@@ -306,7 +306,7 @@ static void loop_row_loss_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
         sum_past_one_start_f64(&t_3, &t_4);
         tree_2.part_2[OF_CHUNK] = t_3;
         tree_2.part_1[OF_CHUNK] = t_4;
-        OF_FOLD_PASS(sum_past_one_combine_f64, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step) {
+        OF_FOLD_PASS(sum_past_one_combine_f64, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE) {
             const double t_5 = row_loss___f64(of_load_f64(x, row * x_step + chunk.start + i_2), t[0]);
             double t_6; double t_7;
             sum_past_one_element_f64(t_5, &t_6, &t_7);
@@ -393,7 +393,7 @@ static void loop_row_loss_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
         const double inverse = row_loss_grad_x_inverse_f64(of_load_f64(saved_sum_past_one_1, row));
         const double t_6 = row_loss_grad_x_6_f64(of_load_f64(saved_sum_past_one_1, row), inverse);
         of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE)
             of_store_f64(for_x_target, chunk.start + i_2, row_loss_grad_x_7_f64(t, t_2, of_load_f64(x, row * x_step + chunk.start + i_2), t_3[0], t_4, (int64_t)(chunk.start + i_2), t_5, t_6, inverse));
         if (for_x_step == 0) {
             OF_PASS(n) OF_FOR(i_3, chunk.count)
@@ -449,4 +449,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_loss_op) = {"dce97ec090dadbdc", loops};
+const of_op_loops OF_LOOPS(_row_loss_op) = {"b7e4b29f68062353", loops};

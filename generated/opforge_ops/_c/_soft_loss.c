@@ -77,22 +77,22 @@ OF_INLINE float soft_loss_grad_x_shares_f32(float x, float t, float t_2)
     return shares;
 }
 
-OF_INLINE bool soft_loss_grad_x_is_near_f32(float shares)
+OF_INLINE float soft_loss_grad_x_follows_f32(float shares)
 {
     const bool is_near = 0.75f < shares;
-    return is_near;
+    const float follows = of_select_f32(is_near, 0.0f, 1.0f);
+    return follows;
 }
 
-OF_INLINE float soft_loss_grad_x_others_f32(float t, float t_2, float shares, bool is_near)
+OF_INLINE float soft_loss_grad_x_others_f32(float t, float t_2, float shares, float follows)
 {
-    const float others = (t - weighted_f32(t_2, shares)) * of_select_f32(is_near, 0.0f, 1.0f);
+    const float others = (t - weighted_f32(t_2, shares)) * follows;
     return others;
 }
 
-OF_INLINE float soft_loss_grad_x_9_f32(bool counts, float others, bool is_near, float t)
+OF_INLINE float soft_loss_grad_x_9_f32(bool counts, float others, float follows, float t)
 {
-    const float t_2 = others - weighted_f32(of_select_f32(is_near, 1.0f, 0.0f), t);
-    return of_select_f32(counts, t_2, 0.0f);
+    return of_select_f32(counts, others - weighted_f32(1.0f - follows, t), 0.0f);
 }
 
 OF_INLINE float soft_loss_grad_target_4_f32(bool counts, float t, float x, float t_2, float t_3, float weight, double t_4)
@@ -183,22 +183,22 @@ OF_INLINE double soft_loss_grad_x_shares_f64(double x, double t, double t_2)
     return shares;
 }
 
-OF_INLINE bool soft_loss_grad_x_is_near_f64(double shares)
+OF_INLINE double soft_loss_grad_x_follows_f64(double shares)
 {
     const bool is_near = 0.75 < shares;
-    return is_near;
+    const double follows = of_select_f64(is_near, 0.0, 1.0);
+    return follows;
 }
 
-OF_INLINE double soft_loss_grad_x_others_f64(double t, double t_2, double shares, bool is_near)
+OF_INLINE double soft_loss_grad_x_others_f64(double t, double t_2, double shares, double follows)
 {
-    const double others = (t - weighted_f64(t_2, shares)) * of_select_f64(is_near, 0.0, 1.0);
+    const double others = (t - weighted_f64(t_2, shares)) * follows;
     return others;
 }
 
-OF_INLINE double soft_loss_grad_x_9_f64(bool counts, double others, bool is_near, double t)
+OF_INLINE double soft_loss_grad_x_9_f64(bool counts, double others, double follows, double t)
 {
-    const double t_2 = others - weighted_f64(of_select_f64(is_near, 1.0, 0.0), t);
-    return of_select_f64(counts, t_2, 0.0);
+    return of_select_f64(counts, others - weighted_f64(1.0 - follows, t), 0.0);
 }
 
 OF_INLINE double soft_loss_grad_target_4_f64(bool counts, double t, double x, double t_2, double t_3, double weight, double t_4)
@@ -267,7 +267,7 @@ static void loop_soft_loss_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
         sum_past_one_start_f32(&t_5, &t_6);
         tree_2.part_2[OF_CHUNK] = t_5;
         tree_2.part_1[OF_CHUNK] = t_6;
-        OF_FOLD_PASS(sum_past_one_combine_f32, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step) {
+        OF_FOLD_PASS(sum_past_one_combine_f32, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE) {
             const float t_7 = soft_loss_3_f32(of_load_f32(x, row * x_step + chunk.start + i_2), t_3);
             float t_8; float t_9;
             sum_past_one_element_f32(t_7, &t_8, &t_9);
@@ -348,16 +348,16 @@ static void loop_soft_loss_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *ope
     OF_UNUSED const int64_t size_2 = call->integers[1];
     const size_t t_3_end = of_whole_lines(of_times(sizeof(of_f32), n));
     const size_t shares_end = t_3_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t others_end = is_near_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t follows_end = shares_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t others_end = follows_end + of_whole_lines(of_times(sizeof(of_f32), n));
     const size_t for_x_term_end = others_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict t_3 = (void *)(scratch);
     of_stored_f32 *const restrict shares = (void *)(scratch + t_3_end);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_f32 *const restrict others = (void *)(scratch + is_near_end);
+    of_stored_f32 *const restrict follows = (void *)(scratch + shares_end);
+    of_stored_f32 *const restrict others = (void *)(scratch + follows_end);
     of_stored_f32 *const restrict for_x_term = (void *)(scratch + others_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         const float t = soft_loss_1_f32(smoothing, n);
@@ -376,12 +376,12 @@ static void loop_soft_loss_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *ope
         t_7[0] = tree_2.part_1[OF_CHUNK];
         const float t_8 = soft_loss_2_f32(size_2, t_7[0]);
         const float t_9 = soft_loss_grad_x_5_f32(of_load_f32(saved_sum_past_one_1, row));
-        OF_PASS(n) OF_FOR_AHEAD(i_4, chunk, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_4, chunk, x, x_step, OF_REPEATABLE)
             of_store_f32(shares, chunk.start + i_4, soft_loss_grad_x_shares_f32(of_load_f32(x, row * x_step + chunk.start + i_4), t_8, t_9));
         OF_PASS(n) OF_FOR(i_5, chunk.count)
-            of_store_b(is_near, chunk.start + i_5, soft_loss_grad_x_is_near_f32(of_load_f32(shares, chunk.start + i_5)));
+            of_store_f32(follows, chunk.start + i_5, soft_loss_grad_x_follows_f32(of_load_f32(shares, chunk.start + i_5)));
         OF_PASS(n) OF_FOR(i_6, chunk.count)
-            of_store_f32(others, chunk.start + i_6, soft_loss_grad_x_others_f32(of_load_f32(t_3, chunk.start + i_6), t_5[0], of_load_f32(shares, chunk.start + i_6), of_load_b(is_near, chunk.start + i_6)));
+            of_store_f32(others, chunk.start + i_6, soft_loss_grad_x_others_f32(of_load_f32(t_3, chunk.start + i_6), t_5[0], of_load_f32(shares, chunk.start + i_6), of_load_f32(follows, chunk.start + i_6)));
         float t_10[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree, n)
@@ -389,7 +389,7 @@ static void loop_soft_loss_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *ope
         t_10[0] = tree.part_1[OF_CHUNK];
         of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_PASS(n) OF_FOR(i_8, chunk.count)
-            of_store_f32(for_x_target, chunk.start + i_8, soft_loss_grad_x_9_f32(of_load_b(counts, row), of_load_f32(others, chunk.start + i_8), of_load_b(is_near, chunk.start + i_8), t_10[0]));
+            of_store_f32(for_x_target, chunk.start + i_8, soft_loss_grad_x_9_f32(of_load_b(counts, row), of_load_f32(others, chunk.start + i_8), of_load_f32(follows, chunk.start + i_8), t_10[0]));
         if (for_x_step == 0) {
             OF_PASS(n) OF_FOR(i_9, chunk.count)
                 of_store_f32(for_x, row * for_x_step + chunk.start + i_9, add_f32(of_load_f32(for_x, row * for_x_step + chunk.start + i_9), of_load_f32(for_x_target, chunk.start + i_9)));
@@ -415,15 +415,15 @@ static void loop_soft_loss_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *c
     OF_UNUSED const int64_t size_2 = call->integers[1];
     const size_t t_5_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
     const size_t shares_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t others_end = is_near_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    const size_t follows_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    const size_t others_end = follows_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, others_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict t_5 = (void *)(scratch);
     of_stored_f32 *const restrict shares = (void *)(scratch + t_5_end);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_f32 *const restrict others = (void *)(scratch + is_near_end);
+    of_stored_f32 *const restrict follows = (void *)(scratch + shares_end);
+    of_stored_f32 *const restrict others = (void *)(scratch + follows_end);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f32(t, lane, soft_loss_1_f32(smoothing, n));
     of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
@@ -444,14 +444,14 @@ static void loop_soft_loss_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *c
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f32(shares, i_2 * OF_BLOCK_LANES + lane, soft_loss_grad_x_shares_f32(of_load_f32(x, i_2 * OF_BLOCK_LANES + lane), of_load_f32(t_9, lane), of_load_f32(t_11, lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
-        of_store_b(is_near, i_3 * OF_BLOCK_LANES + lane, soft_loss_grad_x_is_near_f32(of_load_f32(shares, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f32(follows, i_3 * OF_BLOCK_LANES + lane, soft_loss_grad_x_follows_f32(of_load_f32(shares, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_f32(others, i_4 * OF_BLOCK_LANES + lane, soft_loss_grad_x_others_f32(of_load_f32(t_5, i_4 * OF_BLOCK_LANES + lane), of_load_f32(t_7, lane), of_load_f32(shares, i_4 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_4 * OF_BLOCK_LANES + lane)));
+        of_store_f32(others, i_4 * OF_BLOCK_LANES + lane, soft_loss_grad_x_others_f32(of_load_f32(t_5, i_4 * OF_BLOCK_LANES + lane), of_load_f32(t_7, lane), of_load_f32(shares, i_4 * OF_BLOCK_LANES + lane), of_load_f32(follows, i_4 * OF_BLOCK_LANES + lane)));
     of_stored_f32 t_13[OF_BLOCK_LANES] = {0};
     fold_lanes_sum_combine_f32(&tree, others, n);
     OF_FOR_LANES of_store_f32(t_13, lane, tree.part_1[lane]);
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_f32(for_x, i_5 * OF_BLOCK_LANES + lane, soft_loss_grad_x_9_f32(of_load_b(counts, lane), of_load_f32(others, i_5 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_13, lane)));
+        of_store_f32(for_x, i_5 * OF_BLOCK_LANES + lane, soft_loss_grad_x_9_f32(of_load_b(counts, lane), of_load_f32(others, i_5 * OF_BLOCK_LANES + lane), of_load_f32(follows, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_13, lane)));
 }
 
 static void loop_soft_loss_grad_target_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -607,8 +607,8 @@ static void loop_soft_loss_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
     OF_UNUSED const int64_t size_2 = call->integers[1];
     const size_t t_3_end = of_whole_lines(of_times(sizeof(of_f32), n));
     const size_t shares_end = t_3_end + of_whole_lines(of_times(sizeof(of_f32), n));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t others_end = is_near_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t follows_end = shares_end + of_whole_lines(of_times(sizeof(of_f32), n));
+    const size_t others_end = follows_end + of_whole_lines(of_times(sizeof(of_f32), n));
     const size_t grad_factors_end = others_end + of_whole_lines(of_times(sizeof(of_f32), n));
     const size_t for_x_term_end = grad_factors_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     const size_t for_target_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_target_step == 0)));
@@ -618,8 +618,8 @@ static void loop_soft_loss_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
         return;
     of_stored_f32 *const restrict t_3 = (void *)(scratch);
     of_stored_f32 *const restrict shares = (void *)(scratch + t_3_end);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_f32 *const restrict others = (void *)(scratch + is_near_end);
+    of_stored_f32 *const restrict follows = (void *)(scratch + shares_end);
+    of_stored_f32 *const restrict others = (void *)(scratch + follows_end);
     of_stored_f32 *const restrict grad_factors = (void *)(scratch + others_end);
     of_stored_f32 *const restrict for_x_term = (void *)(scratch + grad_factors_end);
     of_stored_f32 *const restrict for_target_term = (void *)(scratch + for_x_term_end);
@@ -641,12 +641,12 @@ static void loop_soft_loss_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
         t_7[0] = tree_2.part_1[OF_CHUNK];
         const float t_8 = soft_loss_2_f32(size_2, t_7[0]);
         const float t_9 = soft_loss_grad_x_5_f32(of_load_f32(saved_sum_past_one_1, row));
-        OF_PASS(n) OF_FOR_AHEAD(i_4, chunk, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_4, chunk, x, x_step, OF_REPEATABLE)
             of_store_f32(shares, chunk.start + i_4, soft_loss_grad_x_shares_f32(of_load_f32(x, row * x_step + chunk.start + i_4), t_8, t_9));
         OF_PASS(n) OF_FOR(i_5, chunk.count)
-            of_store_b(is_near, chunk.start + i_5, soft_loss_grad_x_is_near_f32(of_load_f32(shares, chunk.start + i_5)));
+            of_store_f32(follows, chunk.start + i_5, soft_loss_grad_x_follows_f32(of_load_f32(shares, chunk.start + i_5)));
         OF_PASS(n) OF_FOR(i_6, chunk.count)
-            of_store_f32(others, chunk.start + i_6, soft_loss_grad_x_others_f32(of_load_f32(t_3, chunk.start + i_6), t_5[0], of_load_f32(shares, chunk.start + i_6), of_load_b(is_near, chunk.start + i_6)));
+            of_store_f32(others, chunk.start + i_6, soft_loss_grad_x_others_f32(of_load_f32(t_3, chunk.start + i_6), t_5[0], of_load_f32(shares, chunk.start + i_6), of_load_f32(follows, chunk.start + i_6)));
         float t_10[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree, n)
@@ -656,7 +656,7 @@ static void loop_soft_loss_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
             of_store_f32(grad_factors, chunk.start + i_8, soft_loss_grads_grad_factors_f32(t_2, of_load_f32(x, row * x_step + chunk.start + i_8), t_8, t_9));
         of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_PASS(n) OF_FOR(i_9, chunk.count)
-            of_store_f32(for_x_target, chunk.start + i_9, soft_loss_grad_x_9_f32(of_load_b(counts, row), of_load_f32(others, chunk.start + i_9), of_load_b(is_near, chunk.start + i_9), t_10[0]));
+            of_store_f32(for_x_target, chunk.start + i_9, soft_loss_grad_x_9_f32(of_load_b(counts, row), of_load_f32(others, chunk.start + i_9), of_load_f32(follows, chunk.start + i_9), t_10[0]));
         if (for_x_step == 0) {
             OF_PASS(n) OF_FOR(i_10, chunk.count)
                 of_store_f32(for_x, row * for_x_step + chunk.start + i_10, add_f32(of_load_f32(for_x, row * for_x_step + chunk.start + i_10), of_load_f32(for_x_target, chunk.start + i_10)));
@@ -698,16 +698,16 @@ static void loop_soft_loss_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_UNUSED const int64_t size_2 = call->integers[1];
     const size_t t_5_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
     const size_t shares_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t others_end = is_near_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    const size_t follows_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
+    const size_t others_end = follows_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
     const size_t grad_factors_end = others_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, grad_factors_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict t_5 = (void *)(scratch);
     of_stored_f32 *const restrict shares = (void *)(scratch + t_5_end);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_f32 *const restrict others = (void *)(scratch + is_near_end);
+    of_stored_f32 *const restrict follows = (void *)(scratch + shares_end);
+    of_stored_f32 *const restrict others = (void *)(scratch + follows_end);
     of_stored_f32 *const restrict grad_factors = (void *)(scratch + others_end);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f32(t, lane, soft_loss_1_f32(smoothing, n));
@@ -729,16 +729,16 @@ static void loop_soft_loss_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f32(shares, i_2 * OF_BLOCK_LANES + lane, soft_loss_grad_x_shares_f32(of_load_f32(x, i_2 * OF_BLOCK_LANES + lane), of_load_f32(t_9, lane), of_load_f32(t_11, lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
-        of_store_b(is_near, i_3 * OF_BLOCK_LANES + lane, soft_loss_grad_x_is_near_f32(of_load_f32(shares, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f32(follows, i_3 * OF_BLOCK_LANES + lane, soft_loss_grad_x_follows_f32(of_load_f32(shares, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_f32(others, i_4 * OF_BLOCK_LANES + lane, soft_loss_grad_x_others_f32(of_load_f32(t_5, i_4 * OF_BLOCK_LANES + lane), of_load_f32(t_7, lane), of_load_f32(shares, i_4 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_4 * OF_BLOCK_LANES + lane)));
+        of_store_f32(others, i_4 * OF_BLOCK_LANES + lane, soft_loss_grad_x_others_f32(of_load_f32(t_5, i_4 * OF_BLOCK_LANES + lane), of_load_f32(t_7, lane), of_load_f32(shares, i_4 * OF_BLOCK_LANES + lane), of_load_f32(follows, i_4 * OF_BLOCK_LANES + lane)));
     of_stored_f32 t_13[OF_BLOCK_LANES] = {0};
     fold_lanes_sum_combine_f32(&tree, others, n);
     OF_FOR_LANES of_store_f32(t_13, lane, tree.part_1[lane]);
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
         of_store_f32(grad_factors, i_5 * OF_BLOCK_LANES + lane, soft_loss_grads_grad_factors_f32(of_load_f32(t_3, lane), of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_9, lane), of_load_f32(t_11, lane)));
     for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR_LANES
-        of_store_f32(for_x, i_6 * OF_BLOCK_LANES + lane, soft_loss_grad_x_9_f32(of_load_b(counts, lane), of_load_f32(others, i_6 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_6 * OF_BLOCK_LANES + lane), of_load_f32(t_13, lane)));
+        of_store_f32(for_x, i_6 * OF_BLOCK_LANES + lane, soft_loss_grad_x_9_f32(of_load_b(counts, lane), of_load_f32(others, i_6 * OF_BLOCK_LANES + lane), of_load_f32(follows, i_6 * OF_BLOCK_LANES + lane), of_load_f32(t_13, lane)));
     for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) OF_FOR_LANES
         of_store_f32(for_target, i_7 * OF_BLOCK_LANES + lane, soft_loss_grads_11_f32(of_load_b(counts, lane), of_load_f32(grad_factors, i_7 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_7 * OF_BLOCK_LANES + lane), size));
     for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) OF_FOR_LANES
@@ -774,7 +774,7 @@ static void loop_soft_loss_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
         sum_past_one_start_f64(&t_5, &t_6);
         tree_2.part_2[OF_CHUNK] = t_5;
         tree_2.part_1[OF_CHUNK] = t_6;
-        OF_FOLD_PASS(sum_past_one_combine_f64, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step) {
+        OF_FOLD_PASS(sum_past_one_combine_f64, tree_2, n) OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE) {
             const double t_7 = soft_loss_3_f64(of_load_f64(x, row * x_step + chunk.start + i_2), t_3);
             double t_8; double t_9;
             sum_past_one_element_f64(t_7, &t_8, &t_9);
@@ -855,16 +855,16 @@ static void loop_soft_loss_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *ope
     OF_UNUSED const int64_t size_2 = call->integers[1];
     const size_t t_3_end = of_whole_lines(of_times(sizeof(of_f64), n));
     const size_t shares_end = t_3_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t others_end = is_near_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t follows_end = shares_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t others_end = follows_end + of_whole_lines(of_times(sizeof(of_f64), n));
     const size_t for_x_term_end = others_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict t_3 = (void *)(scratch);
     of_stored_f64 *const restrict shares = (void *)(scratch + t_3_end);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_f64 *const restrict others = (void *)(scratch + is_near_end);
+    of_stored_f64 *const restrict follows = (void *)(scratch + shares_end);
+    of_stored_f64 *const restrict others = (void *)(scratch + follows_end);
     of_stored_f64 *const restrict for_x_term = (void *)(scratch + others_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         const double t = soft_loss_1_f64(smoothing, n);
@@ -883,12 +883,12 @@ static void loop_soft_loss_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *ope
         t_7[0] = tree_2.part_1[OF_CHUNK];
         const double t_8 = soft_loss_2_f64(size_2, t_7[0]);
         const double t_9 = soft_loss_grad_x_5_f64(of_load_f64(saved_sum_past_one_1, row));
-        OF_PASS(n) OF_FOR_AHEAD(i_4, chunk, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_4, chunk, x, x_step, OF_REPEATABLE)
             of_store_f64(shares, chunk.start + i_4, soft_loss_grad_x_shares_f64(of_load_f64(x, row * x_step + chunk.start + i_4), t_8, t_9));
         OF_PASS(n) OF_FOR(i_5, chunk.count)
-            of_store_b(is_near, chunk.start + i_5, soft_loss_grad_x_is_near_f64(of_load_f64(shares, chunk.start + i_5)));
+            of_store_f64(follows, chunk.start + i_5, soft_loss_grad_x_follows_f64(of_load_f64(shares, chunk.start + i_5)));
         OF_PASS(n) OF_FOR(i_6, chunk.count)
-            of_store_f64(others, chunk.start + i_6, soft_loss_grad_x_others_f64(of_load_f64(t_3, chunk.start + i_6), t_5[0], of_load_f64(shares, chunk.start + i_6), of_load_b(is_near, chunk.start + i_6)));
+            of_store_f64(others, chunk.start + i_6, soft_loss_grad_x_others_f64(of_load_f64(t_3, chunk.start + i_6), t_5[0], of_load_f64(shares, chunk.start + i_6), of_load_f64(follows, chunk.start + i_6)));
         double t_10[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree, n)
@@ -896,7 +896,7 @@ static void loop_soft_loss_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *ope
         t_10[0] = tree.part_1[OF_CHUNK];
         of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_PASS(n) OF_FOR(i_8, chunk.count)
-            of_store_f64(for_x_target, chunk.start + i_8, soft_loss_grad_x_9_f64(of_load_b(counts, row), of_load_f64(others, chunk.start + i_8), of_load_b(is_near, chunk.start + i_8), t_10[0]));
+            of_store_f64(for_x_target, chunk.start + i_8, soft_loss_grad_x_9_f64(of_load_b(counts, row), of_load_f64(others, chunk.start + i_8), of_load_f64(follows, chunk.start + i_8), t_10[0]));
         if (for_x_step == 0) {
             OF_PASS(n) OF_FOR(i_9, chunk.count)
                 of_store_f64(for_x, row * for_x_step + chunk.start + i_9, add_f64(of_load_f64(for_x, row * for_x_step + chunk.start + i_9), of_load_f64(for_x_target, chunk.start + i_9)));
@@ -922,15 +922,15 @@ static void loop_soft_loss_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *c
     OF_UNUSED const int64_t size_2 = call->integers[1];
     const size_t t_5_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
     const size_t shares_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t others_end = is_near_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    const size_t follows_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    const size_t others_end = follows_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, others_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict t_5 = (void *)(scratch);
     of_stored_f64 *const restrict shares = (void *)(scratch + t_5_end);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_f64 *const restrict others = (void *)(scratch + is_near_end);
+    of_stored_f64 *const restrict follows = (void *)(scratch + shares_end);
+    of_stored_f64 *const restrict others = (void *)(scratch + follows_end);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f64(t, lane, soft_loss_1_f64(smoothing, n));
     of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
@@ -951,14 +951,14 @@ static void loop_soft_loss_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *c
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f64(shares, i_2 * OF_BLOCK_LANES + lane, soft_loss_grad_x_shares_f64(of_load_f64(x, i_2 * OF_BLOCK_LANES + lane), of_load_f64(t_9, lane), of_load_f64(t_11, lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
-        of_store_b(is_near, i_3 * OF_BLOCK_LANES + lane, soft_loss_grad_x_is_near_f64(of_load_f64(shares, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f64(follows, i_3 * OF_BLOCK_LANES + lane, soft_loss_grad_x_follows_f64(of_load_f64(shares, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_f64(others, i_4 * OF_BLOCK_LANES + lane, soft_loss_grad_x_others_f64(of_load_f64(t_5, i_4 * OF_BLOCK_LANES + lane), of_load_f64(t_7, lane), of_load_f64(shares, i_4 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_4 * OF_BLOCK_LANES + lane)));
+        of_store_f64(others, i_4 * OF_BLOCK_LANES + lane, soft_loss_grad_x_others_f64(of_load_f64(t_5, i_4 * OF_BLOCK_LANES + lane), of_load_f64(t_7, lane), of_load_f64(shares, i_4 * OF_BLOCK_LANES + lane), of_load_f64(follows, i_4 * OF_BLOCK_LANES + lane)));
     of_stored_f64 t_13[OF_BLOCK_LANES] = {0};
     fold_lanes_sum_combine_f64(&tree, others, n);
     OF_FOR_LANES of_store_f64(t_13, lane, tree.part_1[lane]);
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
-        of_store_f64(for_x, i_5 * OF_BLOCK_LANES + lane, soft_loss_grad_x_9_f64(of_load_b(counts, lane), of_load_f64(others, i_5 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_13, lane)));
+        of_store_f64(for_x, i_5 * OF_BLOCK_LANES + lane, soft_loss_grad_x_9_f64(of_load_b(counts, lane), of_load_f64(others, i_5 * OF_BLOCK_LANES + lane), of_load_f64(follows, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_13, lane)));
 }
 
 static void loop_soft_loss_grad_target_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -1114,8 +1114,8 @@ static void loop_soft_loss_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
     OF_UNUSED const int64_t size_2 = call->integers[1];
     const size_t t_3_end = of_whole_lines(of_times(sizeof(of_f64), n));
     const size_t shares_end = t_3_end + of_whole_lines(of_times(sizeof(of_f64), n));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(sizeof(of_b), n));
-    const size_t others_end = is_near_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t follows_end = shares_end + of_whole_lines(of_times(sizeof(of_f64), n));
+    const size_t others_end = follows_end + of_whole_lines(of_times(sizeof(of_f64), n));
     const size_t grad_factors_end = others_end + of_whole_lines(of_times(sizeof(of_f64), n));
     const size_t for_x_term_end = grad_factors_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     const size_t for_target_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_target_step == 0)));
@@ -1125,8 +1125,8 @@ static void loop_soft_loss_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
         return;
     of_stored_f64 *const restrict t_3 = (void *)(scratch);
     of_stored_f64 *const restrict shares = (void *)(scratch + t_3_end);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_f64 *const restrict others = (void *)(scratch + is_near_end);
+    of_stored_f64 *const restrict follows = (void *)(scratch + shares_end);
+    of_stored_f64 *const restrict others = (void *)(scratch + follows_end);
     of_stored_f64 *const restrict grad_factors = (void *)(scratch + others_end);
     of_stored_f64 *const restrict for_x_term = (void *)(scratch + grad_factors_end);
     of_stored_f64 *const restrict for_target_term = (void *)(scratch + for_x_term_end);
@@ -1148,12 +1148,12 @@ static void loop_soft_loss_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
         t_7[0] = tree_2.part_1[OF_CHUNK];
         const double t_8 = soft_loss_2_f64(size_2, t_7[0]);
         const double t_9 = soft_loss_grad_x_5_f64(of_load_f64(saved_sum_past_one_1, row));
-        OF_PASS(n) OF_FOR_AHEAD(i_4, chunk, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_4, chunk, x, x_step, OF_REPEATABLE)
             of_store_f64(shares, chunk.start + i_4, soft_loss_grad_x_shares_f64(of_load_f64(x, row * x_step + chunk.start + i_4), t_8, t_9));
         OF_PASS(n) OF_FOR(i_5, chunk.count)
-            of_store_b(is_near, chunk.start + i_5, soft_loss_grad_x_is_near_f64(of_load_f64(shares, chunk.start + i_5)));
+            of_store_f64(follows, chunk.start + i_5, soft_loss_grad_x_follows_f64(of_load_f64(shares, chunk.start + i_5)));
         OF_PASS(n) OF_FOR(i_6, chunk.count)
-            of_store_f64(others, chunk.start + i_6, soft_loss_grad_x_others_f64(of_load_f64(t_3, chunk.start + i_6), t_5[0], of_load_f64(shares, chunk.start + i_6), of_load_b(is_near, chunk.start + i_6)));
+            of_store_f64(others, chunk.start + i_6, soft_loss_grad_x_others_f64(of_load_f64(t_3, chunk.start + i_6), t_5[0], of_load_f64(shares, chunk.start + i_6), of_load_f64(follows, chunk.start + i_6)));
         double t_10[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree, n)
@@ -1163,7 +1163,7 @@ static void loop_soft_loss_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
             of_store_f64(grad_factors, chunk.start + i_8, soft_loss_grads_grad_factors_f64(t_2, of_load_f64(x, row * x_step + chunk.start + i_8), t_8, t_9));
         of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_PASS(n) OF_FOR(i_9, chunk.count)
-            of_store_f64(for_x_target, chunk.start + i_9, soft_loss_grad_x_9_f64(of_load_b(counts, row), of_load_f64(others, chunk.start + i_9), of_load_b(is_near, chunk.start + i_9), t_10[0]));
+            of_store_f64(for_x_target, chunk.start + i_9, soft_loss_grad_x_9_f64(of_load_b(counts, row), of_load_f64(others, chunk.start + i_9), of_load_f64(follows, chunk.start + i_9), t_10[0]));
         if (for_x_step == 0) {
             OF_PASS(n) OF_FOR(i_10, chunk.count)
                 of_store_f64(for_x, row * for_x_step + chunk.start + i_10, add_f64(of_load_f64(for_x, row * for_x_step + chunk.start + i_10), of_load_f64(for_x_target, chunk.start + i_10)));
@@ -1205,16 +1205,16 @@ static void loop_soft_loss_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_UNUSED const int64_t size_2 = call->integers[1];
     const size_t t_5_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
     const size_t shares_end = t_5_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
-    const size_t is_near_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_b), n), OF_BLOCK_LANES));
-    const size_t others_end = is_near_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    const size_t follows_end = shares_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
+    const size_t others_end = follows_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
     const size_t grad_factors_end = others_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), OF_BLOCK_LANES));
     char *const scratch = call->reserve(call, grad_factors_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict t_5 = (void *)(scratch);
     of_stored_f64 *const restrict shares = (void *)(scratch + t_5_end);
-    of_stored_b *const restrict is_near = (void *)(scratch + shares_end);
-    of_stored_f64 *const restrict others = (void *)(scratch + is_near_end);
+    of_stored_f64 *const restrict follows = (void *)(scratch + shares_end);
+    of_stored_f64 *const restrict others = (void *)(scratch + follows_end);
     of_stored_f64 *const restrict grad_factors = (void *)(scratch + others_end);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f64(t, lane, soft_loss_1_f64(smoothing, n));
@@ -1236,16 +1236,16 @@ static void loop_soft_loss_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES_AHEAD
         of_store_f64(shares, i_2 * OF_BLOCK_LANES + lane, soft_loss_grad_x_shares_f64(of_load_f64(x, i_2 * OF_BLOCK_LANES + lane), of_load_f64(t_9, lane), of_load_f64(t_11, lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
-        of_store_b(is_near, i_3 * OF_BLOCK_LANES + lane, soft_loss_grad_x_is_near_f64(of_load_f64(shares, i_3 * OF_BLOCK_LANES + lane)));
+        of_store_f64(follows, i_3 * OF_BLOCK_LANES + lane, soft_loss_grad_x_follows_f64(of_load_f64(shares, i_3 * OF_BLOCK_LANES + lane)));
     for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) OF_FOR_LANES
-        of_store_f64(others, i_4 * OF_BLOCK_LANES + lane, soft_loss_grad_x_others_f64(of_load_f64(t_5, i_4 * OF_BLOCK_LANES + lane), of_load_f64(t_7, lane), of_load_f64(shares, i_4 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_4 * OF_BLOCK_LANES + lane)));
+        of_store_f64(others, i_4 * OF_BLOCK_LANES + lane, soft_loss_grad_x_others_f64(of_load_f64(t_5, i_4 * OF_BLOCK_LANES + lane), of_load_f64(t_7, lane), of_load_f64(shares, i_4 * OF_BLOCK_LANES + lane), of_load_f64(follows, i_4 * OF_BLOCK_LANES + lane)));
     of_stored_f64 t_13[OF_BLOCK_LANES] = {0};
     fold_lanes_sum_combine_f64(&tree, others, n);
     OF_FOR_LANES of_store_f64(t_13, lane, tree.part_1[lane]);
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) OF_FOR_LANES
         of_store_f64(grad_factors, i_5 * OF_BLOCK_LANES + lane, soft_loss_grads_grad_factors_f64(of_load_f64(t_3, lane), of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_9, lane), of_load_f64(t_11, lane)));
     for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) OF_FOR_LANES
-        of_store_f64(for_x, i_6 * OF_BLOCK_LANES + lane, soft_loss_grad_x_9_f64(of_load_b(counts, lane), of_load_f64(others, i_6 * OF_BLOCK_LANES + lane), of_load_b(is_near, i_6 * OF_BLOCK_LANES + lane), of_load_f64(t_13, lane)));
+        of_store_f64(for_x, i_6 * OF_BLOCK_LANES + lane, soft_loss_grad_x_9_f64(of_load_b(counts, lane), of_load_f64(others, i_6 * OF_BLOCK_LANES + lane), of_load_f64(follows, i_6 * OF_BLOCK_LANES + lane), of_load_f64(t_13, lane)));
     for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) OF_FOR_LANES
         of_store_f64(for_target, i_7 * OF_BLOCK_LANES + lane, soft_loss_grads_11_f64(of_load_b(counts, lane), of_load_f64(grad_factors, i_7 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_7 * OF_BLOCK_LANES + lane), size));
     for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) OF_FOR_LANES
@@ -1277,4 +1277,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_soft_loss_op) = {"ff8ecea12223368f", loops};
+const of_op_loops OF_LOOPS(_soft_loss_op) = {"3d833af1a711b4c4", loops};

@@ -51,20 +51,23 @@ OF_INLINE float softmax_3_f32(float weights, float t)
 OF_INLINE float softmax_grad_x_1_f32(float result, float grad)
 {
     const bool is_near = 0.75f < result;
-    return of_select_f32(is_near, grad, 0.0f);
+    const float follows = of_select_f32(is_near, 0.0f, 1.0f);
+    return of_select_f32(follows == 0.0f, grad, 0.0f);
 }
 
 OF_INLINE float softmax_grad_x_2_f32(float grad, float t, float result)
 {
     const bool is_near = 0.75f < result;
-    const float relative = (grad - t) * of_select_f32(is_near, 0.0f, 1.0f);
+    const float follows = of_select_f32(is_near, 0.0f, 1.0f);
+    const float relative = (grad - t) * follows;
     return weighted_f32(relative, result);
 }
 
 OF_INLINE float softmax_grad_x_3_f32(float grad, float t, float result, float t_2)
 {
     const bool is_near = 0.75f < result;
-    const float relative = (grad - t) * of_select_f32(is_near, 0.0f, 1.0f);
+    const float follows = of_select_f32(is_near, 0.0f, 1.0f);
+    const float relative = (grad - t) * follows;
     return weighted_f32(relative - t_2, result);
 }
 
@@ -87,20 +90,23 @@ OF_INLINE double softmax_3_f64(double weights, double t)
 OF_INLINE double softmax_grad_x_1_f64(double result, double grad)
 {
     const bool is_near = 0.75 < result;
-    return of_select_f64(is_near, grad, 0.0);
+    const double follows = of_select_f64(is_near, 0.0, 1.0);
+    return of_select_f64(follows == 0.0, grad, 0.0);
 }
 
 OF_INLINE double softmax_grad_x_2_f64(double grad, double t, double result)
 {
     const bool is_near = 0.75 < result;
-    const double relative = (grad - t) * of_select_f64(is_near, 0.0, 1.0);
+    const double follows = of_select_f64(is_near, 0.0, 1.0);
+    const double relative = (grad - t) * follows;
     return weighted_f64(relative, result);
 }
 
 OF_INLINE double softmax_grad_x_3_f64(double grad, double t, double result, double t_2)
 {
     const bool is_near = 0.75 < result;
-    const double relative = (grad - t) * of_select_f64(is_near, 0.0, 1.0);
+    const double follows = of_select_f64(is_near, 0.0, 1.0);
+    const double relative = (grad - t) * follows;
     return weighted_f64(relative - t_2, result);
 }
 
@@ -134,15 +140,15 @@ OF_INLINE bool softmax_grad_x_2_c64(float t)
 OF_INLINE of_c64 softmax_grad_x_3_c64(of_c64 result, bool t, of_c64 grad)
 {
     const bool is_near = of_bit_and_b(0.75f < result.re, result.re < 1.25f);
-    const bool leads = of_bit_and_b(is_near, t);
-    return of_select_c64(leads, grad, of_complex_f32(0.0f, 0.0f));
+    const float follows = of_select_f32(of_bit_and_b(is_near, t), 0.0f, 1.0f);
+    return of_select_c64(follows == 0.0f, grad, of_complex_f32(0.0f, 0.0f));
 }
 
 OF_INLINE of_c64 softmax_grad_x_relative_c64(of_c64 grad, of_c64 t, of_c64 result, bool t_2)
 {
     const bool is_near = of_bit_and_b(0.75f < result.re, result.re < 1.25f);
-    const bool leads = of_bit_and_b(is_near, t_2);
-    const of_c64 relative = multiply_c64_f32(subtract_c64(grad, t), of_select_f32(leads, 0.0f, 1.0f));
+    const float follows = of_select_f32(of_bit_and_b(is_near, t_2), 0.0f, 1.0f);
+    const of_c64 relative = multiply_c64_f32(subtract_c64(grad, t), follows);
     return relative;
 }
 
@@ -188,15 +194,15 @@ OF_INLINE bool softmax_grad_x_2_c128(double t)
 OF_INLINE of_c128 softmax_grad_x_3_c128(of_c128 result, bool t, of_c128 grad)
 {
     const bool is_near = of_bit_and_b(0.75 < result.re, result.re < 1.25);
-    const bool leads = of_bit_and_b(is_near, t);
-    return of_select_c128(leads, grad, of_complex_f64(0.0, 0.0));
+    const double follows = of_select_f64(of_bit_and_b(is_near, t), 0.0, 1.0);
+    return of_select_c128(follows == 0.0, grad, of_complex_f64(0.0, 0.0));
 }
 
 OF_INLINE of_c128 softmax_grad_x_relative_c128(of_c128 grad, of_c128 t, of_c128 result, bool t_2)
 {
     const bool is_near = of_bit_and_b(0.75 < result.re, result.re < 1.25);
-    const bool leads = of_bit_and_b(is_near, t_2);
-    const of_c128 relative = multiply_c128_f64(subtract_c128(grad, t), of_select_f64(leads, 0.0, 1.0));
+    const double follows = of_select_f64(of_bit_and_b(is_near, t_2), 0.0, 1.0);
+    const of_c128 relative = multiply_c128_f64(subtract_c128(grad, t), follows);
     return relative;
 }
 
@@ -234,7 +240,7 @@ static void loop_softmax_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
             chunk.count = shorten_max_combine_f32(tree.part_1, x + row * x_step + chunk.start, chunk.count);
         t[0] = tree.part_1[OF_CHUNK];
         const float t_2 = softmax_1_f32(size, t[0]);
-        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE)
             of_store_f32(result, row * result_step + chunk.start + i_2, softmax_weights_f32(of_load_f32(x, row * x_step + chunk.start + i_2), t_2));
         float t_3[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f32();
@@ -329,7 +335,7 @@ static void loop_softmax_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
             chunk.count = shorten_max_combine_f64(tree.part_1, x + row * x_step + chunk.start, chunk.count);
         t[0] = tree.part_1[OF_CHUNK];
         const double t_2 = softmax_1_f64(size, t[0]);
-        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, x, x_step)
+        OF_PASS(n) OF_FOR_AHEAD(i_2, chunk, x, x_step, OF_REPEATABLE)
             of_store_f64(result, row * result_step + chunk.start + i_2, softmax_weights_f64(of_load_f64(x, row * x_step + chunk.start + i_2), t_2));
         double t_3[1] = {0};
         tree_2.part_1[OF_CHUNK] = sum_start_f64();
@@ -699,4 +705,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_softmax_op) = {"5c3817fd286095d0", loops};
+const of_op_loops OF_LOOPS(_softmax_op) = {"521c16727cfa2f0a", loops};

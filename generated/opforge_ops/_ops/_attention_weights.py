@@ -49,7 +49,7 @@ def _formula_grad_bias(grad, scores, bias, last, result, scale, has_bias, has_la
     return (t * 1.0,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="1f39c846654f61ea")
+_op = _assembler.Definer(__name__, "fused", digest="a129728a1976bbe8")
 _op.parameter("scores", "shared", "tensor")
 _op.parameter("bias", "shared", "tensor", default=None)
 _op.parameter("last", "int", "tensor", default=None)

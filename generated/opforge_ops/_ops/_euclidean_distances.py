@@ -48,7 +48,7 @@ def _formula_grad_others(grad, point, others, result, d, n):
     return (-t_5,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="d41d3a4e4a846b21")
+_op = _assembler.Definer(__name__, "fused", digest="5642b845407b96bd")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
 _op.signature("float32 float64", "same same -> same")

@@ -57,7 +57,7 @@ def _formula_grad_others(grad, point, others, result, d, n):
     return (t_3,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="9d4cf65104a7af0d")
+_op = _assembler.Definer(__name__, "fused", digest="a0435d99fb40389f")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
 _op.conditions("requires", _formula_requires, ("d >= 1", "d"))

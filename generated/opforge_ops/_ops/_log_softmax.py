@@ -26,8 +26,9 @@ def _formula_grad_x(grad, x, result, n):
     t_2 = _own._weighted(_own.sum(grad, axis=(-1,), keepdims=True), shares)
     shares_2 = _rules.select(t, result, _own.exp(result), grad)
     is_near = shares_2 > 0.75
-    others = (grad - t_2) * _rules.select(is_near, 0.0, 1.0, grad)
-    t_3 = _own._weighted(_rules.select(is_near, 1.0, 0.0, grad), _own.sum(others, axis=(-1,), keepdims=True))
+    follows = _rules.select(is_near, 0.0, 1.0, grad)
+    others = (grad - t_2) * follows
+    t_3 = _own._weighted(1 - follows, _own.sum(others, axis=(-1,), keepdims=True))
     return (others - t_3,)
 
 
@@ -51,13 +52,13 @@ def _formula_grad_x_2(grad, x, result, n):
     is_near = _own.logical_and(0.75 < t_3, t_3 < 1.25)
     t_4 = _own.sum(_rules.select(is_near, 1.0, 0.0, grad), axis=(-1,), keepdims=True)
     t_5 = _blocks.widened(_blocks.view(t_4, (), ((None, 0, 1),)) == 1, 0, 1)
-    leads = _own.logical_and(is_near, t_5)
-    others = (grad - t_2) * _rules.select(leads, 0.0, 1.0, grad)
-    t_6 = _own._weighted(_rules.select(leads, 1.0, 0.0, grad), _own.sum(others, axis=(-1,), keepdims=True))
+    follows = _rules.select(_own.logical_and(is_near, t_5), 0.0, 1.0, grad)
+    others = (grad - t_2) * follows
+    t_6 = _own._weighted(1 - follows, _own.sum(others, axis=(-1,), keepdims=True))
     return (others - t_6,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="8b82063147b9b78a")
+_op = _assembler.Definer(__name__, "fused", digest="f54df440f280082c")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "int", default=-1)
 _op.conditions("assumes", _formula_assumes, ("max needs at least one element", "n"), ("_argmax needs at least one element", "n"))

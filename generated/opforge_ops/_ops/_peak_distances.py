@@ -41,7 +41,7 @@ def _formula_grad_others(grad, point, others, result, d, n):
     return (-t_5,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="1a2dbfd9ce592146")
+_op = _assembler.Definer(__name__, "fused", digest="7cc98e434197e72f")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
 _op.conditions("requires", _formula_requires, ("d >= 1", "d"))

@@ -58,7 +58,7 @@ def _formula_grad_others(grad, point, others, result, d, n):
     return (-_rules.select(t_2, t_10, 0, grad),)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="60e1e7e3a88a2085")
+_op = _assembler.Definer(__name__, "fused", digest="0eeb3e12c15c637f")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
 _op.conditions("requires", _formula_requires, ("d >= 1", "d"))

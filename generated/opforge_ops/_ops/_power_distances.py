@@ -53,7 +53,7 @@ def _formula_grad_others(grad, point, others, result, p, d, n):
     return (-_rules.select(t_3, 0, _own._weighted(t_4, slopes), grad),)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="2a48011d8931b518")
+_op = _assembler.Definer(__name__, "fused", digest="d1b06826f82c98b6")
 _op.parameter("point", "shared", "tensor")
 _op.parameter("others", "shared", "tensor")
 _op.parameter("p", "plain", "float", default=3)

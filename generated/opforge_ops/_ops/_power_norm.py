@@ -70,7 +70,7 @@ def _formula_grad_x(grad, x, result, ord, n):
     return (_rules.select(t, t_14, 0, grad),)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="9b490ce629b1e11c")
+_op = _assembler.Definer(__name__, "fused", digest="d06393cc7bd26594")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("ord", "plain", "float", default=3)
 _op.parameter("axis", "plain", "int", default=-1)

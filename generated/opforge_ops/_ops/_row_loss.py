@@ -43,7 +43,7 @@ def _formula_grad_x(grad, x, label, share, result, n):
     return (t_7,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="dce97ec090dadbdc")
+_op = _assembler.Definer(__name__, "fused", digest="b7e4b29f68062353")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("label", "int", "tensor")
 _op.parameter("share", "shared", "tensor")

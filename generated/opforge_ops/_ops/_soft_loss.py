@@ -26,7 +26,7 @@ def _formula_kernel(x, target, weight, counts, smoothing, n):
     return (t_4,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="ff8ecea12223368f")
+_op = _assembler.Definer(__name__, "fused", digest="3d833af1a711b4c4")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("target", "shared", "tensor")
 _op.parameter("weight", "shared", "tensor")

@@ -19,8 +19,9 @@ def _formula_kernel(x, n):
 
 def _formula_grad_x(grad, x, result, n):
     is_near = result > 0.75
-    t = _own.sum(_rules.select(is_near, grad, 0, grad), axis=(-1,), keepdims=True)
-    relative = (grad - t) * _rules.select(is_near, 0.0, 1.0, grad)
+    follows = _rules.select(is_near, 0.0, 1.0, grad)
+    t = _own.sum(_rules.select(follows == 0, grad, 0, grad), axis=(-1,), keepdims=True)
+    relative = (grad - t) * follows
     t_2 = _own.sum(_own._weighted(relative, result), axis=(-1,), keepdims=True)
     return (_own._weighted(relative - t_2, result),)
 
@@ -40,15 +41,15 @@ def _formula_grad_x_2(grad, x, result, n):
     is_near = _own.logical_and(0.75 < t, t < 1.25)
     t_2 = _own.sum(_rules.select(is_near, 1.0, 0.0, grad), axis=(-1,), keepdims=True)
     t_3 = _blocks.widened(_blocks.view(t_2, (), ((None, 0, 1),)) == 1, 0, 1)
-    leads = _own.logical_and(is_near, t_3)
-    t_4 = _own.sum(_rules.select(leads, grad, 0, grad), axis=(-1,), keepdims=True)
-    relative = (grad - t_4) * _rules.select(leads, 0.0, 1.0, grad)
+    follows = _rules.select(_own.logical_and(is_near, t_3), 0.0, 1.0, grad)
+    t_4 = _own.sum(_rules.select(follows == 0, grad, 0, grad), axis=(-1,), keepdims=True)
+    relative = (grad - t_4) * follows
     shares = _own.conj(result)
     t_5 = _own.sum(_own._weighted(relative, shares), axis=(-1,), keepdims=True)
     return (_own._weighted(relative - t_5, shares),)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="5c3817fd286095d0")
+_op = _assembler.Definer(__name__, "fused", digest="521c16727cfa2f0a")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "int", default=-1)
 _op.conditions("assumes", _formula_assumes, ("max needs at least one element", "n"))

@@ -58,13 +58,24 @@ OF_INLINE bool of_fetch_row(of_blocks *call, const void *row, ptrdiff_t step, pt
 
 OF_INLINE of_chunk of_whole(ptrdiff_t length) { return (of_chunk){0, length, length}; }
 
-#define OF_FOR_AHEAD(index, part, array, step)                                                     \
-    for (ptrdiff_t of_done = 0;                                                                    \
-         of_done < (part).count && of_fetch_row(call, array + row * step, step, sizeof *array, part, of_done); \
-         of_done += OF_BURST)                                                                      \
-        OF_VECTORIZE                                                                               \
-        for (ptrdiff_t index = of_done, of_end = of_fewer(of_done + OF_BURST, (part).count);       \
-             index < of_end; index++)
+/* The elements to take after `done` of `count`. Those that don't fill `lanes` come last, with some
+   of the ones before them again, since a costly function takes as long for one as for a vector. */
+OF_INLINE of_chunk of_burst_after(ptrdiff_t done, ptrdiff_t count, ptrdiff_t lanes)
+{
+    const ptrdiff_t whole = count < lanes ? count : count & -lanes;
+    const ptrdiff_t start = done < whole || done == count ? done : count - lanes;
+    const ptrdiff_t end = done < whole ? of_fewer(done + OF_BURST, whole) : count;
+    return (of_chunk){start, end - start, end};
+}
+
+enum { OF_ONLY_ONCE = 1, OF_REPEATABLE = OF_HAS_VECTORS ? 16 : 1 };
+
+#define OF_FOR_AHEAD(index, part, array, step, lanes)                                              \
+    for (of_chunk of_burst = of_burst_after(0, (part).count, lanes);                               \
+         of_burst.count > 0 &&                                                                     \
+         of_fetch_row(call, array + row * step, step, sizeof *array, part, of_burst.start);        \
+         of_burst = of_burst_after(of_burst.end, (part).count, lanes))                             \
+        OF_VECTORIZE for (ptrdiff_t index = of_burst.start; index < of_burst.end; index++)
 #define OF_FOR_LANES_AHEAD                                                                         \
     for (bool of_once = (of_fetch_runs(call), true); of_once; of_once = false) OF_FOR_LANES
 

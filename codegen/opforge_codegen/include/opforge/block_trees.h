@@ -1,4 +1,8 @@
-/* The trees in which the reductions of a block combine their states. */
+/* The trees in which the reductions of a block combine their states.
+ *
+ * A chunk is halved three times if its length is a multiple of 8. Each further level leaves a power
+ * of two, so that the next one loads whole vectors just as they were stored. A level that drops the
+ * last k states merges them into the k before. */
 #ifndef OPFORGE_BLOCK_TREES_H
 #define OPFORGE_BLOCK_TREES_H
 
@@ -23,12 +27,15 @@ enum { OF_TREE_ROOM = OF_TREE + 4 * OF_BLOCK_LANES };
 
 _Static_assert(OF_LONGEST_IN_LANES <= 2 * OF_LANE_CHUNKS * OF_CHUNK, "the order would differ");
 
+/* For a count of 2 or more. */
+OF_INLINE int of_power_below(int count) { return 1 << (31 - __builtin_clz((unsigned)count - 1)); }
+
 OF_INLINE void of_enter_chunk(of_descent *descent, of_chunk chunk)
 {
     descent->eighth = chunk.count % 8 == 0 ? (int)chunk.count / 8 : 0;
     int level = 0, count = descent->counts[0] = descent->eighth ? descent->eighth : (int)chunk.count;
     while (count > 1)
-        descent->counts[++level] = count -= count / 2;
+        descent->counts[++level] = count = of_power_below(count);
     descent->levels = level;
     descent->chunk = chunk;
     descent->index = chunk.start;
@@ -47,13 +54,14 @@ OF_OUT_OF_LINE int of_advance(of_descent *descent)
     int merges = 0;
     for (int level = 0; level < descent->levels; level++) {
         const unsigned bit = 1u << level;
+        const int kept = descent->counts[level + 1], dropped = descent->counts[level] - kept;
         if (descent->on_right & bit) {
             descent->on_right ^= bit;
-            descent->index -= descent->counts[level + 1];
+            descent->index -= dropped;
             merges++;
-        } else if (descent->index - descent->chunk.start < descent->counts[level] / 2) {
+        } else if (descent->index - descent->chunk.start >= kept - dropped) {
             descent->on_right ^= bit;
-            descent->index += descent->counts[level + 1];
+            descent->index += dropped;
             return merges;
         }
     }
@@ -150,16 +158,18 @@ OF_INLINE bool of_is_in_group(of_descent *descent, int taken)
     }                                                                                              \
     OF_OUT_OF_LINE void push_##name(tree_##name *tree, ptrdiff_t count)                            \
     {                                                                                              \
-        for (count = shortened; count > 1;) {                                                      \
+        count = shortened;                                                                         \
+        for (int halvings = count % 8 ? 0 : 3; count > 1; halvings--) {                            \
             if (count == 16) { /* as a power of two comes to */                                    \
                 OF_FOR_SOME(8, 8, merge_##name(tree, i, i, 8 + i))                                 \
                 OF_FOR_SOME(4, 4, merge_##name(tree, i, i, 4 + i))                                 \
                 OF_FOR_SOME(2, 2, merge_##name(tree, i, i, 2 + i))                                 \
                 count = 2;                                                                         \
             }                                                                                      \
-            const ptrdiff_t half = count / 2, rest = count - half;                                 \
-            OF_FOR_FEW(half, merge_##name(tree, i, i, rest + i))                                   \
-            count = rest;                                                                          \
+            const ptrdiff_t kept = halvings > 0 ? count / 2 : of_power_below((int)count);          \
+            const ptrdiff_t first = 2 * kept - count;                                              \
+            OF_FOR_FEW(count - kept, merge_##name(tree, first + i, first + i, kept + i))           \
+            count = kept;                                                                          \
         }                                                                                          \
         ptrdiff_t top = OF_CHUNK + __builtin_popcountll(tree->pushed);                             \
         move_##name(tree, top, tree, 0);                                                           \
@@ -202,15 +212,26 @@ OF_INLINE bool of_is_in_group(of_descent *descent, int taken)
         descent->top = top + OF_BLOCK_LANES;                                                       \
     }
 
-/* All of that, for a state of one real number and a cheap `name`. shorten_NAME takes the first levels
-   in registers, straight from any array, and gives the number of states that it leaves.
+#define OF_SELECT_REAL(type) _Generic((type)0, float: of_select_f32, double: of_select_f64)
+
+/* All of that, for a state of one real number and a cheap `name`. shorten_NAME folds a chunk to one
+   state, straight from any array and mostly in registers, and gives that count.
    fold_lanes_NAME is all of OF_FOLD_IN_LANES for an array. */
 #define OF_DEFINE_PLAIN_TREE(name, type)                                                           \
     OF_OUT_OF_LINE ptrdiff_t shorten_##name(type *to, const type *from, ptrdiff_t count)           \
     {                                                                                              \
-        for (; count > 32 && count % 8 == 0; from = to) {                                          \
-            count /= 8;                                                                            \
-            OF_FOR_FEW(count, to[i] = OF_EIGHT(name, from + i, count))                             \
+        for (; count > 32 || count & (count - 1); from = to) {                                     \
+            if (count % 8 == 0) {                                                                  \
+                count /= 8;                                                                        \
+                OF_FOR_FEW(count, to[i] = OF_EIGHT(name, from + i, count))                         \
+                from = to;                                                                         \
+            }                                                                                      \
+            if (count & (count - 1)) {                                                             \
+                const int kept = of_power_below((int)count), dropped = (int)count - kept;          \
+                OF_FOR_FEW(kept, to[i] = OF_SELECT_REAL(type)((int)i >= kept - dropped,            \
+                                                              name(from[i], from[i + dropped]), from[i]))\
+                count = kept;                                                                      \
+            }                                                                                      \
         }                                                                                          \
         if (count == 32) {                                                                         \
             OF_HALVE(name, to, from, 16)                                                           \
@@ -218,13 +239,16 @@ OF_INLINE bool of_is_in_group(of_descent *descent, int taken)
         }                                                                                          \
         if (count == 16) { /* as every whole chunk leaves */                                       \
             OF_HALVE(name, to, from, 8) OF_HALVE(name, to, to, 4) OF_HALVE(name, to, to, 2)        \
-            return 2;                                                                              \
+            to[0] = name(to[0], to[1]);                                                            \
+        } else {                                                                                   \
+            to[0] = count == 8   ? OF_EIGHT(name, from, 1)                                         \
+                    : count == 4 ? name(name(from[0], from[2]), name(from[1], from[3]))            \
+                    : count == 2 ? name(from[0], from[1])                                          \
+                                 : from[0];                                                        \
         }                                                                                          \
-        if (from != to)                                                                            \
-            __builtin_memcpy(to, from, (size_t)count * sizeof *to);                                \
-        return count;                                                                              \
+        return 1;                                                                                  \
     }                                                                                              \
-    OF_DEFINE_TREE_AFTER(count < 16 || count % 8 ? count : shorten_##name(tree->part_1, tree->part_1, count),\
+    OF_DEFINE_TREE_AFTER(((void)(count > 1 && shorten_##name(tree->part_1, tree->part_1, count)), 1),\
                          name, OF_ONE_PART, OF_NO_SLOW_PATH, type)                                 \
     OF_OUT_OF_LINE void fold_lanes_##name(tree_##name *tree, const type *source, ptrdiff_t length) \
     {                                                                                              \

@@ -59,6 +59,16 @@ OF_INLINE void of_fetch_run(uintptr_t first, uintptr_t pitch, size_t bytes)
 #define OF_WITH_POSITIONS(...) __VA_ARGS__
 #define OF_POSITION(gained) , positions[row * position_step + lane] + (gained)
 
+/* Merges the vector of states at `top` into the one below it. */
+#define OF_JOIN_TOP(join, gives, lanes)                                                            \
+    {                                                                                              \
+        top -= lanes;                                                                              \
+        OF_EACH_OF_VECTOR(lanes) {                                                                 \
+            const ptrdiff_t i = top + lane;                                                        \
+            OF_STEP(join, gives, OF_STATE(i, gives) OF_STATE(i + lanes, gives))                    \
+        }                                                                                          \
+    }
+
 /* `one` gives an element's state, and `run` that of the elements at one lane of eight vectors.
    `join` merges a state with a later one. They pair up as the bits of a counter do. */
 #define OF_ROWS_LOOP(name, one, run, join, takes, gives, lanes, counting)                          \
@@ -73,33 +83,28 @@ OF_INLINE void of_fetch_run(uintptr_t first, uintptr_t pitch, size_t bytes)
         OF_DECLARE_OUTPUTS(gives)                                                                  \
         const ptrdiff_t last = (rows.vectors - 1) * lanes + rows.rest;                             \
         for (ptrdiff_t row = 0; row < n; row++) {                                                  \
-            ptrdiff_t top = row * lanes;                                                           \
-            for (ptrdiff_t done = 0; done < rows.vectors; top += lanes) {                          \
-                ptrdiff_t bits;                                                                    \
-                if (done + 8 <= rows.vectors) {                                                    \
-                    OF_INPUTS(OF_FETCH_RUN, lanes, takes)                                          \
-                    OF_EACH_OF_VECTOR(lanes) {                                                     \
-                        const ptrdiff_t i = top + lane;                                            \
-                        OF_STEP(run, gives, OF_LOAD_RUN(takes, done)                               \
-                                counting(OF_POSITION(done * position_pitch), position_pitch))      \
-                    }                                                                              \
-                    bits = (done += 8) >> 3;                                                       \
-                } else {                                                                           \
-                    OF_EACH_OF_VECTOR(lanes) {                                                     \
-                        const ptrdiff_t i = top + lane;                                            \
-                        OF_STEP(one, gives, OF_INPUTS(OF_LOAD_VECTOR, done, takes)                 \
-                                counting(OF_POSITION(done * position_pitch)))                      \
-                    }                                                                              \
-                    bits = ++done;                                                                 \
+            ptrdiff_t top = row * lanes, done = 0;                                                 \
+            for (; done + 8 <= rows.vectors; top += lanes) {                                       \
+                OF_INPUTS(OF_FETCH_RUN, lanes, takes)                                              \
+                OF_EACH_OF_VECTOR(lanes) {                                                         \
+                    const ptrdiff_t i = top + lane;                                                \
+                    OF_STEP(run, gives, OF_LOAD_RUN(takes, done)                                   \
+                            counting(OF_POSITION(done * position_pitch), position_pitch))          \
                 }                                                                                  \
-                for (bits *= done < rows.vectors; !(bits & 1) && top > row * lanes; bits >>= 1) {  \
-                    top -= lanes;                                                                  \
-                    OF_EACH_OF_VECTOR(lanes) {                                                     \
-                        const ptrdiff_t i = top + lane;                                            \
-                        OF_STEP(join, gives, OF_STATE(i, gives) OF_STATE(i + lanes, gives))        \
-                    }                                                                              \
-                }                                                                                  \
+                for (ptrdiff_t bit = (done += 8, 8); !(done & bit); bit *= 2)                      \
+                    OF_JOIN_TOP(join, gives, lanes)                                                \
             }                                                                                      \
+            for (; done < rows.vectors; top += lanes) {                                            \
+                OF_EACH_OF_VECTOR(lanes) {                                                         \
+                    const ptrdiff_t i = top + lane;                                                \
+                    OF_STEP(one, gives, OF_INPUTS(OF_LOAD_VECTOR, done, takes)                     \
+                            counting(OF_POSITION(done * position_pitch)))                          \
+                }                                                                                  \
+                for (ptrdiff_t bit = (done++, 1); !(done & bit); bit *= 2)                         \
+                    OF_JOIN_TOP(join, gives, lanes)                                                \
+            }                                                                                      \
+            for (top -= lanes; top > row * lanes;)                                                 \
+                OF_JOIN_TOP(join, gives, lanes)                                                    \
             if (!rows.rest)                                                                        \
                 continue;                                                                          \
             const ptrdiff_t overlap = lanes - rows.rest;                                           \

@@ -53,7 +53,7 @@ class _LaneArray(Array):
 class _LaneWriter(Writer):
     _is_in_lanes = False
 
-    def _vectorised(self, index: str, count: Integer) -> str:
+    def _vectorised(self, index: str, count: Integer, is_repeatable: bool) -> str:
         return "OF_FOR_LANES_AHEAD" if self.is_costly else "OF_FOR_LANES"
 
     def each(

@@ -223,7 +223,8 @@ class BlockPrinter(Stepping[Array]):
         return results
 
     def _pass(self, target: Array, extents: Indices, body: Callable[[Indices], None]) -> None:
-        self.writer.each(extents, body)
+        is_in_place = any(target is array for array in self._arrays.values())
+        self.writer.each(extents, body, is_repeatable=not is_in_place)
 
     def _load(self, array: Array, at: Indices, is_valid: str | None = None) -> str:
         return array.load(at, is_valid)

@@ -205,16 +205,18 @@ class Writer:
             self.line(f"uint32_t {rare} = 0;")
             noted = f"{rare} |= of_select_u32(slow_path.needed, 1, 0);"
             quick = ["of_slow_path slow_path = {.enabled = false};", *lines, noted]
-            self.braced(self._vectorised(index, count), quick)
+            self.braced(self._vectorised(index, count, is_repeatable), quick)
             self.braced(f"if ({rare}) {heading}", careful)
         else:
-            self.braced(self._vectorised(index, count), careful if has_rare else lines)
+            vectorised = self._vectorised(index, count, is_repeatable)
+            self.braced(vectorised, careful if has_rare else lines)
 
-    def _vectorised(self, index: str, count: Integer) -> str:
+    def _vectorised(self, index: str, count: Integer, is_repeatable: bool) -> str:
         if self.is_costly and self.ahead and count in ("chunk.count", self.ahead[1]):
             part = "chunk" if count == "chunk.count" else f"of_whole({count})"
             fetched, self.ahead = self.ahead[0], None
-            return f"OF_FOR_AHEAD({index}, {part}, {fetched})"
+            lanes = "OF_REPEATABLE" if is_repeatable else "OF_ONLY_ONCE"
+            return f"OF_FOR_AHEAD({index}, {part}, {fetched}, {lanes})"
         return f"OF_FOR({index}, {count})"
 
     def outer(self, extents: Indices, body: Callable[[Indices], None]) -> None:
