@@ -43,7 +43,9 @@ class GraphBuilder:
     def operate(self, operator: Operator, where: Location, *operands: Node) -> Node:
         if self.graph.are_static(operands):
             values = [operand.value for operand in operands if isinstance(operand, Constant)]
-            if len(values) == len(operands):
+            # An item of a tuple, such as a fold's axes, waits: its branch may not be taken.
+            is_item = operator.symbol == "[]" and any(isinstance(v, tuple) for v in values)
+            if len(values) == len(operands) and not is_item:
                 return self.graph.constant(where, folded(operator, values, where))
             return self.graph.add(Operation(where, operands, operator))
         last = operands[-1]
