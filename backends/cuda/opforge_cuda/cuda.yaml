@@ -38,7 +38,6 @@ ops:
   mean:
   argmax:
   argmin:
-  count_nonzero:
   vecdot:
   var:
   std:

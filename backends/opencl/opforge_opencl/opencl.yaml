@@ -38,6 +38,7 @@ ops:
   any:
   all:
   argmax:
+  count_nonzero:
   softmax:
   log_softmax:
   logsumexp:

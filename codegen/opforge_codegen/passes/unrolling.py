@@ -80,7 +80,7 @@ def rows_of(element: Function | None, combine: Function, operands: int) -> Rows:
     tree = _Tree(dtypes.BY_NAME[f"int{8 * max(narrowest, 2)}"])
     columns = [tuple([array.on(()) for array in arrays]) for _ in range(8)]
     states = [
-        tree.inline(element, (*column, *(tree.position(*position, each, i) for each in pitch)))
+        tree.inline(element, (*column, *(tree.position(position[0], each, i) for each in pitch)))
         if element
         else column
         for i, column in enumerate(columns)

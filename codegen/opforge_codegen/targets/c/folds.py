@@ -17,6 +17,8 @@ from opforge_codegen.passes.unrolling import (
 from opforge_codegen.targets.c.functions import CPrinter, c_name
 from opforge_codegen.targets.c.loops import gives, takes
 
+Arguments = tuple[Function | str, ...]
+
 
 class BranchingPrinter(CPrinter):
     """For a scalar loop, in which a select would make each step wait for the last."""
@@ -44,7 +46,7 @@ class FoldLoop:
     macro: str
     combine: Function
     ending: str
-    arguments: tuple[Function | str, ...]
+    arguments: Arguments
     made: Mapping[Function, str] = field(default_factory=dict)  # new functions, and their endings
     variants: tuple[str, ...] = ("",)  # further endings, if it defines several loops
     printer: type[CPrinter] = CPrinter
@@ -76,7 +78,7 @@ def _of_reduction(op: OpPlan, element: Function | None, combine: Function) -> It
     rows, state = rows_of(element, combine, len(op.op.operands)), gives(combine)
     functions = {rows.one: "_of_one", rows.run: "_of_run", rows.join: "_in_order"}
     counting = "OF_WITH_POSITIONS" if rows.has_position else "OF_WITHOUT_POSITIONS"
-    arguments = (*functions, takes(rows.arrays), state, str(rows.lanes), counting)
+    arguments: Arguments = (*functions, takes(rows.arrays), state, str(rows.lanes), counting)
     made = {each: ending for each, ending in functions.items() if each not in (element, combine)}
     yield FoldLoop("OF_ROWS_LOOP", combine, "_of_rows", arguments, made, printer=ExtremePrinter)
     yield FoldLoop("OF_NEIGHBOURS_LOOP", combine, "_of_neighbours", (combine, state))
@@ -96,7 +98,7 @@ def _of_scan(
     elif is_exact(combine) and is_cheap(element) and not op.op.scalars:
         series = series_of(element, combine, finish, len(op.op.operands))
         made = {series.first: "_first", series.next: "_next"}
-        listed = (*made, takes(series.arrays), *lists)
+        listed: Arguments = (*made, takes(series.arrays), *lists)
         yield FoldLoop(
             "OF_SERIES_LOOP", combine, "_in_series", listed, made, printer=BranchingPrinter
         )
