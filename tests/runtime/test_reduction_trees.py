@@ -139,8 +139,8 @@ def weighing(build_pack):
             args: [x]
             dtypes: [float64]
             kernel: |
-              sizes = x / max(x)
-              exp(sizes - sum(sizes) / n)
+              sizes = 1 + x * (2 + x * (3 + x * (4 + x * (5 + x * (6 + x * (7 + x))))))
+              exp(sizes / sum(sizes))
             backward: none
     """)
 
@@ -165,7 +165,8 @@ def test_an_element_sees_broadcast_operands_and_its_position(weighing, shape, ax
 @pytest.mark.parametrize("length", [15, 17, 130, 1041])
 def test_a_pass_in_place_takes_each_element_once(weighing, length):
     x = np.random.default_rng(0).uniform(1, 2, length)
-    assert_allclose(weighing.damped(x), np.exp((x - x.mean()) / x.max()), rtol=1e-14)
+    sizes = np.polyval([1, 7, 6, 5, 4, 3, 2, 1], x)
+    assert_allclose(weighing.damped(x), np.exp(sizes / sizes.sum()), rtol=1e-14)
 
 
 @pytest.fixture(scope="module")
