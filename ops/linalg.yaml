@@ -617,8 +617,11 @@ ops:
     complex: true
     result: real
     kernel: |
-      squares, scale = scaled_squares(x)
-      sqrt(squares) / scale
+      squares = sum_of_squares(x)
+      if prim.rarely(squares < tiny / eps or squares == inf):
+          scale = sqrt(tiny) * eps if squares == inf else 1 / (sqrt(tiny) * eps)
+          return sqrt(sum_of_squares(x * scale)) / scale
+      return sqrt(squares)
     backward:
       x: |
         squares, scale = scaled_squares(x)

@@ -25,45 +25,55 @@ OF_INLINE float euclidean_norm_1_f32(float x)
     return x * x;
 }
 
-OF_INLINE bool euclidean_norm_2_f32(float t)
+OF_INLINE bool euclidean_norm_2_f32(float squares)
 {
-    const bool t_2 = of_bit_and_b(of_sqrt_f32(1.1754944e-38f) < t, t < of_sqrt_f32(3.4028235e+38f));
-    return of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t != t));
+    return of_bit_or_b(squares < (1.1754944e-38f / 1.1920929e-07f), squares == of_inf_f32);
 }
 
-OF_INLINE float euclidean_norm_3_f32(float x)
+OF_INLINE float euclidean_norm_scale_f32(float squares)
+{
+    const float t = of_sqrt_f32(1.1754944e-38f) * 1.1920929e-07f;
+    const float scale = of_select_f32(squares == of_inf_f32, t, 1.0f / t);
+    return scale;
+}
+
+OF_INLINE float euclidean_norm_4_f32(float x, float scale)
+{
+    const float t = x * scale;
+    return t * t;
+}
+
+OF_INLINE float euclidean_norm_5_f32(bool t, float t_2, float scale, float squares)
+{
+    return of_select_f32(t, of_sqrt_f32(t_2) / scale, of_sqrt_f32(squares));
+}
+
+OF_INLINE bool euclidean_norm_grad_x_1_f32(float squares)
+{
+    const bool t = of_bit_and_b(of_sqrt_f32(1.1754944e-38f) < squares, squares < of_sqrt_f32(3.4028235e+38f));
+    return of_bit_and_b(of_bit_not_b(t), of_bit_not_b(squares != squares));
+}
+
+OF_INLINE float euclidean_norm_grad_x_2_f32(float x)
 {
     return of_abs_f32(x);
 }
 
-OF_INLINE float euclidean_norm_4_f32(float t)
+OF_INLINE float euclidean_norm_grad_x_3_f32(float t)
 {
     return unit_scale_f32(t, 0.0f);
 }
 
-OF_INLINE float euclidean_norm_5_f32(float x, float t)
+OF_INLINE float euclidean_norm_grad_x_4_f32(float x, float t)
 {
     const float t_2 = x * t;
     return t_2 * t_2;
 }
 
-OF_INLINE float euclidean_norm_6_f32(bool t, float t_2, float t_3, float t_4)
+OF_INLINE float euclidean_norm_grad_x_squares_f32(bool t, float t_2, float squares)
 {
-    const float squares = of_select_f32(t, t_2, t_3);
-    const float scale = of_select_f32(t, t_4, 1.0f);
-    return of_sqrt_f32(squares) / scale;
-}
-
-OF_INLINE bool euclidean_norm_grad_x_1_f32(float saved_sum_1)
-{
-    const bool t = of_bit_and_b(of_sqrt_f32(1.1754944e-38f) < saved_sum_1, saved_sum_1 < of_sqrt_f32(3.4028235e+38f));
-    return of_bit_and_b(of_bit_not_b(t), of_bit_not_b(saved_sum_1 != saved_sum_1));
-}
-
-OF_INLINE float euclidean_norm_grad_x_squares_f32(bool t, float t_2, float saved_sum_1)
-{
-    const float squares = of_select_f32(t, t_2, saved_sum_1);
-    return squares;
+    const float squares_2 = of_select_f32(t, t_2, squares);
+    return squares_2;
 }
 
 OF_INLINE bool euclidean_norm_grad_x_6_f32(float squares)
@@ -92,45 +102,56 @@ OF_INLINE double euclidean_norm_1_f64(double x)
     return x * x;
 }
 
-OF_INLINE bool euclidean_norm_2_f64(double t)
+OF_INLINE bool euclidean_norm_2_f64(double squares)
 {
-    const bool t_2 = of_bit_and_b(of_sqrt_f64(2.2250738585072014e-308) < t, t < of_sqrt_f64(1.7976931348623157e+308));
-    return of_bit_and_b(of_bit_not_b(t_2), of_bit_not_b(t != t));
+    const bool t = squares < (2.2250738585072014e-308 / 2.220446049250313e-16);
+    return of_bit_or_b(t, squares == of_inf_f64);
 }
 
-OF_INLINE double euclidean_norm_3_f64(double x)
+OF_INLINE double euclidean_norm_scale_f64(double squares)
+{
+    const double t = of_sqrt_f64(2.2250738585072014e-308) * 2.220446049250313e-16;
+    const double scale = of_select_f64(squares == of_inf_f64, t, 1.0 / t);
+    return scale;
+}
+
+OF_INLINE double euclidean_norm_4_f64(double x, double scale)
+{
+    const double t = x * scale;
+    return t * t;
+}
+
+OF_INLINE double euclidean_norm_5_f64(bool t, double t_2, double scale, double squares)
+{
+    return of_select_f64(t, of_sqrt_f64(t_2) / scale, of_sqrt_f64(squares));
+}
+
+OF_INLINE bool euclidean_norm_grad_x_1_f64(double squares)
+{
+    const bool t = of_bit_and_b(of_sqrt_f64(2.2250738585072014e-308) < squares, squares < of_sqrt_f64(1.7976931348623157e+308));
+    return of_bit_and_b(of_bit_not_b(t), of_bit_not_b(squares != squares));
+}
+
+OF_INLINE double euclidean_norm_grad_x_2_f64(double x)
 {
     return of_abs_f64(x);
 }
 
-OF_INLINE double euclidean_norm_4_f64(double t)
+OF_INLINE double euclidean_norm_grad_x_3_f64(double t)
 {
     return unit_scale_f64(t, 0.0);
 }
 
-OF_INLINE double euclidean_norm_5_f64(double x, double t)
+OF_INLINE double euclidean_norm_grad_x_4_f64(double x, double t)
 {
     const double t_2 = x * t;
     return t_2 * t_2;
 }
 
-OF_INLINE double euclidean_norm_6_f64(bool t, double t_2, double t_3, double t_4)
+OF_INLINE double euclidean_norm_grad_x_squares_f64(bool t, double t_2, double squares)
 {
-    const double squares = of_select_f64(t, t_2, t_3);
-    const double scale = of_select_f64(t, t_4, 1.0);
-    return of_sqrt_f64(squares) / scale;
-}
-
-OF_INLINE bool euclidean_norm_grad_x_1_f64(double saved_sum_1)
-{
-    const bool t = of_bit_and_b(of_sqrt_f64(2.2250738585072014e-308) < saved_sum_1, saved_sum_1 < of_sqrt_f64(1.7976931348623157e+308));
-    return of_bit_and_b(of_bit_not_b(t), of_bit_not_b(saved_sum_1 != saved_sum_1));
-}
-
-OF_INLINE double euclidean_norm_grad_x_squares_f64(bool t, double t_2, double saved_sum_1)
-{
-    const double squares = of_select_f64(t, t_2, saved_sum_1);
-    return squares;
+    const double squares_2 = of_select_f64(t, t_2, squares);
+    return squares_2;
 }
 
 OF_INLINE bool euclidean_norm_grad_x_6_f64(double squares)
@@ -159,12 +180,18 @@ OF_INLINE float euclidean_norm_1_c64(of_c64 x)
     return (x.re * x.re) + (x.im * x.im);
 }
 
-OF_INLINE float euclidean_norm_3_c64(of_c64 x)
+OF_INLINE float euclidean_norm_4_c64(of_c64 x, float scale)
+{
+    const of_c64 t = multiply_c64_f32(x, scale);
+    return (t.re * t.re) + (t.im * t.im);
+}
+
+OF_INLINE float euclidean_norm_grad_x_2_c64(of_c64 x)
 {
     return abs_c64(x);
 }
 
-OF_INLINE float euclidean_norm_5_c64(of_c64 x, float t)
+OF_INLINE float euclidean_norm_grad_x_4_c64(of_c64 x, float t)
 {
     const of_c64 t_2 = multiply_c64_f32(x, t);
     return (t_2.re * t_2.re) + (t_2.im * t_2.im);
@@ -181,12 +208,18 @@ OF_INLINE double euclidean_norm_1_c128(of_c128 x)
     return (x.re * x.re) + (x.im * x.im);
 }
 
-OF_INLINE double euclidean_norm_3_c128(of_c128 x)
+OF_INLINE double euclidean_norm_4_c128(of_c128 x, double scale)
+{
+    const of_c128 t = multiply_c128_f64(x, scale);
+    return (t.re * t.re) + (t.im * t.im);
+}
+
+OF_INLINE double euclidean_norm_grad_x_2_c128(of_c128 x)
 {
     return abs_c128(x);
 }
 
-OF_INLINE double euclidean_norm_5_c128(of_c128 x, double t)
+OF_INLINE double euclidean_norm_grad_x_4_c128(of_c128 x, double t)
 {
     const of_c128 t_2 = multiply_c128_f64(x, t);
     return (t_2.re * t_2.re) + (t_2.im * t_2.im);
@@ -215,23 +248,16 @@ static void loop_euclidean_norm_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
             tree.part_1[i] = euclidean_norm_1_f32(of_load_f32(x, row * x_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const bool t_4 = euclidean_norm_2_f32(t[0]);
+        const float scale = euclidean_norm_scale_f32(t[0]);
         float t_5[1] = {0};
         if (t_4) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = euclidean_norm_3_f32(of_load_f32(x, row * x_step + chunk.start + i_2));
+                tree.part_1[i_2] = euclidean_norm_4_f32(of_load_f32(x, row * x_step + chunk.start + i_2), scale);
             t_5[0] = tree.part_1[OF_CHUNK];
         }
-        const float t_8 = euclidean_norm_4_f32(t_5[0]);
-        float t_9[1] = {0};
-        if (t_4) {
-            tree.part_1[OF_CHUNK] = sum_start_f32();
-            OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i_3, chunk.count)
-                tree.part_1[i_3] = euclidean_norm_5_f32(of_load_f32(x, row * x_step + chunk.start + i_3), t_8);
-            t_9[0] = tree.part_1[OF_CHUNK];
-        }
         of_store_f32(saved_sum_1, row, t[0]);
-        of_store_f32(result, row, euclidean_norm_6_f32(t_4, t_9[0], t[0], t_8));
+        of_store_f32(result, row, euclidean_norm_5_f32(t_4, t_5[0], scale, t[0]));
     }
 }
 
@@ -249,29 +275,23 @@ static void loop_euclidean_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_FOR_LANES of_store_f32(t, lane, tree.part_1[lane]);
     of_stored_b t_3[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_b(t_3, lane, euclidean_norm_2_f32(of_load_f32(t, lane)));
-    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
+    of_stored_f32 scale[OF_BLOCK_LANES] = {0};
     uint32_t needed = 0;
     OF_FOR_LANES {
         needed |= of_select_u32(of_load_b(t_3, lane), 1, 0);
     }
     if (needed) {
+        OF_FOR_LANES_AHEAD of_store_f32(scale, lane, euclidean_norm_scale_f32(of_load_f32(t, lane)));
+    }
+    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
+    if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_3_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = euclidean_norm_4_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(scale, lane));
         OF_FOR_LANES of_store_f32(t_5, lane, tree.part_1[lane]);
-    }
-    of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
-    if (needed) {
-        OF_FOR_LANES_AHEAD of_store_f32(t_7, lane, euclidean_norm_4_f32(of_load_f32(t_5, lane)));
-    }
-    of_stored_f32 t_9[OF_BLOCK_LANES] = {0};
-    if (needed) {
-        OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_5_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_7, lane));
-        OF_FOR_LANES of_store_f32(t_9, lane, tree.part_1[lane]);
     }
     OF_FOR_LANES of_store_f32(saved_sum_1, lane, of_load_f32(t, lane));
     OF_FOR_LANES_AHEAD
-        of_store_f32(result, lane, euclidean_norm_6_f32(of_load_b(t_3, lane), of_load_f32(t_9, lane), of_load_f32(t, lane), of_load_f32(t_7, lane)));
+        of_store_f32(result, lane, euclidean_norm_5_f32(of_load_b(t_3, lane), of_load_f32(t_5, lane), of_load_f32(scale, lane), of_load_f32(t, lane)));
 }
 
 static void loop_euclidean_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -289,15 +309,15 @@ static void loop_euclidean_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const
         if (t) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i, chunk.count)
-                tree.part_1[i] = euclidean_norm_3_f32(of_load_f32(x, row * x_step + chunk.start + i));
+                tree.part_1[i] = euclidean_norm_grad_x_2_f32(of_load_f32(x, row * x_step + chunk.start + i));
             t_2[0] = tree.part_1[OF_CHUNK];
         }
-        const float t_5 = euclidean_norm_4_f32(t_2[0]);
+        const float t_5 = euclidean_norm_grad_x_3_f32(t_2[0]);
         float t_6[1] = {0};
         if (t) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = euclidean_norm_5_f32(of_load_f32(x, row * x_step + chunk.start + i_2), t_5);
+                tree.part_1[i_2] = euclidean_norm_grad_x_4_f32(of_load_f32(x, row * x_step + chunk.start + i_2), t_5);
             t_6[0] = tree.part_1[OF_CHUNK];
         }
         const float squares = euclidean_norm_grad_x_squares_f32(t, t_6[0], of_load_f32(saved_sum_1, row));
@@ -327,17 +347,17 @@ static void loop_euclidean_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, ch
     }
     if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_3_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = euclidean_norm_grad_x_2_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t_3, lane, tree.part_1[lane]);
     }
     of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
     if (needed) {
-        OF_FOR_LANES_AHEAD of_store_f32(t_5, lane, euclidean_norm_4_f32(of_load_f32(t_3, lane)));
+        OF_FOR_LANES_AHEAD of_store_f32(t_5, lane, euclidean_norm_grad_x_3_f32(of_load_f32(t_3, lane)));
     }
     of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
     if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_5_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_5, lane));
+            tree.part_1[descent.top + lane] = euclidean_norm_grad_x_4_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_5, lane));
         OF_FOR_LANES of_store_f32(t_7, lane, tree.part_1[lane]);
     }
     of_stored_f32 squares[OF_BLOCK_LANES] = {0};
@@ -369,23 +389,16 @@ static void loop_euclidean_norm_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
             tree.part_1[i] = euclidean_norm_1_f64(of_load_f64(x, row * x_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const bool t_4 = euclidean_norm_2_f64(t[0]);
+        const double scale = euclidean_norm_scale_f64(t[0]);
         double t_5[1] = {0};
         if (t_4) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = euclidean_norm_3_f64(of_load_f64(x, row * x_step + chunk.start + i_2));
+                tree.part_1[i_2] = euclidean_norm_4_f64(of_load_f64(x, row * x_step + chunk.start + i_2), scale);
             t_5[0] = tree.part_1[OF_CHUNK];
         }
-        const double t_8 = euclidean_norm_4_f64(t_5[0]);
-        double t_9[1] = {0};
-        if (t_4) {
-            tree.part_1[OF_CHUNK] = sum_start_f64();
-            OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i_3, chunk.count)
-                tree.part_1[i_3] = euclidean_norm_5_f64(of_load_f64(x, row * x_step + chunk.start + i_3), t_8);
-            t_9[0] = tree.part_1[OF_CHUNK];
-        }
         of_store_f64(saved_sum_1, row, t[0]);
-        of_store_f64(result, row, euclidean_norm_6_f64(t_4, t_9[0], t[0], t_8));
+        of_store_f64(result, row, euclidean_norm_5_f64(t_4, t_5[0], scale, t[0]));
     }
 }
 
@@ -403,29 +416,23 @@ static void loop_euclidean_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_FOR_LANES of_store_f64(t, lane, tree.part_1[lane]);
     of_stored_b t_3[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_b(t_3, lane, euclidean_norm_2_f64(of_load_f64(t, lane)));
-    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
+    of_stored_f64 scale[OF_BLOCK_LANES] = {0};
     uint32_t needed = 0;
     OF_FOR_LANES {
         needed |= of_select_u32(of_load_b(t_3, lane), 1, 0);
     }
     if (needed) {
+        OF_FOR_LANES_AHEAD of_store_f64(scale, lane, euclidean_norm_scale_f64(of_load_f64(t, lane)));
+    }
+    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
+    if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_3_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = euclidean_norm_4_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(scale, lane));
         OF_FOR_LANES of_store_f64(t_5, lane, tree.part_1[lane]);
-    }
-    of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
-    if (needed) {
-        OF_FOR_LANES_AHEAD of_store_f64(t_7, lane, euclidean_norm_4_f64(of_load_f64(t_5, lane)));
-    }
-    of_stored_f64 t_9[OF_BLOCK_LANES] = {0};
-    if (needed) {
-        OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_5_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_7, lane));
-        OF_FOR_LANES of_store_f64(t_9, lane, tree.part_1[lane]);
     }
     OF_FOR_LANES of_store_f64(saved_sum_1, lane, of_load_f64(t, lane));
     OF_FOR_LANES_AHEAD
-        of_store_f64(result, lane, euclidean_norm_6_f64(of_load_b(t_3, lane), of_load_f64(t_9, lane), of_load_f64(t, lane), of_load_f64(t_7, lane)));
+        of_store_f64(result, lane, euclidean_norm_5_f64(of_load_b(t_3, lane), of_load_f64(t_5, lane), of_load_f64(scale, lane), of_load_f64(t, lane)));
 }
 
 static void loop_euclidean_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -443,15 +450,15 @@ static void loop_euclidean_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const
         if (t) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i, chunk.count)
-                tree.part_1[i] = euclidean_norm_3_f64(of_load_f64(x, row * x_step + chunk.start + i));
+                tree.part_1[i] = euclidean_norm_grad_x_2_f64(of_load_f64(x, row * x_step + chunk.start + i));
             t_2[0] = tree.part_1[OF_CHUNK];
         }
-        const double t_5 = euclidean_norm_4_f64(t_2[0]);
+        const double t_5 = euclidean_norm_grad_x_3_f64(t_2[0]);
         double t_6[1] = {0};
         if (t) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = euclidean_norm_5_f64(of_load_f64(x, row * x_step + chunk.start + i_2), t_5);
+                tree.part_1[i_2] = euclidean_norm_grad_x_4_f64(of_load_f64(x, row * x_step + chunk.start + i_2), t_5);
             t_6[0] = tree.part_1[OF_CHUNK];
         }
         const double squares = euclidean_norm_grad_x_squares_f64(t, t_6[0], of_load_f64(saved_sum_1, row));
@@ -481,17 +488,17 @@ static void loop_euclidean_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, ch
     }
     if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_3_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = euclidean_norm_grad_x_2_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t_3, lane, tree.part_1[lane]);
     }
     of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
     if (needed) {
-        OF_FOR_LANES_AHEAD of_store_f64(t_5, lane, euclidean_norm_4_f64(of_load_f64(t_3, lane)));
+        OF_FOR_LANES_AHEAD of_store_f64(t_5, lane, euclidean_norm_grad_x_3_f64(of_load_f64(t_3, lane)));
     }
     of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
     if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_5_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_5, lane));
+            tree.part_1[descent.top + lane] = euclidean_norm_grad_x_4_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_5, lane));
         OF_FOR_LANES of_store_f64(t_7, lane, tree.part_1[lane]);
     }
     of_stored_f64 squares[OF_BLOCK_LANES] = {0};
@@ -523,23 +530,16 @@ static void loop_euclidean_norm_c64(OF_UNUSED ptrdiff_t rows, char *const *opera
             tree.part_1[i] = euclidean_norm_1_c64(of_load_c64(x, row * x_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const bool t_4 = euclidean_norm_2_f32(t[0]);
+        const float scale = euclidean_norm_scale_f32(t[0]);
         float t_5[1] = {0};
         if (t_4) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = euclidean_norm_3_c64(of_load_c64(x, row * x_step + chunk.start + i_2));
+                tree.part_1[i_2] = euclidean_norm_4_c64(of_load_c64(x, row * x_step + chunk.start + i_2), scale);
             t_5[0] = tree.part_1[OF_CHUNK];
         }
-        const float t_8 = euclidean_norm_4_f32(t_5[0]);
-        float t_9[1] = {0};
-        if (t_4) {
-            tree.part_1[OF_CHUNK] = sum_start_f32();
-            OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i_3, chunk.count)
-                tree.part_1[i_3] = euclidean_norm_5_c64(of_load_c64(x, row * x_step + chunk.start + i_3), t_8);
-            t_9[0] = tree.part_1[OF_CHUNK];
-        }
         of_store_f32(saved_sum_1, row, t[0]);
-        of_store_f32(result, row, euclidean_norm_6_f32(t_4, t_9[0], t[0], t_8));
+        of_store_f32(result, row, euclidean_norm_5_f32(t_4, t_5[0], scale, t[0]));
     }
 }
 
@@ -557,29 +557,23 @@ static void loop_euclidean_norm_c64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_FOR_LANES of_store_f32(t, lane, tree.part_1[lane]);
     of_stored_b t_3[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_b(t_3, lane, euclidean_norm_2_f32(of_load_f32(t, lane)));
-    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
+    of_stored_f32 scale[OF_BLOCK_LANES] = {0};
     uint32_t needed = 0;
     OF_FOR_LANES {
         needed |= of_select_u32(of_load_b(t_3, lane), 1, 0);
     }
     if (needed) {
-        OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES_AHEAD
-            tree.part_1[descent.top + lane] = euclidean_norm_3_c64(of_load_c64(x, descent.index * OF_BLOCK_LANES + lane));
-        OF_FOR_LANES of_store_f32(t_5, lane, tree.part_1[lane]);
+        OF_FOR_LANES_AHEAD of_store_f32(scale, lane, euclidean_norm_scale_f32(of_load_f32(t, lane)));
     }
-    of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
-    if (needed) {
-        OF_FOR_LANES_AHEAD of_store_f32(t_7, lane, euclidean_norm_4_f32(of_load_f32(t_5, lane)));
-    }
-    of_stored_f32 t_9[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
     if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_5_c64(of_load_c64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_7, lane));
-        OF_FOR_LANES of_store_f32(t_9, lane, tree.part_1[lane]);
+            tree.part_1[descent.top + lane] = euclidean_norm_4_c64(of_load_c64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(scale, lane));
+        OF_FOR_LANES of_store_f32(t_5, lane, tree.part_1[lane]);
     }
     OF_FOR_LANES of_store_f32(saved_sum_1, lane, of_load_f32(t, lane));
     OF_FOR_LANES_AHEAD
-        of_store_f32(result, lane, euclidean_norm_6_f32(of_load_b(t_3, lane), of_load_f32(t_9, lane), of_load_f32(t, lane), of_load_f32(t_7, lane)));
+        of_store_f32(result, lane, euclidean_norm_5_f32(of_load_b(t_3, lane), of_load_f32(t_5, lane), of_load_f32(scale, lane), of_load_f32(t, lane)));
 }
 
 static void loop_euclidean_norm_grad_x_c64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -597,15 +591,15 @@ static void loop_euclidean_norm_grad_x_c64(OF_UNUSED ptrdiff_t rows, char *const
         if (t) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i, chunk.count)
-                tree.part_1[i] = euclidean_norm_3_c64(of_load_c64(x, row * x_step + chunk.start + i));
+                tree.part_1[i] = euclidean_norm_grad_x_2_c64(of_load_c64(x, row * x_step + chunk.start + i));
             t_2[0] = tree.part_1[OF_CHUNK];
         }
-        const float t_5 = euclidean_norm_4_f32(t_2[0]);
+        const float t_5 = euclidean_norm_grad_x_3_f32(t_2[0]);
         float t_6[1] = {0};
         if (t) {
             tree.part_1[OF_CHUNK] = sum_start_f32();
             OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = euclidean_norm_5_c64(of_load_c64(x, row * x_step + chunk.start + i_2), t_5);
+                tree.part_1[i_2] = euclidean_norm_grad_x_4_c64(of_load_c64(x, row * x_step + chunk.start + i_2), t_5);
             t_6[0] = tree.part_1[OF_CHUNK];
         }
         const float squares = euclidean_norm_grad_x_squares_f32(t, t_6[0], of_load_f32(saved_sum_1, row));
@@ -635,17 +629,17 @@ static void loop_euclidean_norm_grad_x_c64_in_lanes(OF_UNUSED ptrdiff_t rows, ch
     }
     if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES_AHEAD
-            tree.part_1[descent.top + lane] = euclidean_norm_3_c64(of_load_c64(x, descent.index * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = euclidean_norm_grad_x_2_c64(of_load_c64(x, descent.index * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f32(t_3, lane, tree.part_1[lane]);
     }
     of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
     if (needed) {
-        OF_FOR_LANES_AHEAD of_store_f32(t_5, lane, euclidean_norm_4_f32(of_load_f32(t_3, lane)));
+        OF_FOR_LANES_AHEAD of_store_f32(t_5, lane, euclidean_norm_grad_x_3_f32(of_load_f32(t_3, lane)));
     }
     of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
     if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_5_c64(of_load_c64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_5, lane));
+            tree.part_1[descent.top + lane] = euclidean_norm_grad_x_4_c64(of_load_c64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t_5, lane));
         OF_FOR_LANES of_store_f32(t_7, lane, tree.part_1[lane]);
     }
     of_stored_f32 squares[OF_BLOCK_LANES] = {0};
@@ -677,23 +671,16 @@ static void loop_euclidean_norm_c128(OF_UNUSED ptrdiff_t rows, char *const *oper
             tree.part_1[i] = euclidean_norm_1_c128(of_load_c128(x, row * x_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const bool t_4 = euclidean_norm_2_f64(t[0]);
+        const double scale = euclidean_norm_scale_f64(t[0]);
         double t_5[1] = {0};
         if (t_4) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = euclidean_norm_3_c128(of_load_c128(x, row * x_step + chunk.start + i_2));
+                tree.part_1[i_2] = euclidean_norm_4_c128(of_load_c128(x, row * x_step + chunk.start + i_2), scale);
             t_5[0] = tree.part_1[OF_CHUNK];
         }
-        const double t_8 = euclidean_norm_4_f64(t_5[0]);
-        double t_9[1] = {0};
-        if (t_4) {
-            tree.part_1[OF_CHUNK] = sum_start_f64();
-            OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i_3, chunk.count)
-                tree.part_1[i_3] = euclidean_norm_5_c128(of_load_c128(x, row * x_step + chunk.start + i_3), t_8);
-            t_9[0] = tree.part_1[OF_CHUNK];
-        }
         of_store_f64(saved_sum_1, row, t[0]);
-        of_store_f64(result, row, euclidean_norm_6_f64(t_4, t_9[0], t[0], t_8));
+        of_store_f64(result, row, euclidean_norm_5_f64(t_4, t_5[0], scale, t[0]));
     }
 }
 
@@ -711,29 +698,23 @@ static void loop_euclidean_norm_c128_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_FOR_LANES of_store_f64(t, lane, tree.part_1[lane]);
     of_stored_b t_3[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_b(t_3, lane, euclidean_norm_2_f64(of_load_f64(t, lane)));
-    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
+    of_stored_f64 scale[OF_BLOCK_LANES] = {0};
     uint32_t needed = 0;
     OF_FOR_LANES {
         needed |= of_select_u32(of_load_b(t_3, lane), 1, 0);
     }
     if (needed) {
-        OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES_AHEAD
-            tree.part_1[descent.top + lane] = euclidean_norm_3_c128(of_load_c128(x, descent.index * OF_BLOCK_LANES + lane));
-        OF_FOR_LANES of_store_f64(t_5, lane, tree.part_1[lane]);
+        OF_FOR_LANES_AHEAD of_store_f64(scale, lane, euclidean_norm_scale_f64(of_load_f64(t, lane)));
     }
-    of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
-    if (needed) {
-        OF_FOR_LANES_AHEAD of_store_f64(t_7, lane, euclidean_norm_4_f64(of_load_f64(t_5, lane)));
-    }
-    of_stored_f64 t_9[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
     if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_5_c128(of_load_c128(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_7, lane));
-        OF_FOR_LANES of_store_f64(t_9, lane, tree.part_1[lane]);
+            tree.part_1[descent.top + lane] = euclidean_norm_4_c128(of_load_c128(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(scale, lane));
+        OF_FOR_LANES of_store_f64(t_5, lane, tree.part_1[lane]);
     }
     OF_FOR_LANES of_store_f64(saved_sum_1, lane, of_load_f64(t, lane));
     OF_FOR_LANES_AHEAD
-        of_store_f64(result, lane, euclidean_norm_6_f64(of_load_b(t_3, lane), of_load_f64(t_9, lane), of_load_f64(t, lane), of_load_f64(t_7, lane)));
+        of_store_f64(result, lane, euclidean_norm_5_f64(of_load_b(t_3, lane), of_load_f64(t_5, lane), of_load_f64(scale, lane), of_load_f64(t, lane)));
 }
 
 static void loop_euclidean_norm_grad_x_c128(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -751,15 +732,15 @@ static void loop_euclidean_norm_grad_x_c128(OF_UNUSED ptrdiff_t rows, char *cons
         if (t) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i, chunk.count)
-                tree.part_1[i] = euclidean_norm_3_c128(of_load_c128(x, row * x_step + chunk.start + i));
+                tree.part_1[i] = euclidean_norm_grad_x_2_c128(of_load_c128(x, row * x_step + chunk.start + i));
             t_2[0] = tree.part_1[OF_CHUNK];
         }
-        const double t_5 = euclidean_norm_4_f64(t_2[0]);
+        const double t_5 = euclidean_norm_grad_x_3_f64(t_2[0]);
         double t_6[1] = {0};
         if (t) {
             tree.part_1[OF_CHUNK] = sum_start_f64();
             OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i_2, chunk.count)
-                tree.part_1[i_2] = euclidean_norm_5_c128(of_load_c128(x, row * x_step + chunk.start + i_2), t_5);
+                tree.part_1[i_2] = euclidean_norm_grad_x_4_c128(of_load_c128(x, row * x_step + chunk.start + i_2), t_5);
             t_6[0] = tree.part_1[OF_CHUNK];
         }
         const double squares = euclidean_norm_grad_x_squares_f64(t, t_6[0], of_load_f64(saved_sum_1, row));
@@ -789,17 +770,17 @@ static void loop_euclidean_norm_grad_x_c128_in_lanes(OF_UNUSED ptrdiff_t rows, c
     }
     if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES_AHEAD
-            tree.part_1[descent.top + lane] = euclidean_norm_3_c128(of_load_c128(x, descent.index * OF_BLOCK_LANES + lane));
+            tree.part_1[descent.top + lane] = euclidean_norm_grad_x_2_c128(of_load_c128(x, descent.index * OF_BLOCK_LANES + lane));
         OF_FOR_LANES of_store_f64(t_3, lane, tree.part_1[lane]);
     }
     of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
     if (needed) {
-        OF_FOR_LANES_AHEAD of_store_f64(t_5, lane, euclidean_norm_4_f64(of_load_f64(t_3, lane)));
+        OF_FOR_LANES_AHEAD of_store_f64(t_5, lane, euclidean_norm_grad_x_3_f64(of_load_f64(t_3, lane)));
     }
     of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
     if (needed) {
         OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-            tree.part_1[descent.top + lane] = euclidean_norm_5_c128(of_load_c128(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_5, lane));
+            tree.part_1[descent.top + lane] = euclidean_norm_grad_x_4_c128(of_load_c128(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t_5, lane));
         OF_FOR_LANES of_store_f64(t_7, lane, tree.part_1[lane]);
     }
     of_stored_f64 squares[OF_BLOCK_LANES] = {0};
@@ -837,4 +818,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_euclidean_norm_op) = {"27ac070261600e15", loops};
+const of_op_loops OF_LOOPS(_euclidean_norm_op) = {"3ae8ee5eed429c5c", loops};
