@@ -23,6 +23,15 @@ def loops_in(binary):
     functions = dict(
         re.findall(r"(?ms)^\w+ <((?:loop|block|shorten)_\w+)>:$(.*?)^$", listing + "\n")
     )
+    # A kernel with shortcuts only picks one of its forms, each a loop with a name of its own. Its
+    # other work on elements is the test of each block, in its stages.
+    pieces = re.findall(r"(?ms)^\w+ <of_stages_(\w+)[.\w]*>:$(.*?)^$", listing + "\n")
+    for name in list(functions):
+        if match := re.fullmatch(r"loop_(\w+)_in_full_([a-z]\d*)", name):
+            assert name.replace("_in_full_", "_shortcut1_") in functions
+            kernel = "_".join(match.groups())
+            functions[f"loop_{kernel}"] = "".join(code for of, code in pieces if of == kernel)
+            assert functions[f"loop_{kernel}"]
     # A long kernel's loop only hands its block to the driver. A plain sum's calls `shorten` for
     # each chunk, and has no other work on elements.
     return {
@@ -59,9 +68,18 @@ def test_no_loop_stays_scalar(instruction_set):
     assert scalar == set()
 
 
-def test_a_scalar_loop_would_be_seen(tmp_path):
-    source = Path(__file__).parents[2] / "generated/opforge_ops/_c/sin.c"
+def scalar_without_vectoriser(op, folder):
+    source = Path(__file__).parents[2] / f"generated/opforge_ops/_c/{op}.c"
     flags = [*toolchain.FLAGS, *toolchain.X86_64["avx2"], "-O1", "-fno-tree-vectorize"]
     flags += [f"-I{toolchain.INCLUDE_DIRECTORY}", "-DOF_TARGET=avx2"]
-    subprocess.run(["cc", *flags, "-c", source, "-o", tmp_path / "sin.o"], check=True)
-    assert {"block_sin_f32", "block_sin_f64"} <= scalar_ones(loops_in(tmp_path / "sin.o"))
+    subprocess.run(["cc", *flags, "-c", source, "-o", folder / "op.o"], check=True)
+    return scalar_ones(loops_in(folder / "op.o"))
+
+
+def test_a_scalar_loop_would_be_seen(tmp_path):
+    assert {"block_sin_f32", "block_sin_f64"} <= scalar_without_vectoriser("sin", tmp_path)
+
+
+def test_a_scalar_shortcut_would_be_seen(tmp_path):
+    forms = {"loop_elu_f32", "block_elu_in_full_f32", "loop_elu_shortcut1_f32"}
+    assert forms <= scalar_without_vectoriser("elu", tmp_path)
