@@ -1,7 +1,6 @@
 """Times one workload in each library that computes it."""
 
 import ast
-import time
 import timeit
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -113,19 +112,18 @@ def _check(label: str, peer: str, ours: Any, theirs: Any) -> None:
 
 
 def best_seconds(contenders: Mapping[str, Run]) -> dict[str, float]:
-    """The thread's CPU time for one call, which other processes disturb least."""
-    clock = time.thread_time
-    seconds = {name: timeit.timeit(run, timer=clock, number=1) for name, run in contenders.items()}
+    """For one call. Few rounds keep the whole catalogue to minutes."""
+    seconds = {name: timeit.timeit(run, number=1) for name, run in contenders.items()}
     short = {name: run for name, run in contenders.items() if seconds[name] < _LONG}
     if max(seconds.values()) < _BRIEF:
-        return fastest(short, _BRIEF, rounds=4, clock=clock)
+        return fastest(short, _BRIEF, rounds=4)
     for name, run in short.items():
-        seconds[name] = min(seconds[name], *timeit.repeat(run, timer=clock, number=1, repeat=2))
+        seconds[name] = min(seconds[name], *timeit.repeat(run, number=1, repeat=2))
     ours, *peers = seconds.values()
     if peers and min(peers) < _CLEAR_WIN * ours:
         # A peer that is far behind can't become the faster one.
         near = {n: run for n, run in short.items() if seconds[n] < 3 * max(ours, min(peers))}
-        seconds |= fastest(near, _BRIEF, rounds=4 if ours < 1e-3 else 2, clock=clock)
+        seconds |= fastest(near, _BRIEF, rounds=4 if ours < 1e-3 else 2)
     return seconds
 
 

@@ -261,7 +261,7 @@ def test_mistakes(run, write, text, place, message):
 
 
 def test_the_spellings_that_are_suggested_exist():
-    from opforge_codegen.passes import spellings
+    from opforge_codegen.passes import foreign_names
 
-    suggested = {*spellings._RENAMED.values(), *spellings.OF_SEVERAL.values()}
+    suggested = {*foreign_names._RENAMED.values(), *foreign_names.OF_SEVERAL.values()}
     assert suggested <= {*dir(of), *dir(of.linalg)}

@@ -17,13 +17,12 @@ def fastest(
     seconds_per_sample: float = SECONDS_PER_SAMPLE,
     rounds: int = ROUNDS,
     wait: Callable[[], object] | None = None,
-    clock: Callable[[], float] = timeit.default_timer,
 ) -> dict[Name, float]:
     """Seconds per call: the best of interleaved rounds, so that noise hits all alike.
 
     `wait` returns when a device has finished the calls that were made.
     """
-    timers = {name: timeit.Timer(run, gc.enable, clock) for name, run in contenders.items()}
+    timers = {name: timeit.Timer(run, setup=gc.enable) for name, run in contenders.items()}
 
     def seconds(name: Name, calls: int) -> float:
         return timers[name].timeit(calls) + (timeit.timeit(wait, number=1) if wait else 0)
