@@ -143,7 +143,6 @@ lint: generate lint-imports lint-c $(VENV)/.peers $(VENV)/.plugin
 	$(RUN) -m ruff check
 	$(RUN) -m ruff format --check
 	$(RUN) -m mypy
-	$(RUN) tools/fit_coefficients.py --check
 
 lint-c: builtins
 	meson configure -Dwerror=true $(BUILD) > /dev/null

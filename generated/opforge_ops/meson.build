@@ -283,7 +283,7 @@ flags += get_variable('opforge_kernel_flags', [])
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   instruction_sets = {
-    'baseline': [],
+    'baseline': ['-O1', '-ftree-vectorize'],
     'avx2': ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mtune=haswell'],
     'avx512': ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mavx512f', '-mavx512vl', '-mavx512bw', '-mavx512dq', '-mavx512cd', '-mtune=skylake-avx512', '-mprefer-vector-width=512'],
   }
