@@ -103,8 +103,9 @@ WRITES = {
     "indices": lambda h: h.data.__setitem__([0, 1], 7),
     "out": lambda h: of.matmul(of.eye(SIDE), of.eye(SIDE), out=h),
     "ndarray": lambda h: np.asarray(h.detach()).fill(9),
-    "dlpack": lambda h: np.from_dlpack(h.detach()).fill(9),
 }
+if np.from_dlpack(np.ones(1)).flags.writeable:  # NumPy 2.0's is read-only
+    WRITES["dlpack"] = lambda h: np.from_dlpack(h.detach()).fill(9)
 
 
 @pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)

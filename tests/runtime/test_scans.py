@@ -11,6 +11,11 @@ import opforge as of
 LENGTHS = [0, 1, 2, 3, 7, 8, 9, 31, 63, 64, 65, 136, 511, 512, 513, 2048, 4095, 4096, 4097, 13000]
 
 
+def sums_from_zero(values, axis):
+    """NumPy 2.0 has no cumulative_sum."""
+    return np.insert(np.cumsum(values, axis), 0, 0, axis)
+
+
 @pytest.fixture(scope="module")
 def pack(build_pack):
     return build_pack("""
@@ -79,7 +84,7 @@ def test_stages_see_their_operands_in_order(pack, device, shape, axis):
     operands = [of.asarray(each, device=device) for each in (a, b, label)]
     value, odd = pack.affine(*operands, axis, 3, include_initial=True)
     assert_array_equal(value.numpy(), one_by_one(a, b, label.astype(int), 3, axis))
-    counts = np.cumulative_sum(np.broadcast_to(label, shape) % 2, axis=axis, include_initial=True)
+    counts = sums_from_zero(np.broadcast_to(label, shape) % 2, axis)
     assert_array_equal(odd.numpy(), counts % 2 == 1)
 
 
@@ -116,7 +121,7 @@ def test_a_scan_that_never_rounds_goes_on_across_its_stretches(shape, dtype):
             assert_array_equal(found.indices, np.maximum.accumulate(places * is_new, axis))
             if dtype == "i1":
                 for each in (array, array.astype("i8")):
-                    expected = np.cumulative_sum(each, axis=axis, include_initial=True)
+                    expected = sums_from_zero(each, axis)
                     assert_array_equal(
                         of.cumulative_sum(each, axis, include_initial=True), expected
                     )

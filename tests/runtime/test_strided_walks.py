@@ -14,23 +14,27 @@ def numbers(shape, dtype):
     return np.random.default_rng(shape).integers(0, 100, shape).astype(dtype)
 
 
+def shared(array):
+    return of.asarray(array, copy=False)
+
+
 def check(view):
     """As an input of a copy, a conversion and a loop, and as the target of each."""
-    x, plain = of.from_dlpack(view), view.copy(order="C")
+    x, plain = shared(view), view.copy(order="C")
     assert np.array_equal(of.reshape(x, (-1,)).numpy(), plain.ravel())
     for dtype in (view.dtype, np.complex128):
         target = np.zeros(view.shape, dtype)
-        of.from_dlpack(target)[...] = x
+        shared(target)[...] = x
         assert np.array_equal(target, plain)
     other = numbers(view.shape, view.dtype)
-    y, out = of.from_dlpack(other), np.zeros_like(plain)
-    of.subtract(y, x, out=of.from_dlpack(out))
+    y, out = shared(other), np.zeros_like(plain)
+    of.subtract(y, x, out=shared(out))
     assert np.array_equal(out, other - plain)
 
     outside = view.base.sum(dtype=complex) - view.sum(dtype=complex)
     x[...] = y
     assert np.array_equal(view, other)
-    of.add(x, of.from_dlpack(plain), out=x)
+    of.add(x, shared(plain), out=x)
     assert np.array_equal(view, other + plain)
     assert view.base.sum(dtype=complex) - view.sum(dtype=complex) == outside
 
@@ -63,7 +67,7 @@ def test_broadcast_rows_and_columns(dtype):
     for rows, columns in itertools.product([2, 5, 70], [3, 15, 63, 64, 100, 9001]):
         whole = numbers((rows, columns), dtype)
         for line in (whole[1], whole[:, 1:2], whole[1].astype("complex128")):
-            result = of.subtract(of.from_dlpack(whole), of.from_dlpack(line))
+            result = of.subtract(shared(whole), shared(line))
             assert np.array_equal(result.numpy(), whole - line)
 
 
