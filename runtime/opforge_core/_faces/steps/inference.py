@@ -98,7 +98,8 @@ def is_setting(parameter: Parameter) -> bool:
 
 def takes_symbols(parameter: Parameter) -> bool:
     """An axis or a choice is converted by its value."""
-    return not is_setting(parameter) or not {int, float, tuple}.isdisjoint(parameter.unchanged)
+    is_numeric = not {int, float, tuple}.isdisjoint(parameter.unchanged)
+    return not is_setting(parameter) or is_numeric or parameter.is_index
 
 
 def _fixed(lengths: Lengths, item: Any) -> Any:
