@@ -72,7 +72,7 @@ ALWAYS_INLINE void NAMED(peak_group)(const Span *span, npy_intp lane, int vector
     npy_intp out_step = span->out_step, first = span->first + lane * span->place_step;
     ITEM *out = (ITEM *)span->out + lane * out_step;
     int64_t *places = span->places + lane * out_step;
-    if (__builtin_constant_p(step) && !step) {
+    if (!step && span->lanes < WIDTH) {
         *out = best[0][0];
         *places = first + where[0][0];
         return;
@@ -138,7 +138,7 @@ ALWAYS_INLINE void NAMED(sum_group)(const Span *span, npy_intp lane, int vectors
             UNROLLED for (int v = 0; v < vectors; v++)
                 total[v] += NAMED(load)(x + (span->lines[line] + tap) * span->inner + v * WIDTH * step, step);
     ITEM *out = (ITEM *)span->out + lane * span->out_step;
-    if (__builtin_constant_p(step) && !step)
+    if (!step && span->lanes < WIDTH)
         *out = total[0][0] / (ITEM)span->divisor;
     else
         UNROLLED for (int v = 0; v < vectors; v++)
