@@ -21,6 +21,7 @@ NOT_RUN_HERE = {
     r'pip install (\.|"\.\[test\]")': "test_installation.py installs opforge, and a project",
     r"pip install \./backends/\w+": "the plug-ins' own targets install them",
     r"make (generate|test|test-cuda)": ".ci/run runs it",
+    r"make bench.*": "it takes minutes, and a quiet machine; test_benchmarks.py makes its calls",
     r"make test OP=\w+": "it rebuilds the checkout, which other tests are using",
     r"opforge (test|bench) .*--device cuda.*": "it needs a GPU",
     r"opforge build .*--cuda .*": "it needs NVRTC; the plug-in's test_compiled.py runs it",
